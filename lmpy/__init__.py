@@ -1,0 +1,60 @@
+"""lmpy: R's lm for Python."""
+
+from lmpy import datasets
+from lmpy.errors import FormulaError, LmpyError, LmpyWarning, NewLevelError
+from lmpy.inference.anova import anova
+from lmpy.inference.covariance import vcov
+from lmpy.inference.extract import (
+    aic,
+    bic,
+    coef,
+    deviance,
+    df_residual,
+    effects,
+    fitted,
+    log_lik,
+    model_frame,
+    model_matrix,
+    nobs,
+    residuals,
+    sigma,
+)
+from lmpy.inference.intervals import confint
+from lmpy.inference.predict import predict
+from lmpy.inference.summary import summary
+from lmpy.inference.update import update
+from lmpy.models.lm import lm
+from lmpy.models.multivariate import MlmResult
+from lmpy.result import LmResult
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "FormulaError",
+    "LmResult",
+    "LmpyError",
+    "LmpyWarning",
+    "MlmResult",
+    "NewLevelError",
+    "aic",
+    "anova",
+    "bic",
+    "coef",
+    "confint",
+    "datasets",
+    "deviance",
+    "df_residual",
+    "effects",
+    "fitted",
+    "lm",
+    "log_lik",
+    "model_frame",
+    "model_matrix",
+    "nobs",
+    "predict",
+    "residuals",
+    "sigma",
+    "summary",
+    "update",
+    "vcov",
+]

@@ -1,0 +1,9 @@
+"""The array type that every layer shares."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+EPSILON = float(np.finfo(float).eps)

@@ -1,0 +1,75 @@
+"""Small classic data sets, and two that are read from outside because they may not be bundled."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from lmpy.errors import LmpyError, check_choice
+
+_COURSE = "http://www.stat.cmu.edu/~cshalizi/mreg/15"
+ADDRESSES = {
+    "mobility": f"{_COURSE}/dap/1/mobility.csv",
+    "real-estate": f"{_COURSE}/hw/08/real-estate.csv",
+}
+_RESPONSES = {"mobility": "Mobility", "real-estate": "Price"}
+# For each bundled set: whether its first column labels the rows, and its factors' levels.
+_BUNDLED: dict[str, tuple[bool, dict[str, list[str]]]] = {
+    "airquality": (False, {}),
+    "cats": (False, {"Sex": ["F", "M"]}),
+    "mtcars": (True, {}),
+    "Prestige": (True, {"type": ["bc", "prof", "wc"]}),
+    "tvdoctor": (True, {}),
+    "warpbreaks": (False, {"wool": ["A", "B"], "tension": ["L", "M", "H"]}),
+}
+NAMES = (*_BUNDLED, *ADDRESSES)
+_TIMEOUT_SECONDS = 20
+
+
+def load(name: str) -> pd.DataFrame:
+    """Load a data set, with R's row labels and factor levels.
+
+    Parameters
+    ----------
+    name : str
+        "airquality", "cats", "mtcars", "Prestige", "tvdoctor" or "warpbreaks", which are
+        bundled; or "mobility" or "real-estate", which are read from the folder named by the
+        environment variable LMPY_DATA, or else from their author's course site.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> from lmpy import datasets
+    >>> datasets.load("cats").shape
+    (144, 3)
+    """
+    check_choice("name", name, NAMES)
+    if name in ADDRESSES:
+        return _load_outside(name)
+    labelled, factors = _BUNDLED[name]
+    # A wheel holds the files inside the package; a checkout holds them beside it.
+    package = Path(__file__).parent
+    folder = package / "data" if (package / "data").is_dir() else package.parent / "data"
+    types = {column: pd.CategoricalDtype(levels) for column, levels in factors.items()}
+    return pd.read_csv(folder / f"{name}.csv", index_col=0 if labelled else None, dtype=types)
+
+
+def _load_outside(name: str) -> pd.DataFrame:
+    from urllib.request import urlopen
+
+    folder, address = os.environ.get("LMPY_DATA"), ADDRESSES[name]
+    path = Path(folder, f"{name}.csv") if folder else None
+    try:
+        with path.open("rb") if path else urlopen(address, timeout=_TIMEOUT_SECONDS) as file:
+            table = pd.read_csv(file, float_precision="round_trip")
+        if _RESPONSES[name] not in table:
+            raise ValueError(f"it has no column {_RESPONSES[name]}")
+    except (OSError, ValueError) as error:
+        raise LmpyError(
+            f"{path or address} could not be read ({error}). Download {address}, save it as "
+            f"{name}.csv in a folder, and set the environment variable LMPY_DATA to that folder."
+        ) from error
+    return table

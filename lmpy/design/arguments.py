@@ -1,0 +1,45 @@
+"""The per-row arguments of a fit, each an R expression in a string or else an array."""
+
+from typing import Any
+
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.columns import read_column
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.tables import aligned
+from lmpy.design.text import why_not_numeric
+from lmpy.design.values import Factor, Logical, Value, vector
+from lmpy.errors import LmpyError
+from lmpy.formula.parser import parse
+
+
+def read_rows(evaluator: Evaluator, name: str, given: Any) -> Value:
+    """An expression or an array as a value with one entry for each row of the source."""
+    if isinstance(given, str):
+        return evaluator.evaluate(parse(given), given)
+    if not pd.api.types.is_list_like(given):
+        raise LmpyError(
+            f"{name} must be an R expression in a string, or have a value for each row."
+        )
+    return read_column(name, aligned(name, given, evaluator.source.index))
+
+
+def read_numbers(evaluator: Evaluator, name: str, given: Any) -> Array | None:
+    """A numeric per-row argument, or None if it was not given."""
+    if given is None:
+        return None
+    value = read_rows(evaluator, name, given)
+    if isinstance(value, Factor):
+        raise LmpyError(f"{name} must be numeric. {why_not_numeric(value.levels, value.text)}")
+    return vector(value)
+
+
+def read_subset(evaluator: Evaluator, given: Any) -> Array | None:
+    """The subset as 1, 0 and NaN."""
+    if given is None:
+        return None
+    value = read_rows(evaluator, "subset", given)
+    if not isinstance(value, Logical):
+        raise LmpyError("subset must be True or False for each row, not numbers or positions.")
+    return value.values

@@ -1,0 +1,62 @@
+"""The two kinds of block that a design matrix is made of, and a window on some of its rows."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.contrasts import Coding
+
+Product: TypeAlias = tuple[Array, ...]
+"""Columns of the data to be multiplied together. The empty product is a column of ones."""
+
+
+@dataclass(slots=True)
+class CodedFactor:
+    """A factor's codes on every row of the source."""
+
+    variable: int
+    codes: Array
+    size: int
+
+
+@dataclass(slots=True)
+class CodedBlock:
+    """A term with factors: each of its numeric `products` times the coding of their cells.
+
+    `columns[i]` holds the positions, in the design, of the columns made with `products[i]`.
+    """
+
+    factors: tuple[CodedFactor, ...]
+    coding: Coding
+    products: list[Product]
+    columns: Array
+
+
+class Window:
+    """Some rows of the source's columns, gathered once each."""
+
+    def __init__(self, rows: slice | Array, size: int) -> None:
+        self.rows = rows
+        self.size = size
+        self._cells: dict[tuple[int, ...], Array] = {}
+
+    def product(self, product: Product) -> Any:
+        """These rows of a product, in whatever numeric dtype; the empty product is just 1."""
+        if len(product) < 2:
+            return product[0][self.rows] if product else 1.0
+        result = np.multiply(product[0][self.rows], product[1][self.rows], dtype=float)
+        for column in product[2:]:
+            result *= column[self.rows]
+        return result
+
+    def cells(self, factors: tuple[CodedFactor, ...]) -> Array:
+        """Each row's cell in the crossing of the factors, the first varying fastest."""
+        key = tuple([factor.variable for factor in factors])
+        if key not in self._cells:
+            codes = factors[0].codes[self.rows].astype(np.intp, copy=False)
+            if len(factors) > 1:
+                codes = codes + factors[0].size * self.cells(factors[1:])
+            self._cells[key] = codes
+        return self._cells[key]

@@ -1,0 +1,148 @@
+"""The model frame: a formula's variables evaluated on the data, and the rows that are kept."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.arguments import read_numbers, read_subset
+from lmpy.design.evaluate import Evaluator, Learned
+from lmpy.design.rows import choose_rows
+from lmpy.design.source import Source
+from lmpy.design.text import why_not_numeric
+from lmpy.design.values import Factor, Matrix, Value, numbers, vector
+from lmpy.errors import LmpyError, check_choice, name_rows, warn
+from lmpy.formula.terms import Terms
+
+
+@dataclass(eq=False)
+class ModelFrame:
+    """Evaluated variables, and the response, weights and offset of the rows in the fit.
+
+    `values` has one entry for each of the terms' variables, on *every* row of the source.
+    `rows` gives the positions of the kept rows, and `dropped` of those that the subset chose
+    but missing values removed. `rows` is None when all are kept. `y`, `weights` and `offset`
+    cover the kept rows only; `y` has two dimensions when there are several responses.
+    """
+
+    source: Source
+    values: list[Value]
+    rows: Array | None
+    dropped: Array
+    y: Array
+    weights: Array | None
+    offset: Array | None
+    exclude: bool
+
+    @property
+    def positions(self) -> Array:
+        """The position of each kept row in the source."""
+        return np.arange(len(self.y)) if self.rows is None else self.rows
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels of the kept rows."""
+        return self.source.index if self.rows is None else self.source.index[self.rows]
+
+    @property
+    def target(self) -> Array:
+        """What the design is fitted to: the response less any offset."""
+        return self.y if self.offset is None else (self.y.T - self.offset).T
+
+    @property
+    def n_obs(self) -> int:
+        """The number of rows with a positive weight."""
+        return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def name_rows(self, kept: Array) -> str:
+        """Some of the kept rows, for a message."""
+        return name_rows(self.source.index, self.positions[kept])
+
+    def labelled(self, values: Array, columns: Any = None, name: str | None = None) -> Any:
+        """Results for the kept rows as a Series, or as a DataFrame if there are `columns`.
+
+        Under na_action="exclude" the dropped rows come back as NaN. `values` is not copied.
+        """
+        index = self.index
+        if self.exclude and len(self.dropped):
+            chosen = np.union1d(self.positions, self.dropped)
+            padded = np.full((len(chosen), *values.shape[1:]), np.nan)
+            padded[np.searchsorted(chosen, self.positions)] = values
+            values, index = padded, self.source.index[chosen]
+        if columns is None:
+            return pd.Series(values, index=index, name=name, copy=False)
+        return pd.DataFrame(values, index=index, columns=columns, copy=False)
+
+
+def build_frame(
+    terms: Terms,
+    source: Source,
+    subset: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    na_action: str = "omit",
+    learned: Learned | None = None,
+) -> tuple[ModelFrame, Learned]:
+    """Evaluate the variables on all rows, then apply the subset, then drop incomplete rows.
+
+    With `learned`, nothing new is learned, and it is no error for every row to be dropped.
+    """
+    check_choice("na_action", na_action, ("omit", "exclude", "fail"))
+    if terms.response is None:
+        raise LmpyError(f"The formula {terms.formula} has no response on the left of the ~.")
+    for caution in terms.cautions:
+        warn(caution)
+    evaluator = Evaluator(source, learned)
+    values = [evaluator.evaluate(node, terms.source) for node in terms.variables]
+    response = _numeric(f"The response {terms.response.text}", values[0])
+    extra = {
+        "weights": read_numbers(evaluator, "weights", weights),
+        "offset": read_numbers(evaluator, "offset", offset),
+    }
+    chosen = read_subset(evaluator, subset)
+    rows, dropped = choose_rows(terms, evaluator, values, extra, chosen, na_action)
+
+    def kept(column: Array | None) -> Any:
+        return column if column is None or rows is None else column[rows]
+
+    total = total_offset(terms, values, extra["offset"])
+    frame = ModelFrame(
+        source,
+        values,
+        rows,
+        dropped,
+        kept(response),
+        kept(extra["weights"]),
+        kept(total),
+        na_action == "exclude",
+    )
+    _check_weights(frame, partial=learned is not None)
+    return frame, evaluator.learned
+
+
+def total_offset(terms: Terms, values: list[Value], argument: Array | None) -> Array | None:
+    """The sum of the formula's offsets and the offset argument."""
+    total = argument
+    for v in terms.offsets:
+        part = vector(_numeric(terms.variables[v].text, values[v]))
+        total = part if total is None else total + part
+    return total
+
+
+def _numeric(name: str, value: Value) -> Array:
+    if isinstance(value, Factor):
+        raise LmpyError(f"{name} is not numeric. {why_not_numeric(value.levels, value.text)}")
+    return numbers(value) if isinstance(value, Matrix) and len(value.names) > 1 else vector(value)
+
+
+def _check_weights(frame: ModelFrame, partial: bool) -> None:
+    if frame.weights is None or not len(frame.weights):
+        return
+    if frame.weights.min() < 0:
+        where = frame.name_rows(np.flatnonzero(frame.weights < 0))
+        raise LmpyError(f"weights must not be negative, but are in {where}.")
+    if not (partial or frame.weights.any()):
+        raise LmpyError("The weights are all zero.")

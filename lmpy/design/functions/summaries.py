@@ -1,0 +1,119 @@
+"""Functions that reduce a column to a value, which is then frozen for new data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.functions.vectors import combine
+from lmpy.design.values import (
+    Factor,
+    Time,
+    Value,
+    cells,
+    count,
+    flag,
+    number,
+    numbers,
+    take,
+    text_vector,
+    vector,
+)
+from lmpy.errors import LmpyError
+
+_QUANTILE_METHODS = (
+    *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf"),
+    *("hazen", "weibull", "linear", "median_unbiased", "normal_unbiased"),
+)
+
+
+def _summarize(function: Callable[[Array], Any], x: Value, na_rm: Any) -> Value:
+    values = numbers(x).ravel()
+    missing = np.isnan(values)
+    if missing.any():
+        if not flag(na_rm, "na.rm"):
+            raise LmpyError("The values include NA, so the result is NA; add na.rm = TRUE.")
+        values = values[~missing]
+    if not values.size:
+        raise LmpyError("There are no values to summarize.")
+    result = np.array(function(values), dtype=float, ndmin=1)
+    if isinstance(x, Time):
+        return replace(x, values=result, duration=x.duration or function in (sd, iqr, mad))
+    return result
+
+
+def of_values(function: Callable[[Array], Any]) -> Callable[..., Value]:
+    """A statistic of one vector."""
+    return lambda x, na_rm=False: _summarize(function, x, na_rm)
+
+
+def of_all(function: Callable[[Array], Any]) -> Callable[..., Value]:
+    """A statistic of all its arguments together."""
+
+    def apply(x: Value, *values: Value, na_rm: Any = False) -> Value:
+        return _summarize(function, combine(x, *values) if values else x, na_rm)
+
+    return apply
+
+
+def var(values: Array) -> Any:
+    return np.var(values, ddof=1) if len(values) > 1 else np.nan
+
+
+def sd(values: Array) -> Any:
+    return np.sqrt(var(values))
+
+
+def iqr(values: Array) -> Any:
+    return np.diff(np.quantile(values, [0.25, 0.75]))
+
+
+def mad(values: Array) -> Any:
+    return 1.4826 * np.median(np.abs(values - np.median(values)))
+
+
+def value_range(values: Array) -> Any:
+    return values.min(), values.max()
+
+
+def mean(x: Value, trim: Any = 0, na_rm: Any = False) -> Value:
+    share = number(trim, "trim")
+
+    def trimmed(values: Array) -> Any:
+        cut = min(int(len(values) * share), (len(values) - 1) // 2)
+        return np.sort(values)[cut : len(values) - cut].mean()
+
+    return _summarize(trimmed if share > 0 else np.mean, x, na_rm)
+
+
+def weighted_mean(x: Value, w: Value, na_rm: Any = False) -> Value:
+    values, weights = vector(x), vector(w)
+    if len(values) != len(weights):
+        raise LmpyError("x and w must have the same length.")
+    total = _summarize(np.sum, values * weights, na_rm)
+    return numbers(total) / weights[~np.isnan(values)].sum()
+
+
+def quantile(
+    x: Value, probs: Value = None, na_rm: Any = False, names: Any = True, type_: Any = 7
+) -> Value:
+    shares = np.linspace(0, 1, 5) if probs is None else vector(probs)
+    if not (np.abs(shares - 0.5) <= 0.5 + 1e-14).all():
+        raise LmpyError("probs must lie between 0 and 1.")
+    method: Any = _QUANTILE_METHODS[count(type_, "type", 1, 9) - 1]
+    return _summarize(lambda v: np.quantile(v, shares.clip(0, 1), method=method), x, na_rm)
+
+
+def size(x: Value) -> Value:
+    return numbers(0 if x is None else cells(x).size)
+
+
+def unique(x: Value) -> Value:
+    return take(x, ~pd.DataFrame(cells(x)).duplicated().to_numpy())
+
+
+def levels(x: Value) -> Value:
+    return text_vector(list(x.levels)) if isinstance(x, Factor) and not x.text else None

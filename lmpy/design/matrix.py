@@ -1,0 +1,226 @@
+"""The design matrix, held as views of the data's columns and as factors' codes.
+
+The n x p matrix is built only on request. Products with it run over chunks of rows that fit in
+cache, and a factor costs one lookup a row however many levels it has.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import TypeVar
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
+from lmpy.design.contrasts import Coding
+from lmpy.design.functions.labels import as_labels
+from lmpy.design.spec import DesignSpec, Piece
+from lmpy.design.values import Value, cells
+from lmpy.parallel import ordered_map, row_slices
+
+T = TypeVar("T")
+
+# A block this narrow is quicker written out as numbers than summed by code.
+NARROW = 4
+MAX_CHUNK_ROWS = 65_536
+_CHUNK_CELLS = 500_000
+
+
+@dataclass(eq=False)
+class DesignMatrix:
+    """n rows and p columns, less `shift` in each column if that is set.
+
+    `numeric` pairs a column's position with the product that fills it. Blocks hold every row
+    of the source, and `rows` picks from them. `appended` are last columns of length n.
+    """
+
+    n: int
+    p: int
+    numeric: list[tuple[int, Product]]
+    coded: list[CodedBlock]
+    rows: Array | None = None
+    shift: Array | None = None
+    appended: tuple[Array, ...] = ()
+
+    def take(self, rows: Array) -> "DesignMatrix":
+        """The rows at these positions, which may repeat. No column of the data is copied."""
+        chosen = rows if self.rows is None else self.rows[rows]
+        return replace(
+            self, n=len(rows), rows=chosen, appended=tuple(a[rows] for a in self.appended)
+        )
+
+    def shifted(self, shift: Array) -> "DesignMatrix":
+        """The same less a constant in each numeric column."""
+        return DesignMatrix(
+            self.n, self.p, self.numeric, self.coded, self.rows, shift, self.appended
+        )
+
+    def append(self, columns: Sequence[Array]) -> "DesignMatrix":
+        """The same with more columns at the end, such as the response."""
+        shift = None if self.shift is None else np.append(self.shift, np.zeros(len(columns)))
+        appended = (*self.appended, *columns)
+        p = self.p + len(columns)
+        return DesignMatrix(self.n, p, self.numeric, self.coded, self.rows, shift, appended)
+
+    @cached_property
+    def wide(self) -> list[CodedBlock]:
+        """The blocks that stay as codes in a chunk."""
+        return [block for block in self.coded if block.coding.width > NARROW]
+
+    @cached_property
+    def plain(self) -> Array:
+        """The positions of the other columns, which a chunk writes out."""
+        mask = np.ones(self.p, dtype=bool)
+        for block in self.wide:
+            mask[block.columns] = False
+        return np.flatnonzero(mask)
+
+    def dense(self, part: slice | None = None) -> Array:
+        """The matrix, or a slice of its rows, as a new array in Fortran order."""
+        chunk = Chunk(self, slice(0, self.n) if part is None else part)
+        out = np.empty((self.p, chunk.size))
+        chunk.fill(out, self.coded, range(self.p))
+        return out.T
+
+    def map_chunks(self, work: Callable[["Chunk"], T], width: int = 0) -> Iterator[T]:
+        """Yield `work` of each chunk in order. `width` is how many more columns it will hold."""
+        size = min(MAX_CHUNK_ROWS, max(2048, _CHUNK_CELLS // (len(self.plain) + width + 1)))
+        size = min(size, max(64, 8 * _CHUNK_CELLS // (width + 1)))
+        return ordered_map(lambda part: work(Chunk(self, part)), row_slices(self.n, size))
+
+    def multiplier(self, matrix: Array) -> Callable[["Chunk"], Array]:
+        """A function that gives a chunk's rows times a p-vector or a p x k matrix."""
+        on_plain = np.ascontiguousarray(matrix[self.plain])
+        tables = [
+            (block.factors, product, block.coding.expand(matrix[columns]))
+            for block in self.wide
+            for product, columns in zip(block.products, block.columns)
+        ]
+
+        def times(chunk: Chunk) -> Array:
+            result: Array = np.dot(chunk.plain.T, on_plain)
+            for factors, product, table in tables:
+                values = table.take(chunk.cells(factors), axis=0)
+                if product:
+                    np.multiply(values.T, chunk.product(product), out=values.T)
+                result += values
+            return result
+
+        return times
+
+    def map_rows(self, matrix: Array, reduce_rows: Callable[[Array], Array]) -> Array:
+        """`reduce_rows(X @ matrix)`, computed a chunk of rows at a time."""
+        times = self.multiplier(matrix)
+        width = matrix.shape[1] if matrix.ndim == 2 else 1
+        parts = list(self.map_chunks(lambda chunk: reduce_rows(times(chunk)), width))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def dot(self, matrix: Array) -> Array:
+        """X times a p-vector or a p x k matrix."""
+        return self.map_rows(matrix, lambda rows: rows)
+
+    def row_norms(self, matrix: Array) -> Array:
+        """The squared length of each row of `X @ matrix`."""
+        return self.map_rows(matrix, lambda rows: np.einsum("ij,ij->i", rows, rows))
+
+    def cross(self, values: Array) -> Array:
+        """X' times an n-vector or an n x k matrix."""
+        width = values.shape[1] if values.ndim == 2 else 1
+        return reduce(np.add, self.map_chunks(lambda chunk: chunk.cross(values[chunk.part]), width))
+
+
+class Chunk(Window):
+    """A slice, `part`, of a design's rows."""
+
+    def __init__(self, design: DesignMatrix, part: slice) -> None:
+        rows = part if design.rows is None else design.rows[part]
+        super().__init__(rows, len(range(design.n)[part]))
+        self.design = design
+        self.part = part
+        self._plain: Array | None = None
+
+    @property
+    def plain(self) -> Array:
+        """The columns at `design.plain`, as the rows of an array."""
+        if self._plain is None:
+            self._plain = np.empty((len(self.design.plain), self.size))
+            self.fill_plain(self._plain)
+        return self._plain
+
+    def fill_plain(self, out: Array) -> None:
+        """Write the columns at `design.plain` into the rows of `out`."""
+        design = self.design
+        narrow = [block for block in design.coded if block.coding.width <= NARROW]
+        places = (
+            dict(zip(design.plain.tolist(), itertools.count())) if design.wide else range(design.p)
+        )
+        self.fill(out, narrow, places)
+
+    def fill(self, out: Array, blocks: list[CodedBlock], places: range | dict[int, int]) -> None:
+        """Write the numeric columns and these blocks, each column at its place in `out`."""
+        design, shift = self.design, self.design.shift
+        columns = [(j, self.product(product)) for j, product in design.numeric]
+        first = design.p - len(design.appended)
+        columns += [(j, column[self.part]) for j, column in enumerate(design.appended, first)]
+        for j, values in columns:
+            if shift is None:
+                out[places[j]] = values
+            else:
+                np.subtract(values, shift[j], out=out[places[j]], dtype=float)
+        for block in blocks:
+            coded = block.coding.columns_of(self.cells(block.factors))
+            for product, positions in zip(block.products, block.columns.tolist()):
+                values = coded * self.product(product) if product else coded
+                out[[places[j] for j in positions]] = values
+
+    def cross(self, values: Array) -> Array:
+        """This chunk's X' times a vector or matrix with a row for each of its rows."""
+        design = self.design
+        result = np.empty((design.p, *values.shape[1:]))
+        result[design.plain] = np.dot(self.plain, values)
+        by_column = np.ascontiguousarray(np.atleast_2d(values.T)) if design.wide else values
+        for block in design.wide:
+            codes, size = self.cells(block.factors), block.coding.size
+            for product, columns in zip(block.products, block.columns):
+                scaled = by_column * self.product(product) if product else by_column
+                sums = np.array([np.bincount(codes, column, size) for column in scaled]).T
+                result[columns] = block.coding.reduce(sums if values.ndim == 2 else sums[:, 0])
+        return result
+
+
+def build_matrix(spec: DesignSpec, values: list[Value], rows: Array | None, n: int) -> DesignMatrix:
+    """The design for evaluated variables, on `n` of their rows."""
+    numeric: list[tuple[int, Product]] = [(0, ())] if spec.terms.intercept else []
+    factors: dict[int, CodedFactor] = {}
+    for v, variable in spec.variables.items():
+        if variable.levels:
+            codes = as_labels(values[v]).recoded(variable.levels).codes
+            factors[v] = CodedFactor(v, codes, len(variable.levels))
+    coded = []
+    for term, start in zip(spec.pieces, spec.starts):
+        products: list[Product] = [()]
+        for piece in term:
+            if piece.coding is None:
+                array = cells(values[piece.variable])
+                columns = [array] if array.ndim == 1 else list(array.T)
+                products = [(*fast, slow) for slow in columns for fast in products]
+        if codings := [piece.coding for piece in term if piece.coding is not None]:
+            used = tuple(factors[piece.variable] for piece in term if piece.coding is not None)
+            coding = reduce(Coding.crossed, codings)
+            coded.append(CodedBlock(used, coding, products, start + _layout(term, len(products))))
+        else:
+            numeric += enumerate(products, start)
+    return DesignMatrix(n, spec.p, numeric, coded, rows)
+
+
+def _layout(term: list[Piece], products: int) -> Array:
+    """A term's columns in R's order, arranged by numeric product and then by coded column."""
+    if products == 1:
+        return np.arange(math.prod([len(piece.suffixes) for piece in term]))[None]
+    slowest_first = term[::-1]
+    shape = [len(piece.suffixes) for piece in slowest_first]
+    axes = sorted(range(len(term)), key=lambda axis: slowest_first[axis].coding is not None)
+    return np.arange(math.prod(shape)).reshape(shape).transpose(axes).reshape(products, -1)

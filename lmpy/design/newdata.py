@@ -1,0 +1,86 @@
+"""A fitted design applied to new rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.arguments import read_numbers
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.frame import total_offset
+from lmpy.design.functions.labels import with_levels
+from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.rows import is_ordinary
+from lmpy.design.source import Source
+from lmpy.design.spec import DesignSpec
+from lmpy.design.tables import as_table
+from lmpy.design.values import Factor, Value, is_missing, take
+from lmpy.errors import LmpyError
+
+
+@dataclass(eq=False)
+class NewRows:
+    """The design and offset of the complete rows of new data. `rows` is None when all are."""
+
+    source: Source
+    design: DesignMatrix
+    offset: Array | None
+    rows: Array | None
+
+    def labelled(self, values: Array, columns: Any = None, name: str | None = None) -> Any:
+        """Results for the complete rows as a Series or DataFrame, with NaN in the other rows."""
+        index = self.source.index
+        if self.rows is not None:
+            padded = np.full((len(index), *values.shape[1:]), np.nan)
+            padded[self.rows] = values
+            values = padded
+        if columns is None:
+            return pd.Series(values, index=index, name=name, copy=False)
+        return pd.DataFrame(values, index=index, columns=columns, copy=False)
+
+
+def new_source(newdata: Any) -> Source:
+    """New data, in which no name can reach the caller's scope."""
+    if isinstance(newdata, Source):
+        return newdata
+    if isinstance(newdata, pd.Series):  # one row of a frame
+        newdata = newdata.to_frame().T.infer_objects()
+    return Source(as_table(newdata, "newdata", keep=False), env={})
+
+
+def new_rows(spec: DesignSpec, newdata: Any, offset: Any = None) -> NewRows:
+    """Evaluate the predictors with everything frozen as it was in the fit."""
+    source = new_source(newdata)
+    terms, evaluator = spec.terms, Evaluator(source, spec.learned)
+    values: list[Value] = [None] * len(terms.variables)
+    for v in (*terms.predictors, *terms.offsets):
+        values[v] = evaluator.evaluate(terms.variables[v], terms.source)
+    gaps = [is_missing(values[v]) for v in terms.predictors if not is_ordinary(values[v])]
+    incomplete = np.logical_or.reduce(gaps) if gaps else None
+    rows = np.flatnonzero(~incomplete) if incomplete is not None and incomplete.any() else None
+    for v, variable in spec.variables.items():
+        value = values[v] if rows is None else take(values[v], rows)
+        if isinstance(value, Factor):
+            with_levels(terms.variables[v].text, value, variable.levels)
+    total = total_offset(terms, values, _offset_argument(spec, evaluator, offset))
+    design = build_matrix(spec, values, rows, len(source.index if rows is None else rows))
+    return NewRows(source, design, total if total is None or rows is None else total[rows], rows)
+
+
+def _offset_argument(spec: DesignSpec, evaluator: Evaluator, given: Any) -> Array | None:
+    if given is not None:
+        if spec.offset is None:
+            raise LmpyError("The model was fitted without an offset argument, so it takes none.")
+        return per_row(evaluator.source, "offset", given)
+    if spec.offset is True:
+        raise LmpyError("The model's offset was an array; pass offset= for the new rows.")
+    return read_numbers(evaluator, "offset", spec.offset)
+
+
+def per_row(source: Source, name: str, given: Any) -> Array:
+    """A number, an expression or an array as a value for each row of the source."""
+    if isinstance(given, int | float | np.number):
+        return np.full(len(source.index), float(given))
+    return np.asarray(read_numbers(Evaluator(source), name, given))

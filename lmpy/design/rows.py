@@ -1,0 +1,139 @@
+"""Choosing the rows of a fit, and saying so whenever rows are lost for a surprising reason."""
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.values import Factor, Value, cells, is_missing
+from lmpy.errors import LmpyError, listing, name_rows, warn
+from lmpy.formula.nodes import Literal, Name, Node, names_in
+from lmpy.formula.terms import Terms
+from lmpy.parallel import ordered_map
+
+# Beyond these, sums of squares leave the range of float64.
+SMALLEST, LARGEST = 1e-100, 1e100
+_NO_ROWS = np.zeros(0, dtype=np.intp)
+_THREADED_CELLS = 2_000_000
+
+
+def is_ordinary(value: Value) -> bool:
+    """A quick test that nothing is missing, infinite or extreme. False means: look closer."""
+    array = cells(value)
+    if isinstance(value, Factor):
+        return not len(array) or bool(array.min() >= 0)
+    if array.dtype.kind != "f":
+        return True
+    return bool(
+        SMALLEST
+        < abs(np.einsum("i->", array.ravel(order="K") if array.ndim > 1 else array))
+        < LARGEST
+    )
+
+
+def choose_rows(
+    terms: Terms,
+    evaluator: Evaluator,
+    values: list[Value],
+    extra: dict[str, Array | None],
+    subset: Array | None,
+    na_action: str,
+) -> tuple[Array | None, Array]:
+    """The positions of the kept rows (None for all), and of those dropped as incomplete."""
+    index = evaluator.source.index
+    if not len(index) and not evaluator.frozen:
+        raise LmpyError("The data has no rows.")
+    named = [(node.text, value) for node, value in zip(terms.variables, values)]
+    named += [(name, value) for name, value in extra.items() if value is not None]
+    suspect = _suspects(named, len(index))
+    if not suspect and subset is None:
+        return None, _NO_ROWS
+    chosen = np.ones(len(index), dtype=bool) if subset is None else subset != 0
+    gaps = {name: is_missing(value) & chosen for name, value in suspect.items()}
+    if subset is not None:
+        gaps["subset"] = np.isnan(subset)
+    gaps = {name: mask for name, mask in gaps.items() if mask.any()}
+    incomplete = _any(list(gaps.values()), len(index))
+    keep = chosen & ~incomplete
+    if gaps and na_action == "fail":
+        where = name_rows(index, np.flatnonzero(incomplete))
+        raise LmpyError(f'{listing(list(gaps))} is missing in {where}, and na_action is "fail".')
+    if not keep.any() and not evaluator.frozen:
+        raise LmpyError(_why_no_rows(gaps, chosen))
+    for name, value in suspect.items():
+        _check_magnitudes(name, value, keep, evaluator)
+    _warn_of_lost_rows(terms, evaluator, gaps)
+    return None if keep.all() else np.flatnonzero(keep), np.flatnonzero(incomplete)
+
+
+def _suspects(named: list[tuple[str, Value]], n: int) -> dict[str, Value]:
+    def among(group: list[tuple[str, Value]]) -> dict[str, Value]:
+        return {name: value for name, value in group if not is_ordinary(value)}
+
+    if n * len(named) < _THREADED_CELLS:
+        return among(named)
+    half = len(named) // 2
+    first, second = ordered_map(among, [named[:half], named[half:]])
+    return first | second
+
+
+def _any(masks: list[Array], n: int) -> Array:
+    found = np.zeros(n, dtype=bool)
+    for mask in masks:
+        found |= mask
+    return found
+
+
+def _why_no_rows(gaps: dict[str, Array], chosen: Array) -> str:
+    if not chosen.any():
+        return "The subset chooses no rows."
+    if empty := [name for name, mask in gaps.items() if mask[chosen].all()]:
+        return f"{listing(empty)} is missing in every row, so nothing is left to fit."
+    counts = [f"{name} ({mask.sum():,})" for name, mask in gaps.items()]
+    return f"No row is complete. Missing values: {listing(counts)}."
+
+
+def _check_magnitudes(name: str, value: Value, keep: Array, evaluator: Evaluator) -> None:
+    if isinstance(value, Factor):
+        return
+    array = cells(value)
+    largest = max(
+        np.fmax.reduce(array, axis=None, initial=0), -np.fmin.reduce(array, axis=None, initial=0)
+    )
+    if largest == 0 or SMALLEST < largest < LARGEST:
+        return
+    sizes = np.where(keep, np.abs(array).reshape(len(keep), -1).max(axis=1), 0.0)
+    if np.isinf(sizes).any():
+        where = name_rows(evaluator.source.index, np.flatnonzero(np.isinf(sizes)))
+        raise LmpyError(f"{name} is infinite in {where}.")
+    if sizes.any() and not SMALLEST < sizes.max() < LARGEST:
+        raise LmpyError(
+            f"The largest value of {name} is {sizes.max():.3g}; the limits are {SMALLEST:g} and "
+            f"{LARGEST:g}. Change its units."
+        )
+
+
+def _warn_of_lost_rows(terms: Terms, evaluator: Evaluator, gaps: dict[str, Array]) -> None:
+    index = evaluator.source.index
+    used = {0, *terms.predictors, *terms.offsets}
+    removed = [node.text for v, node in enumerate(terms.variables) if v not in used]
+    if costly := [name for name in removed if name in gaps]:
+        anyway = _any([mask for name, mask in gaps.items() if name not in removed], len(index))
+        lost = np.count_nonzero(_any([gaps[name] for name in costly], len(index)) & ~anyway)
+        if lost:
+            warn(
+                f"{listing(costly)} is not in the model, but its missing values cost {lost:,} "
+                "rows, as in R. To keep them, leave it out of the data or list the terms."
+            )
+    for node in terms.variables:
+        if node.text in gaps and (made := _made_missing(node, evaluator, gaps[node.text])).size:
+            warn(f"{node.text} is undefined (NaN) in {name_rows(index, made)}, which are dropped.")
+
+
+def _made_missing(node: Node, evaluator: Evaluator, gap: Array) -> Array:
+    """The rows where an expression is missing although its columns are not."""
+    asks_for_na = any(isinstance(n, Literal) and n.text.startswith("NA") for n in node.walk())
+    if isinstance(node, Name) or asks_for_na:
+        return _NO_ROWS
+    names = set(names_in(node))
+    inputs = [v for key, v in evaluator.columns.items() if {key, key.rpartition("$")[2]} & names]
+    return np.flatnonzero(gap & ~_any([is_missing(value) for value in inputs], len(gap)))

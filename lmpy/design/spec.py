@@ -1,0 +1,152 @@
+"""The design's specification: all that was learned from the data, and the columns' names."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.contrasts import Coding, Contrast, code_levels
+from lmpy.design.evaluate import Learned
+from lmpy.errors import LmpyError
+from lmpy.formula.algebra import MAX_COLUMNS
+from lmpy.formula.powers import power_of
+from lmpy.formula.terms import Terms
+from lmpy.linalg.rank import RankRule
+from lmpy.printing.tables import label_index
+
+
+@dataclass(slots=True)
+class Variable:
+    """A predictor: a factor with `levels` and a `contrast`, or numeric columns with `suffixes`."""
+
+    suffixes: tuple[str, ...] = ("",)
+    levels: tuple[str, ...] = ()
+    contrast: Contrast | None = None
+
+
+@dataclass(slots=True)
+class Piece:
+    """A variable as one term uses it. A factor has a `coding`."""
+
+    variable: int
+    suffixes: tuple[str, ...]
+    coding: Coding | None = None
+
+
+@dataclass(eq=False)
+class DesignSpec:
+    """What turns any data into this model's columns. It is plain data, and holds no rows.
+
+    `variables` is keyed by position in `terms.variables`. `offset` is the offset argument's
+    expression, True if that was an array, or None.
+    """
+
+    terms: Terms
+    learned: Learned
+    variables: dict[int, Variable]
+    offset: str | bool | None = None
+
+    def __post_init__(self) -> None:
+        self.pieces = self._pieces()
+        widths = [math.prod([len(piece.suffixes) for piece in term]) for term in self.pieces]
+        self.starts = list(itertools.accumulate(widths, initial=int(self.terms.intercept)))
+        self.p = self.starts[-1]
+        if self.p > MAX_COLUMNS:
+            widest = max(range(len(widths)), key=widths.__getitem__)
+            raise too_wide(self.terms.labels[widest], widths[widest], self.p)
+
+    def _pieces(self) -> list[list[Piece]]:
+        factors = {v for v, variable in self.variables.items() if variable.levels}
+        full = self.terms.dummy_coded(factors) if factors else set()
+        made: dict[tuple[int, bool], Piece] = {}
+
+        def piece(v: int, dummies: bool) -> Piece:
+            variable = self.variables[v]
+            if variable.contrast is None:
+                return Piece(v, variable.suffixes)
+            if (v, dummies) not in made:
+                size, name = len(variable.levels), self.terms.variables[v].text
+                if dummies:
+                    coding, suffixes = Coding(size, np.arange(size)), variable.levels
+                else:
+                    coding, suffixes = code_levels(name, variable.levels, variable.contrast)
+                made[v, dummies] = Piece(v, suffixes, coding)
+            return made[v, dummies]
+
+        return [[piece(v, (t, v) in full) for v in term] for t, term in enumerate(self.terms.terms)]
+
+    @cached_property
+    def names(self) -> pd.Index:
+        """The columns' names. A name that R would repeat gets a suffix: gb, gb.1."""
+        names = ["(Intercept)"] if self.terms.intercept else []
+        for term in self.pieces:
+            parts = [[self.terms.variables[p.variable].text + s for s in p.suffixes] for p in term]
+            columns = parts[0]
+            for part in parts[1:]:
+                columns = [f"{fast}:{slow}" for slow in part for fast in columns]
+            names += columns
+        return label_index(make_unique(names))
+
+    @cached_property
+    def assign(self) -> Array:
+        """For each column, the number of its term, counting from 1; the intercept's is 0."""
+        return np.repeat(np.arange(len(self.starts)), np.diff([0, *self.starts]))
+
+    def columns_of(self, term: int) -> Array:
+        """The positions of the columns of `terms.terms[term]`."""
+        return np.arange(self.starts[term], self.starts[term + 1])
+
+    def rank_rule(self, tol: float, columns: Array | None = None) -> RankRule:
+        """How rank is decided for this design, or for some of its columns in the given order."""
+        lower = self._lower_powers()
+        if columns is None:
+            return RankRule(tol, self.terms.intercept, lower)
+        place = {column: i for i, column in enumerate(columns.tolist())} if lower else {}
+        among = {place[a]: place[b] for a, b in lower.items() if a in place and b in place}
+        return RankRule(tol, bool(self.terms.intercept and len(columns) and columns[0] == 0), among)
+
+    def _lower_powers(self) -> dict[int, int]:
+        latest: dict[str, int] = {}
+        lower = {}
+        for t, term in enumerate(self.pieces):
+            if len(term) == 1 and term[0].coding is None:
+                base = power_of(self.terms.variables[term[0].variable], len(term[0].suffixes))
+                for column in range(self.starts[t], self.starts[t + 1]) if base else ():
+                    if base in latest:
+                        lower[column] = latest[base]
+                    latest[base] = column
+        return lower
+
+    @property
+    def notes(self) -> list[str]:
+        """The units in which dates and durations entered the model."""
+        return [
+            f"{name} is in {column.unit}{' since 1970-01-01' if column.kind == 'date' else ''}."
+            for name, column in self.learned.columns.items()
+            if column.unit is not None
+        ]
+
+
+def make_unique(names: list[str]) -> list[str]:
+    """The names, with repeats told apart by .1, .2 and so on."""
+    taken = set(names)
+    if len(taken) == len(names):
+        return names
+    seen, unique = set(), []
+    for name in names:
+        if name in seen:
+            name = next(n for i in itertools.count(1) if (n := f"{name}.{i}") not in taken)
+            taken.add(name)
+        seen.add(name)
+        unique.append(name)
+    return unique
+
+
+def too_wide(label: str, width: int, total: int) -> LmpyError:
+    """The error for a term that takes the design past its limit."""
+    whole = f", and the design {total:,}" if total > width + 1 else ""
+    return LmpyError(f"{label} needs {width:,} columns{whole}; the limit is {MAX_COLUMNS:,}.")

@@ -1,0 +1,114 @@
+"""Settling each predictor's levels and contrasts, which completes the specification."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.contrasts import SCHEMES, Contrast
+from lmpy.design.evaluate import Evaluator, Learned
+from lmpy.design.frame import ModelFrame
+from lmpy.design.functions.codings import as_contrast
+from lmpy.design.functions.labels import MAX_LEVELS
+from lmpy.design.source import Source
+from lmpy.design.spec import DesignSpec, Variable, too_wide
+from lmpy.design.text import check_similar_levels, check_text_predictor
+from lmpy.design.values import Factor, Logical, Matrix, Value
+from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.formula.algebra import MAX_COLUMNS
+from lmpy.formula.nodes import quote_name
+from lmpy.formula.parser import parse
+from lmpy.formula.terms import Terms
+
+_TREATMENT, _POLYNOMIAL = Contrast("treatment"), Contrast("poly")
+_PLAIN = Variable()
+
+
+def build_spec(
+    terms: Terms,
+    frame: ModelFrame,
+    learned: Learned,
+    contrasts: Mapping[str, Any] | None = None,
+    offset: Any = None,
+) -> DesignSpec:
+    """Settle each predictor's levels and contrasts from the rows that are kept."""
+    chosen = read_contrasts(contrasts, terms, frame.values) if contrasts is not None else {}
+    variables = {
+        v: describe_variable(terms.variables[v].text, frame.values[v], frame.rows, chosen.get(v))
+        for v in terms.predictors
+    }
+    return DesignSpec(terms, learned, variables, offset if isinstance(offset, str | None) else True)
+
+
+def describe_variable(
+    name: str, value: Value, rows: Array | None, contrast: Contrast | None
+) -> Variable:
+    """The predictor that a value makes, judged on the given rows."""
+    if isinstance(value, Logical):
+        return Variable(levels=("FALSE", "TRUE"), contrast=contrast or _TREATMENT)
+    if isinstance(value, Matrix) and len(value.names) > 1:
+        return Variable(value.names)
+    if not isinstance(value, Factor):
+        return _PLAIN
+    if value.text and len(value.levels) > MAX_LEVELS and rows is None:
+        check_text_predictor(name, value.levels[:1000])
+        raise too_wide(name, len(value.levels) - 1, 0)
+    levels = value.used_levels(rows)
+    if value.text:
+        check_text_predictor(name, levels)
+    if len(levels) < 2:
+        raise LmpyError(
+            f"{name} has only one level in the rows used: {listing(levels, quote=True)}."
+        )
+    if len(levels) > MAX_COLUMNS:
+        raise too_wide(name, len(levels) - 1, 0)
+    check_similar_levels(name, levels)
+    usual = _POLYNOMIAL if value.ordered else _TREATMENT
+    return Variable(levels=levels, contrast=contrast or value.contrast or usual)
+
+
+def read_contrasts(
+    contrasts: Mapping[str, Any], terms: Terms, values: list[Value]
+) -> dict[int, Contrast]:
+    """The `contrasts` argument, keyed by variable."""
+    if not isinstance(contrasts, Mapping):
+        raise LmpyError('contrasts must be a dict, such as {"g": "contr.sum"}.')
+    factors = {
+        node.text: v
+        for v, node in enumerate(terms.variables)
+        if isinstance(values[v], Factor | Logical)
+    }
+    chosen = {}
+    for name, given in contrasts.items():
+        if (v := find_variable(name, factors)) is None:
+            hint = suggestion(name, factors)
+            raise LmpyError(f"contrasts names {name}, which is not a factor of the model.{hint}")
+        chosen[factors[v]] = _read_contrast(name, given, values[factors[v]])
+    return chosen
+
+
+def find_variable(name: str, texts: Iterable[str]) -> str | None:
+    """Which of the variables' texts a user's name means, whatever its spaces and backticks."""
+    wanted = {name.replace(" ", ""), quote_name(name).replace(" ", "")}
+    matches = [text for text in texts if text.replace(" ", "") in wanted]
+    return next((t for t in matches if t in (name, quote_name(name))), next(iter(matches), None))
+
+
+def _read_contrast(name: str, given: Any, value: Value) -> Contrast:
+    if isinstance(given, str):
+        if given in SCHEMES:
+            return Contrast(SCHEMES[given])
+        if "(" not in given and "::" not in given:
+            raise LmpyError(f"{given!r} is not a contrast scheme.{suggestion(given, SCHEMES)}")
+        return as_contrast(Evaluator(Source(None, {})).constant(parse(given), given))
+    names: tuple[str, ...] = ()
+    if isinstance(given, pd.DataFrame):
+        names = () if isinstance(given.columns, pd.RangeIndex) else tuple(map(str, given.columns))
+        if isinstance(value, Factor) and set(given.index) == set(levels := value.used_levels()):
+            given = given.loc[list(levels)]
+    if np.ndim(given) not in (1, 2):
+        raise LmpyError(f"The contrasts of {name} must be a scheme's name or a matrix.")
+    matrix = np.array(given, dtype=float).reshape(len(given), -1)
+    return Contrast("matrix", keep=matrix.shape[1], matrix=matrix, names=names)

@@ -1,0 +1,1 @@
+"""R's formula language: its syntax, and the expansion of a formula into terms."""

@@ -1,0 +1,141 @@
+"""The operators of a model formula, as an algebra on lists of terms.
+
+A term is a set of variables, held as the bits of an integer; variables are numbered as they
+are first met. Each operator keeps R's order of terms, because that order decides which column
+of a dependent set is dropped and what each row of an anova table means.
+"""
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+from typing import NoReturn
+
+from lmpy.errors import FormulaError, with_caret
+from lmpy.formula.nodes import Call, Chain, Literal, Node, Unary
+
+MAX_COLUMNS = 20_000
+
+
+def is_offset(node: Node) -> bool:
+    """Whether a variable is an offset() rather than a predictor."""
+    return isinstance(node, Call) and node.function == "offset"
+
+
+class Expansion:
+    """The state gathered while one right-hand side is expanded."""
+
+    def __init__(self, source: str, response: Node | None) -> None:
+        self.source = source
+        self.variables: list[Node] = []
+        self.intercept = True
+        self.cautions: list[str] = []
+        self._bits: dict[str, int] = {}
+        if response is not None:
+            self._variable(response)
+
+    def expand(self, node: Node, adding: bool = True) -> list[int]:
+        """The terms of `node`. `adding` is False under a minus sign."""
+        if isinstance(node, Literal):
+            if isinstance(node.value, str) or node.value not in (0, 1):
+                quoted = isinstance(node.value, str)
+                hint = "Put column names in backticks" if quoted else "Put arithmetic inside I()"
+                self._fail(f"{node.text} cannot be a term. {hint}.", node)
+            self.intercept = adding == (node.value == 1)
+            return []
+        if isinstance(node, Unary) and node.operator in "(+":
+            return self.expand(node.operand, adding)
+        if isinstance(node, Unary) and node.operator == "-":
+            self.expand(node.operand, not adding)
+            return []
+        if isinstance(node, Chain):
+            return self._chain(node, adding)
+        if is_offset(node) and not adding:
+            self._fail("An offset cannot be subtracted; write + offset(-z) to negate it.", node)
+        return self._variable(node)
+
+    def _variable(self, node: Node) -> list[int]:
+        if node.text not in self._bits:
+            self._bits[node.text] = 1 << len(self.variables)
+            self.variables.append(node)
+        return [self._bits[node.text]]
+
+    def _chain(self, node: Chain, adding: bool) -> list[int]:
+        first = node.operators[0]
+        if first in ("|", "||"):
+            message = "Mixed models are not supported. For a logical 'or', write I(a | b)."
+            self._fail(message, node)
+        if first == "~":
+            self._fail("A formula has only one ~.", node)
+        if first in ("+", "-"):
+            return self._sum(node, adding)
+        if first == "^":
+            return self._power(node, adding)
+        if not set(node.operators) <= {"*", "/", ":", "%in%"}:
+            return self._variable(node)
+        terms = self.expand(node.operands[0], adding)
+        for operator, operand in node.steps():
+            terms = self._combine(node, operator, terms, self.expand(operand, adding))
+        return terms
+
+    def _sum(self, node: Chain, adding: bool) -> list[int]:
+        terms = dict.fromkeys(self.expand(node.operands[0], adding))
+        for operator, operand in node.steps():
+            if operator == "+":
+                terms.update(dict.fromkeys(self.expand(operand, adding)))
+                self._check_size(node, len(terms))
+            else:
+                for term in self.expand(operand, not adding):
+                    terms.pop(term, None)
+        return list(terms)
+
+    def _combine(self, node: Node, operator: str, left: list[int], right: list[int]) -> list[int]:
+        if not left or (operator == ":" and not right):
+            # R lets the other side vanish here, which is never what was meant.
+            self._fail(f"{node.text} has no terms. For arithmetic, write I({node.text}).", node)
+        if operator == "%in%":
+            return self._crossed(node, left, [reduce(or_, right, 0)])
+        if operator == "/":
+            return _unique(left + self._crossed(node, [reduce(or_, left)], right))
+        crossed = self._crossed(node, left, right)
+        return crossed if operator == ":" else _unique(left + right + crossed)
+
+    def _crossed(self, node: Node, left: list[int], right: list[int]) -> list[int]:
+        terms: dict[int, None] = {}
+        for a in left:
+            terms.update(dict.fromkeys(a | b for b in right))
+            self._check_size(node, len(terms))
+        return list(terms)
+
+    def _power(self, node: Chain, adding: bool) -> list[int]:
+        base, exponent = node.operands
+        power = exponent.value if isinstance(exponent, Literal) else None
+        if not (isinstance(power, float) and power >= 1 and power.is_integer()):
+            message = "The power of a term must be a whole number of at least 1."
+            self._fail(f"{message} For arithmetic, write I({node.text}).", node)
+        singles = terms = self.expand(base, adding)
+        if len(singles) == 1:
+            self.cautions.append(
+                f"In a formula {node.text} means {base.text} crossed with itself, which is just "
+                f"{base.text}. For the power, write I({node.text})."
+            )
+        order = min(int(power), len(singles))
+        if all(term.bit_count() == 1 for term in singles):
+            sizes = (math.comb(len(singles), k) for k in range(1, min(order, 20) + 1))
+            self._check_size(node, sum(sizes))
+        for _ in range(order - 1):
+            terms = self._crossed(node, singles, terms)
+        return terms
+
+    def _check_size(self, node: Node, size: int) -> None:
+        if size > MAX_COLUMNS:
+            typed = self.source[slice(*node.span)][:80]
+            message = f"{typed} expands to at least {size:,} terms"
+            self._fail(f"{message}; the limit is {MAX_COLUMNS:,} columns.", node)
+
+    def _fail(self, message: str, node: Node) -> NoReturn:
+        raise FormulaError(with_caret(message, self.source, *node.span))
+
+
+def _unique(terms: Iterable[int]) -> list[int]:
+    return list(dict.fromkeys(terms))

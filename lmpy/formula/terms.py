@@ -1,0 +1,173 @@
+"""A formula expanded into R's terms, and R's rule for coding the factors in them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from lmpy.errors import FormulaError, LmpyError, with_caret
+from lmpy.formula.algebra import Expansion, is_offset
+from lmpy.formula.nodes import Call, Chain, Name, Node, Unary, names_in
+from lmpy.formula.parser import parse
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The structure of a model, with no data.
+
+    `variables` are the distinct expressions of the formula, the response first; `terms` and
+    `offsets` hold positions in it. `source` is the text as typed, to which the nodes' spans
+    refer, and `formula` is R's spelling of it with any dot written out.
+    """
+
+    source: str
+    formula: str
+    response: Node | None
+    variables: tuple[Node, ...]
+    terms: tuple[tuple[int, ...], ...]
+    offsets: tuple[int, ...]
+    intercept: bool
+    cautions: tuple[str, ...]
+
+    @property
+    def typed(self) -> str:
+        """The formula in R's spelling, with any dot left as it is."""
+        return parse(self.source).text
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """R's term labels, such as "Sex:Bwt"."""
+        return tuple(":".join(self.variables[v].text for v in term) for term in self.terms)
+
+    @cached_property
+    def term_sets(self) -> tuple[frozenset[str], ...]:
+        """Each term as the set of its variables' texts, comparable between formulas."""
+        return tuple(frozenset(self.variables[v].text for v in term) for term in self.terms)
+
+    @cached_property
+    def predictors(self) -> tuple[int, ...]:
+        """The variables that some term uses."""
+        return tuple(sorted({v for term in self.terms for v in term}))
+
+    def with_terms(self, labels: Iterable[str]) -> str:
+        """The formula with the same response, offsets and intercept, and these terms."""
+        pieces = [*labels, *(self.variables[v].text for v in self.offsets)]
+        right = " + ".join(pieces or ["1"]) + ("" if self.intercept else " - 1")
+        return f"~{right}" if self.response is None else f"{self.response.text} ~ {right}"
+
+    def dummy_coded(self, factors: Collection[int]) -> set[tuple[int, int]]:
+        """The (term, variable) pairs in which a factor gets all its dummies, not contrasts.
+
+        A factor gets contrasts when the term without it is empty or lies within an earlier
+        term. With no intercept, the first factor of the model gets all its dummies.
+        """
+        full: set[tuple[int, int]] = set()
+        earlier: set[frozenset[int]] = {frozenset()}
+        needs_constant = not self.intercept
+        for t, term in enumerate(self.terms):
+            members = frozenset(term)
+            for v in term:
+                if v in factors:
+                    margin = members - {v}
+                    spanned = margin in earlier or any(margin <= other for other in earlier)
+                    if needs_constant or not spanned:
+                        full.add((t, v))
+                    needs_constant = False
+            earlier.add(members)
+        return full
+
+
+def split_formula(source: str) -> tuple[Node | None, Node]:
+    """The two sides of a formula. The left is None in a one-sided formula."""
+    if not isinstance(source, str):
+        raise LmpyError(
+            f'The formula must be a string such as "y ~ x", not {type(source).__name__}.'
+        )
+    tree = parse(source)
+    if isinstance(tree, Unary) and tree.operator == "~":
+        return None, tree.operand
+    if isinstance(tree, Chain) and tree.operators == ("~",):
+        return tree.operands[0], tree.operands[1]
+    message = "A formula has one ~, with the response on its left: y ~ x."
+    raise FormulaError(with_caret(message, source, *tree.span))
+
+
+def is_dot(node: Node) -> bool:
+    """Whether the node is the dot, which stands for other columns or for an older formula."""
+    return isinstance(node, Name) and node.name == "."
+
+
+@lru_cache(maxsize=512)
+def _has_dot(source: str) -> bool:
+    return any(map(is_dot, split_formula(source)[1].walk()))
+
+
+def expand_formula(source: str, columns: Iterable[str] = ()) -> Terms:
+    """The terms of a formula. A dot stands for those `columns` that the response does not use."""
+    if not isinstance(source, str):
+        split_formula(source)
+    return _expand(source, tuple(columns) if _has_dot(source) else None)
+
+
+@lru_cache(maxsize=512)
+def _expand(source: str, columns: tuple[str, ...] | None) -> Terms:
+    response, right = split_formula(source)
+    if columns is not None:
+        right = _fill_dot(source, response, right, columns)
+    expansion = Expansion(source, response)
+    masks = sorted(expansion.expand(right), key=int.bit_count)
+    variables, cautions = tuple(expansion.variables), expansion.cautions
+    terms = [_positions(mask) for mask in masks]
+    if response is not None and (0,) in terms:
+        terms.remove((0,))
+        cautions.append(f"The response {response.text} is also on the right; it was dropped there.")
+    offsets = {v for v, node in enumerate(variables) if is_offset(node)}
+    for term in terms:
+        if len(term) > 1 and (inside := offsets.intersection(term)):
+            message = "An offset cannot be part of an interaction."
+            raise FormulaError(with_caret(message, source, *variables[min(inside)].span))
+    return Terms(
+        source=source,
+        formula=f"~{right.text}" if response is None else f"{response.text} ~ {right.text}",
+        response=response,
+        variables=variables,
+        terms=tuple(term for term in terms if term[0] not in offsets),
+        offsets=tuple(sorted(offsets)),
+        intercept=expansion.intercept,
+        cautions=tuple(cautions),
+    )
+
+
+def _positions(mask: int) -> tuple[int, ...]:
+    found = []
+    while mask:
+        found.append((mask & -mask).bit_length() - 1)
+        mask &= mask - 1
+    return tuple(found)
+
+
+def _fill_dot(source: str, response: Node | None, right: Node, columns: Sequence[str]) -> Node:
+    span = next(filter(is_dot, right.walk())).span
+    if not columns:
+        message = "A dot stands for the other columns of data, but no data was given."
+        raise FormulaError(with_caret(message, source, *span))
+    used = set(names_in(response)) if response is not None else set()
+    names = tuple(Name(name, span=span) for name in columns if name not in used)
+    if len(names) > 1:
+        return substitute_dot(right, Chain(names, ("+",) * (len(names) - 1), span=span))
+    return substitute_dot(right, names[0] if names else parse("1"))
+
+
+def substitute_dot(node: Node, value: Node, bare: bool = True) -> Node:
+    """`node` with each dot replaced by `value`, in parentheses where it binds too loosely."""
+    if is_dot(node):
+        return value if bare or not isinstance(value, Chain | Unary) else Unary("(", value)
+    if isinstance(node, Unary):
+        return replace(node, operand=substitute_dot(node.operand, value, node.operator == "("))
+    if isinstance(node, Chain):
+        only_adds = set(node.operators) == {"+"}
+        return replace(
+            node, operands=tuple(substitute_dot(o, value, only_adds) for o in node.operands)
+        )
+    if isinstance(node, Call):
+        return replace(node, arguments=tuple(substitute_dot(a, value) for a in node.arguments))
+    return node

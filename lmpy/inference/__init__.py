@@ -1,0 +1,1 @@
+"""Summaries, intervals, predictions and tests of a fitted model."""

@@ -1,0 +1,116 @@
+"""Comparing models: that they were fitted to the same data, and whether one holds the other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.values import Factor, Value, cells
+from lmpy.errors import LmpyError, listing
+from lmpy.fit import Fit
+from lmpy.model import Model
+
+_PROBES = 2
+_NESTING_TOLERANCE = 1e-6
+
+
+def check_same_data(models: Sequence[Model]) -> None:
+    """Refuse models whose responses, rows or weights differ, saying how."""
+    first = models[0]
+    for number, other in enumerate(models[1:], 2):
+        if problem := _difference(first, other):
+            raise LmpyError(f"Models 1 and {number} cannot be compared: {problem}.")
+
+
+def _difference(a: Model, b: Model) -> str | None:
+    responses = [m.spec.terms.variables[0].text for m in (a, b)]
+    if a.rows is None or b.rows is None:
+        if responses[0] != responses[1]:
+            return f"their responses are {responses[0]} and {responses[1]}"
+        return _summary_difference(a, b) if isinstance(a, Fit) and isinstance(b, Fit) else None
+    x, y = a.rows, b.rows
+    same_values = _equal(x.y, y.y)
+    if not same_values and responses[0] != responses[1]:
+        return f"their responses are {responses[0]} and {responses[1]}"
+    if not same_values or not (x.index.equals(y.index) or _relabelled(x.index, y.index)):
+        counts = x.index.value_counts().sub(y.index.value_counts(), fill_value=0)
+        if not len(only := counts.index[counts != 0]):
+            return f"the values of {responses[0]} differ, or their order does"
+        sizes = f"{len(x.y):,} and {len(y.y):,}"
+        return f"they use different rows ({sizes}); only one has the rows labelled {listing(only)}"
+    ones = np.ones(1)
+    weights = [np.broadcast_to(ones if f.weights is None else f.weights, len(f.y)) for f in (x, y)]
+    return None if _equal(*weights) else "their weights differ"
+
+
+def _relabelled(a: pd.Index, b: pd.Index) -> bool:
+    """The same responses under a fresh index, as after reset_index(), are the same rows."""
+    return a.equals(pd.RangeIndex(len(a))) or b.equals(pd.RangeIndex(len(b)))
+
+
+def _equal(a: Array, b: Array) -> bool:
+    return a is b or bool(np.array_equal(a, b))
+
+
+def _summary_difference(a: Fit, b: Fit) -> str | None:
+    """What can be told apart without the rows."""
+    if a.counts.n_obs != b.counts.n_obs:
+        return f"they use different rows ({a.counts.n_obs:,} and {b.counts.n_obs:,})"
+    if not np.isclose(a.counts.sum_log_weights, b.counts.sum_log_weights, rtol=1e-9, atol=1e-9):
+        return "their weights differ"
+    totals = [(m.factorization.raw_effects**2).sum() + m.factorization.rss for m in (a, b)]
+    if _offsets(a) == _offsets(b) and not np.isclose(totals[0], totals[1], rtol=1e-9, atol=0):
+        return "they were fitted to different rows or values"
+    return None
+
+
+def _offsets(model: Model) -> set[str | bool | None]:
+    terms = model.spec.terms
+    return {model.spec.offset, *(terms.variables[v].text for v in terms.offsets)}
+
+
+def is_nested(small: Fit, large: Fit) -> bool:
+    """Whether every mean that `small` can fit, `large` can fit too."""
+    by_terms = _has_all_terms(small, large)
+    if small.rows is None or large.rows is None:
+        return by_terms
+    return (by_terms and _same_variables(small, large)) or _spans(small, large)
+
+
+def _has_all_terms(small: Fit, large: Fit) -> bool:
+    a, b = small.spec.terms, large.spec.terms
+    within = set(a.term_sets) <= set(b.term_sets) and a.intercept <= b.intercept
+    return within and _offsets(small) == _offsets(large)
+
+
+def _same_variables(small: Fit, large: Fit) -> bool:
+    """Whether the columns of one name are the same numbers, as they are for the same data."""
+    if small.spec.offset is not None or not set(small.spec.names) <= set(large.spec.names):
+        return False
+    theirs = {n.text: v for n, v in zip(large.spec.terms.variables, large.frame.values)}
+    terms = small.spec.terms
+    return _equal(small.frame.positions, large.frame.positions) and all(
+        _same_value(small.frame.values[v], theirs[terms.variables[v].text])
+        for v in (*terms.predictors, *terms.offsets)
+    )
+
+
+def _same_value(a: Value, b: Value) -> bool:
+    if isinstance(a, Factor) and not (isinstance(b, Factor) and a.levels == b.levels):
+        return False
+    return _equal(cells(a), cells(b))
+
+
+def _spans(small: Fit, large: Fit) -> bool:
+    """Project random means of the small model onto the large one, and see what is left."""
+    inner, outer = small.factorization, large.factorization
+    directions = np.random.default_rng(0).normal(size=(inner.rank, _PROBES))
+    probes = small.centred_design.dot(inner.spread(inner.centred_inverse @ directions))
+    offsets = [0.0 if m.frame.offset is None else m.frame.offset for m in (small, large)]
+    probes = np.column_stack([probes, np.broadcast_to(offsets[0] - offsets[1], len(probes))])
+    weights = np.ones(len(probes)) if large.frame.weights is None else large.frame.weights
+    basis = outer.spread(outer.centred_inverse)
+    along = basis.T @ large.centred_design.cross(probes * weights[:, None])
+    left = probes - large.centred_design.dot(basis @ along)
+    return bool((weights @ left**2 <= _NESTING_TOLERANCE**2 * (weights @ probes**2)).all())

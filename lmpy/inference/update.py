@@ -1,0 +1,70 @@
+"""Fitting a model again with something changed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lmpy.arrays import Array
+from lmpy.design.source import Source
+from lmpy.design.tables import take_raw
+from lmpy.design.variables import find_variable
+from lmpy.errors import LmpyError
+from lmpy.formula.terms import expand_formula
+from lmpy.formula.update import update_formula
+from lmpy.model import PER_ROW_OPTIONS, Model
+
+
+def update(model: Model, /, formula: str | None = None, **changes: Any) -> Any:
+    """Fit again with another formula or other arguments.
+
+    The data is the copy kept by the model, so later edits to the original do not enter.
+
+    Parameters
+    ----------
+    model : fitted model
+    formula : str, optional
+        A dot stands for that side of the old formula, as in ``". ~ . - x"``.
+    **changes
+        Any argument of the function that fitted the model; None removes one.
+
+    Returns
+    -------
+    fitted model
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, update
+    >>> cats = datasets.load("cats")
+    >>> update(lm("Hwt ~ Sex * Bwt", data=cats), ". ~ . - Sex:Bwt").formula
+    'Hwt ~ Sex + Bwt'
+    """
+    if not isinstance(model, Model):
+        raise LmpyError(f"update() needs a fitted model, not {type(model).__name__}.")
+    source = model.frame.source
+    if "data" in changes:
+        source = source.with_data(changes.pop("data"))
+    options = dict(model.call.options)
+    text = model.spec.terms.source
+    if formula is not None:
+        text = update_formula(model.formula, formula)
+        if isinstance(options.get("contrasts"), Mapping):
+            names = [node.text for node in expand_formula(text).variables]
+            still_used = {k: v for k, v in options["contrasts"].items() if find_variable(k, names)}
+            options["contrasts"] = still_used or None
+    return _fit_again(model, text, source, options | changes)
+
+
+def refit_on_rows(model: Model, positions: Array) -> Any:
+    """A true refit on some rows of the model's source: everything is learned afresh."""
+    options = {
+        name: take_raw(value, positions)
+        if name in PER_ROW_OPTIONS and not isinstance(value, str)
+        else value
+        for name, value in model.call.options.items()
+    }
+    return _fit_again(model, model.spec.terms.source, model.frame.source.take(positions), options)
+
+
+def _fit_again(model: Model, formula: str, source: Source, options: dict[str, Any]) -> Any:
+    if model.call.function is None:
+        raise LmpyError("A model loaded from a file cannot be fitted again.")
+    return model.call.function(formula, source, **options)

@@ -1,0 +1,1 @@
+"""Least-squares factorizations that decide rank in the order of the columns."""

@@ -1,0 +1,117 @@
+"""What a least-squares fit leaves behind. Nothing here has the length of the data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lmpy.arrays import Array
+
+
+@dataclass(eq=False)
+class Factorization:
+    """The QR factorization of the weighted, shifted design, and the response in its basis.
+
+    With an intercept, numeric columns and the response are shifted to lie near zero, so that a
+    large mean costs no digits: `sqrt(W) (X - shift) = Q r` and `effects = Q' sqrt(W) (y -
+    y_shift)`. A shift changes only the first row of `r` and the intercept.
+
+    `r` is rank x p and has a column for every column of the design. `r[:, kept]` is upper
+    triangular; the other columns say how each aliased column is made from the kept ones.
+    """
+
+    r: Array
+    kept: Array
+    effects: Array
+    rss: float
+    shift: Array
+    y_shift: float
+    centred_coef: Array
+    """The kept columns' coefficients, for `y - y_shift` on `X - shift`."""
+    coef: Array
+    """All p coefficients for `y` on `X`, with NaN for the aliased columns."""
+
+    @classmethod
+    def solve(
+        cls, r: Array, kept: Array, effects: Array, rss: float, shift: Array, y_shift: float
+    ) -> "Factorization":
+        """Complete a factorization with its coefficients."""
+        full_rank = len(kept) == r.shape[1]
+        centred = solve_upper(r if full_rank else r[:, kept], effects)
+        coef = np.full(r.shape[1], np.nan)
+        coef[kept] = centred
+        if len(kept):
+            coef[kept[0]] += y_shift - np.dot(shift if full_rank else shift[kept], centred)
+        return cls(r, kept, effects, rss, shift, y_shift, centred, coef)
+
+    @property
+    def rank(self) -> int:
+        """The number of kept columns."""
+        return len(self.kept)
+
+    @property
+    def aliased(self) -> Array:
+        """A mask of the columns that were dropped."""
+        return np.isnan(self.coef)
+
+    @cached_property
+    def centred_inverse(self) -> Array:
+        """The inverse of `r[:, kept]`: the shifted, weighted, kept columns times this are Q."""
+        return invert_upper(self.r if self.rank == self.r.shape[1] else self.r[:, self.kept])
+
+    @cached_property
+    def inverse(self) -> Array:
+        """The same for the raw columns, so that `inverse @ inverse.T` is the inverse of X'WX."""
+        inverse = self.centred_inverse.copy(order="K")
+        inverse[:1] -= np.dot(self.shift[self.kept], inverse)
+        return inverse
+
+    @cached_property
+    def unscaled_variances(self) -> Array:
+        """The diagonal of the inverse of X'WX, for the kept columns."""
+        return np.einsum("ij,ij->i", self.inverse, self.inverse)
+
+    @property
+    def raw_r(self) -> Array:
+        """`r` for the columns as the user knows them, without the shift."""
+        r = self.r.copy()
+        r[:1] += r[:1, :1] * self.shift
+        return r
+
+    @property
+    def raw_effects(self) -> Array:
+        """`effects` for the response without the shift."""
+        effects = self.effects.copy()
+        effects[:1] += self.r[:1, :1].ravel() * self.y_shift
+        return effects
+
+    def spread(self, values: Array, fill: float = 0.0) -> Array:
+        """Rows that belong to the kept columns, spread out to one row for every column."""
+        if self.rank == len(self.coef):
+            return values
+        full = np.full((len(self.coef), *values.shape[1:]), fill)
+        full[self.kept] = values
+        return full
+
+    @cached_property
+    def null_space(self) -> Array:
+        """For each aliased column, the combination of shifted columns that is zero."""
+        aliased = np.flatnonzero(self.aliased)
+        basis = self.spread(-solve_upper(self.r[:, self.kept], self.r[:, aliased]))
+        basis[aliased, np.arange(len(aliased))] = 1.0
+        return basis
+
+
+def solve_upper(r: Array, right: Array, transposed: bool = False) -> Array:
+    """Solve `r x = right`, or `r' x = right`, for upper triangular `r`."""
+    if not right.size:
+        return np.zeros(right.shape)
+    solution: Array = lapack.dtrtrs(r, right, trans=int(transposed))[0]
+    return solution
+
+
+def invert_upper(r: Array) -> Array:
+    """The inverse of an upper triangular matrix."""
+    inverse: Array = lapack.dtrtri(r)[0] if r.size else np.zeros(r.shape)
+    return inverse

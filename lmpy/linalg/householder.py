@@ -1,0 +1,91 @@
+"""Householder QR that keeps the columns in order, for problems small enough to hold densely.
+
+LAPACK's pivoting would keep the largest columns; R keeps the earliest. So the matrix is
+factored without pivoting, and aliased columns are then taken out of the small triangle.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lmpy.arrays import Array
+from lmpy.linalg.factorization import Factorization
+from lmpy.linalg.rank import RankRule, Sizes
+
+
+def triangle(matrix: Array) -> Array:
+    """The R of a QR factorization. A Fortran-ordered `matrix` is overwritten."""
+    n, p = matrix.shape
+    if not matrix.size:
+        return np.zeros((0, p))
+    packed = lapack.dgeqrf(matrix, lwork=32 * p, overwrite_a=True)[0]
+    steps = np.arange(p)
+    return np.asfortranarray(packed[:p] * (steps[: min(n, p), None] <= steps))
+
+
+def factor_dense(
+    matrix: Array, shift: Array, p: int, rule: RankRule
+) -> tuple[list[Factorization], Array]:
+    """Factor p weighted, shifted columns followed by responses; `matrix` is overwritten.
+
+    Gives a factorization for each response, and the columns that were dropped for a
+    dependence that is only approximate.
+    """
+    r = triangle(matrix)
+    below = r[1:, :p]
+    spread = np.sqrt(np.einsum("ij,ij->j", below, below))
+    sizes = Sizes.measure(rule, r[0, :p], spread, shift[:p])
+    if len(r) >= p and (np.abs(r.diagonal()[:p]) > sizes.floors(rule)).all():
+        kept = np.arange(p)
+        approximate = kept[:0]
+    else:
+        keep, remainders = _drop_aliased(r, p, sizes, rule)
+        kept, approximate = np.flatnonzero(keep), sizes.approximate(remainders, ~keep)
+    rank = len(kept)
+    factorizations = [
+        Factorization.solve(
+            r[:rank, :p], kept, r[:rank, j], float(r[rank:, j] @ r[rank:, j]), shift[:p], shift[j]
+        )
+        for j in range(p, r.shape[1])
+    ]
+    return factorizations, approximate
+
+
+def _drop_aliased(r: Array, p: int, sizes: Sizes, rule: RankRule) -> tuple[Array, Array]:
+    """Restore the triangle in place, skipping each column that the earlier ones span."""
+    keep, remainders = np.ones(p, dtype=bool), np.zeros(p)
+    floors, rank = sizes.floors(rule), 0
+    for j in range(p):
+        rest = r[rank : j + 1, j]
+        remainders[j] = np.sqrt(rest @ rest)
+        if remainders[j] <= floors[j]:
+            keep[j], rest[:] = False, 0.0
+            floors = sizes.floors(rule, keep) if rule.lower_powers else floors
+            continue
+        if len(rest) > 1:
+            _reflect(r[rank : j + 1, j:])
+        rank += 1
+    return keep, remainders
+
+
+def _reflect(block: Array) -> None:
+    """Rotate the rows of `block` so that its first column has a single entry."""
+    head, tail, scale = lapack.dlarfg(len(block), block[0, 0], block[1:, 0])
+    vector = np.concatenate(([1.0], tail))
+    block -= np.outer(scale * vector, vector @ block)
+    block[0, 0], block[1:, 0] = head, 0.0
+
+
+def factor_columns(whole: Factorization, columns: Array, rule: RankRule) -> Factorization:
+    """The fit of the same response on some of the columns, in the given order, without the rows.
+
+    `rule` describes the chosen columns; where it has an intercept, that must come first.
+    """
+    if rule.intercept:
+        r, effects = whole.r, whole.effects
+        shift = np.append(whole.shift[columns], whole.y_shift)
+    else:
+        r, effects, shift = whole.raw_r, whole.raw_effects, np.zeros(len(columns) + 1)
+    stacked = np.zeros((whole.rank + 1, len(columns) + 1), order="F")
+    stacked[:-1, :-1], stacked[:-1, -1] = r[:, columns], effects
+    stacked[-1, -1] = np.sqrt(whole.rss)
+    return factor_dense(stacked, shift, len(columns), rule)[0][0]

@@ -1,0 +1,1 @@
+"""R's number formatting, and one table renderer for every output format."""
