@@ -1,0 +1,1 @@
+"""Timings of lmpy beside its peers."""

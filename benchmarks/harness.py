@@ -1,0 +1,118 @@
+"""Timing one job in lmpy and in its peers, on the same data, and checking that they agree."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import lmpy
+
+BUDGET_SECONDS = 1.0
+MAX_CALLS = 2000
+
+
+@dataclass
+class Side:
+    """Code to time, with the data as `d`.
+
+    `setup` runs untimed before every call, so that no call gains from an earlier one's caches.
+    `answer` turns the result, `out`, into the numbers that all sides must agree on.
+    """
+
+    code: str
+    answer: str = "out"
+    setup: str = ""
+
+
+@dataclass
+class Case:
+    """One job. The ratio is the fastest peer's time over lmpy's; `rtol=None` skips the check."""
+
+    name: str
+    data: Callable[[], pd.DataFrame]
+    lmpy: Side
+    r: dict[str, Side] = field(default_factory=dict)
+    python: dict[str, Side] = field(default_factory=dict)
+    goal: float = 2.0
+    rtol: float | None = 1e-6
+
+
+@dataclass
+class Timing:
+    """The median time of a call, and the answer."""
+
+    seconds: float
+    answer: np.ndarray
+
+
+def time_python(side: Side, data: Any) -> Timing:
+    """Time a side in this process, after one call that loads whatever it imports."""
+    scope = {name: getattr(lmpy, name) for name in lmpy.__all__}
+    scope |= {"d": data, "np": np, "pd": pd, "lmpy": lmpy}
+    setup, code = compile(side.setup, "setup", "exec"), compile(side.code, "code", "eval")
+    times: list[float] = []
+    deadline = time.perf_counter() + 4 * BUDGET_SECONDS
+    with warnings.catch_warnings(action="ignore"):
+        while len(times) < 2 or _wants_more(times[1:], deadline):
+            scope.pop("out", None)
+            exec(setup, scope)
+            start = time.perf_counter()
+            scope["out"] = eval(code, scope)
+            times.append(time.perf_counter() - start)
+        answer = np.asarray(eval(side.answer, scope), dtype=float).ravel(order="F")
+    return Timing(statistics.median(times[1:]), answer)
+
+
+def _wants_more(times: list[float], deadline: float) -> bool:
+    in_time = time.perf_counter() < deadline and len(times) < MAX_CALLS
+    return in_time and (len(times) < 3 or sum(times) < BUDGET_SECONDS)
+
+
+def time_r(sides: dict[str, Side], data: pd.DataFrame) -> dict[str, Timing]:
+    """Time R's sides in one Rscript, with the data already in its memory."""
+    if not sides:
+        return {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        job = {
+            "rows": len(data),
+            "columns": [_write_column(data[c], folder / f"{i}.bin") for i, c in enumerate(data)],
+            "sides": [vars(side) for side in sides.values()],
+            "budget": BUDGET_SECONDS,
+            "calls": MAX_CALLS,
+        }
+        (folder / "job.json").write_text(json.dumps(job))
+        script = Path(__file__).with_name("peer.R")
+        command = [os.environ.get("RSCRIPT", "Rscript"), str(script), name]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        results = [np.fromfile(folder / f"result{i + 1}.bin") for i in range(len(sides))]
+    return {peer: Timing(result[0], result[1:]) for peer, result in zip(sides, results)}
+
+
+def _write_column(column: pd.Series, path: Path) -> dict[str, Any]:
+    described = {"name": column.name, "path": str(path), "kind": "numeric"}
+    if not pd.api.types.is_numeric_dtype(column):
+        kind = "factor" if isinstance(column.dtype, pd.CategoricalDtype) else "text"
+        coded = column.astype("category").cat
+        described |= {"kind": kind, "levels": [str(level) for level in coded.categories]}
+        column = (coded.codes + 1.0).where(coded.codes >= 0)
+    column.to_numpy(dtype=float).tofile(path)
+    return described
+
+
+def agree(ours: np.ndarray, theirs: np.ndarray, rtol: float) -> bool:
+    """Whether two answers are the same, up to noise on the scale of their largest entry."""
+    if ours.shape != theirs.shape:
+        return False
+    scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+    return bool(np.allclose(ours, theirs, rtol, rtol * 1e-2 * scale, equal_nan=True))

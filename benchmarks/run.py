@@ -1,0 +1,66 @@
+"""Time lmpy beside R and the Python peers, and print a Markdown table.
+
+    python -m benchmarks.run                  everything
+    python -m benchmarks.run fit              one module of benchmarks/cases
+    python -m benchmarks.run -k "1e6 x 20"    the cases whose name holds this text
+
+Needs Rscript on PATH or in $RSCRIPT, and the `bench` extra.
+"""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+
+from benchmarks import cases
+from benchmarks.harness import Case, agree, time_python, time_r
+
+
+def milliseconds(seconds: float) -> str:
+    """A time to about three digits."""
+    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
+def run_case(case: Case, alone: bool) -> tuple[str, bool]:
+    """A row of the table, and whether the answers agreed."""
+    data = case.data()
+    ours = time_python(case.lmpy, data)
+    if alone or not (case.r or case.python):
+        return f"| {case.name} | {milliseconds(ours.seconds)} | | | |", True
+    peers = time_r(case.r, data) | {k: time_python(side, data) for k, side in case.python.items()}
+    differing = [
+        name
+        for name, peer in peers.items()
+        if case.rtol is not None and not agree(ours.answer, peer.answer, case.rtol)
+    ]
+    ratio = min(peer.seconds for peer in peers.values()) / ours.seconds
+    shown = ", ".join(f"{name} {milliseconds(peer.seconds)}" for name, peer in peers.items())
+    goal = f"{case.goal:g}" + (" **missed**" if ratio < case.goal else "") if case.goal else ""
+    problem = f" ANSWERS DIFFER from {', '.join(differing)}" if differing else ""
+    row = f"| {case.name} | {milliseconds(ours.seconds)} | {shown} | {ratio:,.1f} | {goal} |"
+    return row + problem, not differing
+
+
+def main() -> int:
+    """Run the chosen cases. The exit status is 1 if any answers differ."""
+    modules = [module.name for module in pkgutil.iter_modules(cases.__path__)]
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("modules", nargs="*", default=modules, help=", ".join(modules))
+    parser.add_argument("-k", default="", metavar="TEXT")
+    parser.add_argument("--alone", action="store_true", help="time lmpy without its peers")
+    arguments = parser.parse_args()
+    print("| work | lmpy, ms | peers, ms | ratio | goal |\n|---|--:|---|--:|---|")
+    all_agree = True
+    for name in arguments.modules:
+        for case in importlib.import_module(f"benchmarks.cases.{name}").CASES:
+            if arguments.k in case.name:
+                row, agreed = run_case(case, arguments.alone)
+                print(row, flush=True)
+                all_agree &= agreed
+    return int(not all_agree)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,23 @@
+import matplotlib
+import pytest
+
+from lmpy import fit
+from lmpy.design import matrix
+from lmpy.linalg import crossproducts
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(params=["householder", "cross-products", "refined"])
+def solver(request, monkeypatch):
+    """Send even tiny data down each of the engine's paths."""
+    if request.param == "householder":
+        monkeypatch.setattr(fit, "MAX_DENSE_CELLS", 10**8)
+    else:
+        monkeypatch.setattr(fit, "MAX_DENSE_CELLS", 0)
+        monkeypatch.setattr(matrix, "MAX_CHUNK_ROWS", 100)
+    if request.param == "cross-products":
+        monkeypatch.setattr(matrix, "NARROW", 0)
+    if request.param == "refined":
+        monkeypatch.setattr(crossproducts, "MAX_AMPLIFICATION", 4.0)
+    return request.param
