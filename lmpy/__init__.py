@@ -58,3 +58,15 @@ __all__ = [
     "update",
     "vcov",
 ]
+
+# isort: off
+from lmpy.diagnostics.exports import *  # noqa: E402, F403
+from lmpy.inference.exports import *  # noqa: E402, F403
+from lmpy.models.chunked.exports import *  # noqa: E402, F403
+from lmpy.models.exports import *  # noqa: E402, F403
+from lmpy.plots.exports import *  # noqa: E402, F403
+from lmpy.reporting.exports import *  # noqa: E402, F403
+from lmpy.resampling.exports import *  # noqa: E402, F403
+from lmpy.selection.exports import *  # noqa: E402, F403
+
+__all__ = [name for name in dir() if callable(globals()[name]) or name in ("datasets", "plots")]

@@ -1,0 +1,3 @@
+"""Names that this package adds to the top level."""
+
+__all__: list[str] = []
