@@ -1,0 +1,110 @@
+"""What the results of the estimators other than least squares share.
+
+None of them is a `Fit`, so a function that is valid only for least squares refuses them.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.frame import ModelFrame
+from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.newdata import NewRows, new_rows
+from lmpy.design.spec import DesignSpec
+from lmpy.errors import LmpyError
+from lmpy.fit import Counts, Fit
+from lmpy.inference.predict import predict
+from lmpy.inference.update import update
+from lmpy.linalg.factorization import Factorization
+from lmpy.model import Invocation, Model, prepare
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate(Model):
+    """A model that predicts and can be fitted again. A subclass supplies `coef_array`."""
+
+    counts: Counts
+
+    update = update
+
+    def predict(self, newdata: Any = None, *, offset: Any = None) -> pd.Series:
+        """Predict the response, for new rows or for those of the fit."""
+        rows, design = self._rows_to_predict(newdata, offset)
+        mean = self.linear_predictor(design)
+        return rows.labelled(mean if rows.offset is None else mean + rows.offset)
+
+    def _rows_to_predict(
+        self, newdata: Any, offset: Any
+    ) -> tuple[ModelFrame | NewRows, DesignMatrix]:
+        if newdata is not None:
+            rows = new_rows(self.spec, newdata, offset)
+            return rows, rows.design
+        if offset is not None:
+            raise LmpyError("offset= is for new rows, so it needs newdata.")
+        return self.frame, self.design
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FactoredEstimate(Estimate):
+    """An estimate that drops aliased columns as `lm` does.
+
+    `factorization` holds the estimator's own coefficients. Where they have a covariance of
+    the least-squares form, `rss / df_residual` times the inverse of r'r is that covariance.
+    """
+
+    factorization: Factorization
+    tol: float
+
+    @cached_property
+    def _as_fit(self) -> Fit:
+        """The same numbers as a `Fit`, to borrow those of its functions that stay valid."""
+        return Fit(self.call, self.spec, self.rows, self.factorization, self.counts, self.tol)
+
+    @property
+    def coef_array(self) -> Array:
+        return self.factorization.coef
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that could be estimated."""
+        return self.factorization.rank
+
+    @property
+    def df_residual(self) -> int:
+        """The residual degrees of freedom."""
+        return self._as_fit.df_residual
+
+    def linear_predictor(self, design: DesignMatrix) -> Array:
+        return self._as_fit.linear_predictor(design)
+
+    @cached_property
+    def residual_array(self) -> Array:
+        return self._as_fit.residual_array
+
+    def predict(self, newdata: Any = None, *, offset: Any = None) -> pd.Series:
+        """Predict the response, with NaN where a rank-deficient fit cannot."""
+        return predict(self._as_fit, newdata, offset=offset)
+
+
+def prepare_design(
+    function: Callable[..., Any],
+    formula: str,
+    data: Any,
+    env: Mapping[str, Any] | None,
+    options: dict[str, Any],
+) -> tuple[Invocation, DesignSpec, ModelFrame, DesignMatrix]:
+    """`prepare` for an estimator of a single response, with the design matrix."""
+    call, spec, frame = prepare(function, formula, data, env, options)
+    if frame.y.ndim == 2:
+        raise LmpyError(f"{call.name}() takes one response, not {frame.y.shape[1]}.")
+    return call, spec, frame, build_matrix(spec, frame.values, frame.rows, len(frame.y))
+
+
+def with_coefficients(solved: Factorization, centred_coef: Array, rss: float) -> Factorization:
+    """The factorization of the same design, holding other coefficients."""
+    effects = solved.r[:, solved.kept] @ centred_coef
+    return Factorization.solve(solved.r, solved.kept, effects, rss, solved.shift, solved.y_shift)
