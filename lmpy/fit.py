@@ -1,11 +1,12 @@
 """A least-squares fit, and the driver that picks a solver for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
@@ -51,6 +52,8 @@ class Fit(Model):
     factorization: Factorization
     counts: Counts
     tol: float
+    path: pd.DataFrame | None = field(default=None, kw_only=True)
+    """The moves by which step() reached this model, if it did."""
 
     @property
     def coef_array(self) -> Array:
