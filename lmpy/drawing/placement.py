@@ -1,0 +1,85 @@
+"""Choose where point labels go.
+
+Only at drawing time are the sizes of the axes and the text known, so the choice is made then, by
+an artist that draws nothing. Labels therefore stay apart when a figure is resized or zoomed.
+Each label in turn takes the cheapest of the places on some rings around its point.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.collections import PathCollection
+from matplotlib.text import Annotation, Text
+
+from lmpy.arrays import Array
+
+# Distances are in points. The sides come first, since a label reads best there.
+_GAPS = np.array([4.0, 10, 17, 25, 34, 44, 56, 70, 86, 104, 124])
+_ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 20, 160, 340, 200, 70, 110, 290, 250])
+_PADDING = 1.0
+_MARKER_RADIUS = 2.0
+_MAX_MARKERS = 2000
+_COST_OF_TEXT, _COST_OF_LEAVING, _COST_OF_MARKER = 1e6, 1e4, 9.0
+
+
+class Placer(Artist):
+    """Moves its labels just before they are drawn."""
+
+    zorder = -1
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.labels: list[Annotation] = []
+        self.set_in_layout(False)
+
+    def draw(self, renderer: Any) -> None:
+        ax: Any = self.axes
+        scale = renderer.points_to_pixels(1.0)
+        frame = ax.bbox.extents / scale
+        markers = _markers(ax) / scale
+        others = [text for text in ax.texts if text not in self.labels]
+        others += [ax.get_legend()] if ax.get_legend() else []
+        taken = [other.get_window_extent(renderer).extents / scale for other in others]
+        for label in self.labels:
+            point = ax.transData.transform(label.xy) / scale
+            half = Text.get_window_extent(label, renderer).size / scale / 2 + _PADDING
+            offsets, gaps = _candidates(half)
+            boxes = np.hstack([point + offsets - half, point + offsets + half])
+            best = int(np.argmin(gaps + _costs(boxes, frame, np.reshape(taken, (-1, 4)), markers)))
+            label.xyann = tuple(offsets[best])
+            if label.arrow_patch is not None:
+                label.arrow_patch.set_visible(gaps[best] > _GAPS[0])
+            taken.append(boxes[best])
+
+
+def _markers(ax: Any) -> Array:
+    """A box of no size, in pixels, for each marker or for an even sample of them."""
+    drawn = [np.asarray(c.get_offsets()) for c in ax.collections if isinstance(c, PathCollection)]
+    centres = np.vstack([np.empty((0, 2)), *drawn])
+    return np.tile(ax.transData.transform(centres[:: len(centres) // _MAX_MARKERS + 1]), 2)
+
+
+def _candidates(half: Array) -> tuple[Array, Array]:
+    """Where the centre of a label may go, from its point, and the gap that each place leaves."""
+    directions = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+    to_edge = half * directions / np.abs(directions).max(axis=1, keepdims=True)
+    offsets = to_edge + (_GAPS[:, None, None] - _PADDING) * directions
+    return offsets.reshape(-1, 2), np.repeat(_GAPS, len(_ANGLES))
+
+
+def _costs(boxes: Array, frame: Array, taken: Array, markers: Array) -> Array:
+    outside = (boxes[:, :2] < frame[:2]).any(axis=1) | (boxes[:, 2:] > frame[2:]).any(axis=1)
+    covered = _overlaps(boxes, markers + _MARKER_RADIUS * np.array([-1, -1, 1, 1]))
+    return (
+        _COST_OF_TEXT * _overlaps(boxes, taken)
+        + _COST_OF_LEAVING * outside
+        + _COST_OF_MARKER * np.sqrt(covered)
+    )
+
+
+def _overlaps(boxes: Array, others: Array) -> Array:
+    """For each box, how many of the others it touches."""
+    left, bottom, right, top = boxes.T[:, :, None]
+    across = (left < others[:, 2]) & (right > others[:, 0])
+    return (across & (bottom < others[:, 3]) & (top > others[:, 1])).sum(axis=1)

@@ -1,0 +1,45 @@
+"""The one style. Its colours are Okabe and Ito's, which colour-blind readers can tell apart.
+
+Background and text follow the user's matplotlib theme; the marks are mid-tones that show on both
+white and black.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
+MAIN, ACCENT = PALETTE[:2]
+MUTED = "#8C8C8C"
+
+TITLE_SIZE, LABEL_SIZE, SMALL_SIZE = 10.5, 9.5, 8.0
+
+_MARKERS = "os^DvP"
+_DASHES = ("-", "--", ":", "-.")
+
+
+def colour(group: int) -> str:
+    """The colour of a group, counting from 0."""
+    return PALETTE[group % len(PALETTE)]
+
+
+def marker(group: int) -> str:
+    """The marker of a group. With its colour it tells 42 groups apart."""
+    return _MARKERS[group % len(_MARKERS)]
+
+
+def dashes(group: int) -> str:
+    """The line style of a group, which changes each time the colours run out."""
+    return _DASHES[group // len(PALETTE) % len(_DASHES)]
+
+
+def restyle(ax: Axes) -> None:
+    """Quieten an axes that lmpy made."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(MUTED)
+    ax.tick_params(color=MUTED, length=3, labelsize=SMALL_SIZE)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.get_offset_text().set_fontsize(SMALL_SIZE)
