@@ -1,0 +1,131 @@
+"""What deleting each row would do to a fit, as plain arrays over the kept rows.
+
+A row of zero weight has no influence and no standardized residual. A row of leverage 1 cannot
+be predicted from the others, so whatever divides by 1 - h is NaN there.
+"""
+
+import math
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.matrix import Chunk
+from lmpy.fit import Fit
+from lmpy.inference.goodness import goodness_of_fit
+
+# With less than this share of the sum of squares left, a subtraction would lose half the digits.
+_CANCELLATION = 1e-7
+
+
+def error_variance(model: Fit) -> float:
+    """The estimated variance, or NaN when the residuals are only rounding noise."""
+    return math.nan if goodness_of_fit(model).perfect else model.variance
+
+
+def _slack(model: Fit) -> Array:
+    slack: Array = 1 - model.leverage
+    slack[slack == 0] = np.nan
+    return slack
+
+
+def _blank_unweighted(model: Fit, values: Array) -> Array:
+    if model.counts.n_obs < len(values):
+        values[model.frame.weights == 0] = np.nan
+    return values
+
+
+def predictive_residuals(model: Fit) -> Array:
+    """Each row's weighted error when it is predicted from the other rows."""
+    return _blank_unweighted(model, model.weighted_residuals / _slack(model))
+
+
+def standardized_residuals(model: Fit) -> Array:
+    """The residuals over their standard errors."""
+    spread = np.sqrt(error_variance(model) * _slack(model))
+    return _blank_unweighted(model, model.weighted_residuals / spread)
+
+
+def studentized_residuals(model: Fit) -> Array:
+    """The residuals over their standard errors, with sigma estimated without the row."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = model.weighted_residuals / np.sqrt(_deleted_variances(model) * _slack(model))
+    return _blank_unweighted(model, values)
+
+
+def deleted_sigmas(model: Fit) -> Array:
+    """The residual standard error of the fit without each row."""
+    return np.asarray(np.sqrt(_deleted_variances(model)))
+
+
+def _deleted_variances(model: Fit) -> Array:
+    df, rss = model.df_residual, model.factorization.rss
+    if df < 2 or math.isnan(error_variance(model)):
+        left = np.full(len(model.frame.y), np.nan)
+    else:
+        # fmin turns the NaN at leverage 1 into the whole sum: that row's residual is zero.
+        left = np.fmin(rss - np.square(model.weighted_residuals) / _slack(model), rss)
+        for row in np.flatnonzero(left < _CANCELLATION * rss):
+            left[row] = _rss_without(model, row)
+        left /= df - 1
+    if model.counts.n_obs < len(left):
+        left[model.frame.weights == 0] = model.variance
+    return left
+
+
+def _rss_without(model: Fit, row: int) -> float:
+    """The sum of squares from the other rows' own residuals, for a row that dwarfs them."""
+    solved, design, weights = model.factorization, model.centred_design, model.frame.weights
+    basis = solved.spread(solved.centred_inverse)
+    direction = basis @ design.take(np.array([row])).dot(basis)[0]
+    pull = model.residual_array[row] / (1 - model.leverage[row])
+    pull *= 1.0 if weights is None else weights[row]
+    others = model.residual_array + design.dot(direction) * pull
+    others[row] = 0.0
+    return float(np.dot(others if weights is None else others * weights, others))
+
+
+def cook_distances(model: Fit) -> Array:
+    """How far each row moves the fitted values, in units of rank times the variance."""
+    scale = model.rank * error_variance(model) or math.nan
+    return np.asarray(np.square(model.weighted_residuals / _slack(model)) * model.leverage / scale)
+
+
+def fit_changes(model: Fit) -> Array:
+    """DFFITS: how far each row moves its own fitted value, in standard errors."""
+    moved = model.weighted_residuals * np.sqrt(model.leverage) / _slack(model)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(moved / deleted_sigmas(model))
+
+
+def covariance_ratios(model: Fit) -> Array:
+    """The determinant of the coefficients' covariance without each row, over that with it."""
+    with np.errstate(over="ignore"):
+        ratios = _deleted_variances(model) / error_variance(model)
+        return np.asarray(ratios**model.rank / _slack(model))
+
+
+def coefficient_changes(model: Fit, columns: Array | None = None, scaled: bool = False) -> Array:
+    """The estimable coefficients less those fitted without each row: DFBETA, or DFBETAS.
+
+    `columns` picks some of them, by position among the estimable ones.
+    """
+    solved, weights = model.factorization, model.frame.weights
+    chosen = slice(None) if columns is None else columns
+    mix = solved.spread(solved.centred_inverse @ solved.inverse[chosen].T)
+    pull = model.residual_array / _slack(model)
+    pull[model.leverage == 1] = 0.0
+    if weights is not None:
+        pull *= weights
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if scaled:
+            mix = mix / np.sqrt(solved.unscaled_variances[chosen])
+            pull /= deleted_sigmas(model)
+    design, changes = model.centred_design, np.empty((len(pull), mix.shape[1]))
+    times = design.multiplier(mix)
+
+    def fill(chunk: Chunk) -> None:
+        with np.errstate(invalid="ignore"):
+            np.multiply(times(chunk), pull[chunk.part, None], out=changes[chunk.part])
+
+    list(design.map_chunks(fill, mix.shape[1]))
+    return changes

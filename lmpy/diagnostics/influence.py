@@ -1,0 +1,276 @@
+"""R's measures of each row's influence, labelled by the data's index."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.diagnostics import deletion
+from lmpy.diagnostics.layout import row_parts
+from lmpy.errors import check_choice, warn
+from lmpy.fit import Fit, generic
+from lmpy.inference.goodness import goodness_of_fit
+from lmpy.printing.document import Part, Printed
+
+
+def warn_if_perfect(model: Fit) -> None:
+    """Say why everything that is scaled by sigma is NaN."""
+    if goodness_of_fit(model).perfect:
+        warn("The fit is essentially perfect, so measures scaled by its residuals are undefined.")
+
+
+def _scaled(model: Fit, values: Array, columns: pd.Index | None = None) -> Any:
+    warn_if_perfect(model)
+    return model.frame.labelled(values, columns)
+
+
+def _estimable(model: Fit) -> pd.Index:
+    return model.spec.names[model.factorization.kept]
+
+
+@generic
+def hatvalues(model: Fit, /) -> pd.Series:
+    """The leverage of each row: the diagonal of the hat matrix.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    Series
+        Labelled by the data's index.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, hatvalues, lm
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> hatvalues(m).nlargest(1).round(3).to_dict()
+    {'Lincoln Continental': 0.195}
+    """
+    return model.frame.labelled(model.leverage.copy())
+
+
+@generic
+def rstandard(model: Fit, /, type: str = "sd.1") -> pd.Series:
+    """The standardized residuals.
+
+    Parameters
+    ----------
+    model : LmResult
+    type : {"sd.1", "predictive"}
+        Residuals of unit variance, or the weighted errors of leave-one-out prediction.
+
+    Returns
+    -------
+    Series
+        Labelled by the data's index.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, rstandard
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> rstandard(m).nlargest(1).round(3).to_dict()
+    {'Fiat 128': 2.335}
+    """
+    check_choice("type", type, ("sd.1", "predictive"))
+    if type == "predictive":
+        return model.frame.labelled(deletion.predictive_residuals(model))
+    return _scaled(model, deletion.standardized_residuals(model))
+
+
+@generic
+def rstudent(model: Fit, /) -> pd.Series:
+    """The studentized residuals, each scaled by the sigma of the fit without its row.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    Series
+        Labelled by the data's index.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, rstudent
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> rstudent(m).nlargest(1).round(3).to_dict()
+    {'Fiat 128': 2.538}
+    """
+    return _scaled(model, deletion.studentized_residuals(model))
+
+
+@generic
+def cooks_distance(model: Fit, /) -> pd.Series:
+    """Cook's distance: how far all the fitted values move when a row is deleted.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    Series
+        Labelled by the data's index.
+
+    Examples
+    --------
+    >>> from lmpy import cooks_distance, datasets, lm
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> cooks_distance(m).nlargest(1).round(3).to_dict()
+    {'Chrysler Imperial': 0.532}
+    """
+    return _scaled(model, deletion.cook_distances(model))
+
+
+@generic
+def dffits(model: Fit, /) -> pd.Series:
+    """How far each row moves its own fitted value, in standard errors.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    Series
+        Labelled by the data's index.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, dffits, lm
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> dffits(m).nlargest(1).round(3).to_dict()
+    {'Chrysler Imperial': 1.105}
+    """
+    return _scaled(model, deletion.fit_changes(model))
+
+
+@generic
+def dfbeta(model: Fit, /) -> pd.DataFrame:
+    """The coefficients less those of the fit without each row.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    DataFrame
+        A row for each row of the data, and a column for each estimable coefficient.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, dfbeta, lm
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> dfbeta(m)["wt"].nlargest(1).round(3).to_dict()
+    {'Chrysler Imperial': 0.525}
+    """
+    return model.frame.labelled(deletion.coefficient_changes(model), _estimable(model))
+
+
+@generic
+def dfbetas(model: Fit, /) -> pd.DataFrame:
+    """The changes of `dfbeta` in standard errors, with sigma estimated without the row.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    DataFrame
+        A row for each row of the data, and a column for each estimable coefficient.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, dfbetas, lm
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> dfbetas(m)["wt"].nlargest(1).round(3).to_dict()
+    {'Chrysler Imperial': 1.006}
+    """
+    return _scaled(model, deletion.coefficient_changes(model, scaled=True), _estimable(model))
+
+
+@generic
+def covratio(model: Fit, /) -> pd.Series:
+    """The determinant of the coefficients' covariance without each row, over that with it.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    Series
+        Labelled by the data's index.
+
+    Examples
+    --------
+    >>> from lmpy import covratio, datasets, lm
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> covratio(m).nlargest(1).round(3).to_dict()
+    {'Lincoln Continental': 1.278}
+    """
+    return _scaled(model, deletion.covariance_ratios(model))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Influence(Printed):
+    """The quantities behind the deletion diagnostics, each computed when first asked for."""
+
+    model: Fit
+
+    @cached_property
+    def hat(self) -> pd.Series:
+        """The leverages."""
+        return hatvalues(self.model)
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        """The coefficients less those of the fit without each row."""
+        return dfbeta(self.model)
+
+    @cached_property
+    def sigma(self) -> pd.Series:
+        """The residual standard error of the fit without each row."""
+        return _scaled(self.model, deletion.deleted_sigmas(self.model))
+
+    @cached_property
+    def wt_res(self) -> pd.Series:
+        """The residuals times the square roots of the weights."""
+        return self.model.frame.labelled(self.model.weighted_residuals.copy())
+
+    def _parts(self) -> list[Part]:
+        parts: list[Part] = []
+        for name in ("hat", "coefficients", "sigma", "wt_res"):
+            parts += [f"${name.replace('_', '.')}", *row_parts(getattr(self, name)), ""]
+        return parts
+
+
+@generic
+def influence(model: Fit, /) -> Influence:
+    """Each row's leverage, and what its deletion does to the coefficients and to sigma.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    Influence
+        With `hat`, `coefficients`, `sigma` and `wt_res`, labelled by the data's index.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, influence, lm
+    >>> m = lm("mpg ~ wt", data=datasets.load("mtcars"))
+    >>> influence(m).sigma.nsmallest(1).round(3).to_dict()
+    {'Fiat 128': 2.802}
+    """
+    _ = model.frame  # a model without rows is refused here, not at first use
+    return Influence(model)

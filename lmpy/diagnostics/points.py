@@ -1,0 +1,42 @@
+"""Reading the points that a smoother is given."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.columns import read_column
+from lmpy.design.tables import aligned, as_raw
+from lmpy.design.values import Factor, vector
+from lmpy.errors import LmpyError
+
+
+def read_vector(name: str, values: Any, like: Any = None) -> Array:
+    """Numbers as floats. A Series is matched by label to `like`, if that is a Series too."""
+    if not pd.api.types.is_list_like(values) or getattr(values, "ndim", 1) != 1:
+        raise LmpyError(f"{name} must be a vector of numbers.")
+    if isinstance(values, pd.Series) and isinstance(like, pd.Series):
+        values = aligned(name, values, like.index)
+    elif type(values) is not np.ndarray:
+        values = as_raw(values)
+    value = read_column(name, values)
+    if isinstance(value, Factor):
+        raise LmpyError(f"{name} must be numeric, not text or categories.")
+    return vector(value)
+
+
+def complete_points(**given: Any) -> list[Array]:
+    """Vectors of one length, without the points at which any is missing."""
+    first = next(iter(given.values()))
+    columns = [read_vector(name, values, first) for name, values in given.items()]
+    if len({len(column) for column in columns}) > 1:
+        sizes = ", ".join(f"{name} has {len(c):,}" for name, c in zip(given, columns))
+        raise LmpyError(f"The vectors must have the same number of values, but {sizes}.")
+    if all(np.isfinite(column).all() for column in columns):
+        return columns
+    for name, column in zip(given, columns):
+        if np.isinf(column).any():
+            raise LmpyError(f"{name} has infinite values.")
+    complete = ~np.logical_or.reduce([np.isnan(column) for column in columns])
+    return [column[complete] for column in columns]
