@@ -1,0 +1,124 @@
+"""Sandwich covariances: which one was asked for, its meat, and its small-sample factors.
+
+For the effects the bread is the identity, so the covariance is the meat: a sum of products of
+scores, each a row of Q times its weighted residual. `meat_of` gives that sum for one frame of
+rows, and the sums of consecutive frames merge with `+`. Data in memory is a single frame.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError, check_choice, warn
+from lmpy.fit import Fit
+from lmpy.inference.clusters import ClusterMeat, Way, cluster_meat, read_ways
+from lmpy.inference.scores import Scores
+from lmpy.inference.serial import SerialMeat, automatic_lag, serial_meat
+
+TYPES = ("const", "HC0", "HC1", "HC2", "HC3", "HC4", "HAC")
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """A request for a sandwich covariance."""
+
+    type: str
+    ways: tuple[Way, ...] = ()
+    lag: int | None = None
+
+
+@dataclass
+class RowMeat:
+    """The meat of independent rows. `exact` names the first rows that have leverage 1."""
+
+    total: Array
+    exact: str | None = None
+
+    def __add__(self, other: "RowMeat") -> "RowMeat":
+        return RowMeat(self.total + other.total, self.exact or other.exact)
+
+
+Meat: TypeAlias = RowMeat | ClusterMeat | SerialMeat
+
+
+@runtime_checkable
+class Streamed(Protocol):
+    """A fit that holds no rows, but can read them again."""
+
+    def map_frames(self, work: Callable[[Fit], Any]) -> Iterable[Any]:
+        """`work` of the fit with each frame in turn as its rows, in the order of the data."""
+
+
+def read_sandwich(
+    type: str | None, cluster: Any = None, lag: int | None = None, argument: str = "type"
+) -> Sandwich | None:
+    """Check the arguments of `vcov`. None stands for the classical covariance."""
+    if type is None:
+        type = "HC1" if cluster is not None else "const" if lag is None else "HAC"
+    check_choice(argument, type, TYPES)
+    if lag is not None:
+        if type != "HAC":
+            raise LmpyError(f'lag= is for the type "HAC", not for "{type}" or for clusters.')
+        if isinstance(lag, bool) or not isinstance(lag, int | np.integer) or lag < 0:
+            raise LmpyError(f"lag must be a whole number, 0 or more, not {lag!r}.")
+        return Sandwich(type, lag=int(lag))
+    if cluster is None:
+        return None if type == "const" else Sandwich(type)
+    if type not in ("HC0", "HC1"):
+        raise LmpyError(f'With cluster=, the type must be "HC0" or "HC1", not "{type}".')
+    return Sandwich(type, read_ways(cluster))
+
+
+def sandwich_covariance(model: Fit, sandwich: Sandwich) -> tuple[Array, str]:
+    """The covariance of the effects, and a phrase that says what kind it is."""
+    if sandwich.type == "HAC" and sandwich.lag is None:
+        if model.rows is None:
+            raise LmpyError("Give lag=: it can be chosen from the data only if that is in memory.")
+        sandwich = Sandwich("HAC", lag=automatic_lag(Scores.of(model)))
+    if sandwich.lag is not None and sandwich.lag >= model.counts.n_obs:
+        raise LmpyError(f"lag must be below the number of rows, {model.counts.n_obs:,}.")
+    if model.rows is None and isinstance(model, Streamed):
+        meat = reduce(add, model.map_frames(partial(meat_of, sandwich=sandwich)))
+    else:
+        meat = meat_of(model, sandwich, whole=True)
+    return finish(model, sandwich, meat)
+
+
+def meat_of(model: Fit, sandwich: Sandwich, whole: bool = False) -> Meat:
+    """The meat of the rows that the model holds. With `whole`, no other will be added to it."""
+    scores = Scores.of(model)
+    if sandwich.ways:
+        return cluster_meat(scores, sandwich.ways, whole)
+    if sandwich.lag is not None:
+        return serial_meat(scores, sandwich.lag)
+    if sandwich.type in ("HC0", "HC1"):
+        return RowMeat(scores.squares())
+    hat = scores.counted(model.leverage)
+    if len(exact := np.flatnonzero(hat == 1)):
+        where = model.frame.name_rows(scores.counted(np.arange(len(model.leverage)))[exact])
+        return RowMeat(np.full((model.rank, model.rank), np.nan), where)
+    if sandwich.type == "HC4":
+        power = np.minimum(4, hat * (model.counts.n_obs / max(model.rank, 1)))
+        return RowMeat(scores.squares((1 - hat) ** power))
+    return RowMeat(scores.squares(1 - hat if sandwich.type == "HC2" else np.square(1 - hat)))
+
+
+def finish(model: Fit, sandwich: Sandwich, meat: Meat) -> tuple[Array, str]:
+    """From the meat of all the rows to the covariance of the effects, and its description."""
+    n, df = model.counts.n_obs, model.df_residual
+    factor = 1.0 if df else np.nan
+    if isinstance(meat, SerialMeat):
+        return factor * meat.total, f"Newey-West with lag {sandwich.lag}"
+    if sandwich.type == "HC1" and df:
+        factor = (n - 1 if sandwich.ways else n) / df
+    if isinstance(meat, ClusterMeat):
+        total, description = meat.combined()
+        return factor * total, f"clustered by {description}, {sandwich.type}"
+    if meat.exact:
+        warn(f'{sandwich.type} is NaN: the leverage is 1 in {meat.exact}. "HC1" is still defined.')
+    return factor * meat.total, f"heteroskedasticity-consistent, {sandwich.type}"
