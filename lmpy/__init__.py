@@ -24,8 +24,10 @@ from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary
 from lmpy.inference.update import update
 from lmpy.models.lm import lm
+from lmpy.models.load import load
 from lmpy.models.multivariate import MlmResult
 from lmpy.result import LmResult
+from lmpy.store.files import save
 
 __version__ = "0.1.0"
 
@@ -47,6 +49,8 @@ __all__ = [
     "effects",
     "fitted",
     "lm",
+    "load",
+    "save",
     "log_lik",
     "model_frame",
     "model_matrix",

@@ -12,6 +12,7 @@ from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
 from lmpy.design.gram import gram, mixed_gram
 from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.design.newdata import NewRows
 from lmpy.design.spec import DesignSpec
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.linalg.crossproducts import factor_cross_products
@@ -36,6 +37,7 @@ class Counts:
     n_dropped: int
     weighted: bool
     sum_log_weights: float
+    residual_spread: tuple[bool, Array] | None = None
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "Counts":
@@ -101,6 +103,15 @@ class Fit(Model):
         weights = self.frame.weights
         return self.residual_array if weights is None else self.residual_array * np.sqrt(weights)
 
+    @property
+    def residual_spread(self) -> tuple[bool, Array] | None:
+        """Whether the weights vary, and the weighted residuals' quartiles, if these are known."""
+        if self.rows is None:
+            return self.counts.residual_spread
+        weights = self.rows.weights
+        varied = weights is not None and bool(weights.min() != weights.max())
+        return varied, quartiles(self.weighted_residuals)
+
     @cached_property
     def leverage(self) -> Array:
         """The hat values of the kept rows: 0 at zero weight, and exactly 1 where a row is fitted
@@ -112,9 +123,21 @@ class Fit(Model):
         hat[hat > 1 - _LEVERAGE_NOISE] = 1.0
         return hat
 
+    def variance_ratio(self, rows: ModelFrame | NewRows, mean: Array) -> Array | None:
+        """New observations' variances as multiples of `variance`, if the model estimates them."""
+        return None
+
     def on_columns(self, columns: Array) -> Factorization:
         """The fit to some of the design's columns, in the given order, without the rows."""
         return factor_columns(self.factorization, columns, self.spec.rank_rule(self.tol, columns))
+
+
+def quartiles(values: Array) -> Array:
+    """The minimum, quartiles and maximum. One sort is quicker than NumPy's five selections."""
+    places = np.arange(5) * ((len(values) - 1) / 4)
+    ordered, below = np.sort(values), places.astype(int)
+    above = ordered[np.ceil(places).astype(int)]
+    return np.asarray(ordered[below] + (places - below) * (above - ordered[below]))
 
 
 def generic(function: F) -> F:

@@ -30,7 +30,7 @@ class Invocation:
     """How a model was fitted: enough to echo the call, and to make it again.
 
     `options` holds only the keyword arguments that differ from their defaults. `function` is
-    None in a model read from a file.
+    None in a model read from a file, which keeps only the `saved_text` of its call.
     """
 
     name: str
@@ -38,10 +38,13 @@ class Invocation:
     formula: str
     data_name: str | None
     options: dict[str, Any]
+    saved_text: str | None = None
 
     @property
     def text(self) -> str:
         """The call as R echoes it."""
+        if self.saved_text is not None:
+            return self.saved_text
         shown = {"formula": self.formula} | ({"data": self.data_name} if self.data_name else {})
         shown |= {name: _echo(name, value) for name, value in self.options.items()}
         return wrap(f"{self.name}({', '.join(f'{k} = {v}' for k, v in shown.items())})")

@@ -9,6 +9,7 @@ from lmpy.inference.intervals import confint
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary
 from lmpy.inference.update import update
+from lmpy.store.files import save
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,3 +37,4 @@ class LmResult(Fit):
     anova = anova
     vcov = vcov
     update = update
+    save = save

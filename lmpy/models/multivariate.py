@@ -11,7 +11,8 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.spec import DesignSpec, make_unique
 from lmpy.design.values import Matrix
 from lmpy.fit import Counts
-from lmpy.formula.nodes import Name
+from lmpy.formula.nodes import quote_name
+from lmpy.formula.terms import expand_formula
 from lmpy.inference.summary import Summary
 from lmpy.inference.update import update
 from lmpy.linalg.factorization import Factorization
@@ -20,6 +21,7 @@ from lmpy.printing.document import Part, Printed, as_text
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_numbers
 from lmpy.result import LmResult
+from lmpy.store.files import save
 
 
 class MlmSummary(Printed, dict[str, Summary]):
@@ -78,17 +80,12 @@ class MlmResult(Model):
         )
         responses = {}
         for j, name in enumerate(make_unique([t or f"Y{j}" for j, t in enumerate(tags, 1)])):
-            node, old = Name(name), spec.terms
-            left = len(old.variables[0].text)
-            source = f"{old.variables[0].text}[, {j + 1}]{old.formula[left:]}"
-            terms = replace(
-                old, formula=source, response=node, variables=(node, *old.variables[1:])
-            )
+            left = spec.terms.variables[0].text
+            terms = expand_formula(f"({left})[, {j + 1}]{spec.terms.formula.removeprefix(left)}")
             rows = replace(frame, values=[whole.values[:, j], *frame.values[1:]], y=frame.y[:, j])
-            echoed = replace(call, formula=node.text + call.formula[left:], function=None)
-            responses[name] = LmResult(
-                echoed, replace(spec, terms=terms), rows, solved[j], counts, tol
-            )
+            echoed = replace(call, formula=quote_name(name) + call.formula.removeprefix(left))
+            one = replace(spec, terms=terms)
+            responses[name] = LmResult(echoed, one, rows, solved[j], counts, tol)
         return cls(call, spec, frame, responses)
 
     def _side_by_side(self, results: list[Any]) -> pd.DataFrame:
@@ -130,6 +127,7 @@ class MlmResult(Model):
         return self._first.df_residual
 
     update = update
+    save = save
 
     def summary(self, **options: Any) -> MlmSummary:
         """Each response's summary."""

@@ -1,0 +1,88 @@
+"""The model file: its header, its checksum, and writing it whole or not at all."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lmpy.errors import LmpyError
+from lmpy.model import Model
+from lmpy.store.record import describe, rebuild
+
+FORMAT = "lmpy model"
+VERSION = 1
+
+
+def save(model: Model, /, path: str | os.PathLike[str]) -> None:
+    """Write a model to a JSON file, without any rows of its data.
+
+    An existing file is replaced only once the new one is complete.
+
+    Parameters
+    ----------
+    model : fitted model
+    path : str or Path
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from lmpy import datasets, lm, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(lm("Hwt ~ Bwt", data=datasets.load("cats")), f"{folder}/cats.json")
+    ...     load(f"{folder}/cats.json").formula
+    'Hwt ~ Bwt'
+    """
+    if not isinstance(model, Model):
+        raise LmpyError(f"save() needs a fitted model, not {type(model).__name__}.")
+    body = _canonical(describe(model))
+    header = {"format": FORMAT, "version": VERSION, "sha256": _digest(body)}
+    target = Path(path).resolve()
+    partial = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
+    try:
+        with partial.open("x", encoding="utf-8") as file:
+            file.write(f'{json.dumps(header)[:-1]}, "model": {body}}}\n')
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise LmpyError(f"The model could not be saved to {path}: {error.strerror}.") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def read_model(
+    path: str | os.PathLike[str], classes: Mapping[str, type[Model]], env: Mapping[str, Any]
+) -> Model:
+    """The model in a file, or an error that says what is wrong with the file."""
+    try:
+        return rebuild(_checked(path, json.loads(Path(path).read_bytes())), classes, env)
+    except LmpyError:
+        raise
+    except OSError as error:
+        raise LmpyError(f"{path} could not be read: {error.strerror}.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise LmpyError(f"{path} is damaged, or is not a saved lmpy model ({error!r}).") from error
+
+
+def _checked(path: Any, content: Any) -> Any:
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise LmpyError(f"{path} is not a saved lmpy model.")
+    if content["version"] > VERSION:
+        raise LmpyError(
+            f"{path} has format version {content['version']}, from a newer lmpy; this one reads "
+            f"up to version {VERSION}. Upgrade lmpy."
+        )
+    if content["sha256"] != _digest(_canonical(content["model"])):
+        raise LmpyError(f"{path} is damaged: its contents do not match their checksum.")
+    return content["model"]
+
+
+def _canonical(record: Any) -> str:
+    return json.dumps(record, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
