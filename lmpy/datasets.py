@@ -64,7 +64,7 @@ def _load_outside(name: str) -> pd.DataFrame:
     path = Path(folder, f"{name}.csv") if folder else None
     try:
         with path.open("rb") if path else urlopen(address, timeout=_TIMEOUT_SECONDS) as file:
-            table = pd.read_csv(file, float_precision="round_trip")
+            table = pd.read_csv(file)
         if _RESPONSES[name] not in table:
             raise ValueError(f"it has no column {_RESPONSES[name]}")
     except (OSError, ValueError) as error:

@@ -3,7 +3,9 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -11,6 +13,7 @@ import pandas as pd
 from patsy.origin import Origin
 
 _CARET_CONTEXT = 60
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class LmpyError(ValueError):
@@ -54,7 +57,21 @@ def _is_internal(frame: FrameType) -> bool:
 
 def warn(message: str) -> None:
     """Raise an LmpyWarning that points at the user's own line."""
-    warnings.warn(message, LmpyWarning, stacklevel=calling_frame()[1])
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+    else:
+        warnings.warn(message, LmpyWarning, stacklevel=calling_frame()[1])
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather this thread's warnings in a list. `warnings.catch_warnings` is not thread-safe."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lmpy.diagnostics.influence import influence
 from lmpy.fit import Fit
 from lmpy.inference.anova import anova
 from lmpy.inference.covariance import vcov
@@ -37,4 +38,5 @@ class LmResult(Fit):
     anova = anova
     vcov = vcov
     update = update
+    influence = influence
     save = save

@@ -45,7 +45,7 @@ def outside_path(name):
 
 def outside(name):
     """A data set that may not be bundled."""
-    return pd.read_csv(outside_path(f"{name}.csv"), float_precision="round_trip")
+    return pd.read_csv(outside_path(f"{name}.csv"))
 
 
 @cache

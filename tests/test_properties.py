@@ -1,7 +1,6 @@
 """Seeded properties of the parser and the engine."""
 
 import contextlib
-import itertools
 import warnings
 
 import numpy as np
@@ -97,7 +96,8 @@ FORMULAS = [
 ]
 
 
-@pytest.mark.parametrize(("formula", "weights"), itertools.product(FORMULAS, [None, "w"]))
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("weights", [None, "w"])
 def test_every_path_agrees_with_a_dense_reference(formula, weights, solver):
     model = lm(formula, random_frame(700, 1), weights=weights)
     frame, kept = model.frame, model.coefficients.notna().to_numpy()

@@ -22,13 +22,17 @@ LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
 def coefficient_parts(
-    table: pd.DataFrame, aliased: Array | None = None, digits: int = 4, stars: bool = True
+    table: pd.DataFrame,
+    aliased: Array | None = None,
+    digits: int = 4,
+    stars: bool = True,
+    estimates: int = 2,
 ) -> list[Part]:
-    """Estimates, standard errors, statistics and, if there is such a column, p-values."""
+    """`estimates` columns that share their decimals, then statistics, then any p-values."""
     values = table.to_numpy(dtype=float)
     cells = np.empty(values.shape, dtype=object)
-    cells[:, :2] = _estimate_cells(values[:, :2], digits)
-    for j in range(2, values.shape[1]):
+    cells[:, :estimates] = _estimate_cells(values[:, :estimates], digits)
+    for j in range(estimates, values.shape[1]):
         cells[:, j] = _statistic_cells(values[:, j], digits)
     absent = np.zeros(values.shape, dtype=bool)
     if aliased is not None:

@@ -41,8 +41,7 @@ def with_contrast(
     if how_many is not None:
         contrast = replace(contrast, keep=count(how_many, "how.many"))
     if base is not None:
-        # R hands the scheme a number of levels here, so its columns are numbered.
-        contrast = replace(contrast, base=count(base, "base") - 1, size=len(made.levels))
+        contrast = replace(contrast, base=count(base, "base") - 1)
     return replace(made, contrast=contrast)
 
 
