@@ -1,1 +1,1 @@
-"""Resampling."""
+"""Simulation from a fitted model, and the bootstrap."""

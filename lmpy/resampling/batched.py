@@ -1,0 +1,129 @@
+"""Many least-squares replicates at once, from the original factorization.
+
+Everything is done in the orthonormal basis Q of the original fit, and on its residuals e. A
+resample with counts C moves the fit by (Q'CQ)^-1 Q'Ce. That matrix is near the identity however
+ill-conditioned the design is, so cross-products lose nothing, and for a whole batch they are
+one product of the counts with the pairwise products of Q's columns. New errors on a fixed
+design move the fit by Q' times those errors.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.matrix import Chunk
+from lmpy.fit import Fit
+from lmpy.resampling.units import Units
+
+# Beyond this rank, or below this many replicates, pairwise products cost more than refits.
+MAX_RANK = 64
+MIN_BATCH = 3
+# A ridge keeps singular resamples from raising; a correction then takes it out again.
+_RIDGE = 1e-11
+_MAX_INFLATION = 1e4
+_PAIR_CELLS = 200_000
+_MAX_CELLS = 4_000_000
+
+
+@dataclass(eq=False)
+class Moves:
+    """How far each replicate is from the fit, in the basis Q.
+
+    For resampled rows, `inverses` holds each (Q'CQ)^-1, and `doubtful` marks the resamples that
+    are singular or nearly so, whose entries mean nothing.
+    """
+
+    steps: Array
+    doubtful: Array
+    inverses: Array | None = None
+
+
+def _basis(model: Fit) -> Array:
+    return model.factorization.spread(model.factorization.centred_inverse)
+
+
+def _roots(model: Fit) -> Array | float:
+    return 1.0 if model.frame.weights is None else np.sqrt(model.frame.weights)
+
+
+def along_rows(model: Fit, directions: Array) -> Array:
+    """Q times each row of `directions`, as rows."""
+    return np.asarray(model.centred_design.dot(_basis(model) @ directions.T).T * _roots(model))
+
+
+def move_by_errors(model: Fit, errors: Array) -> Moves:
+    """The fits to the fitted values plus each row of errors."""
+    weighted = errors if model.frame.weights is None else errors * _roots(model)
+    steps = model.centred_design.cross(weighted.T).T @ _basis(model)
+    return Moves(steps, np.zeros(len(errors), dtype=bool))
+
+
+def move_by_counts(model: Fit, counts: Array) -> Moves:
+    """The fits with the rows taken as often as each row of `counts` says."""
+    rank = model.rank
+    products = _cross_products(model, counts)[:, _pair_places(rank + 1)]
+    inverses = np.linalg.inv(products[:, :rank, :rank] + _RIDGE * np.eye(rank))
+    doubtful = ~(np.abs(np.einsum("bii->bi", inverses)).max(axis=1, initial=0) < _MAX_INFLATION)
+    inverses += _RIDGE * (inverses @ inverses)
+    return Moves(np.einsum("bij,bj->bi", inverses, products[:, :rank, rank]), doubtful, inverses)
+
+
+@cache
+def _pair_places(size: int) -> Array:
+    """Where each entry of a symmetric matrix is, in its lower triangle read row by row."""
+    i, j = np.indices((size, size))
+    high = np.maximum(i, j)
+    return np.asarray(high * (high + 1) // 2 + np.minimum(i, j))
+
+
+def _cross_products(model: Fit, counts: Array) -> Array:
+    """The lower triangle of [Q e]' C [Q e] for each row of counts."""
+    design, weights, size = model.centred_design, model.frame.weights, model.rank + 1
+    times, width = design.multiplier(_basis(model)), size * (size + 1) // 2
+    totals = np.zeros((len(counts), width))
+    step = max(256, _PAIR_CELLS // width)
+    for start in range(0, design.n, step):
+        part = slice(start, start + step)
+        columns = np.vstack([times(Chunk(design, part)).T, model.residual_array[part]])
+        columns = np.ascontiguousarray(
+            columns if weights is None else columns * np.sqrt(weights[part])
+        )
+        pairs = np.empty((width, columns.shape[1]))
+        for i in range(size):
+            first = i * (i + 1) // 2
+            np.multiply(columns[: i + 1], columns[i], out=pairs[first : first + i + 1])
+        totals += counts[:, part].astype(float) @ pairs.T
+    return totals
+
+
+def classical_errors(model: Fit, residuals: Array, loadings: Array) -> Array:
+    """Standard errors under constant variance, for each row of weighted residuals.
+
+    `loadings` has a row for each quantity, which gives it in the basis Q.
+    """
+    variances = np.einsum("bi,bi->b", residuals, residuals) / model.df_residual
+    return np.sqrt(np.outer(variances, np.einsum("ki,ki->k", loadings, loadings)))
+
+
+def sandwich_errors(
+    model: Fit,
+    residuals: Array,
+    loadings: Array,
+    units: Units,
+    counts: Array | float = 1.0,
+    inverses: Array | None = None,
+) -> Array:
+    """The same with only the units assumed independent: HC0, or its form for clusters."""
+    size, n = residuals.shape
+    variances = np.empty((size, len(loadings)))
+    step = max(1, _MAX_CELLS // 16 // (size * n))
+    for start in range(0, len(loadings), step):
+        some = loadings[start : start + step]
+        directions = some[:, None] if inverses is None else (inverses @ some.T).transpose(2, 0, 1)
+        flat = directions.reshape(directions.shape[0] * directions.shape[1], model.rank)
+        scores = units.totals(along_rows(model, flat).reshape(len(some), -1, n) * residuals)
+        scores *= scores
+        variances[:, start : start + step] = (scores * counts).sum(axis=2).T
+    return np.sqrt(variances)

@@ -1,0 +1,145 @@
+"""bootstrap(): from a model and a method to a run."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError, check_choice, warn
+from lmpy.fit import Fit
+from lmpy.resampling.draws import Seed, check_count
+from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
+from lmpy.resampling.result import Bootstrap
+from lmpy.resampling.rows import RowScheme
+from lmpy.resampling.run import FAILED, Run, Scheme
+from lmpy.resampling.targets import Linear, Statistic
+from lmpy.resampling.units import Units
+
+METHODS = ("cases", "cluster", *NOISE_METHODS)
+_USUAL_B = 1000
+
+
+def bootstrap(
+    model: Any,
+    /,
+    method: str = "cases",
+    b: int = _USUAL_B,
+    *,
+    statistic: Callable[[Any], Any] | None = None,
+    seed: Any = None,
+    indices: Any = None,
+    cluster: Any = None,
+) -> Bootstrap:
+    """Resample a fit, to learn how its coefficients or any statistic of it vary.
+
+    Every replicate has the columns of the original design: knots, centres and levels are not
+    learned again.
+
+    Parameters
+    ----------
+    model : fitted model
+    method : {"cases", "cluster", "residuals", "wild", "gaussian", "t"}
+        Resample rows, or whole clusters; or keep the design and add to the fitted values
+        resampled residuals, the residuals with random signs, or errors from a fitted normal or
+        t distribution.
+    b : int
+        The number of replicates.
+    statistic : callable, optional
+        A function of a fit that returns a number, or an array, Series or dict of numbers. The
+        default is the coefficients.
+    seed : int or Generator, optional
+    indices : array of int, optional
+        The resamples to use, one to a row, for "cases", "cluster" or "residuals". They count
+        from 0 among the fit's rows of positive weight, or its clusters as they first appear.
+    cluster : str or array, optional
+        Each row's cluster, for "cluster" and "wild".
+
+    Returns
+    -------
+    Bootstrap
+
+    Examples
+    --------
+    >>> from lmpy import bootstrap, datasets, lm
+    >>> cats = datasets.load("cats")
+    >>> boot = bootstrap(lm("Hwt ~ Sex * Bwt", data=cats), "cases", 10_000, seed=1)
+    >>> boot.confint("SexM:Bwt").round(0)
+              2.5 %  97.5 %
+    SexM:Bwt    0.0     3.0
+    """
+    check_choice("method", method, METHODS)
+    check_count("b", b, 2)
+    check_model("bootstrap", model)
+    scheme = build_scheme(model, method, cluster)
+    if indices is not None:
+        scheme.indices = _read_indices(indices, method, scheme.units.count, b)
+        b = len(scheme.indices)
+    coefficients = model.coef_array
+    target = (
+        Linear(coefficients, coefficients) if statistic is None else Statistic.of(statistic, model)
+    )
+    run = Run(scheme, target, int(b), Seed.of(seed))
+    result = Bootstrap(method, run, run.replicates())
+    if (result.found.status == FAILED).all():
+        _raise_first_failure(run)
+    for caution in result.cautions:
+        warn(caution)
+    return result
+
+
+def check_model(function: str, model: Any) -> None:
+    """Refuse what cannot be fitted again to a resample."""
+    if not (isinstance(model, Fit) or hasattr(type(model), "refit")):
+        raise LmpyError(
+            f"{function}() needs a fitted model with one response, not {type(model).__name__}."
+        )
+
+
+def build_scheme(model: Any, method: str, cluster: Any) -> Scheme:
+    """The scheme of one of `METHODS`."""
+    if method == "cluster" and cluster is None:
+        raise LmpyError('method="cluster" needs cluster=, such as the name of a column.')
+    if cluster is not None and method not in ("cluster", "wild"):
+        raise LmpyError(f'cluster= is for the methods "cluster" and "wild", not "{method}".')
+    units = Units.of(model.frame, cluster)
+    if method in NOISE_METHODS:
+        return NoiseScheme(model, units, method)
+    if hasattr(model, "correlate"):
+        raise LmpyError(
+            "Resampling rows would break up the correlation of the errors. Use "
+            'method="residuals" or "gaussian", which draw errors with the fitted correlation.'
+        )
+    return RowScheme(model, units)
+
+
+def _read_indices(given: Any, method: str, n: int, b: int) -> Array:
+    if method not in ("cases", "cluster", "residuals"):
+        raise LmpyError(f'method="{method}" draws no indices, so it takes no indices=.')
+    try:
+        indices = np.array(given)
+    except ValueError:
+        raise LmpyError("The rows of indices differ in length.") from None
+    if indices.dtype.kind not in "iu":
+        raise LmpyError(f"indices must be whole numbers, not {indices.dtype}.")
+    if indices.ndim != 2 or indices.shape[1] != n or len(indices) < 2:
+        raise LmpyError(
+            f"indices needs a row for each of at least 2 resamples, and {n:,} columns; "
+            f"its shape is {indices.shape}."
+        )
+    if indices.min() < 0 or indices.max() >= n:
+        raise LmpyError(
+            f"indices must be from 0 to {n - 1:,}, but are from {indices.min()} to "
+            f"{indices.max()}. R counts from 1, Python from 0."
+        )
+    if b not in (_USUAL_B, len(indices)):
+        raise LmpyError(f"b is {b:,}, but indices has {len(indices):,} rows.")
+    return indices
+
+
+def _raise_first_failure(run: Run) -> None:
+    """Nothing worked, so let the error of one replicate say why."""
+    try:
+        run.evaluate(run.scheme.draw(run.batches()[0])[0])
+    except LmpyError as error:
+        raise LmpyError(f"Every resample failed. The first: {error}") from error

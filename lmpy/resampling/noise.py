@@ -1,0 +1,134 @@
+"""Resampling on a fixed design. A draw is a new set of errors, on the scale of unit weight."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError
+from lmpy.fit import Fit
+from lmpy.resampling.draws import Batch
+from lmpy.resampling.refit import on_response
+from lmpy.resampling.units import Units
+
+NOISE_METHODS = ("gaussian", "t", "residuals", "wild")
+MIN_DF, MAX_DF = 1.0, 1000.0
+_MAX_T_SAMPLE = 100_000
+
+
+@dataclass(eq=False)
+class NoiseScheme:
+    """Errors drawn by one of `NOISE_METHODS`. Only the wild method has clusters as `units`."""
+
+    model: Any
+    units: Units
+    method: str
+    indices: Array | None = None
+
+    @cached_property
+    def roots(self) -> Array | float:
+        """The square roots of the weights."""
+        weights = self.model.frame.weights
+        return 1.0 if weights is None else np.sqrt(weights)
+
+    @cached_property
+    def _residuals(self) -> Array:
+        if hasattr(self.model, "decorrelate"):
+            return np.asarray(self.model.decorrelate(self.model.residual_array * self.roots))
+        return np.asarray(self.model.residual_array * self.roots)
+
+    def __post_init__(self) -> None:
+        model, estimated = self.model, np.count_nonzero(~np.isnan(self.model.coef_array))
+        self._df_residual = getattr(model, "df_residual", model.frame.n_obs - estimated)
+        if self._df_residual <= 0:
+            raise LmpyError("The fit has no residual degrees of freedom to draw errors from.")
+
+    @cached_property
+    def sigma(self) -> float:
+        """The standard deviation of Gaussian errors."""
+        return float(np.sqrt(self._residuals @ self._residuals / self._df_residual))
+
+    @cached_property
+    def adjusted(self) -> Array:
+        """The residuals, scaled up to the errors' variance. NaN where they say nothing."""
+        model, inflation = self.model, self.model.frame.n_obs / self._df_residual
+        if isinstance(model, Fit):
+            inflation = 1 / np.where(model.leverage < 1, 1 - model.leverage, np.nan)
+        return np.where(self.roots > 0, self._residuals * np.sqrt(inflation), np.nan)
+
+    @cached_property
+    def pool(self) -> Array:
+        """The adjusted residuals that there are, centred."""
+        known = self.adjusted[~np.isnan(self.adjusted)]
+        return np.asarray(known - known.mean())
+
+    @cached_property
+    def student(self) -> tuple[float, float]:
+        """The degrees of freedom and scale of t errors."""
+        return fit_t(self.adjusted[~np.isnan(self.adjusted)])
+
+    def new_errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Independent errors that belong to no row in particular."""
+        if self.method == "gaussian":
+            return rng.normal(0.0, self.sigma, shape)
+        if self.method == "t":
+            return self.student[1] * rng.standard_t(self.student[0], shape)
+        return self.pool[rng.integers(len(self.pool), size=shape)]
+
+    def draw(self, batch: Batch) -> Array:
+        """A row of errors for each replicate."""
+        shape, rng = (batch.size, self.units.count), batch.seed.generator()
+        if self.method == "wild":
+            signs = 2 * rng.integers(2, size=shape, dtype=np.int8) - 1
+            return np.asarray(self.units.to_rows(signs) * self._own_errors)
+        if self.indices is not None:
+            centred = self.units.totals(np.nan_to_num(self.adjusted - np.nanmean(self.adjusted)))
+            return self.units.to_rows(centred[batch.picks(self.units.count, self.indices)])
+        return self.units.to_rows(self.new_errors(rng, shape))
+
+    @cached_property
+    def _own_errors(self) -> Array:
+        return np.nan_to_num(self.adjusted)
+
+    @cached_property
+    def _mean(self) -> Array:
+        return np.asarray(self.model.fitted_array)
+
+    def response(self, drawn: Array) -> Array:
+        """The fitted values plus drawn errors; the fitted values alone at zero weight."""
+        if hasattr(self.model, "correlate"):
+            drawn = self.model.correlate(drawn.T).T
+        return np.asarray(self._mean + drawn / np.where(self.roots > 0, self.roots, np.inf))
+
+    def replicate(self, drawn: Array) -> "NoiseScheme":
+        """The same scheme around the fit to one draw."""
+        return NoiseScheme(on_response(self.model, self.response(drawn)), self.units, self.method)
+
+
+def fit_t(values: Array) -> tuple[float, float]:
+    """The degrees of freedom and scale of a t distribution about zero, by maximum likelihood."""
+    from scipy import optimize
+
+    if len(values) > _MAX_T_SAMPLE:  # evenly spaced quantiles stand for the rest
+        places = (np.arange(_MAX_T_SAMPLE) + 0.5) * len(values) / _MAX_T_SAMPLE
+        values = np.sort(values)[places.astype(np.intp)]
+    typical = float(np.median(np.abs(values)))
+    if typical == 0:
+        raise LmpyError("Most residuals are exactly zero, so no t distribution fits them.")
+    squares = (values / typical) ** 2
+
+    def loss(logs: Array) -> tuple[float, Array]:
+        df, scale = np.exp(logs)
+        ratios = squares / (df * scale**2)
+        spread, pull = np.log1p(ratios).mean(), (df + 1) * (ratios / (1 + ratios)).mean()
+        value = special.betaln(df / 2, 0.5) + logs[0] / 2 + logs[1] + (df + 1) * spread / 2
+        slope = df * (special.digamma(df / 2) - special.digamma((df + 1) / 2) + spread) + 1 - pull
+        return value, np.array([slope / 2, 1 - pull])
+
+    bounds = [np.log([MIN_DF, MAX_DF]), (-20, 20)]
+    options = {"ftol": 1e-14, "gtol": 1e-9}
+    best = optimize.minimize(loss, [2.0, 0.3], jac=True, bounds=bounds, options=options).x
+    return float(np.exp(best[0])), float(np.exp(best[1])) * typical

@@ -1,0 +1,298 @@
+"""What bootstrap() returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError, check_choice, check_level, listing, warn
+from lmpy.fit import Fit
+from lmpy.inference.intervals import coefficient_positions, interval_table
+from lmpy.printing.document import Part, Printed, note_lines
+from lmpy.printing.numbers import format_number
+from lmpy.printing.tables import matrix_grid
+from lmpy.resampling.intervals import (
+    Normal,
+    Quantiles,
+    build_rule,
+    tails_of,
+    type_name,
+    warn_of_extremes,
+)
+from lmpy.resampling.noise import NoiseScheme
+from lmpy.resampling.plot import plot_replicates
+from lmpy.resampling.prediction import predict_limits
+from lmpy.resampling.run import DEFICIENT, FAILED, Replicates, Run, centre, spread
+from lmpy.resampling.targets import Statistic
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TITLES = {
+    "cases": "ORDINARY NONPARAMETRIC BOOTSTRAP",
+    "cluster": "CLUSTER BOOTSTRAP",
+    "residuals": "RESIDUAL BOOTSTRAP",
+    "wild": "WILD BOOTSTRAP",
+    "gaussian": "PARAMETRIC BOOTSTRAP",
+    "t": "PARAMETRIC BOOTSTRAP",
+}
+_MAX_PANELS = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Printed):
+    """The replicates of a bootstrap, and what follows from them.
+
+    Attributes
+    ----------
+    replicates : DataFrame
+        A row for each replicate; NaN where a resample could not give the value.
+    estimate, bias, se : Series
+    method : str
+    b, n_deficient, n_failed : int
+        The numbers of resamples: in all, rank-deficient, and for which the fit failed.
+    df : float or None
+        The fitted degrees of freedom of the method "t".
+
+    Examples
+    --------
+    >>> from lmpy import bootstrap, datasets, lm
+    >>> cats = datasets.load("cats")
+    >>> boot = bootstrap(lm("Hwt ~ Bwt", data=cats), "residuals", seed=1)
+    >>> boot.replicates.shape, boot.n_deficient
+    ((1000, 2), 0)
+    """
+
+    method: str
+    run: Run
+    found: Replicates
+    _rules: dict[tuple[str, int | None], Quantiles | Normal] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_rules": {}}
+
+    @property
+    def _names(self) -> pd.Index:
+        target = self.run.target
+        if isinstance(target, Statistic):
+            return target.names.view()
+        return self.run.scheme.model.coefficients.index
+
+    def _series(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(values, index=self._names, name=name, copy=True)
+
+    @property
+    def b(self) -> int:
+        return self.run.b
+
+    @property
+    def replicates(self) -> pd.DataFrame:
+        return pd.DataFrame(self.found.values, columns=self._names, copy=True)
+
+    @property
+    def estimate(self) -> pd.Series:
+        return self._series(self.run.target.estimate, "original")
+
+    @property
+    def bias(self) -> pd.Series:
+        return self._series(centre(self.found.values - self.run.target.estimate), "bias")
+
+    @property
+    def se(self) -> pd.Series:
+        return self._series(spread(self.found.values), "std. error")
+
+    @property
+    def n_deficient(self) -> int:
+        return int(np.count_nonzero(self.found.status == DEFICIENT))
+
+    @property
+    def n_failed(self) -> int:
+        return int(np.count_nonzero(self.found.status == FAILED))
+
+    @property
+    def df(self) -> float | None:
+        scheme = self.run.scheme
+        return scheme.student[0] if isinstance(scheme, NoiseScheme) and self.method == "t" else None
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the replicates, each entry from those that have both values."""
+        values, names = self.found.values, self._names
+        if np.isfinite(values).all():
+            centred = values - values.mean(axis=0)
+            return pd.DataFrame(centred.T @ centred / (self.b - 1), names, names.view())
+        return pd.DataFrame(np.where(np.isfinite(values), values, np.nan), columns=names).cov()
+
+    def _rule(self, type: str, inner: int | None) -> Quantiles | Normal:
+        key = (type_name(type), inner)
+        if key not in self._rules:
+            self._rules[key] = build_rule(self.run, self.found.values, *key)
+        return self._rules[key]
+
+    def confint(
+        self,
+        parm: Any = None,
+        level: float = 0.95,
+        type: str = "percentile",
+        *,
+        inner: int | None = None,
+    ) -> pd.DataFrame:
+        """Confidence intervals.
+
+        Parameters
+        ----------
+        parm : str or list of str, optional
+            The names of the values. All by default.
+        level : float
+        type : {"percentile", "basic", "normal", "studentized", "bca", "double"}
+            "pivotal" is another name for "basic".
+        inner : int, optional
+            The size of each inner bootstrap: 250 for "double", and 50 for "studentized" where
+            the standard error has no formula.
+        """
+        check_level(level)
+        chosen = coefficient_positions(self._names, parm)
+        names = self._names[chosen]
+        limits, extreme = self._rule(type, inner).limits(tails_of(level))
+        warn_of_extremes(names[extreme[chosen]])
+        undefined = np.isnan(limits[0]) & (spread(self.found.values) > 0)
+        if undefined[chosen].any():
+            warn(
+                f"The {type} interval of {listing(names[undefined[chosen]])} is undefined: all "
+                "replicates lie on one side of the estimate, or have no standard error."
+            )
+        return interval_table(limits[0, chosen], limits[1, chosen], names, level)
+
+    def p_values(
+        self, null: Any = 0.0, type: str = "percentile", *, inner: int | None = None
+    ) -> pd.Series:
+        """Two-sided p-values: one less the level at which the interval just reaches `null`.
+
+        Parameters
+        ----------
+        null : float, or array or Series with an entry for each value
+        type, inner
+            As for `confint`.
+        """
+        names = self._names
+        given = null.reindex(names) if isinstance(null, pd.Series) else null
+        points = np.asarray(given)
+        if (
+            points.dtype.kind not in "iuf"
+            or points.shape not in ((), names.shape)
+            or np.isnan(points).any()
+        ):
+            raise LmpyError(f"null must be a number, or one for each of {listing(names)}.")
+        return self._series(np.minimum(2 * self._rule(type, inner).tail(points), 1.0), "p_value")
+
+    def predict(
+        self,
+        newdata: Any = None,
+        *,
+        interval: str = "confidence",
+        level: float = 0.95,
+        type: str = "percentile",
+        inner: int | None = None,
+        se_fit: bool = False,
+        weights: Any = None,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """Predictions with bootstrap intervals, in the columns fit, lwr and upr.
+
+        Parameters
+        ----------
+        newdata, level, se_fit, weights, offset
+            As for `lmpy.predict`.
+        interval : {"confidence", "prediction"}
+            For the mean, or for a new observation.
+        type, inner
+            As for `confint`; for intervals for the mean.
+        """
+        check_choice("interval", interval, ("confidence", "prediction"))
+        check_level(level)
+        table = predict_limits(
+            self.run,
+            self.found.values,
+            newdata,
+            interval=interval,
+            level=level,
+            type=type_name(type),
+            inner=inner,
+            weights=weights,
+            offset=offset,
+        )
+        return table if se_fit else table.iloc[:, :3]
+
+    def summary(self) -> pd.DataFrame:
+        """The original values with their bias and standard error."""
+        return pd.concat([self.estimate, self.bias, self.se], axis=1)
+
+    def plot(
+        self,
+        parm: Any = None,
+        *,
+        level: float = 0.95,
+        type: str = "percentile",
+        ax: Any = None,
+        axes: Any = None,
+    ) -> Figure:
+        """A histogram of each value's replicates, with its estimate and interval.
+
+        Parameters
+        ----------
+        parm, level, type
+            As for `confint`. By default, the first 12 values that have replicates are shown.
+        ax, axes : Axes or list of Axes, optional
+        """
+        varied = self._names[~np.isnan(spread(self.found.values))]
+        limits = self.confint(list(varied[:_MAX_PANELS]) if parm is None else parm, level, type)
+        hidden = len(varied) - len(limits) if parm is None else 0
+        label = f"{100 * level:g}% {type_name(type)} interval"
+        given = axes if ax is None else ax
+        return plot_replicates(self.replicates, self.estimate, limits, label, hidden, given)
+
+    @property
+    def cautions(self) -> list[str]:
+        """Why the replicates may say less than they seem to."""
+        model, cautions = self.run.scheme.model, []
+        gaps = ~np.isfinite(self.found.values) & np.isfinite(self.run.target.estimate)
+        lost = gaps.sum(axis=0)
+        causes = [
+            f"{count:,} of {self.b:,} resamples {what}."
+            for count, what in (
+                (self.n_deficient, "were rank-deficient"),
+                (self.n_failed, "could not be fitted"),
+            )
+            if count
+        ]
+        if lost.any():
+            names = [f"{n} ({count:,})" for n, count in zip(self._names, lost) if count]
+            causes.append(f"Replicates without a value are left out for {listing(names)}.")
+        if causes:
+            cautions.append(" ".join(causes))
+        if self.method == "wild" and isinstance(model, Fit) and (model.leverage == 1).any():
+            rows = model.frame.name_rows(np.flatnonzero(model.leverage == 1))
+            cautions.append(
+                f"The fit passes through {rows} whatever the response, so the wild bootstrap "
+                "understates the spread of any coefficient that rests on that."
+            )
+        if self.df is not None and self.df <= 2:
+            cautions.append("The fitted t errors have no variance; use intervals, not se.")
+        return cautions
+
+    def _parts(self) -> list[Part]:
+        model, units = self.run.scheme.model, self.run.scheme.units
+        what = f'{self.b:,} replicates by the method "{self.method}"'
+        if self.df is not None:
+            what += f", with {format_number(self.df, 4)} degrees of freedom"
+        if units.count < model.frame.n_obs:
+            what += f", of {units.count:,} clusters"
+        return [
+            *("", _TITLES[self.method], "", "", "Call:", model.call.text, "", ""),
+            "Bootstrap Statistics :",
+            matrix_grid(self.summary()),
+            *note_lines([f"{what}.", *self.cautions]),
+        ]

@@ -1,0 +1,85 @@
+"""What is resampled as one piece: a row, or a cluster of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.arguments import read_rows
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.frame import ModelFrame
+from lmpy.design.source import Source
+from lmpy.design.values import Matrix, cells, is_missing
+from lmpy.errors import LmpyError
+
+
+@dataclass(eq=False)
+class Units:
+    """`count` units, and the unit of each row of the fit.
+
+    `codes` is None when every row is a unit. A row of zero weight is in no unit, and has the
+    code `count`.
+    """
+
+    count: int
+    codes: Array | None = None
+
+    @classmethod
+    def of(cls, frame: ModelFrame, cluster: Any = None) -> "Units":
+        """The rows of positive weight, or their clusters in order of first appearance."""
+        n = len(frame.y)
+        if cluster is None and frame.n_obs == n:
+            return cls(n)
+        counted = np.arange(n) if frame.weights is None else np.flatnonzero(frame.weights)
+        labels = counted if cluster is None else _cluster_labels(frame, cluster, counted)
+        found, distinct = pd.factorize(labels)
+        if cluster is not None and len(distinct) < 2:
+            raise LmpyError("cluster has only one value; at least two clusters are needed.")
+        codes = np.full(n, len(distinct))
+        codes[counted] = found
+        return cls(len(distinct), codes)
+
+    def to_rows(self, values: Array) -> Array:
+        """Values for the units, along the last axis, as values for the rows: 0 in no unit."""
+        if self.codes is None:
+            return values
+        padded = np.concatenate([values, np.zeros_like(values[..., :1])], axis=-1)
+        return padded.take(self.codes, axis=-1)
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        assert self.codes is not None
+        order = np.argsort(self.codes, kind="stable")
+        bounds = np.searchsorted(self.codes, np.arange(self.count + 1), sorter=order)
+        return order[: bounds[-1]], bounds[:-1]
+
+    def totals(self, values: Array) -> Array:
+        """Values for the rows, along the last axis, summed within each unit."""
+        if self.codes is None:
+            return values
+        order, starts = self._sorted
+        return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)
+
+    def resample(self, counts: Array) -> tuple[Array, "Units"]:
+        """The rows when each unit is taken so many times, and the units that the copies form."""
+        repeats = self.to_rows(counts)
+        rows = np.repeat(np.arange(len(repeats)), repeats)
+        if self.codes is None:
+            return rows, Units(len(rows))
+        copy = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
+        first = np.cumsum(counts) - counts
+        return rows, Units(int(counts.sum()), first[self.codes[rows]] + copy)
+
+
+def _cluster_labels(frame: ModelFrame, cluster: Any, counted: Array) -> Array:
+    given = cluster.strip().removeprefix("~") if isinstance(cluster, str) else cluster
+    value = read_rows(Evaluator(Source.of(frame.source)), "cluster", given)
+    if isinstance(value, Matrix):
+        raise LmpyError("cluster must be one column: the bootstrap resamples one grouping.")
+    positions = frame.positions[counted]
+    if (missing := is_missing(value)[positions]).any():
+        raise LmpyError(f"cluster is missing in {frame.name_rows(counted[missing])}.")
+    return cells(value)[positions]
