@@ -122,7 +122,8 @@ def _expand(source: str, columns: tuple[str, ...] | None) -> Terms:
         cautions.append(f"The response {response.text} is also on the right; it was dropped there.")
     offsets = {v for v, node in enumerate(variables) if is_offset(node)}
     for term in terms:
-        if len(term) > 1 and (inside := offsets.intersection(term)):
+        # Crossing a whole formula, as in (. + z)^2, leaves its offset as it was.
+        if inside := {v for v in offsets.intersection(term) if (v,) not in terms}:
             message = "An offset cannot be part of an interaction."
             raise FormulaError(with_caret(message, source, *variables[min(inside)].span))
     return Terms(
@@ -130,7 +131,7 @@ def _expand(source: str, columns: tuple[str, ...] | None) -> Terms:
         formula=f"~{right.text}" if response is None else f"{response.text} ~ {right.text}",
         response=response,
         variables=variables,
-        terms=tuple(term for term in terms if term[0] not in offsets),
+        terms=tuple(term for term in terms if offsets.isdisjoint(term)),
         offsets=tuple(sorted(offsets)),
         intercept=expansion.intercept,
         cautions=tuple(cautions),

@@ -1,8 +1,13 @@
 """Dates inside a formula."""
 
+import re
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from lmpy.design.functions.labels import as_labels, merged
 from lmpy.design.values import Factor, Time, Value, string, vector
 from lmpy.errors import LmpyError, listing
 
@@ -22,3 +27,21 @@ def as_date(x: Value, format_: Value = None) -> Value:
 
 def _days(dates: pd.DatetimeIndex) -> Time:
     return Time(np.asarray((dates - pd.Timestamp(0)).days, dtype=float), "days")
+
+
+def format_date(x: Value, format_: Any = "%Y-%m-%d") -> Factor:
+    """A date as text. Names of days and months are English, whatever the machine's locale."""
+    if not isinstance(x, Time) or x.duration:
+        raise LmpyError("Only a date can be formatted; for other values, use as.character().")
+    distinct, layout = as_labels(x), string(format_, "format")
+    labels = []
+    for stamp in map(pd.Timestamp, distinct.levels):
+        day, month = stamp.day_name(), stamp.month_name()
+        names = {"%A": day, "%a": day[:3], "%B": month, "%b": month[:3]}
+        labels.append(stamp.strftime("".join(names.get(s, s) for s in re.split("(%.)", layout))))
+    return merged(Factor(distinct.codes, tuple(labels), text=True))
+
+
+def named_part(layout: str) -> Callable[..., Factor]:
+    """weekdays or months."""
+    return lambda x: format_date(x, layout)

@@ -129,3 +129,25 @@ def paste(usual_separator: str) -> Callable[..., Factor]:
         return merged(replace(crossed, text=True))
 
     return apply
+
+
+def _of_labels(x: Value, measure: Callable[[str], float]) -> Array:
+    text = as_labels(x)
+    return np.array([*map(measure, text.levels), np.nan], dtype=float)[text.codes]
+
+
+def nchar(x: Value) -> Array:
+    return _of_labels(x, len)
+
+
+def starts_with(x: Value, prefix: Value) -> Logical:
+    start = string(prefix, "prefix")
+    return Logical(_of_labels(x, lambda label: label.startswith(start)))
+
+
+def add_na(x: Value) -> Factor:
+    """A missing value as a level of its own."""
+    factor = as_labels(x)
+    levels = (*(factor.used_levels() if factor.text else factor.levels), "NA")
+    codes = factor.recoded(levels[:-1]).codes.astype(np.intp) % len(levels)
+    return Factor(codes, levels, factor.ordered)

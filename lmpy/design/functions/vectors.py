@@ -190,3 +190,20 @@ def _positions(chosen: Value, size: int) -> Array:
         if ((values <= -1) & (values >= -size)).all():
             return np.delete(np.arange(size), -values.astype(int) - 1)
     raise LmpyError(f"A subscript is missing, or does not fit the {size:,} values.")
+
+
+def ave(x: Value, *values: Value) -> Value:
+    """Each row's group mean."""
+    check_lengths(x, *values)
+    groups = [as_labels(value).codes for value in values] or [np.zeros(length(x))]
+    column = pd.Series(vector(x))
+    means = column.groupby(groups).transform("mean")
+    incomplete = column.isna().groupby(groups).transform("any") | (np.min(groups, axis=0) < 0)
+    return np.asarray(means.mask(incomplete))
+
+
+def find_interval(x: Value, vec: Value) -> Value:
+    values, edges = vector(x), vector(vec)
+    if not (np.diff(edges) >= 0).all():
+        raise LmpyError("vec must be sorted, with no missing values.")
+    return np.where(np.isnan(values), np.nan, np.searchsorted(edges, values, side="right"))
