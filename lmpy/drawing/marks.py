@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmpy.arrays import Array
-from lmpy.drawing.style import ACCENT, MAIN, MUTED
+from lmpy.drawing.density import Crowd
+from lmpy.drawing.style import ACCENT, DIVERGING, GRADED, MAIN, MUTED, colour, marker
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 10_000
 MAX_STEMS = 2_000
-_COLUMNS, _ROWS = 150, 110
-_SPARSE = 2
 
 
 def points(ax: Axes, x: Any, y: Any, *, color: str = MAIN, **options: Any) -> PathCollection:
@@ -26,18 +25,66 @@ def points(ax: Axes, x: Any, y: Any, *, color: str = MAIN, **options: Any) -> Pa
     Beyond `MAX_POINTS`, crowded places are shaded by their density, in `ax.images`, and only the
     points that stand apart or at an edge are drawn one by one.
     """
-    x, y = np.asarray(x, float), np.asarray(y, float)
-    finite = np.isfinite(x) & np.isfinite(y)
-    if not finite.all():
-        x, y = x[finite], y[finite]
-    look = point_look(len(x))
+    from matplotlib.colors import to_rgb
+
+    x, y = _finite(x, y)
+    look = _look(len(x))
     if len(x) > MAX_POINTS:
-        apart = _shade(ax, x, y, color)
-        x, y = x[apart], y[apart]
+        crowd = Crowd.of(x, y)
+        crowd.shade(ax, np.outer(1 - 0.45 * crowd.depth**2, to_rgb(color)), crowd.opacity)
+        x, y = x[crowd.apart], y[crowd.apart]
     return ax.scatter(x, y, color=color, **(look | options))
 
 
-def point_look(count: int) -> dict[str, Any]:
+def grouped_points(ax: Axes, x: Any, y: Any, groups: Any, count: int) -> list[PathCollection]:
+    """`points` in a colour and marker for each of `count` groups. Crowds blend their colours."""
+    from matplotlib.colors import to_rgba_array
+
+    x, y, groups = _finite(x, y, groups)
+    look = _look(len(x))
+    if len(x) > MAX_POINTS:
+        crowd, codes = Crowd.of(x, y), groups.astype(np.intp)
+        channels = to_rgba_array([colour(g) for g in range(count)]).T[:3]
+        crowd.shade(ax, np.column_stack([crowd.means(c[codes]) for c in channels]), crowd.opacity)
+        x, y, groups = x[crowd.apart], y[crowd.apart], groups[crowd.apart]
+    return [
+        ax.scatter(x[groups == g], y[groups == g], color=colour(g), marker=marker(g), **look)
+        for g in range(count)
+    ]
+
+
+def graded_points(
+    ax: Axes, x: Any, y: Any, values: Any, *, reach: float | None = None
+) -> PathCollection:
+    """`points` coloured by a number; a crowd takes the colour of its mean.
+
+    With `reach`, the colours part ways at zero and are at their strongest that far from it.
+    """
+    from matplotlib.colors import LinearSegmentedColormap, Normalize
+
+    x, y, values = _finite(x, y, values)
+    look = _look(len(x)) | {"alpha": 0.9}
+    if reach is None:
+        shades, scale = GRADED, Normalize()
+        scale.autoscale(values)
+    else:
+        shades, scale = DIVERGING, Normalize(-reach, reach)
+        look["s"] *= 1.6
+    palette = LinearSegmentedColormap.from_list("lmpy", shades)
+    if len(x) > MAX_POINTS:
+        crowd = Crowd.of(x, y)
+        crowd.shade(ax, palette(scale(crowd.means(values)))[:, :3], 1.0)
+        x, y, values = x[crowd.apart], y[crowd.apart], values[crowd.apart]
+    return ax.scatter(x, y, c=values, cmap=palette, norm=scale, **look)
+
+
+def _finite(*columns: Any) -> list[Array]:
+    arrays = [np.asarray(column, float) for column in columns]
+    finite = np.logical_and.reduce([np.isfinite(array) for array in arrays])
+    return arrays if finite.all() else [array[finite] for array in arrays]
+
+
+def _look(count: int) -> dict[str, Any]:
     """Markers get smaller and fainter as they get more numerous."""
     crowding = np.log10(max(count, 1))
     return {
@@ -45,54 +92,6 @@ def point_look(count: int) -> dict[str, Any]:
         "alpha": float(np.interp(crowding, [1.5, 3, 4], [0.75, 0.5, 0.45])),
         "linewidths": 0,
     }
-
-
-def cells(x: Array, y: Array) -> tuple[Array, tuple[int, int], tuple[float, ...]]:
-    """Each point's cell in a grid about as fine as a marker; the grid's shape and its extent."""
-    column, left, right = _bins(x, _COLUMNS)
-    row, bottom, top = _bins(y, _ROWS)
-    row *= _COLUMNS
-    row += column
-    return row, (_ROWS, _COLUMNS), (left, right, bottom, top)
-
-
-def _bins(values: Array, count: int) -> tuple[Array, float, float]:
-    low, high = float(values.min()), float(values.max())
-    if low == high:
-        low, high = low - max(abs(low), 1) / 20, high + max(abs(low), 1) / 20
-    scaled = values - low
-    scaled *= count * (1 - 1e-12) / (high - low)
-    return scaled.astype(np.intp), low, high
-
-
-def _shade(ax: Axes, x: Array, y: Array, color: str) -> Array:
-    """Shade the crowded cells, and say which points are left to draw."""
-    from matplotlib.colors import to_rgb
-
-    cell, shape, extent = cells(x, y)
-    counts = np.bincount(cell, minlength=shape[0] * shape[1])
-    crowded = counts > _SPARSE
-    depth = np.log(np.maximum(counts, 1) / _SPARSE) / np.log(max(counts.max() / _SPARSE, 8))
-    pixels = np.empty((len(counts), 4))
-    pixels[:, :3] = np.outer(1 - 0.45 * np.clip(depth, 0, 1) ** 2, to_rgb(color))
-    pixels[:, 3] = np.where(crowded, 0.45 + 0.55 * depth, 0)
-    raster(ax, pixels.reshape(*shape, 4), extent)
-    apart = ~crowded[cell]
-    apart[[x.argmin(), x.argmax(), y.argmin(), y.argmax()]] = True
-    return apart
-
-
-def raster(ax: Axes, pixels: Array, extent: Any, **options: Any) -> Any:
-    """An image that, unlike `imshow`'s, leaves the limits, margins and aspect to the axes."""
-    from matplotlib.image import AxesImage
-
-    image = AxesImage(ax, origin="lower", extent=extent, interpolation="nearest", **options)
-    image.set_data(pixels)
-    image.set_clip_path(ax.patch)
-    ax.add_image(image)
-    ax.update_datalim([extent[::2], extent[1::2]])
-    ax.autoscale_view()
-    return image
 
 
 def line(ax: Axes, x: Any, y: Any, *, color: str = ACCENT, **options: Any) -> Line2D:
@@ -124,9 +123,7 @@ def stems(ax: Axes, x: Any, y: Any, *, color: str = MAIN) -> Collection:
     Beyond `MAX_STEMS`, each run of neighbours is drawn as its highest and lowest stems, which
     would hide the others.
     """
-    x, y = np.asarray(x, float), np.asarray(y, float)
-    finite = np.isfinite(y)
-    x, y = x[finite], y[finite]
+    x, y = _finite(x, y)
     if len(x) > MAX_STEMS:
         run = -(-2 * len(x) // MAX_STEMS)
         runs = np.pad(y, (0, -len(y) % run), mode="edge").reshape(-1, run)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.collections import PathCollection
+from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.text import Annotation, Text
 
 from lmpy.arrays import Array
@@ -18,9 +18,9 @@ from lmpy.arrays import Array
 _GAPS = np.array([4.0, 10, 17, 25, 34, 44, 56, 70, 86, 104, 124])
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 20, 160, 340, 200, 70, 110, 290, 250])
 _PADDING = 1.0
-_MARKER_RADIUS = 2.0
-_MAX_MARKERS = 2000
-_COST_OF_TEXT, _COST_OF_LEAVING, _COST_OF_MARKER = 1e6, 1e4, 9.0
+_MARKER_RADIUS, _STROKE_RADIUS = 2.0, 0.5
+_MAX_OBSTACLES, _MAX_STEMS, _STEPS = 2000, 80, 80
+_COST_OF_TEXT, _COST_OF_LEAVING, _COST_OF_MARKER, _COST_OF_STROKE = 1e6, 1e4, 14.0, 7.0
 
 
 class Placer(Artist):
@@ -37,27 +37,55 @@ class Placer(Artist):
         ax: Any = self.axes
         scale = renderer.points_to_pixels(1.0)
         frame = ax.bbox.extents / scale
-        markers = _markers(ax) / scale
+        markers = _boxes(_markers(ax) / scale, _MARKER_RADIUS)
+        strokes = _boxes(_strokes(ax) / scale, _STROKE_RADIUS)
+        points = ax.transData.transform(np.reshape([a.xy for a in self.labels], (-1, 2))) / scale
         others = [text for text in ax.texts if text not in self.labels]
         others += [ax.get_legend()] if ax.get_legend() else []
         taken = [other.get_window_extent(renderer).extents / scale for other in others]
-        for label in self.labels:
-            point = ax.transData.transform(label.xy) / scale
+        for place, (label, point) in enumerate(zip(self.labels, points)):
             half = Text.get_window_extent(label, renderer).size / scale / 2 + _PADDING
             offsets, gaps = _candidates(half)
             boxes = np.hstack([point + offsets - half, point + offsets + half])
-            best = int(np.argmin(gaps + _costs(boxes, frame, np.reshape(taken, (-1, 4)), markers)))
+            outside = ((boxes[:, :2] < frame[:2]) | (boxes[:, 2:] > frame[2:])).any(axis=1)
+            rivals = _boxes(np.delete(points, place, axis=0), _GAPS[0])
+            costs = (
+                _COST_OF_TEXT * _overlaps(boxes, np.reshape(taken, (-1, 4)))
+                + _COST_OF_LEAVING * outside
+                + _COST_OF_MARKER * np.sqrt(_overlaps(boxes, np.vstack([markers, rivals])))
+                + _COST_OF_STROKE * (_overlaps(boxes, strokes) > 0)
+            )
+            best = int(np.argmin(gaps + costs))
             label.xyann = tuple(offsets[best])
             if label.arrow_patch is not None:
                 label.arrow_patch.set_visible(gaps[best] > _GAPS[0])
             taken.append(boxes[best])
 
 
+def _boxes(centres: Array, radius: float) -> Array:
+    """A square around each point, or around each of an even sample of them."""
+    centres = centres[:: len(centres) // _MAX_OBSTACLES + 1]
+    return np.hstack([centres - radius, centres + radius])
+
+
 def _markers(ax: Any) -> Array:
-    """A box of no size, in pixels, for each marker or for an even sample of them."""
+    """Where the markers are, in pixels."""
     drawn = [np.asarray(c.get_offsets()) for c in ax.collections if isinstance(c, PathCollection)]
-    centres = np.vstack([np.empty((0, 2)), *drawn])
-    return np.tile(ax.transData.transform(centres[:: len(centres) // _MAX_MARKERS + 1]), 2)
+    return np.asarray(ax.transData.transform(np.vstack([np.empty((0, 2)), *drawn])))
+
+
+def _strokes(ax: Any) -> Array:
+    """Points along the curves and the stems, in pixels."""
+    paths = [line.get_xydata() for line in ax.lines if line.get_transform() is ax.transData]
+    for stems in ax.collections:
+        if isinstance(stems, LineCollection) and len(stems.get_paths()) <= _MAX_STEMS:
+            paths += stems.get_segments()
+    found = [np.empty((0, 2))]
+    for path in filter(len, paths):
+        corners = ax.transData.transform(path)
+        steps = np.linspace(0, len(corners) - 1, _STEPS if len(corners) > 2 else _STEPS // 2)
+        found.append(np.transpose([np.interp(steps, range(len(c)), c) for c in corners.T]))
+    return np.vstack(found)
 
 
 def _candidates(half: Array) -> tuple[Array, Array]:
@@ -66,16 +94,6 @@ def _candidates(half: Array) -> tuple[Array, Array]:
     to_edge = half * directions / np.abs(directions).max(axis=1, keepdims=True)
     offsets = to_edge + (_GAPS[:, None, None] - _PADDING) * directions
     return offsets.reshape(-1, 2), np.repeat(_GAPS, len(_ANGLES))
-
-
-def _costs(boxes: Array, frame: Array, taken: Array, markers: Array) -> Array:
-    outside = (boxes[:, :2] < frame[:2]).any(axis=1) | (boxes[:, 2:] > frame[2:]).any(axis=1)
-    covered = _overlaps(boxes, markers + _MARKER_RADIUS * np.array([-1, -1, 1, 1]))
-    return (
-        _COST_OF_TEXT * _overlaps(boxes, taken)
-        + _COST_OF_LEAVING * outside
-        + _COST_OF_MARKER * np.sqrt(covered)
-    )
 
 
 def _overlaps(boxes: Array, others: Array) -> Array:

@@ -6,7 +6,7 @@ white and black.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
 MAIN, ACCENT = PALETTE[:2]
 MUTED = "#8C8C8C"
+# Neither scale comes near white or black, where a point would be lost.
+GRADED = ("#46327E", "#2A788E", "#35B779", "#D8C81E")
+DIVERGING = (MAIN, "#D0D0D0", ACCENT)
 
 TITLE_SIZE, LABEL_SIZE, SMALL_SIZE = 10.5, 9.5, 8.0
 
@@ -34,6 +37,11 @@ def marker(group: int) -> str:
 def dashes(group: int) -> str:
     """The line style of a group, which changes each time the colours run out."""
     return _DASHES[group // len(PALETTE) % len(_DASHES)]
+
+
+def ink(ax: Axes) -> Any:
+    """The colour of the axes' text, which stands out on its background."""
+    return ax.xaxis.label.get_color()
 
 
 def restyle(ax: Axes) -> None:

@@ -61,12 +61,13 @@ def legend(
         box.get_title().set(**PLAIN)
 
 
-def colour_bar(ax: Axes, coloured: Any, name: Any) -> None:
-    """The key to an artist that is coloured by a number."""
-    bar = ax.figure.colorbar(coloured, ax=ax, aspect=30)
+def colour_bar(ax: Axes, coloured: Any, name: Any, **options: Any) -> Axes:
+    """The key to an artist that is coloured by a number. Options go to matplotlib."""
+    bar = ax.figure.colorbar(coloured, ax=ax, aspect=30, **options)
     bar.set_label(_wrapped(name), fontsize=LABEL_SIZE, **PLAIN)
     bar.ax.tick_params(color=MUTED, length=3, labelsize=SMALL_SIZE)
     bar.ax.spines[:].set_visible(False)
+    return bar.ax
 
 
 def footnote(ax: Axes, lines: Iterable[str]) -> None:

@@ -1,3 +1,5 @@
 """Names that this package adds to the top level."""
 
-__all__: list[str] = []
+from lmpy.plots.diagnostic import plot
+
+__all__ = ["plot"]

@@ -1,0 +1,78 @@
+"""A variable as it goes along an axis or into a colour."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.arguments import read_rows
+from lmpy.design.columns import read_column
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.functions.labels import as_labels
+from lmpy.design.source import Source
+from lmpy.design.values import Factor, Logical, Time, Value, cells, take, vector
+from lmpy.errors import LmpyError
+from lmpy.formula.nodes import Node
+
+
+@dataclass(frozen=True)
+class Column:
+    """Floats, NaN where missing.
+
+    They are positions in `levels` if there are any, and days since 1970 if there is a `zone`.
+    """
+
+    name: str
+    values: Array
+    levels: tuple[str, ...] = ()
+    zone: str | None = None
+
+    def take(self, rows: Array) -> "Column":
+        """Some of the rows."""
+        return replace(self, values=self.values[rows])
+
+
+def as_column(name: str, value: Value, rows: Array | None) -> Column:
+    """These rows of a value, or all of them."""
+    value = value if rows is None else take(value, rows)
+    if isinstance(value, Factor | Logical):
+        factor = as_labels(value)
+        factor = factor.recoded(factor.used_levels())
+        return Column(name, np.where(factor.codes < 0, np.nan, factor.codes), factor.levels)
+    if isinstance(value, Time) and value.duration:
+        return Column(f"{name} ({value.unit})", value.values)
+    if isinstance(value, Time):
+        # Whole days are already on the wall clock.
+        zone = value.zone if value.unit == "seconds" else None
+        return Column(name, value.in_unit("days"), zone=zone or "UTC")
+    if width(value) > 1:
+        raise LmpyError(f"{name} has {width(value)} columns, so it cannot go on one axis.")
+    return Column(name, vector(value))
+
+
+def width(value: Value) -> int:
+    """The number of columns in a value."""
+    return 1 if cells(value).ndim == 1 else int(cells(value).shape[1])
+
+
+def read(source: Source, argument: str, given: Any, rows: Array | None) -> Column:
+    """A column's name, an R expression or an array with a value for each row of the source."""
+    name = given.name if isinstance(given, pd.Series) else given if isinstance(given, str) else None
+    value = evaluate(source, argument, given)
+    return as_column(argument if name is None else str(name), value, rows)
+
+
+def evaluate(source: Source, argument: str, given: Any) -> Value:
+    """A per-row argument, read through a copy of the source so that the model never changes."""
+    if isinstance(given, str) and given in source.positions:  # a name need not be valid R
+        return read_column(given, source.column(given))
+    return read_rows(Evaluator(Source.of(source)), argument, given)
+
+
+def inputs(source: Source, node: Node, text: str) -> dict[str, Value]:
+    """The columns of the data that an expression reads, by name."""
+    evaluator = Evaluator(Source.of(source))
+    evaluator.evaluate(node, text)
+    return evaluator.columns

@@ -1,0 +1,99 @@
+"""plot(m): R's diagnostic panels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError
+from lmpy.fit import Fit, generic
+from lmpy.plots.panels import Panels
+from lmpy.plots.render import one_of, render
+from lmpy.plots.rows import Rows
+from lmpy.plots.scatter import check_count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_PANELS = {
+    1: Panels.residuals_fitted,
+    2: Panels.quantiles,
+    3: Panels.scale_location,
+    4: Panels.cook,
+    5: Panels.residuals_leverage,
+    6: Panels.cook_leverage,
+}
+
+
+@generic
+def plot(
+    model: Fit,
+    /,
+    which: Any = (1, 2, 3, 5),
+    *,
+    id_n: int | None = 3,
+    labels_id: Any = None,
+    add_smooth: bool = True,
+    iter_smooth: int = 3,
+    qqline: bool = True,
+    cook_levels: Any = (0.5, 1.0),
+    sub_caption: str | None = None,
+    ax: Axes | None = None,
+    axes: Any = None,
+) -> Figure:
+    """Draw R's diagnostic panels for a fit, or any other result's own plot.
+
+    Parameters
+    ----------
+    model : LmResult, or any result with a ``plot`` method
+    which : int or sequence of int
+        1, residuals against fitted values; 2, Q-Q; 3, scale-location; 4, Cook's distances;
+        5, residuals against leverage; 6, Cook's distance against leverage.
+    id_n : int
+        How many of the most extreme rows to label in each panel.
+    labels_id : str or array, optional
+        A column to label them with, in place of the data's index.
+    add_smooth : bool
+    iter_smooth : int
+        The smoother's passes that take weight away from outliers.
+    qqline : bool
+    cook_levels : sequence of float
+        The contours of Cook's distance in panel 5.
+    sub_caption : str, optional
+        The line under a new figure. The model's formula by default.
+    ax, axes : Axes or sequence of Axes, optional
+        Where to draw, one for each panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, plot
+    >>> figure = plot(lm("mpg ~ wt", data=datasets.load("mtcars")), which=[1, 4])
+    >>> [text.get_text() for text in figure.axes[1].texts]
+    ['Chrysler Imperial', 'Toyota Corolla', 'Fiat 128']
+    """
+    numbers = list(which) if pd.api.types.is_list_like(which) else [which]
+    if not numbers or not all(isinstance(k, int | np.integer) and k in _PANELS for k in numbers):
+        raise LmpyError(f"which must hold panel numbers from 1 to 6, not {which!r}.")
+    check_count("iter_smooth", iter_smooth, 0)
+    rows = Rows.of(model, "plot()")
+    names = rows.index if labels_id is None else rows.names("labels_id", labels_id)
+    iterations = iter_smooth if add_smooth else None
+    panels = Panels(model, rows, names, id_n, iterations, qqline, _levels(cook_levels))
+    scatters = [_PANELS[k](panels) for k in numbers]
+    caption = f"lm({model.formula})" if sub_caption is None else sub_caption
+    return render(scatters, one_of(ax, axes), filter(None, [caption, *rows.notes]))
+
+
+def _levels(given: Any) -> Array:
+    levels = np.ravel(() if given is None else given)
+    if levels.dtype.kind not in "fiu" or not (np.isfinite(levels) & (levels > 0)).all():
+        raise LmpyError(f"cook_levels must be positive numbers, not {given!r}.")
+    return levels

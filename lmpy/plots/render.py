@@ -1,0 +1,167 @@
+"""Draw panels from their data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy import drawing as draw
+from lmpy.arrays import Array
+from lmpy.drawing.style import SMALL_SIZE
+from lmpy.errors import LmpyError
+from lmpy.plots.columns import Column
+from lmpy.plots.scatter import LEVEL_WIDTH, Curve, Scatter
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_PANELS = 64
+MAX_COLOURS = 60
+_MAX_NAMED_LEVELS = 30
+_LABEL_ROOM = (0.08, 0.045)  # as shares of the axes' width and height
+_GOLDEN, _SILVER = 0.6180339887498949, 0.4142135623730951
+
+
+def one_of(ax: Any, axes: Any) -> Any:
+    """A plot of several panels takes its axes under either name."""
+    if ax is not None and axes is not None:
+        raise LmpyError("Pass ax= or axes=, not both.")
+    return axes if ax is None else ax
+
+
+def check_panels(count: int, argument: str) -> None:
+    """Refuse a figure with nothing in it, or too much to read."""
+    if not 0 < count <= MAX_PANELS:
+        raise LmpyError(
+            f"This would draw {count:,} panels; choose from 1 to {MAX_PANELS} with {argument}=."
+        )
+
+
+def render(scatters: Sequence[Scatter], axes: Any, notes: Iterable[str] = ()) -> Figure:
+    """Draw each panel on the user's axes, or in a new figure with the notes under it."""
+    made = draw.panels(len(scatters), axes)
+    for ax, scatter in zip(made, scatters):
+        draw_scatter(ax, scatter, key=ax is made[-1])
+    return finish(made[0], axes, notes)
+
+
+def finish(ax: Axes, given: Any, notes: Iterable[str]) -> Figure:
+    """The figure, with the notes under it unless the axes were `given` by the user."""
+    if given is None and (notes := list(notes)):
+        draw.footnote(ax, notes)
+    return draw.figure_of(ax)
+
+
+def draw_scatter(ax: Axes, scatter: Scatter, key: bool = True) -> None:
+    """Draw one panel, with the key to its colours if `key`."""
+    x, y = places(scatter.x, _GOLDEN), places(scatter.y, _SILVER)
+    if scatter.stems:
+        draw.stems(ax, x, y)
+    elif scatter.color is None:
+        draw.points(ax, x, y)
+    else:
+        _coloured(ax, x, y, scatter.color, key)
+    decorate(ax, scatter)
+
+
+def decorate(ax: Axes, scatter: Scatter) -> None:
+    """Draw all of a panel but its points."""
+    if scatter.band is not None:
+        draw.band(ax, *scatter.band)
+    for curve in scatter.references:
+        look: dict[str, Any] = {"linestyle": "--", "linewidth": 1.1, "gid": "reference"}
+        draw.line(ax, curve.x, curve.y, color=draw.ink(ax), alpha=0.7, **look)
+    grouped = scatter.color is not None
+    for curve in scatter.smooths:
+        alone = draw.ink(ax) if grouped else draw.ACCENT
+        colour = alone if curve.group is None else draw.colour(curve.group)
+        draw.line(ax, curve.x, curve.y, color=colour, gid="smooth")
+    for at in scatter.x_guides:
+        draw.guide(ax, x=at)
+    for at in scatter.y_guides:
+        draw.guide(ax, y=at)
+    scale_axis(ax, "x", scatter.x)
+    scale_axis(ax, "y", scatter.y)
+    if scatter.ticks is not None:
+        draw.name_ticks(ax, "x", scatter.ticks[1], scatter.ticks[0])
+    draw.titles(ax, scatter.title, scatter.x.name, scatter.y.name)
+    if len(marked := scatter.marked):
+        ax.set_ymargin(0.09)
+        x, y = places(scatter.x, _GOLDEN)[marked], places(scatter.y, _SILVER)[marked]
+        draw.label_points(ax, x, y, scatter.names[marked])
+    if scatter.contours:
+        _contours(ax, scatter.contours)
+
+
+def places(column: Column, step: float) -> Array:
+    """Where a column's rows go. Levels are spread evenly sideways, the same way every time."""
+    if not column.levels:
+        return column.values
+    spread = (np.arange(len(column.values)) * step + 0.5) % 1 - 0.5
+    return np.asarray(column.values + 1.2 * LEVEL_WIDTH * spread)
+
+
+def scale_axis(ax: Axes, which: str, column: Column) -> None:
+    """Mark an axis with a column's levels or dates."""
+    if column.levels:
+        step = -(-len(column.levels) // _MAX_NAMED_LEVELS)
+        draw.name_ticks(ax, which, column.levels[::step], range(0, len(column.levels), step))
+    elif column.zone is not None:
+        _date_ticks(ax.xaxis if which == "x" else ax.yaxis, column.zone)
+
+
+def _date_ticks(axis: Any, zone: str) -> None:
+    from matplotlib import dates
+
+    tz = pd.Timestamp(0, tz=zone).tzinfo
+    locator = dates.AutoDateLocator(tz, minticks=3, maxticks=7)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz))
+
+
+def _coloured(ax: Axes, x: Array, y: Array, color: Column, key: bool) -> None:
+    if len(color.levels) > MAX_COLOURS:
+        raise LmpyError(
+            f"{color.name} has {len(color.levels):,} levels, too many to tell apart by colour; "
+            f"the limit is {MAX_COLOURS}."
+        )
+    known = np.isfinite(color.values)
+    if not known.all():
+        draw.points(ax, x[~known], y[~known], color=draw.MUTED, marker="x", linewidths=0.7)
+        x, y = x[known], y[known]
+    if color.levels:
+        handles = draw.grouped_points(ax, x, y, color.values[known], len(color.levels))
+        if key:
+            draw.legend(ax, handles, color.levels, color.name)
+    elif known.any():
+        coloured = draw.graded_points(ax, x, y, color.values[known])
+        if key:
+            scale_axis(draw.colour_bar(ax, coloured, color.name), "y", color)
+
+
+def _contours(ax: Axes, curves: list[Curve]) -> None:
+    """Draw contours without widening the view, and label them where they leave it."""
+    from matplotlib.lines import Line2D
+
+    look: dict[str, Any] = {"color": draw.MUTED, "gid": "contour"}
+    right, (bottom, top) = ax.get_xlim()[1], ax.get_ylim()
+    labelled: list[Array] = []
+    for curve in curves:
+        ax.add_artist(Line2D(curve.x, curve.y, lw=0.8, ls="--", zorder=0.8, **look))
+        height = float(np.interp(right, curve.x, curve.y))
+        if bottom <= height <= top:
+            at, offset, align = (right, height), (2, 0), {"ha": "left", "va": "center"}
+        elif curve.y[0] < top < height:
+            at = (float(np.interp(top, curve.y, curve.x)), top)
+            offset, align = (-8, 0), {"ha": "right", "va": "top"}
+        else:
+            continue
+        place = ax.transLimits.transform(at)
+        if all((np.abs(place - other) > _LABEL_ROOM).any() for other in labelled):
+            labelled.append(place)
+            text = look | align | {"fontsize": SMALL_SIZE, "annotation_clip": False}
+            ax.annotate(curve.label, at, offset, textcoords="offset points", **text)

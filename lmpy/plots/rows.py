@@ -1,0 +1,214 @@
+"""The rows that a plot shows, those of the fit or held-out ones, and their residuals."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.frame import ModelFrame, build_frame
+from lmpy.design.functions.labels import as_labels
+from lmpy.design.newdata import new_source, per_row
+from lmpy.design.values import Factor, Logical, Time, cells, take
+from lmpy.diagnostics import deletion
+from lmpy.errors import LmpyError, check_choice, warn
+from lmpy.fit import Fit
+from lmpy.inference.predict import predict
+from lmpy.model import Model
+from lmpy.plots.columns import Column, as_column, evaluate, inputs, read, width
+
+TYPES = ("raw", "response", "pearson", "squared", "absolute", "standardized", "studentized")
+
+
+def check_model(model: Any, plot: str) -> Model:
+    """Refuse anything but a model of one response."""
+    if not isinstance(model, Model):
+        raise LmpyError(f"{plot} needs a fitted model, not {type(model).__name__}.")
+    if model.coef_array.ndim != 1:
+        raise LmpyError(f"{plot} needs a model of one response; fit each response alone.")
+    return model
+
+
+def check_fit(model: Any, plot: str) -> Fit:
+    """Refuse anything but a least-squares fit."""
+    if not isinstance(model, Fit):
+        raise LmpyError(f"{plot} needs a model from lm(), not {type(model).__name__}.")
+    return model
+
+
+@dataclass(eq=False)
+class Rows:
+    """The rows of a fit that have a positive weight. `notes` go under the figure."""
+
+    model: Model
+    frame: ModelFrame
+    notes: list[str] = field(default_factory=list, kw_only=True)
+
+    @classmethod
+    def of(cls, model: Any, plot: str) -> "Rows":
+        """The rows of a model, for the plot of this name."""
+        return cls(model, check_model(model, plot).frame)
+
+    @cached_property
+    def _weighted(self) -> Array | None:
+        weights = self.frame.weights
+        return None if weights is None or weights.all() else np.flatnonzero(weights)
+
+    def shown(self, values: Any) -> Any:
+        """Values for the frame's rows, without those of zero weight."""
+        return values if self._weighted is None else values[self._weighted]
+
+    @cached_property
+    def positions(self) -> Array | None:
+        """Where the rows are in the source, or None if they are all of it."""
+        return self.frame.rows if self._weighted is None else self.shown(self.frame.positions)
+
+    @property
+    def index(self) -> pd.Index:
+        """The rows' labels."""
+        return self.shown(self.frame.index)
+
+    @cached_property
+    def fitted(self) -> Column:
+        """The fitted values."""
+        return Column("Fitted values", self.shown(self.model.fitted_array))
+
+    @property
+    def order(self) -> Column:
+        """The rows counted from 1."""
+        return Column("Obs. number", np.arange(1.0, self.frame.n_obs + 1))
+
+    def column(self, argument: str, given: Any) -> Column:
+        """A name, expression or array; "fitted" and "order" too, unless the data has them."""
+        source = self.frame.source
+        if isinstance(given, str) and given not in source.positions:
+            if given in ("fitted", "order"):
+                return self.fitted if given == "fitted" else self.order
+            for node, value in zip(self.model.spec.terms.variables, self.frame.values):
+                if node.text == given:  # as the model has it, with what it learned
+                    return as_column(given, value, self.positions)
+        return read(source, argument, given, self.positions)
+
+    def names(self, argument: str, given: Any) -> pd.Index:
+        """A name, expression or array as a label for each row."""
+        value = evaluate(self.frame.source, argument, given)
+        value = value if self.positions is None else take(value, self.positions)
+        if not isinstance(value, Factor | Logical | Time):
+            return pd.Index(cells(value))
+        factor = as_labels(value)
+        return pd.Index([*factor.levels, "NA"], dtype=object)[factor.codes]
+
+    def variable(self, v: int) -> list[Column]:
+        """A variable of the formula; for a basis such as poly(x, 2), what it is made from."""
+        terms, value = self.model.spec.terms, self.frame.values[v]
+        node = terms.variables[v]
+        if isinstance(value, Factor) or width(value) == 1:
+            return [as_column(node.text, value, self.positions)]
+        columns = []
+        for name, part in inputs(self.frame.source, node, terms.source).items():
+            if width(part) == 1:
+                columns.append(as_column(name, part, self.positions))
+            else:
+                matrix = enumerate(cells(part).T, 1)
+                columns += [as_column(f"{name}{j}", c, self.positions) for j, c in matrix]
+        return columns
+
+    def predictors(self) -> list[Column]:
+        """Each predictor once."""
+        found = (column for v in self.model.spec.terms.predictors for column in self.variable(v))
+        return list({column.name: column for column in found}.values())
+
+    def residuals(self, type: str) -> Column:
+        """Residuals of one of the `TYPES`. Squared and absolute ones are of Pearson's."""
+        check_choice("type", type, TYPES)
+        if type in ("standardized", "studentized"):
+            return Column(f"{type.capitalize()} residuals", self._scaled(type))
+        if type in ("raw", "response"):
+            return Column("Residuals", self._raw())
+        weights = self._weights()
+        values = self._raw() if weights is None else self._raw() * np.sqrt(weights)
+        name = "residuals" if weights is None else "Pearson residuals"
+        if type == "pearson":
+            return Column(name.capitalize(), values)
+        sizes = np.square(values) if type == "squared" else np.abs(values)
+        return Column(f"{type.capitalize()} {name}", sizes)
+
+    def _raw(self) -> Array:
+        return np.asarray(self.shown(self.model.residual_array))
+
+    def _weights(self) -> Array | None:
+        return None if self.frame.weights is None else self.shown(self.frame.weights)
+
+    def _scaled(self, type: str) -> Array:
+        fit = self.scaled_fit(f'type="{type}", unlike type="pearson",')
+        if type == "standardized":
+            return np.asarray(self.shown(deletion.standardized_residuals(fit)))
+        return np.asarray(self.shown(deletion.studentized_residuals(fit)))
+
+    def scaled_fit(self, plot: str) -> Fit:
+        """The fit, for measures that divide by sigma and by 1 - h. Says which rows they omit."""
+        fit = _with_variance(self.model, plot)
+        if len(alone := np.flatnonzero(fit.leverage == 1)):
+            note = f"Not plotted, having leverage one: {self.frame.name_rows(alone)}."
+            if note not in self.notes:
+                self.notes.append(note)
+                warn(note)
+        return fit
+
+
+def _with_variance(model: Model, plot: str) -> Fit:
+    fit = check_fit(model, plot)
+    if np.isnan(deletion.error_variance(fit)):
+        raise LmpyError(
+            "The fit is exact or essentially perfect, so there is no residual variance to scale "
+            "by. Only its raw residuals can be plotted."
+        )
+    return fit
+
+
+@dataclass(eq=False)
+class HeldOut(Rows):
+    """The complete rows of new data, whose residuals are errors of prediction."""
+
+    options: dict[str, Any]
+    weights: Any
+
+    @classmethod
+    def build(cls, model: Model, newdata: Any, weights: Any, offset: Any) -> "HeldOut":
+        """The weights default to the model's own expression for them."""
+        frame, _ = build_frame(model.spec.terms, new_source(newdata), learned=model.spec.learned)
+        if not len(frame.y):
+            raise LmpyError("newdata has no row with both the response and all the predictors.")
+        if weights is None and isinstance(own := model.call.options.get("weights"), str):
+            weights = own
+        return cls(model, frame, {} if offset is None else {"offset": offset}, weights)
+
+    def _predict(self, **options: Any) -> Any:
+        made = predict(self.model, self.frame.source, **self.options, **options)  # type: ignore[arg-type]
+        return made.iloc[self.frame.positions]
+
+    @cached_property
+    def fitted(self) -> Column:
+        return Column("Predicted values", self._predict().to_numpy())
+
+    def _raw(self) -> Array:
+        return np.asarray(self.frame.y - self.fitted.values)
+
+    def _weights(self) -> Array | None:
+        if self.weights is None:
+            if self.model.counts.weighted:  # type: ignore[attr-defined]
+                raise LmpyError("The fit is weighted; pass weights= for the rows of newdata.")
+            return None
+        weights = per_row(self.frame.source, "weights", self.weights)[self.frame.positions]
+        if (weights < 0).any():
+            raise LmpyError("The weights of new observations must not be negative.")
+        return np.where(weights > 0, weights, np.nan)
+
+    def _scaled(self, type: str) -> Array:
+        """No held-out row is in sigma, so standardized and studentized are the same."""
+        fit, weights = _with_variance(self.model, f'type="{type}"'), self._weights()
+        noise = fit.variance if weights is None else fit.variance / weights
+        errors = self._predict(se_fit=True)["se_fit"].to_numpy()
+        return np.asarray(self._raw() / np.sqrt(noise + errors**2))

@@ -1,0 +1,119 @@
+"""What a panel shows, as plain data, and the calculations that most panels share."""
+
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.diagnostics.lowess import lowess_curve
+from lmpy.drawing import PALETTE
+from lmpy.errors import LmpyError
+from lmpy.plots.columns import Column
+
+MAX_VERTICES = 2000
+LEVEL_WIDTH = 0.3
+
+
+@dataclass
+class Curve:
+    """A line through points; NaN breaks it. `group` is a level of the panel's colour."""
+
+    x: Array
+    y: Array
+    group: int | None = None
+    label: str = ""
+
+
+@dataclass
+class Scatter:
+    """One panel. The rows at `marked` are labelled from `names`.
+
+    `smooths` follow the points and `references` are what they are compared with. `contours` are
+    labelled at the edge, and never widen the view.
+    """
+
+    x: Column
+    y: Column
+    title: str | None = None
+    names: Any = ()
+    marked: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    color: Column | None = None
+    smooths: list[Curve] = field(default_factory=list)
+    references: list[Curve] = field(default_factory=list)
+    contours: list[Curve] = field(default_factory=list)
+    band: tuple[Array, Array, Array] | None = None
+    x_guides: tuple[float, ...] = ()
+    y_guides: tuple[float, ...] = ()
+    ticks: tuple[Any, list[str]] | None = None
+    stems: bool = False
+
+
+def check_count(argument: str, value: Any, least: int) -> None:
+    """Refuse what is not a whole number of at least this size."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise LmpyError(f"{argument} must be a whole number, {least} or more, not {value!r}.")
+
+
+def extremes(id_n: int | None, *measures: Array) -> Array:
+    """The rows with the `id_n` largest magnitudes of each measure; ties go to the earlier row."""
+    if id_n is None:
+        id_n = 0
+    check_count("id_n", id_n, 0)
+    chosen: list[int] = []
+    for values in measures if id_n else ():
+        sizes = np.abs(values)
+        sizes[np.isnan(sizes)] = -1.0
+        least = np.partition(sizes, -id_n)[-id_n] if id_n < len(sizes) else 0.0
+        rows = np.flatnonzero(sizes >= max(least, 0.0))
+        chosen += rows[np.argsort(-sizes[rows], kind="stable")][:id_n].tolist()
+    return np.array(list(dict.fromkeys(chosen)), dtype=np.intp)
+
+
+def smooths(x: Column, y: Column, color: Column | None = None, iterations: int = 3) -> list[Curve]:
+    """R's lowess through the points, or each level's mean; one for each of a few colours."""
+    if y.levels:
+        return []
+    usable = np.isfinite(x.values) & np.isfinite(y.values)
+    groups: dict[int | None, Array] = {None: usable}
+    if color is not None and 0 < len(color.levels) <= len(PALETTE):
+        groups = {g: usable & (color.values == g) for g in range(len(color.levels))}
+    curves = []
+    for group, rows in groups.items():
+        across, up = (x.values, y.values) if rows.all() else (x.values[rows], y.values[rows])
+        if x.levels and len(across):
+            curves.append(Curve(*level_means(across, up), group))
+        elif len(across) and not is_constant(across):
+            curves.append(Curve(*thinned(*lowess_curve(across, up, iterations=iterations)), group))
+    return curves
+
+
+def is_constant(values: Array) -> bool:
+    """Whether the values differ only by rounding."""
+    low, high = values.min(), values.max()
+    return bool(high - low <= 1e-12 * max(abs(low), abs(high)))
+
+
+def level_means(codes: Array, y: Array) -> tuple[Array, Array]:
+    """A short level line at the mean of each level."""
+    codes = codes.astype(np.intp)
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts)
+    means = np.bincount(codes, y)[present] / counts[present]
+    return np.add.outer(present, [-LEVEL_WIDTH, LEVEL_WIDTH, np.nan]).ravel(), means.repeat(3)
+
+
+def thinned(x: Array, y: Array) -> tuple[Array, Array]:
+    """A curve with increasing x, on no more vertices than can be told apart."""
+    if len(x) <= MAX_VERTICES:
+        return x, y
+    after = x.searchsorted(np.linspace(x[0], x[-1], MAX_VERTICES // 2))
+    kept = np.union1d(after, np.maximum(after - 1, 0))
+    return x[kept], y[kept]
+
+
+def straight(x: Array, intercept: float, slope: float) -> Curve:
+    """A line over the range of x."""
+    ends = np.array([np.nanmin(x), np.nanmax(x)])
+    return Curve(ends, intercept + slope * ends)
