@@ -67,7 +67,8 @@ class Covariance:
         solved = self.model.factorization
         if self.middle is None:
             return np.sqrt(self.model.variance * solved.unscaled_variances)
-        return _root(self.middle.diagonal() if self.raw else self._variances(solved.inverse))
+        variances = self.middle.diagonal() if self.raw else self._variances(solved.inverse)
+        return np.sqrt(self._checked(variances))
 
     def of(self, combinations: Array) -> Array:
         """The covariance matrix of the combinations."""
@@ -75,17 +76,18 @@ class Covariance:
 
     def errors_of(self, combinations: Array) -> Array:
         """The standard error of each combination."""
-        return _root(self._variances(self._in_basis(combinations)))
+        return np.sqrt(self._checked(self._variances(self._in_basis(combinations))))
 
     def row_variances(self, design: DesignMatrix) -> Array:
         """The variance of the fitted mean in each row of a design."""
-        solved = self.model.factorization
-        if self.raw:
-            variances = design.map_rows(solved.spread(np.eye(solved.rank)), self._variances)
-        else:
-            basis = solved.spread(solved.centred_inverse)
-            variances = design.shifted(solved.shift).map_rows(basis, self._variances)
-        return variances if self.middle is None else _not_negative(variances)
+        design = design if self.raw else design.shifted(self.model.factorization.shift)
+        return self._checked(design.map_rows(self._basis, self._variances))
+
+    def term_variances(self, part: DesignMatrix, columns: Array, centre: Array) -> Array:
+        """The same for `part`, which is some `columns` of a shifted design, less `centre`."""
+        basis = self._basis[columns]
+        origin = centre @ basis
+        return self._checked(part.map_rows(basis, lambda rows: self._variances(rows - origin)))
 
     def among(self, rows: Array) -> Array:
         """The covariance matrix of combinations that are already in the basis of `middle`."""
@@ -93,6 +95,20 @@ class Covariance:
             return np.asarray(self.model.variance * (rows @ rows.T))
         product = rows @ self.middle @ rows.T
         return np.asarray((product + product.T) / 2)
+
+    @property
+    def _basis(self) -> Array:
+        solved = self.model.factorization
+        return solved.spread(np.eye(solved.rank) if self.raw else solved.centred_inverse)
+
+    def _checked(self, variances: Array) -> Array:
+        if self.middle is None or not (negative := variances < 0).any():
+            return variances
+        warn(
+            "The covariance matrix gives a negative variance, so that standard error is NaN. "
+            "Clustering in several ways can do this when the clusters are few."
+        )
+        return np.where(negative, np.nan, variances)
 
     def _in_basis(self, combinations: Array) -> Array:
         solved = self.model.factorization
@@ -102,20 +118,6 @@ class Covariance:
         if self.middle is None:
             return np.asarray(self.model.variance * np.einsum("ij,ij->i", rows, rows))
         return np.asarray(np.einsum("ij,ij->i", rows @ self.middle, rows))
-
-
-def _not_negative(variances: Array) -> Array:
-    if not (negative := variances < 0).any():
-        return variances
-    warn(
-        "The covariance matrix gives a negative variance, so that standard error is NaN. "
-        "Clustering in several ways can do this when the clusters are few."
-    )
-    return np.where(negative, np.nan, variances)
-
-
-def _root(variances: Array) -> Array:
-    return np.sqrt(_not_negative(variances))
 
 
 class CovarianceMatrix(pd.DataFrame):

@@ -11,6 +11,7 @@ from lmpy.design.spec import make_unique
 from lmpy.design.values import Factor, Logical, Matrix, Value, cells, take
 from lmpy.errors import LmpyError, check_choice
 from lmpy.fit import Fit, generic
+from lmpy.inference.terms import partial_residuals
 from lmpy.model import Model
 from lmpy.printing.tables import label_index
 
@@ -65,20 +66,20 @@ def fitted(model: Any, /) -> pd.Series:
     return _attribute(model, "fitted_values", "fitted")
 
 
-def residuals(model: Any, /, type: str = "response") -> pd.Series:
+def residuals(model: Any, /, type: str = "response") -> Any:
     """The residuals.
 
     Parameters
     ----------
     model : fitted model
-    type : {"response", "working", "pearson", "deviance"}
-        The first two are the response less the fit; the others multiply that by the square
-        root of the weight.
+    type : {"response", "working", "pearson", "deviance", "partial"}
+        The first two are the response less the fit; the next two multiply that by the square
+        root of the weight. Partial residuals add each term's share of the fit back.
 
     Returns
     -------
     Series
-        Labelled by the data's index.
+        Labelled by the data's index. For partial residuals, a DataFrame with a column a term.
 
     Examples
     --------
@@ -87,7 +88,9 @@ def residuals(model: Any, /, type: str = "response") -> pd.Series:
     >>> residuals(lm("mpg ~ wt", data=mtcars)).head(1).round(2).to_dict()
     {'Mazda RX4': -2.28}
     """
-    check_choice("type", type, ("response", "working", "pearson", "deviance"))
+    check_choice("type", type, ("response", "working", "pearson", "deviance", "partial"))
+    if type == "partial":
+        return partial_residuals(model)
     plain = _attribute(model, "residuals", "residuals")
     if type in ("response", "working") or model.frame.weights is None:
         return plain

@@ -1,17 +1,26 @@
 """Predictions, their standard errors and their intervals."""
 
-from typing import Any
+from functools import cache
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
+from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_rows, per_row
 from lmpy.distributions import t_multiplier
 from lmpy.errors import LmpyError, check_choice, check_level, name_rows, warn
 from lmpy.fit import Fit, generic
+from lmpy.inference.covariance import resolve_vcov
 from lmpy.inference.estimable import non_estimable
+from lmpy.inference.noted import with_notes
+from lmpy.inference.response import ResponseScale, response_scale
+from lmpy.inference.terms import TermShares
 from lmpy.printing.tables import label_index
+
+Rows: TypeAlias = ModelFrame | NewRows
 
 
 @generic
@@ -23,8 +32,12 @@ def predict(
     interval: str | None = None,
     level: float = 0.95,
     se_fit: bool = False,
+    type: str = "response",
+    terms: Any = None,
     weights: Any = None,
     offset: Any = None,
+    vcov: Any = None,
+    scale: str | None = None,
 ) -> Any:
     """Predict the response, for new rows or for those of the fit.
 
@@ -37,16 +50,27 @@ def predict(
     level : float
     se_fit : bool
         Add the standard error of the mean.
+    type : {"response", "terms"}
+        "terms" gives each term's share, less its mean in the fit. The rest of the prediction,
+        but for any offset, is in ``attrs["constant"]``.
+    terms : str or list of str, optional
+        The terms wanted; all by default.
     weights : float, str or array, optional
         The weights of the new observations, for prediction intervals.
     offset : float, str or array, optional
         Needed when the model's ``offset`` argument was an array.
+    vcov : str or matrix, optional
+        The covariance for `interval` and `se_fit`: a type's name, or a matrix from `vcov`.
+    scale : {None, "link", "response"}
+        "response" undoes a log, square-root, Box-Cox or similar transformation of the response.
+        That gives its conditional median, not its mean.
 
     Returns
     -------
     Series or DataFrame
         One row for each row of `newdata`, NaN where a value is missing or the prediction is
-        not estimable. With `interval` or `se_fit`: columns fit, lwr, upr and se_fit.
+        not estimable. With `interval` or `se_fit`: columns fit, lwr, upr and se_fit,
+        each of which has a column for each term if `type` is "terms".
 
     Examples
     --------
@@ -58,8 +82,47 @@ def predict(
     0  11.75  8.86  14.63
     """
     check_choice("interval", interval, (None, "none", "confidence", "prediction"))
+    check_choice("type", type, ("response", "terms"))
+    check_choice("scale", scale, (None, "link", "response"))
     check_level(level)
-    rows: ModelFrame | NewRows
+    if type == "terms" and scale == "response":
+        raise LmpyError('Terms add up only on the scale of the fit, so scale="response" has none.')
+    if terms is not None and type != "terms":
+        raise LmpyError('terms= is for type="terms".')
+    back = response_scale(model) if scale == "response" else None
+    rows, design, mean = _means(model, newdata, offset)
+    shares = TermShares.of(model, design, terms) if type == "terms" else None
+    fit = mean if shares is None else _blanked(shares.values(), mean, rows)
+    columns, notes = {"fit": fit}, []
+    if se_fit or interval in ("confidence", "prediction"):
+        covariance = resolve_vcov(model, vcov)
+        variance = shares.variances(covariance) if shares else covariance.row_variances(design)
+        variance[np.isnan(fit)] = np.nan
+        notes = covariance.notes
+        if interval in ("confidence", "prediction"):
+            noise = _noise(model, rows, mean, weights) if interval == "prediction" else 0.0
+            margin = np.sqrt((variance.T + noise).T)
+            margin *= t_multiplier(level, model.df_residual)
+            columns["lwr"], columns["upr"] = fit - margin, fit + margin
+        if se_fit:
+            columns["se_fit"] = np.sqrt(variance)
+    if shares is not None:
+        return with_notes(_terms_table(columns, shares, rows), notes)
+    if back is not None:
+        columns = _transformed(columns, back)
+    if len(columns) == 1:
+        return rows.labelled(columns["fit"])
+    table = rows.labelled(np.array(list(columns.values())).T, _labels(*columns).view())
+    return with_notes(table, notes)
+
+
+@cache
+def _labels(*names: str) -> pd.Index:
+    return label_index(names)
+
+
+def _means(model: Fit, newdata: Any, offset: Any) -> tuple[Rows, DesignMatrix, Array]:
+    rows: Rows
     if newdata is None:
         if offset is not None:
             raise LmpyError("offset= is for new rows, so it needs newdata.")
@@ -73,24 +136,43 @@ def predict(
         mean += rows.offset
     if newdata is not None and model.rank < model.spec.p:
         _blank_non_estimable(mean, non_estimable(model, design), rows)
-    if interval in (None, "none") and not se_fit:
-        return rows.labelled(mean)
-    solved = model.factorization
-    leverage = design.shifted(solved.shift).row_norms(solved.spread(solved.centred_inverse))
-    variance = np.where(np.isnan(mean), np.nan, model.variance * leverage)
-    columns = {"fit": mean}
-    if interval in ("confidence", "prediction"):
-        noise = (
-            model.variance / _new_weights(model, rows, weights) if interval == "prediction" else 0
-        )
-        margin = t_multiplier(level, model.df_residual) * np.sqrt(variance + noise)
-        columns |= {"lwr": mean - margin, "upr": mean + margin}
-    if se_fit:
-        columns["se_fit"] = np.sqrt(variance)
-    return rows.labelled(np.array(list(columns.values())).T, label_index(list(columns)))
+    return rows, design, mean
 
 
-def _blank_non_estimable(mean: Array, broken: Array, rows: ModelFrame | NewRows) -> None:
+def _blanked(values: Array, mean: Array, rows: Rows) -> Array:
+    """Terms are NaN where the whole is not estimable, but need no offset."""
+    unknown = np.isnan(mean)
+    values[unknown if rows.offset is None else unknown & ~np.isnan(rows.offset)] = np.nan
+    return values
+
+
+def _terms_table(columns: dict[str, Array], shares: TermShares, rows: Rows) -> pd.DataFrame:
+    values, labels = columns["fit"], label_index(shares.labels)
+    if len(columns) > 1:
+        values = np.hstack(list(columns.values()))
+        labels = pd.MultiIndex.from_product([list(columns), labels])
+    table = rows.labelled(values, labels)
+    table.attrs["constant"] = shares.constant
+    return table
+
+
+def _transformed(columns: dict[str, Array], back: ResponseScale) -> dict[str, Array]:
+    """Limits go through the inverse, and standard errors by the delta method."""
+    result = {"fit": back.inverse(columns["fit"])}
+    if "lwr" in columns:
+        a, b = back.inverse(columns["lwr"]), back.inverse(columns["upr"])
+        result["lwr"], result["upr"] = np.minimum(a, b), np.maximum(a, b)
+    if "se_fit" in columns:
+        result["se_fit"] = columns["se_fit"] * np.abs(back.slope(columns["fit"]))
+    return result
+
+
+def _noise(model: Fit, rows: Rows, mean: Array, weights: Any) -> Array | float:
+    """The variance of a new observation about its mean."""
+    return model.variance / _new_weights(model, rows, weights)
+
+
+def _blank_non_estimable(mean: Array, broken: Array, rows: Rows) -> None:
     if broken.any():
         mean[broken] = np.nan
         positions = np.flatnonzero(broken) if rows.rows is None else rows.rows[broken]
@@ -100,7 +182,7 @@ def _blank_non_estimable(mean: Array, broken: Array, rows: ModelFrame | NewRows)
         )
 
 
-def _new_weights(model: Fit, rows: ModelFrame | NewRows, given: Any) -> Array | float:
+def _new_weights(model: Fit, rows: Rows, given: Any) -> Array | float:
     if given is not None:
         weights = per_row(rows.source, "weights", given)
         weights = weights if rows.rows is None else weights[rows.rows]

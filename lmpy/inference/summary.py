@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ from lmpy.arrays import Array
 from lmpy.distributions import f_p_value, t_p_value
 from lmpy.errors import listing, warn
 from lmpy.fit import Fit, generic
+from lmpy.inference.covariance import Covariance, resolve_vcov
 from lmpy.inference.goodness import FStatistic, caution, goodness_of_fit
+from lmpy.inference.wald import SINGULAR, chi_square, effects_are_zero
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import (
@@ -36,6 +39,8 @@ class Summary(Printed):
     sigma, r_squared, adj_r_squared : float
     fstatistic : (value, numdf, dendf) or None
         None when the model has no terms.
+    vcov_kind : str or None
+        The covariance behind the errors and tests, if it is not the classical one.
     """
 
     model: Fit
@@ -44,6 +49,7 @@ class Summary(Printed):
     r_squared: float
     adj_r_squared: float
     fstatistic: FStatistic | None
+    vcov_kind: str | None = None
 
     def format(self, digits: int = 4, signif_stars: bool = True) -> str:
         """The printout with other digits, or without significance stars."""
@@ -104,6 +110,10 @@ class Summary(Printed):
 
     def _notes(self) -> list[str]:
         model, notes = self.model, []
+        if self.vcov_kind is not None:
+            notes.append(f"Standard errors, t and F use this covariance: {self.vcov_kind}.")
+            if self.fstatistic is not None and math.isnan(self.fstatistic.value):
+                notes += [f"There is no F: {SINGULAR}."] if model.variance > 0 else []
         if model.rank < model.spec.p:
             names = listing(model.spec.names[model.factorization.aliased])
             notes.append(f"Aliased, being combinations of the columns before them: {names}.")
@@ -147,12 +157,15 @@ def coefficient_table(estimates: Array, errors: Array, df: float, names: pd.Inde
 
 
 @generic
-def summary(model: Fit, /) -> Summary:
+def summary(model: Fit, /, *, vcov: Any = None) -> Summary:
     """The coefficients with their tests, and the measures of fit.
 
     Parameters
     ----------
     model : fitted model
+    vcov : str or matrix, optional
+        The covariance for the standard errors, t and F: a type's name, such as "HC3", or a
+        matrix, such as ``vcov(model, cluster="firm")``.
 
     Returns
     -------
@@ -170,9 +183,17 @@ def summary(model: Fit, /) -> Summary:
     solved, names, fit = model.factorization, model.spec.names, goodness_of_fit(model)
     if message := caution(model, fit):
         warn(message)
-    errors = np.sqrt(model.variance * solved.unscaled_variances)
+    covariance = resolve_vcov(model, vcov)
     names = names.view() if solved.rank == len(names) else names[solved.kept]
-    table = coefficient_table(solved.coef[solved.kept], errors, model.df_residual, names)
+    table = coefficient_table(solved.coef[solved.kept], covariance.errors, model.df_residual, names)
     if fit.constant:
         table.iloc[:, 2:] = np.nan
-    return Summary(model, table, math.sqrt(model.variance), *fit[:3])
+    f = fit.fstatistic
+    if covariance.kind is not None and f is not None and not fit.constant:
+        f = _wald_f(covariance, f)
+    return Summary(model, table, math.sqrt(model.variance), *fit[:2], f, covariance.kind)
+
+
+def _wald_f(covariance: Covariance, classical: FStatistic) -> FStatistic:
+    slopes = effects_are_zero(covariance.model, slice(-classical.numdf, None))
+    return classical._replace(value=chi_square(covariance, slopes) / classical.numdf)

@@ -1,0 +1,109 @@
+"""The general linear hypothesis, L b = rhs, on which every test of coefficients rests.
+
+L is turned into orthonormal directions among the effects. The distances from the hypothesis
+along them are independent under the classical covariance, and their squares add up to the rise
+in the residual sum of squares.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.fit import Fit
+from lmpy.inference.covariance import Covariance, whiten
+from lmpy.linalg.factorization import solve_upper
+
+SINGULAR = (
+    "the covariance matrix of what is tested is singular or not positive definite, as it is when "
+    "there are too few clusters"
+)
+_LEAST_EIGENVALUE = 1e-11
+
+
+@dataclass(slots=True)
+class Hypothesis:
+    """Independent, estimable restrictions: the rows of `matrix` times the coefficients are `rhs`.
+
+    Only the last `df` are tested; any before them are taken as true.
+    """
+
+    matrix: Array
+    rhs: Array | float
+    df: int
+
+    @classmethod
+    def zero(cls, matrix: Array) -> "Hypothesis":
+        """That all these combinations are zero."""
+        return cls(matrix, 0.0, len(matrix))
+
+
+def sum_of_squares(model: Fit, hypothesis: Hypothesis) -> float:
+    """How much the tested restrictions add to the residual sum of squares."""
+    return _tail_squares(_distances(model, hypothesis)[1], hypothesis.df)
+
+
+def chi_square(covariance: Covariance, hypothesis: Hypothesis) -> float:
+    """The Wald statistic. It is NaN if the covariance of the restrictions is `SINGULAR`."""
+    model = covariance.model
+    if covariance.middle is None:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(np.divide(sum_of_squares(model, hypothesis), model.variance))
+    if covariance.raw:
+        spread = covariance.of(hypothesis.matrix)
+        distances = hypothesis.matrix @ np.nan_to_num(model.coef_array) - hypothesis.rhs
+    else:
+        directions, distances = _distances(model, hypothesis)
+        spread = covariance.among(directions.T)
+    return _tail_squares(_standardized(distances, spread), hypothesis.df)
+
+
+def _tail_squares(values: Array, count: int) -> float:
+    tail = values[len(values) - count :]
+    return float(tail @ tail)
+
+
+def _distances(model: Fit, hypothesis: Hypothesis) -> tuple[Array, Array]:
+    """Orthonormal directions for the restrictions in turn, and the fit's distance along each."""
+    solved, matrix = model.factorization, hypothesis.matrix
+    directions, triangle = np.linalg.qr(whiten(solved, matrix).T)
+    target = hypothesis.rhs - matrix[:, :1].sum(axis=1) * solved.y_shift
+    return directions, solved.effects @ directions - solve_upper(triangle, target, transposed=True)
+
+
+def _standardized(distances: Array, spread: Array) -> Array:
+    """Each distance given those before it, in units of its standard error."""
+    variances = spread.diagonal()
+    if not (variances > 0).all():
+        return np.full(len(distances), np.nan)
+    scale = np.sqrt(variances)
+    correlation = spread / np.outer(scale, scale)
+    if np.isnan(correlation).any() or (np.linalg.eigvalsh(correlation) < _LEAST_EIGENVALUE).any():
+        return np.full(len(distances), np.nan)
+    return solve_upper(np.linalg.cholesky(correlation).T, distances / scale, transposed=True)
+
+
+def columns_add_nothing(model: Fit, tested: Array, absent: Array) -> Hypothesis:
+    """That the `tested` columns add nothing to the others, in a model without the `absent` ones.
+
+    With aliased columns this has as many degrees of freedom as dropping them loses in rank.
+    """
+    solved, p = model.factorization, model.spec.p
+    chosen = np.concatenate([absent, tested])
+    if solved.rank == p:
+        matrix = np.zeros((len(chosen), p))
+        matrix[np.arange(len(chosen)), chosen] = 1.0
+        return Hypothesis(matrix, 0.0, len(tested))
+    others = np.setdiff1d(np.arange(p), chosen)
+    order = np.concatenate([others, tested])
+    kept = order[model.on_columns(order).kept]
+    first = np.isin(kept, others).sum()
+    columns = solved.r if len(others) and others[0] == 0 else solved.raw_r
+    basis = np.linalg.qr(columns[:, kept], mode="complete")[0]
+    # The last directions lie beyond the model without the absent columns, so they come first.
+    return Hypothesis(basis[:, first:].T[::-1] @ solved.raw_r, 0.0, int(len(kept) - first))
+
+
+def effects_are_zero(model: Fit, effects: Array | slice) -> Hypothesis:
+    """That some of the effects have mean zero, which is what a sequential test asks."""
+    return Hypothesis.zero(model.factorization.raw_r[effects])
