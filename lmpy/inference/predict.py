@@ -167,11 +167,6 @@ def _transformed(columns: dict[str, Array], back: ResponseScale) -> dict[str, Ar
     return result
 
 
-def _noise(model: Fit, rows: Rows, mean: Array, weights: Any) -> Array | float:
-    """The variance of a new observation about its mean."""
-    return model.variance / _new_weights(model, rows, weights)
-
-
 def _blank_non_estimable(mean: Array, broken: Array, rows: Rows) -> None:
     if broken.any():
         mean[broken] = np.nan
@@ -182,15 +177,18 @@ def _blank_non_estimable(mean: Array, broken: Array, rows: Rows) -> None:
         )
 
 
-def _new_weights(model: Fit, rows: Rows, given: Any) -> Array | float:
+def _noise(model: Fit, rows: Rows, mean: Array, given: Any) -> Array | float:
+    """The variance of a new observation about its mean."""
+    if isinstance(rows, ModelFrame) and given is None and rows.weights is not None:
+        return model.variance / np.where(rows.weights > 0, rows.weights, np.nan)
+    ratio = model.variance_ratio(rows, mean) if isinstance(rows, NewRows) else None
+    variance = model.variance if ratio is None else model.variance * ratio
     if given is not None:
         weights = per_row(rows.source, "weights", given)
         weights = weights if rows.rows is None else weights[rows.rows]
         if (weights <= 0).any():
             raise LmpyError("The weights of new observations must be positive.")
-        return weights
-    if isinstance(rows, ModelFrame) and rows.weights is not None:
-        return np.where(rows.weights > 0, rows.weights, np.nan)
-    if model.counts.weighted:
+        return variance / weights
+    if model.counts.weighted and (ratio is None or "weights" in model.call.options):
         warn("The fit is weighted; weight 1 is assumed for new rows. Pass weights= to change that.")
-    return 1.0
+    return variance

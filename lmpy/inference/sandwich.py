@@ -5,11 +5,11 @@ scores, each a row of Q times its weighted residual. `meat_of` gives that sum fo
 rows, and the sums of consecutive frames merge with `+`. Data in memory is a single frame.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from operator import add
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from lmpy.fit import Fit
 from lmpy.inference.clusters import ClusterMeat, Way, cluster_meat, read_ways
 from lmpy.inference.scores import Scores
 from lmpy.inference.serial import SerialMeat, automatic_lag, serial_meat
+
+T = TypeVar("T")
 
 TYPES = ("const", "HC0", "HC1", "HC2", "HC3", "HC4", "HAC")
 
@@ -50,8 +52,13 @@ Meat: TypeAlias = RowMeat | ClusterMeat | SerialMeat
 class Streamed(Protocol):
     """A fit that holds no rows, but can read them again."""
 
-    def map_frames(self, work: Callable[[Fit], Any]) -> Iterable[Any]:
-        """`work` of the fit with each frame in turn as its rows, in the order of the data."""
+    def reduce_frames(
+        self, work: Callable[[Fit], T], merge: Callable[[T, T], T], columns: Sequence[Any] = ()
+    ) -> T:
+        """`work` of the fit with each frame as its rows, merged in the order of the data.
+
+        The frames also hold `columns`, which are expressions, under their own texts.
+        """
 
 
 def read_sandwich(
@@ -83,7 +90,8 @@ def sandwich_covariance(model: Fit, sandwich: Sandwich) -> tuple[Array, str]:
     if sandwich.lag is not None and sandwich.lag >= model.counts.n_obs:
         raise LmpyError(f"lag must be below the number of rows, {model.counts.n_obs:,}.")
     if model.rows is None and isinstance(model, Streamed):
-        meat = reduce(add, model.map_frames(partial(meat_of, sandwich=sandwich)))
+        work = partial(meat_of, sandwich=sandwich)
+        meat = model.reduce_frames(work, add, [way.given for way in sandwich.ways])
     else:
         meat = meat_of(model, sandwich, whole=True)
     return finish(model, sandwich, meat)

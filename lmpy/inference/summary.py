@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.distributions import f_p_value, t_p_value
 from lmpy.errors import listing, warn
-from lmpy.fit import Fit, generic
+from lmpy.fit import Fit, generic, quartiles
 from lmpy.inference.covariance import Covariance, resolve_vcov
 from lmpy.inference.goodness import FStatistic, caution, goodness_of_fit
 from lmpy.inference.wald import SINGULAR, chi_square, effects_are_zero
@@ -26,6 +26,7 @@ from lmpy.printing.numbers import (
 from lmpy.printing.tables import coefficient_parts, label_index
 
 COLUMNS = label_index(["Estimate", "Std. Error", "t value", "Pr(>|t|)"])
+_FEW_DF = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,13 +69,14 @@ class Summary(Printed):
 
     def _residual_parts(self, digits: int) -> list[Part]:
         model = self.model
-        if model.rows is None:
+        if (spread := model.residual_spread) is None:
             return []
-        weights = model.frame.weights
-        varied = weights is not None and weights.min() != weights.max()
+        varied, five = spread
         title = "Weighted Residuals:" if varied else "Residuals:"
         if model.df_residual == 0:
             return [title, f"ALL {model.rank} residuals are 0: no residual degrees of freedom!", ""]
+        if model.rows is None or model.df_residual > _FEW_DF:
+            return [title, _quartile_grid(five, digits), ""]
         grid = residual_grid(model.weighted_residuals, model.frame.index, model.df_residual, digits)
         return [title, grid, ""]
 
@@ -126,14 +128,13 @@ class Summary(Printed):
 
 def residual_grid(residuals: Array, index: pd.Index, df: int, digits: int) -> Grid:
     """The residuals' quartiles, or the residuals themselves when they are few."""
-    if df <= 5:
+    if df <= _FEW_DF:
         return Grid.vector([str(label) for label in index], format_numbers(residuals, digits))
-    # One sort is several times quicker than NumPy's selection of five order statistics.
-    places = np.linspace(0, len(residuals) - 1, 5)
-    ordered, below = np.sort(residuals), places.astype(int)
-    above = ordered[np.ceil(places).astype(int)]
-    quartiles = ordered[below] + (places - below) * (above - ordered[below])
-    cells = format_numbers(zap_small(quartiles, digits + 1), digits)
+    return _quartile_grid(quartiles(residuals), digits)
+
+
+def _quartile_grid(five: Array, digits: int) -> Grid:
+    cells = format_numbers(zap_small(five, digits + 1), digits)
     return Grid.vector(["Min", "1Q", "Median", "3Q", "Max"], cells)
 
 
