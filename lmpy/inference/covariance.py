@@ -15,22 +15,14 @@ from lmpy.arrays import Array
 from lmpy.design.matrix import DesignMatrix
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fit import Fit, generic
-from lmpy.inference.estimable import non_estimable_combinations
+from lmpy.inference.estimable import centre, non_estimable_combinations
 from lmpy.inference.sandwich import Sandwich, read_sandwich, sandwich_covariance
-from lmpy.linalg.factorization import Factorization
-
-
-def whiten(solved: Factorization, combinations: Array) -> Array:
-    """Estimable combinations of the coefficients, k x p, as combinations of the effects."""
-    centred = combinations - combinations[:, :1] * solved.shift
-    return np.asarray(centred[:, solved.kept] @ solved.centred_inverse)
 
 
 def estimate_combinations(model: Fit, combinations: Array) -> Array:
     """A k x p matrix times the coefficients, with NaN for the rows that are not estimable."""
     solved = model.factorization
-    centred = combinations - combinations[:, :1] * solved.shift
-    values = centred[:, solved.kept] @ solved.centred_coef
+    values = centre(solved, combinations)[:, solved.kept] @ solved.centred_coef
     values += combinations[:, :1].sum(axis=1) * solved.y_shift
     return np.where(non_estimable_combinations(model, combinations), np.nan, values)
 
@@ -112,7 +104,9 @@ class Covariance:
 
     def _in_basis(self, combinations: Array) -> Array:
         solved = self.model.factorization
-        return combinations[:, solved.kept] if self.raw else whiten(solved, combinations)
+        if self.raw:
+            return combinations[:, solved.kept]
+        return np.asarray(centre(solved, combinations)[:, solved.kept] @ solved.centred_inverse)
 
     def _variances(self, rows: Array) -> Array:
         if self.middle is None:

@@ -5,9 +5,15 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.design.matrix import DesignMatrix
 from lmpy.fit import Fit
+from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.rank import NOISE
 
 _NEGLIGIBLE = 1e-9
+
+
+def centre(solved: Factorization, combinations: Array) -> Array:
+    """Combinations of the coefficients, k x p, as combinations of those of the shifted columns."""
+    return np.asarray(combinations - combinations[:, :1] * solved.shift)
 
 
 def non_estimable(model: Fit, design: DesignMatrix) -> Array:
@@ -47,9 +53,8 @@ def non_estimable_combinations(model: Fit, combinations: Array) -> Array:
     involved = (shares >= _NEGLIGIBLE * shares.max(axis=0)) | solved.aliased[:, None]
     null = solved.null_space * involved
     sizes = (np.abs(combinations) / (typical + np.abs(solved.shift))).max(axis=1)
-    centred = combinations - combinations[:, :1] * solved.shift
     slack = np.outer(sizes, _slack(model, typical) @ np.abs(null))
-    return np.asarray((np.abs(centred @ null) > slack).any(axis=1))
+    return np.asarray((np.abs(centre(solved, combinations) @ null) > slack).any(axis=1))
 
 
 def _typical_sizes(model: Fit) -> Array:

@@ -1,3 +1,8 @@
 """Names that this package adds to the top level."""
 
-__all__: list[str] = []
+from lmpy.inference.comparison import lrtest
+from lmpy.inference.delta import delta_method
+from lmpy.inference.ellipse import ellipse
+from lmpy.inference.hypothesis import linear_hypothesis
+
+__all__ = ["delta_method", "ellipse", "linear_hypothesis", "lrtest"]

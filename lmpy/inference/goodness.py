@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from lmpy.arrays import EPSILON
+from lmpy.errors import warn
 from lmpy.fit import Fit
 
 
@@ -52,3 +53,11 @@ def caution(model: Fit, fit: Goodness) -> str | None:
     if fit.perfect:
         return "The fit is essentially perfect, so standard errors and tests are rounding noise."
     return None
+
+
+def warn_if_degenerate(model: Fit) -> Goodness:
+    """The goodness of fit, with a warning if the fit's tests cannot be trusted."""
+    fit = goodness_of_fit(model)
+    if message := caution(model, fit):
+        warn(message)
+    return fit

@@ -1,14 +1,17 @@
 """Comparing models: that they were fitted to the same data, and whether one holds the other."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.design.matrix import Chunk
 from lmpy.design.values import Factor, Value, cells
 from lmpy.errors import LmpyError, listing
 from lmpy.fit import Fit
+from lmpy.inference.wald import Hypothesis, columns_add_nothing
 from lmpy.model import Model
 
 _PROBES = 2
@@ -86,7 +89,7 @@ def _has_all_terms(small: Fit, large: Fit) -> bool:
 
 def _same_variables(small: Fit, large: Fit) -> bool:
     """Whether the columns of one name are the same numbers, as they are for the same data."""
-    if small.spec.offset is not None or not set(small.spec.names) <= set(large.spec.names):
+    if small.spec.offset is not None or not _same_columns(small, large):
         return False
     theirs = {n.text: v for n, v in zip(large.spec.terms.variables, large.frame.values)}
     terms = small.spec.terms
@@ -107,10 +110,39 @@ def _spans(small: Fit, large: Fit) -> bool:
     inner, outer = small.factorization, large.factorization
     directions = np.random.default_rng(0).normal(size=(inner.rank, _PROBES))
     probes = small.centred_design.dot(inner.spread(inner.centred_inverse @ directions))
-    offsets = [0.0 if m.frame.offset is None else m.frame.offset for m in (small, large)]
-    probes = np.column_stack([probes, np.broadcast_to(offsets[0] - offsets[1], len(probes))])
+    probes = np.column_stack([probes, _offset_gap(small, large)])
     weights = np.ones(len(probes)) if large.frame.weights is None else large.frame.weights
     basis = outer.spread(outer.centred_inverse)
     along = basis.T @ large.centred_design.cross(probes * weights[:, None])
     left = probes - large.centred_design.dot(basis @ along)
     return bool((weights @ left**2 <= _NESTING_TOLERANCE**2 * (weights @ probes**2)).all())
+
+
+def restriction(small: Fit, large: Fit) -> Hypothesis:
+    """The hypothesis on the coefficients of `large` that makes it `small`, which it holds."""
+    by_terms, blind = _has_all_terms(small, large), small.rows is None or large.rows is None
+    if by_terms and (_same_columns(small, large) if blind else _same_variables(small, large)):
+        extra = np.flatnonzero(~large.spec.names.isin(small.spec.names))
+        return columns_add_nothing(large, extra, extra[:0])
+    inner, outer, design = small.factorization, large.factorization, large.centred_design
+    weights = np.ones(design.n) if large.frame.weights is None else large.frame.weights
+    times = small.centred_design.multiplier(inner.spread(inner.centred_inverse))
+
+    def products(chunk: Chunk) -> Array:
+        return Chunk(design, chunk.part).cross(times(chunk) * weights[chunk.part, None])
+
+    basis = outer.spread(outer.centred_inverse)
+    inside = basis.T @ reduce(np.add, small.centred_design.map_chunks(products, design.p))
+    beyond = np.linalg.qr(inside, mode="complete")[0][:, inner.rank :].T
+    moved = basis.T @ design.cross(weights * _offset_gap(small, large))
+    return Hypothesis(beyond @ outer.raw_r, beyond @ moved, len(beyond))
+
+
+def _offset_gap(small: Fit, large: Fit) -> Array:
+    a, b = (0.0 if m.frame.offset is None else m.frame.offset for m in (small, large))
+    return np.broadcast_to(a - b, len(large.frame.y))
+
+
+def _same_columns(small: Fit, large: Fit) -> bool:
+    """Whether each of the small model's columns has a namesake in the large one."""
+    return set(small.spec.names) <= set(large.spec.names)

@@ -9,10 +9,10 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.distributions import f_p_value, t_p_value
-from lmpy.errors import listing, warn
+from lmpy.errors import listing
 from lmpy.fit import Fit, generic, quartiles
 from lmpy.inference.covariance import Covariance, resolve_vcov
-from lmpy.inference.goodness import FStatistic, caution, goodness_of_fit
+from lmpy.inference.goodness import FStatistic, warn_if_degenerate
 from lmpy.inference.wald import SINGULAR, chi_square, effects_are_zero
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import Grid
@@ -181,9 +181,7 @@ def summary(model: Fit, /, *, vcov: Any = None) -> Summary:
     >>> round(summary(lm("Hwt ~ Sex + Bwt", data=cats)).r_squared, 4)
     0.6468
     """
-    solved, names, fit = model.factorization, model.spec.names, goodness_of_fit(model)
-    if message := caution(model, fit):
-        warn(message)
+    solved, names, fit = model.factorization, model.spec.names, warn_if_degenerate(model)
     covariance = resolve_vcov(model, vcov)
     names = names.view() if solved.rank == len(names) else names[solved.kept]
     table = coefficient_table(solved.coef[solved.kept], covariance.errors, model.df_residual, names)

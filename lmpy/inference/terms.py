@@ -31,7 +31,7 @@ class TermShares:
     @classmethod
     def of(cls, model: Fit, design: DesignMatrix, labels: Any = None) -> "TermShares":
         """The terms with these labels, or all of them."""
-        return cls(model, design, _positions(model, labels), _shifted_means(model))
+        return cls(model, design, term_positions(model, labels), _shifted_means(model))
 
     @property
     def labels(self) -> list[str]:
@@ -98,7 +98,8 @@ def _shifted_means(model: Fit) -> Array:
     return model.centred_design.cross(np.full(n, 1 / n))
 
 
-def _positions(model: Fit, labels: Any) -> list[int]:
+def term_positions(model: Fit, labels: Any) -> list[int]:
+    """The positions of the terms with these labels, or of all if `labels` is None."""
     known = model.spec.terms.labels
     if labels is None:
         return list(range(len(known)))

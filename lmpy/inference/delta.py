@@ -1,0 +1,169 @@
+"""delta_method(): a smooth function of the coefficients, with its approximate standard error."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from lmpy.arrays import Array
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.source import Source
+from lmpy.design.values import number
+from lmpy.errors import LmpyError, check_level, listing
+from lmpy.fit import Fit
+from lmpy.formula.nodes import Node, quote_name
+from lmpy.formula.parser import parse
+from lmpy.inference import covariance
+from lmpy.inference.derivatives import differentiate
+from lmpy.inference.estimable import non_estimable_combinations
+from lmpy.inference.extract import coef
+from lmpy.inference.intervals import limit_labels
+from lmpy.inference.names import unknown_name, words
+from lmpy.printing.document import Part, note_lines
+from lmpy.printing.tables import AnovaTable, coefficient_parts
+
+
+class DeltaTable(AnovaTable):
+    """A DataFrame that prints as R's car prints the delta method."""
+
+    def _parts(self, digits: int = 5, stars: bool = True) -> list[Part]:
+        numbers = self.select_dtypes("number")
+        estimates = numbers.shape[1] - (2 if "Pr(>|z|)" in numbers else 1)
+        body = coefficient_parts(numbers, None, digits, stars, estimates=estimates)
+        return [*body, *note_lines(self.notes)]
+
+
+def delta_method(
+    model: Any,
+    /,
+    expression: str | Sequence[str],
+    *,
+    level: float = 0.95,
+    rhs: float | None = None,
+    constants: Mapping[str, float] | None = None,
+    vcov: Any = None,
+) -> pd.DataFrame:
+    """Estimate a function of the coefficients, with a standard error from its gradient.
+
+    Parameters
+    ----------
+    model : fitted model
+        Any that has a covariance matrix.
+    expression : str or list of str
+        An R expression in the coefficients' names, such as ``"-x / (2 * I(x^2))"``.
+    level : float
+        The level of the interval, which uses the normal distribution.
+    rhs : float, optional
+        Also test that the function has this value.
+    constants : dict, optional
+        Numbers for the expression's other names.
+    vcov : str or matrix, optional
+        For a model from `lm`: a type's name, such as "HC3", or a matrix from `vcov`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each expression, with its estimate, standard error and limits.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, delta_method, lm
+    >>> m = lm("mpg ~ wt + hp", data=datasets.load("mtcars"))
+    >>> delta_method(m, "wt/hp").round(1)
+           Estimate    SE  2.5 %  97.5 %
+    wt/hp     122.0  50.0   24.0   220.1
+    """
+    check_level(level)
+    texts = list(expression) if pd.api.types.is_list_like(expression) else [expression]
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise LmpyError('expression must be text such as "b / c", or a list of such texts.')
+    coefficients = coef(model)
+    if coefficients.ndim != 1:
+        raise LmpyError("delta_method() takes one response: pass one of model.responses.")
+    functions = [_Function(str(text), coefficients.index, constants or {}) for text in texts]
+    pairs = [function.at_estimate(model, coefficients.to_numpy()) for function in functions]
+    estimates, gradients = np.array([v for v, _ in pairs]), np.array([g for _, g in pairs])
+    errors, notes = _errors(model, coefficients, gradients, vcov)
+    margins = -special.ndtri((1 - level) / 2) * errors
+    lower, upper = limit_labels(level)
+    columns = {"Estimate": estimates, "SE": errors}
+    columns |= {lower: estimates - margins, upper: estimates + margins}
+    if rhs is not None:
+        if not isinstance(rhs, int | float | np.number):
+            raise LmpyError(f"rhs must be a number, not {rhs!r}.")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z = (estimates - rhs) / errors
+        columns["Hypothesis"] = np.full(len(z), rhs)
+        columns |= {"z value": z, "Pr(>|z|)": 2 * special.ndtr(-np.abs(z))}
+    return DeltaTable.build(columns, texts, (), notes)
+
+
+def _errors(
+    model: Any, coefficients: pd.Series, gradients: Array, vcov: Any
+) -> tuple[Array, list[str]]:
+    if isinstance(model, Fit):
+        resolved = covariance.resolve_vcov(model, vcov)
+        return resolved.errors_of(gradients), resolved.notes
+    if vcov is not None:
+        raise LmpyError(f"vcov= needs a model from lm(), not {type(model).__name__}.")
+    known = coefficients.notna().to_numpy()
+    kept, slopes = coefficients.index[known], gradients[:, known]
+    matrix = covariance.vcov(model).loc[kept, kept].to_numpy()
+    return np.sqrt(np.einsum("ij,jk,ik->i", slopes, matrix, slopes)), []
+
+
+class _Function:
+    """An expression in the coefficients."""
+
+    def __init__(self, text: str, names: pd.Index, constants: Mapping[str, float]) -> None:
+        self.text, self.names = text, names
+        self.used: dict[str, int] = {}
+        self.source, end = "", 0
+        for word in words(text, names):
+            if word.kind == "coefficient":
+                self.used[names[word.position]] = word.position
+                self.source += text[end : word.start] + quote_name(names[word.position])
+                end = word.start + len(word.text)
+            elif word.kind == "word" and word.text not in (*constants, "pi", "base"):
+                raise unknown_name(text, word.start, names)
+        self.source += text[end:]
+        if not self.used:
+            raise LmpyError(f"The expression {text} involves no coefficient.")
+        self.node = parse(self.source)
+        self.evaluator = Evaluator(Source(None, dict(constants)))
+
+    def _fixed(self, node: Node) -> float:
+        return number(self.evaluator.constant(node, self.source), node.text)
+
+    def at(self, values: Array) -> tuple[float, Array]:
+        """The value and the gradient at these coefficients."""
+        parameters = {name: values[j] for name, j in self.used.items()}
+        with np.errstate(all="ignore"):
+            value, slopes = differentiate(self.node, parameters, self._fixed)
+        gradient = np.zeros(len(values))
+        gradient[[self.used[name] for name in slopes]] = list(slopes.values())
+        return float(value), gradient
+
+    def at_estimate(self, model: Any, values: Array) -> tuple[float, Array]:
+        """The same for the fit, or an error if the fit does not determine them."""
+        aliased = np.isnan(values)
+        value, gradient = self.at(np.where(aliased, 0.0, values))
+        if aliased.any() and not self._is_estimable(model, values, gradient):
+            names = listing(self.names[aliased])
+            raise LmpyError(f"{self.text} cannot be estimated, because {names} is aliased.")
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            raise LmpyError(f"{self.text} or its derivative is not finite at the estimates.")
+        return value, gradient
+
+    def _is_estimable(self, model: Any, values: Array, gradient: Array) -> bool:
+        if not (isinstance(model, Fit) and np.isfinite(gradient).all()):
+            return not np.isnan(values[list(self.used.values())]).any()
+        # A gradient can vanish by accident where an aliased coefficient is taken as zero, as that
+        # of a square does, so it is also tried at another solution of the normal equations.
+        solved = model.factorization
+        step = solved.null_space @ np.sqrt(np.arange(2, 2 + model.spec.p - model.rank))
+        step[0] -= solved.shift @ step
+        other = self.at(np.nan_to_num(values) + step)[1]
+        return not non_estimable_combinations(model, np.array([gradient, other])).any()

@@ -1,0 +1,102 @@
+"""linear_hypothesis(): a joint test of linear restrictions on the coefficients."""
+
+from typing import Any
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError, check_choice, listing
+from lmpy.fit import Fit, generic
+from lmpy.inference.comparison import ComparisonTable, numbered, wald_columns
+from lmpy.inference.constraints import constraint_text, read_constraints
+from lmpy.inference.covariance import resolve_vcov
+from lmpy.inference.estimable import non_estimable_combinations
+from lmpy.inference.goodness import warn_if_degenerate
+from lmpy.inference.wald import SINGULAR, Hypothesis, chi_square, sum_of_squares
+from lmpy.linalg.factorization import solve_upper
+from lmpy.printing.tables import AnovaTable
+
+_DEPENDENT = 1e-11
+
+
+@generic
+def linear_hypothesis(
+    model: Fit, /, hypothesis: Any, rhs: Any = None, *, test: str = "F", vcov: Any = None
+) -> AnovaTable:
+    """Test linear restrictions on the coefficients, all together.
+
+    Parameters
+    ----------
+    model : LmResult
+    hypothesis : str, list of str or matrix
+        Equations in the coefficients' names, such as ``"wt = 2 hp"``; one with no ``=`` is set
+        to `rhs`. Or a matrix with a row for each restriction and a column for each coefficient.
+        A DataFrame's columns are matched by name.
+    rhs : float or array, optional
+        The right-hand sides. Zero by default.
+    test : {"F", "Chisq"}
+    vcov : str or matrix, optional
+        A type's name, such as "HC3", or a matrix from `vcov`.
+
+    Returns
+    -------
+    DataFrame
+        It prints as in R's car, and has ``statistic``, ``df`` and ``p_value``.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, linear_hypothesis, lm
+    >>> m = lm("Hwt ~ Sex * Bwt", data=datasets.load("cats"))
+    >>> test = linear_hypothesis(m, ["SexM = 0", "SexM:Bwt = 0"])
+    >>> round(test.statistic, 3), test.df, round(test.p_value, 4)
+    (2.041, (2, 140), 0.1337)
+    """
+    check_choice("test", test, ("F", "Chisq"))
+    matrix, target = read_constraints(model.spec.names, hypothesis, rhs)
+    lines = [constraint_text(model.spec.names, *row) for row in zip(matrix, target)]
+    if len(broken := np.flatnonzero(non_estimable_combinations(model, matrix))):
+        aliased = listing(model.spec.names[model.factorization.aliased])
+        raise LmpyError(f"{lines[broken[0]]} cannot be tested, because {aliased} is aliased.")
+    kept = _independent(matrix, target, lines)
+    df = len(kept)
+    restrictions = Hypothesis(matrix[kept], target[kept], df)
+    covariance = resolve_vcov(model, vcov)
+    chisq = np.nan if warn_if_degenerate(model).constant else chi_square(covariance, restrictions)
+    columns: dict[str, Any] = {"Res.Df": [model.df_residual + df, model.df_residual]}
+    if covariance.kind is None:
+        rise, rss = sum_of_squares(model, restrictions), model.factorization.rss
+        columns |= {"RSS": [rss + rise, rss], "Df": [np.nan, df], "Sum of Sq": [np.nan, rise]}
+    elif np.isnan(chisq) and model.variance > 0 and np.isfinite(covariance.errors).any():
+        raise LmpyError(f"The hypothesis cannot be tested: {SINGULAR}.")
+    columns["Df"] = [np.nan, df]
+    columns |= wald_columns(np.array([np.nan, chisq]), np.array(df), model.df_residual, test)
+    models = numbered(["restricted model", model.formula])
+    heading = ["", "Linear hypothesis test:", *lines, "", *models, ""]
+    heading += [line for note in covariance.notes for line in (f"Note: {note}", "")]
+    implied = [line for i, line in enumerate(lines) if i not in kept]
+    notes = [f"Implied by the others, so not counted: {listing(implied)}."] if implied else []
+    return ComparisonTable.build(columns, [1, 2], heading, notes)
+
+
+def _independent(matrix: Array, target: Array, lines: list[str]) -> list[int]:
+    """The restrictions that do not follow from earlier ones. It is an error if one denies them."""
+    if len(matrix) == 1:
+        return [0]
+    used = matrix[:, matrix.any(axis=0)]
+    sizes = np.abs(used).max(axis=1)
+    rows = used / sizes[:, None]
+    rows, target = rows / np.abs(rows).max(axis=0), target / sizes
+    kept = list(range(len(rows)))
+    while True:
+        r = np.linalg.qr(rows[kept].T, mode="r")
+        weak = np.flatnonzero(np.abs(r.diagonal()) < _DEPENDENT)
+        first = int(weak[0]) if len(weak) else len(r)
+        if first == len(kept):
+            return kept
+        row = kept.pop(first)
+        mix, earlier = solve_upper(r[:first, :first], r[:first, first]), kept[:first]
+        involved = np.abs(mix) > _DEPENDENT
+        parts = (mix * target[earlier])[involved]
+        if abs(target[row] - parts.sum()) > 1e-9 * (abs(target[row]) + np.abs(parts).sum()):
+            others = listing([lines[i] for i, enters in zip(earlier, involved) if enters])
+            raise LmpyError(f"The hypothesis {lines[row]} contradicts {others}.")

@@ -1,0 +1,130 @@
+"""The hypotheses that analysis of variance of types I, II and III makes about each term."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.contrasts import Coding
+from lmpy.design.spec import DesignSpec, Piece
+from lmpy.errors import LmpyError, listing
+from lmpy.fit import Fit
+from lmpy.inference.estimable import non_estimable_combinations
+from lmpy.inference.wald import Hypothesis, columns_add_nothing, effects_are_zero
+
+INTERCEPT = "(Intercept)"
+
+
+def sequential(model: Fit) -> Iterator[tuple[str, Hypothesis]]:
+    """Type I: each term after those before it. A term that is wholly aliased is left out."""
+    assign = model.spec.assign[model.factorization.kept]
+    for number, label in enumerate(model.spec.terms.labels, 1):
+        if len(effects := np.flatnonzero(assign == number)):
+            yield label, effects_are_zero(model, effects)
+
+
+def hierarchical(model: Fit) -> Iterator[tuple[str, Hypothesis]]:
+    """Type II: each term after all others, but for those that contain it."""
+    spec, sets = model.spec, model.spec.terms.term_sets
+    for t, label in enumerate(spec.terms.labels):
+        above = [c for u, other in enumerate(sets) if sets[t] < other for c in spec.columns_of(u)]
+        yield label, columns_add_nothing(model, spec.columns_of(t), np.array(above, dtype=np.intp))
+
+
+def marginal(model: Fit) -> Iterator[tuple[str, Hypothesis]]:
+    """Type III: that a term's coefficients would be zero if every contrast summed to zero."""
+    spec = model.spec
+    labels, terms = list(spec.terms.labels), list(spec.pieces)
+    if spec.terms.intercept:
+        labels, terms = [INTERCEPT, *labels], [[], *terms]
+    if model.rank < spec.p:
+        _refuse_aliased(model, labels, terms)
+    for label, term in zip(labels, terms):
+        _check_margins(spec, label, term, terms)
+        yield label, Hypothesis.zero(_averaged_coefficients(term, terms, spec.p))
+
+
+def _refuse_aliased(model: Fit, labels: list[str], terms: list[list[Piece]]) -> None:
+    matrices = (_averaged_coefficients(term, terms, model.spec.p) for term in terms)
+    broken = [a for a, m in zip(labels, matrices) if non_estimable_combinations(model, m).any()]
+    aliased = listing(model.spec.names[model.factorization.aliased])
+    raise LmpyError(
+        f"The type III hypotheses for {listing(broken or labels)} are not estimable: {aliased} "
+        "is aliased, through an empty cell or a redundant column. Use type=2."
+    )
+
+
+def _numeric_part(term: list[Piece]) -> set[int]:
+    return {piece.variable for piece in term if piece.coding is None}
+
+
+def _has_contrasts(piece: Piece) -> bool:
+    return piece.coding is not None and piece.coding.width < piece.coding.size
+
+
+def _check_margins(
+    spec: DesignSpec, label: str, term: list[Piece], terms: list[list[Piece]]
+) -> None:
+    """Contrasts that do not sum to zero spill into a lower term, which must be in the model."""
+    for piece in term:
+        if piece.coding is None or not _has_contrasts(piece):
+            continue
+        margin = [other for other in term if other is not piece]
+        if not any(_holds(other, margin) for other in terms) and _means(piece.coding).any():
+            missing = ":".join(spec.terms.variables[p.variable].text for p in margin)
+            raise LmpyError(
+                f"The model has {label} without {missing or 'an intercept'}, so what it fits "
+                "depends on its contrasts, and there is no type III test. Add that term."
+            )
+
+
+def _holds(term: list[Piece], margin: list[Piece]) -> bool:
+    """Whether the term is the margin, perhaps crossed with factors that have all their dummies."""
+    wanted = {piece.variable for piece in margin}
+    extra = [piece for piece in term if piece.variable not in wanted]
+    dummies = all(piece.coding is not None and not _has_contrasts(piece) for piece in extra)
+    return dummies and len(term) - len(extra) == len(wanted)
+
+
+def _means(coding: Coding) -> Array:
+    """Each column's unweighted mean over the levels."""
+    means = coding.reduce(np.full(coding.size, 1 / coding.size))
+    return (
+        means if coding.matrix is None else means * (abs(means) > 1e-12 * abs(coding.matrix).max(0))
+    )
+
+
+def _averaged_coefficients(term: list[Piece], terms: list[list[Piece]], p: int) -> Array:
+    """The term's coefficients under centred contrasts, as combinations of the model's.
+
+    A contrast is its centred self plus its mean. So every term with the same numeric variables
+    gives this one a share, which is a Kronecker product with a factor for each variable.
+    """
+    ours = {piece.variable: piece for piece in term}
+    numeric, contrasted = _numeric_part(term), {v for v in ours if _has_contrasts(ours[v])}
+    matrix, start = np.zeros((_width(term), p)), 0
+    for other in terms:
+        theirs, stop = {piece.variable: piece for piece in other}, start + _width(other)
+        if _numeric_part(other) == numeric and contrasted <= theirs.keys():
+            slowest_first = sorted(ours.keys() | theirs.keys(), reverse=True)
+            shares = [_share(ours.get(v), theirs.get(v)) for v in slowest_first]
+            matrix[:, start:stop] = reduce(np.kron, shares) if shares else 1.0
+        start = stop
+    return matrix
+
+
+def _width(term: list[Piece]) -> int:
+    return reduce(lambda width, piece: width * len(piece.suffixes), term, 1)
+
+
+def _share(ours: Piece | None, theirs: Piece | None) -> Array:
+    """How one variable's columns in another term enter its columns in this one."""
+    if ours is None or theirs is None:
+        coding = next(piece.coding for piece in (ours, theirs) if piece and piece.coding)
+        return _means(coding)[None] if ours is None else np.ones((coding.size, 1))
+    if ours.coding is None or theirs.coding is None or ours.coding is theirs.coding:
+        return np.eye(len(ours.suffixes))
+    if not _has_contrasts(ours):
+        return theirs.coding.dense()
+    return np.linalg.pinv(ours.coding.dense() - _means(ours.coding))
