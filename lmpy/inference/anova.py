@@ -10,6 +10,7 @@ from lmpy.arrays import Array
 from lmpy.distributions import f_p_value
 from lmpy.errors import LmpyError, check_choice, listing, warn
 from lmpy.fit import Fit, generic
+from lmpy.formula.nodes import Name
 from lmpy.formula.tokens import wrap
 from lmpy.inference import term_tests
 from lmpy.inference.comparison import TITLE, check_fits, compare_by_wald, compare_squares
@@ -84,7 +85,8 @@ def anova(
 
 
 def _response_line(model: Fit) -> str:
-    return f"Response: {wrap(model.spec.terms.variables[0].text)}"
+    response = model.spec.terms.variables[0]
+    return f"Response: {response.name if isinstance(response, Name) else wrap(response.text)}"
 
 
 def _f_columns(model: Fit, values: Array, df: Array, divisor: float) -> dict[str, list[float]]:

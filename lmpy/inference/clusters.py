@@ -17,6 +17,7 @@ from lmpy.arrays import Array
 from lmpy.design.arguments import read_rows
 from lmpy.design.blocks import Window
 from lmpy.design.evaluate import Evaluator
+from lmpy.design.frame import ModelFrame
 from lmpy.design.source import Source
 from lmpy.design.values import Factor, cells
 from lmpy.errors import LmpyError, name_rows
@@ -40,7 +41,7 @@ class Way:
 
 @dataclass
 class Grouping:
-    """Each score's cluster, counted from 0, and the clusters' labels."""
+    """Each row's cluster, counted from 0, and the clusters' labels."""
 
     codes: Array
     labels: pd.Index
@@ -112,18 +113,23 @@ def _name(given: Any) -> str:
     return name if isinstance(name, str) and name else "the labels given"
 
 
-def _read_grouping(scores: Scores, way: Way) -> Grouping:
-    frame, given = scores.model.frame, way.given
+def read_grouping(frame: ModelFrame, way: Way) -> Grouping:
+    """The clusters of the frame's rows of positive weight."""
+    given, rows = way.given, frame.rows
+    if frame.weights is not None and not frame.weights.all():
+        rows = frame.positions[frame.weights > 0]
     if isinstance(given, str) and given in frame.source.positions:
         given = quote_name(given)
     value = read_rows(Evaluator(Source.of(frame.source)), "cluster", given)
     raw = cells(value)
     if raw.ndim != 1:
         raise LmpyError(f"Clustering by {way.name} needs one label for each row, not a matrix.")
-    raw = scores.counted(raw if frame.rows is None else raw[frame.rows])
+    raw = raw if rows is None else raw[rows]
     missing = raw < 0 if isinstance(value, Factor) else np.isnan(raw)
     if missing.any():
-        where = name_rows(frame.source.index, scores.counted(frame.positions)[missing])
+        where = name_rows(
+            frame.source.index, np.flatnonzero(missing) if rows is None else rows[missing]
+        )
         raise LmpyError(f"Clustering by {way.name} needs a label in {where}.")
     codes, distinct = pd.factorize(raw)
     if isinstance(value, Factor):
@@ -142,7 +148,7 @@ def _crossed(groupings: list[Grouping]) -> tuple[Array, int]:
 
 def cluster_meat(scores: Scores, ways: Sequence[Way], whole: bool) -> ClusterMeat:
     """The meat of these scores. With `whole`, they are all that their clusters have."""
-    groupings = [_read_grouping(scores, way) for way in ways]
+    groupings = [read_grouping(scores.model.frame, way) for way in ways]
     crossings: dict[tuple[int, ...], Any] = {}
     for size in range(1, len(ways) + 1):
         for chosen in combinations(range(len(ways)), size):

@@ -100,7 +100,8 @@ def predict(
         variance[np.isnan(fit)] = np.nan
         notes = covariance.notes
         if interval in ("confidence", "prediction"):
-            noise = _noise(model, rows, mean, weights) if interval == "prediction" else 0.0
+            new = interval == "prediction"
+            noise = model.variance * relative_variance(model, rows, mean, weights) if new else 0.0
             margin = np.sqrt((variance.T + noise).T)
             margin *= t_multiplier(level, model.df_residual)
             columns["lwr"], columns["upr"] = fit - margin, fit + margin
@@ -177,12 +178,13 @@ def _blank_non_estimable(mean: Array, broken: Array, rows: Rows) -> None:
         )
 
 
-def _noise(model: Fit, rows: Rows, mean: Array, given: Any) -> Array | float:
-    """The variance of a new observation about its mean."""
+def relative_variance(model: Any, rows: Rows, mean: Array, given: Any) -> Array | float:
+    """The variance of a new observation, as a multiple of the variance at weight 1."""
     if isinstance(rows, ModelFrame) and given is None and rows.weights is not None:
-        return model.variance / np.where(rows.weights > 0, rows.weights, np.nan)
-    ratio = model.variance_ratio(rows, mean) if isinstance(rows, NewRows) else None
-    variance = model.variance if ratio is None else model.variance * ratio
+        return 1 / np.where(rows.weights > 0, rows.weights, np.nan)
+    modelled = isinstance(rows, NewRows) and isinstance(model, Fit)
+    ratio = model.variance_ratio(rows, mean) if modelled else None
+    variance = 1.0 if ratio is None else ratio
     if given is not None:
         weights = per_row(rows.source, "weights", given)
         weights = weights if rows.rows is None else weights[rows.rows]
@@ -192,3 +194,7 @@ def _noise(model: Fit, rows: Rows, mean: Array, given: Any) -> Array | float:
     if model.counts.weighted and (ratio is None or "weights" in model.call.options):
         warn("The fit is weighted; weight 1 is assumed for new rows. Pass weights= to change that.")
     return variance
+
+
+def _new_weights(model: Any, rows: Rows, given: Any) -> Array | float:
+    return 1 / relative_variance(model, rows, np.zeros(1), given)
