@@ -10,8 +10,10 @@ _TAIL_TERMS = 100
 
 def t_p_value(statistic: Any, df: Any) -> Any:
     """The two-sided p-value of a t statistic."""
-    p = 2 * special.stdtr(df, -np.abs(statistic))
-    return p if p.all() else _below_normal_range(p, np.square(statistic), 1, df)
+    p = 2 * special.stdtr(df * 1.0, -np.abs(statistic))
+    return (
+        p if np.count_nonzero(p) == p.size else _below_normal_range(p, np.square(statistic), 1, df)
+    )
 
 
 def t_multiplier(level: float, df: Any) -> Any:

@@ -98,7 +98,7 @@ def name_rows(index: pd.Index, positions: Any) -> str:
 
 def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
     """Refuse a value that is not one of the choices."""
-    if not (isinstance(value, str | int | None) and value in choices):
+    if not ((value is None or isinstance(value, (str, int))) and value in choices):
         options = ", ".join(map(repr, choices))
         hint = suggestion(str(value), [c for c in choices if isinstance(c, str)])
         raise LmpyError(f"{argument} must be one of {options}, not {value!r}.{hint}")

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial, wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame
 from lmpy.design.gram import gram, mixed_gram
 from lmpy.design.matrix import Chunk, DesignMatrix
@@ -217,7 +218,7 @@ def _by_householder(
 
 def check_tol(tol: float) -> None:
     """Refuse a rank tolerance that cannot be one."""
-    if not (isinstance(tol, int | float) and 0 <= tol < 1):
+    if not (isinstance(tol, (int, float)) and 0 <= tol < 1):
         raise LmpyError(f"tol must be a number from 0 to below 1, not {tol!r}.")
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame, build_frame
 from lmpy.design.matrix import DesignMatrix, build_matrix
 from lmpy.design.source import Source
@@ -164,4 +164,4 @@ def prepare(
 
 
 def _same_setting(value: Any, usual: Any) -> bool:
-    return isinstance(value, str | int | float) and value == usual
+    return isinstance(value, (str, int, float)) and value == usual

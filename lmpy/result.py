@@ -10,6 +10,7 @@ from lmpy.inference.intervals import confint
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary
 from lmpy.inference.update import update
+from lmpy.plots.diagnostic import plot
 from lmpy.store.files import save
 
 
@@ -38,5 +39,6 @@ class LmResult(Fit):
     anova = anova
     vcov = vcov
     update = update
+    plot = plot
     influence = influence
     save = save

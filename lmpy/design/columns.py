@@ -160,6 +160,8 @@ def _time(seconds: Array, like: ColumnType | None, duration: bool) -> Time:
 
 def type_of(value: Value) -> ColumnType:
     """The type to remember for a column."""
+    if type(value) is np.ndarray:
+        return _NUMERIC
     if isinstance(value, Factor):
         if value.text:
             return ColumnType("text")

@@ -80,11 +80,7 @@ class Evaluator:
     def evaluate(self, node: Node, text: str) -> Value:
         """The value of an expression, parsed from `text`, that must have one for every row."""
         self._text, before = text, self._reads
-        if type(node) is Name:
-            value = self._value(node)
-        else:
-            with np.errstate(all="ignore"):
-                value = self._value(node)
+        value = self._value(node) if type(node) is Name else self.constant(node, text)
         if self._reads == before:
             self._mark_positional(node)
         n = len(self.source.index)
@@ -101,7 +97,7 @@ class Evaluator:
 
     def _value(self, node: Node) -> Value:
         try:
-            return self._dispatch(node)
+            return self._variable(node.name) if type(node) is Name else self._dispatch(node)
         except (FormulaError, NewLevelError):
             raise
         except LmpyError as error:
@@ -109,8 +105,6 @@ class Evaluator:
             raise FormulaError(with_caret(message, self._text, *node.span)) from error.__cause__
 
     def _dispatch(self, node: Node) -> Value:
-        if isinstance(node, Name):
-            return self._variable(node.name)
         if isinstance(node, Literal):
             return _literal(node.value)
         if self.frozen and node.text in self.learned.summaries:

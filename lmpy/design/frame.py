@@ -1,13 +1,13 @@
 """The model frame: a formula's variables evaluated on the data, and the rows that are kept."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.arguments import read_numbers, read_subset
 from lmpy.design.evaluate import Evaluator, Learned
 from lmpy.design.rows import choose_rows

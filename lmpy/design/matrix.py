@@ -8,12 +8,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import TypeVar
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
 from lmpy.design.contrasts import Coding
 from lmpy.design.functions.labels import as_labels
@@ -111,7 +112,7 @@ class DesignMatrix:
 
         return times
 
-    def map_rows(self, matrix: Array, reduce_rows: Callable[[Array], Array]) -> Array:
+    def map_rows(self, matrix: Array, reduce_rows: Callable[[Array], Any]) -> Array:
         """`reduce_rows(X @ matrix)`, computed a chunk of rows at a time."""
         times = self.multiplier(matrix)
         width = matrix.shape[1] if matrix.ndim == 2 else 1

@@ -1,6 +1,7 @@
 """Choosing the rows of a fit, and saying so whenever rows are lost for a surprising reason."""
 
 import numpy as np
+from scipy.linalg import blas
 
 from lmpy.arrays import Array
 from lmpy.design.evaluate import Evaluator
@@ -13,21 +14,19 @@ from lmpy.parallel import ordered_map
 # Beyond these, sums of squares leave the range of float64.
 SMALLEST, LARGEST = 1e-100, 1e100
 _NO_ROWS = np.zeros(0, dtype=np.intp)
+# BLAS is quickest to start, but wakes its threads for longer vectors.
+_SHORT = 10_000
 _THREADED_CELLS = 2_000_000
 
 
 def is_ordinary(value: Value) -> bool:
     """A quick test that nothing is missing, infinite or extreme. False means: look closer."""
     array = cells(value)
-    if isinstance(value, Factor):
-        return not len(array) or bool(array.min() >= 0)
-    if array.dtype.kind != "f":
-        return True
-    return bool(
-        SMALLEST
-        < abs(np.einsum("i->", array.ravel(order="K") if array.ndim > 1 else array))
-        < LARGEST
-    )
+    if array.dtype.kind != "f" or not len(array):
+        return not (isinstance(value, Factor) and len(array) and array.min() < 0)
+    if array.ndim == 1 and len(array) < _SHORT:
+        return bool(SMALLEST**2 < blas.ddot(array, array) < LARGEST**2)
+    return bool(SMALLEST < abs(np.einsum(array, range(array.ndim), ())) < LARGEST)
 
 
 def choose_rows(

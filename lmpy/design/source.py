@@ -170,7 +170,7 @@ def _name_in_caller(data: Any) -> str | None:
         return None
     frame = calling_frame()[0]
     for scope in (frame.f_locals, frame.f_globals):
-        for name, value in tuple(scope.items()):
+        for name, value in scope.copy().items():
             if value is data and not name.startswith("_"):
                 return name
     return "data"

@@ -3,12 +3,12 @@
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.contrasts import Coding, Contrast, code_levels
 from lmpy.design.evaluate import Learned
 from lmpy.errors import LmpyError
@@ -16,7 +16,7 @@ from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.formula.powers import power_of
 from lmpy.formula.terms import Terms
 from lmpy.linalg.rank import RankRule
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 
 
 @dataclass(slots=True)

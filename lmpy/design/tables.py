@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.values import Factor, take
 from lmpy.errors import LmpyError, listing
+from lmpy.quick import column_array, column_names
 
 _ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb")
@@ -63,17 +64,16 @@ class PandasTable:
 
     frame: pd.DataFrame
 
-    @cached_property
+    @property
     def names(self) -> list[str]:
-        return [str(name) for name in np.asarray(self.frame.columns).tolist()]
+        return column_names(self.frame)
 
     @property
     def index(self) -> pd.Index:
         return self.frame.index
 
     def column(self, position: int) -> Any:
-        # The public route builds a Series, which costs more than the rest of a small fit's QR.
-        return self.frame._get_column_array(position)
+        return column_array(self.frame, position)
 
     def take(self, rows: Array) -> Table:
         return PandasTable(self.frame.take(rows))
@@ -166,7 +166,7 @@ def as_raw(values: Any) -> Any:
         if hasattr(values, "buffers"):
             return pd.arrays.ArrowExtensionArray(values)
         return _from_narwhals(nw.from_native(values, series_only=True).alias("copy"))
-    return PandasTable(pd.Series(values).to_frame()).column(0).copy()
+    return column_array(pd.Series(values).to_frame(), 0).copy()
 
 
 def aligned(name: str, values: Any, index: pd.Index) -> Any:

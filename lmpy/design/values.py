@@ -105,6 +105,8 @@ def cells(value: Value) -> Array:
 
 def length(value: Value) -> int:
     """The number of rows."""
+    if type(value) is np.ndarray:
+        return len(value)
     return 0 if value is None else 1 if isinstance(value, Contrast) else len(cells(value))
 
 
@@ -128,7 +130,7 @@ def numbers(value: Any) -> Array:
     """The value as float64, so that integers cannot overflow. Python scalars pass too."""
     if isinstance(value, Factor):
         raise LmpyError(why_not_numeric(value.levels, value.text))
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return np.array([value], dtype=float)
     return cells(value).astype(float, copy=False)
 
@@ -136,7 +138,9 @@ def numbers(value: Any) -> Array:
 def vector(value: Any) -> Array:
     """The value as a single numeric column."""
     values = numbers(value)
-    if values.ndim == 2 and values.shape[1] != 1:
+    if values.ndim == 1:
+        return values
+    if values.shape[1] != 1:
         raise LmpyError(f"One column is needed, but this has {values.shape[1]}.")
     return values.reshape(len(values))
 

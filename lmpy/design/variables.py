@@ -39,13 +39,17 @@ def build_spec(
         v: describe_variable(terms.variables[v].text, frame.values[v], frame.rows, chosen.get(v))
         for v in terms.predictors
     }
-    return DesignSpec(terms, learned, variables, offset if isinstance(offset, str | None) else True)
+    return DesignSpec(
+        terms, learned, variables, offset if offset is None or isinstance(offset, str) else True
+    )
 
 
 def describe_variable(
     name: str, value: Value, rows: Array | None, contrast: Contrast | None
 ) -> Variable:
     """The predictor that a value makes, judged on the given rows."""
+    if type(value) is np.ndarray:
+        return _PLAIN
     if isinstance(value, Logical):
         return Variable(levels=("FALSE", "TRUE"), contrast=contrast or _TREATMENT)
     if isinstance(value, Matrix) and len(value.names) > 1:

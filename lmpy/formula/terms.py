@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+from lmpy.caching import cached_property
 from lmpy.errors import FormulaError, LmpyError, with_caret
 from lmpy.formula.algebra import Expansion, is_offset
 from lmpy.formula.nodes import Call, Chain, Name, Node, Unary, names_in
@@ -28,7 +29,7 @@ class Terms:
     intercept: bool
     cautions: tuple[str, ...]
 
-    @property
+    @cached_property
     def typed(self) -> str:
         """The formula in R's spelling, with any dot left as it is."""
         return parse(self.source).text

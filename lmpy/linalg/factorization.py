@@ -1,12 +1,12 @@
 """What a least-squares fit leaves behind. Nothing here has the length of the data."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
+from lmpy.caching import cached_property
 
 
 @dataclass(eq=False)
@@ -39,10 +39,13 @@ class Factorization:
         """Complete a factorization with its coefficients."""
         full_rank = len(kept) == r.shape[1]
         centred = solve_upper(r if full_rank else r[:, kept], effects)
-        coef = np.full(r.shape[1], np.nan)
-        coef[kept] = centred
+        if full_rank:
+            coef = centred.copy()
+        else:
+            coef = np.full(r.shape[1], np.nan)
+            coef[kept] = centred
         if len(kept):
-            coef[kept[0]] += y_shift - np.dot(shift if full_rank else shift[kept], centred)
+            coef[0] += y_shift - (shift if full_rank else shift[kept]).dot(centred)
         return cls(r, kept, effects, rss, shift, y_shift, centred, coef)
 
     @property
@@ -64,13 +67,13 @@ class Factorization:
     def inverse(self) -> Array:
         """The same for the raw columns, so that `inverse @ inverse.T` is the inverse of X'WX."""
         inverse = self.centred_inverse.copy(order="K")
-        inverse[:1] -= np.dot(self.shift[self.kept], inverse)
+        inverse[:1] -= self.shift[self.kept].dot(inverse)
         return inverse
 
     @cached_property
     def unscaled_variances(self) -> Array:
         """The diagonal of the inverse of X'WX, for the kept columns."""
-        return np.einsum("ij,ij->i", self.inverse, self.inverse)
+        return column_squares(self.inverse.T)
 
     @property
     def raw_r(self) -> Array:

@@ -7,7 +7,7 @@ factored without pivoting, and aliased columns are then taken out of the small t
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.rank import RankRule, Sizes
 
@@ -18,8 +18,10 @@ def triangle(matrix: Array) -> Array:
     if not matrix.size:
         return np.zeros((0, p))
     packed = lapack.dgeqrf(matrix, lwork=32 * p, overwrite_a=True)[0]
-    steps = np.arange(p)
-    return np.asfortranarray(packed[:p] * (steps[: min(n, p), None] <= steps))
+    if n < p:
+        return np.asfortranarray(np.triu(packed))
+    upper: Array = lapack.dtpttr(p, lapack.dtrttp(packed[:p])[0])[0]  # a quicker np.triu
+    return upper
 
 
 def factor_dense(
@@ -31,10 +33,8 @@ def factor_dense(
     dependence that is only approximate.
     """
     r = triangle(matrix)
-    below = r[1:, :p]
-    spread = np.sqrt(np.einsum("ij,ij->j", below, below))
-    sizes = Sizes.measure(rule, r[0, :p], spread, shift[:p])
-    if len(r) >= p and (np.abs(r.diagonal()[:p]) > sizes.floors(rule)).all():
+    sizes = Sizes.measure(rule, r[0, :p], np.sqrt(column_squares(r[1:, :p])), shift[:p])
+    if len(r) >= p and np.count_nonzero(abs(r.diagonal()[:p]) > sizes.floors(rule)) == p:
         kept = np.arange(p)
         approximate = kept[:0]
     else:
@@ -43,7 +43,12 @@ def factor_dense(
     rank = len(kept)
     factorizations = [
         Factorization.solve(
-            r[:rank, :p], kept, r[:rank, j], float(r[rank:, j] @ r[rank:, j]), shift[:p], shift[j]
+            r[:rank, :p],
+            kept,
+            r[:rank, j],
+            float(r[rank:, j].dot(r[rank:, j])),
+            shift[:p],
+            shift[j],
         )
         for j in range(p, r.shape[1])
     ]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
 from lmpy.linalg.factorization import Factorization
 
 _MAX_INFLATION = 1e3
@@ -21,11 +21,11 @@ def needs_refinement(fit: Factorization) -> bool:
     """Whether collinearity, or a nearly perfect fit, may have cost more than a few digits."""
     if not fit.rank:
         return False
-    if fit.rss < _MIN_UNEXPLAINED * (fit.effects @ fit.effects):
+    if fit.rss < _MIN_UNEXPLAINED * fit.effects.dot(fit.effects):
         return True
-    norms = np.einsum("ij,ij->j", fit.r, fit.r)[fit.kept]
-    inverse = fit.centred_inverse
-    return bool(np.einsum("i,ij,ij->", norms, inverse, inverse) > _MAX_INFLATION * fit.rank)
+    # The first column is left out: an intercept's variance depends on the shift.
+    inflation = column_squares(fit.r)[fit.kept[1:]].dot(fit.unscaled_variances[1:])
+    return bool(inflation > _MAX_INFLATION * fit.rank)
 
 
 def refine(fit: Factorization, x: Array, y: Array, weights: Array | None) -> Factorization:

@@ -17,6 +17,7 @@ from lmpy.printing.numbers import (
     significance_stars,
     zap_small,
 )
+from lmpy.quick import label_index
 
 LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
@@ -138,8 +139,3 @@ class AnovaTable(Printed, pd.DataFrame):
     def format(self, digits: int = 5, signif_stars: bool = True) -> str:
         """The printout with other digits, or without significance stars."""
         return as_text(self._parts(digits, signif_stars))
-
-
-def label_index(labels: Sequence[Any]) -> pd.Index:
-    """An index of labels. Object dtype is three times quicker to build than pandas' strings."""
-    return pd.Index(np.array(labels, dtype=object), dtype=object, copy=False)

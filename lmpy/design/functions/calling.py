@@ -8,9 +8,9 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 from typing import Any, TypeAlias
 
+from lmpy.caching import cached_property
 from lmpy.design.values import Value
 from lmpy.errors import LmpyError, suggestion
 from lmpy.formula.nodes import Call, Name

@@ -34,11 +34,12 @@ def format_date(x: Value, format_: Any = "%Y-%m-%d") -> Factor:
     if not isinstance(x, Time) or x.duration:
         raise LmpyError("Only a date can be formatted; for other values, use as.character().")
     distinct, layout = as_labels(x), string(format_, "format")
+    pieces: list[str] = re.split("(%.)", layout)
     labels = []
     for stamp in map(pd.Timestamp, distinct.levels):
         day, month = stamp.day_name(), stamp.month_name()
         names = {"%A": day, "%a": day[:3], "%B": month, "%b": month[:3]}
-        labels.append(stamp.strftime("".join(names.get(s, s) for s in re.split("(%.)", layout))))
+        labels.append(stamp.strftime("".join(names.get(s, s) for s in pieces)))
     return merged(Factor(distinct.codes, tuple(labels), text=True))
 
 

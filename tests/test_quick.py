@@ -1,0 +1,28 @@
+"""The shortcuts through pandas give what its public routes give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lmpy import quick
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (0, 2), (3, 0)])
+def test_frames(shape):
+    values = np.arange(float(np.prod(shape))).reshape(shape)
+    rows, columns = list("abc")[: shape[0]], list("xy")[: shape[1]]
+    index = quick.label_index(rows)
+    frame = quick.float_frame(values, index, quick.label_index(columns))
+    want = pd.DataFrame(values, pd.Index(rows, dtype=object), pd.Index(columns, dtype=object))
+    pd.testing.assert_frame_equal(frame, want)
+    pd.testing.assert_frame_equal(frame.assign(z=1.0).T, want.assign(z=1.0).T)
+    frame.index.name = "mine"
+    assert index.name is None
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], [0, 1], [("a", 1), ("a", 2)], [0.5, "b"]])
+def test_columns(labels):
+    frame = pd.DataFrame({labels[0]: [1.0, 2.0], labels[1]: pd.Categorical(["u", "v"])})
+    assert quick.column_names(frame) == [str(label) for label in labels]
+    assert quick.column_array(frame, 0).tolist() == [1.0, 2.0]
+    assert quick.column_array(frame, 1).codes.tolist() == [0, 1]
