@@ -3,9 +3,11 @@
 None of them is a `Fit`, so a function that is valid only for least squares refuses them.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -18,9 +20,11 @@ from lmpy.design.spec import DesignSpec
 from lmpy.errors import LmpyError
 from lmpy.fit import Counts, Fit
 from lmpy.inference.predict import predict
+from lmpy.inference.summary import residual_error_lines
 from lmpy.inference.update import update
 from lmpy.linalg.factorization import Factorization
 from lmpy.model import Invocation, Model, prepare
+from lmpy.store.files import save
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +34,7 @@ class Estimate(Model):
     counts: Counts
 
     update = update
+    save = save
 
     def predict(self, newdata: Any = None, *, offset: Any = None) -> pd.Series:
         """Predict the response, for new rows or for those of the fit."""
@@ -46,6 +51,10 @@ class Estimate(Model):
         if offset is not None:
             raise LmpyError("offset= is for new rows, so it needs newdata.")
         return self.frame, self.design
+
+    def _dropped_lines(self) -> list[str]:
+        """R's line on incomplete rows, if there were any."""
+        return residual_error_lines(0.0, 0, self.counts.n_dropped, 1)[1:]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,10 +110,23 @@ def prepare_design(
     call, spec, frame = prepare(function, formula, data, env, options)
     if frame.y.ndim == 2:
         raise LmpyError(f"{call.name}() takes one response, not {frame.y.shape[1]}.")
-    return call, spec, frame, build_matrix(spec, frame.values, frame.rows, len(frame.y))
+    return call, spec, frame, design_of(spec, frame)
 
 
-def with_coefficients(solved: Factorization, centred_coef: Array, rss: float) -> Factorization:
-    """The factorization of the same design, holding other coefficients."""
-    effects = solved.r[:, solved.kept] @ centred_coef
-    return Factorization.solve(solved.r, solved.kept, effects, rss, solved.shift, solved.y_shift)
+def design_of(spec: DesignSpec, frame: ModelFrame) -> DesignMatrix:
+    """The design matrix of a frame's kept rows."""
+    return build_matrix(spec, frame.values, frame.rows, len(frame.y))
+
+
+def lm_options(
+    subset: Any, weights: Any, offset: Any, na_action: str, contrasts: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """The arguments that every estimator shares with `lm`, by name."""
+    rows = {"subset": subset, "weights": weights, "offset": offset}
+    return rows | {"na_action": na_action, "contrasts": contrasts}
+
+
+def check_positive(name: str, value: Any) -> None:
+    """Refuse a value that is not a finite number above zero."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise LmpyError(f"{name} must be a positive number, not {value!r}.")

@@ -1,3 +1,9 @@
 """Names that this package adds to the top level."""
 
-__all__: list[str] = []
+from lmpy.models.penalized.lasso import lasso
+from lmpy.models.penalized.pcr import pcr
+from lmpy.models.penalized.ridge import ridge
+from lmpy.models.robust.lad import lad
+from lmpy.models.robust.rlm import rlm
+
+__all__ = ["lad", "lasso", "pcr", "ridge", "rlm"]

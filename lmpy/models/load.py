@@ -6,11 +6,24 @@ from typing import Any
 
 from lmpy.model import Model
 from lmpy.models.multivariate import MlmResult
+from lmpy.models.penalized.lasso import LassoResult
+from lmpy.models.penalized.pcr import PcrResult
+from lmpy.models.penalized.ridge import RidgeResult
+from lmpy.models.robust.lad import LadResult
+from lmpy.models.robust.rlm import RlmResult
 from lmpy.result import LmResult
 from lmpy.store.files import read_model
 
 # A class's name and fields are part of the file format.
-_CLASSES: tuple[type[Model], ...] = (LmResult, MlmResult)
+_CLASSES: tuple[type[Model], ...] = (
+    LmResult,
+    MlmResult,
+    RlmResult,
+    LadResult,
+    RidgeResult,
+    LassoResult,
+    PcrResult,
+)
 
 
 def load(path: str | os.PathLike[str], *, env: Mapping[str, Any] | None = None) -> Any:

@@ -1,0 +1,1 @@
+"""Estimators that outliers in the response cannot pull far: rlm and lad."""
