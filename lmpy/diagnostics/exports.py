@@ -1,5 +1,6 @@
 """Names that this package adds to the top level."""
 
+from lmpy.diagnostics.boxcox import boxcox
 from lmpy.diagnostics.influence import (
     cooks_distance,
     covratio,
@@ -12,8 +13,10 @@ from lmpy.diagnostics.influence import (
     rstudent,
 )
 from lmpy.diagnostics.lowess import lowess
+from lmpy.diagnostics.spline import smooth_spline
 
 __all__ = [
+    "boxcox",
     "cooks_distance",
     "covratio",
     "dfbeta",
@@ -24,4 +27,5 @@ __all__ = [
     "lowess",
     "rstandard",
     "rstudent",
+    "smooth_spline",
 ]

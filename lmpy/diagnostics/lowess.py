@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.diagnostics.points import complete_points
+from lmpy.diagnostics.points import complete_points, coordinates
 from lmpy.errors import LmpyError
 from lmpy.parallel import progress, row_slices
 from lmpy.printing.tables import label_index
@@ -67,22 +67,12 @@ def lowess(
     if not (delta is None or (isinstance(delta, Real) and delta >= 0)):
         raise LmpyError(f"delta must be a number, 0 or more, not {delta!r}.")
     if y is None:
-        x, y = _coordinates(x)
+        x, y = coordinates(x)
     x, y = complete_points(x=x, y=y)
     if not len(x):
         raise LmpyError("lowess() needs at least one point with both x and y.")
     curve = np.array(lowess_curve(x, y, f, iter, delta))
     return pd.DataFrame(curve.T, columns=_COLUMNS.view(), copy=False)
-
-
-def _coordinates(points: Any) -> tuple[Any, Any]:
-    shape = np.shape(points)
-    if len(shape) == 1:
-        return np.arange(1.0, shape[0] + 1), points
-    if len(shape) != 2 or shape[1] != 2:
-        raise LmpyError("Without y, x must be a vector or a table of two columns.")
-    first, second = np.asarray(points).T
-    return first, second
 
 
 def lowess_curve(

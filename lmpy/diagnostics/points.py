@@ -40,3 +40,14 @@ def complete_points(**given: Any) -> list[Array]:
             raise LmpyError(f"{name} has infinite values.")
     complete = ~np.logical_or.reduce([np.isnan(column) for column in columns])
     return [column[complete] for column in columns]
+
+
+def coordinates(points: Any) -> tuple[Any, Any]:
+    """A table's two columns, or a vector's places and values."""
+    shape = np.shape(points)
+    if len(shape) == 1:
+        return np.arange(1.0, shape[0] + 1), points
+    if len(shape) != 2 or shape[1] != 2:
+        raise LmpyError("Without y, x must be a vector or a table of two columns.")
+    first, second = np.asarray(points).T
+    return first, second
