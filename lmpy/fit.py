@@ -22,6 +22,7 @@ from lmpy.linalg.householder import factor_columns, factor_dense
 from lmpy.linalg.rank import RankRule
 from lmpy.linalg.refine import needs_refinement, refine
 from lmpy.model import Model
+from lmpy.parallel import blas_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -166,7 +167,8 @@ def least_squares(
     """
     whole = design.append([y] if y.ndim == 1 else list(y.T))
     if whole.n * whole.p <= MAX_DENSE_CELLS or whole.n <= whole.p:
-        return _by_householder(whole, design.p, weights, rule)
+        with blas_for(whole.n * whole.p**2):
+            return _by_householder(whole, design.p, weights, rule)
     shift = choose_shift(whole, weights, rule.intercept)
     shifted = whole.shifted(shift)
     remix = partial(mixed_gram, shifted, weights)

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ R = TypeVar("R")
 
 MAX_THREADS = 8
 PROGRESS_AFTER_SECONDS = 2.0
+_WAKES_THREADS, _WORTH_THREADS = 5e4, 2e9
 
 # BLAS limits are process-wide, so one caller at a time owns them and the others run serially.
 _owner = threading.Lock()
@@ -53,6 +54,12 @@ def single_threaded_blas() -> Iterator[int]:
             yield min(*allowed, os.cpu_count() or 1, MAX_THREADS)
     finally:
         owner.release()
+
+
+def blas_for(flops: float) -> AbstractContextManager[Any]:
+    """BLAS limits for one factorization. Its threads pay only on large ones; on middling ones
+    they wait for each other at every step, which on a busy machine costs tenfold."""
+    return single_threaded_blas() if _WAKES_THREADS < flops < _WORTH_THREADS else nullcontext()
 
 
 def row_slices(n: int, size: int) -> list[slice]:

@@ -21,6 +21,7 @@ from lmpy.errors import LmpyError
 from lmpy.linalg.cholesky import ordered_cholesky
 from lmpy.linalg.factorization import Factorization, invert_upper, solve_upper
 from lmpy.linalg.rank import RankRule, Sizes
+from lmpy.parallel import blas_for
 
 # Rounding error in a remainder grows by its amplification, so this leaves 10 or 11 digits.
 MAX_AMPLIFICATION = 1e5
@@ -62,7 +63,8 @@ def factor_cross_products(
     floors[p:] = 1e-17 * sizes.raw[p:]
     current, redone, mix = gram, np.zeros(0, dtype=int), np.zeros((len(gram), 0))
     for _ in range(_MAX_PASSES):
-        state = _factor_round(current, floors, p)
+        with blas_for(p**3):
+            state = _factor_round(current, floors, p)
         if state.weak.any():
             redone, mix = _replace_weak(state, redone, mix)
             current = _with_replacements(gram, redone, remix(mix))
