@@ -12,17 +12,25 @@ from lmpy.design.arguments import read_rows
 from lmpy.design.columns import read_column
 from lmpy.design.evaluate import Evaluator
 from lmpy.design.frame import ModelFrame
+from lmpy.design.source import Source
 from lmpy.design.tables import as_raw
-from lmpy.design.values import Factor, Value, cells, is_missing, label_of, take
+from lmpy.design.values import Factor, Value, cells, is_missing, take
 from lmpy.errors import LmpyError
+
+USUAL_FOLDS = 10
 
 
 @dataclass(eq=False)
 class Folds:
-    """`codes[r, i]` is the fold that holds out kept row i in repeat r, as a place in `labels`."""
+    """`codes[r, i]` is the fold that holds out kept row i in repeat r, as a place in `labels`.
+
+    `members` is each row's fold for all rows of the source, or -1, where the user said so.
+    """
 
     codes: Array
     labels: Sequence[Any]
+    members: Array | None = None
+    leave_one_out: bool = False
 
     @property
     def count(self) -> int:
@@ -42,6 +50,7 @@ def assign_folds(
     """Folds for the kept rows of a frame.
 
     `folds` is a number of random folds, "loo", or each row's fold as an array or an expression.
+    None means ten folds, or one for each row or group if there are fewer.
     Rows with the same value of `groups` stay together, so that "loo" leaves out a whole group.
     """
     check_count("repeats", repeats, 1)
@@ -53,17 +62,21 @@ def assign_folds(
         raise LmpyError("Give either each row's fold or groups, not both.")
     if given or (leave_one_out and groups is not None):
         name, labelling = ("folds", folds) if given else ("groups", groups)
-        codes, labels = _read_labels(frame, name, labelling)
-        if len(labels) < 2:
-            raise LmpyError(f"{name} has one value only, which leaves no rows to train on.")
-        return Folds(_narrow(codes, len(labels))[None], labels)
+        return _read_folds(frame, name, labelling)
     if leave_one_out:
-        return Folds(np.arange(len(frame.y))[None], range(1, len(frame.y) + 1))
-    check_count("folds", folds, 2)
-    units = None if groups is None else _read_labels(frame, "groups", groups)[0]
+        return Folds(np.arange(len(frame.y))[None], range(1, len(frame.y) + 1), None, True)
+    if folds is not None:
+        check_count("folds", folds, 2)
+    units = None if groups is None else _read_folds(frame, "groups", groups).codes[0]
+    weighted = _carry_weight(frame, units)
+    available = int(np.count_nonzero(weighted))
+    count = max(2, min(USUAL_FOLDS, available)) if folds is None else int(folds)
+    if count > available:
+        noun = "rows" if units is None else "groups"
+        raise LmpyError(f"{count:,} folds need as many {noun}, but there are {available:,}.")
     rng = random_generator(seed)
-    dealt = [_deal(frame, int(folds), units, rng) for _ in range(repeats)]
-    return Folds(np.array(dealt), range(1, folds + 1))
+    codes = np.array([_deal(weighted, count, rng) for _ in range(repeats)])
+    return Folds(codes if units is None else codes[:, units], range(1, count + 1))
 
 
 def check_count(name: str, value: Any, least: int) -> None:
@@ -85,42 +98,50 @@ def _narrow(codes: Array, count: int) -> Array:
     return codes.astype(np.min_scalar_type(-count - 1))
 
 
-def _deal(frame: ModelFrame, count: int, units: Array | None, rng: np.random.Generator) -> Array:
-    """Shuffle the rows or groups that carry weight, and deal them round like cards."""
-    weighted = None if frame.n_obs == len(frame.y) else frame.weights != 0
-    size = len(frame.y) if units is None else int(units.max()) + 1
-    if weighted is not None and units is not None:
-        weighted = np.bincount(units, weighted, size) > 0
-    dealt = size if weighted is None else int(np.count_nonzero(weighted))
-    if count > dealt:
-        noun = "rows" if units is None else "groups"
-        raise LmpyError(f"{count:,} folds need as many {noun}, but there are {dealt:,}.")
-    cards = np.tile(_narrow(np.arange(count), count), size // count + 1)[:size]
-    codes = cards[:dealt].take(rng.permutation(dealt))
-    if weighted is not None:
-        cards[~weighted], cards[weighted] = cards[: size - dealt].copy(), codes
-        codes = cards
-    return codes if units is None else codes[units]
+def _carry_weight(frame: ModelFrame, units: Array | None) -> Array:
+    """For each row, or each group, whether it counts in the fit."""
+    rows = np.ones(len(frame.y), dtype=bool) if frame.weights is None else frame.weights > 0
+    return rows if units is None else np.bincount(units, rows) > 0
 
 
-def _read_labels(frame: ModelFrame, name: str, given: Any) -> tuple[Array, list[Any]]:
-    """The kept rows' values as codes into the sorted distinct values."""
-    value = _kept_values(frame, name, given)
+def _deal(weighted: Array, count: int, rng: np.random.Generator) -> Array:
+    """Folds of equal size, in random order. Those without weight are dealt last."""
+    cards = np.tile(_narrow(np.arange(count), count), len(weighted) // count + 1)[: len(weighted)]
+    first, last = np.split(cards, [np.count_nonzero(weighted)])
+    shuffled = first.take(rng.permutation(len(first)))
+    if not len(last):
+        return shuffled
+    codes = np.empty_like(cards)
+    codes[weighted], codes[~weighted] = shuffled, last
+    return codes
+
+
+def _read_folds(frame: ModelFrame, name: str, given: Any) -> Folds:
+    """A fold for each distinct value that the kept rows have, in sorted order."""
+    value = _read_values(frame, name, given)
     if cells(value).ndim != 1:
         raise LmpyError(f"{name} must have one value for each row.")
-    if (gaps := np.flatnonzero(is_missing(value))).size:
+    rows = frame.rows if len(cells(value)) > len(frame.y) else None
+    kept = value if rows is None else take(value, rows)
+    if (gaps := np.flatnonzero(is_missing(kept))).size:
         raise LmpyError(f"{name} is missing in {frame.name_rows(gaps)}.")
+    labels: list[Any]
     if isinstance(value, Factor):
-        levels = value.used_levels()
-        return value.recoded(levels).codes, list(levels)
-    codes, distinct = pd.factorize(cells(value), sort=True)
-    return codes, [int(x) if x == int(x) else label_of(x) for x in distinct.tolist()]
+        levels = value.used_levels(rows)
+        codes, labels = value.recoded(levels).codes, list(levels)
+    else:
+        codes, distinct = pd.factorize(cells(kept), sort=True)
+        codes = codes if rows is None else pd.Index(distinct).get_indexer(cells(value))
+        labels = [int(x) if x % 1 == 0 else x for x in distinct.tolist()]
+    if len(labels) < 2:
+        raise LmpyError(f"{name} has one value only, which leaves no rows to train on.")
+    codes = _narrow(codes, len(labels))
+    return Folds(codes[None], labels) if rows is None else Folds(codes[None, rows], labels, codes)
 
 
-def _kept_values(frame: ModelFrame, name: str, given: Any) -> Value:
-    """Values for every row of the data, or for the kept rows only, on the kept rows."""
-    if frame.rows is not None and pd.api.types.is_list_like(given) and len(given) == len(frame.y):
-        if not isinstance(given, pd.Series) or given.index.equals(frame.index):
-            return read_column(name, as_raw(given))
-    value = read_rows(Evaluator(frame.source), name, given)
-    return value if frame.rows is None else take(value, frame.rows)
+def _read_values(frame: ModelFrame, name: str, given: Any) -> Value:
+    """A value for every row of the data, or for the kept rows only."""
+    for_kept = pd.api.types.is_list_like(given) and len(given) == len(frame.y)
+    if for_kept and (not isinstance(given, pd.Series) or given.index.equals(frame.index)):
+        return read_column(name, as_raw(given))
+    return read_rows(Evaluator(Source.of(frame.source)), name, given)

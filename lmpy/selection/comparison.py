@@ -1,0 +1,129 @@
+"""compare(): several models' criteria side by side."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.design.spec import make_unique
+from lmpy.errors import LmpyError, warn
+from lmpy.fit import Fit
+from lmpy.inference.extract import aic, bic
+from lmpy.inference.goodness import goodness_of_fit
+from lmpy.inference.nested import check_same_data
+from lmpy.model import Model
+from lmpy.printing.tables import label_index
+from lmpy.selection.criteria import penalized
+from lmpy.selection.folds import assign_folds
+from lmpy.selection.heldout import is_least_squares
+from lmpy.selection.validation import check_model, cross_validate, prior_weights
+
+
+def compare(
+    *models: Model,
+    names: Sequence[str] | None = None,
+    folds: Any = None,
+    repeats: int = 1,
+    groups: Any = None,
+    seed: Any = None,
+) -> pd.DataFrame:
+    """Tabulate the criteria of models that were fitted to the same rows.
+
+    Parameters
+    ----------
+    *models : fitted models
+        From `lm` or other estimators. They need not be nested.
+    names : list of str, optional
+        The rows' labels; by default the formulas.
+    folds, repeats, groups, seed
+        As in `cv`. All models share the folds, and are scored on the rows that all can predict.
+
+    Returns
+    -------
+    DataFrame
+        Columns df (the coefficients estimated), adj_r_squared, cp, aic, bic, cv_mse and cv_se,
+        with NaN where a model has no such measure. Cp takes its variance from the
+        least-squares model with the most coefficients.
+
+    Examples
+    --------
+    >>> from lmpy import compare, datasets, lm
+    >>> cats = datasets.load("cats")
+    >>> compare(lm("Hwt ~ Bwt", data=cats), lm("Hwt ~ Sex * Bwt", data=cats), folds="loo").round(2)
+                     df  adj_r_squared    cp     aic     bic  cv_mse  cv_se
+    Hwt ~ Bwt         2           0.64  4.08  520.12  529.03    2.16   0.28
+    Hwt ~ Sex * Bwt   4           0.65  4.00  519.98  534.83    2.14   0.27
+    """
+    if not models:
+        raise LmpyError("compare() needs at least one model.")
+    for model in models:
+        check_model("compare", model)
+    if names is not None and (isinstance(names, str) or len(names) != len(models)):
+        raise LmpyError(f"names must be a list with a label for each of the {len(models)} models.")
+    check_same_data([_with_prior_weights(model) for model in models])
+    columns = {
+        "df": [getattr(model, "rank", np.nan) for model in models],
+        "adj_r_squared": [
+            goodness_of_fit(m).adj_r_squared if isinstance(m, Fit) else np.nan for m in models
+        ],
+        "cp": _cp(models),
+        "aic": [_likelihood(aic, model) for model in models],
+        "bic": [_likelihood(bic, model) for model in models],
+    }
+    columns["cv_mse"], columns["cv_se"] = _errors(models, folds, repeats, groups, seed)
+    labels = make_unique([_label(model) for model in models]) if names is None else list(names)
+    return pd.DataFrame(columns, index=label_index(labels))
+
+
+def _label(model: Model) -> str:
+    return model.formula if model.call.name == "lm" else f"{model.call.name}: {model.formula}"
+
+
+def _with_prior_weights(model: Model) -> Model:
+    if model.rows is None or model.rows.weights is prior_weights(model):
+        return model
+    return Model(model.call, model.spec, replace(model.rows, weights=None))
+
+
+def _likelihood(criterion: Callable[[Any], float], model: Model) -> float:
+    has_one = isinstance(model, Fit) or hasattr(model, criterion.__name__)
+    return criterion(model) if has_one else np.nan
+
+
+def _cp(models: Sequence[Model]) -> list[float]:
+    """Sums of squares under weights that an estimator chose are on a scale of their own."""
+    fits = [m for m in models if isinstance(m, Fit) and (m.rows is None or is_least_squares(m))]
+    scale = max(fits, key=lambda m: (m.rank, -m.factorization.rss)).variance if fits else np.nan
+    return [
+        penalized(m.factorization.rss, m.rank, m.counts.n_obs, scale)
+        if isinstance(m, Fit) and m in fits and scale > 0
+        else np.nan
+        for m in models
+    ]
+
+
+def _errors(
+    models: Sequence[Model], folds: Any, repeats: int, groups: Any, seed: Any
+) -> tuple[list[float], list[float]]:
+    """Each model's cross-validated error and its standard error."""
+    with_rows = [model for model in models if model.rows is not None]
+    if len(with_rows) < len(models):
+        warn("A model loaded from a file or fitted in chunks has no rows to cross-validate.")
+    results = {}
+    if with_rows:
+        frame = with_rows[0].frame
+        shared = assign_folds(frame, folds, groups=groups, repeats=repeats, seed=seed)
+        for model in with_rows:
+            same_source = model.frame.source.index.equals(frame.source.index)
+            results[model] = cross_validate(
+                model, shared if same_source else replace(shared, members=None)
+            )
+            results[model].report()
+        scored = np.logical_and.reduce([~np.isnan(r.held_out) for r in results.values()])
+        results = {model: result.only(scored) for model, result in results.items()}
+    return (
+        [results[m].mse if m in results else np.nan for m in models],
+        [results[m].se if m in results else np.nan for m in models],
+    )

@@ -1,0 +1,134 @@
+"""How a stepwise search scores the model it stands on and those one term away."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.errors import listing, warn
+from lmpy.fit import Fit
+from lmpy.formula.terms import Terms
+from lmpy.formula.update import update_formula
+from lmpy.linalg.factorization import Factorization
+from lmpy.parallel import progress
+from lmpy.selection.changes import additions, deletions
+from lmpy.selection.criteria import penalized
+from lmpy.selection.folds import Folds
+from lmpy.selection.refit import on_same_rows
+from lmpy.selection.scope import Labelled
+from lmpy.selection.validation import CvResult, cross_validate
+from lmpy.selection.workspace import Located, Workspace
+
+_TIE = 1e-11
+
+
+class Scores(NamedTuple):
+    """Some models' ranks, residual sums of squares and criteria. The first is the current one."""
+
+    ranks: Array
+    rss: Array
+    values: Array
+
+
+class Judge(Protocol):
+    """A criterion. `visit` moves to a model; the other methods then score its neighbours."""
+
+    name: str
+
+    def visit(self, terms: Terms) -> Scores: ...
+
+    def without(self, terms: Labelled) -> Scores: ...
+
+    def with_added(self, terms: Labelled) -> Scores: ...
+
+    def tie(self, value: float) -> float:
+        """The difference from `value` that is only rounding."""
+
+
+def moved(terms: Terms, move: str) -> str:
+    """The formula after a move such as "- x"."""
+    return update_formula(terms.formula, f"~ . {move}")
+
+
+@dataclass(eq=False)
+class ByPenalty:
+    """AIC or Cp, from updates of one factorization."""
+
+    space: Workspace
+    scale: float
+    k: float
+
+    def __post_init__(self) -> None:
+        self.name = "Cp" if self.scale else "AIC"
+
+    def visit(self, terms: Terms) -> Scores:
+        self._design: Located = self.space.locate(terms.term_sets)
+        self._fit = self._design.fit()
+        return self._scores(self._fit, [], [])
+
+    def without(self, terms: Labelled) -> Scores:
+        changes = deletions(self._design, self._fit, terms)
+        return self._scores(changes.base, changes.ranks, changes.rss)
+
+    def with_added(self, terms: Labelled) -> Scores:
+        design = self.space.locate([*self._design.spec.terms.term_sets, *terms])
+        changes = additions(design, list(terms))
+        return self._scores(changes.base, changes.ranks, changes.rss)
+
+    def tie(self, value: float) -> float:
+        return _TIE * (self.space.model.counts.n_obs + abs(value))
+
+    def _scores(self, base: Factorization, ranks: Any, rss: Any) -> Scores:
+        n, ranks = self.space.model.counts.n_obs, np.append(base.rank, ranks)
+        rss = np.where(ranks == n, 0.0, np.append(base.rss, rss))
+        return Scores(ranks, rss, penalized(rss, ranks, n, self.scale, self.k))
+
+
+class ByValidation:
+    """Cross-validated error on fixed folds, over the rows that the first model can predict."""
+
+    name = "CV"
+
+    def __init__(self, model: Fit, folds: Folds) -> None:
+        self._model, self._folds = model, folds
+        first = cross_validate(model, folds)
+        first.report()
+        self._scored = ~np.isnan(first.held_out)
+        self._known = {frozenset(model.spec.terms.term_sets): self._row(model, first)}
+        self._passed_over: set[str] = set()
+
+    def visit(self, terms: Terms) -> Scores:
+        self._terms = terms
+        return self._neighbours("", {})
+
+    def without(self, terms: Labelled) -> Scores:
+        return self._neighbours("-", terms)
+
+    def with_added(self, terms: Labelled) -> Scores:
+        scores = self._neighbours("+", terms)
+        failed = {label for label, v in zip(terms.values(), scores.values[1:]) if v == np.inf}
+        if new := sorted(failed - self._passed_over):
+            warn(
+                f"{listing(new)} was passed over: with it, some held-out rows cannot be predicted."
+            )
+            self._passed_over |= failed
+        return scores
+
+    def tie(self, value: float) -> float:
+        return _TIE * value
+
+    def _neighbours(self, sign: str, terms: Labelled) -> Scores:
+        current = frozenset(self._terms.term_sets)
+        rows = [self._known[current]]
+        for term, label in progress(terms.items(), len(terms), "step"):
+            if (key := current ^ {term}) not in self._known:
+                fit = on_same_rows(self._model, moved(self._terms, f"{sign} {label}"))
+                self._known[key] = self._row(fit, cross_validate(fit, self._folds))
+            rows.append(self._known[key])
+        return Scores(*np.array(rows).T)
+
+    def _row(self, fit: Fit, result: CvResult) -> tuple[int, float, float]:
+        complete = not np.isnan(result.held_out[self._scored]).any()
+        error = result.only(self._scored).mse if complete else np.inf
+        return fit.rank, fit.factorization.rss, error

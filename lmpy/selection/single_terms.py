@@ -1,0 +1,167 @@
+"""add1() and drop1(): tables of the models one term away."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.distributions import chisq_p_value, f_p_value
+from lmpy.errors import LmpyError, check_choice, warn
+from lmpy.fit import Fit, generic
+from lmpy.formula.tokens import wrap
+from lmpy.inference.goodness import caution, goodness_of_fit
+from lmpy.model import Model
+from lmpy.printing.numbers import format_number
+from lmpy.printing.tables import AnovaTable
+from lmpy.selection.changes import Changes, additions, deletions
+from lmpy.selection.criteria import check_penalty, penalized
+from lmpy.selection.scope import Scope, check_within, is_formula, labelled, read_terms
+from lmpy.selection.workspace import Located, Workspace
+
+_TESTS = (None, "none", "F", "Chisq")
+
+
+@generic
+def drop1(
+    model: Fit, /, scope: Any = None, *, scale: float = 0.0, test: str | None = None, k: float = 2.0
+) -> AnovaTable:
+    """Compare a model with each that lacks the columns of one term.
+
+    The rows of the data are not needed.
+
+    Parameters
+    ----------
+    model : LmResult
+    scope : str, list of str or model, optional
+        The terms to try, as a formula or as labels. By default, each term that no other
+        contains; ``". ~ ."`` tries them all.
+    scale : float
+        A known error variance. If positive, Cp takes the place of AIC.
+    test : {None, "F", "Chisq"}
+    k : float
+        The penalty for each coefficient.
+
+    Returns
+    -------
+    DataFrame
+        It prints as in R.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, drop1, lm
+    >>> drop1(lm("Hwt ~ Sex + Bwt", data=datasets.load("cats")))
+    Single term deletions
+    <BLANKLINE>
+    Model:
+    Hwt ~ Sex + Bwt
+           Df Sum of Sq    RSS    AIC
+    <none>              299.38 111.39
+    Sex     1      0.15 299.53 109.47
+    Bwt     1    405.88 705.26 232.78
+    """
+    _check(model, scale, test, k)
+    own = labelled(model.spec.terms)
+    terms = Scope({}, own).droppable(own) if scope is None else read_terms(model, scope)
+    check_within(terms, own, "scope has {}, which the model lacks.")
+    design = Located(model.spec, model.factorization, np.arange(model.spec.p), model.tol)
+    changes = deletions(design, model.factorization, terms)
+    labels = [own[term] for term in terms]
+    return _table("deletions", model, changes, labels, scale, test, k)
+
+
+@generic
+def add1(
+    model: Fit, /, scope: Any, *, scale: float = 0.0, test: str | None = None, k: float = 2.0
+) -> AnovaTable:
+    """Compare a model with each that has the columns of one more term.
+
+    All are fitted to the same rows. If a new variable has missing values, a warning names it.
+
+    Parameters
+    ----------
+    model : LmResult
+    scope : str, list of str or model
+        A larger model or its formula, such as ``"~ . + x + z"`` or ``"~ .^2"``, from which each
+        term is tried whose margins are present; or the labels of the terms to try.
+    scale : float
+        A known error variance. If positive, Cp takes the place of AIC.
+    test : {None, "F", "Chisq"}
+    k : float
+        The penalty for each coefficient.
+
+    Returns
+    -------
+    DataFrame
+        It prints as in R.
+
+    Examples
+    --------
+    >>> from lmpy import add1, datasets, lm
+    >>> add1(lm("Hwt ~ Sex + Bwt", data=datasets.load("cats")), "~ .^2")
+    Single term additions
+    <BLANKLINE>
+    Model:
+    Hwt ~ Sex + Bwt
+            Df Sum of Sq    RSS    AIC
+    <none>               299.38 111.39
+    Sex:Bwt  1    8.3317 291.05 109.33
+    """
+    _check(model, scale, test, k)
+    own = labelled(model.spec.terms)
+    if isinstance(scope, Model) or is_formula(scope):
+        terms = Scope.read(model, scope).addable(own)
+    else:
+        terms = read_terms(model, scope)
+        if present := [label for term, label in terms.items() if term in own]:
+            raise LmpyError(f"The model already has {present[0]}.")
+    if not terms:
+        raise LmpyError("The scope has no term to add to the model.")
+    space = Workspace(model, terms)
+    changes = additions(space.locate([*own, *terms]), list(terms))
+    notes = space.notes
+    if changes.base.rank != space.model.rank:
+        notes.append(
+            "The new terms change how the model's own are coded. As in R, every row uses the "
+            "new coding, so <none> is not the model as fitted; anova() compares the real fits."
+        )
+        warn(notes[-1])
+    return _table("additions", space.model, changes, list(terms.values()), scale, test, k, notes)
+
+
+def _check(model: Fit, scale: float, test: str | None, k: float) -> None:
+    check_penalty(scale, k)
+    check_choice("test", test, _TESTS)
+    if message := caution(model, goodness_of_fit(model)):
+        warn(message)
+
+
+def _table(
+    kind: str,
+    model: Fit,
+    changes: Changes,
+    labels: list[str],
+    scale: float,
+    test: str | None,
+    k: float,
+    notes: Sequence[str] = (),
+) -> AnovaTable:
+    base, n = changes.base, model.counts.n_obs
+    ranks, rss = np.append(base.rank, changes.ranks), np.append(base.rss, changes.rss)
+    rss[ranks == n] = 0.0
+    df, squares = np.append(np.nan, abs(ranks[1:] - base.rank)), np.append(np.nan, changes.squares)
+    columns = {"Df": df, "Sum of Sq": squares, "RSS": rss}
+    columns["Cp" if scale else "AIC"] = penalized(rss, ranks, n, scale, k)
+    larger_rss, larger_df = np.minimum(rss, base.rss), n - np.maximum(ranks, base.rank)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        tested: Array = np.where(df > 0, squares, np.nan)
+        if test == "F":
+            f = tested / df / (larger_rss / larger_df)
+            columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, larger_df)}
+        elif test == "Chisq":
+            statistic = tested / scale if scale else n * np.log1p(tested / larger_rss)
+            columns["Pr(>Chi)"] = chisq_p_value(statistic, df)
+    heading = [f"Single term {kind}", "", "Model:", wrap(model.formula)]
+    if scale:
+        heading += ["", f"scale:  {format_number(scale)} ", ""]
+    return AnovaTable.build(columns, ["<none>", *labels], heading, notes)

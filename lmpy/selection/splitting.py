@@ -1,0 +1,90 @@
+"""select_then_infer(): choose the terms on some rows, and estimate them on the others."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lmpy.errors import LmpyError
+from lmpy.fit import Fit, generic
+from lmpy.inference.update import update
+from lmpy.model import Model
+from lmpy.selection.folds import random_generator
+from lmpy.selection.refit import row_mask
+from lmpy.selection.stepwise import step
+
+
+@generic
+def select_then_infer(
+    model: Fit,
+    /,
+    scope: Any = None,
+    *,
+    fraction: float = 0.5,
+    seed: Any = None,
+    select: Callable[..., Any] = step,
+    **options: Any,
+) -> Any:
+    """Choose a model on a random part of the rows, and fit it to the rest.
+
+    The second part had no say in the choice, so its p-values and intervals mean what they say,
+    provided that the rows are independent.
+
+    Parameters
+    ----------
+    model : LmResult
+        Where the search starts. Its rows are the ones that are split.
+    scope : str, model or dict, optional
+        As in `step`.
+    fraction : float
+        The share of the rows used for choosing.
+    seed : int, optional
+    select : function
+        Takes `model` fitted to the first part, and gives the chosen model or its formula.
+    **options
+        Passed to `select`, such as ``direction="forward"`` or ``criterion="bic"``.
+
+    Returns
+    -------
+    LmResult
+        The fit to the second part. Its ``path`` is that of the search on the first.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, nobs, select_then_infer
+    >>> full = lm("Hwt ~ Sex * Bwt", data=datasets.load("cats"))
+    >>> nobs(select_then_infer(full, seed=1))
+    72
+    """
+    if not (isinstance(fraction, float) and 0 < fraction < 1):
+        raise LmpyError(f"fraction must lie between 0 and 1, such as 0.5, not {fraction!r}.")
+    frame, rng = model.frame, random_generator(seed)
+    counted = frame.positions if frame.weights is None else frame.positions[frame.weights > 0]
+    first, second = np.split(rng.permutation(counted), [round(fraction * len(counted))])
+    if not (len(first) and len(second)):
+        raise LmpyError(f"fraction={fraction} of {len(counted):,} rows leaves one part empty.")
+    if scope is not None:
+        options["scope"] = scope
+    if select is step and options.get("criterion") == "cv":
+        options["seed"] = rng
+    chosen = select(_fit_part(model, None, first, "choose"), **options)
+    formula = chosen.formula if isinstance(chosen, Model) else chosen
+    if not isinstance(formula, str):
+        raise LmpyError(f"select must give a model or a formula, not {type(chosen).__name__}.")
+    fit = _fit_part(model, formula, second, "estimate")
+    note = (
+        f"The terms were chosen on {len(first):,} other rows, so these p-values and intervals "
+        "are not biased by the choice."
+    )
+    # A choice made earlier on all the rows is not undone by splitting them now.
+    notes = model.notes if model.path is not None else (*model.notes, note)
+    return replace(fit, path=getattr(chosen, "path", None), notes=notes)
+
+
+def _fit_part(model: Fit, formula: str | None, positions: Any, purpose: str) -> Fit:
+    try:
+        fit: Fit = update(model, formula, subset=row_mask(model.frame, positions))
+    except LmpyError as error:
+        raise LmpyError(f"In the {len(positions):,} rows drawn to {purpose}: {error}") from error
+    return fit

@@ -1,0 +1,259 @@
+"""step(): add or drop one term at a time while a criterion improves."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.variables import find_variable
+from lmpy.errors import LmpyError, check_choice, listing, warn
+from lmpy.fit import Fit, generic
+from lmpy.formula.nodes import names_in
+from lmpy.formula.terms import Terms, expand_formula
+from lmpy.formula.tokens import wrap
+from lmpy.inference.goodness import caution, goodness_of_fit
+from lmpy.printing.numbers import format_number
+from lmpy.printing.tables import AnovaTable
+from lmpy.selection.criteria import check_penalty, reference_variance
+from lmpy.selection.folds import assign_folds, check_count
+from lmpy.selection.judges import ByPenalty, ByValidation, Judge, Scores, moved
+from lmpy.selection.refit import costly_variables, on_same_rows
+from lmpy.selection.scope import Scope, labelled
+from lmpy.selection.workspace import Workspace
+
+NOTE = (
+    "step() chose these terms on the same rows, so the p-values are too small and the "
+    "intervals too narrow. select_then_infer() gives valid ones."
+)
+_NO_GAIN = 1e-7
+
+
+@generic
+def step(
+    model: Fit,
+    /,
+    scope: Any = None,
+    *,
+    direction: str | None = None,
+    criterion: str = "aic",
+    k: float | None = None,
+    scale: float = 0.0,
+    steps: int = 1000,
+    trace: bool = False,
+    folds: Any = None,
+    groups: Any = None,
+    seed: Any = None,
+) -> Any:
+    """Choose a model by adding or dropping one term at a time.
+
+    Every model is fitted to the same rows; a warning names any variable whose missing values
+    would change them. Without its rows, a model can be searched within its own terms.
+
+    Parameters
+    ----------
+    model : LmResult
+        Where the search starts.
+    scope : str, model or dict, optional
+        The largest model, or ``{"lower": ..., "upper": ...}``. In a formula, a dot stands for
+        the terms of `model`.
+    direction : {"both", "backward", "forward"}, optional
+        By default "both" if there is a scope, else "backward".
+    criterion : {"aic", "bic", "cp", "cv"}
+        Cp takes its variance from `scale`, or else from the largest model.
+    k : float, optional
+        The penalty for each coefficient: 2 unless given, or ``log(n)`` for "bic".
+    scale : float
+        A known error variance, which makes the criterion Cp.
+    steps : int
+        The most moves to make.
+    trace : bool
+        Print each table of candidates, as R does.
+    folds, groups, seed
+        For ``criterion="cv"``, as in `cv`. All models share the folds.
+
+    Returns
+    -------
+    LmResult
+        Its ``path`` is the table of the moves, which R calls ``$anova``.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, step
+    >>> chosen = step(lm("mpg ~ .", data=datasets.load("mtcars")))
+    >>> chosen.formula
+    'mpg ~ wt + qsec + am'
+    >>> list(chosen.path["Step"][:3])
+    ['', '- cyl', '- vs']
+    """
+    check_choice("direction", direction, (None, "both", "backward", "forward"))
+    check_count("steps", steps, 0)
+    _check_criterion(criterion, k, scale, (folds, groups, seed))
+    bounds = Scope.read(model, scope)
+    direction = direction or ("backward" if scope is None else "both")
+    needs_upper = direction != "backward" or (criterion == "cp" and not scale)
+    space = Workspace(model, bounds.upper if needs_upper else {})
+    judge: Judge
+    if criterion == "cv":
+        judge = ByValidation(
+            space.model, assign_folds(space.model.frame, folds, groups=groups, seed=seed)
+        )
+    else:
+        judge = _by_penalty(space, bounds, direction, criterion, k, scale)
+    search = _Search(judge, bounds, direction, space.model.counts.n_obs, trace)
+    return _result(space, *search.run(space.model.spec.terms, steps))
+
+
+def _check_criterion(criterion: str, k: Any, scale: Any, for_cv: tuple[Any, ...]) -> None:
+    check_choice("criterion", criterion, ("aic", "bic", "cp", "cv"))
+    check_penalty(scale, 2 if k is None else k)
+    if criterion != "cv" and any(value is not None for value in for_cv):
+        raise LmpyError('folds, groups and seed are for criterion="cv".')
+    if (criterion in ("bic", "cv") and k is not None) or (criterion == "cv" and scale):
+        raise LmpyError(f'{"scale" if k is None else "k"} has no part in criterion="{criterion}".')
+
+
+def _by_penalty(
+    space: Workspace, bounds: Scope, direction: str, criterion: str, k: float | None, scale: float
+) -> Judge:
+    n, largest = space.model.counts.n_obs, bounds.upper or space.model.spec.terms.term_sets
+    if direction != "backward":
+        space.prepare(largest)
+    if criterion == "cp" and not scale:
+        full = space.locate(largest).fit()
+        scale = reference_variance(full.rss, n - full.rank)
+    usual = math.log(n) if criterion == "bic" else 2.0
+    return ByPenalty(space, scale, usual if k is None else k)
+
+
+@dataclass
+class _Search:
+    """R's rules for choosing each move and for stopping."""
+
+    judge: Judge
+    bounds: Scope
+    direction: str
+    n: int
+    trace: bool
+
+    def run(self, terms: Terms, steps: int) -> tuple[Terms, pd.DataFrame]:
+        """The last model and the path to it."""
+        moves, visited = [""], [self._visit("Start", terms)]
+        if visited[0].values[0] == -np.inf:
+            raise LmpyError(
+                "The model fits its rows exactly, so its AIC is minus infinity and no move can "
+                "improve it. Start from a smaller model and search forward."
+            )
+        while len(moves) <= steps and (move := self._best_move(terms)):
+            terms = expand_formula(moved(terms, move))
+            moves.append(move)
+            visited.append(self._visit("\nStep", terms))
+            # A move that recodes the other terms can turn out worse than its table said.
+            if visited[-1].values[0] >= visited[-2].values[0] + _NO_GAIN:
+                break
+        ranks, rss, values = np.array(visited)[:, :, 0].T
+        path = {
+            "Step": moves,
+            "Df": np.append(np.nan, ranks[:-1] - ranks[1:]),
+            "Deviance": np.append(np.nan, np.abs(np.diff(rss))),
+            "Resid. Df": (self.n - ranks).astype(int),
+            "Resid. Dev": rss,
+            self.judge.name: values,
+        }
+        return terms, pd.DataFrame(path, index=pd.RangeIndex(1, len(moves) + 1))
+
+    def _visit(self, title: str, terms: Terms) -> Scores:
+        scores = self.judge.visit(terms)
+        if self.trace:
+            value = float(scores.values[0])
+            by_cv = self.judge.name == "CV"
+            text = (
+                f"CV={format_number(value, 5)}"
+                if by_cv
+                else f"AIC={format_number(round(value, 2))}"
+            )
+            print(f"{title}:  {text}\n{wrap(terms.formula)}\n")
+        return scores
+
+    def _best_move(self, terms: Terms) -> str | None:
+        current, moves = labelled(terms), [""]
+        tables: list[Scores] = []
+        if self.direction != "forward" and (drops := self.bounds.droppable(current)):
+            tables.append(self.judge.without(drops))
+            moves += [f"- {label}" for label in drops.values()]
+            ranks = tables[0].ranks
+            if (idle := np.flatnonzero(ranks == ranks[0])[-1]) > 0:
+                return moves[idle]  # an aliased term goes first, and the last of them
+        if self.direction != "backward" and (adds := self.bounds.addable(current)):
+            tables.append(self.judge.with_added(adds))
+            moves += [f"+ {label}" for label in adds.values()]
+        return self._choose(moves, tables) if tables else None
+
+    def _choose(self, moves: list[str], tables: list[Scores]) -> str:
+        def joined(columns: list[Array], first: float) -> Array:
+            return np.concatenate([[first], *(column[1:] for column in columns)])
+
+        df = joined([np.abs(t.ranks - t.ranks[0]) for t in tables], np.nan)
+        values = joined([t.values for t in tables], tables[0].values[0])
+        order = [i for i in _ranked(values, self.judge.tie(tables[0].values[0])) if df[i] != 0]
+        if self.trace:
+            columns = {
+                "Df": df[order],
+                "Sum of Sq": joined([np.abs(t.rss - t.rss[0]) for t in tables], np.nan)[order],
+                "RSS": joined([t.rss for t in tables], tables[0].rss[0])[order],
+                self.judge.name: values[order],
+            }
+            print(AnovaTable.build(columns, [moves[i] or "<none>" for i in order], ()))
+        return moves[order[0]]
+
+
+def _ranked(values: Array, tie: float) -> list[int]:
+    """Positions from the smallest value up. Values that differ by rounding keep their order."""
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    tiers = np.cumsum([False, *(ordered[1:] > ordered[:-1] + (tie if tie < np.inf else 0))])
+    return list(order[np.lexsort((order, tiers))])
+
+
+def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> Fit:
+    model = chosen = space.model
+    notes = [*model.notes, *space.notes]
+    if len(path) > 1 and model.rows is None:
+        chosen = _from_factorization(space, terms.formula)
+    elif len(path) > 1:
+        chosen = on_same_rows(model, terms.formula)
+        costly, count = costly_variables(model, terms.formula)
+        if costly:
+            notes.append(
+                f"{listing(costly)} left the model, but the {count:,} rows where it is missing "
+                "stay out, so that all models share their rows."
+            )
+            warn(notes[-1])
+    if message := caution(chosen, goodness_of_fit(chosen)):
+        warn(message)
+    return replace(chosen, path=path, notes=tuple(dict.fromkeys([*notes, NOTE])))
+
+
+def _from_factorization(space: Workspace, formula: str) -> Fit:
+    """The model of a formula, for a start that holds no rows."""
+    model, design = space.model, space.locate_formula(formula)
+    spec, options = design.spec, dict(model.call.options)
+    used, had = (
+        {name for node in s.terms.variables for name in names_in(node)} for s in (spec, model.spec)
+    )
+    # A date that has left the model must not leave its note behind.
+    columns = {
+        name: kind
+        for name, kind in spec.learned.columns.items()
+        if name in used or name not in had or kind.unit is None
+    }
+    spec = replace(spec, learned=replace(spec.learned, columns=columns))
+    if isinstance(contrasts := options.pop("contrasts", None), Mapping):
+        texts = [node.text for node in spec.terms.variables]
+        if still_used := {k: v for k, v in contrasts.items() if find_variable(k, texts)}:
+            options["contrasts"] = still_used
+    call = replace(model.call, formula=formula, options=options)
+    return replace(model, call=call, spec=spec, factorization=design.fit())

@@ -1,0 +1,1 @@
+"""The best subsets of a design's columns, for each size."""

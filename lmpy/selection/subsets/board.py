@@ -1,0 +1,37 @@
+"""The best subsets found so far."""
+
+from bisect import insort
+
+import numpy as np
+
+from lmpy.arrays import Array
+
+# A subset must win by more than rounding, so that of equivalent ones the first stays.
+_MARGIN = 1 - 1e-12
+
+
+class Board:
+    """For each size from 1 to `largest`, the `count` subsets of the smallest RSS.
+
+    A subset is an integer whose bits are its columns. `bounds[size]` is the RSS to beat.
+    """
+
+    def __init__(self, columns: int, largest: int, count: int) -> None:
+        self.largest, self.count = largest, count
+        self.best: list[list[tuple[float, int]]] = [[] for _ in range(columns + 1)]
+        self.bounds = np.full(columns + 1, -np.inf)
+        self.bounds[1 : largest + 1] = np.inf
+
+    def offer(self, size: int, rss: Array, subsets: Array) -> None:
+        """Keep those of these distinct subsets that are among the best of their size."""
+        better = np.flatnonzero(rss < self.bounds[size])
+        if not len(better):
+            return
+        entries = self.best[size]
+        known = {subset for _, subset in entries}
+        for i in better[np.argsort(rss[better], kind="stable")[: self.count]].tolist():
+            if rss[i] < self.bounds[size] and int(subsets[i]) not in known:
+                insort(entries, (float(rss[i]), int(subsets[i])))
+                del entries[self.count :]
+                if len(entries) == self.count:
+                    self.bounds[size] = entries[-1][0] * _MARGIN

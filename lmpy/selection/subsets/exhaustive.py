@@ -1,0 +1,121 @@
+"""Every subset, by branch and bound over whole batches of nodes.
+
+A node is a set of columns, of which some are fixed and the others free. Its child j drops the
+j-th free column and fixes those before it, so each subset is met once. Dropping columns never
+lowers the RSS: a child that is no better than the best subset of each size below it ends its
+branch. The free columns are sorted by the cost of dropping them, so that the largest branches
+get the highest bounds, and the greedy searches set the first bounds.
+
+A node holds only its free columns' rows of the inverse factor. A row's product with the
+effects is the column's coefficient, and dropping a column projects its row out of the others.
+No cross-product is formed, so the condition number is never squared.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.linalg.householder import triangle
+from lmpy.parallel import progress
+from lmpy.selection.subsets.board import Board
+from lmpy.selection.subsets.greedy import Problem, backward, forward
+
+MAX_COLUMNS = 62
+BATCH_CELLS = 100_000
+
+
+@dataclass(eq=False)
+class _Nodes:
+    """Nodes of one size. `rows[i]` and `bits[i]` describe `free[i]` columns, then padding."""
+
+    size: int
+    rss: Array
+    subsets: Array
+    free: Array
+    bits: Array
+    rows: Array
+
+
+def exhaustive(problem: Problem, board: Board) -> None:
+    """Fill the board with the best subsets of all."""
+    forward(problem, board)
+    backward(problem, board)
+    batches = (
+        batch
+        for fixed, free in _independent_sets(problem, [], list(range(len(problem.floors))))
+        for batch in _from_root(problem, board, fixed, free)
+    )
+    for _ in progress(batches, None, "regsubsets"):
+        pass
+
+
+def _independent_sets(
+    problem: Problem, fixed: list[int], free: list[int]
+) -> Iterator[tuple[list[int], list[int]]]:
+    """Roots without aliased columns. A usable subset lacks some column of each dependence."""
+    columns = fixed + free
+    r = triangle(np.asfortranarray(problem.matrix[:, columns]))
+    remainders = np.append(np.abs(r.diagonal()), np.zeros(len(columns) - len(r)))
+    aliased = np.flatnonzero(remainders <= problem.floors[columns])
+    if not len(aliased):
+        yield fixed, free
+        return
+    last = aliased[0]
+    parts = np.linalg.solve(r[:last, :last], r[:last, last]) * np.linalg.norm(r[:, :last], axis=0)
+    involved = [*np.flatnonzero(np.abs(parts) > problem.floors[columns[last]]), last]
+    branches = [columns[i] for i in reversed(involved) if i >= len(fixed)]
+    for j in range(len(branches)):
+        rest = [column for column in free if column not in branches[: j + 1]]
+        yield from _independent_sets(problem, fixed + branches[:j], rest)
+
+
+def _from_root(problem: Problem, board: Board, fixed: list[int], free: list[int]) -> Iterator[None]:
+    columns = np.array(fixed + free, dtype=np.int64)
+    inverse, effects, rss = problem.inverse(columns)
+    bits, skip = 1 << columns, len(fixed)
+    root = _Nodes(
+        len(columns),
+        np.array([rss]),
+        bits.sum(keepdims=True),
+        np.array([len(free)]),
+        bits[None, skip:],
+        inverse[None, skip:, skip:],
+    )
+    board.offer(root.size, root.rss, root.subsets)
+    if free:
+        yield from _descend(root, effects[skip:], board)
+
+
+def _descend(nodes: _Nodes, effects: Array, board: Board) -> Iterator[None]:
+    """Offer the nodes' children to the board, and search below the promising ones."""
+    count, width, depth = nodes.rows.shape
+    rows, size = nodes.rows.reshape(-1, depth), nodes.size - 1
+    real = np.arange(width) < nodes.free[:, None]
+    norms = np.where(real.ravel(), np.einsum("ij,ij->i", rows, rows), 1.0)
+    costs = np.where(real, ((rows @ effects) ** 2 / norms).reshape(count, width), np.inf)
+    # Cheapest first: the child at place j then has the j columns before it still free.
+    order = np.argsort(costs, axis=1) + width * np.arange(count)[:, None]
+    rss, bits = nodes.rss[:, None] + costs.take(order), nodes.bits.take(order)
+    subsets = nodes.subsets[:, None] - bits
+    board.offer(size, rss.ravel(), subsets.ravel())
+    yield
+    free, parents = np.nonzero((rss < _to_beat(board, size, width)).T)
+    start = 0
+    while start < len(free):
+        padded = np.arange(1, len(free) - start + 1) * free[start:]
+        end = start + max(1, int(np.searchsorted(padded, BATCH_CELLS // depth)))
+        j, i, start = free[start:end], parents[start:end], end
+        dropped = order[i, j]
+        pivots, kept = rows.take(dropped, axis=0), rows.take(order[i, : j[-1]], axis=0)
+        shares = np.einsum("ijk,ik->ij", kept, pivots) / norms[dropped, None]
+        kept -= np.einsum("ij,ik->ijk", shares, pivots)
+        children = _Nodes(size, rss[i, j], subsets[i, j], j, bits[i, : j[-1]], kept)
+        yield from _descend(children, effects, board)
+
+
+def _to_beat(board: Board, size: int, width: int) -> Array:
+    """For a node of this size with j free columns, the loosest bound of the sizes below it."""
+    below = board.bounds[size - width + 1 : size][::-1]
+    return np.maximum.accumulate(np.append(-np.inf, below))

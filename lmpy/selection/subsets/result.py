@@ -1,0 +1,174 @@
+"""What regsubsets() found: its table, its printout and its plot."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from lmpy import drawing
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError, check_choice
+from lmpy.fit import Fit
+from lmpy.printing.document import Part, Printed, note_lines
+from lmpy.printing.grid import Column, Grid
+from lmpy.printing.numbers import format_numbers
+from lmpy.printing.tables import label_index
+from lmpy.selection.criteria import penalized
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# For each criterion, its title and the sign that makes smaller better.
+_CRITERIA = {
+    "bic": ("BIC", 1),
+    "cp": ("Cp", 1),
+    "adjr2": ("Adjusted R-squared", -1),
+    "rsq": ("R-squared", -1),
+    "rss": ("RSS", 1),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subsets(Printed):
+    """The best subsets of each size. It prints as leaps prints its summary.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each subset, indexed by its size: rss, rsq, adjr2, cp, bic and its variables.
+    which : DataFrame
+        For each subset, whether it has each column.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, regsubsets
+    >>> found = regsubsets("mpg ~ .", datasets.load("mtcars"))
+    >>> found.best("bic")
+    3
+    >>> list(found.coef(3).index)
+    ['(Intercept)', 'wt', 'qsec', 'am']
+    """
+
+    full: Fit
+    method: str
+    nbest: int
+    forced_in: Array
+    forced_out: Array
+    members: Array
+    rss: Array
+
+    @property
+    def _first(self) -> int:
+        """The position of the first column after any intercept."""
+        return int(self.full.spec.terms.intercept)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.asarray(self.members.sum(axis=1) - self._first)
+
+    @cached_property
+    def _places(self) -> Array:
+        """Each subset's rank among those of its size, from 1."""
+        return np.arange(len(self.rss)) - np.searchsorted(self._sizes, self._sizes) + 1
+
+    @cached_property
+    def _criteria(self) -> dict[str, Array]:
+        solved, n, ranks = self.full.factorization, self.full.counts.n_obs, self.members.sum(axis=1)
+        explained = solved.effects[self._first :]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            unexplained = self.rss / (solved.rss + explained @ explained)
+            return {
+                "rss": self.rss,
+                "rsq": 1 - unexplained,
+                "adjr2": 1 - unexplained * (n - self._first) / (n - ranks),
+                "cp": penalized(self.rss, ranks, n, self.full.variance or np.nan),
+                "bic": n * np.log(unexplained) + ranks * np.log(n),
+            }
+
+    @property
+    def table(self) -> pd.DataFrame:
+        names = self.full.spec.names.to_numpy()[self._first :]
+        variables = [" + ".join(names[row]) for row in self.members[:, self._first :]]
+        columns = self._criteria | {"variables": np.array(variables, dtype=object)}
+        return pd.DataFrame(columns, index=pd.Index(self._sizes, name="size"))
+
+    @property
+    def which(self) -> pd.DataFrame:
+        index = pd.Index(self._sizes, name="size")
+        return pd.DataFrame(self.members.copy(), index, self.full.spec.names.view())
+
+    def summary(self) -> Subsets:
+        """The same object, which already prints as leaps' summary."""
+        return self
+
+    def best(self, criterion: str = "bic") -> int:
+        """The size of the best subset by "bic", "cp" or "adjr2"."""
+        return int(self._sizes[self._ranking(criterion)[0]])
+
+    def _ranking(self, criterion: str) -> Array:
+        check_choice("criterion", criterion, _CRITERIA)
+        values = self._criteria[criterion]
+        if np.isnan(values).all():
+            raise LmpyError(f"{criterion} is undefined: the model of all columns fits exactly.")
+        return np.argsort(_CRITERIA[criterion][1] * values, kind="stable")
+
+    def coef(self, size: int, place: int = 1) -> pd.Series:
+        """The coefficients of the best subset of a size, or of the one in another `place`."""
+        found = np.flatnonzero((self._sizes == size) & (self._places == place))
+        if not len(found):
+            raise LmpyError(
+                f"There is no subset of size {size} in place {place}: the sizes run from "
+                f"{self._sizes[0]} to {self._sizes[-1]}, with up to {self.nbest} of each."
+            )
+        columns = np.flatnonzero(self.members[found[0]])
+        names = label_index(self.full.spec.names[columns])
+        return pd.Series(self.full.on_columns(columns).coef.copy(), index=names)
+
+    def plot(self, ax: Axes | None = None, *, scale: str = "bic") -> Figure:
+        """A row for each subset, the best on top, with its columns filled in.
+
+        `scale` is "bic", "cp", "adjr2", "rsq" or "rss".
+        """
+        from matplotlib.colors import to_rgb
+
+        order, names = self._ranking(scale)[::-1], list(self.full.spec.names)
+        size = max(5.6, 1.5 + 0.2 * len(names)), max(4.0, 1.5 + 0.17 * len(order))
+        ax = drawing.panel(ax, size=size)
+        pixels = np.empty((len(order), len(names), 4))
+        pixels[..., :3] = to_rgb(drawing.MAIN)
+        pixels[..., 3] = self.members[order] * np.linspace(1, 0.3, len(order))[::-1, None]
+        edges = np.arange(len(names) + 1) - 0.5, np.arange(len(order) + 1) - 0.5
+        ax.pcolormesh(*edges, pixels, edgecolors=ax.get_facecolor(), linewidth=0.5)
+        drawing.name_ticks(ax, "x", names)
+        drawing.name_ticks(ax, "y", format_numbers(self._criteria[scale][order], 3))
+        response = self.full.spec.terms.variables[0].text
+        drawing.titles(ax, f"Best subsets for {response}", y=_CRITERIA[scale][0])
+        return drawing.figure_of(ax)
+
+    def _parts(self) -> list[Part]:
+        first, spec = self._first, self.full.spec
+        names = list(spec.names[first:])
+        forced = [
+            Column(header, ["TRUE" if flag else "FALSE" for flag in flags[first:]])
+            for header, flags in (("Forced in", self.forced_in), ("Forced out", self.forced_out))
+        ]
+        stars = [
+            Column(name, ['"*"' if member else '" "' for member in column], left=True)
+            for name, column in zip(names, self.members.T[first:])
+        ]
+        labels = [f"{size}  ( {place} )" for size, place in zip(self._sizes, self._places)]
+        return [
+            "Subset selection object",
+            f"Call: {self.full.call.text}",
+            f"{len(names)} Variables {' (and intercept)' if first else ''}",
+            Grid(forced, names),
+            f"{self.nbest} subsets of each size up to {self._sizes[-1]}",
+            f"Selection Algorithm: {self.method}",
+            Grid(stars, labels),
+            *note_lines(spec.notes),
+        ]

@@ -1,0 +1,170 @@
+"""regsubsets(): from a formula or a fit to the best subsets of its columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.matrix import build_matrix
+from lmpy.design.spec import DesignSpec
+from lmpy.errors import LmpyError, check_choice, listing, suggestion
+from lmpy.fit import Counts, Fit, check_tol, least_squares
+from lmpy.linalg.rank import Sizes
+from lmpy.model import prepare
+from lmpy.selection.folds import check_count
+from lmpy.selection.subsets.board import Board
+from lmpy.selection.subsets.exhaustive import MAX_COLUMNS, exhaustive
+from lmpy.selection.subsets.greedy import Problem, backward, forward
+from lmpy.selection.subsets.result import Subsets
+
+_METHODS = {"exhaustive": exhaustive, "forward": forward, "backward": backward}
+
+
+def regsubsets(
+    formula: str | Fit,
+    data: Any = None,
+    *,
+    nvmax: int | None = None,
+    nbest: int = 1,
+    method: str = "exhaustive",
+    force_in: Any = None,
+    force_out: Any = None,
+    subset: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    na_action: str = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    tol: float = 1e-7,
+    env: Mapping[str, Any] | None = None,
+) -> Subsets:
+    """Find the subsets of each size with the smallest residual sum of squares.
+
+    As in R's leaps, the units are the design's columns, so a factor's dummies enter one by one.
+
+    Parameters
+    ----------
+    formula : str or LmResult
+        The model with all candidates. A fitted one needs no data, and need not hold its rows.
+    data : DataFrame, optional
+    nvmax : int, optional
+        The largest size; by default all columns.
+    nbest : int
+        How many subsets of each size to keep.
+    method : {"exhaustive", "forward", "backward"}
+    force_in, force_out : str or list of str, optional
+        Columns or terms that every subset has, or that none has.
+    subset, weights, offset, na_action, contrasts, tol, env
+        As in `lm`.
+
+    Returns
+    -------
+    Subsets
+        With ``table``, ``which``, ``best()``, ``coef()`` and ``plot()``.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, regsubsets
+    >>> regsubsets("mpg ~ .", datasets.load("mtcars"), nvmax=3).table.round(2)
+             rss   rsq  adjr2     cp    bic       variables
+    size
+    1     278.32  0.75   0.74  11.63 -37.79              wt
+    2     191.17  0.83   0.82   1.22 -46.35        cyl + wt
+    3     169.29  0.85   0.83   0.10 -46.77  wt + qsec + am
+    """
+    check_choice("method", method, _METHODS)
+    check_count("nbest", nbest, 1)
+    if nvmax is not None:
+        check_count("nvmax", nvmax, 1)
+    options = {"subset": subset, "weights": weights, "offset": offset, "contrasts": contrasts}
+    if isinstance(formula, Fit):
+        given = [name for name, v in {"data": data, "env": env, **options}.items() if v is not None]
+        if given or na_action != "omit" or tol != 1e-7:
+            name = given[0] if given else "na_action or tol"
+            raise LmpyError(f"{name} goes with a formula; a fitted model has its own.")
+        full = formula
+    else:
+        full = _fit(formula, data, env, options | {"na_action": na_action, "tol": tol})
+    forced = _columns(full.spec, "force_in", force_in), _columns(full.spec, "force_out", force_out)
+    return _search(full, method, nvmax, nbest, *forced)
+
+
+def _fit(formula: str, data: Any, env: Mapping[str, Any] | None, options: dict[str, Any]) -> Fit:
+    check_tol(tol := options["tol"])
+    call, spec, frame = prepare(regsubsets, formula, data, env, options)
+    if frame.y.ndim == 2:
+        raise LmpyError(f"regsubsets() takes one response, not {frame.y.shape[1]}.")
+    design = build_matrix(spec, frame.values, frame.rows, len(frame.y))
+    solved = least_squares(design, frame.target, frame.weights, spec.rank_rule(tol))[0][0]
+    return Fit(call, spec, None, solved, Counts.of(frame), tol)
+
+
+def _columns(spec: DesignSpec, argument: str, given: Any) -> Array:
+    """A mask of the columns that have these names, or belong to terms that do."""
+    mask = np.zeros(spec.p, dtype=bool)
+    for name in [] if given is None else np.atleast_1d(np.asarray(given, dtype=object)):
+        if name in spec.terms.labels:
+            mask[spec.columns_of(spec.terms.labels.index(name))] = True
+        elif name in spec.names[spec.starts[0] :]:
+            mask[spec.names.get_loc(name)] = True
+        else:
+            hint = suggestion(str(name), [*spec.names, *spec.terms.labels])
+            raise LmpyError(f"{argument} has {name!r}, which names no predictor or term.{hint}")
+    return mask
+
+
+def _search(
+    full: Fit, method: str, nvmax: int | None, nbest: int, forced_in: Array, forced_out: Array
+) -> Subsets:
+    if (both := forced_in & forced_out).any():
+        raise LmpyError(f"{listing(full.spec.names[both])} is forced both in and out.")
+    always = forced_in | (full.spec.assign == 0)
+    optional = np.flatnonzero(~always & ~forced_out)
+    problem = _problem(full, np.flatnonzero(always), optional)
+    room = full.counts.n_obs - int(always.sum())
+    _check_size(method, len(optional), room)
+    largest = min(len(problem.independent), room - 1 if len(optional) > room else room)
+    largest = largest if nvmax is None else min(largest, nvmax - int(forced_in.sum()))
+    if largest < 1:
+        raise LmpyError("No column is left to choose, given nvmax, force_in and force_out.")
+    board = Board(len(optional), largest, nbest)
+    _METHODS[method](problem, board)
+    found = [entry for entries in board.best for entry in entries]
+    members = np.tile(always, (len(found), 1))
+    packed = b"".join([subset.to_bytes(len(optional) // 8 + 1, "little") for _, subset in found])
+    bits = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
+    members[:, optional] = bits.reshape(len(found), -1)[:, : len(optional)]
+    rss = np.array([value for value, _ in found])
+    return Subsets(full, method, nbest, forced_in, forced_out, members, rss)
+
+
+def _check_size(method: str, columns: int, room: int) -> None:
+    if method != "forward" and columns > room:
+        raise LmpyError(
+            f"There are more columns to choose from ({columns:,}) than the rows can fit "
+            f'({room:,}). Use method="forward".'
+        )
+    if method == "exhaustive" and columns > MAX_COLUMNS:
+        raise LmpyError(
+            f"An exhaustive search of {columns:,} columns is beyond the limit of {MAX_COLUMNS}. "
+            'Use method="forward" or "backward".'
+        )
+
+
+def _problem(full: Fit, always: Array, optional: Array) -> Problem:
+    """Factor with the forced columns first; the rest of the triangle is then free of them."""
+    columns, skip = np.append(always, optional), len(always)
+    in_order = np.array_equal(columns, np.arange(full.spec.p))
+    solved = full.factorization if in_order else full.on_columns(columns)
+    if (aliased := solved.aliased[:skip]).any():
+        names = listing(full.spec.names[always[aliased]])
+        raise LmpyError(f"force_in has {names}, which the columns before it can make.")
+    matrix = np.zeros((solved.rank + 1, len(columns) + 1))
+    matrix[:-1, :-1], matrix[:-1, -1], matrix[-1, -1] = solved.r, solved.effects, solved.rss**0.5
+    if not len(optional):
+        return Problem(matrix[skip:, skip:], np.zeros(0), optional)
+    rule = full.spec.rank_rule(full.tol, columns)
+    spread = np.linalg.norm(matrix[1:, :-1], axis=0)
+    sizes = Sizes.measure(rule, matrix[0, :-1], spread, solved.shift)
+    floors = sizes.floors(rule, ~solved.aliased)
+    return Problem(matrix[skip:, skip:], floors[skip:], solved.kept[skip:] - skip)

@@ -1,0 +1,154 @@
+"""The columns of all the models that a search may visit, factored once where possible."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.frame import build_frame
+from lmpy.design.matrix import build_matrix
+from lmpy.design.source import Source
+from lmpy.design.spec import DesignSpec, Piece
+from lmpy.design.values import Value, is_missing, take
+from lmpy.design.variables import describe_variable
+from lmpy.errors import LmpyError, listing, warn
+from lmpy.fit import Fit, least_squares
+from lmpy.formula.nodes import Node
+from lmpy.formula.terms import Terms, expand_formula
+from lmpy.linalg.factorization import Factorization
+from lmpy.linalg.householder import factor_columns
+from lmpy.selection.recode import recoded
+from lmpy.selection.refit import row_mask, without_rows
+from lmpy.selection.scope import Labelled, Term
+
+# A scope of up to this many columns is factored whole, though the search may not visit it all.
+MAX_EAGER_COLUMNS = 400
+
+
+@dataclass(eq=False)
+class Located:
+    """A design whose columns lie at `positions` in a factorization that may hold others."""
+
+    spec: DesignSpec
+    whole: Factorization
+    positions: Array
+    tol: float
+
+    def fit(self, columns: Array | None = None) -> Factorization:
+        """The fit to the design, or to some of its columns in the given order."""
+        chosen = self.positions if columns is None else self.positions[columns]
+        if np.array_equal(chosen, np.arange(len(self.whole.coef))):
+            return self.whole
+        return factor_columns(self.whole, chosen, self.spec.rank_rule(self.tol, columns))
+
+
+class _Basis:
+    """A factorization, and where each coding of a term lies in it."""
+
+    def __init__(self, spec: DesignSpec, solved: Factorization) -> None:
+        self.solved = solved
+        spans = zip(spec.pieces, spec.starts, spec.starts[1:])
+        self.blocks = {_coding(spec, term): range(start, end) for term, start, end in spans}
+
+    def positions(self, spec: DesignSpec) -> Array | None:
+        found = [0] if spec.terms.intercept else []
+        for term in spec.pieces:
+            if (block := self.blocks.get(_coding(spec, term))) is None:
+                return None
+            found += block
+        return np.array(found, dtype=np.intp)
+
+
+def _coding(spec: DesignSpec, term: list[Piece]) -> tuple[tuple[str, int], ...]:
+    """A factor's width tells its contrasts from its dummies."""
+    return tuple([(spec.terms.variables[p.variable].text, len(p.suffixes)) for p in term])
+
+
+class Workspace:
+    """A model's variables and those of further terms, on the rows where all are complete.
+
+    `model` is the given one, fitted again if rows were lost; `notes` then says why.
+    """
+
+    def __init__(self, model: Fit, further: Labelled) -> None:
+        self.model = model
+        self.notes: list[str] = []
+        terms = model.spec.terms
+        known = {terms.variables[v].text for v in terms.predictors}
+        names = list(dict.fromkeys(n for term in further for n in sorted(term) if n not in known))
+        nodes, values = self._evaluate(names) if names else ((), [])
+        frame = self.model.rows
+        self._terms = replace(terms, variables=(*terms.variables, *nodes))
+        self._values = [] if frame is None else [*frame.values, *values]
+        self._variables = dict(self.model.spec.variables)
+        for v, (node, value) in enumerate(zip(nodes, values), len(terms.variables)):
+            self._variables[v] = describe_variable(node.text, value, self.model.frame.rows, None)
+        self._numbers = {self._terms.variables[v].text: v for v in self._variables}
+        self._bases = [_Basis(self.model.spec, self.model.factorization)]
+
+    def _evaluate(self, names: list[str]) -> tuple[tuple[Node, ...], list[Value]]:
+        model = self.model
+        if model.rows is None:
+            raise LmpyError(
+                f"Adding {listing(names)} needs the rows of the data, which a model loaded from "
+                "a file or fitted in chunks does not hold."
+            )
+        frame = model.rows
+        terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {' + '.join(names)}")
+        kept = None if frame.rows is None else row_mask(frame, frame.rows)
+        na_action = model.call.options.get("na_action", "omit")
+        extra = build_frame(terms, Source.of(frame.source), kept, na_action=na_action)[0]
+        if len(lost := extra.dropped):
+            pairs = zip(terms.variables, extra.values)
+            culprits = [node.text for node, value in pairs if is_missing(take(value, lost)).any()]
+            self.notes.append(
+                f"{listing(culprits)} is missing in {len(lost):,} of the model's {len(frame.y):,} "
+                f"rows, so every model was fitted to the other {len(extra.y):,}."
+            )
+            warn(self.notes[-1])
+            self.model = without_rows(model, lost)
+        # The response is a variable of the scope only within an interaction.
+        first = 0 if terms.variables[0].text in names else 1
+        return terms.variables[first:], extra.values[first:]
+
+    def prepare(self, terms: Iterable[Term]) -> None:
+        """Factor the largest model now, unless it is wide, so that the rows are read once."""
+        terms = list(terms)
+        widths = {
+            name: len(self._variables[v].levels or self._variables[v].suffixes)
+            for name, v in self._numbers.items()
+        }
+        size = sum(np.prod([widths[name] for name in term], dtype=float) for term in terms)
+        if self.model.rows is not None and size <= MAX_EAGER_COLUMNS:
+            self.locate(terms)
+
+    def locate(self, terms: Iterable[Term]) -> Located:
+        """The design with these terms, put in order and coded as in a formula of them."""
+        numbered = [tuple(sorted([self._numbers[name] for name in term])) for term in terms]
+        return self._locate(replace(self._terms, terms=tuple(sorted(numbered, key=len))))
+
+    def locate_formula(self, formula: str) -> Located:
+        """The design of a formula, for a model that holds no rows."""
+        return self._locate(expand_formula(formula))
+
+    def _locate(self, terms: Terms) -> Located:
+        known = self.model.spec
+        variables = {
+            v: self._variables[self._numbers[terms.variables[v].text]] for v in terms.predictors
+        }
+        spec = DesignSpec(terms, known.learned, variables, known.offset)
+        for basis in self._bases:
+            if (positions := basis.positions(spec)) is not None:
+                return Located(spec, basis.solved, positions, self.model.tol)
+        solved = self._factor(spec)
+        # The first two are the start and, as a rule, the whole scope.
+        self._bases[2:] = [*self._bases[2:][-1:], _Basis(spec, solved)]
+        return Located(spec, solved, np.arange(spec.p), self.model.tol)
+
+    def _factor(self, spec: DesignSpec) -> Factorization:
+        model, frame = self.model, self.model.rows
+        if frame is None:
+            return recoded(model, spec)
+        design = build_matrix(spec, self._values, frame.rows, len(frame.y))
+        return least_squares(design, frame.target, frame.weights, spec.rank_rule(model.tol))[0][0]
