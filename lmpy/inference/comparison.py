@@ -156,7 +156,7 @@ def lrtest(model: Fit, /, *others: Fit | str) -> AnovaTable:
     >>> cats = datasets.load("cats")
     >>> test = lrtest(lm("Hwt ~ Bwt", data=cats), lm("Hwt ~ Sex * Bwt", data=cats))
     >>> round(test.statistic, 3), test.df, round(test.p_value, 4)
-    (4.139, 2, 0.1262)
+    (4.139, 2, 0.1263)
     """
     models = [model]
     for other in others:

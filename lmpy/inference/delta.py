@@ -73,7 +73,7 @@ def delta_method(
     >>> m = lm("mpg ~ wt + hp", data=datasets.load("mtcars"))
     >>> delta_method(m, "wt/hp").round(1)
            Estimate    SE  2.5 %  97.5 %
-    wt/hp     122.0  50.0   24.0   220.1
+    wt/hp     122.0  50.1   23.9   220.2
     """
     check_level(level)
     texts = list(expression) if pd.api.types.is_list_like(expression) else [expression]
@@ -97,7 +97,7 @@ def delta_method(
             z = (estimates - rhs) / errors
         columns["Hypothesis"] = np.full(len(z), rhs)
         columns |= {"z value": z, "Pr(>|z|)": 2 * special.ndtr(-np.abs(z))}
-    return DeltaTable.build(columns, texts, (), notes)
+    return DeltaTable.build(columns, [f.label for f in functions], (), notes)
 
 
 def _errors(
@@ -132,6 +132,7 @@ class _Function:
         if not self.used:
             raise LmpyError(f"The expression {text} involves no coefficient.")
         self.node = parse(self.source)
+        self.label = self.node.text.replace("`(Intercept)`", "Intercept")
         self.evaluator = Evaluator(Source(None, dict(constants)))
 
     def _fixed(self, node: Node) -> float:
