@@ -14,7 +14,7 @@ from benchmarks.harness import Case, Side
 def panel(n: int, p: int, firms: int) -> pd.DataFrame:
     """`grouped`, with a firm and a year for each row and a positive response, size."""
     rng, frame = np.random.default_rng(3), grouped(n, 5, p)
-    clusters = {"firm": rng.integers(firms, size=n), "year": rng.integers(20, size=n)}
+    clusters = {"firm": rng.integers(firms, size=n), "year": rng.integers(50, size=n)}
     return frame.assign(**clusters, size=np.exp(frame["y"] / 10))
 
 
@@ -52,11 +52,11 @@ def after_fit(
 
 def clustered_fit(size: Size, ways: list[str]) -> Case:
     """From the formula to a table with clustered errors. fixest's factors are set to sandwich's."""
-    f = additive(size.p)
+    f, threads = additive(size.p), 1 if size is SMALL else 2
     ours = f"(m := lm({f!r}, d)).summary(vcov=vcov(m, cluster={ways!r})).coefficients"
     theirs = (
-        f"fixest::coeftable(fixest::feols({f}, d, cluster = ~{' + '.join(ways)}, nthreads = 2, "
-        "ssc = fixest::ssc(cluster.df = 'conventional')))"
+        f"fixest::coeftable(fixest::feols({f}, d, cluster = ~{' + '.join(ways)}, nthreads = {threads}, "
+        "ssc = fixest::ssc(G.df = 'conventional')))"
     )
     name = f"fit clustered by {' and '.join(ways)}, {size.name}"
     return Case(

@@ -52,7 +52,7 @@ def _read_matrix(names: pd.Index, given: Any) -> Array:
     if isinstance(given, pd.Series):
         given = given.to_frame().T
     values = np.atleast_2d(_numbers(given, "A hypothesis that is not text"))
-    if not values.size:
+    if given is None or not values.size:
         raise LmpyError("No hypothesis was given.")
     if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
         matrix = np.zeros((len(values), len(names)))

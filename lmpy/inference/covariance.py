@@ -11,12 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
 from lmpy.design.matrix import DesignMatrix
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fit import Fit, generic
 from lmpy.inference.estimable import centre, non_estimable_combinations
 from lmpy.inference.sandwich import Sandwich, read_sandwich, sandwich_covariance
+from lmpy.linalg.factorization import Factorization
+
+
+def whiten(solved: Factorization, combinations: Array) -> Array:
+    """Estimable combinations of the coefficients, k x p, as combinations of the effects."""
+    return np.asarray(centre(solved, combinations)[:, solved.kept].dot(solved.centred_inverse))
 
 
 def estimate_combinations(model: Fit, combinations: Array) -> Array:
@@ -84,7 +90,7 @@ class Covariance:
     def among(self, rows: Array) -> Array:
         """The covariance matrix of combinations that are already in the basis of `middle`."""
         if self.middle is None:
-            return np.asarray(self.model.variance * (rows @ rows.T))
+            return np.asarray(self.model.variance * (rows.dot(rows.T)))
         product = rows @ self.middle @ rows.T
         return np.asarray((product + product.T) / 2)
 
@@ -104,13 +110,11 @@ class Covariance:
 
     def _in_basis(self, combinations: Array) -> Array:
         solved = self.model.factorization
-        if self.raw:
-            return combinations[:, solved.kept]
-        return np.asarray(centre(solved, combinations)[:, solved.kept] @ solved.centred_inverse)
+        return combinations[:, solved.kept] if self.raw else whiten(solved, combinations)
 
     def _variances(self, rows: Array) -> Array:
         if self.middle is None:
-            return np.asarray(self.model.variance * np.einsum("ij,ij->i", rows, rows))
+            return np.asarray(self.model.variance * column_squares(rows.T))
         return np.asarray(np.einsum("ij,ij->i", rows @ self.middle, rows))
 
 

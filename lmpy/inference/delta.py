@@ -16,11 +16,11 @@ from lmpy.fit import Fit
 from lmpy.formula.nodes import Node, quote_name
 from lmpy.formula.parser import parse
 from lmpy.inference import covariance
-from lmpy.inference.derivatives import differentiate
+from lmpy.inference.derivatives import DIFFERENTIABLE, differentiate
 from lmpy.inference.estimable import non_estimable_combinations
 from lmpy.inference.extract import coef
 from lmpy.inference.intervals import limit_labels
-from lmpy.inference.names import unknown_name, words
+from lmpy.inference.names import Word, unknown_name, words
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.tables import AnovaTable, coefficient_parts
 
@@ -114,6 +114,14 @@ def _errors(
     return np.sqrt(np.einsum("ij,jk,ik->i", slopes, matrix, slopes)), []
 
 
+def _is_misspelt(word: Word, names: pd.Index, constants: Mapping[str, float]) -> bool:
+    """Whether a word that is no coefficient can only have been meant as one."""
+    if word.kind == "function":
+        known = word.text[:-1].strip() in (*DIFFERENTIABLE, "I")
+        return not known and any(name.startswith(word.text) for name in names)
+    return word.kind == "word" and word.text not in (*constants, "pi", "base")
+
+
 class _Function:
     """An expression in the coefficients."""
 
@@ -126,7 +134,7 @@ class _Function:
                 self.used[names[word.position]] = word.position
                 self.source += text[end : word.start] + quote_name(names[word.position])
                 end = word.start + len(word.text)
-            elif word.kind == "word" and word.text not in (*constants, "pi", "base"):
+            elif _is_misspelt(word, names, constants):
                 raise unknown_name(text, word.start, names)
         self.source += text[end:]
         if not self.used:

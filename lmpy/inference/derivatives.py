@@ -52,6 +52,7 @@ _SLOPES: dict[str, Callable[[Any, Any], Any]] = {
     "digamma": lambda x, y: special.polygamma(1, x),
     "factorial": lambda x, y: y * special.digamma(x + 1),
 }
+DIFFERENTIABLE = tuple(_SLOPES)
 
 
 def differentiate(node: Node, parameters: Mapping[str, Any], fixed: Callable[[Node], Any]) -> Dual:

@@ -13,7 +13,7 @@ from lmpy.errors import LmpyError, check_choice
 from lmpy.fit import Fit, generic
 from lmpy.inference.terms import partial_residuals
 from lmpy.model import Model
-from lmpy.printing.tables import label_index
+from lmpy.quick import float_frame, label_index
 
 
 def _attribute(model: Any, name: str, asked: str) -> Any:
@@ -280,7 +280,7 @@ def model_matrix(model: Model, /) -> pd.DataFrame:
     ['(Intercept)', 'SexM', 'Bwt', 'SexM:Bwt']
     """
     values = _attribute(model, "design", "model_matrix").dense()
-    table = pd.DataFrame(values, model.frame.index, model.spec.names.view(), copy=False)
+    table = float_frame(values, model.frame.index, model.spec.names)
     table.attrs["assign"] = model.spec.assign.tolist()
     return table
 

@@ -30,7 +30,7 @@ def goodness_of_fit(model: Fit) -> Goodness:
     """The sums of squares are about the mean only when the model has an intercept."""
     solved, intercept = model.factorization, int(model.spec.terms.intercept)
     effects = solved.effects[intercept:]
-    explained, rss, df = float(effects @ effects), solved.rss, model.df_residual
+    explained, rss, df = float(effects.dot(effects)), solved.rss, model.df_residual
     mean_part = (solved.effects[0] + solved.r[0, 0] * solved.y_shift) ** 2 if intercept else 0.0
     noise = (2 * EPSILON) ** 2 * (mean_part + explained + rss)
     constant, perfect = explained + rss <= noise, df > 0 and rss <= 4 * noise

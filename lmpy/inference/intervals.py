@@ -14,7 +14,7 @@ from lmpy.fit import Fit, generic
 from lmpy.inference.covariance import resolve_vcov
 from lmpy.inference.noted import with_notes
 from lmpy.printing.numbers import percent_labels
-from lmpy.printing.tables import label_index
+from lmpy.quick import float_frame, label_index
 
 
 @generic
@@ -67,7 +67,7 @@ def confint(
     margins = simultaneous_multiplier(level, model.df_residual, count, adjust) * errors
     if adjust in ("bonferroni", "scheffe"):
         notes.append(f"These {count} intervals hold together, by {adjust.capitalize()}'s method.")
-    table = interval_table(estimates - margins, estimates + margins, names.view(), level)
+    table = interval_table(estimates - margins, estimates + margins, names, level)
     return with_notes(table, notes)
 
 
@@ -83,8 +83,7 @@ def simultaneous_multiplier(level: float, df: float, count: int, adjust: str | N
 
 def interval_table(lower: Array, upper: Array, names: pd.Index, level: float) -> pd.DataFrame:
     """Limits under R's column labels, such as "2.5 %"."""
-    columns = limit_labels(level).view()
-    return pd.DataFrame(np.array([lower, upper]).T, index=names, columns=columns, copy=False)
+    return float_frame(np.array([lower, upper]).T, names, limit_labels(level))
 
 
 @lru_cache(maxsize=32)

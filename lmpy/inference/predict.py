@@ -18,7 +18,7 @@ from lmpy.inference.estimable import non_estimable
 from lmpy.inference.noted import with_notes
 from lmpy.inference.response import ResponseScale, response_scale
 from lmpy.inference.terms import TermShares
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 
 Rows: TypeAlias = ModelFrame | NewRows
 

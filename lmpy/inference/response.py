@@ -104,7 +104,7 @@ def _is_plain(node: Node, peeler: "_Peeler") -> bool:
     if isinstance(node, Chain) and "^" not in node.operators:
         parts = [part for part in node.operands if peeler.constant(part) is None]
         return len(parts) > 1 and all(_is_arithmetic(part) for part in parts)
-    return not isinstance(node, Call | Chain | Unary) or getattr(node, "function", "") == "Q"
+    return not isinstance(node, Chain | Unary) and _is_arithmetic(node)
 
 
 def _is_arithmetic(node: Node) -> bool:
@@ -198,8 +198,7 @@ def _response_node(formula: str) -> Node:
     """The response, or the argument of cbind() that one of several responses stands for."""
     node = split_formula(formula)[0]
     assert node is not None
-    if isinstance(node, Index) and isinstance(node.target, Call):
-        position, parts = node.subscripts[-1], node.target.arguments
-        if node.target.function == "cbind" and isinstance(position, Literal):
-            return parts[min(int(position.value or 1), len(parts)) - 1]
+    match node:
+        case Index(Unary("(", Call("cbind", parts)), (None, Literal(float(position)))):
+            return parts[int(position) - 1] if position <= len(parts) else node
     return node

@@ -23,7 +23,8 @@ from lmpy.printing.numbers import (
     format_p_values,
     zap_small,
 )
-from lmpy.printing.tables import coefficient_parts, label_index
+from lmpy.printing.tables import coefficient_parts
+from lmpy.quick import float_frame, label_index
 
 COLUMNS = label_index(["Estimate", "Std. Error", "t value", "Pr(>|t|)"])
 _FEW_DF = 5
@@ -115,7 +116,8 @@ class Summary(Printed):
         if self.vcov_kind is not None:
             notes.append(f"Standard errors, t and F use this covariance: {self.vcov_kind}.")
             if self.fstatistic is not None and math.isnan(self.fstatistic.value):
-                notes += [f"There is no F: {SINGULAR}."] if model.variance > 0 else []
+                has_errors = (self.coefficients["Std. Error"] > 0).any()
+                notes += [f"There is no F: {SINGULAR}."] if has_errors else []
         if model.rank < model.spec.p:
             names = listing(model.spec.names[model.factorization.aliased])
             notes.append(f"Aliased, being combinations of the columns before them: {names}.")
@@ -154,7 +156,7 @@ def coefficient_table(estimates: Array, errors: Array, df: float, names: pd.Inde
     values[0], values[1] = estimates, errors
     with np.errstate(divide="ignore", invalid="ignore"):
         values[3] = t_p_value(np.divide(estimates, errors, out=values[2]), df)
-    return pd.DataFrame(values.T, index=names, columns=COLUMNS.view(), copy=False)
+    return float_frame(values.T, names, COLUMNS)
 
 
 @generic
@@ -183,7 +185,7 @@ def summary(model: Fit, /, *, vcov: Any = None) -> Summary:
     """
     solved, names, fit = model.factorization, model.spec.names, warn_if_degenerate(model)
     covariance = resolve_vcov(model, vcov)
-    names = names.view() if solved.rank == len(names) else names[solved.kept]
+    names = names if solved.rank == len(names) else names[solved.kept]
     table = coefficient_table(solved.coef[solved.kept], covariance.errors, model.df_residual, names)
     if fit.constant:
         table.iloc[:, 2:] = np.nan

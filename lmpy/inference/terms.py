@@ -13,7 +13,7 @@ from lmpy.design.variables import find_variable
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fit import Fit, generic
 from lmpy.inference.covariance import Covariance
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 
 
 @dataclass

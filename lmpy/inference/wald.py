@@ -8,12 +8,10 @@ in the residual sum of squares.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr
 
 from lmpy.arrays import Array
 from lmpy.fit import Fit
-from lmpy.inference.covariance import Covariance
-from lmpy.inference.estimable import centre
+from lmpy.inference.covariance import Covariance, whiten
 from lmpy.linalg.factorization import solve_upper
 
 SINGULAR = (
@@ -69,22 +67,8 @@ def _distances(model: Fit, hypothesis: Hypothesis) -> tuple[Array, Array]:
     """Orthonormal directions for the restrictions in turn, and the fit's distance along each."""
     solved, matrix = model.factorization, hypothesis.matrix
     target = hypothesis.rhs - matrix[:, :1].sum(axis=1) * solved.y_shift
-    centred = centre(solved, matrix)[:, solved.kept]
-    if hypothesis.df == len(matrix) > 1 and matrix[:, 0].any():
-        centred, target = _eliminated(centred, target, solved.centred_inverse)
-    directions, triangle = np.linalg.qr((centred @ solved.centred_inverse).T)
+    directions, triangle = np.linalg.qr(whiten(solved, matrix).T)
     return directions, solved.effects @ directions - solve_upper(triangle, target, transposed=True)
-
-
-def _eliminated(centred: Array, target: Array, inverse: Array) -> tuple[Array, Array]:
-    """The same restrictions in echelon form, the largest entries being eliminated first.
-
-    Beside a timestamp, the intercept is nearly a multiple of the slope. Restrictions on both
-    differ in a small part, whose digits survive only if the large part is cancelled exactly.
-    """
-    sizes = np.linalg.norm(inverse, axis=1)
-    rotation, rows, order = qr(centred * sizes, mode="economic", pivoting=True)
-    return rows[:, np.argsort(order)] / sizes, target @ rotation
 
 
 def _standardized(distances: Array, spread: Array) -> Array:
