@@ -55,8 +55,8 @@ def clustered_fit(size: Size, ways: list[str]) -> Case:
     f, threads = additive(size.p), 1 if size is SMALL else 2
     ours = f"(m := lm({f!r}, d)).summary(vcov=vcov(m, cluster={ways!r})).coefficients"
     theirs = (
-        f"fixest::coeftable(fixest::feols({f}, d, cluster = ~{' + '.join(ways)}, nthreads = {threads}, "
-        "ssc = fixest::ssc(G.df = 'conventional')))"
+        f"fixest::coeftable(fixest::feols({f}, d, cluster = ~{' + '.join(ways)}, "
+        f"nthreads = {threads}, ssc = fixest::ssc(G.df = 'conventional')))"
     )
     name = f"fit clustered by {' and '.join(ways)}, {size.name}"
     return Case(

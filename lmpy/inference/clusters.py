@@ -23,9 +23,11 @@ from lmpy.design.values import Factor, cells
 from lmpy.errors import LmpyError, name_rows
 from lmpy.formula.nodes import quote_name
 from lmpy.formula.terms import expand_formula
+from lmpy.inference.corrected import corrected_products
 from lmpy.inference.scores import Scores
 from lmpy.parallel import ordered_map, row_slices
 
+LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 MAX_WAYS = 8
 MAX_SUM_CELLS = 4_000_000
 _SLICE_ROWS = 65_536
@@ -64,8 +66,8 @@ class ClusterMeat:
             merged[ways] = both.groupby(level=list(range(len(ways))), sort=False).sum()
         return ClusterMeat(self.names, merged)
 
-    def combined(self) -> tuple[Array, str]:
-        """The meat, with the factor G / (G - 1) on each crossing, and a description."""
+    def combined(self, type: str) -> tuple[Array, str]:
+        """The meat, and a description. HC0 and HC1 put the factor G / (G - 1) on each crossing."""
         parts, described = [], []
         for ways, held in self.crossings.items():
             if isinstance(held, pd.DataFrame):
@@ -74,9 +76,10 @@ class ClusterMeat:
             if len(ways) == 1:
                 name = self.names[ways[0]]
                 if count < 2:
-                    raise LmpyError(f"Clustering by {name} gives a single cluster; two are needed.")
+                    raise LmpyError(f"There is a single cluster in {name}; two are needed.")
                 described.append(f"{name} ({count:,} clusters)")
-            parts.append((-1) ** (len(ways) + 1) * count / (count - 1) * products)
+            factor = 1.0 if type in LEVERAGE_POWERS else count / (count - 1)
+            parts.append((-1) ** (len(ways) + 1) * factor * products)
         return reduce(np.add, parts), " and ".join(described)
 
 
@@ -130,7 +133,7 @@ def read_grouping(frame: ModelFrame, way: Way) -> Grouping:
         where = name_rows(
             frame.source.index, np.flatnonzero(missing) if rows is None else rows[missing]
         )
-        raise LmpyError(f"Clustering by {way.name} needs a label in {where}.")
+        raise LmpyError(f"The cluster is missing from {way.name} in {where}.")
     codes, distinct = pd.factorize(raw)
     if isinstance(value, Factor):
         distinct = np.array(value.levels, dtype=object)[distinct]
@@ -146,8 +149,18 @@ def _crossed(groupings: list[Grouping]) -> tuple[Array, int]:
     return codes, count
 
 
-def cluster_meat(scores: Scores, ways: Sequence[Way], whole: bool) -> ClusterMeat:
+def _crossed_labels(groupings: list[Grouping], codes: Array, count: int) -> pd.Index:
+    if len(groupings) == 1:
+        return groupings[0].labels
+    example = np.empty(count, dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    return pd.MultiIndex.from_arrays([g.labels[g.codes[example]] for g in groupings])
+
+
+def cluster_meat(scores: Scores, ways: Sequence[Way], type: str, whole: bool) -> ClusterMeat:
     """The meat of these scores. With `whole`, they are all that their clusters have."""
+    if type in LEVERAGE_POWERS and not whole:
+        raise LmpyError(f'Clustered {type} needs the rows in memory. Use "HC1".')
     groupings = [read_grouping(scores.model.frame, way) for way in ways]
     crossings: dict[tuple[int, ...], Any] = {}
     for size in range(1, len(ways) + 1):
@@ -155,17 +168,17 @@ def cluster_meat(scores: Scores, ways: Sequence[Way], whole: bool) -> ClusterMea
             members = [groupings[i] for i in chosen]
             codes, count = _crossed(members)
             if whole:
-                crossings[chosen] = _products(scores, codes, count), count
-                continue
-            example = np.empty(count, dtype=np.intp)
-            example[codes] = np.arange(len(codes))
-            labels = pd.MultiIndex.from_arrays([g.labels[g.codes[example]] for g in members])
-            crossings[chosen] = pd.DataFrame(_sums(scores, codes, count), labels)
+                crossings[chosen] = _products(scores, codes, count, type), count
+            else:
+                labels = _crossed_labels(members, codes, count)
+                crossings[chosen] = pd.DataFrame(_sums(scores, codes, count), labels)
     return ClusterMeat([way.name for way in ways], crossings)
 
 
-def _products(scores: Scores, codes: Array, count: int) -> Array:
+def _products(scores: Scores, codes: Array, count: int, type: str) -> Array:
     """The sum over the clusters of each one's summed scores times itself."""
+    if type in LEVERAGE_POWERS:
+        return corrected_products(scores, codes, LEVERAGE_POWERS[type])
     if count == len(codes):
         return scores.squares()
     batches = (_sums(*batch) for batch in _batches(scores, codes, count))

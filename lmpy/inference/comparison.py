@@ -68,7 +68,7 @@ def _by_size(pair: tuple[Fit, Fit]) -> list[Fit]:
 def nested_steps(models: Sequence[Fit]) -> list[bool]:
     """For each model after the first, whether it and the one before are nested. Warns if not."""
     nested = [is_nested(*_by_size(pair)) for pair in pairwise(models)]
-    for i in np.flatnonzero(np.logical_not(nested)):
+    for i in (i for i, holds in enumerate(nested) if not holds):
         blind = models[i].rows is None or models[i + 1].rows is None
         how = " term by term, which is all that can be checked without the rows" if blind else ""
         warn(f"Models {i + 1} and {i + 2} are not nested{how}, so there is no test between them.")
@@ -84,7 +84,8 @@ def wald_columns(chisq: Array, df: Array, df_residual: Any, test: str) -> dict[s
 
 
 def _steps(values: Array) -> Array:
-    return np.append(np.nan, np.diff(values))
+    """Each value less the one before."""
+    return np.concatenate([[np.nan], values[1:] - values[:-1]])
 
 
 def compare_squares(models: Sequence[Fit], test: str | None) -> AnovaTable:

@@ -72,7 +72,8 @@ def _symbols(text: str, names: pd.Index) -> set[str]:
 
 def _parse(text: str, names: pd.Index) -> tuple[Array, Array]:
     """patsy reads the algebra, once the names are plain and "2 x" has its multiplication sign."""
-    pieces, used, last = [], {}, ""
+    used: dict[int, str] = {}
+    pieces, last = [], ""
     for word in words(text, names):
         if word.kind in ("word", "function"):
             raise unknown_name(text, word.start, names)

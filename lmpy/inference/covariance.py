@@ -76,13 +76,22 @@ class Covariance:
         """The standard error of each combination."""
         return np.sqrt(self._checked(self._variances(self._in_basis(combinations))))
 
-    def row_variances(self, design: DesignMatrix) -> Array:
-        """The variance of the fitted mean in each row of a design."""
-        design = design if self.raw else design.shifted(self.model.factorization.shift)
-        return self._checked(design.map_rows(self._basis, self._variances))
+    def means_and_variances(self, design: DesignMatrix) -> tuple[Array, Array]:
+        """The linear predictor of each row of a design, and its variance."""
+        solved = self.model.factorization
+        if self.raw:
+            variances = design.map_rows(self._basis, self._variances)
+            return self.model.linear_predictor(design), self._checked(variances)
+
+        def both(rows: Array) -> Array:
+            return np.array([rows[:, 0], self._variances(rows[:, 1:])]).T
+
+        matrix = np.concatenate([solved.centred_coef[:, None], solved.centred_inverse], axis=1)
+        means, variances = design.shifted(solved.shift).map_rows(solved.spread(matrix), both).T
+        return means + solved.y_shift, self._checked(variances)
 
     def term_variances(self, part: DesignMatrix, columns: Array, centre: Array) -> Array:
-        """The same for `part`, which is some `columns` of a shifted design, less `centre`."""
+        """The variance in each row of `part`, some `columns` of a shifted design, less `centre`."""
         basis = self._basis[columns]
         origin = centre @ basis
         return self._checked(part.map_rows(basis, lambda rows: self._variances(rows - origin)))

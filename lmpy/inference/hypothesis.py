@@ -14,6 +14,7 @@ from lmpy.inference.estimable import non_estimable_combinations
 from lmpy.inference.goodness import warn_if_degenerate
 from lmpy.inference.wald import SINGULAR, Hypothesis, chi_square, sum_of_squares
 from lmpy.linalg.factorization import solve_upper
+from lmpy.linalg.householder import triangle
 from lmpy.printing.tables import AnovaTable
 
 _DEPENDENT = 1e-11
@@ -88,7 +89,7 @@ def _independent(matrix: Array, target: Array, lines: list[str]) -> list[int]:
     rows, target = rows / np.abs(rows).max(axis=0), target / sizes
     kept = list(range(len(rows)))
     while True:
-        r = np.linalg.qr(rows[kept].T, mode="r")
+        r = triangle(rows[kept].T)
         weak = np.flatnonzero(np.abs(r.diagonal()) < _DEPENDENT)
         first = int(weak[0]) if len(weak) else len(r)
         if first == len(kept):

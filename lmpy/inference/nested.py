@@ -42,6 +42,8 @@ def _difference(a: Model, b: Model) -> str | None:
             return f"the values of {responses[0]} differ, or their order does"
         sizes = f"{len(x.y):,} and {len(y.y):,}"
         return f"they use different rows ({sizes}); only one has the rows labelled {listing(only)}"
+    if x.weights is None and y.weights is None:
+        return None
     ones = np.ones(1)
     weights = [np.broadcast_to(ones if f.weights is None else f.weights, len(f.y)) for f in (x, y)]
     return None if _equal(*weights) else "their weights differ"
@@ -53,7 +55,7 @@ def _relabelled(a: pd.Index, b: pd.Index) -> bool:
 
 
 def _equal(a: Array, b: Array) -> bool:
-    return a is b or bool(np.array_equal(a, b))
+    return a is b or (a.shape == b.shape and bool((a == b).all()))
 
 
 def _summary_difference(a: Fit, b: Fit) -> str | None:
@@ -93,7 +95,10 @@ def _same_variables(small: Fit, large: Fit) -> bool:
         return False
     theirs = {n.text: v for n, v in zip(large.spec.terms.variables, large.frame.values)}
     terms = small.spec.terms
-    return _equal(small.frame.positions, large.frame.positions) and all(
+    same_rows = small.frame.rows is large.frame.rows or _equal(
+        small.frame.positions, large.frame.positions
+    )
+    return same_rows and all(
         _same_value(small.frame.values[v], theirs[terms.variables[v].text])
         for v in (*terms.predictors, *terms.offsets)
     )
@@ -145,4 +150,4 @@ def _offset_gap(small: Fit, large: Fit) -> Array:
 
 def _same_columns(small: Fit, large: Fit) -> bool:
     """Whether each of the small model's columns has a namesake in the large one."""
-    return set(small.spec.names) <= set(large.spec.names)
+    return set(small.spec.names.tolist()) <= set(large.spec.names.tolist())

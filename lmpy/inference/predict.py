@@ -13,7 +13,7 @@ from lmpy.design.newdata import NewRows, new_rows, per_row
 from lmpy.distributions import t_multiplier
 from lmpy.errors import LmpyError, check_choice, check_level, name_rows, warn
 from lmpy.fit import Fit, generic
-from lmpy.inference.covariance import resolve_vcov
+from lmpy.inference.covariance import Covariance, resolve_vcov
 from lmpy.inference.estimable import non_estimable
 from lmpy.inference.noted import with_notes
 from lmpy.inference.response import ResponseScale, response_scale
@@ -90,19 +90,22 @@ def predict(
     if terms is not None and type != "terms":
         raise LmpyError('terms= is for type="terms".')
     back = response_scale(model) if scale == "response" else None
-    rows, design, mean = _means(model, newdata, offset)
-    shares = TermShares.of(model, design, terms) if type == "terms" else None
-    fit = mean if shares is None else _blanked(shares.values(), mean, rows)
-    columns, notes = {"fit": fit}, []
-    if se_fit or interval in ("confidence", "prediction"):
-        covariance = resolve_vcov(model, vcov)
-        variance = shares.variances(covariance) if shares else covariance.row_variances(design)
+    rows, design = _rows(model, newdata, offset)
+    limits = interval in ("confidence", "prediction")
+    covariance = resolve_vcov(model, vcov) if limits or se_fit else None
+    mean, variance = _means(model, rows, design, covariance if type == "response" else None)
+    fit, shares = mean, None
+    if type == "terms":
+        shares = TermShares.of(model, design, terms)
+        fit = _blanked(shares.values(), mean, rows)
+        variance = None if covariance is None else shares.variances(covariance)
+    columns, notes = {"fit": fit}, [] if covariance is None else covariance.notes
+    if variance is not None:
         variance[np.isnan(fit)] = np.nan
-        notes = covariance.notes
-        if interval in ("confidence", "prediction"):
+        if limits:
             new = interval == "prediction"
             noise = model.variance * relative_variance(model, rows, mean, weights) if new else 0.0
-            margin = np.sqrt((variance.T + noise).T)
+            margin = np.sqrt(variance.T + noise).T
             margin *= t_multiplier(level, model.df_residual)
             columns["lwr"], columns["upr"] = fit - margin, fit + margin
         if se_fit:
@@ -122,22 +125,29 @@ def _labels(*names: str) -> pd.Index:
     return label_index(names)
 
 
-def _means(model: Fit, newdata: Any, offset: Any) -> tuple[Rows, DesignMatrix, Array]:
-    rows: Rows
-    if newdata is None:
-        if offset is not None:
-            raise LmpyError("offset= is for new rows, so it needs newdata.")
-        rows, design = model.frame, model.design
-    else:
+def _rows(model: Fit, newdata: Any, offset: Any) -> tuple[Rows, DesignMatrix]:
+    if newdata is not None:
         rows = new_rows(model.spec, newdata, offset)
-        design = rows.design
+        return rows, rows.design
+    if offset is not None:
+        raise LmpyError("offset= is for new rows, so it needs newdata.")
+    return model.frame, model.design
+
+
+def _means(
+    model: Fit, rows: Rows, design: DesignMatrix, covariance: Covariance | None
+) -> tuple[Array, Array | None]:
+    """The predictions and, given a covariance, their variances."""
     with np.errstate(invalid="ignore"):
-        mean = model.linear_predictor(design)
+        if covariance is None:
+            mean, variance = model.linear_predictor(design), None
+        else:
+            mean, variance = covariance.means_and_variances(design)
     if rows.offset is not None:
         mean += rows.offset
-    if newdata is not None and model.rank < model.spec.p:
+    if model.rank < model.spec.p and isinstance(rows, NewRows):
         _blank_non_estimable(mean, non_estimable(model, design), rows)
-    return rows, design, mean
+    return mean, variance
 
 
 def _blanked(values: Array, mean: Array, rows: Rows) -> Array:

@@ -69,15 +69,15 @@ def read_sandwich(
         type = "HC1" if cluster is not None else "const" if lag is None else "HAC"
     check_choice(argument, type, TYPES)
     if lag is not None:
-        if type != "HAC":
-            raise LmpyError(f'lag= is for the type "HAC", not for "{type}" or for clusters.')
+        if cluster is not None or type != "HAC":
+            raise LmpyError('lag= is for the type "HAC" alone, without cluster=.')
         if isinstance(lag, bool) or not isinstance(lag, int | np.integer) or lag < 0:
             raise LmpyError(f"lag must be a whole number, 0 or more, not {lag!r}.")
         return Sandwich(type, lag=int(lag))
     if cluster is None:
         return None if type == "const" else Sandwich(type)
-    if type not in ("HC0", "HC1"):
-        raise LmpyError(f'With cluster=, the type must be "HC0" or "HC1", not "{type}".')
+    if type not in ("HC0", "HC1", "HC2", "HC3"):
+        raise LmpyError(f'With cluster=, the type must be "HC0" to "HC3", not "{type}".')
     return Sandwich(type, read_ways(cluster))
 
 
@@ -101,7 +101,7 @@ def meat_of(model: Fit, sandwich: Sandwich, whole: bool = False) -> Meat:
     """The meat of the rows that the model holds. With `whole`, no other will be added to it."""
     scores = Scores.of(model)
     if sandwich.ways:
-        return cluster_meat(scores, sandwich.ways, whole)
+        return cluster_meat(scores, sandwich.ways, sandwich.type, whole)
     if sandwich.lag is not None:
         return serial_meat(scores, sandwich.lag)
     if sandwich.type in ("HC0", "HC1"):
@@ -125,7 +125,7 @@ def finish(model: Fit, sandwich: Sandwich, meat: Meat) -> tuple[Array, str]:
     if sandwich.type == "HC1" and df:
         factor = (n - 1 if sandwich.ways else n) / df
     if isinstance(meat, ClusterMeat):
-        total, description = meat.combined()
+        total, description = meat.combined(sandwich.type)
         return factor * total, f"clustered by {description}, {sandwich.type}"
     if meat.exact:
         warn(f'{sandwich.type} is NaN: the leverage is 1 in {meat.exact}. "HC1" is still defined.')
