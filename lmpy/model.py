@@ -21,6 +21,7 @@ from lmpy.formula.tokens import wrap
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_numbers
+from lmpy.quick import float_series
 
 PER_ROW_OPTIONS = ("subset", "weights", "offset")
 
@@ -112,7 +113,7 @@ class Model(Printed):
     @property
     def coefficients(self) -> pd.Series:
         """The coefficients by name, with NaN for aliased columns."""
-        return pd.Series(self.coef_array.copy(), index=self.spec.names.view(), copy=False)
+        return float_series(self.coef_array.copy(), self.spec.names)
 
     @property
     def residuals(self) -> pd.Series:

@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
-MAX_THREADS = 8
+MAX_THREADS = min(os.cpu_count() or 1, 8)
 PROGRESS_AFTER_SECONDS = 2.0
 _WAKES_THREADS, _WORTH_THREADS = 5e4, 2e9
 
@@ -37,8 +37,8 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @contextmanager
@@ -48,11 +48,14 @@ def single_threaded_blas() -> Iterator[int]:
     if not owner.acquire(blocking=False):
         yield 1
         return
+    allowed = {library: library.get_num_threads() for library in _blas()}
     try:
-        allowed = [library.num_threads for library in _blas().lib_controllers]
-        with _blas().limit(limits=1):
-            yield min(*allowed, os.cpu_count() or 1, MAX_THREADS)
+        for library in allowed:
+            library.set_num_threads(1)
+        yield min([*allowed.values(), MAX_THREADS])
     finally:
+        for library, threads in allowed.items():
+            library.set_num_threads(threads)
         owner.release()
 
 

@@ -20,9 +20,17 @@ def test_frames(shape):
     assert index.name is None
 
 
+@pytest.mark.parametrize("dtype", [float, bool])
+def test_series(dtype):
+    values, index = np.arange(3).astype(dtype), pd.Index([7, 7, 3])
+    series = quick.labelled(values, index, name="v")
+    pd.testing.assert_series_equal(series, pd.Series(values, index, name="v"))
+    pd.testing.assert_frame_equal((series * 2).to_frame(), pd.DataFrame({"v": values * 2}, index))
+
+
 @pytest.mark.parametrize("labels", [["a", "b"], [0, 1], [("a", 1), ("a", 2)], [0.5, "b"]])
 def test_columns(labels):
     frame = pd.DataFrame({labels[0]: [1.0, 2.0], labels[1]: pd.Categorical(["u", "v"])})
-    assert quick.column_names(frame) == [str(label) for label in labels]
+    assert quick.index_items(frame.columns) == labels
     assert quick.column_array(frame, 0).tolist() == [1.0, 2.0]
     assert quick.column_array(frame, 1).codes.tolist() == [0, 1]

@@ -12,6 +12,7 @@ from lmpy.arrays import Array
 from lmpy.design.collation import collation_order
 from lmpy.design.values import (
     SECONDS,
+    SHORT_TEXT,
     Factor,
     Logical,
     Matrix,
@@ -20,8 +21,10 @@ from lmpy.design.values import (
     is_missing,
     label_of,
     match_key,
+    text_vector,
 )
 from lmpy.errors import LmpyError, listing
+from lmpy.quick import index_items
 
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _DATE_OBJECTS = {"date", "datetime", "datetime64"}
@@ -54,15 +57,21 @@ def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
             return Logical(raw.astype(float))
         return raw.astype(float, copy=False) if dtype.kind == "f" else raw
     if isinstance(dtype, pd.CategoricalDtype):
-        return _factor(raw.codes, dtype.categories, ordered=bool(dtype.ordered))
-    if isinstance(dtype, pd.StringDtype):
-        codes, levels = raw.factorize()
+        return _factor(raw.codes, index_items(dtype.categories), ordered=bool(dtype.ordered))
+    if isinstance(raw, pd.arrays.ArrowStringArray) and len(raw) < SHORT_TEXT:
+        return text_vector(raw.__arrow_array__().to_pylist())
+    if isinstance(dtype, pd.StringDtype) or _holds_only_strings(raw):
+        codes, levels = pd.factorize(raw)
         return Factor(codes, tuple(levels.tolist()), text=True)
     if raw.ndim != 1:
         raise LmpyError(f"{name} must be a vector or a numeric matrix.")
     # Naming the dtype stops pandas from converting objects to its own strings first.
     objects = isinstance(raw, np.ndarray) and dtype.kind in "OUS"
     return _read_series(name, pd.Series(raw, dtype=object if objects else None, copy=False), like)
+
+
+def _holds_only_strings(raw: Any) -> bool:
+    return isinstance(raw, np.ndarray) and raw.ndim == 1 and types.infer_dtype(raw) == "string"
 
 
 def _read_series(name: str, series: pd.Series, like: ColumnType | None) -> Value:
@@ -111,8 +120,7 @@ def _objects(name: str, series: pd.Series) -> Value:
     raise LmpyError(f"{name} holds values of type {type(items[0]).__name__}: {listing(items, 3)}.")
 
 
-def _factor(codes: Array, items: Any, ordered: bool = False, text: bool = False) -> Factor:
-    items = items if isinstance(items, list) else items.tolist()
+def _factor(codes: Array, items: list[Any], ordered: bool = False, text: bool = False) -> Factor:
     labels = tuple(item if type(item) is str else _category_label(item) for item in items)
     factor = Factor(codes, labels, ordered, text)
     distinct = tuple(dict.fromkeys(labels))

@@ -16,6 +16,7 @@ from lmpy.design.text import why_not_numeric
 from lmpy.design.values import Factor, Matrix, Value, numbers, vector
 from lmpy.errors import LmpyError, check_choice, name_rows, warn
 from lmpy.formula.terms import Terms
+from lmpy.quick import labelled
 
 
 @dataclass(eq=False)
@@ -72,9 +73,7 @@ class ModelFrame:
             padded = np.full((len(chosen), *values.shape[1:]), np.nan)
             padded[np.searchsorted(chosen, self.positions)] = values
             values, index = padded, self.source.index[chosen]
-        if columns is None:
-            return pd.Series(values, index=index, name=name, copy=False)
-        return pd.DataFrame(values, index=index, columns=columns, copy=False)
+        return labelled(values, index, columns, name)
 
 
 def build_frame(

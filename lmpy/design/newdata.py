@@ -18,6 +18,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.design.tables import as_table
 from lmpy.design.values import Factor, Value, is_missing, take
 from lmpy.errors import LmpyError
+from lmpy.quick import labelled
 
 
 @dataclass(eq=False)
@@ -36,9 +37,7 @@ class NewRows:
             padded = np.full((len(index), *values.shape[1:]), np.nan)
             padded[self.rows] = values
             values = padded
-        if columns is None:
-            return pd.Series(values, index=index, name=name, copy=False)
-        return pd.DataFrame(values, index=index, columns=columns, copy=False)
+        return labelled(values, index, columns, name)
 
 
 def new_source(newdata: Any) -> Source:

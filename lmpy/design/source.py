@@ -59,7 +59,7 @@ class Source:
         if isinstance(data, Source):
             return data._copy(env)
         table = None if data is None else as_table(data)
-        return cls(table, None if env is None else dict(env), _name_in_caller(data))
+        return cls(table, None if env is None else dict(env), name_in_caller(data))
 
     def _copy(self, env: Mapping[str, Any] | None) -> "Source":
         def unless_given(found: dict[str, Any]) -> dict[str, Any]:
@@ -164,7 +164,7 @@ def _member(name: str, frame: Any, member: str) -> Any:
     return frame[member]
 
 
-def _name_in_caller(data: Any) -> str | None:
+def name_in_caller(data: Any) -> str | None:
     """The caller's name for the data, to echo in the call."""
     if data is None:
         return None

@@ -9,9 +9,9 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.caching import cached_property
-from lmpy.design.values import Factor, take
+from lmpy.design.values import SHORT_TEXT, Factor, take, text_vector
 from lmpy.errors import LmpyError, listing
-from lmpy.quick import column_array, column_names
+from lmpy.quick import column_array, index_items
 
 _ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb")
@@ -66,7 +66,7 @@ class PandasTable:
 
     @property
     def names(self) -> list[str]:
-        return column_names(self.frame)
+        return list(map(str, index_items(self.frame.columns)))
 
     @property
     def index(self) -> pd.Index:
@@ -130,13 +130,15 @@ def _from_narwhals(series: Any) -> Any:
     import narwhals as nw
 
     dtype = series.dtype
-    if dtype.is_float() or dtype.is_integer():
+    if isinstance(dtype, nw.dtypes.FloatType | nw.dtypes.IntegerType):
         return series.to_numpy()
     if series.implementation.is_pyarrow():
         return pd.arrays.ArrowExtensionArray(series.to_native())
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         # Only an Enum declares an order; a polars Categorical sorts like text.
         declared = dtype == nw.Enum
+        if not declared and len(series) < SHORT_TEXT:
+            return text_vector(series.to_list())
         levels = dtype.categories if declared else series.unique().drop_nulls().to_list()
         coded = series if declared else series.cast(nw.String).cast(nw.Enum(levels))
         codes = coded.to_native().to_physical().cast(int).fill_null(-1).to_numpy()

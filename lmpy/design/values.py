@@ -5,6 +5,7 @@ be a view of the user's column in any numeric dtype: convert with `numbers` befo
 and never write to it.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -18,6 +19,8 @@ from lmpy.errors import LmpyError
 from lmpy.printing.numbers import format_number
 
 SECONDS = {"days": 86400.0, "seconds": 1.0}
+# Below this many rows, a Python dict codes text before a library's hash table is set up.
+SHORT_TEXT = 600
 
 
 @dataclass(slots=True)
@@ -54,7 +57,7 @@ class Factor:
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
         for part in (slice(4096), slice(4096, None)):  # the first rows usually show every level
             seen[self.codes[part if rows is None else rows[part]]] = True
-            if seen[:-1].all():
+            if np.count_nonzero(seen[:-1]) == len(self.levels):
                 break
         used = [level for level, present in zip(self.levels, seen.tolist()) if present]
         return tuple(collation_order(used) if self.text else used)
@@ -148,9 +151,9 @@ def vector(value: Any) -> Array:
 def number(value: Any, name: str) -> float:
     """An argument that must be a single number."""
     values = numbers(value)
-    if values.size != 1 or np.isnan(values).any():
+    if values.size != 1 or math.isnan(values.item()):
         raise LmpyError(f"{name} must be a single number.")
-    return float(values.flat[0])
+    return float(values.item())
 
 
 def count(value: Any, name: str, least: int = 1, most: int = 20_000) -> int:
@@ -185,11 +188,12 @@ def logical(mask: Array, missing: Array | None = None) -> Logical:
 
 def text_vector(strings: list[str | None]) -> Factor:
     """A character vector."""
-    levels = tuple(dict.fromkeys(s for s in strings if s is not None))
-    position: dict[str | None, int] = {level: i for i, level in enumerate(levels)}
-    return Factor(
-        np.array([position.get(s, -1) for s in strings], dtype=np.intp), levels, text=True
-    )
+    distinct = dict.fromkeys(strings)
+    distinct.pop(None, None)
+    levels: Any = tuple(distinct)
+    position = dict(zip((None, *levels), range(-1, len(levels))))
+    codes = np.fromiter(map(position.__getitem__, strings), np.intp, len(strings))
+    return Factor(codes, levels, text=True)
 
 
 def label_of(item: Any) -> str:

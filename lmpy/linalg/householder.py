@@ -4,6 +4,8 @@ LAPACK's pivoting would keep the largest columns; R keeps the earliest. So the m
 factored without pivoting, and aliased columns are then taken out of the small triangle.
 """
 
+import math
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -61,7 +63,7 @@ def _drop_aliased(r: Array, p: int, sizes: Sizes, rule: RankRule) -> tuple[Array
     floors, rank = sizes.floors(rule), 0
     for j in range(p):
         rest = r[rank : j + 1, j]
-        remainders[j] = np.sqrt(rest @ rest)
+        remainders[j] = math.sqrt(rest.dot(rest))
         if remainders[j] <= floors[j]:
             keep[j], rest[:] = False, 0.0
             floors = sizes.floors(rule, keep) if rule.lower_powers else floors
@@ -76,7 +78,7 @@ def _reflect(block: Array) -> None:
     """Rotate the rows of `block` so that its first column has a single entry."""
     head, tail, scale = lapack.dlarfg(len(block), block[0, 0], block[1:, 0])
     vector = np.concatenate(([1.0], tail))
-    block -= np.outer(scale * vector, vector @ block)
+    block -= vector[:, None] * (scale * vector.dot(block))
     block[0, 0], block[1:, 0] = head, 0.0
 
 

@@ -17,7 +17,7 @@ from lmpy.printing.numbers import (
     significance_stars,
     zap_small,
 )
-from lmpy.quick import label_index
+from lmpy.quick import float_frame, label_index
 
 LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
@@ -66,7 +66,9 @@ def _estimate_cells(values: Array, digits: int) -> Array:
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     leading = 1 + math.floor(math.log10(sizes.min())) if sizes.size else 1
     rounded = round_decimals(values, max(1, digits - leading))
-    return np.array(format_numbers(rounded.ravel(), digits), dtype=object).reshape(values.shape)
+    cells = format_numbers(rounded.ravel(), digits)
+    width = max(map(len, cells), default=0)
+    return np.array([cell.rjust(width) for cell in cells], dtype=object).reshape(values.shape)
 
 
 def _statistic_cells(values: Array, digits: int) -> list[str]:
@@ -123,9 +125,7 @@ class AnovaTable(Printed, pd.DataFrame):
     ) -> "AnovaTable":
         """Make a table. `undefined` marks the NaN cells that print as NaN rather than blank."""
         values = np.array(list(columns.values()), dtype=float).T
-        table = cls(
-            values, index=label_index(labels), columns=label_index(list(columns)), copy=False
-        )
+        table = float_frame(values, label_index(labels), label_index(list(columns)), cls)
         table.__dict__.update(heading=heading, notes=notes, undefined=undefined)
         return table
 
