@@ -133,3 +133,15 @@ def test_model_frame():
     assert list(frame) == ["log(y)", "g", "poly(x, 2)1", "poly(x, 2)2", "(weights)"]
     assert list(frame.index) == list(range(2, 9))
     assert list(frame["g"]) == list("bcabcab")
+
+
+def test_a_matrix_or_frame_in_scope():
+    named, plain = d[["x", "z"]], d[["x", "z"]].to_numpy()
+    want = lm("y ~ x + z", d).coefficients.to_numpy()
+    for name, suffixes in (("named", "xz"), ("plain", "12")):
+        model = lm(f"y ~ {name}", d)
+        np.testing.assert_allclose(model.coefficients, want)
+        assert list(model.coefficients.index[1:]) == [name + suffix for suffix in suffixes]
+    np.testing.assert_allclose(model.predict({"plain": plain}), model.fitted_values)
+    with pytest.raises(LmpyError, match="must be numeric, but has g"):
+        lm("y ~ mixed", d, env={"mixed": named.assign(g=d.g)})

@@ -47,7 +47,7 @@ _NUMERIC = ColumnType("numeric")
 
 def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
     """A NumPy or pandas array as a value. Dates take their unit from `like`, if it is given."""
-    if isinstance(raw, Factor):
+    if isinstance(raw, (Factor, Matrix)):
         return raw
     dtype = raw.dtype
     if isinstance(raw, np.ndarray) and dtype.kind in "fiub":

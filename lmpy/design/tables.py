@@ -1,6 +1,7 @@
 """One interface over pandas, dict and narwhals frames, each safe from the user's later edits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from os import PathLike
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.caching import cached_property
-from lmpy.design.values import SHORT_TEXT, Factor, take, text_vector
+from lmpy.design.values import SHORT_TEXT, Factor, Matrix, length, take, text_vector
 from lmpy.errors import LmpyError, listing
 from lmpy.quick import column_array, index_items
 
@@ -49,7 +50,7 @@ def as_table(data: Any, argument: str = "data", keep: bool = True) -> Table:
         return NarwhalsTable(frame.clone())
     kind = type(data).__name__
     lazy = isinstance(frame, nw.LazyFrame) or type(data).__module__.startswith(_LAZY_LIBRARIES)
-    streamed = isinstance(data, str) or callable(data) or hasattr(data, "__fspath__")
+    streamed = isinstance(data, str) or callable(data) or isinstance(data, Iterator | PathLike)
     if lazy or streamed or hasattr(data, "scanner"):
         raise LmpyError(f"{argument} is a {kind}, not a frame in memory. Use lm_chunked to fit it.")
     raise LmpyError(
@@ -151,7 +152,7 @@ def _from_narwhals(series: Any) -> Any:
 
 def take_raw(raw: Any, rows: Array) -> Any:
     """Some rows of a column as `Table.column` gives it."""
-    return take(raw, rows) if isinstance(raw, Factor) else raw[rows]
+    return take(raw, rows) if isinstance(raw, Factor | Matrix) else raw[rows]
 
 
 def as_raw(values: Any) -> Any:
@@ -160,8 +161,12 @@ def as_raw(values: Any) -> Any:
         values = pd.Series(values)
     if isinstance(values, np.ndarray):
         return np.array(values, ndmin=1)
-    if isinstance(values, pd.DataFrame) or getattr(values, "ndim", 1) == 2:
-        return np.array(values, dtype=float)
+    if isinstance(values, pd.DataFrame):
+        if others := list(values.select_dtypes(exclude=["number", "bool"])):
+            raise LmpyError(f"A frame used as a matrix must be numeric, but has {listing(others)}.")
+        matrix = Matrix.numbered(values.to_numpy(dtype=float, na_value=np.nan, copy=True))
+        unnamed = isinstance(values.columns, pd.RangeIndex)
+        return matrix if unnamed else Matrix(matrix.values, tuple(map(str, values.columns)))
     if type(values).__module__.startswith(("polars", "pyarrow")):
         import narwhals as nw
 
@@ -185,7 +190,7 @@ def aligned(name: str, values: Any, index: pd.Index) -> Any:
             "To match by position, pass .to_numpy()."
         )
     raw = as_raw(values)
-    size = len(raw.codes if isinstance(raw, Factor) else raw)
+    size = length(raw) if isinstance(raw, Factor | Matrix) else len(raw)
     if size != len(index):
         raise LmpyError(f"{name} has {size:,} values, but the data has {len(index):,} rows.")
     return raw
