@@ -239,6 +239,7 @@ CLEAN = d[["y", "x", "g"]].to_csv(index=False)
         (CLEAN.replace(",", ", "), {}, "x is not a column.*' x'"),
         (CLEAN.replace(",3,", ",?,"), {}, 'x is text.*"\\?"'),
         (CLEAN.replace("3,c", "3,?"), {}, 'g holds "\\?"'),
+        (CLEAN + "56.6,36,Total\n", {}, "last row.*totals of y, x"),
         (CLEAN + CLEAN, {}, 'response y .*"y"'),
     ],
 )

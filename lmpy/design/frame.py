@@ -13,6 +13,7 @@ from lmpy.design.evaluate import Evaluator, Learned
 from lmpy.design.rows import choose_rows
 from lmpy.design.source import Source
 from lmpy.design.text import why_not_numeric
+from lmpy.design.totals import check_last_row
 from lmpy.design.values import Factor, Matrix, Value, numbers, vector
 from lmpy.errors import LmpyError, check_choice, name_rows, warn
 from lmpy.formula.terms import Terms
@@ -103,6 +104,8 @@ def build_frame(
     }
     chosen = read_subset(evaluator, subset)
     rows, dropped = choose_rows(terms, evaluator, values, extra, chosen, na_action)
+    if learned is None and (rows is None or rows[-1] == len(response) - 1):
+        check_last_row(evaluator)
 
     def kept(column: Array | None) -> Any:
         return column if column is None or rows is None else column[rows]
