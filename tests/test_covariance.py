@@ -205,6 +205,14 @@ def test_a_negative_variance_warns():
     assert limits.isna().all(axis=1).tolist() == [False, True]
 
 
+def test_a_variance_that_is_zero_in_theory_gives_no_test(solver):
+    m = lm("y ~ h", base_frame())
+    with pytest.warns(LmpyWarning, match="zero or negative variance"):
+        result = summary(m, vcov=vcov(m, cluster="h"))
+    assert result.coefficients["Pr(>|t|)"].isna().all()
+    assert np.isnan(result.fstatistic.value)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -199,6 +199,7 @@ def test_delta_method_matches_r(solver):
     m, _ = fitted_model("weighted")
     assert_matches(delta_method(without_rows(m), EXPRESSION, rhs=1, level=0.9), R["delta"])
     assert_matches(delta_method(m, EXPRESSION, vcov="HC3"), R["delta robust"])
+    assert_matches(delta_method(m, "wt/hp", rhs=1), R["delta text"])
     linear = delta_method(m, ["k * (Intercept)", "wt:factor(am)1 * k"], constants={"k": 2})
     expected = summary(m).coefficients.iloc[[0, -1], :2]
     np.testing.assert_allclose(linear[["Estimate", "SE"]], 2 * expected)

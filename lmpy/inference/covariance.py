@@ -18,6 +18,10 @@ from lmpy.fit import Fit, generic
 from lmpy.inference.estimable import centre, non_estimable_combinations
 from lmpy.inference.sandwich import Sandwich, read_sandwich, sandwich_covariance
 from lmpy.linalg.factorization import Factorization
+from lmpy.quick import float_frame
+
+# A sandwich variance below this share of the classical one is rounding noise about zero.
+ZERO_VARIANCE = 1e-13
 
 
 def whiten(solved: Factorization, combinations: Array) -> Array:
@@ -112,8 +116,8 @@ class Covariance:
         if self.middle is None or not (negative := variances < 0).any():
             return variances
         warn(
-            "The covariance matrix gives a negative variance, so that standard error is NaN. "
-            "Clustering in several ways can do this when the clusters are few."
+            "The covariance gives a zero or negative variance, so that standard error is NaN. "
+            "It happens when the model fits a row or cluster exactly, or the clusters are few."
         )
         return np.where(negative, np.nan, variances)
 
@@ -124,7 +128,11 @@ class Covariance:
     def _variances(self, rows: Array) -> Array:
         if self.middle is None:
             return np.asarray(self.model.variance * column_squares(rows.T))
-        return np.asarray(np.einsum("ij,ij->i", rows @ self.middle, rows))
+        variances = np.einsum("ij,ij->i", rows @ self.middle, rows)
+        if not self.raw:
+            # This may run on another thread, so it only marks the noise for `_checked` to report.
+            variances[variances < ZERO_VARIANCE * self.model.variance * column_squares(rows.T)] = -1
+        return np.asarray(variances)
 
 
 class CovarianceMatrix(pd.DataFrame):
@@ -138,7 +146,7 @@ class CovarianceMatrix(pd.DataFrame):
 def covariance_frame(covariance: Covariance) -> CovarianceMatrix:
     """The labelled matrix, which `resolve_vcov` turns back into the same covariance."""
     names = covariance.model.spec.names
-    table = CovarianceMatrix(covariance.matrix, names.view(), names.view(), copy=False)
+    table = float_frame(covariance.matrix, names, names, CovarianceMatrix)
     table.__dict__.update(_kind=covariance.kind, _middle=covariance.middle)
     return table
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from lmpy import drawing as draw
 from lmpy.arrays import Array
@@ -13,6 +15,8 @@ from lmpy.fit import Fit, generic
 from lmpy.inference.covariance import Covariance, resolve_vcov
 from lmpy.inference.intervals import coefficient_positions, simultaneous_multiplier
 from lmpy.inference.noted import NotedTable
+from lmpy.inference.wald import selector
+from lmpy.quick import float_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,17 +79,16 @@ def _chosen(model: Fit, which: Any) -> Array:
 
 def _outline(covariance: Covariance, pair: Array, level: float, npoints: int) -> Ellipse:
     model = covariance.model
-    selector = np.zeros((2, model.spec.p))
-    selector[[0, 1], pair] = 1.0
-    spread, names = covariance.of(selector), model.spec.names[pair]
-    (a, b), (_, c) = spread
+    names = model.spec.names[pair]
+    (a, b), (_, c) = covariance.of(selector(pair, model.spec.p)).tolist()
     if not (a > 0 and c > 0 and b * b <= a * c * (1 + 1e-9)):
         raise LmpyError(f"The covariance of {listing(names)} is undefined or not positive.")
     errors, centre = np.sqrt([a, c]), model.coef_array[pair]
-    phase = np.arccos(np.clip(b / errors.prod(), -1, 1)) / 2
+    phase = math.acos(max(-1.0, min(1.0, b / errors[0] / errors[1]))) / 2
     angles = np.arange(npoints)[:, None] * (2 * np.pi / (npoints - 1)) + [phase, -phase]
     radius = simultaneous_multiplier(level, model.df_residual, 2, "scheffe")
-    region = Ellipse(centre + radius * errors * np.cos(angles), columns=names, copy=False)
+    points = centre + radius * errors * np.cos(angles)
+    region = float_frame(points, pd.RangeIndex(npoints), names, Ellipse)
     margins = simultaneous_multiplier(level, model.df_residual, 1, None) * errors
     region.__dict__.update(notes=covariance.notes, centre=centre, margins=margins, level=level)
     return region

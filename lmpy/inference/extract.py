@@ -88,8 +88,13 @@ def residuals(model: Any, /, type: str = "response") -> Any:
     >>> residuals(lm("mpg ~ wt", data=mtcars)).head(1).round(2).to_dict()
     {'Mazda RX4': -2.28}
     """
+    if hasattr(model.__class__, "residuals_of_type"):
+        return model.residuals_of_type(type)
     check_choice("type", type, ("response", "working", "pearson", "deviance", "partial"))
     if type == "partial":
+        if not isinstance(model, Fit):
+            kind = model.__class__.__name__
+            raise LmpyError(f"Partial residuals need a model of one response from lm(), not {kind}.")
         return partial_residuals(model)
     plain = _attribute(model, "residuals", "residuals")
     if type in ("response", "working") or model.frame.weights is None:

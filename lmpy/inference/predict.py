@@ -91,32 +91,31 @@ def predict(
         raise LmpyError('terms= is for type="terms".')
     back = response_scale(model) if scale == "response" else None
     rows, design = _rows(model, newdata, offset)
-    limits = interval in ("confidence", "prediction")
-    covariance = resolve_vcov(model, vcov) if limits or se_fit else None
+    has_spread = se_fit or interval in ("confidence", "prediction")
+    covariance = resolve_vcov(model, vcov) if has_spread else None
     mean, variance = _means(model, rows, design, covariance if type == "response" else None)
-    fit, shares = mean, None
+    columns, shares = {"fit": mean}, None
     if type == "terms":
         shares = TermShares.of(model, design, terms)
-        fit = _blanked(shares.values(), mean, rows)
+        columns["fit"] = _blanked(shares.values(), mean, rows)
         variance = None if covariance is None else shares.variances(covariance)
-    columns, notes = {"fit": fit}, [] if covariance is None else covariance.notes
     if variance is not None:
-        variance[np.isnan(fit)] = np.nan
-        if limits:
-            new = interval == "prediction"
-            noise = model.variance * relative_variance(model, rows, mean, weights) if new else 0.0
-            margin = np.sqrt(variance.T + noise).T
-            margin *= t_multiplier(level, model.df_residual)
-            columns["lwr"], columns["upr"] = fit - margin, fit + margin
+        variance[np.isnan(columns["fit"])] = np.nan
+        if interval == "confidence":
+            columns |= _limits(model, columns["fit"], variance, level)
+        if interval == "prediction":
+            noise = model.variance * relative_variance(model, rows, mean, weights)
+            columns |= _limits(model, columns["fit"], (variance.T + noise).T, level)
         if se_fit:
             columns["se_fit"] = np.sqrt(variance)
+    notes = [] if covariance is None else covariance.notes
     if shares is not None:
         return with_notes(_terms_table(columns, shares, rows), notes)
     if back is not None:
         columns = _transformed(columns, back)
     if len(columns) == 1:
         return rows.labelled(columns["fit"])
-    table = rows.labelled(np.array(list(columns.values())).T, _labels(*columns).view())
+    table = rows.labelled(np.array(list(columns.values())).T, _labels(*columns))
     return with_notes(table, notes)
 
 
@@ -148,6 +147,12 @@ def _means(
     if model.rank < model.spec.p and isinstance(rows, NewRows):
         _blank_non_estimable(mean, non_estimable(model, design), rows)
     return mean, variance
+
+
+def _limits(model: Fit, fit: Array, variance: Array, level: float) -> dict[str, Array]:
+    margin = np.sqrt(variance)
+    margin *= t_multiplier(level, model.df_residual)
+    return {"lwr": fit - margin, "upr": fit + margin}
 
 
 def _blanked(values: Array, mean: Array, rows: Rows) -> Array:

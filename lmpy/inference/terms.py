@@ -11,7 +11,7 @@ from lmpy.arrays import Array
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.variables import find_variable
 from lmpy.errors import LmpyError, suggestion
-from lmpy.fit import Fit, generic
+from lmpy.fit import Fit
 from lmpy.inference.covariance import Covariance
 from lmpy.quick import label_index
 
@@ -77,8 +77,7 @@ class TermShares:
             yield part.shifted(shift[start:stop]), spec.columns_of(t)
 
 
-@generic
-def partial_residuals(model: Fit, /) -> pd.DataFrame:
+def partial_residuals(model: Fit) -> pd.DataFrame:
     """For each term, the residuals with its share of the fit added back."""
     shares = TermShares.of(model, model.design)
     values = shares.values()

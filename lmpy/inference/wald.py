@@ -11,7 +11,8 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.fit import Fit
-from lmpy.inference.covariance import Covariance, whiten
+from lmpy.inference.covariance import ZERO_VARIANCE, Covariance, whiten
+from lmpy.inference.estimable import non_estimable_combinations
 from lmpy.linalg.factorization import solve_upper
 
 SINGULAR = (
@@ -55,6 +56,8 @@ def chi_square(covariance: Covariance, hypothesis: Hypothesis) -> float:
     else:
         directions, distances = _distances(model, hypothesis)
         spread = covariance.among(directions.T)
+        if (spread.diagonal() < ZERO_VARIANCE * model.variance).any():
+            return np.nan
     return _tail_squares(_standardized(distances, spread), hypothesis.df)
 
 
@@ -83,6 +86,13 @@ def _standardized(distances: Array, spread: Array) -> Array:
     return solve_upper(np.linalg.cholesky(correlation).T, distances / scale, transposed=True)
 
 
+def selector(positions: Array, p: int) -> Array:
+    """The combinations that pick out some of p coefficients."""
+    matrix = np.zeros((len(positions), p))
+    matrix[np.arange(len(positions)), positions] = 1.0
+    return matrix
+
+
 def columns_add_nothing(model: Fit, tested: Array, absent: Array) -> Hypothesis:
     """That the `tested` columns add nothing to the others, in a model without the `absent` ones.
 
@@ -90,9 +100,8 @@ def columns_add_nothing(model: Fit, tested: Array, absent: Array) -> Hypothesis:
     """
     solved, p = model.factorization, model.spec.p
     chosen = np.concatenate([absent, tested])
-    if solved.rank == p:
-        matrix = np.zeros((len(chosen), p))
-        matrix[np.arange(len(chosen)), chosen] = 1.0
+    matrix = selector(chosen, p)
+    if not non_estimable_combinations(model, matrix).any():
         return Hypothesis(matrix, 0.0, len(tested))
     others = np.setdiff1d(np.arange(p), chosen)
     order = np.concatenate([others, tested])
