@@ -16,7 +16,7 @@ from lmpy.inference.covariance import Covariance, resolve_vcov
 from lmpy.inference.intervals import coefficient_positions, simultaneous_multiplier
 from lmpy.inference.noted import NotedTable
 from lmpy.inference.wald import selector
-from lmpy.quick import float_frame
+from lmpy.quick import float_frame, label_index
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,7 +70,7 @@ def _chosen(model: Fit, which: Any) -> Array:
         return model.factorization.kept
     names = model.spec.names
     chosen = coefficient_positions(names, which)
-    if len(aliased := chosen[model.factorization.aliased[chosen]]):
+    if model.rank < len(names) and len(aliased := chosen[model.factorization.aliased[chosen]]):
         raise LmpyError(f"{listing(names[aliased])} is aliased, so it has no confidence region.")
     if len(set(chosen.tolist())) < len(chosen):
         raise LmpyError(f"which names a coefficient twice: {listing(names[chosen])}.")
@@ -79,7 +79,7 @@ def _chosen(model: Fit, which: Any) -> Array:
 
 def _outline(covariance: Covariance, pair: Array, level: float, npoints: int) -> Ellipse:
     model = covariance.model
-    names = model.spec.names[pair]
+    names = label_index(model.spec.names.values[pair].tolist())
     (a, b), (_, c) = covariance.of(selector(pair, model.spec.p)).tolist()
     if not (a > 0 and c > 0 and b * b <= a * c * (1 + 1e-9)):
         raise LmpyError(f"The covariance of {listing(names)} is undefined or not positive.")

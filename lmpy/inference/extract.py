@@ -94,7 +94,9 @@ def residuals(model: Any, /, type: str = "response") -> Any:
     if type == "partial":
         if not isinstance(model, Fit):
             kind = model.__class__.__name__
-            raise LmpyError(f"Partial residuals need a model of one response from lm(), not {kind}.")
+            raise LmpyError(
+                f"Partial residuals need a model of one response from lm(), not {kind}."
+            )
         return partial_residuals(model)
     plain = _attribute(model, "residuals", "residuals")
     if type in ("response", "working") or model.frame.weights is None:
@@ -285,7 +287,7 @@ def model_matrix(model: Model, /) -> pd.DataFrame:
     ['(Intercept)', 'SexM', 'Bwt', 'SexM:Bwt']
     """
     values = _attribute(model, "design", "model_matrix").dense()
-    table = float_frame(values, model.frame.index, model.spec.names)
+    table: pd.DataFrame = float_frame(values, model.frame.index, model.spec.names)
     table.attrs["assign"] = model.spec.assign.tolist()
     return table
 
@@ -318,6 +320,9 @@ def model_frame(model: Model, /) -> pd.DataFrame:
         columns["(weights)"] = frame.weights
     if model.spec.offset is not None:
         columns["(offset)"] = frame.offset
+    if all(column.dtype == float for column in columns.values()):
+        values = np.array(list(columns.values())).T
+        return float_frame(values, frame.index, label_index(list(columns)))
     return pd.DataFrame(columns).set_axis(frame.index)
 
 

@@ -96,7 +96,7 @@ def coefficient_positions(names: pd.Index, parm: Any) -> Array:
     """The positions of the named coefficients, or of all if `parm` is None."""
     if parm is None:
         return np.arange(len(names))
-    position = {name: i for i, name in enumerate(names)}
+    position = {name: i for i, name in enumerate(names.tolist())}
     wanted = list(parm) if pd.api.types.is_list_like(parm) else [parm]
     for name in wanted:
         if not isinstance(name, str):
