@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.design.elementwise import check_lengths
 from lmpy.design.functions.calling import Learn, State
+from lmpy.design.functions.moments import Recurrence, check_some, spreads
+from lmpy.design.functions.pooling import pooled
 from lmpy.design.values import Logical, Matrix, Value, count, flag, length, numbers, vector
 from lmpy.errors import LmpyError
 from lmpy.formula.algebra import MAX_COLUMNS
@@ -16,12 +19,10 @@ from lmpy.formula.algebra import MAX_COLUMNS
 
 def present(values: Array) -> Array:
     """The values that a basis learns from."""
-    if np.isfinite(values.sum()) and values.size:
+    if np.isfinite(values.sum()):
         return values
     if np.isinf(values).any():
         raise LmpyError("The values include Inf.")
-    if np.isnan(values).all():
-        raise LmpyError("All the values are missing.")
     return values[~np.isnan(values)]
 
 
@@ -43,14 +44,14 @@ def _standardized(learn: Learn, x: Value, center: Any, scale: Any, ddof: int) ->
     def compute() -> State:
         centres = _setting(center, "center", len(columns))
         scales = _setting(scale, "scale", len(columns))
-        known = [present(column) for column in columns]
+        known = spreads([present(c) for c in columns]) if True in (centres, scales) else []
         if isinstance(centres, bool):
-            centres = [float(v.mean()) if centres else 0.0 for v in known]
-        if isinstance(scales, bool):
-            squares = [
-                np.square(v - c).sum() / max(1, len(v) - ddof) for v, c in zip(known, centres)
-            ]
-            scales = [math.sqrt(square) if scales else 1.0 for square in squares]
+            centres = [spread.mean for spread in known] if centres else [0.0] * len(columns)
+        if scales is True:
+            squares = [s.squares_about(c) / max(1, s.count - ddof) for s, c in zip(known, centres)]
+            scales = [math.sqrt(square) for square in squares]
+        elif scales is False:
+            scales = [1.0] * len(columns)
         if not all(scales):
             raise LmpyError("A constant cannot be scaled.")
         return {"center": centres, "scale": scales}
@@ -87,7 +88,9 @@ def poly(
     raw: Any = False,
     simple: Any = False,
 ) -> Matrix:
-    if degree is None and len(values) == 1 and length(values[0]) == 1:
+    # Remembered, because in a single row a second variable looks like a degree.
+    unclear = degree is None and len(values) == 1
+    if unclear and learn(lambda: {"is_degree": length(values[0]) == 1})["is_degree"]:
         degree, values = values[0], ()
     check_lengths(x, *values)
     columns = [column for value in (x, *values) for column in _columns(value)]
@@ -127,17 +130,8 @@ def _orthogonal(learn: Learn, values: Array, order: int) -> Array:
 
 
 def _recurrence(values: Array, order: int) -> State:
-    distinct = len(np.unique(values[: 50 * order]))
-    if distinct <= order and (distinct := len(np.unique(values))) <= order:
+    found = pooled(lambda: Recurrence.of(values, order), add)
+    check_some(distinct := len(found.examples))
+    if distinct <= order:
         raise LmpyError(f"The degree must be less than the number of distinct values, {distinct}.")
-    middle = float(values.mean())
-    centred = values - middle
-    alphas, norms = [], [math.sqrt(len(values))]
-    previous, current = np.zeros(1), np.full(len(values), 1 / norms[0])
-    for _ in range(order):
-        step = centred * current
-        alphas.append(float(np.einsum("i,i", step, current)))
-        step -= alphas[-1] * current + norms[-1] * previous
-        norms.append(math.sqrt(np.einsum("i,i", step, step)))
-        previous, current = current, step / norms[-1]
-    return {"center": middle, "alphas": alphas, "norms": norms}
+    return {"center": found.center, "alphas": found.alphas, "norms": found.norms}

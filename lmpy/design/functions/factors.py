@@ -17,6 +17,7 @@ from lmpy.design.functions.labels import (
     strings_of,
     with_levels,
 )
+from lmpy.design.functions.pooling import all_distinct
 from lmpy.design.text import why_not_numeric
 from lmpy.design.values import (
     Factor,
@@ -39,21 +40,21 @@ def factor(
     exclude: Any = math.nan,
     ordered: Any = None,
 ) -> Factor:
-    keyed = as_labels(x)
-    check_level_count(len(keyed.levels))
-    if exclude is None and (keyed.codes < 0).any():
-        codes = np.where(keyed.codes < 0, len(keyed.levels), keyed.codes.astype(np.intp))
-        keyed = replace(keyed, codes=codes, levels=(*keyed.levels, "NA"))
+    keyed = _keyed(x, exclude)
     excluded = [] if isinstance(exclude, float | None) else strings_of(exclude, match_key)
 
     def compute() -> State:
-        keys = list(keyed.used_levels()) if levels is None else strings_of(levels, match_key)
+        if levels is None:
+            whole = all_distinct(x, "That is too many levels for a factor.")
+            keys = list((keyed if whole is x else _keyed(whole, exclude)).used_levels())
+        else:
+            whole, keys = x, strings_of(levels, match_key)
         if len(set(keys)) < len(keys):
             raise LmpyError("A level is listed twice.")
         if levels is None and exclude is None and "NA" in keys:
             keys.sort(key=lambda key: key == "NA")
         keys = [key for key in keys if key not in excluded]
-        return {"keys": keys, "labels": _level_labels(x, keys, labels)}
+        return {"keys": keys, "labels": _level_labels(whole, keys, labels)}
 
     state = learn(compute)
     keys = tuple(state["keys"])
@@ -61,6 +62,16 @@ def factor(
         with_levels(learn.text, keyed, (*keys, *excluded))
     is_ordered = keyed.ordered if ordered is None else flag(ordered, "ordered")
     return merged(Factor(keyed.recoded(keys).codes, tuple(state["labels"]), is_ordered))
+
+
+def _keyed(x: Value, exclude: Any) -> Factor:
+    """The values as labels. With exclude = NULL, a missing value is the label NA."""
+    keyed = as_labels(x)
+    check_level_count(len(keyed.levels))
+    if exclude is None and (keyed.codes < 0).any():
+        codes = np.where(keyed.codes < 0, len(keyed.levels), keyed.codes.astype(np.intp))
+        return replace(keyed, codes=codes, levels=(*keyed.levels, "NA"))
+    return keyed
 
 
 def _level_labels(x: Value, keys: list[str], labels: Value) -> list[str]:
@@ -82,6 +93,13 @@ def as_factor(learn: Learn, x: Value) -> Factor:
 
 def ordered(learn: Learn, x: Value, levels: Value = None, labels: Value = None) -> Factor:
     return factor(learn, x, levels, labels, ordered=True)
+
+
+def add_na(learn: Learn, x: Value) -> Factor:
+    """A missing value as a level of its own."""
+    made = as_factor(learn, x)
+    levels = (*made.levels, "NA")
+    return Factor(made.codes.astype(np.intp) % len(levels), levels, made.ordered)
 
 
 def relevel(learn: Learn, x: Value, ref: Value) -> Factor:

@@ -8,6 +8,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.design.functions.calling import Learn
 from lmpy.design.functions.labels import merged, strings_of
+from lmpy.design.functions.moments import extremes
 from lmpy.design.values import Factor, Logical, Value, count, flag, label_of, length, vector
 from lmpy.errors import LmpyError, listing
 from lmpy.printing.numbers import format_g
@@ -45,10 +46,10 @@ def _breaks(values: Array, breaks: Value) -> Array:
         if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
             raise LmpyError(f"The breaks must be distinct numbers: {listing(edges)}.")
         return edges
-    present = values[~np.isnan(values)]
-    if not present.size or not 0 < (span := present.max() - present.min()) < np.inf:
+    low, high = extremes(values[~np.isnan(values)])
+    if not 0 < (span := high - low) < np.inf:
         raise LmpyError("The values must have a finite range to be cut into equal parts.")
-    edges = np.linspace(present.min(), present.max(), count(breaks, "breaks", 2) + 1)
+    edges = np.linspace(low, high, count(breaks, "breaks", 2) + 1)
     edges[[0, -1]] += [-span / 1000, span / 1000]
     return edges
 

@@ -143,11 +143,3 @@ def nchar(x: Value) -> Array:
 def starts_with(x: Value, prefix: Value) -> Logical:
     start = string(prefix, "prefix")
     return Logical(_of_labels(x, lambda label: label.startswith(start)))
-
-
-def add_na(x: Value) -> Factor:
-    """A missing value as a level of its own."""
-    factor = as_labels(x)
-    levels = (*(factor.used_levels() if factor.text else factor.levels), "NA")
-    codes = factor.recoded(levels[:-1]).codes.astype(np.intp) % len(levels)
-    return Factor(codes, levels, factor.ordered)

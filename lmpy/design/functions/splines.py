@@ -10,28 +10,47 @@ from lmpy.arrays import Array
 from lmpy.design.elementwise import check_lengths
 from lmpy.design.functions.bases import present
 from lmpy.design.functions.calling import Learn, State
+from lmpy.design.functions.moments import check_some, extremes
+from lmpy.design.functions.pooling import all_distinct, pooled
+from lmpy.design.functions.quantiles import quantiles
 from lmpy.design.values import Matrix, Value, count, flag, number, numbers, string, vector
 from lmpy.errors import LmpyError, check_choice, listing, warn
 from lmpy.formula.algebra import MAX_COLUMNS
 
 
-def _knots(values: Array, inner: int, knots: Value, boundary: Value) -> State:
+def _knots(
+    values: Array,
+    inner: int,
+    knots: Value,
+    boundary: Value,
+    quantile: Callable[[Array, Array], Array] = quantiles,
+) -> State:
     """The boundary, and the given knots or else `inner` of them at quantiles."""
-    known = present(values)
-    ends = np.array([known.min(), known.max()]) if boundary is None else np.sort(vector(boundary))
+    known, shares = present(values), np.linspace(0, 1, inner + 2)
+    placed = knots is None and inner > 0
+    if boundary is None:
+        points = quantile(known, shares) if placed else extremes(known)
+        ends = _checked_boundary(points[[0, -1]])
+    else:
+        points = ends = _checked_boundary(np.sort(vector(boundary)))
+        if placed:
+            points = quantile(known[(known >= ends[0]) & (known <= ends[1])], shares)
+    interior = off_the_boundary(points[1:-1], ends) if knots is None else np.sort(vector(knots))
+    if not ((interior >= ends[0]) & (interior <= ends[1])).all():
+        raise LmpyError(f"The knots must lie within the boundary, {ends[0]:g} to {ends[1]:g}.")
+    return {"knots": interior.tolist(), "boundary": ends.tolist()}
+
+
+def _checked_boundary(ends: Array) -> Array:
     if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
         raise LmpyError(f"A spline needs two different boundary knots, not {listing(ends)}.")
-    if knots is not None:
-        interior = np.sort(vector(knots))
-        if not ((interior >= ends[0]) & (interior <= ends[1])).all():
-            raise LmpyError(f"The knots must lie within the boundary, {ends[0]:g} to {ends[1]:g}.")
-    else:
-        inside = (
-            known if boundary is None else present(known[(known >= ends[0]) & (known <= ends[1])])
-        )
-        shares = np.linspace(0, 1, inner + 2)[1:-1]
-        interior = off_the_boundary(np.quantile(inside, shares), ends) if inner else shares
-    return {"knots": interior.tolist(), "boundary": ends.tolist()}
+    return ends
+
+
+def _distinct_quantiles(distinct: Array, shares: Array) -> Array:
+    """Quantiles of values that already stand for all the frames."""
+    check_some(len(distinct))
+    return np.asarray(np.quantile(distinct, shares))
 
 
 def off_the_boundary(knots: Array, ends: Array) -> Array:
@@ -119,9 +138,16 @@ def _centring(constraints: Value) -> bool:
 def _constrained(learn: Learn, basis: Array, constraints: Value) -> Matrix:
     """The basis, less one column if its functions must average zero over the training rows."""
     if _centring(constraints):
-        means = np.array(learn(lambda: {"means": np.nanmean(basis, axis=0).tolist()})["means"])
+        means = np.array(learn(lambda: {"means": _column_means(basis).tolist()})["means"])
         basis = basis @ np.linalg.qr(means[:, None], mode="complete")[0][:, 1:]
     return Matrix.numbered(basis)
+
+
+def _column_means(basis: Array) -> Array:
+    both: Array = pooled(
+        lambda: np.array([np.nansum(basis, axis=0), (~np.isnan(basis)).sum(axis=0)]), np.add
+    )
+    return np.asarray(both[0] / both[1])
 
 
 def cubic_regression(cyclic: bool) -> Callable[..., Matrix]:
@@ -141,11 +167,16 @@ def cubic_regression(cyclic: bool) -> Callable[..., Matrix]:
         def compute() -> State:
             if df is None and knots is None:
                 raise LmpyError("Give df or knots.")
-            distinct = np.unique(present(values))
-            low = distinct[0] if lower_bound is None else number(lower_bound, "lower_bound")
-            high = distinct[-1] if upper_bound is None else number(upper_bound, "upper_bound")
+            known = present(values)
+            if knots is None:
+                known = np.unique(vector(all_distinct(known, "Write knots = c(...), not df.")))
+                check_some(len(known))
+            elif lower_bound is None or upper_bound is None:
+                known = extremes(known)
+            low = known[0] if lower_bound is None else number(lower_bound, "lower_bound")
+            high = known[-1] if upper_bound is None else number(upper_bound, "upper_bound")
             inner = _inner_count(df, 2 - cyclic - _centring(constraints))
-            return _knots(distinct, inner, knots, np.array([low, high]))
+            return _knots(known, inner, knots, np.array([low, high]), _distinct_quantiles)
 
         state = learn(compute)
         (low, high), known = state["boundary"], np.isfinite(values)

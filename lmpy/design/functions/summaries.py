@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import add
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.design.functions.moments import check_some, extremes, spreads, sum_and_count
+from lmpy.design.functions.pooling import all_distinct, distinct, in_chunks, pooled
+from lmpy.design.functions.quantiles import quantiles
 from lmpy.design.functions.vectors import combine
 from lmpy.design.values import (
     Factor,
@@ -18,7 +21,6 @@ from lmpy.design.values import (
     flag,
     number,
     numbers,
-    take,
     text_vector,
     vector,
 )
@@ -37,8 +39,6 @@ def _summarize(function: Callable[[Array], Any], x: Value, na_rm: Any) -> Value:
         if not flag(na_rm, "na.rm"):
             raise LmpyError("The values include NA, so the result is NA; add na.rm = TRUE.")
         values = values[~missing]
-    if not values.size:
-        raise LmpyError("There are no values to summarize.")
     result = np.array(function(values), dtype=float, ndmin=1)
     if isinstance(x, Time):
         return replace(x, values=result, duration=x.duration or function in (sd, iqr, mad))
@@ -59,42 +59,66 @@ def of_all(function: Callable[[Array], Any]) -> Callable[..., Value]:
     return apply
 
 
-def var(values: Array) -> Any:
-    return np.var(values, ddof=1) if len(values) > 1 else np.nan
+def total(values: Array) -> Any:
+    return sum_and_count(values)[0]
+
+
+def least(values: Array) -> Any:
+    return extremes(values)[0]
+
+
+def greatest(values: Array) -> Any:
+    return extremes(values)[1]
+
+
+def value_range(values: Array) -> Any:
+    return extremes(values)
+
+
+def var(values: Array, ddof: int = 1) -> Any:
+    [spread] = spreads([values])
+    return spread.squares / (spread.count - ddof) if spread.count > ddof else np.nan
 
 
 def sd(values: Array) -> Any:
     return np.sqrt(var(values))
 
 
+def std(values: Array) -> Any:
+    return np.sqrt(var(values, ddof=0))
+
+
+def median(values: Array) -> Any:
+    return quantiles(values, [0.5])
+
+
 def iqr(values: Array) -> Any:
-    return np.diff(np.quantile(values, [0.25, 0.75]))
+    return np.diff(quantiles(values, [0.25, 0.75]))
 
 
 def mad(values: Array) -> Any:
-    return 1.4826 * np.median(np.abs(values - np.median(values)))
-
-
-def value_range(values: Array) -> Any:
-    return values.min(), values.max()
+    return 1.4826 * median(np.abs(values - median(values)))
 
 
 def mean(x: Value, trim: Any = 0, na_rm: Any = False) -> Value:
     share = number(trim, "trim")
 
     def trimmed(values: Array) -> Any:
+        if in_chunks():
+            raise LmpyError("A trimmed mean cannot be learned in chunks. Write the number.")
+        check_some(len(values))
         cut = min(int(len(values) * share), (len(values) - 1) // 2)
         return np.sort(values)[cut : len(values) - cut].mean()
 
-    return _summarize(trimmed if share > 0 else np.mean, x, na_rm)
+    return _summarize(trimmed if share > 0 else lambda v: np.divide(*sum_and_count(v)), x, na_rm)
 
 
 def weighted_mean(x: Value, w: Value, na_rm: Any = False) -> Value:
     values, weights = vector(x), vector(w)
     if len(values) != len(weights):
         raise LmpyError("x and w must have the same length.")
-    total = _summarize(np.sum, values * weights, na_rm)
-    return numbers(total) / weights[~np.isnan(values)].sum()
+    weighted = _summarize(total, values * weights, na_rm)
+    return numbers(weighted) / total(weights[~np.isnan(values)])
 
 
 def quantile(
@@ -104,15 +128,15 @@ def quantile(
     if not (np.abs(shares - 0.5) <= 0.5 + 1e-14).all():
         raise LmpyError("probs must lie between 0 and 1.")
     method: Any = _QUANTILE_METHODS[count(type_, "type", 1, 9) - 1]
-    return _summarize(lambda v: np.quantile(v, shares.clip(0, 1), method=method), x, na_rm)
+    return _summarize(lambda v: quantiles(v, shares.clip(0, 1), method), x, na_rm)
 
 
 def size(x: Value) -> Value:
-    return numbers(0 if x is None else cells(x).size)
+    return numbers(pooled(lambda: 0 if x is None else cells(x).size, add))
 
 
 def unique(x: Value) -> Value:
-    return take(x, ~pd.DataFrame(cells(x)).duplicated().to_numpy())
+    return distinct(all_distinct(x, "Write the values, as c(...)."))
 
 
 def levels(x: Value) -> Value:
