@@ -1,10 +1,9 @@
 """Fitting a model again with something changed."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from lmpy.arrays import Array
-from lmpy.design.source import Source
 from lmpy.design.tables import take_raw
 from lmpy.design.variables import find_variable
 from lmpy.errors import LmpyError
@@ -13,10 +12,18 @@ from lmpy.formula.update import update_formula
 from lmpy.model import PER_ROW_OPTIONS, Model
 
 
+@runtime_checkable
+class _Rereads(Protocol):
+    """A model that holds no rows, but knows where they came from."""
+
+    origin: Any
+
+
 def update(model: Model, /, formula: str | None = None, **changes: Any) -> Any:
     """Fit again with another formula or other arguments.
 
-    The data is the copy kept by the model, so later edits to the original do not enter.
+    The data is the copy kept by the model, so later edits to the original do not enter. A model
+    fitted in chunks reads its source again.
 
     Parameters
     ----------
@@ -39,9 +46,10 @@ def update(model: Model, /, formula: str | None = None, **changes: Any) -> Any:
     """
     if not isinstance(model, Model):
         raise LmpyError(f"update() needs a fitted model, not {type(model).__name__}.")
-    source = model.frame.source
-    if "data" in changes:
-        source = source.with_data(changes.pop("data"))
+    source = model.origin if isinstance(model, _Rereads) else model.frame.source
+    for argument in ("data", "source") if isinstance(model, _Rereads) else ("data",):
+        if argument in changes:
+            source = source.with_data(changes.pop(argument))
     options = dict(model.call.options)
     text = model.spec.terms.source
     if formula is not None:
@@ -64,7 +72,7 @@ def refit_on_rows(model: Model, positions: Array) -> Any:
     return _fit_again(model, model.spec.terms.source, model.frame.source.take(positions), options)
 
 
-def _fit_again(model: Model, formula: str, source: Source, options: dict[str, Any]) -> Any:
+def _fit_again(model: Model, formula: str, source: Any, options: dict[str, Any]) -> Any:
     if model.call.function is None:
         raise LmpyError("A model loaded from a file cannot be fitted again.")
     return model.call.function(formula, source, **options)

@@ -1,1 +1,1 @@
-"""Models/chunked."""
+"""Least squares on data that is read a chunk at a time."""

@@ -1,3 +1,6 @@
 """Names that this package adds to the top level."""
 
-__all__: list[str] = []
+from lmpy.models.chunked.fitting import lm_chunked
+from lmpy.models.chunked.influential import most_influential
+
+__all__ = ["lm_chunked", "most_influential"]

@@ -1,0 +1,115 @@
+"""lm_chunked(): lm for data that memory cannot hold."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lmpy.design.source import Source
+from lmpy.errors import LmpyError, check_choice, collected_warnings
+from lmpy.fit import check_tol, report_rank
+from lmpy.formula.parser import parse
+from lmpy.formula.terms import expand_formula
+from lmpy.linalg.crossproducts import factor_cross_products
+from lmpy.model import PER_ROW_OPTIONS, Invocation
+from lmpy.models.chunked.expressions import Needs
+from lmpy.models.chunked.learning import learn
+from lmpy.models.chunked.result import ChunkedResult, Origin
+from lmpy.models.chunked.scan import Scan
+from lmpy.models.chunked.sources import open_source
+from lmpy.models.chunked.sums import Recipe, products, sum_up
+from lmpy.models.multivariate import MlmResult
+from lmpy.result import LmResult
+
+
+def lm_chunked(
+    formula: str,
+    source: Any,
+    *,
+    subset: str | None = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    na_action: str = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    tol: float = 1e-7,
+    singular_ok: bool = True,
+    env: Mapping[str, Any] | None = None,
+) -> LmResult:
+    """Fit a linear model to data that is read a chunk at a time, or lies on a Dask cluster.
+
+    The result is that of `lm` on all the rows, but does not hold them. Only the columns that the
+    model uses are read. Levels, centres and knots are learned from the whole source.
+
+    Parameters
+    ----------
+    formula : str
+    source : path, Dataset, relation, LazyFrame, Dask DataFrame or function
+        A Parquet file, folder or glob; a pyarrow Dataset; a DuckDB relation; a polars
+        LazyFrame; a Dask DataFrame; or a function that returns an iterator of frames. It may be
+        read several times, and must give the same rows each time.
+    subset, weights, offset : str, optional
+        An R expression in the source's columns.
+    na_action, contrasts, tol, singular_ok, env
+        As for `lm`.
+
+    Returns
+    -------
+    LmResult
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm_chunked
+    >>> cats = datasets.load("cats")
+    >>> def chunks():
+    ...     return (cats[i : i + 40] for i in range(0, len(cats), 40))
+    >>> lm_chunked("Hwt ~ Sex + Bwt", chunks).coefficients.round(4).tolist()
+    [-0.415, -0.0821, 4.0758]
+    """
+    check_tol(tol)
+    check_choice("na_action", na_action, ("omit", "exclude", "fail"))
+    options = {
+        "subset": subset,
+        "weights": weights,
+        "offset": offset,
+        "na_action": na_action,
+        "contrasts": contrasts,
+        "tol": tol,
+        "singular_ok": singular_ok,
+    }
+    arguments = [_expression(name, options[name]) for name in PER_ROW_OPTIONS]
+    origin = source if isinstance(source, Origin) else Origin.of(source, Source(None))
+    origin = replace(origin, outside=Source.of(origin.outside, env))
+    reader = open_source(origin.source)
+    terms = expand_formula(formula, reader.names)
+    expressions = [(node, terms.source) for node in terms.variables]
+    expressions += [(parse(text), text) for text in arguments if text is not None]
+    needs = Needs(expressions, reader.names, origin.outside)
+    if not needs.columns:
+        raise LmpyError("The formula uses no column of the source.")
+    scan = Scan(reader, needs.columns)
+    defaults = lm_chunked.__kwdefaults__ or {}
+    given = {name: value for name, value in options.items() if value != defaults[name]}
+    call = Invocation("lm_chunked", lm_chunked, terms.typed, origin.name, given)
+
+    def passes() -> Any:
+        recipe = Recipe(terms, learn(needs, scan), given)
+        plan, sums = sum_up(recipe, scan, needs.own_calls)
+        spec, remix = plan.spec, partial(products, recipe, plan, scan)
+        rule = spec.rank_rule(tol)
+        solved, approximate = factor_cross_products(sums.gram, remix, plan.shift, spec.p, rule)
+        report_rank(spec, solved[0], approximate, tol, singular_ok)
+        if len(solved) == 1:
+            return ChunkedResult(call, spec, None, solved[0], sums.counts, tol, origin, scan)
+        with collected_warnings():
+            several = MlmResult.build(call, spec, recipe.frame(scan.head), solved, tol)
+        each = {y: replace(m, rows=None, counts=sums.counts) for y, m in several.responses.items()}
+        return replace(several, rows=None, responses=each)
+
+    result: LmResult = scan.retrying(passes)
+    return result
+
+
+def _expression(name: str, given: Any) -> str | None:
+    if not isinstance(given, str | None):
+        raise LmpyError(f'In chunks, {name} must name a column or be an expression: {name}="w".')
+    return given

@@ -1,0 +1,193 @@
+"""The summary of a chunk, which adds up over chunks to all that a fit needs.
+
+A design needs each factor's levels among the rows that are kept. They are guessed from the first
+rows, and the first pass both sums with that guess and checks it. Only a wrong guess costs a pass.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.evaluate import Learned
+from lmpy.design.frame import ModelFrame, build_frame
+from lmpy.design.functions.labels import with_levels
+from lmpy.design.functions.pooling import few_distinct, merge_distinct
+from lmpy.design.gram import gram, mixed_gram
+from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.source import Source
+from lmpy.design.spec import DesignSpec
+from lmpy.design.values import Factor, Value, take
+from lmpy.design.variables import build_spec
+from lmpy.errors import LmpyError, NewLevelError, collected_warnings, listing
+from lmpy.fit import Counts, choose_shift
+from lmpy.formula.terms import Terms
+from lmpy.models.chunked.expressions import Step, check_row_by_row
+from lmpy.models.chunked.scan import Scan
+
+_EXAMPLE_ROWS = 256
+
+
+@dataclass
+class Recipe:
+    """How a chunk becomes a model frame. `options` are those of lm_chunked."""
+
+    terms: Terms
+    learned: Learned
+    options: Mapping[str, Any]
+
+    def frame(self, chunk: Source) -> ModelFrame:
+        """The chunk's variables and kept rows."""
+        get = self.options.get
+        arguments = get("subset"), get("weights"), get("offset"), get("na_action", "omit")
+        return build_frame(self.terms, chunk, *arguments, learned=self.learned)[0]
+
+    def too_many(self, variable: int) -> str:
+        """Why a variable's levels cannot be gathered."""
+        return f"That is too many levels for {self.terms.variables[variable].text}."
+
+
+@dataclass
+class Plan:
+    """The design's columns, and the shift that brings them and the responses near zero."""
+
+    spec: DesignSpec
+    shift: Array
+
+    def columns(self, frame: ModelFrame) -> DesignMatrix:
+        """A frame's shifted design, followed by its responses."""
+        return _with_responses(self.spec, frame).shifted(self.shift)
+
+
+@dataclass
+class Sums:
+    """The summary of some chunks.
+
+    `levels` holds one of each value of each factor, and `example` a few rows that count in the
+    fit. `gram` is None if a chunk had a level that the plan lacks.
+    """
+
+    counts: Counts
+    levels: dict[int, Value]
+    example: Source | None
+    gram: Any
+
+
+def check_levels(spec: DesignSpec, frame: ModelFrame) -> None:
+    """Refuse a frame whose kept rows have a level that the design lacks."""
+    for v, variable in spec.variables.items():
+        value = frame.values[v]
+        if isinstance(value, Factor) and not set(variable.levels).issuperset(value.levels):
+            kept = value if frame.rows is None else replace(value, codes=value.codes[frame.rows])
+            with_levels(spec.terms.variables[v].text, kept, variable.levels)
+
+
+def _with_responses(spec: DesignSpec, frame: ModelFrame) -> DesignMatrix:
+    check_levels(spec, frame)
+    design, y = build_matrix(spec, frame.values, frame.rows, len(frame.y)), frame.target
+    return design.append([y] if y.ndim == 1 else list(y.T))
+
+
+def _summarize(recipe: Recipe, plan: Plan | None, chunk: Source) -> Sums:
+    frame, levels = recipe.frame(chunk), {}
+    for v in recipe.terms.predictors:
+        if isinstance(value := frame.values[v], Factor):
+            kept = value if frame.rows is None else take(value, frame.rows)
+            levels[v] = few_distinct(kept, recipe.too_many(v))
+    if not frame.n_obs:
+        return Sums(Counts.of(frame), levels, None, 0.0)
+    counted = frame.positions if frame.weights is None else frame.positions[frame.weights > 0]
+    example = chunk.take(counted[:: len(counted) // _EXAMPLE_ROWS + 1])
+    sums = Sums(Counts.of(frame), levels, example, None)
+    if plan is not None:
+        with suppress(NewLevelError):
+            sums.gram = gram(plan.columns(frame), frame.weights)
+    return sums
+
+
+def _checked(
+    calls: list[Step], other: Source, recipe: Recipe, plan: Plan | None, chunk: Source
+) -> Sums:
+    for step in calls:
+        check_row_by_row(step, recipe.learned, other, chunk)
+    return _summarize(recipe, plan, chunk)
+
+
+def _merge(recipe: Recipe, first: Sums, second: Sums) -> Sums:
+    a, b = first.counts, second.counts
+    log_weights = a.sum_log_weights + b.sum_log_weights
+    counts = Counts(a.n_obs + b.n_obs, a.n_dropped + b.n_dropped, a.weighted, log_weights)
+    levels = {
+        v: merge_distinct(value, second.levels[v], recipe.too_many(v))
+        for v, value in first.levels.items()
+    }
+    total = None if first.gram is None or second.gram is None else first.gram + second.gram
+    return Sums(counts, levels, first.example or second.example, total)
+
+
+def _plan(recipe: Recipe, sums: Sums, example: Source) -> Plan:
+    with collected_warnings():
+        frame = recipe.frame(example)
+    values = [sums.levels.get(v, value) for v, value in enumerate(frame.values)]
+    terms, get = recipe.terms, recipe.options.get
+    standing_in = replace(frame, values=values)
+    spec = build_spec(terms, standing_in, recipe.learned, get("contrasts"), get("offset"))
+    return Plan(spec, choose_shift(_with_responses(spec, frame), frame.weights, terms.intercept))
+
+
+def _guess(recipe: Recipe, head: Source) -> Plan | None:
+    """The plan for the first rows. Any fault in them that is the source's too comes up again."""
+    with suppress(LmpyError), collected_warnings():
+        sums = _summarize(recipe, None, head)
+        for v, value in sums.levels.items():
+            if isinstance(value, Factor) and not value.text:  # declared levels usually all occur
+                sums.levels[v] = replace(value, codes=np.arange(len(value.levels)))
+        return None if sums.example is None else _plan(recipe, sums, sums.example)
+    return None
+
+
+def sum_up(recipe: Recipe, scan: Scan, own_calls: list[Step]) -> tuple[Plan, Sums]:
+    """The plan of the whole source, and the summary of its rows under that plan."""
+    guess, other = _guess(recipe, scan.head), scan.head.take(np.arange(1))
+    work = partial(_checked, own_calls, other, recipe, guess)
+    sums = scan.run(work, partial(_merge, recipe), "lm_chunked: fitting")
+    if sums.example is None:
+        raise LmpyError(_why_no_rows(recipe, sums.counts, scan.blank))
+    plan = _plan(recipe, sums, sums.example)
+    if guess is not None and _levels(guess) == _levels(plan):
+        return guess, sums
+    return plan, replace(sums, gram=products(recipe, plan, scan))
+
+
+def _levels(plan: Plan) -> list[tuple[str, ...]]:
+    return [variable.levels for variable in plan.spec.variables.values()]
+
+
+def products(recipe: Recipe, plan: Plan, scan: Scan, mix: Array | None = None) -> Array:
+    """One pass for the cross-products, or for those of `mixed_gram`."""
+    label = "lm_chunked: fitting" if mix is None else "lm_chunked: refining"
+    total: Array = scan.run(partial(_products, recipe, plan, mix), add, label)
+    return total
+
+
+def _products(recipe: Recipe, plan: Plan, mix: Array | None, chunk: Source) -> Array | None:
+    with collected_warnings():  # the first pass gave them
+        frame = recipe.frame(chunk)
+    if not frame.n_obs:
+        return None
+    design = plan.columns(frame)
+    return gram(design, frame.weights) if mix is None else mixed_gram(design, frame.weights, mix)
+
+
+def _why_no_rows(recipe: Recipe, counts: Counts, blank: list[str]) -> str:
+    if blank:
+        return f"{listing(blank)} is missing in every row, so nothing is left to fit."
+    causes = [f"{counts.n_dropped:,} rows have missing values"] if counts.n_dropped else []
+    causes += ["the subset leaves rows out"] if recipe.options.get("subset") else []
+    causes += ["any other row has weight zero"] if counts.weighted else []
+    return f"No row is left to fit: {'; '.join(causes)}."
