@@ -103,8 +103,10 @@ def _apply(operator: str, left: Dual, right: Dual) -> Dual:
         value, by_a, by_b = a * b, _scaled(by_a, b), _scaled(by_b, a)
     elif operator == "/":
         value = np.divide(a, b)
-        by_a, by_b = _scaled(by_a, np.divide(1.0, b)), _scaled(by_b, -value / b)
+        by_a = by_a and _scaled(by_a, np.divide(1.0, b))
+        by_b = by_b and _scaled(by_b, -value / b)
     else:
         value = np.power(a, b)
-        by_a, by_b = _scaled(by_a, b * np.power(a, b - 1)), _scaled(by_b, special.xlogy(value, a))
+        by_a = by_a and _scaled(by_a, b * np.power(a, b - 1))
+        by_b = by_b and _scaled(by_b, special.xlogy(value, a))
     return value, by_a | {name: by_a.get(name, 0.0) + slope for name, slope in by_b.items()}

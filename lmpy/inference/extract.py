@@ -333,7 +333,10 @@ def _as_columns(name: str, value: Value) -> dict[str, Any]:
     if isinstance(value, Matrix):
         suffixes = value.names if len(value.names) > 1 else [""]
         return {name + s: column for s, column in zip(make_unique(list(suffixes)), value.values.T)}
-    return {name: value.values.astype(bool) if isinstance(value, Logical) else cells(value)}
+    if isinstance(value, Logical):
+        flags, missing = value.values.astype(bool), np.isnan(value.values)
+        return {name: pd.arrays.BooleanArray(flags, missing) if missing.any() else flags}
+    return {name: cells(value)}
 
 
 @generic
