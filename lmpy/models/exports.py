@@ -5,5 +5,6 @@ from lmpy.models.penalized.pcr import pcr
 from lmpy.models.penalized.ridge import ridge
 from lmpy.models.robust.lad import lad
 from lmpy.models.robust.rlm import rlm
+from lmpy.models.variance.iterative_wls import iterative_wls
 
-__all__ = ["lad", "lasso", "pcr", "ridge", "rlm"]
+__all__ = ["iterative_wls", "lad", "lasso", "pcr", "ridge", "rlm"]

@@ -11,6 +11,8 @@ from lmpy.models.penalized.pcr import PcrResult
 from lmpy.models.penalized.ridge import RidgeResult
 from lmpy.models.robust.lad import LadResult
 from lmpy.models.robust.rlm import RlmResult
+from lmpy.models.variance.function import Index
+from lmpy.models.variance.iterative_wls import IterativeWlsResult
 from lmpy.result import LmResult
 from lmpy.store.files import read_model
 
@@ -23,6 +25,8 @@ _CLASSES: tuple[type[Model], ...] = (
     RidgeResult,
     LassoResult,
     PcrResult,
+    IterativeWlsResult,
+    Index,
 )
 
 

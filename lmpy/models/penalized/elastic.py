@@ -1,4 +1,9 @@
-"""The elastic net in glmnet's scaling, handed to scikit-learn's coordinate descent."""
+"""The elastic net in glmnet's scaling, handed to scikit-learn's solvers.
+
+Least-angle regression gives the lasso's path exactly, however correlated the predictors are, but
+can lose its way among ties. Coordinate descent does not mind ties and follows a mix of penalties,
+but crawls when predictors are nearly collinear. So each stands in where the other falls short.
+"""
 
 import math
 import warnings
@@ -8,22 +13,25 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
+from lmpy.linalg.rank import NOISE
 from lmpy.models.penalized.compressed import Moments, reciprocal
 
 # Duality gaps, as shares of the response's sum of squares: for the fit itself, and for a fold.
-EXACT, ROUGH = 1e-12, 1e-7
-_MAX_SWEEPS = 1_000_000
+EXACT, ROUGH = 1e-12, 1e-6
+_MAX_SWEEPS = 10_000
+_SLACK = 1e-8
+_BOOST = 1e4
 # The least mix that glmnet uses to place the top of the path, which for ridge is infinite.
 _MIN_ALPHA = 1e-3
 
 
-def coordinate_descent() -> Any:
-    """scikit-learn's solver, or an error that says how to install it."""
+def solvers() -> Any:
+    """scikit-learn's linear models, or an error that says how to install it."""
     try:
-        from sklearn.linear_model import enet_path
+        from sklearn import linear_model
     except ImportError as error:
         raise LmpyError("lasso() needs scikit-learn: pip install 'lmpy[lasso]'") from error
-    return enet_path
+    return linear_model
 
 
 class ElasticNet:
@@ -57,32 +65,78 @@ class ElasticNet:
         sparse = ~smooth & (penalties * self.alpha < self.steepest * (1 - EXACT))
         if sparse.any():
             begin = None if start is None else start * self.scales / self.y_scale
-            solved = self._descend(penalties[sparse], gap, begin)
+            solved = self._solve(penalties[sparse] / self.y_scale, gap, begin)
             slopes[sparse] = solved * (reciprocal(self.scales) * self.y_scale) + 0.0
         return slopes
 
-    def _descend(self, penalties: Array, gap: float, start: Array | None) -> Array:
-        solver, rows = coordinate_descent(), len(self.y)
+    def _solve(self, penalties: Array, gap: float, start: Array | None) -> Array:
+        """Solve by the quicker method, and by the other wherever that one falls short."""
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Objective did not converge")  # checked below
-            _, path, gaps = solver(
-                self.x,
-                self.y,
-                l1_ratio=self.alpha,
-                alphas=penalties / (self.y_scale * rows),
-                precompute=self.gram,
-                Xy=self.xy,
-                coef_init=start,
-                check_input=False,
-                tol=gap,
-                max_iter=_MAX_SWEEPS,
+            warnings.filterwarnings("ignore", module="sklearn")  # every solution is checked here
+            if self.alpha == 1:
+                path, solved = self._by_angles(penalties)
+            else:
+                path, solved = self._by_descent(penalties, gap, start)
+            for i in np.flatnonzero(~solved):
+                one = slice(i, i + 1)
+                if self.alpha == 1:
+                    path[one], solved[one] = self._by_descent(penalties[one], gap, path[i].copy())
+                else:
+                    path[one], solved[one] = self._by_angles(penalties[one])
+                if not solved[i]:
+                    raise LmpyError(
+                        f"lasso did not converge at lambda_ = {penalties[i] * self.y_scale:.4g}: "
+                        "some predictors are nearly collinear. Centre them, or raise lambda_."
+                    )
+        return path
+
+    def _by_angles(self, penalties: Array) -> tuple[Array, Array]:
+        """Least-angle regression. It follows the lasso's whole path, or one point of a mix."""
+        sharp, smooth = penalties * self.alpha, penalties[0] * (1 - self.alpha)
+        # The solver stops within an absolute 1e-7 of the last penalty, so make that penalty large.
+        boost = _BOOST / sharp[-1]
+        options = {"method": "lasso", "alpha_min": _BOOST, "max_iter": 20 * len(self.xy) + 500}
+        if self.gram is False and not smooth:
+            y = self.y * (boost * len(self.y))
+            knots, _, corners = solvers().lars_path(self.x, y, **options)
+            boost_of_slopes = boost * len(self.y)
+        else:
+            gram = self.x.T @ self.x + smooth * np.eye(len(self.xy))
+            knots, _, corners = solvers().lars_path_gram(
+                self.xy * boost, gram, n_samples=1, **options
             )
-        if (failed := gaps * rows > 100 * gap).any():
-            raise LmpyError(
-                f"lasso did not converge at lambda_ = {penalties[failed][0]:.4g}: some predictors "
-                "are nearly collinear. Centre them, or use a larger lambda_ or a smaller alpha."
-            )
-        return np.asarray(path.T)
+            boost_of_slopes = boost
+        places = np.interp(-sharp * boost, -knots, np.arange(len(knots)))
+        before, share = places.astype(int), (places % 1)[:, None]
+        after = np.minimum(before + 1, len(knots) - 1)
+        path = ((1 - share) * corners.T[before] + share * corners.T[after]) / boost_of_slopes
+        path[np.abs(path) < NOISE * np.abs(path).max(axis=1, keepdims=True)] = 0.0
+        return path, self._is_optimal(path, sharp[:, None], smooth)
+
+    def _is_optimal(self, path: Array, sharp: Array, smooth: float) -> Array:
+        """Whether the pull on each nonzero slope equals the penalty, and on no other exceeds it."""
+        pulls = (self.y - path @ self.x.T) @ self.x - smooth * path
+        excess = np.where(path == 0, np.abs(pulls) - sharp, np.abs(pulls - sharp * np.sign(path)))
+        noise = NOISE * np.abs(path).sum(axis=1, keepdims=True) * np.square(self.x).sum(0).max()
+        return np.asarray((excess <= _SLACK * sharp + noise).all(axis=1))
+
+    def _by_descent(self, penalties: Array, gap: float, start: Array | None) -> tuple[Array, Array]:
+        """Coordinate descent. On many rows, correlated columns need a shuffled order."""
+        _, path, gaps = solvers().enet_path(
+            self.x,
+            self.y,
+            l1_ratio=self.alpha,
+            alphas=penalties / len(self.y),
+            precompute=self.gram,
+            Xy=self.xy,
+            coef_init=start,
+            check_input=False,
+            tol=gap,
+            max_iter=_MAX_SWEEPS,
+            selection="cyclic" if self.gram is False else "random",
+            random_state=0,
+        )
+        return path.T, gaps * len(self.y) <= 10 * gap
 
     def explained(self, slopes: Array) -> Array:
         """The share of the response's variance that each row of slopes explains."""

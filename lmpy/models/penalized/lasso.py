@@ -13,7 +13,7 @@ from lmpy.errors import LmpyError, check_choice
 from lmpy.model import Invocation
 from lmpy.models.base import design_of, lm_options, prepare_design
 from lmpy.models.penalized.compressed import Compressed, Moments
-from lmpy.models.penalized.elastic import EXACT, ROUGH, ElasticNet, coordinate_descent
+from lmpy.models.penalized.elastic import EXACT, ROUGH, ElasticNet, solvers
 from lmpy.models.penalized.path import PathEstimate, as_option, read_steps
 from lmpy.models.penalized.validation import choose, cross_validate, held_out_rows
 from lmpy.selection.folds import check_count
@@ -38,8 +38,6 @@ class LassoResult(PathEstimate):
     """
 
     settings: dict[str, Any]
-
-    argument = "lambda_"
 
     @property
     def lambda_(self) -> float:
@@ -117,7 +115,7 @@ def lasso(
     >>> b[b != 0].round(3).to_dict()
     {'(Intercept)': 33.592, 'cyl': -0.834, 'hp': -0.006, 'wt': -2.309}
     """
-    coordinate_descent()
+    solvers()
     penalties = None if lambda_ is None else read_steps("lambda_", lambda_)
     settings: dict[str, Any] = {"alpha": alpha, "standardize": standardize, "rule": rule}
     settings |= {"nlambda": nlambda, "lambda_min_ratio": lambda_min_ratio}
@@ -181,8 +179,9 @@ def _default_path(net: ElasticNet, settings: dict[str, Any]) -> tuple[Array, Arr
     ratio = settings["lambda_min_ratio"] or (1e-2 if net.moments.n < len(net.xy) else 1e-4)
     penalties = net.largest_penalty * ratio ** np.linspace(0, 1, settings["nlambda"])
     slopes, shares = np.zeros((0, len(net.xy))), np.zeros(0)
-    for start in range(0, len(penalties), _BATCH):
-        batch = net.slopes(penalties[start : start + _BATCH], EXACT, slopes[-1] if start else None)
+    size = len(penalties) if net.alpha == 1 else _BATCH  # least angles cannot resume a path
+    for start in range(0, len(penalties), size):
+        batch = net.slopes(penalties[start : start + size], EXACT, slopes[-1] if start else None)
         slopes, shares = np.concatenate([slopes, batch]), np.append(shares, net.explained(batch))
         ended = (np.diff(shares, prepend=0) < _MIN_GAIN * shares) | (shares > _MAX_EXPLAINED)
         if ended[_MIN_STEPS - 1 :].any():

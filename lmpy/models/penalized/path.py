@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ class PathEstimate(Estimate):
     rule: str | None
     chosen: int
 
-    argument: ClassVar[str]
+    argument = "lambda_"
     """The estimator's argument that names a step."""
 
     @classmethod

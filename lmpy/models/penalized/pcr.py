@@ -113,7 +113,7 @@ def _fit(
     spectrum = decompose(data.moments)
     most = len(spectrum.values)
     if ncomp is not None and ncomp > most:
-        raise LmpyError(f"ncomp is {ncomp}, but the predictors have only {most} components.")
+        raise LmpyError(f"ncomp is {ncomp}, but can be at most {most}, the rank of the predictors.")
     if held:
         fewest_rows = data.moments.n - max(map(len, held))
         most = max(min(most, fewest_rows - data.intercept), ncomp or 0)

@@ -33,8 +33,6 @@ class RidgeResult(PathEstimate):
         For each penalty: the coefficients; and df, R2, GCV and, if it was used, LOO.
     """
 
-    argument = "lambda_"
-
     @property
     def lambda_(self) -> float:
         """The chosen penalty."""
@@ -145,7 +143,8 @@ def _leave_one_out(data: Compressed, spectrum: Spectrum, lost: Array) -> Array:
     moments, weights = data.moments, data.frame.weights
     basis = (spectrum.directions / spectrum.values[:, None]).T
     constant = -(moments.centre[:-1] @ basis)[None]
-    components = data.design.shifted(data.shift[:-1]).multiplier(
+    design = data.design.shifted(data.shift[:-1])
+    components = design.multiplier(
         np.concatenate([constant, basis] if data.intercept else [basis, constant])
     )
 
@@ -164,5 +163,5 @@ def _leave_one_out(data: Compressed, spectrum: Spectrum, lost: Array) -> Array:
             errors /= slack
         return np.asarray(w @ np.square(errors, out=errors))
 
-    total = reduce(np.add, data.design.map_chunks(squares, 2 * len(lost) + len(spectrum.values)))
+    total = reduce(np.add, design.map_chunks(squares, 2 * len(lost) + len(spectrum.values)))
     return np.where(np.isnan(total), np.inf, total / moments.total)

@@ -27,12 +27,12 @@ _MAX_NEWTON_STEPS = 40
 _MAX_HALVINGS = 10
 _MAX_CONDITION = 1e3
 _SLACK = 1e-9
-# A residual this many times the typical one counts by its sign, and its size would upset the solver.
+# A residual of more units than this counts by its sign, and its size would upset the solver.
 _FAR = 1e5
 _HIGHS = {
     "presolve": False,
-    "primal_feasibility_tolerance": 1e-10,
-    "dual_feasibility_tolerance": 1e-10,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
 }
 
 
@@ -61,8 +61,9 @@ def minimize_absolute(problem: Problem) -> Minimum:
     residuals = problem.residuals(coef)
     clusters = _split(np.zeros(n, dtype=np.intp), residuals > 0, np.abs(residuals) / reach, count)
     typical = np.sqrt((solved.r[:, solved.kept] ** 2).sum(axis=0) / weights.sum())
+    unit = 0.0
     for _ in progress(range(_MAX_ROUNDS), None, "lad"):
-        step, pulls = _solve_clusters(problem, typical, weights, clusters, residuals)
+        step, pulls = _solve_clusters(problem, typical, weights, clusters, residuals, unit)
         coef = coef + step
         residuals = problem.residuals(coef)
         sizes, above = np.abs(residuals), residuals > 0
@@ -71,7 +72,7 @@ def minimize_absolute(problem: Problem) -> Minimum:
         if not wrong.any():
             unique = np.count_nonzero(np.abs(pulls) < 1 - _SLACK) >= solved.rank
             return Minimum(coef, float(weights @ sizes), bool(unique))
-        side = np.where(wrong, above, pulls[clusters] > 0)
+        side, unit = np.where(wrong, above, pulls[clusters] > 0), middle(sizes[wrong])
         clusters = _split(clusters, side, sizes / reach, count)
     raise LmpyError("lad did not converge; centre or rescale the columns of the design.")
 
@@ -135,19 +136,19 @@ def _split(clusters: Array, side: Array, distances: Array, count: int) -> Array:
 
 
 def _solve_clusters(
-    problem: Problem, typical: Array, weights: Array, clusters: Array, residuals: Array
+    problem: Problem, typical: Array, weights: Array, clusters: Array, residuals: Array, unit: float
 ) -> tuple[Array, Array]:
-    """The change of coefficients that is best for the clusters, and each cluster's pull."""
+    """The change of coefficients that is best for the clusters, and each cluster's pull.
+
+    `unit` is the size of the residuals that matter, or 0 if that is not yet known.
+    """
     from scipy.optimize import linprog
 
     totals = np.bincount(clusters, weights)
     means = np.bincount(clusters, weights * residuals) / totals
     rows = _cluster_sums(problem, weights, clusters, len(totals)) / totals[:, None]
     # The solver's tolerances are absolute, so every number is brought near 1.
-    sizes = np.abs(means)
-    if not sizes.any():
-        return np.zeros(len(typical)), np.zeros(len(totals))
-    unit = max(middle(sizes), problem.noise) or float(sizes.max())
+    unit = unit or max(middle(np.abs(means)), problem.noise) or 1.0
     basis, limits = _basis(problem, typical, weights.sum()), totals / middle(totals)
     result = linprog(
         np.clip(-means / unit, -_FAR, _FAR),

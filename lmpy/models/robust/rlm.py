@@ -12,11 +12,11 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.spec import DesignSpec
 from lmpy.distributions import t_multiplier
 from lmpy.errors import LmpyError, check_choice, check_level, warn
-from lmpy.fit import Counts, check_tol, report_rank
+from lmpy.fit import Counts, check_tol, quartiles, report_rank
 from lmpy.inference.covariance import vcov
 from lmpy.inference.intervals import coefficient_positions, interval_table
 from lmpy.inference.predict import predict
-from lmpy.inference.summary import residual_error_lines, residual_grid
+from lmpy.inference.summary import residual_error_lines
 from lmpy.model import Invocation
 from lmpy.models.base import FactoredEstimate, check_positive, design_of, lm_options, prepare_design
 from lmpy.models.robust.absolute import minimize_absolute
@@ -25,11 +25,13 @@ from lmpy.models.robust.problem import Problem
 from lmpy.models.robust.psi import tuning_constants
 from lmpy.models.robust.reweighting import reweight
 from lmpy.printing.document import Part, Printed, as_text
-from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import label_index
+from lmpy.printing.grid import Grid
+from lmpy.printing.numbers import format_number, format_numbers
+from lmpy.quick import float_frame, label_index
 from lmpy.selection.folds import check_count
 
 _COLUMNS = label_index(["Value", "Std. Error", "t value"])
+_FEW_DF = 5
 _ZERO_SCALE = (
     "At least half of the rows lie exactly on the fit, so the scale is 0 and the standard errors "
     "are undefined."
@@ -58,10 +60,20 @@ class RlmResult(FactoredEstimate):
     @property
     def w(self) -> pd.Series:
         """The final robustness weights, NaN where the prior weight is zero."""
-        frame = self.frame
-        weights = np.full(len(frame.y), np.nan)
-        weights[slice(None) if frame.weights is None else frame.weights > 0] = self.weight_array
-        return frame.labelled(weights)
+        weights = np.full(len(self.frame.y), np.nan)
+        weights[self._counted] = self.weight_array
+        return self.frame.labelled(weights)
+
+    @property
+    def residual_spread(self) -> tuple[bool, Array] | None:
+        """Whether the fit is weighted, and the weighted residuals' quartiles, if they are known."""
+        if self.rows is None:
+            return self.counts.residual_spread
+        return self.counts.weighted, quartiles(self._as_fit.weighted_residuals[self._counted])
+
+    @property
+    def _counted(self) -> Array | slice:
+        return slice(None) if self.frame.weights is None else self.frame.weights > 0
 
     @property
     def _errors(self) -> Array:
@@ -75,9 +87,9 @@ class RlmResult(FactoredEstimate):
         """The coefficients with their standard errors and t values."""
         solved = self.factorization
         estimates, errors = solved.coef[solved.kept], self._errors
-        names = self.spec.names.view() if self.rank == self.spec.p else self.spec.names[solved.kept]
+        names = self.spec.names if self.rank == self.spec.p else self.spec.names[solved.kept]
         values = np.array([estimates, errors, estimates / errors]).T
-        table = pd.DataFrame(values, names, _COLUMNS.view(), copy=False)
+        table = float_frame(values, names, _COLUMNS)
         return RlmSummary(self, table, self.scale, self._as_fit.variance**0.5)
 
     def vcov(self) -> pd.DataFrame:
@@ -157,18 +169,24 @@ class RlmSummary(Printed):
 
     def _parts(self, digits: int = 4) -> list[Part]:
         model = self.model
-        parts: list[Part] = ["", f"Call: {model.call.text}"]
-        if model.rows is not None:
-            residuals, index = model._as_fit.weighted_residuals, model.frame.index
-            if model.frame.weights is not None:
-                residuals, index = (v[model.frame.weights > 0] for v in (residuals, index))
-            parts += ["Residuals:", residual_grid(residuals, index, model.df_residual, digits)]
         return [
-            *parts,
+            *("", f"Call: {model.call.text}"),
+            *self._residual_parts(digits),
             *("", "Coefficients:", rounded_grid(self.coefficients, digits, 7), ""),
             *residual_error_lines(self.sigma, model.df_residual, model.counts.n_dropped, digits),
             *closing_notes(model),
         ]
+
+    def _residual_parts(self, digits: int) -> list[Part]:
+        model = self.model
+        if model.rows is not None and model.df_residual <= _FEW_DF:
+            names = [str(label) for label in model.frame.index[model._counted]]
+            values = model._as_fit.weighted_residuals[model._counted]
+        elif (spread := model.residual_spread) is not None:
+            names, values = ["Min", "1Q", "Median", "3Q", "Max"], spread[1]
+        else:
+            return []
+        return ["Residuals:", Grid.vector(names, format_numbers(values, digits))]
 
 
 def rlm(

@@ -1,0 +1,156 @@
+"""rlm, lad, ridge, lasso, pcr and iterative_wls, each on a small and a large input."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.frames import additive, numeric
+from benchmarks.harness import Case, Side
+
+SMALL = (200, 5)
+PENALTIES = "10^seq(-2, 3, length = 50)", "np.logspace(-2, 3, 50)"
+# R has no iterative_wls, so its peer is the loop that an analyst would write for the same model.
+R_LOOP = """
+m <- lm(y ~ x1, d); v <- rep(sigma(m)^2, nrow(d))
+repeat {
+  z <- log(resid(m)^2 / (1 - hatvalues(m)) + 0.02 * v)
+  v <- exp(%s)
+  v <- v * sum(resid(m)^2 / v) / m$df.residual
+  last <- fitted(m)
+  m <- lm(y ~ x1, d, weights = 1 / v)
+  if (sum((fitted(m) - last)^2 / v) < 1e-6) break
+}
+coef(m)"""
+
+
+def heavy_tailed(n: int, p: int) -> pd.DataFrame:
+    """`numeric` with outliers in the response."""
+    frame = numeric(n, p)
+    return frame.assign(y=frame["y"] + np.random.default_rng(3).standard_t(2, n))
+
+
+def correlated(n: int, p: int) -> pd.DataFrame:
+    """`numeric` with a part that all predictors share, and ten folds."""
+    frame, common = numeric(n, p), np.random.default_rng(4).normal(size=n)
+    shared = {name: frame[name] + common for name in frame.columns[1:]}
+    return frame.assign(**shared, fold=np.arange(n) % 10 + 1)
+
+
+def fanning(n: int, p: int) -> pd.DataFrame:
+    """y = 3 - 2 x1, with noise of standard deviation 1 + x1^2 / 2."""
+    rng = np.random.default_rng(5)
+    x = rng.normal(0, 3, n)
+    return pd.DataFrame({"x1": x, "y": 3 - 2 * x + rng.normal(size=n) * (1 + x**2 / 2)})
+
+
+def pair(
+    name: str,
+    data: Callable[[int, int], pd.DataFrame],
+    large: tuple[int, int],
+    ours: Side,
+    peers: dict[str, Side],
+    **options: float,
+) -> list[Case]:
+    """A small and a large case. In the code, F stands for the formula."""
+
+    def case(n: int, p: int) -> Case:
+        formula = additive(p)
+        r = {k: Side(v.code.replace("(F,", f"({formula},"), v.answer) for k, v in peers.items()}
+        python = Side(ours.code.replace("(F,", f"({formula!r},"), ours.answer)
+        return Case(f"{name}, {n:,} x {p}", partial(data, n, p), python, r, **options)
+
+    return [case(SMALL[0], min(SMALL[1], large[1])), case(*large)]
+
+
+def glmnet(function: str, arguments: str) -> str:
+    """glmnet from the formula, since it takes only a matrix."""
+    return f"glmnet::{function}(model.matrix(F, d)[, -1], d$y, {arguments})"
+
+
+CASES = [
+    *pair(
+        "rlm and summary",
+        heavy_tailed,
+        (10**6, 10),
+        Side("rlm(F, d).summary().coefficients"),
+        {"MASS": Side("coef(summary(MASS::rlm(F, d)))")},
+    ),
+    *pair(
+        "lad",
+        heavy_tailed,
+        (200_000, 10),
+        Side("lad(F, d).coefficients"),
+        {
+            f"rq {method}": Side(f"coef(quantreg::rq(F, data = d, method = '{method}'))")
+            for method in ("fn", "pfn")
+        },
+        goal=0,
+        rtol=1e-4,
+    ),
+    *pair(
+        "ridge, 50 penalties by GCV",
+        correlated,
+        (200_000, 20),
+        Side(f"ridge(F, d, lambda_={PENALTIES[1]}).coefficients"),
+        {
+            "MASS": Side(
+                f"m <- MASS::lm.ridge(F, d, lambda = {PENALTIES[0]}); coef(m)[which.min(m$GCV), ]"
+            )
+        },
+    ),
+    *pair(
+        "lasso, one penalty",
+        correlated,
+        (10**6, 20),
+        Side("lasso(F, d, lambda_=0.05).coefficients"),
+        {"glmnet": Side(f"coef({glmnet('glmnet', 'lambda = 0.05, thresh = 1e-14')})")},
+        rtol=1e-3,
+    ),
+    *(
+        case
+        for name, alpha in (("lasso", 1), ("elastic net", 0.5))
+        for case in pair(
+            f"{name}, path and 10 folds",
+            correlated,
+            (100_000, 50),
+            Side(f"lasso(F, d, alpha={alpha}, folds='fold')", "out.table.CV.iloc[:30]"),
+            {
+                "glmnet": Side(
+                    glmnet("cv.glmnet", f"alpha = {alpha}, foldid = d$fold"), "out$cvm[1:30]"
+                )
+            },
+            rtol=2e-2,  # glmnet interpolates each fold's own path
+        )
+    ),
+    *pair(
+        "pcr, 10 folds",
+        correlated,
+        (100_000, 20),
+        Side("pcr(F, d, scale=True, folds='fold')", "out.table.CV.iloc[1:]"),
+        {
+            "pls": Side(
+                "pls::pcr(F, data = d, scale = TRUE, validation = 'CV', "
+                "segments = split(seq_len(nrow(d)), d$fold))",
+                "out$validation$PRESS / nrow(d)",
+            )
+        },
+    ),
+    *pair(
+        "iterative_wls, formula",
+        fanning,
+        (200_000, 1),
+        Side("iterative_wls(F, d, variance='~ abs(x1)').coefficients"),
+        {"R loop": Side(R_LOOP % "fitted(lm(z ~ abs(x1), d))")},
+        rtol=1e-3,
+    ),
+    *pair(
+        "iterative_wls, spline",
+        fanning,
+        (100_000, 1),
+        Side("iterative_wls(F, d).coefficients"),
+        {"R loop": Side(R_LOOP % "predict(smooth.spline(d$x1, z, nknots = 12), d$x1)$y")},
+        rtol=2e-2,  # the two choose their smoothness by slightly different rules
+    ),
+]

@@ -1,0 +1,1 @@
+"""Weighted least squares with weights that are estimated from the residuals."""
