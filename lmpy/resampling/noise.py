@@ -1,13 +1,13 @@
 """Resampling on a fixed design. A draw is a new set of errors, on the scale of unit weight."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.errors import LmpyError
 from lmpy.fit import Fit
 from lmpy.resampling.draws import Batch

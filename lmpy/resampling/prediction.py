@@ -10,9 +10,9 @@ from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.errors import LmpyError
-from lmpy.inference.predict import _new_weights
+from lmpy.inference.predict import relative_variance
 from lmpy.parallel import progress, row_slices
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 from lmpy.resampling.intervals import Normal, Quantiles, build_rule, tails_of, warn_of_extremes
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.run import Run, spread
@@ -50,7 +50,7 @@ def predict_limits(
         design, mean = rows.design, mean if rows.rows is None else mean[rows.rows]
     if interval == "prediction":
         noise = _new_errors(run, type)
-        roots = np.sqrt(np.broadcast_to(_new_weights(model, rows, weights), design.n))
+        scales = np.sqrt(np.broadcast_to(relative_variance(model, rows, mean, weights), design.n))
     table, extreme = np.full((design.n, 4), np.nan), False
     parts = row_slices(design.n, max(1, _MAX_CELLS // max(run.b, design.p))) if design.n else []
     for part in progress(parts, len(parts), "predict"):
@@ -58,7 +58,7 @@ def predict_limits(
         values = block.from_changes(coefficients - target.coefficients)
         rule: Quantiles | Normal
         if interval == "prediction":
-            rule = Quantiles(2 * mean[part] - values + noise[:, None] / roots[part])
+            rule = Quantiles(2 * mean[part] - values + noise[:, None] * scales[part])
         else:
             rule = build_rule(replace(run, target=block), values, type, inner)
         limits, ran_out = rule.limits(tails_of(level))

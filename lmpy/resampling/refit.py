@@ -8,7 +8,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
 from lmpy.design.tables import take_raw
-from lmpy.design.values import take
+from lmpy.design.values import length, take
 from lmpy.errors import LmpyError
 from lmpy.fit import Counts, Fit, least_squares
 from lmpy.model import PER_ROW_OPTIONS
@@ -61,7 +61,7 @@ def with_own_data(replicate: Any, simulated: bool) -> Any:
         for name, value in call.options.items()
         if name != "subset"
     }
-    values = [take(value, rows) for value in frame.values]
+    values = [value if length(value) == 1 else take(value, rows) for value in frame.values]
     own = replace(frame, source=frame.source.take(rows), values=values, rows=None)
     return replace(replicate, call=replace(call, options=options), rows=own)
 

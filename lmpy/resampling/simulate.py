@@ -7,7 +7,7 @@ import pandas as pd
 
 from lmpy.errors import check_choice
 from lmpy.parallel import ordered_map
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 from lmpy.resampling.bootstrap import build_scheme, check_model
 from lmpy.resampling.draws import Seed, batches, check_count
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme

@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.design.spec import make_unique
 from lmpy.errors import LmpyError
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 from lmpy.resampling.refit import NotRefittable, other_solution, with_own_data
 
 

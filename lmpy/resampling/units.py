@@ -1,19 +1,15 @@
 """What is resampled as one piece: a row, or a cluster of rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.design.arguments import read_rows
-from lmpy.design.evaluate import Evaluator
+from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame
-from lmpy.design.source import Source
-from lmpy.design.values import Matrix, cells, is_missing
 from lmpy.errors import LmpyError
+from lmpy.inference.clusters import read_grouping, read_ways
 
 
 @dataclass(eq=False)
@@ -34,13 +30,10 @@ class Units:
         if cluster is None and frame.n_obs == n:
             return cls(n)
         counted = np.arange(n) if frame.weights is None else np.flatnonzero(frame.weights)
-        labels = counted if cluster is None else _cluster_labels(frame, cluster, counted)
-        found, distinct = pd.factorize(labels)
-        if cluster is not None and len(distinct) < 2:
-            raise LmpyError("cluster has only one value; at least two clusters are needed.")
-        codes = np.full(n, len(distinct))
+        found = np.arange(len(counted)) if cluster is None else _clusters(frame, cluster)
+        codes = np.full(n, count := int(found.max()) + 1)
         codes[counted] = found
-        return cls(len(distinct), codes)
+        return cls(count, codes)
 
     def to_rows(self, values: Array) -> Array:
         """Values for the units, along the last axis, as values for the rows: 0 in no unit."""
@@ -74,12 +67,11 @@ class Units:
         return rows, Units(int(counts.sum()), first[self.codes[rows]] + copy)
 
 
-def _cluster_labels(frame: ModelFrame, cluster: Any, counted: Array) -> Array:
-    given = cluster.strip().removeprefix("~") if isinstance(cluster, str) else cluster
-    value = read_rows(Evaluator(Source.of(frame.source)), "cluster", given)
-    if isinstance(value, Matrix):
-        raise LmpyError("cluster must be one column: the bootstrap resamples one grouping.")
-    positions = frame.positions[counted]
-    if (missing := is_missing(value)[positions]).any():
-        raise LmpyError(f"cluster is missing in {frame.name_rows(counted[missing])}.")
-    return cells(value)[positions]
+def _clusters(frame: ModelFrame, cluster: Any) -> Array:
+    way, *others = read_ways(cluster)
+    if others:
+        raise LmpyError("The bootstrap resamples one way of clustering, not several.")
+    codes = read_grouping(frame, way).codes
+    if not codes.any():
+        raise LmpyError("cluster has only one value; at least two clusters are needed.")
+    return codes
