@@ -1,0 +1,1 @@
+"""Generalized least squares: linear models whose errors are correlated."""

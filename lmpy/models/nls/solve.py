@@ -1,0 +1,204 @@
+"""Minimizing a curve's sum of squares.
+
+An optimizer of the Gauss-Newton kind sees the residuals r and the Jacobian J only through their
+inner products. So it is given the small triangle of the QR factorization of [r J] in their
+place. That is built from chunks of rows that fit in cache, and no n x k matrix is ever held.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lmpy.arrays import EPSILON, Array
+from lmpy.caching import cached_property
+from lmpy.design.values import Value
+from lmpy.errors import LmpyError, listing
+from lmpy.linalg.householder import triangle
+from lmpy.models.nls.curve import Curve
+from lmpy.models.nls.inputs import take_inputs
+from lmpy.parallel import ordered_map, row_slices
+from lmpy.printing.numbers import format_number
+
+# R's criterion: the part of the residuals that a further step could explain, beside the rest.
+MAX_OFFSET = 1e-5
+_CHUNK_ROWS = 16_384
+_SINGULAR = 1e-8
+_DIFFERENCE = EPSILON ** (1 / 3)
+_UNDEFINED = 1e150
+_FINISHING_STEPS = 8
+
+
+@dataclass(eq=False)
+class Problem:
+    """A curve, and the rows of positive weight that it is fitted to. `roots` are of the weights."""
+
+    curve: Curve
+    inputs: list[Value]
+    y: Array
+    roots: Array | None
+    names: Sequence[str]
+    start: Array
+    bounds: Array
+
+    @cached_property
+    def _chunks(self) -> list[tuple[slice, list[Value]]]:
+        # The user's own function may look at all the rows together.
+        size = len(self.y) if self.curve.functions else _CHUNK_ROWS
+        return [(part, take_inputs(self.inputs, part)) for part in row_slices(len(self.y), size)]
+
+    def reduced(self, theta: Array) -> Array:
+        """The triangle of [r J], with the length of r first; NaN where the curve is undefined."""
+        parts = list(ordered_map(partial(self._triangle, theta), self._chunks, "nls"))
+        r = parts[0] if len(parts) == 1 else triangle(np.vstack(parts))
+        return -r if r[0, 0] < 0 else r
+
+    def _triangle(self, theta: Array, chunk: tuple[slice, list[Value]]) -> Array:
+        part, inputs = chunk
+        block = np.zeros((len(theta) + 1, part.stop - part.start))
+        with np.errstate(all="ignore"):
+            value, slopes = self.curve(theta, inputs)
+            np.subtract(value, self.y[part], out=block[0])
+            for j, slope in slopes.items():
+                block[j + 1] = slope
+            if not np.isfinite(block.sum()):
+                self._take_differences(theta, inputs, block[1:])
+            if self.roots is not None:
+                block *= self.roots[part]
+            return triangle(block.T)
+
+    def _take_differences(self, theta: Array, inputs: list[Value], slopes: Array) -> None:
+        """Fill in the derivatives that have no rule, or whose rule met 0 times infinity."""
+        for j in np.flatnonzero(~np.isfinite(slopes.sum(axis=1))):
+            step = _DIFFERENCE * max(abs(theta[j]), 1e-4 * abs(self.start[j]) or 1e-4)
+            up, down = theta.copy(), theta.copy()
+            down[j], up[j] = np.clip([theta[j] - step, theta[j] + step], *self.bounds[:, j])
+            change = self.curve(up, inputs)[0] - self.curve(down, inputs)[0]
+            np.copyto(slopes[j], change / (up[j] - down[j]), where=~np.isfinite(slopes[j]))
+
+    @cached_property
+    def noise(self) -> float:
+        """The length of residuals that are only rounding error."""
+        return (
+            100
+            * EPSILON
+            * float(np.linalg.norm(self.y if self.roots is None else self.y * self.roots))
+        )
+
+    def describe(self, theta: Array) -> str:
+        """Parameter values, for a message."""
+        return listing([f"{n} = {format_number(v, 4)}" for n, v in zip(self.names, theta)])
+
+
+@dataclass(eq=False)
+class Point:
+    """Parameter values, with the triangle of [r J] there."""
+
+    theta: Array
+    reduced: Array
+    iterations: int = 0
+    offset: float = 0.0
+
+    @property
+    def rss(self) -> float:
+        """The weighted residual sum of squares."""
+        return float(self.reduced[0, 0] ** 2)
+
+
+def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
+    """The minimum over the parameters in the mask `free`, or an error that says why there is none."""
+    from scipy import optimize
+
+    latest: dict[bytes, Point] = {}
+    columns = np.flatnonzero(free) + 1
+
+    def at(values: Array) -> Point:
+        if (key := values.tobytes()) not in latest:
+            theta = start.copy()
+            theta[free] = values
+            latest[key] = Point(theta, problem.reduced(theta))
+        return latest[key]
+
+    def residuals(values: Array) -> Array:
+        r = at(values).reduced
+        return r[:, 0].copy() if np.isfinite(r).all() else np.full(len(r), _UNDEFINED)
+
+    if not np.isfinite(at(start[free]).reduced).all():
+        raise LmpyError(f"The curve or its slope is not finite at {problem.describe(start)}.")
+    if not free.any():
+        return at(start[free])
+    bounds = problem.bounds[:, free]
+    found = optimize.least_squares(
+        residuals,
+        start[free],
+        lambda values: at(values).reduced[:, columns],
+        bounds=tuple(bounds),
+        method="trf" if np.isfinite(bounds).any() else "lm",
+        x_scale="jac",
+        ftol=1e-12,
+        xtol=1e-14,
+        gtol=1e-15,
+        max_nfev=max_iter + 1,
+    )
+    point = at(found.x)
+    point.iterations = int(found.njev)
+    if found.status == 0:
+        raise _no_convergence(problem, point, f"in {max_iter} iterations")
+    return _finish(problem, point, free)
+
+
+def _finish(problem: Problem, point: Point, free: Array) -> Point:
+    """Check that this is a minimum. Plain steps go on where the sum of squares is too flat."""
+    iterations, theta = point.iterations, _onto_bounds(problem, point)
+    point = point if theta is point.theta else Point(theta, problem.reduced(theta))
+    moving = np.flatnonzero(free & (theta != problem.bounds).all(axis=0))
+    for extra in range(_FINISHING_STEPS):
+        if not np.isfinite(point.reduced).all():
+            break
+        r = factor_gradient(problem, point, moving)
+        explained, rest = float(np.linalg.norm(r[:-1, -1])), abs(float(r[-1, -1]))
+        if explained <= MAX_OFFSET * rest + problem.noise:
+            offset = explained / rest if rest > problem.noise else 0.0
+            return Point(point.theta, point.reduced, iterations + extra, offset)
+        theta = point.theta.copy()
+        theta[moving] -= np.linalg.solve(r[:-1, :-1], r[:-1, -1])
+        theta = np.clip(theta, *problem.bounds)
+        better = Point(theta, problem.reduced(theta))
+        if not better.reduced[0, 0] <= point.reduced[0, 0] + problem.noise:
+            break
+        point = better
+    raise _no_convergence(problem, point, "to a point where the sum of squares is level")
+
+
+def _onto_bounds(problem: Problem, point: Point) -> Array:
+    """The optimizer stops just short of a bound that holds a parameter back."""
+    if not np.isfinite(problem.bounds).any():
+        return point.theta
+    r = point.reduced
+    ahead = np.where(r[0, 1:] > 0, *problem.bounds)
+    sizes = np.linalg.norm(r[:, 1:], axis=0)
+    near = np.abs(ahead - point.theta) <= (1e-4 * r[0, 0] + problem.noise) / np.maximum(
+        sizes, 1e-100
+    )
+    return np.where(near, ahead, point.theta)
+
+
+def factor_gradient(problem: Problem, point: Point, columns: Array) -> Array:
+    """The triangle of [J r] for some parameters, which the data must be able to tell apart."""
+    r = triangle(point.reduced[:, np.append(columns + 1, 0)])
+    lost = np.abs(r.diagonal()[:-1]) <= _SINGULAR * np.linalg.norm(r[:, :-1], axis=0)
+    if lost.any():
+        names = listing([problem.names[j] for j in columns[lost]])
+        raise LmpyError(
+            f"The gradient is singular at {problem.describe(point.theta)}: {names} has no effect "
+            "there that the parameters before it lack. Remove it, or try other start values."
+        )
+    return r
+
+
+def _no_convergence(problem: Problem, point: Point, how: str) -> LmpyError:
+    return LmpyError(
+        f"nls did not converge {how}; it stopped at {problem.describe(point.theta)}. Try other "
+        "start values, or a higher max_iter."
+    )
