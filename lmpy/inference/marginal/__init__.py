@@ -1,0 +1,1 @@
+"""Marginal means and trends, their contrasts, and adjustments for multiplicity."""
