@@ -1,11 +1,14 @@
-"""A table of formatted cells, and its layout as R's console text and as HTML."""
+"""A table of formatted cells, and its layout as R's console text, HTML, LaTeX and Markdown."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from lmpy.printing.markup import latex_figure, latex_text, markdown_text
+
 LINE_WIDTH = 80
+_CLOSERS = (")", "]")
 
 
 def text_width(text: str) -> int:
@@ -28,20 +31,67 @@ def html_text(text: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """A header and its cells, right-aligned unless `left` is set."""
+    """A header and its cells, right-aligned unless `left` is set.
+
+    With `marks`, such as significance stars, one follows each cell. They and closing brackets
+    hang outside the column, so that its digits line up.
+    """
 
     header: str
     cells: Sequence[str]
     left: bool = False
+    marks: Sequence[str] | None = None
+
+    def texts(self) -> list[str]:
+        """The header and the cells as plain text."""
+        if self.marks is None:
+            return [self.header, *self.cells]
+        room = max([1, *map(len, self.marks)])
+        hung = [c + m.ljust(room - c.endswith(_CLOSERS)) for c, m in zip(self.cells, self.marks)]
+        return [self.header + " " * room, *hung]
+
+    def html(self) -> list[str]:
+        """The contents of the header and the cells in HTML."""
+        texts = [html_text(text.strip()) for text in (self.header, *self.cells)]
+        if self.marks is None:
+            return texts
+        return [
+            f'{text}<span style="display:inline-block;text-align:left;'
+            f'width:{1.2 if text.endswith(_CLOSERS) else 1.6}em">{html_text(mark)}</span>'
+            for text, mark in zip(texts, ["", *self.marks])
+        ]
+
+    def latex(self) -> list[str]:
+        """The header and the cells in LaTeX."""
+        cells = [(latex_text if self.left else latex_figure)(c.strip()) for c in self.cells]
+        for i, mark in enumerate(self.marks or ()):
+            if mark:
+                cells[i] += rf"\rlap{{$^{{{mark}}}$}}"
+            elif self.cells[i].endswith(_CLOSERS):
+                cells[i] += r"\kern-0.35em"
+        return [latex_text(self.header), *cells]
+
+    def markdown(self) -> list[str]:
+        """The header, the rule that sets the alignment, and the cells in Markdown."""
+        marks = self.marks or [""] * len(self.cells)
+        texts = [self.header, *(cell.strip() + mark for cell, mark in zip(self.cells, marks))]
+        texts = [markdown_text(text) for text in texts]
+        width = max(4, *map(text_width, texts))
+        header, *cells = (_pad(text, width, self.left) for text in texts)
+        return [header, ":".ljust(width, "-") if self.left else ":".rjust(width, "-"), *cells]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Columns of text, with optional row labels. Too wide a grid continues below, as in R."""
+    """Columns of text, with optional row labels. Too wide a grid continues below, as in R.
+
+    A table for a paper has `rules`: a line above each of these rows, and at its top and bottom.
+    """
 
     columns: Sequence[Column]
     labels: Sequence[str] | None = None
     gap: int = 1
+    rules: Sequence[int] = ()
 
     @classmethod
     def vector(cls, names: Sequence[str], cells: Sequence[str], gap: int = 1) -> "Grid":
@@ -56,12 +106,21 @@ class Grid:
         space = " " * self.gap
         lines = []
         for band in self._bands(margin):
-            for i, row in enumerate(zip(*band)):
-                body = space.join(row)
-                lines.append(
-                    _pad(labels[i], margin, True) + space + body if labels else body + space
-                )
+            rows = [
+                _pad(labels[i], margin, True) + space + body if labels else body + space
+                for i, body in enumerate(map(space.join, zip(*band)))
+            ]
+            if self.rules:
+                width = text_width(rows[0])
+                rows = self._ruled([row.rstrip() for row in rows], *(c * width for c in "=-="))
+            lines += rows
         return "\n".join(lines)
+
+    def _ruled(self, rows: list[str], top: str, middle: str, bottom: str) -> list[str]:
+        """The header and the rows, with lines among them."""
+        above = set(self.rules or (0,))
+        body = [line for i, row in enumerate(rows[1:]) for line in (middle, row)[i not in above :]]
+        return [top, rows[0], *body, bottom]
 
     def _bands(self, margin: int) -> Iterator[list[list[str]]]:
         band: list[list[str]] = []
@@ -69,7 +128,7 @@ class Grid:
         # A matrix must stay short of the line's last column; a vector may reach it.
         limit = LINE_WIDTH if self.labels is None else LINE_WIDTH - 1
         for column in self.columns:
-            texts = [column.header, *column.cells]
+            texts = column.texts()
             width = max(map(text_width, texts))
             if band and used + width + self.gap > limit:
                 yield band
@@ -78,21 +137,43 @@ class Grid:
             used += width + self.gap
         yield band
 
+    def _with_labels(self) -> list[Column]:
+        stub = [] if self.labels is None else [Column("", self.labels, left=True)]
+        return [*stub, *self.columns]
+
     def html(self) -> str:
         """The grid as an HTML table that takes its colours from the page."""
-        columns = [("td", column) for column in self.columns]
-        if self.labels is not None:
-            columns.insert(0, ("th", Column("", self.labels, left=True)))
-        head = "".join(_html_cell("th", c.header, c.left) for _, c in columns)
-        cells = [[_html_cell(tag, cell, c.left) for cell in c.cells] for tag, c in columns]
-        body = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*cells))
+        columns = self._with_labels()
+        labels = len(columns) - len(self.columns)
+        rows = []
+        for i, row in enumerate(zip(*(column.html() for column in columns))):
+            rule = ";border-top:1px solid" if i - 1 in self.rules else ""
+            cells = [
+                _html_cell("td" if i and j >= labels else "th", text, columns[j].left, rule)
+                for j, text in enumerate(row)
+            ]
+            rows.append(f"<tr>{''.join(cells)}</tr>")
+        frame = ";border-collapse:collapse;border-top:2px solid;border-bottom:2px solid"
         return (
             '<div style="overflow-x:auto"><table style="margin:0.3em 0;table-layout:auto;'
-            f'font-variant-numeric:tabular-nums"><thead><tr>{head}</tr></thead>'
-            f"<tbody>{body}</tbody></table></div>"
+            f'font-variant-numeric:tabular-nums{frame if self.rules else ""}">'
+            f"<thead>{''.join(rows[:1])}</thead><tbody>{''.join(rows[1:])}</tbody></table></div>"
         )
 
+    def latex(self) -> str:
+        """The grid as a tabular, which needs the booktabs package."""
+        columns = self._with_labels()
+        rows = [" & ".join(row) + r" \\" for row in zip(*(column.latex() for column in columns))]
+        alignment = "".join("l" if column.left else "r" for column in columns)
+        body = self._ruled(rows, r"\toprule", r"\midrule", r"\bottomrule")
+        return "\n".join([rf"\begin{{tabular}}{{{alignment}}}", *body, r"\end{tabular}"])
 
-def _html_cell(tag: str, text: str, left: bool) -> str:
-    style = f"text-align:{'left' if left else 'right'};white-space:nowrap"
-    return f'<{tag} style="{style}">{html_text(text.strip())}</{tag}>'
+    def markdown(self) -> str:
+        """The grid as a pipe table."""
+        rows = zip(*(column.markdown() for column in self._with_labels()))
+        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _html_cell(tag: str, content: str, left: bool, rule: str) -> str:
+    style = f"text-align:{'left' if left else 'right'};white-space:nowrap{rule}"
+    return f'<{tag} style="{style}">{content}</{tag}>'

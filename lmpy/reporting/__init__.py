@@ -1,1 +1,1 @@
-"""Reporting."""
+"""Results as plain tables, and several models side by side."""

@@ -1,0 +1,189 @@
+"""augment(): rows of data with their fitted values, residuals and influence beside them."""
+
+from dataclasses import replace
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.frame import ModelFrame
+from lmpy.design.newdata import new_source
+from lmpy.design.source import Source
+from lmpy.design.tables import PandasTable, Table, as_table
+from lmpy.design.values import Factor, vector
+from lmpy.diagnostics.deletion import cook_distances, deleted_sigmas, standardized_residuals
+from lmpy.errors import LmpyError, check_choice, check_level, listing, warn
+from lmpy.fit import Fit
+from lmpy.inference.extract import model_frame
+from lmpy.inference.marginal.axes import columns_in
+from lmpy.model import Model
+from lmpy.reporting.estimates import responses_of
+
+_PREDICTED = {"fit": "fitted", "lwr": "lower", "upr": "upper", "se_fit": "se_fit"}
+
+
+def augment(
+    model: Any,
+    /,
+    data: Any = None,
+    newdata: Any = None,
+    *,
+    se_fit: bool = False,
+    interval: str | None = None,
+    conf_level: float = 0.95,
+    **options: Any,
+) -> pd.DataFrame:
+    """Rows of data with the model's results for each, under broom's names in snake_case.
+
+    Parameters
+    ----------
+    model : fitted model
+    data : DataFrame, optional
+        The data that the model was fitted to, to keep all its columns. By default the result
+        starts with the model frame.
+    newdata : DataFrame or dict, optional
+        Rows to predict instead.
+    se_fit : bool
+        Add the standard error of the fitted value.
+    interval : {None, "confidence", "prediction"}
+        Add the limits lower and upper.
+    conf_level : float
+    **options
+        For `predict`: `vcov`, `weights` or `offset`.
+
+    Returns
+    -------
+    DataFrame
+        The rows, with fitted and resid; those of a least-squares fit also have hat, sigma,
+        cooksd and std_resid. New rows have resid only if they hold the response.
+
+    Examples
+    --------
+    >>> from lmpy import augment, datasets, lm
+    >>> augment(lm("mpg ~ wt", data=datasets.load("mtcars"))).head(1).round(2)
+                mpg    wt  fitted  resid   hat  sigma  cooksd  std_resid
+    Mazda RX4  21.0  2.62   23.28  -2.28  0.04   3.07    0.01      -0.77
+    """
+    _check(model, data, newdata, options)
+    check_level(conf_level)
+    check_choice("interval", interval, (None, "none", "confidence", "prediction"))
+    if se_fit or interval not in (None, "none"):
+        options |= {"se_fit": se_fit, "interval": interval, "level": conf_level}
+    if options and (lacking := options.keys() - signature(model.predict).parameters.keys()):
+        what = "standard errors or intervals" if "interval" in lacking else f"{min(lacking)}="
+        raise LmpyError(f"The predictions of {model.call.name}() have no {what}.")
+    if newdata is None:
+        rows = _frame_rows(model) if data is None else _data_rows(model.frame, data)
+        return _joined(rows, _predicted(model, None, options) | _residuals(model))
+    source = new_source(newdata)
+    added = _predicted(model, source, options)
+    if (response := _response(model, source)) is not None:
+        added["resid"] = response - added["fitted"]
+    assert source.table is not None
+    return _joined(_as_pandas(source.table), added)
+
+
+def _check(model: Any, data: Any, newdata: Any, options: dict[str, Any]) -> None:
+    if unknown := options.keys() - {"vcov", "weights", "offset"}:
+        raise TypeError(f"augment() got an unexpected keyword argument {min(unknown)!r}")
+    if not isinstance(model, Model):
+        raise LmpyError(f"augment() needs a fitted model, not {type(model).__name__}.")
+    if responses := responses_of(model):
+        one = f"model.responses[{next(iter(responses))!r}]"
+        raise LmpyError(f"augment() takes one response at a time, such as {one}.")
+    if data is not None and newdata is not None:
+        raise LmpyError("Give data, the rows of the fit, or newdata, but not both.")
+
+
+def _predicted(model: Any, source: Source | None, options: dict[str, Any]) -> dict[str, Array]:
+    found = model.predict(source, **options)
+    if isinstance(found, pd.Series):
+        return {"fitted": found.to_numpy()}
+    return {_PREDICTED[name]: values.to_numpy() for name, values in found.items()}
+
+
+def _residuals(model: Model) -> dict[str, Array]:
+    columns = {"resid": model.residual_array.copy()}
+    if isinstance(model, Fit):
+        columns |= {
+            "hat": model.leverage.copy(),
+            "sigma": deleted_sigmas(model),
+            "cooksd": cook_distances(model),
+            "std_resid": standardized_residuals(model),
+        }
+    return {name: _padded(model.frame, values) for name, values in columns.items()}
+
+
+def _response(model: Model, source: Source) -> Array | None:
+    """The response on new rows, if they hold it."""
+    terms, learned = model.spec.terms, model.spec.learned
+    names = columns_in(terms.variables[0], learned.columns)
+    if not names or any(name.rpartition("$")[2] not in source.positions for name in names):
+        return None
+    if any(node.text in learned.positional for node in terms.variables[0].walk()):
+        return None
+    return vector(Evaluator(source, learned).evaluate(terms.variables[0], terms.source))
+
+
+def _shown(frame: ModelFrame) -> Array | None:
+    """The positions of the rows that per-row results cover, or None if that is all of them."""
+    if frame.exclude and len(frame.dropped):
+        return np.union1d(frame.positions, frame.dropped)
+    return frame.rows
+
+
+def _padded(frame: ModelFrame, values: Any) -> Any:
+    return frame.labelled(values).to_numpy() if frame.exclude and values is not None else values
+
+
+def _frame_rows(model: Model) -> pd.DataFrame:
+    frame = model.frame
+    if frame.exclude:
+        padded = {name: _padded(frame, getattr(frame, name)) for name in ("y", "weights", "offset")}
+        model = replace(model, rows=replace(frame, rows=_shown(frame), **padded))
+    return model_frame(model)
+
+
+def _data_rows(frame: ModelFrame, data: Any) -> pd.DataFrame:
+    """The rows of `data` that the fit used: by label if it has labels, else by position."""
+    table, rows = _as_pandas(as_table(data, keep=False)), _shown(frame)
+    everything = frame.source.index
+    wanted = everything if rows is None else everything[rows]
+    if not isinstance(data, pd.DataFrame) and len(table) in (len(everything), len(wanted)):
+        table = table.set_axis(everything if len(table) == len(everything) else wanted)
+    if table.index.equals(everything):
+        return table if rows is None else table.take(rows)
+    if table.index.equals(wanted):
+        return table
+    by_label = isinstance(data, pd.DataFrame) and table.index.is_unique and everything.is_unique
+    if not by_label or (places := table.index.get_indexer(wanted)).min() < 0:
+        raise LmpyError("data does not have the rows of the fit. For other rows, pass newdata=.")
+    return table.take(places)
+
+
+def _as_pandas(table: Table) -> pd.DataFrame:
+    if isinstance(table, PandasTable):
+        return table.frame
+    columns = {name: table.column(i) for i, name in enumerate(table.names)}
+    for name, raw in columns.items():
+        if isinstance(raw, Factor):
+            columns[name] = pd.Categorical.from_codes(raw.codes, raw.levels)
+        elif raw.ndim == 2:
+            columns[name] = list(raw)
+    return pd.DataFrame(columns, index=table.index)
+
+
+def _joined(rows: pd.DataFrame, added: dict[str, Array]) -> pd.DataFrame:
+    """The rows with more columns. One whose name is taken gets broom's leading dot."""
+    taken = set(rows.columns)
+    if clashes := [name for name in added if name in taken]:
+        warn(f"The data already has {listing(clashes)}, so the model's take a leading dot.")
+
+    def free(name: str) -> str:
+        return free(f".{name}") if name in taken else name
+
+    more = pd.DataFrame({free(k): v for k, v in added.items()}, index=rows.index, copy=False)
+    return pd.concat([rows, more], axis=1)
