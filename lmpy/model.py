@@ -18,6 +18,7 @@ from lmpy.design.variables import build_spec
 from lmpy.errors import LmpyError
 from lmpy.formula.terms import expand_formula
 from lmpy.formula.tokens import wrap
+from lmpy.formula.update import update_formula
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_numbers
@@ -125,6 +126,10 @@ class Model(Printed):
         """The fitted values, labelled by the data's index."""
         return self.frame.labelled(self.fitted_array)
 
+    def changed_formula(self, change: str) -> str:
+        """The formula that `update` fits when it is given `change`."""
+        return update_formula(self.formula, change)
+
     def _parts(self) -> list[Part]:
         body: list[Part] = ["No coefficients"]
         if self.spec.p:
@@ -155,13 +160,20 @@ def prepare(
         terms, source, get("subset"), get("weights"), get("offset"), get("na_action", "omit")
     )
     spec = build_spec(terms, frame, learned, get("contrasts"), get("offset"))
+    return describe_call(function, terms.typed, source, options), spec, frame
+
+
+def describe_call(
+    function: Callable[..., Any], formula: str, source: Source, options: dict[str, Any]
+) -> Invocation:
+    """The record of a call, with its own copy of each per-row array in the order of the data."""
     defaults = function.__kwdefaults__ or {}
     given = {}
     for name, value in options.items():
         if value is not (usual := defaults.get(name)) and not _same_setting(value, usual):
             is_array = name in PER_ROW_OPTIONS and not isinstance(value, str)
             given[name] = aligned(name, value, source.index) if is_array else value
-    return Invocation(function.__name__, function, terms.typed, source.name, given), spec, frame
+    return Invocation(function.__name__, function, formula, source.name, given)
 
 
 def _same_setting(value: Any, usual: Any) -> bool:

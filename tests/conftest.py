@@ -1,11 +1,8 @@
-import matplotlib
 import pytest
 
 from lmpy import fit
 from lmpy.design import matrix
 from lmpy.linalg import crossproducts
-
-matplotlib.use("Agg")
 
 
 @pytest.fixture(params=["householder", "cross-products", "refined"])

@@ -76,7 +76,10 @@ def assert_matches(got, want, rtol=1e-8):
             assert [str(label) for label in getattr(got, axis)] == want[key]
     # An entry that is zero in theory is rounding noise on the scale of its column.
     scale = np.where(np.isfinite(expected), np.abs(expected), 0).max(axis=0, initial=0)
-    close = np.isclose(actual, expected, rtol, rtol * 1e-3 * scale, equal_nan=True)
+    with np.errstate(invalid="ignore"):
+        close = np.abs(actual - expected) <= rtol * (np.abs(expected) + 1e-3 * scale)
+    close = (close & np.isfinite(expected)) | (actual == expected)
+    close |= np.isnan(actual) & np.isnan(expected)
     assert close.all(), f"lmpy has {actual[~close][:5]}, R has {expected[~close][:5]}"
 
 

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import pytest
-from matplotlib import pyplot
 
 from lmpy.design.functions.table import FUNCTIONS
 
@@ -23,7 +22,6 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
         exec(compile(code, page.name, "exec"), scope)
         if shown:
             assert capsys.readouterr().out.split() == shown.split()
-    pyplot.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -67,6 +67,11 @@ def test_update_can_remove_an_offset_and_change_arguments():
     assert plain.coefficients.equals(lm("y ~ x + offset(z)", d.head(6)).coefficients)
 
 
+def test_stored_weights_follow_their_rows_into_other_data():
+    model = lm("y ~ x", d, weights=d.w)
+    np.testing.assert_allclose(model.update(data=d[::-1]).coefficients, model.coefficients)
+
+
 @pytest.mark.parametrize("text", keys("deparse "))
 def test_deparse(text):
     assert parse(text).text == R[f"deparse {text}"]["text"]

@@ -15,7 +15,7 @@ from lmpy.errors import LmpyError, listing
 from lmpy.quick import column_array, index_items
 
 _ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
-_LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb")
+_LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb", "pyarrow._dataset")
 
 
 class Table(Protocol):
@@ -43,16 +43,16 @@ def as_table(data: Any, argument: str = "data", keep: bool = True) -> Table:
         return PandasTable(data.copy(deep=not lazy_copy))
     if isinstance(data, Mapping):
         return DictTable.build(data)
+    kind = type(data).__name__
+    streamed = isinstance(data, str | Iterator | PathLike) or callable(data)
+    lazy = kind == "LazyFrame" or type(data).__module__.startswith(_LAZY_LIBRARIES)
+    if streamed or lazy:
+        raise LmpyError(f"{argument} is a {kind}, not a frame in memory. Use lm_chunked to fit it.")
     import narwhals as nw
 
-    frame = nw.from_native(data, pass_through=True)
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return NarwhalsTable(frame.clone())
-    kind = type(data).__name__
-    lazy = isinstance(frame, nw.LazyFrame) or type(data).__module__.startswith(_LAZY_LIBRARIES)
-    streamed = isinstance(data, str) or callable(data) or isinstance(data, Iterator | PathLike)
-    if lazy or streamed or hasattr(data, "scanner"):
-        raise LmpyError(f"{argument} is a {kind}, not a frame in memory. Use lm_chunked to fit it.")
+        return NarwhalsTable(frame.clone() if keep else frame)
     raise LmpyError(
         f"{argument} must be a pandas or polars DataFrame, a pyarrow Table or a dict of columns, "
         f"not {kind}."

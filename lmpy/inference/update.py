@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
+import pandas as pd
+
 from lmpy.arrays import Array
 from lmpy.design.tables import take_raw
 from lmpy.design.variables import find_variable
 from lmpy.errors import LmpyError
 from lmpy.formula.terms import expand_formula
-from lmpy.formula.update import update_formula
 from lmpy.model import PER_ROW_OPTIONS, Model
 
 
@@ -47,13 +48,18 @@ def update(model: Model, /, formula: str | None = None, **changes: Any) -> Any:
     if not isinstance(model, Model):
         raise LmpyError(f"update() needs a fitted model, not {type(model).__name__}.")
     source = model.origin if isinstance(model, _Rereads) else model.frame.source
+    options = dict(model.call.options)
+    if "data" in changes and model.rows is not None:
+        # The other data may hold the rows in another order.
+        for name in PER_ROW_OPTIONS:
+            if name in options and not isinstance(options[name], str):
+                options[name] = pd.Series(options[name], index=model.rows.source.index)
     for argument in ("data", "source") if isinstance(model, _Rereads) else ("data",):
         if argument in changes:
             source = source.with_data(changes.pop(argument))
-    options = dict(model.call.options)
     text = model.spec.terms.source
     if formula is not None:
-        text = update_formula(model.formula, formula)
+        text = model.changed_formula(formula)
         if isinstance(options.get("contrasts"), Mapping):
             names = [node.text for node in expand_formula(text).variables]
             still_used = {k: v for k, v in options["contrasts"].items() if find_variable(k, names)}

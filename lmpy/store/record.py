@@ -7,7 +7,6 @@ from typing import Any
 from lmpy.design.evaluate import Learned
 from lmpy.design.spec import DesignSpec
 from lmpy.errors import LmpyError, listing
-from lmpy.fit import Fit
 from lmpy.formula.terms import expand_formula
 from lmpy.model import Invocation, Model
 from lmpy.store.codec import decode, encode
@@ -19,9 +18,8 @@ _LEARNED = ("columns", "constants", "summaries", "states")
 def describe(model: Model) -> dict[str, Any]:
     """The record of a model. Fields with `per_row` in their metadata are left out."""
     kind = getattr(model, "saved_as", type(model))
-    if isinstance(model, Fit):
-        counts = dataclasses.replace(model.counts, residual_spread=model.residual_spread)
-        model = dataclasses.replace(model, counts=counts)
+    if hasattr(type(model), "residual_spread"):
+        model = _with_residual_spread(model)
     fields = {
         field.name: None
         if field.metadata.get("per_row")
@@ -41,6 +39,12 @@ def describe(model: Model) -> dict[str, Any]:
         "design": _describe_spec(model.spec),
         "fields": fields,
     }
+
+
+def _with_residual_spread(model: Any) -> Any:
+    """Keep what the summary prints of the residuals."""
+    counts = dataclasses.replace(model.counts, residual_spread=model.residual_spread)
+    return dataclasses.replace(model, counts=counts)
 
 
 def _describe_field(value: Any) -> Any:

@@ -1,0 +1,13 @@
+"""Set-up shared by the tests and the docstrings' examples."""
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
