@@ -209,7 +209,3 @@ def relative_variance(model: Any, rows: Rows, mean: Array, given: Any) -> Array 
     if model.counts.weighted and (ratio is None or "weights" in model.call.options):
         warn("The fit is weighted; weight 1 is assumed for new rows. Pass weights= to change that.")
     return variance
-
-
-def _new_weights(model: Any, rows: Rows, given: Any) -> Array | float:
-    return 1 / relative_variance(model, rows, np.zeros(1), given)
