@@ -1,1 +1,35 @@
-"""Plots."""
+"""Every plot, as a function that returns a matplotlib Figure."""
+
+from lmpy.plots.curves import fitted_curve
+from lmpy.plots.diagnostic import plot
+from lmpy.plots.distribution import histogram, pp, qq
+from lmpy.plots.estimates import boxcox, coefficients
+from lmpy.plots.influence_plots import cooks_distance, dfbetas, influence, leverage, rstudent, sigma
+from lmpy.plots.lines import abline
+from lmpy.plots.partial import added_variable, component_residual
+from lmpy.plots.residual_plots import lineup, residual_lag, residual_map, residuals
+from lmpy.plots.scatter_matrix import pairs
+
+__all__ = [
+    "abline",
+    "added_variable",
+    "boxcox",
+    "coefficients",
+    "component_residual",
+    "cooks_distance",
+    "dfbetas",
+    "fitted_curve",
+    "histogram",
+    "influence",
+    "leverage",
+    "lineup",
+    "pairs",
+    "plot",
+    "pp",
+    "qq",
+    "residual_lag",
+    "residual_map",
+    "residuals",
+    "rstudent",
+    "sigma",
+]

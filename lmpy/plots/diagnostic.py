@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.diagnostics.boxcox import BoxCox
 from lmpy.errors import LmpyError
-from lmpy.fit import Fit, generic
+from lmpy.fit import F, Fit, generic
+from lmpy.plots.estimates import boxcox
 from lmpy.plots.panels import Panels
 from lmpy.plots.render import one_of, render
 from lmpy.plots.rows import Rows
@@ -29,6 +32,17 @@ _PANELS = {
 }
 
 
+def _or_boxcox(function: F) -> F:
+    """A Box-Cox result has no `plot` method to defer to, since its layer lies below this one."""
+
+    @wraps(function)
+    def dispatch(model: Any, /, *arguments: Any, **options: Any) -> Any:
+        return (boxcox if isinstance(model, BoxCox) else function)(model, *arguments, **options)
+
+    return cast(F, dispatch)
+
+
+@_or_boxcox
 @generic
 def plot(
     model: Fit,

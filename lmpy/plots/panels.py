@@ -13,7 +13,7 @@ from lmpy.arrays import Array
 from lmpy.diagnostics import deletion
 from lmpy.fit import Fit
 from lmpy.plots.columns import Column, as_column
-from lmpy.plots.quantiles import plotting_positions, ranked
+from lmpy.plots.quantiles import against_gaussian
 from lmpy.plots.rows import Rows
 from lmpy.plots.scatter import Curve, Scatter, extremes, smooths, straight
 
@@ -60,16 +60,12 @@ class Panels:
     def quantiles(self) -> Scatter:
         """Panel 2, with the line through the quartiles."""
         y = self._standardized
-        marked = extremes(self.id_n, y.values)
-        rows, ranks, n = ranked(y.values, marked)
-        x = Column("Theoretical Quantiles", special.ndtri(plotting_positions(ranks, n)))
-        scatter = Scatter(
-            x, y.take(rows), "Q-Q Residuals", self.names[rows], rows.searchsorted(marked)
-        )
+        scatter = against_gaussian(y, self.names, extremes(self.id_n, y.values))
+        scatter.title = "Q-Q Residuals"
         if self.qqline:
             lower, upper = np.nanquantile(y.values, [0.25, 0.75])
             slope = (upper - lower) / (2 * special.ndtri(0.75))
-            scatter.references = [straight(x.values, (lower + upper) / 2, slope)]
+            scatter.references = [straight(scatter.x.values, (lower + upper) / 2, slope)]
         return scatter
 
     def scale_location(self) -> Scatter:

@@ -1,12 +1,24 @@
 """Ordered values beside the Gaussian's."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.drawing.marks import MAX_POINTS
+from lmpy.plots.columns import Column
+from lmpy.plots.scatter import Scatter
 
 _TAIL, _BULK = 500, 2000
+
+
+def against_gaussian(y: Column, names: Any, marked: Array) -> Scatter:
+    """The points of a normal Q-Q plot."""
+    rows, ranks, n = ranked(y.values, marked)
+    x = Column("Theoretical Quantiles", special.ndtri(plotting_positions(ranks, n)))
+    labelled = rows.searchsorted(marked[np.isfinite(y.values[marked])])
+    return Scatter(x, y.take(rows), None, names[rows], labelled)
 
 
 def ranked(values: Array, marked: Array) -> tuple[Array, Array, int]:

@@ -58,7 +58,7 @@ def finish(ax: Axes, given: Any, notes: Iterable[str]) -> Figure:
 
 def draw_scatter(ax: Axes, scatter: Scatter, key: bool = True) -> None:
     """Draw one panel, with the key to its colours if `key`."""
-    x, y = places(scatter.x, _GOLDEN), places(scatter.y, _SILVER)
+    x, y = places(scatter)
     if scatter.stems:
         draw.stems(ax, x, y)
     elif scatter.color is None:
@@ -91,14 +91,18 @@ def decorate(ax: Axes, scatter: Scatter) -> None:
     draw.titles(ax, scatter.title, scatter.x.name, scatter.y.name)
     if len(marked := scatter.marked):
         ax.set_ymargin(0.09)
-        x, y = places(scatter.x, _GOLDEN)[marked], places(scatter.y, _SILVER)[marked]
-        draw.label_points(ax, x, y, scatter.names[marked])
+        x, y = places(scatter)
+        draw.label_points(ax, x[marked], y[marked], scatter.names[marked])
     if scatter.contours:
         _contours(ax, scatter.contours)
 
 
-def places(column: Column, step: float) -> Array:
-    """Where a column's rows go. Levels are spread evenly sideways, the same way every time."""
+def places(scatter: Scatter) -> tuple[Array, Array]:
+    """Where the rows go. Those of a level are spread out evenly, the same way every time."""
+    return _jittered(scatter.x, _GOLDEN), _jittered(scatter.y, _SILVER)
+
+
+def _jittered(column: Column, step: float) -> Array:
     if not column.levels:
         return column.values
     spread = (np.arange(len(column.values)) * step + 0.5) % 1 - 0.5

@@ -13,8 +13,9 @@ from lmpy.design.functions.labels import as_labels
 from lmpy.design.newdata import new_source, per_row
 from lmpy.design.values import Factor, Logical, Time, cells, take
 from lmpy.diagnostics import deletion
-from lmpy.errors import LmpyError, check_choice, warn
+from lmpy.errors import LmpyError, check_choice, listing, warn
 from lmpy.fit import Fit
+from lmpy.inference.intervals import coefficient_positions
 from lmpy.inference.predict import predict
 from lmpy.model import Model
 from lmpy.plots.columns import Column, as_column, evaluate, inputs, read, width
@@ -36,6 +37,17 @@ def check_fit(model: Any, plot: str) -> Fit:
     if not isinstance(model, Fit):
         raise LmpyError(f"{plot} needs a model from lm(), not {type(model).__name__}.")
     return model
+
+
+def estimable(model: Fit, parm: Any) -> Array:
+    """Named coefficients, or all but the intercept, by position among the estimable ones."""
+    kept = model.factorization.kept
+    if parm is None:
+        return np.arange(int(model.spec.terms.intercept and len(kept) > 1), len(kept))
+    columns = coefficient_positions(model.spec.names, parm)
+    if len(aliased := np.setdiff1d(columns, kept)):
+        raise LmpyError(f"{listing(model.spec.names[aliased])} is aliased, so it has no estimate.")
+    return kept.searchsorted(columns)
 
 
 @dataclass(eq=False)
@@ -142,20 +154,24 @@ class Rows:
         return None if self.frame.weights is None else self.shown(self.frame.weights)
 
     def _scaled(self, type: str) -> Array:
-        fit = self.scaled_fit(f'type="{type}", unlike type="pearson",')
+        fit = self.scaled_fit(f'type="{type}", unlike type="pearson",', type == "studentized")
         if type == "standardized":
             return np.asarray(self.shown(deletion.standardized_residuals(fit)))
         return np.asarray(self.shown(deletion.studentized_residuals(fit)))
 
-    def scaled_fit(self, plot: str) -> Fit:
-        """The fit, for measures that divide by sigma and by 1 - h. Says which rows they omit."""
+    def scaled_fit(self, plot: str, deleted: bool = False) -> Fit:
+        """The fit, for measures that divide by sigma, or by its `deleted` form, and by 1 - h."""
         fit = _with_variance(self.model, plot)
-        if len(alone := np.flatnonzero(fit.leverage == 1)):
-            note = f"Not plotted, having leverage one: {self.frame.name_rows(alone)}."
-            if note not in self.notes:
-                self.notes.append(note)
-                warn(note)
+        if deleted and fit.df_residual < 2:
+            raise LmpyError("With one residual degree of freedom, deleting a row leaves no sigma.")
+        self.note_leverage_one(fit)
         return fit
+
+    def note_leverage_one(self, fit: Fit) -> None:
+        """Say once which rows are left out because the others cannot predict them."""
+        if len(alone := np.flatnonzero(fit.leverage == 1)) and not self.notes:
+            self.notes.append(f"Not plotted, having leverage one: {self.frame.name_rows(alone)}.")
+            warn(self.notes[0])
 
 
 def _with_variance(model: Model, plot: str) -> Fit:

@@ -1,0 +1,148 @@
+"""Estimates with their intervals: coefficients, and the Box-Cox power."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy import drawing as draw
+from lmpy.diagnostics.boxcox import BoxCox
+from lmpy.diagnostics.boxcox import boxcox as profile_of
+from lmpy.errors import LmpyError, check_level
+from lmpy.fit import Fit
+from lmpy.inference.intervals import coefficient_positions, confint
+from lmpy.plots.rows import check_fit, check_model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_COEFFICIENTS = 200
+
+
+def coefficients(
+    model: Any,
+    parm: Any = None,
+    *,
+    level: float = 0.95,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Figure:
+    """Plot coefficients with their confidence intervals, for one model or several.
+
+    Parameters
+    ----------
+    model : fitted model, or a list or dict of them
+        A dict's keys name the models. One that has no intervals, such as a lasso, gets points.
+    parm : str or list of str, optional
+        The coefficients. All but the intercept by default.
+    level : float
+    ax : Axes, optional
+    **options
+        For `confint`, such as ``vcov="HC3"``.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, plots
+    >>> m = lm("mpg ~ wt + qsec", data=datasets.load("mtcars"))
+    >>> [label.get_text() for label in plots.coefficients(m).axes[0].get_yticklabels()]
+    ['wt', 'qsec']
+    """
+    check_level(level)
+    models = _named(model)
+    tables = [_estimates(fitted, level, options) for _, fitted in models]
+    names = _chosen(pd.Index(dict.fromkeys(name for t in tables for name in t.index)), parm)
+    panel = draw.panel(ax, size=(5.6, 1.3 + len(names) * (0.14 + 0.1 * len(tables))))
+    handles = []
+    for g, table in enumerate(tables):
+        estimate, lower, upper = table.reindex(names).to_numpy().T
+        heights = np.arange(len(names)) + 0.7 * ((g + 0.5) / len(tables) - 0.5)
+        panel.hlines(heights, lower, upper, color=draw.colour(g), linewidth=1.5)
+        look = {"color": draw.colour(g), "marker": draw.marker(g), "s": 28, "alpha": 1}
+        handles.append(draw.points(panel, estimate, heights, **look))
+    draw.guide(panel, x=0)
+    aliased = np.all([table["estimate"].reindex(names).isna() for table in tables], axis=0)
+    draw.name_ticks(panel, "y", [f"{n} (aliased)" if a else n for n, a in zip(names, aliased)])
+    panel.set_ylim(len(names) - 0.4, -0.6)
+    bounded = any(table["lower"].notna().any() for table in tables)
+    draw.titles(panel, x=f"Estimate and {100 * level:g}% interval" if bounded else "Estimate")
+    if len(models) > 1:
+        draw.legend(panel, handles, [name for name, _ in models])
+    return draw.figure_of(panel)
+
+
+def _named(given: Any) -> list[tuple[str, Any]]:
+    if isinstance(given, Mapping):
+        named = list(given.items())
+    else:
+        several = given if isinstance(given, list | tuple) else [given]
+        named = [(f"Model {number}", model) for number, model in enumerate(several, 1)]
+    if not named:
+        raise LmpyError("coefficients() needs at least one model.")
+    return [(name, check_model(model, "coefficients()")) for name, model in named]
+
+
+def _estimates(model: Any, level: float, options: dict[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame({"estimate": model.coefficients, "lower": np.nan, "upper": np.nan})
+    if options or isinstance(model, Fit) or hasattr(model, "confint"):
+        table[["lower", "upper"]] = confint(model, level=level, **options).to_numpy()
+    return table
+
+
+def _chosen(names: pd.Index, parm: Any) -> pd.Index:
+    if parm is not None:
+        names = names[coefficient_positions(names, parm)]
+    elif len(names) > 1:
+        names = names.drop("(Intercept)", errors="ignore")
+    if not 0 < len(names) <= MAX_COEFFICIENTS:
+        raise LmpyError(
+            f"This would show {len(names):,} coefficients; choose from 1 to {MAX_COEFFICIENTS} "
+            "with parm=."
+        )
+    return names
+
+
+def boxcox(
+    model: Any, lambdas: Any = None, *, level: float = 0.95, ax: Axes | None = None
+) -> Figure:
+    """Plot the Box-Cox profile log-likelihood, with the best power and its interval.
+
+    Parameters
+    ----------
+    model : LmResult, or the result of `lmpy.boxcox`
+    lambdas : array_like, optional
+        Where to evaluate a model's profile; from -2 to 2 by default.
+    level : float
+    ax : Axes, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, plots
+    >>> m = lm("breaks ~ wool * tension", data=datasets.load("warpbreaks"))
+    >>> plots.boxcox(m).axes[0].get_title()
+    'λ = -0.0333, 95% interval -0.518 to 0.457'
+    """
+    if not isinstance(model, BoxCox):
+        model = profile_of(check_fit(model, "boxcox()"), lambdas)
+    elif lambdas is not None:
+        raise LmpyError("lambdas= needs a model; this profile already has its own.")
+    profile, best, (lower, upper) = model.profile.sort_index(), model.lambda_, model.confint(level)
+    panel = draw.panel(ax)
+    draw.line(panel, profile.index, profile, color=draw.MAIN, gid="profile")
+    draw.guide(panel, x=best, y=model.cutoff(level))
+    left, right = np.where(np.isfinite([lower, upper]), [lower, upper], panel.get_xlim())
+    panel.axvspan(left, right, color=draw.ACCENT, alpha=0.15, linewidth=0)
+    title = f"λ = {best:.3g}, {100 * level:g}% interval {lower:.3g} to {upper:.3g}"
+    draw.titles(panel, title, "λ", "Log-likelihood")
+    return draw.figure_of(panel)

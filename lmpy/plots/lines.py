@@ -1,0 +1,78 @@
+"""A fitted line on any axes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lmpy import drawing as draw
+from lmpy.design.values import SECONDS
+from lmpy.errors import LmpyError
+from lmpy.model import Model
+from lmpy.plots.rows import check_model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
+    """Add a straight line to an existing plot, without changing its limits.
+
+    Parameters
+    ----------
+    line : fitted model, or (intercept, slope)
+        A model may have at most one coefficient besides its intercept.
+    ax : Axes, optional
+        pyplot's current axes by default.
+    **options
+        For matplotlib's line, such as ``color``, ``linestyle`` and ``label``.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, plots
+    >>> cats = datasets.load("cats")
+    >>> ax = cats.plot.scatter("Bwt", "Hwt")
+    >>> plots.abline(lm("Hwt ~ Bwt", data=cats), ax) is ax.figure
+    True
+    """
+    import matplotlib.pyplot as plt
+
+    intercept, slope = _line_of(line)
+    panel = plt.gca() if ax is None else draw.panel(ax)
+    if (panel.get_xscale(), panel.get_yscale()) != ("linear", "linear"):
+        raise LmpyError("abline() needs linear axes; plot the logarithms themselves instead.")
+    if not {"color", "c"} & options.keys():
+        options["color"] = draw.ACCENT
+    middle, reach = float(np.mean(panel.get_xlim())), panel.dataLim.frozen()
+    panel.axline((middle, intercept + slope * middle), slope=slope, **options)
+    panel.dataLim.set(reach)
+    return draw.figure_of(panel)
+
+
+def _line_of(line: Any) -> tuple[float, float]:
+    if isinstance(line, Model):
+        return _line_of_model(check_model(line, "abline()"))
+    numbers = np.asarray(line)
+    if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not np.isfinite(numbers).all():
+        raise LmpyError(f"abline() needs a model, or an intercept and a slope, not {line!r}.")
+    return float(numbers[0]), float(numbers[1])
+
+
+def _line_of_model(model: Model) -> tuple[float, float]:
+    spec, coefficients = model.spec, model.coef_array.tolist()
+    intercept = coefficients.pop(0) if spec.terms.intercept else 0.0
+    offset = spec.terms.offsets or spec.offset is not None
+    if len(coefficients) > 1 or offset or np.isnan(coefficients).any():
+        raise LmpyError(f"{model.formula} is not one straight line; use fitted_curve().")
+    if not coefficients:
+        return intercept, 0.0
+    # matplotlib counts dates in days.
+    column = spec.learned.columns.get(spec.terms.labels[0])
+    in_seconds = column is not None and (column.kind, column.unit) == ("date", "seconds")
+    return intercept, coefficients[0] * (SECONDS["days"] if in_seconds else 1)

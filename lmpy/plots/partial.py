@@ -1,0 +1,163 @@
+"""One term's part in the fit: added-variable and component-plus-residual plots."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError, suggestion
+from lmpy.fit import Fit
+from lmpy.plots.columns import Column
+from lmpy.plots.render import check_panels, one_of, render
+from lmpy.plots.rows import Rows, check_fit, estimable
+from lmpy.plots.scatter import Curve, Scatter, extremes, level_means, smooths, straight, thinned
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def added_variable(
+    model: Fit,
+    parm: Any = None,
+    *,
+    id_n: int | None = 2,
+    ax: Axes | None = None,
+    axes: Any = None,
+) -> Figure:
+    """Plot the response against a column of the design, with all other columns taken out of both.
+
+    The line's slope is the column's coefficient, and its residuals are the model's.
+
+    Parameters
+    ----------
+    model : LmResult
+    parm : str or list of str, optional
+        The coefficients, a panel for each. All but the intercept by default.
+    id_n : int
+        How many of the largest residuals, and of the rows farthest out, to label.
+    ax, axes : Axes or sequence of Axes, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, plots
+    >>> m = lm("mpg ~ wt + hp", data=datasets.load("mtcars"))
+    >>> [ax.get_xlabel() for ax in plots.added_variable(m).axes]
+    ['wt | others', 'hp | others']
+    """
+    rows = Rows(model, check_fit(model, "added_variable()").frame)
+    places = estimable(model, parm)
+    check_panels(len(places), "parm")
+    return render([_added(model, rows, place, id_n) for place in places], one_of(ax, axes))
+
+
+def _added(model: Fit, rows: Rows, place: int, id_n: int | None) -> Scatter:
+    solved = model.factorization
+    # What the others leave of column j is X (X'WX)^-1 e_j over that inverse's jth diagonal.
+    mix = solved.centred_inverse @ solved.inverse[place] / solved.unscaled_variances[place]
+    x = rows.shown(model.centred_design.dot(solved.spread(mix)))
+    column, errors = solved.kept[place], rows.residuals("raw").values
+    slope, response = solved.coef[column], model.spec.terms.variables[0].text
+    return Scatter(
+        Column(f"{model.spec.names[column]} | others", x),
+        Column(f"{response} | others", slope * x + errors),
+        names=rows.index,
+        marked=extremes(id_n, errors, x - x.mean()),
+        references=[straight(x, 0.0, slope)],
+    )
+
+
+def component_residual(
+    model: Fit,
+    terms: Any = None,
+    *,
+    smooth: bool = True,
+    id_n: int | None = 0,
+    ax: Axes | None = None,
+    axes: Any = None,
+) -> Figure:
+    """Plot a term's part of the fit plus the residuals, against its variable.
+
+    The dashed line is the term as fitted. A smoother that leaves it suggests another shape.
+
+    Parameters
+    ----------
+    model : LmResult
+    terms : str or list of str, optional
+        A panel for each. By default, every estimable term that is in no interaction.
+    smooth : bool
+    id_n : int
+        How many of the largest residuals to label.
+    ax, axes : Axes or sequence of Axes, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, plots
+    >>> m = lm("prestige ~ log(income) + type", data=datasets.load("Prestige"))
+    >>> [ax.get_xlabel() for ax in plots.component_residual(m).axes]
+    ['log(income)', 'type']
+    """
+    rows = Rows(model, check_fit(model, "component_residual()").frame)
+    chosen = _additive_terms(model, terms)
+    check_panels(len(chosen), "terms")
+    errors = rows.residuals("raw").values
+    marked, scatters = extremes(id_n, errors), []
+    for term in chosen:
+        part = rows.shown(_component(model, term))
+        label, sources = model.spec.terms.labels[term], rows.variable(*model.spec.terms.terms[term])
+        x = sources[0] if len(sources) == 1 else Column(label, part)
+        y = Column("Component + residual", part + errors)
+        scatter = Scatter(x, y, None if x.name == label else label, rows.index, marked)
+        scatter.references = [_as_fitted(x, part)]
+        scatter.smooths = smooths(x, y) if smooth and not x.levels else []
+        scatters.append(scatter)
+    return render(scatters, one_of(ax, axes))
+
+
+def _additive_terms(model: Fit, given: Any) -> list[int]:
+    terms, aliased = model.spec.terms, model.factorization.aliased
+    interacting = {v for term in terms.terms if len(term) > 1 for v in term}
+    obstacles = {}
+    for t, term in enumerate(terms.terms):
+        if interacting.intersection(term):
+            obstacles[t] = "is part of an interaction, so it has no component of its own"
+        elif aliased[model.spec.columns_of(t)].all():
+            obstacles[t] = "is aliased"
+    if given is None:
+        if chosen := [t for t in range(len(terms.terms)) if t not in obstacles]:
+            return chosen
+        raise LmpyError("The model has no term outside an interaction; try added_variable().")
+    chosen = []
+    for label in given if pd.api.types.is_list_like(given) else [given]:
+        if label not in terms.labels:
+            hint = suggestion(str(label), terms.labels)
+            raise LmpyError(f"{label!r} is not a term of the model.{hint}")
+        chosen.append(terms.labels.index(label))
+        if chosen[-1] in obstacles:
+            raise LmpyError(f"{label} {obstacles[chosen[-1]]}; try added_variable().")
+    return chosen
+
+
+def _component(model: Fit, term: int) -> Array:
+    """One column of predict(type="terms"), without the memory that all of them take."""
+    own = np.where(model.spec.assign == term + 1, np.nan_to_num(model.coef_array), 0.0)
+    part = model.centred_design.dot(own)
+    return part - part.mean() if model.spec.terms.intercept else part
+
+
+def _as_fitted(x: Column, part: Array) -> Curve:
+    if x.levels:
+        return Curve(*level_means(x.values, part))
+    order = x.values.argsort()
+    return Curve(*thinned(x.values[order], part[order]))
