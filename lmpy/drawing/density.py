@@ -47,7 +47,7 @@ class Crowd:
     @property
     def opacity(self) -> Array:
         """Rises with depth, from that of a single marker."""
-        return 0.45 + 0.55 * self.depth
+        return 0.5 + 0.5 * self.depth
 
     def means(self, values: Array) -> Array:
         """The mean in each cell of a value for each point."""

@@ -62,15 +62,13 @@ def graded_points(
     """
     from matplotlib.colors import LinearSegmentedColormap, Normalize
 
+    # The scale comes from all the values, so that panels which lack different rows share it.
+    scale = Normalize() if reach is None else Normalize(-reach, reach)
+    scale.autoscale_None(_finite(values)[0])
+    palette = LinearSegmentedColormap.from_list("lmpy", GRADED if reach is None else DIVERGING)
     x, y, values = _finite(x, y, values)
-    look = _look(len(x)) | {"alpha": 0.9}
-    if reach is None:
-        shades, scale = GRADED, Normalize()
-        scale.autoscale(values)
-    else:
-        shades, scale = DIVERGING, Normalize(-reach, reach)
-        look["s"] *= 1.6
-    palette = LinearSegmentedColormap.from_list("lmpy", shades)
+    look = _look(len(x))
+    look.update(alpha=0.9, s=1.4 * look["s"])
     if len(x) > MAX_POINTS:
         crowd = Crowd.of(x, y)
         crowd.shade(ax, palette(scale(crowd.means(values)))[:, :3], 1.0)
@@ -88,8 +86,8 @@ def _look(count: int) -> dict[str, Any]:
     """Markers get smaller and fainter as they get more numerous."""
     crowding = np.log10(max(count, 1))
     return {
-        "s": float(np.interp(crowding, [1.5, 3, 4], [22, 10, 5])),
-        "alpha": float(np.interp(crowding, [1.5, 3, 4], [0.75, 0.5, 0.45])),
+        "s": float(np.interp(crowding, [1.5, 3, 4], [22, 10, 6])),
+        "alpha": float(np.interp(crowding, [1.5, 3, 4], [0.75, 0.55, 0.5])),
         "linewidths": 0,
     }
 

@@ -20,7 +20,7 @@ DIVERGING = (MAIN, "#D0D0D0", ACCENT)
 
 TITLE_SIZE, LABEL_SIZE, SMALL_SIZE = 10.5, 9.5, 8.0
 
-_MARKERS = "os^DvP"
+_MARKERS = "os^DvPX<>"
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -30,7 +30,7 @@ def colour(group: int) -> str:
 
 
 def marker(group: int) -> str:
-    """The marker of a group. With its colour it tells 42 groups apart."""
+    """The marker of a group. With its colour it tells 63 groups apart."""
     return _MARKERS[group % len(_MARKERS)]
 
 
@@ -49,5 +49,6 @@ def restyle(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(MUTED)
     ax.tick_params(color=MUTED, length=3, labelsize=SMALL_SIZE)
+    ax.locator_params(nbins=7, steps=[1, 2, 5, 10])
     for axis in (ax.xaxis, ax.yaxis):
         axis.get_offset_text().set_fontsize(SMALL_SIZE)

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _LINE = 48
+_LEGEND: dict[str, Any] = {
+    "fontsize": SMALL_SIZE,
+    "edgecolor": MUTED,
+    "framealpha": 0.8,
+    "handletextpad": 0.4,
+    "columnspacing": 0.6,
+}
 _LEGEND_INSIDE = 6
 _LEGEND_COLUMN = 18
 
@@ -45,15 +52,21 @@ def name_ticks(ax: Axes, axis: str, names: Iterable[Any], at: Any = None) -> Non
 
 
 def legend(
-    ax: Axes, handles: Sequence[Any], names: Iterable[Any], title: Any = None, **options: Any
+    ax: Axes,
+    handles: Sequence[Any],
+    names: Iterable[Any],
+    title: Any = None,
+    *,
+    beside: bool = False,
+    **options: Any,
 ) -> None:
     """A legend for these artists; a long one goes beside the axes. Options go to matplotlib."""
-    if len(handles) > _LEGEND_INSIDE and "loc" not in options:
+    if beside or (len(handles) > _LEGEND_INSIDE and "loc" not in options):
         columns = -(-len(handles) // _LEGEND_COLUMN)
         options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns} | options
-    options = {"fontsize": SMALL_SIZE, "edgecolor": "none", "framealpha": 0.7} | options
     # matplotlib drops an entry whose name starts with "_", so the names are put in afterwards.
-    box = ax.legend(handles, ["-"] * len(handles), **options)
+    box = ax.legend(handles, ["-"] * len(handles), **(_LEGEND | options))
+    box.get_frame().set_linewidth(0.4)
     for text, name in zip(box.get_texts(), names):
         text.set(text=str(name), **PLAIN)
     if title is not None:

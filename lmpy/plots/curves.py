@@ -19,7 +19,7 @@ from lmpy.inference.response import response_scale
 from lmpy.model import Model
 from lmpy.plots.columns import Column
 from lmpy.plots.profile import Profile
-from lmpy.plots.render import MAX_COLOURS, draw_scatter, finish
+from lmpy.plots.render import MAX_COLOURS, dodge, draw_scatter, finish
 from lmpy.plots.rows import Rows
 from lmpy.plots.scatter import Scatter
 
@@ -92,13 +92,14 @@ def fitted_curve(
         curves = {kind: back.inverse(values) for kind, values in curves.items()}
     title = "at " + ", ".join(f"{name} = {value}" for name, value in held.items()) if held else None
     scatter, panel = Scatter(profile.column(x), y, title, color=tint), draw.panel(ax)
+    scatter.dodged = bool(groups and scatter.x.levels)
     draw_scatter(panel, scatter)
     count = len(groups.levels) if groups else 1
     for g in range(count):
         own = {kind: values[codes == g] for kind, values in curves.items()}
         colour = draw.colour(g) if groups else draw.ink(panel) if tint else draw.ACCENT
         if scatter.x.levels:
-            _draw_levels(panel, places[codes == g] + 0.5 * ((g + 0.5) / count - 0.5), own, colour)
+            _draw_levels(panel, places[codes == g] + dodge(g, count), own, colour)
         else:
             _draw_curve(panel, places[codes == g], own, colour, draw.dashes(g))
     note = f"{100 * level:g}% {' and '.join(kinds)} interval{'s' * (len(kinds) > 1)}"
@@ -152,8 +153,9 @@ def _predictions(
     """The curve under "fit", and two columns of limits under each kind of interval."""
     curves = {"fit": np.asarray(predict(model, source, **offset))}
     for kind in kinds:
-        noise = {"weights": weights} if kind == "prediction" and weights is not None else {}
-        table = predict(model, source, interval=kind, level=level, **(offset | noise))
+        weighted = kind == "prediction" and weights is not None
+        options: dict[str, Any] = offset | ({"weights": weights} if weighted else {})
+        table = predict(model, source, interval=kind, level=level, **options)
         curves[kind] = np.asarray(table[["lwr", "upr"]])
     return curves
 

@@ -19,7 +19,7 @@ from lmpy.plots import quantiles
 from lmpy.plots.columns import Column
 from lmpy.plots.render import finish, render
 from lmpy.plots.rows import Rows
-from lmpy.plots.scatter import Curve, Scatter, extremes, is_constant, straight
+from lmpy.plots.scatter import Scatter, extremes, is_constant, straight
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,7 +89,12 @@ def histogram(
     scores = np.linspace(-3.5, 3.5, 201)
     density = np.exp(-(scores**2) / 2) / (sample.sd * np.sqrt(2 * np.pi))
     panel = draw.panel(ax)
-    look = {"color": draw.MAIN, "alpha": 0.55, "edgecolor": panel.get_facecolor(), "lw": 0.5}
+    look: dict[str, Any] = {
+        "color": draw.MAIN,
+        "alpha": 0.55,
+        "edgecolor": panel.get_facecolor(),
+        "lw": 0.5,
+    }
     panel.bar(edges[:-1], heights, np.diff(edges), align="edge", **look)
     draw.line(panel, sample.mean + sample.sd * scores, density)
     draw.titles(panel, x=sample.column.name, y="Density")
@@ -141,8 +146,8 @@ def qq(
     scatter.references = [straight(scatter.x.values, sample.mean, sample.sd)]
     if envelope is not None:
         positions, lower, upper = _limits(len(sample.finite), envelope)
-        limits = (sample.mean + sample.sd * scores for scores in (lower, upper))
-        scatter.band = (special.ndtri(positions), *limits)
+        lower, upper = sample.mean + sample.sd * np.array([lower, upper])
+        scatter.band = (special.ndtri(positions), lower, upper)
     return render([scatter], ax, sample.notes)
 
 
@@ -174,8 +179,8 @@ def pp(
     rows, ranks, n = quantiles.ranked(sample.finite, np.empty(0, dtype=np.intp))
     x = Column("Expected probability", quantiles.plotting_positions(ranks, n))
     shares = special.ndtr((sample.finite[rows] - sample.mean) / sample.sd)
-    y = Column(f"Gaussian probability of {sample.column.name}", shares)
-    scatter = Scatter(x, y, references=[Curve(np.array([0, 1]), np.array([0, 1]))])
+    y = Column("Observed probability", shares)
+    scatter = Scatter(x, y, sample.column.name, references=[straight(np.array([0, 1]), 0, 1)])
     if envelope is not None:
         positions, lower, upper = _limits(n, envelope)
         scatter.band = (positions, special.ndtr(lower), special.ndtr(upper))

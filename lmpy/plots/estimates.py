@@ -14,6 +14,7 @@ from lmpy.diagnostics.boxcox import boxcox as profile_of
 from lmpy.errors import LmpyError, check_level
 from lmpy.fit import Fit
 from lmpy.inference.intervals import coefficient_positions, confint
+from lmpy.plots.render import dodge
 from lmpy.plots.rows import check_fit, check_model
 
 if TYPE_CHECKING:
@@ -63,9 +64,14 @@ def coefficients(
     handles = []
     for g, table in enumerate(tables):
         estimate, lower, upper = table.reindex(names).to_numpy().T
-        heights = np.arange(len(names)) + 0.7 * ((g + 0.5) / len(tables) - 0.5)
+        heights = np.arange(len(names)) + dodge(g, len(tables))
         panel.hlines(heights, lower, upper, color=draw.colour(g), linewidth=1.5)
-        look = {"color": draw.colour(g), "marker": draw.marker(g), "s": 28, "alpha": 1}
+        look: dict[str, Any] = {
+            "color": draw.colour(g),
+            "marker": draw.marker(g),
+            "s": 28,
+            "alpha": 1,
+        }
         handles.append(draw.points(panel, estimate, heights, **look))
     draw.guide(panel, x=0)
     aliased = np.all([table["estimate"].reindex(names).isna() for table in tables], axis=0)

@@ -234,6 +234,10 @@ def _bubbles(ax: Axes, x: Array, y: Array, shares: Array) -> None:
     if len(shown) > MAX_POINTS:
         shown = extremes(_MAX_BUBBLES, shares)
     draw.points(ax, x, y, s=4)
-    look = {"facecolor": (draw.ACCENT, 0.12), "edgecolor": (draw.ACCENT, 0.7), "linewidths": 0.7}
+    look: dict[str, Any] = {
+        "facecolor": (draw.ACCENT, 0.12),
+        "edgecolor": (draw.ACCENT, 0.7),
+        "linewidths": 0.7,
+    }
     ax.scatter(x[shown], y[shown], _LARGEST_BUBBLE * shares[shown], gid="bubbles", **look)
     ax.set_xmargin(0.08)

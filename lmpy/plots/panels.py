@@ -96,10 +96,15 @@ class Panels:
             for level, sign in itertools.product(self.cook_levels, (1, -1)):
                 heights = sign * np.sqrt(level * self.fit.rank * (1 - h) / h)
                 contours.append(Curve(h, heights, label=f"{level:g}"))
-        x = Column("Leverage (dashed: Cook's distance)" if contours else "Leverage", hat)
-        guides = {"x_guides": (0,), "y_guides": (0,)}
         return self._smoothed(
-            "Residuals vs Leverage", x, y, self._cook, contours=contours, **guides
+            "Residuals vs Leverage",
+            Column("Leverage", hat),
+            y,
+            self._cook,
+            contours=contours,
+            contour_name="Cook's distance",
+            x_guides=(0,),
+            y_guides=(0,),
         )
 
     def _cells(self, factors: list[int]) -> tuple[Column, tuple[Array, list[str]]]:
@@ -129,10 +134,11 @@ class Panels:
         ]
         return self._smoothed(
             "Cook's dist vs Leverage* h/(1 − h)",
-            Column("Leverage h (dashed: |standardized residual|)", odds),
+            Column("Leverage h", odds),
             self._cook,
             self._cook,
             contours=contours,
+            contour_name="|Standardized residual|",
             x_guides=(0,),
             y_guides=(0,),
             ticks=_leverage_ticks(float(np.nanmax(self._hat))),

@@ -78,9 +78,8 @@ class Profile:
         groups = [np.flatnonzero(codes == g) for g in range(len(by.levels) if by else 1)]
         picks = [members[_spread(x.values[members])] for members in groups]
         if self._is_continuous(name):
-            ranges = [
-                np.linspace(*x.values[p[[0, -1]]], _STEPS if len(p) > 1 else 1) for p in picks
-            ]
+            ends = [x.values[p[[0, -1]]] for p in picks]
+            ranges = [np.linspace(low, high, _STEPS if low < high else 1) for low, high in ends]
             picks = [p[:1].repeat(len(r)) for p, r in zip(picks, ranges)]
             columns = {name: (along := np.concatenate(ranges))}
         else:
@@ -125,7 +124,8 @@ def _spread(values: Array) -> Array:
     known = np.flatnonzero(np.isfinite(values))
     distinct, first = np.unique(values[known], return_index=True)
     if len(distinct) > 2 * _STEPS:
-        first = first[np.unique(distinct.searchsorted(np.linspace(*distinct[[0, -1]], _STEPS)))]
+        targets = np.linspace(distinct[0], distinct[-1], _STEPS)
+        first = first[np.unique(distinct.searchsorted(targets))]
     return known[first]
 
 

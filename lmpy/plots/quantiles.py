@@ -35,7 +35,7 @@ def ranked(values: Array, marked: Array) -> tuple[Array, Array, int]:
         return finite, ranks[finite], n
     reach = -special.ndtri(_TAIL / n)
     by_score = special.ndtr(np.linspace(-reach, reach, _BULK)) * n
-    by_value = values[order].searchsorted(np.linspace(*values[order[[0, -1]]], _BULK))
+    by_value = values[order].searchsorted(np.linspace(values[order[0]], values[order[-1]], _BULK))
     steps = np.r_[:_TAIL, n - _TAIL : n, by_score, by_value, np.linspace(0, n - 1, _BULK)]
     rows = np.union1d(order[steps.astype(np.intp)], marked[ranks[marked] > 0])
     return rows, ranks[rows], n

@@ -45,7 +45,7 @@ def render(scatters: Sequence[Scatter], axes: Any, notes: Iterable[str] = ()) ->
     """Draw each panel on the user's axes, or in a new figure with the notes under it."""
     made = draw.panels(len(scatters), axes)
     for ax, scatter in zip(made, scatters):
-        draw_scatter(ax, scatter, key=ax is made[-1])
+        draw_scatter(ax, scatter, key=ax is made[-1], beside=len(made) > 1)
     return finish(made[0], axes, notes)
 
 
@@ -56,15 +56,15 @@ def finish(ax: Axes, given: Any, notes: Iterable[str]) -> Figure:
     return draw.figure_of(ax)
 
 
-def draw_scatter(ax: Axes, scatter: Scatter, key: bool = True) -> None:
-    """Draw one panel, with the key to its colours if `key`."""
+def draw_scatter(ax: Axes, scatter: Scatter, key: bool = True, beside: bool = False) -> None:
+    """Draw one panel, with the key to its colours if `key`, inside the axes or `beside` them."""
     x, y = places(scatter)
     if scatter.stems:
         draw.stems(ax, x, y)
     elif scatter.color is None:
         draw.points(ax, x, y)
     else:
-        _coloured(ax, x, y, scatter.color, key)
+        _coloured(ax, x, y, scatter.color, key, beside)
     decorate(ax, scatter)
 
 
@@ -94,12 +94,21 @@ def decorate(ax: Axes, scatter: Scatter) -> None:
         x, y = places(scatter)
         draw.label_points(ax, x[marked], y[marked], scatter.names[marked])
     if scatter.contours:
-        _contours(ax, scatter.contours)
+        _contours(ax, scatter.contours, scatter.contour_name)
 
 
 def places(scatter: Scatter) -> tuple[Array, Array]:
     """Where the rows go. Those of a level are spread out evenly, the same way every time."""
-    return _jittered(scatter.x, _GOLDEN), _jittered(scatter.y, _SILVER)
+    x, color = _jittered(scatter.x, _GOLDEN), scatter.color
+    if scatter.dodged and color is not None:
+        count, middle = len(color.levels), scatter.x.values
+        x = middle + dodge(color.values, count) + (x - middle) / count
+    return x, _jittered(scatter.y, _SILVER)
+
+
+def dodge(group: Any, count: int) -> Any:
+    """How far to one side of its level each of `count` groups stands."""
+    return 0.7 * ((group + 0.5) / count - 0.5)
 
 
 def _jittered(column: Column, step: float) -> Array:
@@ -127,7 +136,7 @@ def _date_ticks(axis: Any, zone: str) -> None:
     axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz))
 
 
-def _coloured(ax: Axes, x: Array, y: Array, color: Column, key: bool) -> None:
+def _coloured(ax: Axes, x: Array, y: Array, color: Column, key: bool, beside: bool) -> None:
     if len(color.levels) > MAX_COLOURS:
         raise LmpyError(
             f"{color.name} has {len(color.levels):,} levels, too many to tell apart by colour; "
@@ -140,14 +149,14 @@ def _coloured(ax: Axes, x: Array, y: Array, color: Column, key: bool) -> None:
     if color.levels:
         handles = draw.grouped_points(ax, x, y, color.values[known], len(color.levels))
         if key:
-            draw.legend(ax, handles, color.levels, color.name)
+            draw.legend(ax, handles, color.levels, color.name, beside=beside)
     elif known.any():
         coloured = draw.graded_points(ax, x, y, color.values[known])
         if key:
             scale_axis(draw.colour_bar(ax, coloured, color.name), "y", color)
 
 
-def _contours(ax: Axes, curves: list[Curve]) -> None:
+def _contours(ax: Axes, curves: list[Curve], name: str) -> None:
     """Draw contours without widening the view, and label them where they leave it."""
     from matplotlib.lines import Line2D
 
@@ -155,7 +164,7 @@ def _contours(ax: Axes, curves: list[Curve]) -> None:
     right, (bottom, top) = ax.get_xlim()[1], ax.get_ylim()
     labelled: list[Array] = []
     for curve in curves:
-        ax.add_artist(Line2D(curve.x, curve.y, lw=0.8, ls="--", zorder=0.8, **look))
+        line = ax.add_artist(Line2D(curve.x, curve.y, lw=0.8, ls="--", zorder=0.8, **look))
         height = float(np.interp(right, curve.x, curve.y))
         if bottom <= height <= top:
             at, offset, align = (right, height), (2, 0), {"ha": "left", "va": "center"}
@@ -167,5 +176,7 @@ def _contours(ax: Axes, curves: list[Curve]) -> None:
         place = ax.transLimits.transform(at)
         if all((np.abs(place - other) > _LABEL_ROOM).any() for other in labelled):
             labelled.append(place)
-            text = look | align | {"fontsize": SMALL_SIZE, "annotation_clip": False}
+            text: dict[str, Any] = look | align | {"fontsize": SMALL_SIZE, "annotation_clip": False}
             ax.annotate(curve.label, at, offset, textcoords="offset points", **text)
+    if labelled:
+        draw.legend(ax, [line], [name], frameon=False, labelcolor=draw.MUTED, borderaxespad=0.8)

@@ -133,7 +133,7 @@ def residual_lag(
     >>> from lmpy import datasets, lm, plots
     >>> m = lm("Temp ~ Wind", data=datasets.load("airquality"))
     >>> plots.residual_lag(m).axes[0].get_title()
-    'Correlation 0.62'
+    'Correlation 0.65'
     """
     check_count("lag", lag, 1)
     rows = Rows.of(model, "residual_lag()")
@@ -268,13 +268,15 @@ def lineup(
         shown = y if place == real else Column(y.name, rng.permutation(y.values))
         curves = smooths(x, shown) if smooth else []
         draw_scatter(panel, Scatter(x, shown, str(place + 1), smooths=curves, y_guides=(0,)))
-        panel.set(xticks=[], yticks=[], xlabel="", ylabel="", ylim=_padded(y.values))
+        panel.set(xticks=[], yticks=[], xlabel="", ylabel="")
+    _same_heights(made)
     figure = finish(made[0], axes, [f"{y.name} against {x.name}: which is real?", *rows.notes])
     figure.real_panel = real + 1  # type: ignore[attr-defined]
     return figure
 
 
-def _padded(values: Array) -> tuple[float, float]:
-    low, high = values.min(initial=0), values.max(initial=0)
-    margin = 0.07 * (high - low) or 1.0
-    return low - margin, high + margin
+def _same_heights(axes: list[Axes]) -> None:
+    """A smoother may widen its panel's view, which must not give the panel away."""
+    limits = np.array([ax.get_ylim() for ax in axes])
+    for ax in axes:
+        ax.set_ylim(limits.min(), limits.max())

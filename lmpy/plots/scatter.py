@@ -31,7 +31,8 @@ class Scatter:
     """One panel. The rows at `marked` are labelled from `names`.
 
     `smooths` follow the points and `references` are what they are compared with. `contours` are
-    labelled at the edge, and never widen the view.
+    labelled at the edge, and never widen the view. `dodged` sets the colours side by side
+    within each level of x.
     """
 
     x: Column
@@ -43,11 +44,13 @@ class Scatter:
     smooths: list[Curve] = field(default_factory=list)
     references: list[Curve] = field(default_factory=list)
     contours: list[Curve] = field(default_factory=list)
+    contour_name: str = ""
     band: tuple[Array, Array, Array] | None = None
     x_guides: tuple[float, ...] = ()
     y_guides: tuple[float, ...] = ()
     ticks: tuple[Any, list[str]] | None = None
     stems: bool = False
+    dodged: bool = False
 
 
 def check_count(argument: str, value: Any, least: int) -> None:

@@ -74,14 +74,14 @@ def pairs(
             raise LmpyError(f"{column.name} has no value to plot.")
     tint = None if color is None else read(source, "color", color, rows)
     k, side = len(columns), float(np.clip(8 / len(columns), 1.2, 2.4))
-    grid = np.reshape(draw.panels(k * k, axes, columns=k, size=(side, side)), (k, k))  # type: ignore[arg-type]
+    grid = np.array(draw.panels(k * k, axes, columns=k, size=(side, side))).reshape(k, k)
     for (i, y), (j, x) in itertools.product(enumerate(columns), repeat=2):
         if i == j:
             _histogram(grid[i, j], x)
         else:
             curves = smooths(x, y, tint) if smooth else []
             key = (i, j) == (0, k - 1)
-            draw_scatter(grid[i, j], Scatter(x, y, color=tint, smooths=curves), key=key)
+            draw_scatter(grid[i, j], Scatter(x, y, color=tint, smooths=curves), key, beside=True)
     _frame(grid, columns)
     return draw.figure_of(grid[0, 0])
 
@@ -91,7 +91,11 @@ def _histogram(ax: Axes, column: Column) -> None:
     values = column.values[np.isfinite(column.values)]
     bins: Any = np.arange(len(column.levels) + 1) - 0.5 if column.levels else _BINS
     counts, edges = np.histogram(values, bins)
-    look = {"color": draw.MUTED, "alpha": 0.5, "transform": ax.get_xaxis_transform()}
+    look: dict[str, Any] = {
+        "color": draw.MUTED,
+        "alpha": 0.5,
+        "transform": ax.get_xaxis_transform(),
+    }
     ax.stairs(0.9 * counts / counts.max(), edges, fill=True, **look)
     scale_axis(ax, "x", column)
     scale_axis(ax, "y", column)
