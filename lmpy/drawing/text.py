@@ -70,8 +70,8 @@ def legend(
     for text, name in zip(box.get_texts(), names):
         text.set(text=str(name), **PLAIN)
     if title is not None:
-        box.set_title(str(title), prop={"size": SMALL_SIZE})
-        box.get_title().set(**PLAIN)
+        box.set_title(str(title))
+        box.get_title().set(fontsize=SMALL_SIZE, **PLAIN)
 
 
 def colour_bar(ax: Axes, coloured: Any, name: Any, **options: Any) -> Axes:

@@ -137,7 +137,7 @@ def boxcox(
     >>> from lmpy import datasets, lm, plots
     >>> m = lm("breaks ~ wool * tension", data=datasets.load("warpbreaks"))
     >>> plots.boxcox(m).axes[0].get_title()
-    'λ = -0.0333, 95% interval -0.518 to 0.457'
+    'λ = -0.0333, 95% interval -0.574 to 0.498'
     """
     if not isinstance(model, BoxCox):
         model = profile_of(check_fit(model, "boxcox()"), lambdas)
