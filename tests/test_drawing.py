@@ -77,7 +77,7 @@ def test_a_crowd_takes_the_colour_of_its_members():
     drawing.grouped_points(by_group, x, y, x > 0.5, 2)
     dots = drawing.graded_points(by_value, x, y, np.sign(x - 0.5), reach=1)
     for ax in (by_group, by_value):
-        ends = np.median(ax.images[0].get_array()[:, [0, -1], :3], axis=0)
+        ends = ax.images[0].get_array()[50, [0, -1], :3]
         assert list(map(plt.matplotlib.colors.to_hex, ends)) == ["#0072b2", "#d55e00"]
     assert len(dots.get_offsets()) < 100
 
