@@ -64,7 +64,7 @@ def _deleted_variances(model: Fit) -> Array:
     else:
         # fmin turns the NaN at leverage 1 into the whole sum: that row's residual is zero.
         left = np.fmin(rss - np.square(model.weighted_residuals) / _slack(model), rss)
-        for row in np.flatnonzero(left < _CANCELLATION * rss):
+        for row in np.flatnonzero(left < _CANCELLATION * rss).tolist():
             left[row] = _rss_without(model, row)
         left /= df - 1
     if model.counts.n_obs < len(left):
@@ -104,23 +104,16 @@ def covariance_ratios(model: Fit) -> Array:
         return np.asarray(ratios**model.rank / _slack(model))
 
 
-def coefficient_changes(model: Fit, columns: Array | None = None, scaled: bool = False) -> Array:
+def coefficient_changes(
+    model: Fit, columns: Array | None = None, scaled: bool = False, out: Array | None = None
+) -> Array:
     """The estimable coefficients less those fitted without each row: DFBETA, or DFBETAS.
 
     `columns` picks some of them, by position among the estimable ones.
     """
-    solved, weights = model.factorization, model.frame.weights
-    chosen = slice(None) if columns is None else columns
-    mix = solved.spread(solved.centred_inverse @ solved.inverse[chosen].T)
-    pull = model.residual_array / _slack(model)
-    pull[model.leverage == 1] = 0.0
-    if weights is not None:
-        pull *= weights
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if scaled:
-            mix = mix / np.sqrt(solved.unscaled_variances[chosen])
-            pull /= deleted_sigmas(model)
-    design, changes = model.centred_design, np.empty((len(pull), mix.shape[1]))
+    mix, pull = change_factors(model, columns, scaled)
+    changes = np.empty((len(pull), mix.shape[1])) if out is None else out
+    design = model.centred_design
     times = design.multiplier(mix)
 
     def fill(chunk: Chunk) -> None:
@@ -129,3 +122,19 @@ def coefficient_changes(model: Fit, columns: Array | None = None, scaled: bool =
 
     list(design.map_chunks(fill, mix.shape[1]))
     return changes
+
+
+def change_factors(model: Fit, columns: Array | None, scaled: bool) -> tuple[Array, Array]:
+    """A matrix and a number for each row: its changes are its centred predictors times both."""
+    solved, weights = model.factorization, model.frame.weights
+    chosen = slice(None) if columns is None else columns
+    mix = solved.spread(solved.centred_inverse @ solved.inverse[chosen].T)
+    pull = model.residual_array / _slack(model)
+    pull[model.leverage == 1] = 0.0
+    if weights is not None:
+        pull *= weights
+    if scaled:
+        mix /= np.sqrt(solved.unscaled_variances[chosen])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pull /= deleted_sigmas(model)
+    return mix, pull

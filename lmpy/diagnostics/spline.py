@@ -139,9 +139,8 @@ def smooth_spline(
         x, y = coordinates(x)
     points = read_vector("x", x).copy(), read_vector("y", y, x).copy()
     weights = np.ones(len(points[0])) if w is None else read_vector("w", w, x)
-    distinct, problem = _pose(
-        *complete_points(x=points[0], y=points[1], w=weights), all_knots, nknots
-    )
+    complete = complete_points(x=points[0], y=points[1], w=weights)
+    distinct, problem = _pose(complete, all_knots, nknots)
     score = problem.press if cv else partial(problem.gcv, df_offset=df_offset, penalty=penalty)
     if lambda_ is not None:
         spar = (math.log(lambda_ / problem.ratio, 256) + 1) / 3
@@ -179,10 +178,9 @@ def _scaled(distinct: Array) -> Array:
     return np.asarray((distinct - distinct[0]) / (distinct[-1] - distinct[0]))
 
 
-def _pose(
-    x: Array, y: Array, w: Array, all_knots: bool, nknots: int | None
-) -> tuple[Array, SplineProblem]:
+def _pose(points: list[Array], all_knots: bool, nknots: int | None) -> tuple[Array, SplineProblem]:
     """The distinct values of x, and the problem with near ties moved onto the first of them."""
+    x, y, w = points
     if (w < 0).any():
         raise LmpyError("The weights w must not be negative.")
     order = x.argsort()

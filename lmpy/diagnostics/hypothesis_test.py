@@ -1,0 +1,48 @@
+"""The result of a test of a model's assumptions, printed as R prints an htest."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+from lmpy.design.source import _name_in_caller
+from lmpy.printing.document import Part, Printed
+from lmpy.printing.numbers import format_number, format_p_values
+
+_WIDTH = 71
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HypothesisTest(Printed):
+    """A test's `statistic`, its `df` (a number, a pair or None) and its `p_value`."""
+
+    method: str
+    data_name: str
+    symbol: str
+    statistic: float
+    df: int | tuple[int, int] | None
+    p_value: float
+    alternative: str | None = None
+
+    def _parts(self) -> list[Part]:
+        figures = [f"{self.symbol} = {format_number(self.statistic, 5)}"]
+        if isinstance(self.df, tuple):
+            figures += [f"df{i} = {df}" for i, df in enumerate(self.df, 1)]
+        elif self.df is not None:
+            figures.append(f"df = {self.df}")
+        figures.append(f"p-value {p_relation(self.p_value, 4)}")
+        lines = textwrap.wrap(", ".join(figures), _WIDTH)
+        if self.alternative:
+            lines.append(f"alternative hypothesis: {self.alternative}")
+        return ["", f"\t{self.method}", "", f"data:  {self.data_name}", *lines, ""]
+
+
+def p_relation(p_value: float, digits: int) -> str:
+    """A p-value with the sign before it: "= 0.03" or "< 2.2e-16"."""
+    text = format_p_values([p_value], digits)[0]
+    return text if text.startswith("<") else f"= {text}"
+
+
+def caller_name(value: Any, otherwise: str = "model") -> str:
+    """The caller's own name for an argument, if it has one."""
+    name = _name_in_caller(value)
+    return otherwise if name in (None, "data") else str(name)

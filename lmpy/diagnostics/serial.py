@@ -1,0 +1,214 @@
+"""Tests of whether neighbouring errors are correlated."""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from lmpy.arrays import Array
+from lmpy.design.arguments import read_rows
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.design.source import Source
+from lmpy.design.values import Factor, is_missing, take, vector
+from lmpy.diagnostics.auxiliary import check_residuals, counted, extend
+from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
+from lmpy.diagnostics.quadratic_form import tails_at_zero
+from lmpy.distributions import chisq_p_value, f_p_value
+from lmpy.errors import LmpyError, check_choice
+from lmpy.fit import Fit, generic
+
+_ALTERNATIVES = {"greater": "greater than", "two.sided": "not", "less": "less than"}
+_EXACT_BELOW = 100
+MAX_EXACT_ROWS = 2000
+
+
+def _sequence(model: Fit, order_by: Any) -> Array:
+    """The positions of the kept rows of positive weight, in the order to be tested."""
+    frame = model.frame
+    rows = counted(model, np.arange(len(frame.y)))
+    if order_by is None:
+        return rows
+    given = order_by.strip().removeprefix("~") if isinstance(order_by, str) else order_by
+    value = read_rows(Evaluator(Source.of(frame.source)), "order_by", given)
+    value = take(value, frame.positions[rows])
+    if (missing := is_missing(value)).any():
+        raise LmpyError(f"order_by is missing in {frame.name_rows(rows[missing])}.")
+    keys = value.recoded(value.used_levels()).codes if isinstance(value, Factor) else vector(value)
+    return rows[keys.argsort(kind="stable")]
+
+
+@generic
+def dwtest(
+    model: Fit, /, order_by: Any = None, alternative: str = "greater", exact: bool | None = None
+) -> HypothesisTest:
+    """The Durbin-Watson test of correlation between each error and the one before.
+
+    Parameters
+    ----------
+    model : LmResult
+    order_by : str or array_like, optional
+        An R expression, or a value for each row of the data, by which to sort the rows.
+    alternative : {"greater", "two.sided", "less"}
+        How the correlation differs from zero.
+    exact : bool, optional
+        Use the statistic's exact distribution, not the Gaussian with its mean and variance.
+        The default is to do so for fewer than 100 rows; the limit is 2,000.
+
+    Returns
+    -------
+    HypothesisTest
+
+    Examples
+    --------
+    >>> from lmpy import datasets, dwtest, lm
+    >>> test = dwtest(lm("mpg ~ wt + hp", data=datasets.load("mtcars")))
+    >>> round(test.statistic, 4), round(test.p_value, 5)
+    (1.3624, 0.02061)
+    """
+    check_choice("alternative", alternative, _ALTERNATIVES)
+    check_residuals(model, "dwtest")
+    rows = _sequence(model, order_by)
+    if exact and len(rows) > MAX_EXACT_ROWS:
+        raise LmpyError(f"exact=True is limited to {MAX_EXACT_ROWS:,} rows, not {len(rows):,}.")
+    residuals = model.weighted_residuals[rows]
+    steps = residuals[1:] - residuals[:-1]
+    statistic = float(steps @ steps / (residuals @ residuals))
+    basis = _Basis.of(model, rows, reordered=order_by is not None)
+    if len(rows) < _EXACT_BELOW if exact is None else exact:
+        below, above = tails_at_zero(_null_eigenvalues(basis, model.rank) - statistic)
+    else:
+        mean, deviation = _null_moments(basis, model.df_residual)
+        below, above = special.ndtr(np.array([1, -1]) * (statistic - mean) / deviation).tolist()
+    p_value = {"greater": below, "less": above}.get(alternative, 2 * min(below, above))
+    claim = f"true autocorrelation is {_ALTERNATIVES[alternative]} 0"
+    name = caller_name(model)
+    return HypothesisTest("Durbin-Watson test", name, "DW", statistic, None, p_value, claim)
+
+
+@dataclass
+class _Basis:
+    """The orthonormal basis Q of the weighted design, with its rows in the tested order."""
+
+    design: DesignMatrix
+    mix: Array
+    roots: Array | None
+
+    @classmethod
+    def of(cls, model: Fit, rows: Array, reordered: bool) -> "_Basis":
+        solved, design, weights = model.factorization, model.centred_design, model.frame.weights
+        return cls(
+            design.take(rows) if reordered or len(rows) < design.n else design,
+            solved.spread(solved.centred_inverse),
+            None if weights is None else np.sqrt(weights[rows]),
+        )
+
+    def weighted(self, values: Array, part: slice) -> Array:
+        return values if self.roots is None else values * self.roots[part, None]
+
+
+def _null_eigenvalues(basis: _Basis, rank: int) -> Array:
+    """The eigenvalues of the sum of squared differences, on the space of the residuals."""
+    n = basis.design.n
+    steps = np.diff(basis.weighted(basis.design.dot(basis.mix), slice(None)), axis=0)
+    # With D for differencing, D (I - QQ') D' has the same ones, and zeros for the rest.
+    matrix = -steps @ steps.T
+    matrix.flat[::n] += 2
+    matrix.flat[1::n] -= 1
+    matrix.flat[n - 1 :: n] -= 1
+    return np.append(0.0, np.linalg.eigvalsh(matrix))[rank:]
+
+
+def _null_moments(basis: _Basis, df: int) -> tuple[float, float]:
+    """The statistic's mean and standard deviation (Durbin and Watson, Biometrika 58, 1971)."""
+    design, n, rank = basis.design, basis.design.n, basis.mix.shape[1]
+    times = design.multiplier(basis.mix)
+
+    def sums(chunk: Chunk) -> Array:
+        """Q'AQ, and then the trace of Q'AAQ, where A = D'D; each difference in one chunk."""
+        start, stop = chunk.part.start, chunk.part.stop
+        part = slice(max(start - 1, 0), min(stop + 1, n))
+        q = basis.weighted(times(Chunk(design, part)), part)
+        steps = q[1:] - q[:-1]
+        own, bends = steps[start - part.start :], steps[1:] - steps[:-1]
+        ends = (start == 0) * (steps[0] @ steps[0]) + (stop == n) * (steps[-1] @ steps[-1])
+        return np.append(own.T @ own, np.vdot(bends, bends) + ends)
+
+    totals = reduce(np.add, design.map_chunks(sums, 3 * rank))
+    inner = totals[:-1]
+    first = 2 * (n - 1) - inner[:: rank + 1].sum()
+    second = 2 * (3 * n - 4) - 2 * totals[-1] + inner @ inner
+    return first / df, math.sqrt(2 * (second - first**2 / df) / (df * (df + 2)))
+
+
+@generic
+def bgtest(
+    model: Fit,
+    /,
+    order: int = 1,
+    order_by: Any = None,
+    type: str = "Chisq",
+    fill: float | None = 0.0,
+) -> HypothesisTest:
+    """The Breusch-Godfrey test of correlation between each error and several before it.
+
+    Parameters
+    ----------
+    model : LmResult
+    order : int
+        The number of lags.
+    order_by : str or array_like, optional
+        An R expression, or a value for each row of the data, by which to sort the rows.
+    type : {"Chisq", "F"}
+    fill : float or None
+        The residual assumed before the first row. None or NaN leaves the first rows out.
+
+    Returns
+    -------
+    HypothesisTest
+
+    Examples
+    --------
+    >>> from lmpy import bgtest, datasets, lm
+    >>> test = bgtest(lm("mpg ~ wt + hp", data=datasets.load("mtcars")), order=2)
+    >>> round(test.statistic, 4), test.df
+    (3.5336, 2)
+    """
+    check_choice("type", type, ("Chisq", "F"))
+    if not (isinstance(order, Integral) and order >= 1):
+        raise LmpyError(f"order must be a whole number, 1 or more, not {order!r}.")
+    if not (fill is None or (isinstance(fill, Real) and not math.isinf(fill))):
+        raise LmpyError(f"fill must be a number or None, not {fill!r}.")
+    skipped = order if fill is None or math.isnan(fill) else 0
+    check_residuals(model, "bgtest", order + skipped + 1)
+    rows = _sequence(model, order_by)
+    lags, weights = _lags(model, rows, order, 0.0 if skipped else fill), model.frame.weights
+    if skipped:
+        weights = np.ones(model.design.n) if weights is None else weights.copy()
+        weights[rows[:skipped]] = 0.0
+    solved, n = extend(model, lags, weights), len(rows) - skipped
+    explained = float(solved.raw_effects @ solved.raw_effects)
+    df: int | tuple[int, int] = int(order)
+    if type == "Chisq":
+        statistic = n * explained / (explained + solved.rss)
+        p_value = chisq_p_value(statistic, order)
+    else:
+        df = (int(order), n - solved.rank)
+        statistic = explained / order / (solved.rss / df[1])
+        p_value = f_p_value(statistic, *df)
+    method = f"Breusch-Godfrey test for serial correlation of order up to {order}"
+    return HypothesisTest(method, caller_name(model), "LM test", statistic, df, float(p_value))
+
+
+def _lags(model: Fit, rows: Array, order: int, fill: Any) -> list[Array]:
+    """Columns that become the lagged weighted residuals once the rows are weighted."""
+    residuals = np.append(np.full(order, fill), model.weighted_residuals[rows])
+    roots = 1.0 if model.frame.weights is None else np.sqrt(model.frame.weights[rows])
+    lags = np.zeros((order, model.design.n))
+    for lag, column in enumerate(lags, 1):
+        column[rows] = residuals[order - lag : -lag] / roots
+    return list(lags)

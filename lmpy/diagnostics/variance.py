@@ -1,0 +1,154 @@
+"""Tests of whether the errors have equal variance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmpy.arrays import EPSILON, Array
+from lmpy.design.frame import build_frame
+from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.source import Source
+from lmpy.design.variables import build_spec
+from lmpy.diagnostics.auxiliary import check_residuals, counted, counted_design
+from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
+from lmpy.distributions import chisq_p_value
+from lmpy.errors import LmpyError, name_rows
+from lmpy.fit import Fit, generic, least_squares
+from lmpy.formula.terms import expand_formula, split_formula
+from lmpy.linalg.rank import RankRule
+from lmpy.printing.document import Part
+from lmpy.printing.numbers import format_number
+
+_FITTED = "fitted.values"
+
+
+@generic
+def bptest(model: Fit, /, varformula: str | None = None, studentize: bool = True) -> HypothesisTest:
+    """The Breusch-Pagan test of whether the variance depends on the predictors.
+
+    Parameters
+    ----------
+    model : LmResult
+        With weights, the test is of whether they account for the variance.
+    varformula : str, optional
+        A one-sided formula for the variance, in the data's columns and ``fitted.values``.
+        The default is the model's own predictors.
+    studentize : bool
+        Use Koenker's form, which does not assume Gaussian errors.
+
+    Returns
+    -------
+    HypothesisTest
+
+    Examples
+    --------
+    >>> from lmpy import bptest, datasets, lm
+    >>> test = bptest(lm("Hwt ~ Bwt", data=datasets.load("cats")))
+    >>> round(test.statistic, 2), test.df
+    (9.53, 1)
+    """
+    check_residuals(model, "bptest")
+    if varformula is None:
+        design, rule = counted_design(model, model.design), model.spec.rank_rule(model.tol)
+    else:
+        design, rule = _variance_design(model, varformula)
+    explained, total, df = _regress_squares(model, design, rule)
+    if studentize and total <= 1e-20 * design.n:
+        raise LmpyError(
+            "The residuals all have the same size, so the studentized test is undefined."
+        )
+    statistic = design.n * explained / total if studentize else explained / 2
+    method = f"{'studentized ' if studentize else ''}Breusch-Pagan test"
+    p_value = float(chisq_p_value(statistic, df))
+    return HypothesisTest(method, caller_name(model), "BP", statistic, df, p_value)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoreTest(HypothesisTest):
+    """The score test of constant variance; `data_name` is its variance formula."""
+
+    def _parts(self) -> list[Part]:
+        statistic, p = format_number(self.statistic), format_number(self.p_value, 5)
+        p = "< 2.22e-16" if self.p_value < EPSILON else p
+        return [
+            f"{self.method} ",
+            f"Variance formula: ~ {self.data_name} ",
+            f"{self.symbol} = {statistic}, Df = {self.df}, p = {p}",
+        ]
+
+
+@generic
+def ncv_test(model: Fit, /, var_formula: str | None = None) -> ScoreTest:
+    """Cook and Weisberg's score test of whether the variance changes with the fitted values.
+
+    Parameters
+    ----------
+    model : LmResult
+        With weights, the test is of whether they account for the variance.
+    var_formula : str, optional
+        A one-sided formula for the variance, in place of the fitted values.
+
+    Returns
+    -------
+    HypothesisTest
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, ncv_test
+    >>> ncv_test(lm("mpg ~ wt + hp", data=datasets.load("mtcars")))
+    Non-constant Variance Score Test
+    Variance formula: ~ fitted.values
+    Chisquare = 0.7012015, Df = 1, p = 0.40238
+    """
+    check_residuals(model, "ncv_test")
+    if var_formula is None:
+        fitted = counted(model, model.fitted_array)
+        design = DesignMatrix(len(fitted), 2, [(0, ()), (1, (fitted,))], [])
+        rule, text = RankRule(model.tol, True, {}), _FITTED
+    else:
+        design, rule = _variance_design(model, var_formula)
+        text = split_formula(var_formula)[1].text
+    explained, _, df = _regress_squares(model, design, rule)
+    p_value = float(chisq_p_value(explained / 2, df))
+    method = "Non-constant Variance Score Test"
+    return ScoreTest(method, text, "Chisquare", explained / 2, df, p_value)
+
+
+def _regress_squares(model: Fit, design: DesignMatrix, rule: RankRule) -> tuple[float, float, int]:
+    """The explained and total sums of squares, and the df, for squared residuals of mean 1."""
+    squares = np.square(counted(model, model.weighted_residuals))
+    squares = squares / squares.mean() - 1
+    if not rule.intercept:
+        design = design.append([np.ones(design.n)])
+    solved = least_squares(design, squares, None, rule)[0][0]
+    if solved.rank < 2:
+        raise LmpyError(
+            "The variance has nothing to depend on, as what it is tested against is constant. "
+            'Give a formula for it, such as "~ x".'
+        )
+    effects = solved.effects[int(rule.intercept) :]
+    return float(effects @ effects), float(squares @ squares), solved.rank - 1
+
+
+def _variance_design(model: Fit, formula: str) -> tuple[DesignMatrix, RankRule]:
+    """The design of a one-sided formula on the rows that count in the fit."""
+    right = split_formula(formula)[1].text
+    source = Source.of(model.frame.source)
+    if _FITTED in right:
+        source.vectors[_FITTED] = _on_every_row(model, model.fitted_array)
+    terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {right}", source.positions)
+    used = _on_every_row(
+        model, np.ones(model.design.n) if (w := model.frame.weights) is None else w
+    )
+    frame, learned = build_frame(terms, source, subset=used > 0)
+    if len(frame.dropped):
+        where = name_rows(source.index, frame.dropped)
+        raise LmpyError(f"The variance formula ~ {right} has missing values in {where} of the fit.")
+    spec = build_spec(terms, frame, learned, None, None)
+    return build_matrix(spec, frame.values, frame.rows, len(frame.y)), spec.rank_rule(model.tol)
+
+
+def _on_every_row(model: Fit, values: Array) -> Array:
+    padded = np.full(len(model.frame.source.index), np.nan)
+    padded[model.frame.positions] = values
+    return padded

@@ -1,0 +1,130 @@
+"""lowess and smooth_spline, against R and against their definitions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.interpolate import make_smoothing_spline
+from support import assert_digits, assert_matches, dataset, reference
+
+from lmpy import LmpyError, lowess, smooth_spline
+
+R = reference("diagnostics")
+NEW = [0, 0.5, 1, 2, 4]
+
+
+def wave(n):
+    i = np.arange(1.0, n + 1)
+    return np.exp(np.sin(i * i)).round(3), np.sin(i * i) ** 2 + np.tan(i) / 20, 1 + i % 3
+
+
+def noisy(n, seed=0):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.uniform(0, 6, n))
+    return x, np.sin(x) + rng.normal(0, 0.3, n), rng.uniform(0.5, 2, n)
+
+
+def some(curve):
+    return curve["y"].to_numpy()[np.linspace(1, len(curve), 9).round().astype(int) - 1]
+
+
+@pytest.mark.parametrize("n", [12, 300, 30000])
+def test_lowess_equals_r(n):
+    x, y, _ = wave(n)
+    assert_matches(some(lowess(x, y)), R[f"lowess {n}"])
+    assert_matches(some(lowess(x, y, f=0.1, iter=1, delta=0.004)), R[f"lowess narrow {n}"])
+    assert_matches(some(lowess(x.round(), y, f=0.2)), R[f"lowess tied {n}"])
+
+
+@pytest.mark.parametrize("n", [40, 20000])
+def test_lowess_keeps_a_line_even_on_timestamps(n):
+    x = np.random.default_rng(n).permutation(n)
+    assert_digits(lowess(1.7e9 + x, 3.0 + 2 * x)["y"], *(3.0 + 2 * np.arange(n)))
+
+
+def test_lowess_inputs():
+    x, y, _ = noisy(20)
+    want = lowess(x, y)
+    pd.testing.assert_frame_equal(lowess(pd.Series(x), pd.Series(y)[::-1]), want)
+    pd.testing.assert_frame_equal(lowess([*x, 1], [*y, None]), want)
+    pd.testing.assert_frame_equal(lowess(pd.DataFrame({"a": x, "b": y})), want)
+    pd.testing.assert_frame_equal(lowess(y), lowess(range(1, 21), y))
+    assert lowess([2], [5]).to_numpy().tolist() == [[2, 5]]
+    assert_digits(lowess([2, 2, 2], [1, 2, 3])["y"], 2, 2, 2)
+
+
+@pytest.mark.parametrize("n", [12, 300, 30000])
+def test_spline_equals_r(n):
+    x, y, w = wave(n)
+    for name, options in (("spar", {"spar": 0.7}), ("lambda", {"lambda_": 0.01, "cv": True})):
+        s = smooth_spline(x, y.clip(-1, 2), w, **options)
+        got = [s.df, s.cv_crit, *s.predict(NEW), *s.predict(NEW, deriv=1)]
+        assert_matches(got, R[f"spline {name} {n}"], rtol=1e-6)
+    # Both searches stop within 1e-4 of the best spar.
+    best = R[f"spline gcv {n}"]["values"][0]
+    assert smooth_spline(x, y.clip(-1, 2), w).spar == pytest.approx(best, abs=2e-4)
+
+
+def test_leave_one_out_choice_equals_r():
+    d = dataset("Prestige")
+    s = smooth_spline(d["census"] + np.arange(1, 103) / 200, d["prestige"], cv=True)
+    assert_matches(s.df, R["spline cv"], rtol=1e-3)
+
+
+def test_spline_on_all_knots_is_scipys():
+    x, y, w = noisy(200)
+    s = smooth_spline(x, y, w, lambda_=1e-3, all_knots=True)
+    theirs = make_smoothing_spline(x, y, w / w.mean(), 1e-3 * np.ptp(x) ** 3)
+    np.testing.assert_allclose(s.y, theirs(x), atol=1e-4)
+
+
+def test_leave_one_out_score_is_that_of_real_deletions_despite_ties():
+    x, y, w = noisy(30)
+    x, errors = x.round(), []
+    for i in range(30):
+        rest = np.where(np.arange(30) == i, 0, w)
+        penalty = 0.01 * w.mean() / (rest.sum() / 29)
+        errors.append(y[i] - smooth_spline(x, y, rest, lambda_=penalty).predict(x[i]))
+    score = smooth_spline(x, y, w, lambda_=0.01, cv=True).cv_crit
+    assert_digits(score, np.average(np.square(errors), weights=w))
+
+
+def test_spline_reaches_its_df_and_its_limits():
+    x, y, _ = noisy(30)
+    assert_digits(smooth_spline(x, y, df=5).df, 5)
+    line = np.polyval(np.polyfit(x, y, 1), x)
+    for options in ({"lambda_": 1e12}, {"df": 2}):
+        np.testing.assert_allclose(smooth_spline(x, y, **options).y, line, atol=1e-3)
+    np.testing.assert_allclose(smooth_spline(x, 2 * x + 1).predict([-3, 9]), [-5, 19])
+
+
+def test_spline_keeps_labels_and_gaps():
+    x, y, _ = noisy(30)
+    x, y = (
+        pd.Series(x, range(30, 0, -1)),
+        pd.Series(y, range(30, 0, -1)).mask(lambda y: y.index == 7),
+    )
+    s = smooth_spline(x, y[::-1], df=4)
+    assert s.residuals.index.equals(x.index) and s.residuals.isna().equals(y.isna())
+    assert s.residuals.sum() == pytest.approx(0, abs=1e-8)
+    assert np.isnan(s.predict([np.nan, 1])).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x, y: lowess(x, y[1:]), "same number"),
+        (lambda x, y: lowess(x, y + np.inf), "y has infinite"),
+        (lambda x, y: lowess(x.astype(str), y), "x must be numeric"),
+        (lambda x, y: lowess(x, y, f=0), "f must"),
+        (lambda x, y: lowess([], []), "at least one"),
+        (lambda x, y: smooth_spline(x > 3, y), "four distinct"),
+        (lambda x, y: smooth_spline(x, y, -x), "negative"),
+        (lambda x, y: smooth_spline(x, y, df=4, spar=1), "only one"),
+        (lambda x, y: smooth_spline(x, y, df=40), "df must lie"),
+        (lambda x, y: smooth_spline(x, y, df=1), "df must lie"),
+        (lambda x, y: smooth_spline(x, y, lambda_=0), "positive"),
+    ],
+)
+def test_bad_input_names_the_cause(call, message):
+    with pytest.raises(LmpyError, match=message):
+        call(*noisy(20)[:2])
