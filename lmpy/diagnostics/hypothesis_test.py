@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-from lmpy.design.source import _name_in_caller
+from lmpy.design.source import name_in_caller
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number, format_p_values
 
@@ -44,5 +44,5 @@ def p_relation(p_value: float, digits: int) -> str:
 
 def caller_name(value: Any, otherwise: str = "model") -> str:
     """The caller's own name for an argument, if it has one."""
-    name = _name_in_caller(value)
+    name = name_in_caller(value)
     return otherwise if name in (None, "data") else str(name)
