@@ -11,7 +11,7 @@ from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import triangle
 from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.selection.scope import Term
-from lmpy.selection.workspace import Located
+from lmpy.selection.workspace import Located, Workspace
 
 _UNINVOLVED = 1e-11
 
@@ -75,7 +75,23 @@ def _in_dependence(fit: Factorization) -> Array:
     return np.asarray(fit.aliased | (shares > _UNINVOLVED * norms[fit.aliased]).any(axis=1))
 
 
-def additions(design: Located, terms: Sequence[Term]) -> Changes:
+def additions(
+    space: Workspace, current: Sequence[Term], base: Factorization, terms: Sequence[Term]
+) -> Changes:
+    """Add each term in turn to `base`, which is the fit to the `current` terms.
+
+    As in R, the terms are coded as in the formula that has them all. That can take columns from
+    a current term whose margin is a candidate; each candidate is then coded by itself.
+    """
+    changes = _within(space.locate([*current, *terms]), terms)
+    if changes.base.rank != base.rank:
+        changes = Changes.none(base, len(terms))
+        for i, term in enumerate(terms):
+            changes.set_fit(i, space.locate([*current, term]).fit())
+    return changes
+
+
+def _within(design: Located, terms: Sequence[Term]) -> Changes:
     """Add each of these terms of the design, in turn, to the fit of all its other terms."""
     starts, widths = _spans(design.spec, terms)
     wanted = set(terms)

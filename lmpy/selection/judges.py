@@ -72,8 +72,7 @@ class ByPenalty:
         return self._scores(changes.base, changes.ranks, changes.rss)
 
     def with_added(self, terms: Labelled) -> Scores:
-        design = self.space.locate([*self._design.spec.terms.term_sets, *terms])
-        changes = additions(design, list(terms))
+        changes = additions(self.space, self._design.spec.terms.term_sets, self._fit, list(terms))
         return self._scores(changes.base, changes.ranks, changes.rss)
 
     def tie(self, value: float) -> float:

@@ -118,15 +118,9 @@ def add1(
     if not terms:
         raise LmpyError("The scope has no term to add to the model.")
     space = Workspace(model, terms)
-    changes = additions(space.locate([*own, *terms]), list(terms))
-    notes = space.notes
-    if changes.base.rank != space.model.rank:
-        notes.append(
-            "The new terms change how the model's own are coded. As in R, every row uses the "
-            "new coding, so <none> is not the model as fitted; anova() compares the real fits."
-        )
-        warn(notes[-1])
-    return _table("additions", space.model, changes, list(terms.values()), scale, test, k, notes)
+    changes = additions(space, list(own), space.model.factorization, list(terms))
+    labels = list(terms.values())
+    return _table("additions", space.model, changes, labels, scale, test, k, space.notes)
 
 
 def _check(model: Fit, scale: float, test: str | None, k: float) -> None:
