@@ -10,6 +10,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import triangle
 from lmpy.linalg.rank import RankRule, Sizes
+from lmpy.parallel import blas_for
 from lmpy.selection.scope import Term
 from lmpy.selection.workspace import Located, Workspace
 
@@ -60,7 +61,7 @@ def deletions(design: Located, base: Factorization, terms: Collection[Term]) -> 
         changes.squares[i] = along @ along
     changes.ranks[free] -= widths[free]
     changes.rss += changes.squares
-    for i in np.flatnonzero(~free):
+    for i in np.flatnonzero(~free).tolist():
         others = np.delete(np.arange(design.spec.p), slice(starts[i], starts[i] + widths[i]))
         changes.set_fit(i, design.fit(others))
     return changes
@@ -83,7 +84,9 @@ def additions(
     As in R, the terms are coded as in the formula that has them all. That can take columns from
     a current term whose margin is a candidate; each candidate is then coded by itself.
     """
-    changes = _within(space.locate([*current, *terms]), terms)
+    design = space.locate([*current, *terms])
+    with blas_for(design.whole.rank * design.spec.p * base.rank):
+        changes = _within(design, terms)
     if changes.base.rank != base.rank:
         changes = Changes.none(base, len(terms))
         for i, term in enumerate(terms):
@@ -107,7 +110,7 @@ def _within(design: Located, terms: Sequence[Term]) -> Changes:
     changes.squares[clear] = along**2
     changes.rss[clear] = ((residuals[:, None] - units * along) ** 2).sum(axis=0)
     changes.ranks[clear] += 1
-    for i in np.flatnonzero(~clear):
+    for i in np.flatnonzero(~clear).tolist():
         width, own = widths[i], np.arange(starts[i], starts[i] + widths[i])
         r = triangle(np.asfortranarray(left[:, [*own, -1]]))
         if len(r) > width and (np.abs(r.diagonal()[:width]) > floors[own]).all():

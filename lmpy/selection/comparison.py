@@ -121,8 +121,8 @@ def _errors(
                 model, shared if same_source else replace(shared, members=None)
             )
             results[model].report()
-        scored = np.logical_and.reduce([~np.isnan(r.held_out) for r in results.values()])
-        results = {model: result.only(scored) for model, result in results.items()}
+        gaps = np.logical_or.reduce([result.unpredicted for result in results.values()])
+        results = {model: result.without(gaps) for model, result in results.items()}
     return (
         [results[m].mse if m in results else np.nan for m in models],
         [results[m].se if m in results else np.nan for m in models],

@@ -6,33 +6,47 @@ for a single row is the closed form e / (1 - h). A fold that leaves some directi
 unsupported is fitted afresh from the training rows.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
 from lmpy.arrays import Array
-from lmpy.design.gram import gram, mixed_gram
-from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.design.matrix import Chunk
 from lmpy.design.values import Factor
 from lmpy.fit import Fit, least_squares
 from lmpy.inference.estimable import non_estimable
-from lmpy.linalg.crossproducts import factor_cross_products
 from lmpy.linalg.factorization import Factorization
-from lmpy.parallel import ordered_map, progress, row_slices
+from lmpy.parallel import blas_for, progress
 from lmpy.selection.folds import Folds
+from lmpy.selection.foldsums import MAX_SUMMED_CELLS, FoldSums
 
-MAX_BASIS_CELLS = 200_000
-_MAX_SUMMED_CELLS = 20_000_000
-_CACHED_CELLS = 1_500_000
+MAX_BASIS_CELLS = 100_000
 # A direction that keeps less than this share of its support would cost too many digits.
 _MIN_SUPPORT = 1e-4
 
 
-def leave_one_out(model: Fit) -> Array:
-    """Each row's prediction from the others, less any offset; NaN where there is none."""
+@dataclass(eq=False)
+class HeldOut:
+    """One repeat. `predictions()` has one for each kept row, or NaN where there can be none.
+
+    `squares` is each fold's weighted sum of squared errors, if every row has a prediction and
+    the sums are known without another pass over the rows.
+    """
+
+    predictions: Callable[[], Array]
+    squares: Array | None = None
+
+    @classmethod
+    def of(cls, predictions: Array) -> "HeldOut":
+        """Predictions that are already made."""
+        return cls(partial(np.asarray, predictions))
+
+
+def leave_one_out(model: Fit) -> HeldOut:
+    """Each row's prediction from the others."""
     support = 1 - model.leverage
     weak = np.flatnonzero(support < _MIN_SUPPORT)
     support[weak] = np.nan
@@ -41,7 +55,7 @@ def leave_one_out(model: Fit) -> Array:
         weak = weak[~_alone_in_level(model)[weak]]
         for row in progress(weak, len(weak), "cv"):
             predictions[row] = _refitted(model, np.array([row]))[0]
-    return predictions
+    return HeldOut.of(_with_offset(model, predictions))
 
 
 def _alone_in_level(model: Fit) -> Array:
@@ -55,16 +69,17 @@ def _alone_in_level(model: Fit) -> Array:
     return alone & (model.leverage == 1)
 
 
-def by_folds(model: Fit, folds: Folds, repeat: int) -> Array:
-    """Each row's prediction from the other folds, less any offset; NaN where there is none."""
+def by_folds(model: Fit, folds: Folds, repeat: int) -> HeldOut:
+    """Each row's prediction from the other folds."""
     codes, p = folds.codes[repeat], model.spec.p + 1
-    is_large = len(codes) * min(p, len(model.design.plain) * 10) > MAX_BASIS_CELLS * folds.count
-    if is_large and folds.count * p * p <= _MAX_SUMMED_CELLS:
+    is_large = len(codes) * p > MAX_BASIS_CELLS * folds.count
+    if is_large and folds.count * p * p <= MAX_SUMMED_CELLS:
         return _from_sums(model, codes, folds.count)
-    predictions = np.empty(len(codes))
-    for rows, values in progress(_from_basis(model, folds.held_out(repeat)), folds.count, "cv"):
-        predictions[rows] = values
-    return predictions
+    predictions, parts = np.empty(len(codes)), _from_basis(model, folds.held_out(repeat))
+    with blas_for(len(codes) * p * p // folds.count):
+        for rows, values in progress(parts, folds.count, "cv"):
+            predictions[rows] = values
+    return HeldOut.of(_with_offset(model, predictions))
 
 
 def _from_basis(model: Fit, folds: list[Array]) -> Iterator[tuple[Array, Array]]:
@@ -74,8 +89,9 @@ def _from_basis(model: Fit, folds: list[Array]) -> Iterator[tuple[Array, Array]]
     batches = np.cumsum(cells) // MAX_BASIS_CELLS
     for batch in np.split(np.arange(len(folds)), np.flatnonzero(np.diff(batches)) + 1):
         members = [folds[f] for f in batch]
-        if cells[batch[0]] > _MAX_SUMMED_CELLS:
-            yield members[0], _refitted(model, members.pop(0))
+        if cells[batch[0]] > MAX_SUMMED_CELLS:
+            huge = members.pop(0)
+            yield huge, _refitted(model, huge)
         if not members:
             continue
         basis = model.centred_design.take(np.concatenate(members)).dot(to_basis)
@@ -103,6 +119,7 @@ def _change(q: Array, residuals: Array, weights: Array | None) -> Array | None:
 
 
 def _refitted(model: Fit, rows: Array) -> Array:
+    """These rows' predictions, less any offset, from the other rows of the same design."""
     frame = model.frame
     train = np.delete(np.arange(len(frame.y)), rows)
     weights = None if frame.weights is None else frame.weights[train]
@@ -114,70 +131,39 @@ def _refitted(model: Fit, rows: Array) -> Array:
     return np.where(non_estimable(trained, design), np.nan, trained.linear_predictor(design))
 
 
-def _from_sums(model: Fit, codes: Array, count: int) -> Array:
-    solved, weights = model.factorization, model.frame.weights
-    shift = np.append(solved.shift, solved.y_shift)
-    whole = model.design.append([model.frame.target]).shifted(shift)
-    sums, rule = _fold_sums(whole, weights, codes, count), model.spec.rank_rule(model.tol)
-    fits: list[Factorization | None] = []
+def _from_sums(model: Fit, codes: Array, count: int) -> HeldOut:
+    sums, coef, short = FoldSums(model, codes, count), np.zeros((count, model.spec.p)), {}
     for fold in progress(range(count), count, "cv"):
-        # Adding up the other folds, where subtracting this one could cancel.
-        training = sums[:fold].sum(axis=0) + sums[fold + 1 :].sum(axis=0)
-        remix = partial(_training_products, whole, weights, codes, fold)
-        usable = training[-1, -1] > 0
-        fit = factor_cross_products(training, remix, shift, whole.p - 1, rule) if usable else None
-        fits.append(fit and fit[0][0])
-    predictions = _own_columns(model, fits, codes)
-    for fold, trained in enumerate(fits):
-        if trained is None:
-            predictions[codes == fold] = _refitted(model, np.flatnonzero(codes == fold))
-        elif trained.rank < model.rank:
-            rows = np.flatnonzero(codes == fold)
-            broken = non_estimable(replace(model, factorization=trained), model.design.take(rows))
-            predictions[rows[broken]] = np.nan
-    return predictions
+        trained = sums.trained(fold)
+        if trained is not None:
+            coef[fold, trained.kept] = trained.centred_coef
+        if trained is None or trained.rank < model.rank:
+            short[fold] = trained
+    compute = partial(_from_coefficients, model, codes, coef, short)
+    return HeldOut(compute, None if short else sums.squares(coef))
 
 
-def _fold_sums(whole: DesignMatrix, weights: Array | None, codes: Array, count: int) -> Array:
-    """Each fold's cross-products. Folds are picked from a stretch of rows that stays in cache."""
-
-    def of_stretch(part: slice) -> Array:
-        own = codes[part]
-        order = np.argsort(own, kind="stable") + part.start
-        ends = np.cumsum(np.bincount(own, minlength=count))
-        sums = np.zeros((count, whole.p, whole.p))
-        for fold, rows in enumerate(np.split(order, ends[:-1])):
-            if len(rows):
-                sums[fold] = gram(whole.take(rows), None if weights is None else weights[rows])
-        return sums
-
-    size = max(_CACHED_CELLS // len(whole.plain), count * max(2048, whole.p**2 // 16))
-    parts = ordered_map(of_stretch, row_slices(whole.n, size), "cv")
-    total = next(parts)
-    for part in parts:
-        total += part
-    return total
-
-
-def _training_products(
-    whole: DesignMatrix, weights: Array | None, codes: Array, fold: int, mix: Array
+def _from_coefficients(
+    model: Fit, codes: Array, coef: Array, short: dict[int, Factorization | None]
 ) -> Array:
-    in_training = (codes != fold).astype(float)
-    return mixed_gram(whole, in_training if weights is None else in_training * weights, mix)
-
-
-def _own_columns(model: Fit, fits: list[Factorization | None], codes: Array) -> Array:
-    """Each row times the coefficients that were fitted without its fold."""
-    coef = np.zeros((model.spec.p, len(fits)))
-    for fold, fit in enumerate(fits):
-        if fit is not None:
-            coef[fit.kept, fold] = fit.centred_coef
+    """Each row times its fold's coefficients. `short` has the training fits that lost rank."""
     design = model.centred_design
-    times = design.multiplier(coef)
+    times = design.multiplier(coef.T)
 
     def pick(chunk: Chunk) -> Array:
-        return times(chunk).take(np.arange(chunk.size) * len(fits) + codes[chunk.part])
+        return times(chunk).take(np.arange(chunk.size) * len(coef) + codes[chunk.part])
 
-    predictions = np.concatenate(list(design.map_chunks(pick, len(fits))))
+    predictions = np.concatenate(list(design.map_chunks(pick, len(coef))))
     predictions += model.factorization.y_shift
-    return predictions
+    for fold, trained in short.items():
+        rows = np.flatnonzero(codes == fold)
+        if trained is None:
+            predictions[rows] = _refitted(model, rows)
+        else:
+            broken = non_estimable(replace(model, factorization=trained), model.design.take(rows))
+            predictions[rows[broken]] = np.nan
+    return _with_offset(model, predictions)
+
+
+def _with_offset(model: Fit, predictions: Array) -> Array:
+    return predictions if model.frame.offset is None else predictions + model.frame.offset

@@ -1,5 +1,6 @@
 """Dealing the rows of a fit into folds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,9 @@ from lmpy.design.values import Factor, Value, cells, is_missing, take
 from lmpy.errors import LmpyError
 
 USUAL_FOLDS = 10
+_SHUFFLED_WHOLE = 10_000
+# In standard deviations of a fold's size, so that a second draw is almost never needed.
+_RESERVE = 6
 
 
 @dataclass(eq=False)
@@ -105,15 +109,32 @@ def _carry_weight(frame: ModelFrame, units: Array | None) -> Array:
 
 
 def _deal(weighted: Array, count: int, rng: np.random.Generator) -> Array:
-    """Folds of equal size, in random order. Those without weight are dealt last."""
-    cards = np.tile(_narrow(np.arange(count), count), len(weighted) // count + 1)[: len(weighted)]
-    first, last = np.split(cards, [np.count_nonzero(weighted)])
-    shuffled = first.take(rng.permutation(len(first)))
-    if not len(last):
+    """Folds of equal size, in random order. Those without weight are dealt apart."""
+    shuffled = _shuffled(int(np.count_nonzero(weighted)), count, rng)
+    if len(shuffled) == len(weighted):
         return shuffled
-    codes = np.empty_like(cards)
-    codes[weighted], codes[~weighted] = shuffled, last
+    codes = _narrow(np.arange(len(weighted)) % count, count)
+    codes[weighted] = shuffled
     return codes
+
+
+def _shuffled(size: int, count: int, rng: np.random.Generator) -> Array:
+    """A uniform shuffle of `size` codes, as evenly shared among the folds as can be.
+
+    Shuffling millions is slow. So most are drawn independently, and a random reserve of places
+    takes what each fold then lacks. No place is special, so every arrangement is equally likely.
+    """
+    reserved = _RESERVE * math.isqrt(size * count)
+    if size <= _SHUFFLED_WHOLE or 2 * reserved > size:
+        return _narrow(np.arange(size) % count, count).take(rng.permutation(size))
+    folds = _narrow(np.arange(count), count)
+    while True:
+        codes = rng.integers(count, size=size, dtype=folds.dtype)
+        reserve = rng.choice(size, reserved, replace=False)
+        drawn = np.bincount(codes, minlength=count) - np.bincount(codes[reserve], minlength=count)
+        if (lacking := size // count + (folds < size % count) - drawn).min() >= 0:
+            codes[reserve] = np.repeat(folds, lacking)
+            return codes
 
 
 def _read_folds(frame: ModelFrame, name: str, given: Any) -> Folds:

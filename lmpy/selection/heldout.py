@@ -12,7 +12,7 @@ from lmpy.formula.nodes import Call
 from lmpy.inference.update import refit_on_rows
 from lmpy.model import Model
 from lmpy.parallel import progress
-from lmpy.selection import downdate
+from lmpy.selection.downdate import HeldOut, by_folds, leave_one_out
 from lmpy.selection.folds import Folds
 from lmpy.selection.refit import row_mask
 
@@ -54,19 +54,15 @@ def _harmless(model: Model) -> set[str]:
     return {text for text in harmless if sum(text in other for other in elsewhere) == 1}
 
 
-def held_out_predictions(model: Model, folds: Folds) -> Array:
-    """A row for each repeat and a column for each kept row; NaN where there is no prediction."""
-    repeats = range(len(folds.codes))
-    if not (isinstance(model, Fit) and is_least_squares(model)) or (
-        learned_from_rows(model) and not folds.leave_one_out
-    ):
-        return _by_refits(model, folds)
-    if folds.leave_one_out:
-        parts = [downdate.leave_one_out(model)]
-    else:
-        parts = [downdate.by_folds(model, folds, r) for r in progress(repeats, len(repeats), "cv")]
-    predictions = parts[0][None] if len(parts) == 1 else np.array(parts)
-    return predictions if model.frame.offset is None else predictions + model.frame.offset
+def hold_out(model: Model, folds: Folds) -> list[HeldOut]:
+    """The held-out predictions of each repeat."""
+    if isinstance(model, Fit) and is_least_squares(model):
+        if folds.leave_one_out:
+            return [leave_one_out(model)]
+        if not learned_from_rows(model):
+            repeats = range(len(folds.codes))
+            return [by_folds(model, folds, r) for r in progress(repeats, len(repeats), "cv")]
+    return [HeldOut.of(predictions) for predictions in _by_refits(model, folds)]
 
 
 def _by_refits(model: Model, folds: Folds) -> Array:

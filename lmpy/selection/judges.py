@@ -1,7 +1,7 @@
 """How a stepwise search scores the model it stands on and those one term away."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,12 +15,17 @@ from lmpy.parallel import progress
 from lmpy.selection.changes import additions, deletions
 from lmpy.selection.criteria import penalized
 from lmpy.selection.folds import Folds
+from lmpy.selection.foldsums import FoldSums
+from lmpy.selection.heldout import is_least_squares, learned_from_rows
 from lmpy.selection.refit import on_same_rows
-from lmpy.selection.scope import Labelled
+from lmpy.selection.scope import Labelled, Term
 from lmpy.selection.validation import CvResult, cross_validate
-from lmpy.selection.workspace import Located, Workspace
+from lmpy.selection.workspace import MAX_EAGER_COLUMNS, Located, Workspace
 
 _TIE = 1e-11
+_MAX_CELLS_PER_CANDIDATE = 2_000_000
+
+Row: TypeAlias = tuple[int, float, float]
 
 
 class Scores(NamedTuple):
@@ -89,13 +94,14 @@ class ByValidation:
 
     name = "CV"
 
-    def __init__(self, model: Fit, folds: Folds) -> None:
+    def __init__(self, model: Fit, folds: Folds, largest: Labelled) -> None:
         self._model, self._folds = model, folds
         first = cross_validate(model, folds)
         first.report()
-        self._scored = ~np.isnan(first.held_out)
+        self._gaps = first.unpredicted
         self._known = {frozenset(model.spec.terms.term_sets): self._row(model, first)}
         self._passed_over: set[str] = set()
+        self._summed = None if first.n_unpredicted else _Summed.of(model, folds, largest)
 
     def visit(self, terms: Terms) -> Scores:
         self._terms = terms
@@ -122,12 +128,49 @@ class ByValidation:
         rows = [self._known[current]]
         for term, label in progress(terms.items(), len(terms), "step"):
             if (key := current ^ {term}) not in self._known:
-                fit = on_same_rows(self._model, moved(self._terms, f"{sign} {label}"))
-                self._known[key] = self._row(fit, cross_validate(fit, self._folds))
+                self._known[key] = self._score(key, f"{sign} {label}")
             rows.append(self._known[key])
         return Scores(*np.array(rows).T)
 
-    def _row(self, fit: Fit, result: CvResult) -> tuple[int, float, float]:
-        complete = not np.isnan(result.held_out[self._scored]).any()
-        error = result.only(self._scored).mse if complete else np.inf
+    def _score(self, terms: frozenset[Term], move: str) -> Row:
+        if self._summed and (row := self._summed.score(terms)):
+            return row
+        fit = on_same_rows(self._model, moved(self._terms, move))
+        return self._row(fit, cross_validate(fit, self._folds))
+
+    def _row(self, fit: Fit, result: CvResult) -> Row:
+        complete = not (result.unpredicted & ~self._gaps).any()
+        error = result.without(self._gaps).mse if complete else np.inf
         return fit.rank, fit.factorization.rss, error
+
+
+@dataclass(eq=False)
+class _Summed:
+    """The largest model's sums by fold, which score the models within it without the rows."""
+
+    space: Workspace
+    sums: FoldSums
+
+    @classmethod
+    def of(cls, model: Fit, folds: Folds, largest: Labelled) -> "_Summed | None":
+        """None where each training set would learn other columns, or the sums are too big."""
+        if folds.leave_one_out or not is_least_squares(model) or len(largest) > MAX_EAGER_COLUMNS:
+            return None
+        if largest.keys() - set(model.spec.terms.term_sets):
+            model = on_same_rows(model, model.spec.terms.with_terms(largest.values()))
+        if learned_from_rows(model) or folds.count * model.spec.p**2 > _MAX_CELLS_PER_CANDIDATE:
+            return None
+        return cls(Workspace(model, {}), FoldSums(model, folds.codes[0], folds.count))
+
+    def score(self, terms: frozenset[Term]) -> Row | None:
+        """None unless the model has all its margins, and every training set fits it well."""
+        largest = self.space.model
+        if any(term - {name} not in terms for term in terms if len(term) > 1 for name in term):
+            return None
+        design = self.space.locate(term for term in largest.spec.terms.term_sets if term in terms)
+        if design.whole is not largest.factorization or (fit := design.fit()).aliased.any():
+            return None
+        squares = self.sums.squares_on(design.positions)
+        return (
+            None if squares is None else (fit.rank, fit.rss, squares.sum() / largest.counts.n_obs)
+        )

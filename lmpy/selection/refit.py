@@ -47,7 +47,7 @@ def costly_variables(model: Fit, formula: str) -> tuple[list[str], int]:
     }
 
     def any_of(names: Iterable[str]) -> Array:
-        return np.array([gaps[name] for name in names]).any(axis=0)
+        return np.asarray(np.any([gaps[name] for name in names], axis=0))
 
     complete = ~any_of(name for name in gaps if name in staying)
     costly = [name for name, gap in gaps.items() if (gap & complete).any()]

@@ -22,7 +22,7 @@ from lmpy.selection.criteria import check_penalty, reference_variance
 from lmpy.selection.folds import assign_folds, check_count
 from lmpy.selection.judges import ByPenalty, ByValidation, Judge, Scores, moved
 from lmpy.selection.refit import costly_variables, on_same_rows
-from lmpy.selection.scope import Scope, labelled
+from lmpy.selection.scope import Labelled, Scope, labelled
 from lmpy.selection.workspace import Workspace
 
 NOTE = (
@@ -94,15 +94,16 @@ def step(
     _check_criterion(criterion, k, scale, (folds, groups, seed))
     bounds = Scope.read(model, scope)
     direction = direction or ("backward" if scope is None else "both")
+    # The upper bound matters to a backward search only as the source of Cp's variance.
     needs_upper = direction != "backward" or (criterion == "cp" and not scale)
-    space = Workspace(model, bounds.upper if needs_upper else {})
+    largest = (needs_upper and bounds.upper) or labelled(model.spec.terms)
+    space = Workspace(model, largest)
     judge: Judge
     if criterion == "cv":
-        judge = ByValidation(
-            space.model, assign_folds(space.model.frame, folds, groups=groups, seed=seed)
-        )
+        assignment = assign_folds(space.model.frame, folds, groups=groups, seed=seed)
+        judge = ByValidation(space.model, assignment, largest)
     else:
-        judge = _by_penalty(space, bounds, direction, criterion, k, scale)
+        judge = _by_penalty(space, largest, criterion, k, scale)
     search = _Search(judge, bounds, direction, space.model.counts.n_obs, trace)
     return _result(space, *search.run(space.model.spec.terms, steps))
 
@@ -117,11 +118,10 @@ def _check_criterion(criterion: str, k: Any, scale: Any, for_cv: tuple[Any, ...]
 
 
 def _by_penalty(
-    space: Workspace, bounds: Scope, direction: str, criterion: str, k: float | None, scale: float
+    space: Workspace, largest: Labelled, criterion: str, k: float | None, scale: float
 ) -> Judge:
-    n, largest = space.model.counts.n_obs, bounds.upper or space.model.spec.terms.term_sets
-    if direction != "backward":
-        space.prepare(largest)
+    n = space.model.counts.n_obs
+    space.prepare(largest)
     if criterion == "cp" and not scale:
         full = space.locate(largest).fit()
         scale = reference_variance(full.rss, n - full.rank)
@@ -256,4 +256,5 @@ def _from_factorization(space: Workspace, formula: str) -> Fit:
         if still_used := {k: v for k, v in contrasts.items() if find_variable(k, texts)}:
             options["contrasts"] = still_used
     call = replace(model.call, formula=formula, options=options)
-    return replace(model, call=call, spec=spec, factorization=design.fit())
+    counts = replace(model.counts, residual_spread=None)
+    return replace(model, call=call, spec=spec, factorization=design.fit(), counts=counts)

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fit import Fit
 from lmpy.formula.tokens import wrap
@@ -16,10 +16,11 @@ from lmpy.model import Model
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number
+from lmpy.selection.downdate import HeldOut
 from lmpy.selection.folds import Folds, assign_folds
 from lmpy.selection.heldout import (
     absent_levels,
-    held_out_predictions,
+    hold_out,
     is_least_squares,
     learned_from_rows,
 )
@@ -52,21 +53,31 @@ class CvResult(Printed):
 
     model: Model
     assignment: Folds
-    held_out: Array
+    repeats: list[HeldOut]
+
+    @cached_property
+    def held_out(self) -> Array:
+        """The predictions by repeat and kept row, without labels. Never write to it."""
+        return np.array([repeat.predictions() for repeat in self.repeats])
 
     @cached_property
     def _totals(self) -> tuple[Array, Array]:
         """The rows scored and the sum of their squared errors, by repeat and fold."""
         weights, count = prior_weights(self.model), self.assignment.count
         sizes, sums = [], []
-        for codes, predictions in zip(self.assignment.codes, self.held_out):
-            squares = np.square(self.model.frame.y - predictions)
+        for r, codes in enumerate(self.assignment.codes):
+            if (known := self.repeats[r].squares) is not None:
+                sizes.append(
+                    np.bincount(codes if weights is None else codes[weights > 0], None, count)
+                )
+                sums.append(known)
+                continue
+            squares = np.square(self.model.frame.y - self.held_out[r])
             if weights is not None:
                 squares = np.where(weights > 0, squares * weights, np.nan)
-            if (unscored := np.isnan(squares)).any():
-                codes, squares = codes[~unscored], squares[~unscored]
-            sizes.append(np.bincount(codes, minlength=count))
-            sums.append(np.bincount(codes, squares, count))
+            scored = ~np.isnan(squares)
+            sizes.append(np.bincount(codes[scored], minlength=count))
+            sums.append(np.bincount(codes[scored], squares[scored], count))
         return np.array(sizes), np.array(sums)
 
     @property
@@ -116,23 +127,30 @@ class CvResult(Printed):
             return self.model.frame.labelled(values[0])
         return self.model.frame.labelled(values.T, pd.RangeIndex(1, len(values) + 1, name="repeat"))
 
-    @cached_property
-    def _unpredicted(self) -> Array:
+    @property
+    def unpredicted(self) -> Array:
+        """A mask, by repeat and kept row, of the rows that have weight but no prediction."""
+        if not self.n_unpredicted:
+            return np.zeros(self.assignment.codes.shape, dtype=bool)
         weights, missing = prior_weights(self.model), np.isnan(self.held_out)
         return missing if weights is None else missing & (weights > 0)
 
     @property
     def n_unpredicted(self) -> int:
-        return int(np.count_nonzero(self._unpredicted))
+        weights = prior_weights(self.model)
+        counted = len(self.model.frame.y) if weights is None else np.count_nonzero(weights)
+        return int(counted * len(self.repeats) - self._totals[0].sum())
 
-    def only(self, scored: Array) -> "CvResult":
-        """The same with the predictions outside a mask left out."""
-        return replace(self, held_out=np.where(scored, self.held_out, np.nan))
+    def without(self, rows: Array) -> "CvResult":
+        """The same with the predictions under a mask left out."""
+        if not rows.any():
+            return self
+        return replace(self, repeats=[*map(HeldOut.of, np.where(rows, np.nan, self.held_out))])
 
     def report(self) -> None:
         """Warn of rows that could not be predicted, or refuse if none could."""
         if self.n_unpredicted:
-            if np.isnan(self.held_out).all():
+            if not self._totals[0].any():
                 raise LmpyError(f"No held-out row can be predicted: {self._cause()}.")
             warn(self._gap_note())
 
@@ -141,7 +159,7 @@ class CvResult(Printed):
         return listing(levels, 4) or "the training rows hold no such combination of predictors"
 
     def _gap_note(self) -> str:
-        where = self.model.frame.name_rows(np.flatnonzero(self._unpredicted.any(axis=0)))
+        where = self.model.frame.name_rows(np.flatnonzero(self.unpredicted.any(axis=0)))
         return f"The error leaves out {where}, which cannot be predicted: {self._cause()}."
 
     def _parts(self) -> list[Part]:
@@ -189,7 +207,7 @@ def check_model(function: str, model: Any) -> None:
 
 def cross_validate(model: Model, folds: Folds) -> CvResult:
     """Cross-validation on folds that are already assigned, without reporting."""
-    return CvResult(model, folds, held_out_predictions(model, folds))
+    return CvResult(model, folds, hold_out(model, folds))
 
 
 def cv(

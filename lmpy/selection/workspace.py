@@ -18,6 +18,7 @@ from lmpy.formula.nodes import Node
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_columns
+from lmpy.parallel import blas_for
 from lmpy.selection.recode import recoded
 from lmpy.selection.refit import row_mask, without_rows
 from lmpy.selection.scope import Labelled, Term
@@ -40,7 +41,8 @@ class Located:
         chosen = self.positions if columns is None else self.positions[columns]
         if np.array_equal(chosen, np.arange(len(self.whole.coef))):
             return self.whole
-        return factor_columns(self.whole, chosen, self.spec.rank_rule(self.tol, columns))
+        with blas_for(self.whole.rank * len(chosen) ** 2):
+            return factor_columns(self.whole, chosen, self.spec.rank_rule(self.tol, columns))
 
 
 class _Basis:

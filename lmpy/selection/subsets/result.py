@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 
 from lmpy import drawing
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.errors import LmpyError, check_choice
 from lmpy.fit import Fit
 from lmpy.printing.document import Part, Printed, note_lines
