@@ -19,19 +19,20 @@ from lmpy.models.penalized.compressed import Moments, reciprocal
 # Duality gaps, as shares of the response's sum of squares: for the fit itself, and for a fold.
 EXACT, ROUGH = 1e-12, 1e-6
 _MAX_SWEEPS = 10_000
+_FEW_COLUMNS = 10
 _SLACK = 1e-8
 _BOOST = 1e4
 # The least mix that glmnet uses to place the top of the path, which for ridge is infinite.
 _MIN_ALPHA = 1e-3
 
 
-def solvers() -> Any:
-    """scikit-learn's linear models, or an error that says how to install it."""
+def scikit_learn() -> Any:
+    """scikit-learn, with its linear models loaded, or an error that says how to install it."""
     try:
-        from sklearn import linear_model
+        import sklearn.linear_model
     except ImportError as error:
         raise LmpyError("lasso() needs scikit-learn: pip install 'lmpy[lasso]'") from error
-    return linear_model
+    return sklearn
 
 
 class ElasticNet:
@@ -71,7 +72,10 @@ class ElasticNet:
 
     def _solve(self, penalties: Array, gap: float, start: Array | None) -> Array:
         """Solve by the quicker method, and by the other wherever that one falls short."""
-        with warnings.catch_warnings():
+        with (
+            warnings.catch_warnings(),
+            scikit_learn().config_context(skip_parameter_validation=True),
+        ):
             warnings.filterwarnings("ignore", module="sklearn")  # every solution is checked here
             if self.alpha == 1:
                 path, solved = self._by_angles(penalties)
@@ -98,11 +102,11 @@ class ElasticNet:
         options = {"method": "lasso", "alpha_min": _BOOST, "max_iter": 20 * len(self.xy) + 500}
         if self.gram is False and not smooth:
             y = self.y * (boost * len(self.y))
-            knots, _, corners = solvers().lars_path(self.x, y, **options)
+            knots, _, corners = scikit_learn().linear_model.lars_path(self.x, y, **options)
             boost_of_slopes = boost * len(self.y)
         else:
             gram = self.x.T @ self.x + smooth * np.eye(len(self.xy))
-            knots, _, corners = solvers().lars_path_gram(
+            knots, _, corners = scikit_learn().linear_model.lars_path_gram(
                 self.xy * boost, gram, n_samples=1, **options
             )
             boost_of_slopes = boost
@@ -121,8 +125,8 @@ class ElasticNet:
         return np.asarray((excess <= _SLACK * sharp + noise).all(axis=1))
 
     def _by_descent(self, penalties: Array, gap: float, start: Array | None) -> tuple[Array, Array]:
-        """Coordinate descent. On many rows, correlated columns need a shuffled order."""
-        _, path, gaps = solvers().enet_path(
+        """Coordinate descent. Many correlated columns are far quicker in a shuffled order."""
+        _, path, gaps = scikit_learn().linear_model.enet_path(
             self.x,
             self.y,
             l1_ratio=self.alpha,
@@ -133,7 +137,7 @@ class ElasticNet:
             check_input=False,
             tol=gap,
             max_iter=_MAX_SWEEPS,
-            selection="cyclic" if self.gram is False else "random",
+            selection="random" if len(self.y) >= len(self.xy) > _FEW_COLUMNS else "cyclic",
             random_state=0,
         )
         return path.T, gaps * len(self.y) <= 10 * gap

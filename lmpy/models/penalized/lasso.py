@@ -13,14 +13,14 @@ from lmpy.errors import LmpyError, check_choice
 from lmpy.model import Invocation
 from lmpy.models.base import design_of, lm_options, prepare_design
 from lmpy.models.penalized.compressed import Compressed, Moments
-from lmpy.models.penalized.elastic import EXACT, ROUGH, ElasticNet, solvers
+from lmpy.models.penalized.elastic import EXACT, ROUGH, ElasticNet, scikit_learn
 from lmpy.models.penalized.path import PathEstimate, as_option, read_steps
 from lmpy.models.penalized.validation import choose, cross_validate, held_out_rows
 from lmpy.selection.folds import check_count
 
 # glmnet.control's defaults: a path ends once its fit is nearly perfect or has stopped growing.
 _MIN_STEPS, _MAX_EXPLAINED, _MIN_GAIN = 5, 0.999, 1e-5
-_BATCH = 10
+_BATCH = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +115,7 @@ def lasso(
     >>> b[b != 0].round(3).to_dict()
     {'(Intercept)': 33.592, 'cyl': -0.834, 'hp': -0.006, 'wt': -2.309}
     """
-    solvers()
+    scikit_learn()
     penalties = None if lambda_ is None else read_steps("lambda_", lambda_)
     settings: dict[str, Any] = {"alpha": alpha, "standardize": standardize, "rule": rule}
     settings |= {"nlambda": nlambda, "lambda_min_ratio": lambda_min_ratio}

@@ -174,7 +174,7 @@ class PathSummary(Printed):
 
 def read_steps(name: str, given: Any) -> Array:
     """A number or a list of them, none negative, as a new array."""
-    steps = np.asarray(list(given) if pd.api.types.is_list_like(given) else [given])
+    steps = np.array(given, ndmin=1)
     if steps.dtype.kind not in "iuf" or steps.ndim > 1 or not steps.size:
         raise LmpyError(f"{name} must be a number or a list of numbers, not {given!r}.")
     if len(bad := steps[~np.isfinite(steps) | (steps < 0)]):

@@ -89,7 +89,7 @@ class RlmResult(FactoredEstimate):
         estimates, errors = solved.coef[solved.kept], self._errors
         names = self.spec.names if self.rank == self.spec.p else self.spec.names[solved.kept]
         values = np.array([estimates, errors, estimates / errors]).T
-        table = float_frame(values, names, _COLUMNS)
+        table: pd.DataFrame = float_frame(values, names, _COLUMNS)
         return RlmSummary(self, table, self.scale, self._as_fit.variance**0.5)
 
     def vcov(self) -> pd.DataFrame:

@@ -130,7 +130,7 @@ class VarianceLearner:
         x = fit.fitted_array if self.index is None else self.index.linear_predictor(self.design)
         smoother = self._smoother
         if smoother is None or not np.array_equal(smoother.x, x[usable]):
-            smoother = self._smoother = Smoother(x[usable], smoother and smoother.spar)
+            smoother = self._smoother = Smoother(x[usable], smoother.spar if smoother else None)
         self.curve, spar = smoother.fit(z)
         if self.rounds >= _CHOICES:
             smoother.spar = spar

@@ -55,7 +55,7 @@ class IterativeWlsResult(LmResult):
         """The estimated variance of an observation of weight 1, on new rows or those of the fit."""
         if newdata is None:
             frame = self.frame
-            rows = NewRows(frame.source, self.design, frame.offset, frame.rows)
+            rows = NewRows(frame.source.take(frame.positions), self.design, frame.offset, None)
             ratio = self.variance_ratio(rows, self.fitted_array)
             return frame.labelled(self.variance * ratio)
         rows = new_rows(self.spec, newdata, offset)
