@@ -34,6 +34,8 @@ ALL = [
     Estimator("lasso", {"lambda_": 0.05, "alpha": 0.8}, shrinks=True),
     Estimator("pcr", {"ncomp": 1, "scale": True}, shrinks=True),
     Estimator("iterative_wls", {"variance": "~ z"}),
+    Estimator("gls", {"correlation": "ar1", "time": "t"}),
+    Estimator("nls", {"start": {"a": 0, "b": 1, "k": 1}}, "y ~ a + b * x + exp(k * z)", False),
 ]
 
 
@@ -52,6 +54,7 @@ def d():
     frame = pd.DataFrame({"x": rng.normal(size=n), "z": rng.uniform(0, 3, n)})
     frame["g"], frame["w"] = rng.choice(list("abcdef"), n), rng.uniform(0.5, 3, n)
     frame["y"] = 1 + 2 * frame.x + np.exp(frame.z / 2) + rng.standard_t(5, n)
+    frame["t"] = np.arange(n)
     return frame.set_axis([f"r{i}" for i in range(n)])
 
 
@@ -181,7 +184,7 @@ def test_it_prints_and_keeps_users_text_as_text(fit, d):
 @every
 def test_other_tables_give_the_same_fit(fit, d):
     polars = pytest.importorskip("polars")
-    columns = {name: column.to_numpy() for name, column in d[["x", "z", "y"]].items()}
+    columns = {name: column.to_numpy() for name, column in d[["x", "z", "t", "y"]].items()}
     for data in columns, polars.DataFrame(columns):
         same(coef(fit(data)), coef(fit(d)))
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from lmpy.model import Model
+from lmpy.models.gls.result import GlsResult
 from lmpy.models.multivariate import MlmResult
+from lmpy.models.nls.result import NlsResult
 from lmpy.models.penalized.lasso import LassoResult
 from lmpy.models.penalized.pcr import PcrResult
 from lmpy.models.penalized.ridge import RidgeResult
@@ -27,6 +29,8 @@ _CLASSES: tuple[type[Model], ...] = (
     PcrResult,
     IterativeWlsResult,
     Index,
+    GlsResult,
+    NlsResult,
 )
 
 
