@@ -27,6 +27,8 @@ def float_frame(
     values: Array, index: pd.Index, columns: pd.Index, kind: type[F] = pd.DataFrame
 ) -> F:
     """A DataFrame over a float matrix of the right shape, which is not copied."""
+    if not values.size:
+        return kind(values, index=index.view(), columns=columns.view())
     block = new_block_2d(values.T, BlockPlacement(slice(0, values.shape[1])))
     axes = [columns.view(), index.view()]
     return kind._from_mgr(BlockManager((block,), axes, verify_integrity=False), axes)

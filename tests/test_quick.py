@@ -16,6 +16,7 @@ def test_frames(shape):
     want = pd.DataFrame(values, pd.Index(rows, dtype=object), pd.Index(columns, dtype=object))
     pd.testing.assert_frame_equal(frame, want)
     pd.testing.assert_frame_equal(frame.assign(z=1.0).T, want.assign(z=1.0).T)
+    assert np.asarray(frame).shape == shape
     frame.index.name = "mine"
     assert index.name is None
 

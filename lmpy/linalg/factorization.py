@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from lmpy.arrays import Array, column_squares
 from lmpy.caching import cached_property
@@ -110,7 +110,11 @@ def solve_upper(r: Array, right: Array, transposed: bool = False) -> Array:
     """Solve `r x = right`, or `r' x = right`, for upper triangular `r`."""
     if not right.size:
         return np.zeros(right.shape)
-    solution: Array = lapack.dtrtrs(r, right, trans=int(transposed))[0]
+    # Not LAPACK's dtrtrs, which wakes every thread however small the problem.
+    if right.ndim == 1:
+        solution: Array = blas.dtrsv(r, right, trans=int(transposed))
+    else:
+        solution = blas.dtrsm(1.0, r, right, trans_a=int(transposed))
     return solution
 
 

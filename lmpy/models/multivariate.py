@@ -137,10 +137,11 @@ class MlmResult(Model):
         """Each response's predictions; intervals add a second level of columns."""
         return self._side_by_side([m.predict(newdata, **options) for m in self.responses.values()])
 
-    def confint(self, parm: Any = None, level: float = 0.95) -> pd.DataFrame:
+    def confint(self, parm: Any = None, level: float = 0.95, **options: Any) -> pd.DataFrame:
         """Intervals for the coefficients, labelled "response:coefficient"."""
         tables = [
-            m.confint(parm, level).add_prefix(f"{y}:", axis=0) for y, m in self.responses.items()
+            m.confint(parm, level, **options).add_prefix(f"{y}:", axis=0)
+            for y, m in self.responses.items()
         ]
         return pd.concat(tables)
 
