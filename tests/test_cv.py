@@ -154,7 +154,15 @@ def test_many_rows_are_dealt_evenly_and_at_random():
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("rlm", {}), ("lad", {}), ("ridge", {"lambda_": 2}), ("lasso", {"lambda_": 0.1})],
+    [
+        ("rlm", {}),
+        ("lad", {}),
+        ("ridge", {"lambda_": 2}),
+        ("lasso", {"lambda_": 0.1}),
+        ("pcr", {"ncomp": 2}),
+        ("gls", {"correlation": "ar1"}),
+        ("iterative_wls", {"variance": "~ z"}),
+    ],
 )
 def test_other_estimators_are_refitted(name, options):
     d, folds, function = synthetic(), np.arange(90) % 3, getattr(lmpy, name)

@@ -133,6 +133,29 @@ def test_recoding_without_rows(start, end):
     pd.testing.assert_series_equal(chosen.coefficients, expected.coefficients, rtol=1e-8)
 
 
+@pytest.mark.parametrize("name", ["plain", "weighted", "aliased", "recoded"])
+def test_a_model_fitted_in_chunks(name):
+    formula, options = MODELS[name]
+    m = lmpy.lm_chunked(formula, lambda: [CARS[:20], CARS[20:]], **options)
+    for what in ("drop1", "add1", "backward", "bic", "path"):
+        assert_matches(RESULTS[what](m), R[f"{name} {what}"])
+    chosen, expected = step(m, SCOPE), step(fit(name), SCOPE)
+    assert type(chosen) is type(m)
+    np.testing.assert_allclose(chosen.vcov("HC1"), expected.vcov("HC1"), rtol=1e-7)
+
+
+def test_missing_values_in_chunks(tmp_path):
+    chosen = step(lmpy.lm_chunked("Ozone ~ Solar.R + Wind + Temp + Day", lambda: [AIR]), k=9)
+    expected = lm("Ozone ~ Wind + Temp", AIR.dropna())
+    assert chosen.formula == expected.formula
+    np.testing.assert_allclose(chosen.vcov("HC1"), expected.vcov("HC1"))
+    lmpy.save(chosen, tmp_path / "m.json")
+    new = AIR[["Wind", "Temp"]]
+    np.testing.assert_allclose(lmpy.load(tmp_path / "m.json").predict(new), expected.predict(new))
+    with pytest.raises(LmpyError, match=r"from 116 to 111 when Solar\.R is added"):
+        add1(lmpy.lm_chunked("Ozone ~ Wind", lambda: [AIR]), "Solar.R")
+
+
 def test_a_recoding_that_needs_the_rows_is_refused():
     d = noise(90, 2, 1).assign(g=list("abc") * 30)
     d["y"] += 5 * d.x0 * (d.g == "b")
@@ -241,6 +264,7 @@ def test_the_two_parts_share_no_row():
         (lambda m: drop1(m, "hp"), "scope has hp, which the model lacks"),
         (lambda m: drop1(m, test="t"), "test must be one of"),
         (lambda m: add1(m, "~ ."), "no term to add"),
+        (lambda m: add1(m, ["hp", "mpg"]), "mpg, which is the response"),
         (lambda m: add1(m, "wt"), "already has wt"),
         (lambda m: add1(m, "~ . + hpp"), "Did you mean 'hp'"),
         (lambda m: step(m, "~ hp"), "model has wt, which the upper scope lacks"),

@@ -14,7 +14,6 @@ from lmpy.selection.subsets import exhaustive
 
 R = reference("selection")
 CARS = dataset("mtcars")
-CRITERIA = ["rss", "rsq", "adjr2", "cp", "bic"]
 SEARCHES = {
     "exhaustive": ("mpg ~ .", {}),
     "forward": ("mpg ~ .", {"method": "forward"}),
@@ -26,10 +25,16 @@ SEARCHES = {
 }
 
 
+@pytest.fixture(autouse=True, params=["enumerated", "branch and bound"])
+def algorithm(request, monkeypatch):
+    if request.param == "branch and bound":
+        monkeypatch.setattr(exhaustive, "MAX_ENUMERATED", 0)
+
+
 @pytest.mark.parametrize("name", SEARCHES)
 def test_against_leaps(name, solver):
     formula, options = SEARCHES[name]
-    assert_matches(regsubsets(formula, CARS, **options).table[CRITERIA], R[f"subsets {name}"])
+    assert_matches(regsubsets(formula, CARS, **options).table, R[f"subsets {name}"])
 
 
 def test_printout_and_coefficients_of_a_model_without_rows():
@@ -63,17 +68,17 @@ def test_ill_conditioned_columns_keep_their_digits(method):
     rng = np.random.default_rng(5)
     x = 1e9 + 1e3 * rng.normal(size=(60, 1)) + 1e-2 * rng.normal(size=(60, 7))
     data = pd.DataFrame(x).add_prefix("x").assign(y=100 * (x[:, 1] - x[:, 4]) + rng.normal(size=60))
-    table = regsubsets("y ~ .", data, method=method).table
-    refits = [deviance(lm(f"y ~ {variables}", data)) for variables in table["variables"]]
-    np.testing.assert_allclose(table["rss"], refits, rtol=1e-8)
+    found = regsubsets("y ~ .", data, method=method)
+    refits = [deviance(lm(f"y ~ {variables}", data)) for variables in found.variables]
+    np.testing.assert_allclose(found.table["rss"], refits, rtol=1e-8)
 
 
 def test_forced_terms_and_offsets():
     formula = "mpg ~ wt + hp + qsec + factor(cyl) + offset(gear)"
-    table = regsubsets(formula, CARS, force_in="factor(cyl)", force_out=["wt"], nvmax=3).table
-    assert list(table["variables"]) == ["hp + factor(cyl)6 + factor(cyl)8"]
+    found = regsubsets(formula, CARS, force_in="factor(cyl)", force_out=["wt"], nvmax=3)
+    assert list(found.variables) == ["hp + factor(cyl)6 + factor(cyl)8"]
     refit = lm("mpg ~ hp + factor(cyl) + offset(gear)", CARS)
-    assert table.loc[3, "rss"] == pytest.approx(deviance(refit))
+    assert found.table.loc[3, "rss"] == pytest.approx(deviance(refit))
 
 
 def test_more_columns_than_rows():
@@ -81,7 +86,7 @@ def test_more_columns_than_rows():
     data = pd.DataFrame(rng.normal(size=(20, 90))).add_prefix("x")
     data["y"] = 9 * data.x80 + rng.normal(size=20)
     found = regsubsets("y ~ .", data, method="forward")
-    assert found.table["variables"].iloc[0] == "x80"
+    assert found.variables[1] == "x80"
     assert len(found.table) == 18
     with pytest.raises(LmpyError, match="cp is undefined"):
         found.best("cp")

@@ -55,7 +55,7 @@ def deletions(design: Located, base: Factorization, terms: Collection[Term]) -> 
     free = tangled[starts + widths] == tangled[starts]
     rows = inverse[starts[single := free & (widths == 1)]]
     changes.squares[single] = (rows @ base.effects) ** 2 / np.einsum("ij,ij->i", rows, rows)
-    for i in np.flatnonzero(free & ~single):
+    for i in np.flatnonzero(free & ~single).tolist():
         block = np.vstack([inverse[starts[i] : starts[i] + widths[i]], base.effects])
         along = triangle(block.T)[: widths[i], -1]
         changes.squares[i] = along @ along

@@ -10,6 +10,11 @@ from lmpy.errors import LmpyError
 from lmpy.fit import Fit, generic
 from lmpy.inference.nested import check_same_data
 
+SELECTION_NOTE = (
+    "step() chose these terms on the same rows, so the p-values are too small and the "
+    "intervals too narrow. select_then_infer() gives valid ones."
+)
+
 
 class ExtractedAic(NamedTuple):
     """The number of coefficients estimated, and the criterion."""

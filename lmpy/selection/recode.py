@@ -7,18 +7,59 @@ so a relation that holds wherever one term's variables vary, with all others at 
 level or zero, holds everywhere.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.design.matrix import build_matrix
 from lmpy.design.spec import DesignSpec, Variable
 from lmpy.design.values import Factor, Matrix, Value
+from lmpy.design.variables import find_variable
 from lmpy.errors import LmpyError, listing
 from lmpy.fit import Fit
+from lmpy.formula.nodes import names_in
+from lmpy.formula.terms import Terms, expand_formula
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_dense
 
 _ROUNDING = 1e-9
+
+
+def terms_on_same_rows(model: Fit, formula: str) -> Terms:
+    """The terms of a smaller formula, such that a later pass over the source finds the same rows.
+
+    A variable that is subtracted from a formula still drops the rows where it is missing.
+    """
+    terms = expand_formula(formula)
+    staying = {node.text for node in terms.variables}
+    gone = [node.text for node in model.spec.terms.variables if node.text not in staying]
+    if not (gone and model.counts.n_dropped):
+        return terms
+    return replace(expand_formula(" - ".join([formula, *gone])), formula=formula)
+
+
+def submodel(model: Fit, spec: DesignSpec, solved: Factorization) -> Fit:
+    """A model without rows, given another design and its factorization."""
+    used, had = (
+        {name for node in s.terms.variables for name in names_in(node)} for s in (spec, model.spec)
+    )
+    # A date that has left the model must not leave its note behind.
+    columns = {
+        name: kind
+        for name, kind in spec.learned.columns.items()
+        if kind.unit is None or name not in had - used
+    }
+    spec = replace(spec, learned=replace(spec.learned, columns=columns))
+    options = dict(model.call.options)
+    if isinstance(contrasts := options.pop("contrasts", None), Mapping):
+        texts = [node.text for node in spec.terms.variables]
+        if still_used := {k: v for k, v in contrasts.items() if find_variable(k, texts)}:
+            options["contrasts"] = still_used
+    call = replace(model.call, formula=spec.terms.formula, options=options)
+    counts = replace(model.counts, residual_spread=None)
+    return replace(model, call=call, spec=spec, factorization=solved, counts=counts)
 
 
 def recoded(model: Fit, spec: DesignSpec) -> Factorization:

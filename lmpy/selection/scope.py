@@ -34,7 +34,10 @@ def read_terms(model: Model, given: Any, name: str = "scope") -> Labelled:
         kind = type(given).__name__
         raise LmpyError(f"{name} must be a formula, a model or a list of terms, not {kind}.")
     parts = (labelled(expand_formula(f"~ {label}")) for label in labels)
-    return {term: label for part in parts for term, label in part.items()}
+    terms = {term: label for part in parts for term, label in part.items()}
+    if frozenset([response := model.spec.terms.variables[0].text]) in terms:
+        raise LmpyError(f"{name} has {response}, which is the response.")
+    return terms
 
 
 def is_formula(given: Any) -> bool:

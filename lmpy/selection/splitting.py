@@ -10,6 +10,7 @@ from lmpy.errors import LmpyError
 from lmpy.fit import Fit, generic
 from lmpy.inference.update import update
 from lmpy.model import Model
+from lmpy.selection.criteria import SELECTION_NOTE
 from lmpy.selection.folds import random_generator
 from lmpy.selection.refit import row_mask
 from lmpy.selection.stepwise import step
@@ -78,7 +79,7 @@ def select_then_infer(
         "are not biased by the choice."
     )
     # A choice made earlier on all the rows is not undone by splitting them now.
-    notes = model.notes if model.path is not None else (*model.notes, note)
+    notes = model.notes if SELECTION_NOTE in model.notes else (*model.notes, note)
     return replace(fit, path=getattr(chosen, "path", None), notes=notes)
 
 

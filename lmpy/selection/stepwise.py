@@ -1,7 +1,6 @@
 """step(): add or drop one term at a time while a criterion improves."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,26 +8,20 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.design.variables import find_variable
 from lmpy.errors import LmpyError, check_choice, listing, warn
 from lmpy.fit import Fit, generic
-from lmpy.formula.nodes import names_in
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.formula.tokens import wrap
 from lmpy.inference.goodness import caution, goodness_of_fit
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import AnovaTable
-from lmpy.selection.criteria import check_penalty, reference_variance
+from lmpy.selection.criteria import SELECTION_NOTE, check_penalty, reference_variance
 from lmpy.selection.folds import assign_folds, check_count
 from lmpy.selection.judges import ByPenalty, ByValidation, Judge, Scores, moved
 from lmpy.selection.refit import costly_variables, on_same_rows
 from lmpy.selection.scope import Labelled, Scope, labelled
 from lmpy.selection.workspace import Workspace
 
-NOTE = (
-    "step() chose these terms on the same rows, so the p-values are too small and the "
-    "intervals too narrow. select_then_infer() gives valid ones."
-)
 _NO_GAIN = 1e-7
 
 
@@ -222,7 +215,7 @@ def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> Fit:
     model = chosen = space.model
     notes = [*model.notes, *space.notes]
     if len(path) > 1 and model.rows is None:
-        chosen = _from_factorization(space, terms.formula)
+        chosen = space.model_of(terms.formula)
     elif len(path) > 1:
         chosen = on_same_rows(model, terms.formula)
         costly, count = costly_variables(model, terms.formula)
@@ -234,27 +227,4 @@ def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> Fit:
             warn(notes[-1])
     if message := caution(chosen, goodness_of_fit(chosen)):
         warn(message)
-    return replace(chosen, path=path, notes=tuple(dict.fromkeys([*notes, NOTE])))
-
-
-def _from_factorization(space: Workspace, formula: str) -> Fit:
-    """The model of a formula, for a start that holds no rows."""
-    model, design = space.model, space.locate_formula(formula)
-    spec, options = design.spec, dict(model.call.options)
-    used, had = (
-        {name for node in s.terms.variables for name in names_in(node)} for s in (spec, model.spec)
-    )
-    # A date that has left the model must not leave its note behind.
-    columns = {
-        name: kind
-        for name, kind in spec.learned.columns.items()
-        if name in used or name not in had or kind.unit is None
-    }
-    spec = replace(spec, learned=replace(spec.learned, columns=columns))
-    if isinstance(contrasts := options.pop("contrasts", None), Mapping):
-        texts = [node.text for node in spec.terms.variables]
-        if still_used := {k: v for k, v in contrasts.items() if find_variable(k, texts)}:
-            options["contrasts"] = still_used
-    call = replace(model.call, formula=formula, options=options)
-    counts = replace(model.counts, residual_spread=None)
-    return replace(model, call=call, spec=spec, factorization=design.fit(), counts=counts)
+    return replace(chosen, path=path, notes=tuple(dict.fromkeys([*notes, SELECTION_NOTE])))

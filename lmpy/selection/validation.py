@@ -10,12 +10,12 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.caching import cached_property
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fit import Fit
 from lmpy.formula.tokens import wrap
 from lmpy.model import Model
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number
+from lmpy.selection.criteria import SELECTION_NOTE
 from lmpy.selection.downdate import HeldOut
 from lmpy.selection.folds import Folds, assign_folds
 from lmpy.selection.heldout import (
@@ -192,7 +192,7 @@ def leak_notes(model: Model, folds: Folds) -> list[str]:
             f"The closed form keeps {listing(kept)} as learned from all rows. "
             f"folds={model.frame.n_obs} learns it afresh without each."
         )
-    if isinstance(model, Fit) and model.path is not None:
+    if SELECTION_NOTE in model.notes:
         notes.append("The terms came from a search that is not repeated in each fold.")
     return notes
 

@@ -16,10 +16,11 @@ from lmpy.errors import LmpyError, listing, warn
 from lmpy.fit import Fit, least_squares
 from lmpy.formula.nodes import Node
 from lmpy.formula.terms import Terms, expand_formula
+from lmpy.inference.update import update
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_columns
 from lmpy.parallel import blas_for
-from lmpy.selection.recode import recoded
+from lmpy.selection.recode import recoded, submodel, terms_on_same_rows
 from lmpy.selection.refit import row_mask, without_rows
 from lmpy.selection.scope import Labelled, Term
 
@@ -67,34 +68,57 @@ def _coding(spec: DesignSpec, term: list[Piece]) -> tuple[tuple[str, int], ...]:
     return tuple([(spec.terms.variables[p.variable].text, len(p.suffixes)) for p in term])
 
 
+def _widened(model: Fit, further: Labelled) -> Fit:
+    """A model fitted in chunks reads its source once more, for all the terms at once."""
+    terms = model.spec.terms
+    new = (
+        [label for term, label in further.items() if term not in terms.term_sets]
+        if hasattr(model, "origin")
+        else []
+    )
+    if not new:
+        return model
+    widest: Fit = update(model, terms.with_terms([*terms.labels, *new]))
+    if widest.counts.n_obs != model.counts.n_obs:
+        raise LmpyError(
+            f"Missing values would change the rows from {model.counts.n_obs:,} to "
+            f"{widest.counts.n_obs:,} when {listing(new)} is added. Leave those rows out with "
+            "subset=, or fit the largest model and step down from it."
+        )
+    return widest
+
+
 class Workspace:
     """A model's variables and those of further terms, on the rows where all are complete.
 
-    `model` is the given one, fitted again if rows were lost; `notes` then says why.
+    `model` is the given one, fitted again if rows were lost; `notes` then says why. `widest` is
+    the fit that knows the variables of a model without rows: the model itself, or a fit of all
+    the terms if its source can be read again.
     """
 
     def __init__(self, model: Fit, further: Labelled) -> None:
         self.model = model
         self.notes: list[str] = []
-        terms = model.spec.terms
+        self.widest = _widened(model, further)
+        terms = self.widest.spec.terms
         known = {terms.variables[v].text for v in terms.predictors}
         names = list(dict.fromkeys(n for term in further for n in sorted(term) if n not in known))
         nodes, values = self._evaluate(names) if names else ((), [])
         frame = self.model.rows
         self._terms = replace(terms, variables=(*terms.variables, *nodes))
         self._values = [] if frame is None else [*frame.values, *values]
-        self._variables = dict(self.model.spec.variables)
+        self._variables = dict(self.widest.spec.variables)
         for v, (node, value) in enumerate(zip(nodes, values), len(terms.variables)):
             self._variables[v] = describe_variable(node.text, value, self.model.frame.rows, None)
         self._numbers = {self._terms.variables[v].text: v for v in self._variables}
-        self._bases = [_Basis(self.model.spec, self.model.factorization)]
+        self._bases = [_Basis(self.widest.spec, self.widest.factorization)]
 
     def _evaluate(self, names: list[str]) -> tuple[tuple[Node, ...], list[Value]]:
         model = self.model
         if model.rows is None:
             raise LmpyError(
                 f"Adding {listing(names)} needs the rows of the data, which a model loaded from "
-                "a file or fitted in chunks does not hold."
+                "a file does not hold."
             )
         frame = model.rows
         terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {' + '.join(names)}")
@@ -109,7 +133,7 @@ class Workspace:
                 f"rows, so every model was fitted to the other {len(extra.y):,}."
             )
             warn(self.notes[-1])
-            self.model = without_rows(model, lost)
+            self.model = self.widest = without_rows(model, lost)
         # The response is a variable of the scope only within an interaction.
         first = 0 if terms.variables[0].text in names else 1
         return terms.variables[first:], extra.values[first:]
@@ -130,12 +154,13 @@ class Workspace:
         numbered = [tuple(sorted([self._numbers[name] for name in term])) for term in terms]
         return self._locate(replace(self._terms, terms=tuple(sorted(numbered, key=len))))
 
-    def locate_formula(self, formula: str) -> Located:
-        """The design of a formula, for a model that holds no rows."""
-        return self._locate(expand_formula(formula))
+    def model_of(self, formula: str) -> Fit:
+        """The model of a formula, made from the factorization of a model that holds no rows."""
+        design = self._locate(terms_on_same_rows(self.widest, formula))
+        return submodel(self.widest, design.spec, design.fit())
 
     def _locate(self, terms: Terms) -> Located:
-        known = self.model.spec
+        known = self.widest.spec
         variables = {
             v: self._variables[self._numbers[terms.variables[v].text]] for v in terms.predictors
         }
@@ -151,6 +176,6 @@ class Workspace:
     def _factor(self, spec: DesignSpec) -> Factorization:
         model, frame = self.model, self.model.rows
         if frame is None:
-            return recoded(model, spec)
+            return recoded(self.widest, spec)
         design = build_matrix(spec, self._values, frame.rows, len(frame.y))
         return least_squares(design, frame.target, frame.weights, spec.rank_rule(model.tol))[0][0]

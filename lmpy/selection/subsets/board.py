@@ -24,14 +24,16 @@ class Board:
 
     def offer(self, size: int, rss: Array, subsets: Array) -> None:
         """Keep those of these distinct subsets that are among the best of their size."""
-        better = np.flatnonzero(rss < self.bounds[size])
-        if not len(better):
-            return
+        if self.count == 1:
+            chosen = [int((rss * _MARGIN <= rss[rss.argmin()]).argmax())]
+        else:
+            better = np.flatnonzero(rss < self.bounds[size])
+            chosen = better[rss[better].argsort(kind="stable")[: self.count]].tolist()
         entries = self.best[size]
-        known = {subset for _, subset in entries}
-        for i in better[np.argsort(rss[better], kind="stable")[: self.count]].tolist():
-            if rss[i] < self.bounds[size] and int(subsets[i]) not in known:
-                insort(entries, (float(rss[i]), int(subsets[i])))
+        for i in chosen:
+            value, subset = float(rss[i]), int(subsets[i])
+            if value < self.bounds[size] and all(subset != known for _, known in entries):
+                insort(entries, (value, subset))
                 del entries[self.count :]
                 if len(entries) == self.count:
                     self.bounds[size] = entries[-1][0] * _MARGIN

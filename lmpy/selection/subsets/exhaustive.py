@@ -23,7 +23,9 @@ from lmpy.selection.subsets.board import Board
 from lmpy.selection.subsets.greedy import Problem, backward, forward
 
 MAX_COLUMNS = 62
+MAX_ENUMERATED = 12
 BATCH_CELLS = 100_000
+_WORTH_SECOND_BOUND = 22
 
 
 @dataclass(eq=False)
@@ -40,8 +42,12 @@ class _Nodes:
 
 def exhaustive(problem: Problem, board: Board) -> None:
     """Fill the board with the best subsets of all."""
+    if len(problem.floors) <= MAX_ENUMERATED:
+        _enumerate(problem, board)
+        return
     forward(problem, board)
-    backward(problem, board)
+    if len(problem.floors) > _WORTH_SECOND_BOUND:
+        backward(problem, board)
     batches = (
         batch
         for fixed, free in _independent_sets(problem, [], list(range(len(problem.floors))))
@@ -49,6 +55,23 @@ def exhaustive(problem: Problem, board: Board) -> None:
     )
     for _ in progress(batches, None, "regsubsets"):
         pass
+
+
+def _enumerate(problem: Problem, board: Board) -> None:
+    """With few columns no bound pays. Each in turn doubles the subsets: without it, and with."""
+    left, sizes = problem.matrix.T[None], np.zeros(1, dtype=int)
+    for floor in (problem.floors**2).tolist():
+        pivots, left = left[:, 0], left[:, 1:]
+        norms = np.einsum("ik,ik->i", pivots, pivots)
+        norms[~(norms > floor)] = np.nan  # marks a subset with an aliased column, and its heirs
+        shares = (left @ pivots[:, :, None]) / norms[:, None, None]
+        left = np.concatenate([left, left - shares * pivots[:, None]])
+        sizes = np.concatenate([sizes, sizes + 1])
+    rss = np.einsum("ijk,ijk->i", left, left)
+    rss[np.isnan(rss)] = np.inf
+    for size in range(1, board.largest + 1):
+        subsets = (sizes == size).nonzero()[0]
+        board.offer(size, rss[subsets], subsets)
 
 
 def _independent_sets(
@@ -93,19 +116,21 @@ def _descend(nodes: _Nodes, effects: Array, board: Board) -> Iterator[None]:
     count, width, depth = nodes.rows.shape
     rows, size = nodes.rows.reshape(-1, depth), nodes.size - 1
     real = np.arange(width) < nodes.free[:, None]
-    norms = np.where(real.ravel(), np.einsum("ij,ij->i", rows, rows), 1.0)
-    costs = np.where(real, ((rows @ effects) ** 2 / norms).reshape(count, width), np.inf)
+    norms = np.einsum("ij,ij->i", rows, rows)
+    costs = np.full((count, width), np.inf)
+    np.divide(
+        (rows @ effects).reshape(count, width) ** 2, norms.reshape(count, width), costs, where=real
+    )
     # Cheapest first: the child at place j then has the j columns before it still free.
-    order = np.argsort(costs, axis=1) + width * np.arange(count)[:, None]
+    order = costs.argsort(axis=1) + np.arange(0, count * width, width)[:, None]
     rss, bits = nodes.rss[:, None] + costs.take(order), nodes.bits.take(order)
     subsets = nodes.subsets[:, None] - bits
     board.offer(size, rss.ravel(), subsets.ravel())
     yield
-    free, parents = np.nonzero((rss < _to_beat(board, size, width)).T)
+    free, parents = (rss < _to_beat(board, size, width)).T.nonzero()
     start = 0
     while start < len(free):
-        padded = np.arange(1, len(free) - start + 1) * free[start:]
-        end = start + max(1, int(np.searchsorted(padded, BATCH_CELLS // depth)))
+        end = start + _batch_length(free[start:], BATCH_CELLS // depth)
         j, i, start = free[start:end], parents[start:end], end
         dropped = order[i, j]
         pivots, kept = rows.take(dropped, axis=0), rows.take(order[i, : j[-1]], axis=0)
@@ -115,7 +140,14 @@ def _descend(nodes: _Nodes, effects: Array, board: Board) -> Iterator[None]:
         yield from _descend(children, effects, board)
 
 
+def _batch_length(free: Array, limit: int) -> int:
+    """How many nodes, of rising widths, fit in `limit` rows when padded to the widest."""
+    if len(free) * free[-1] <= limit:
+        return len(free)
+    return max(1, int((np.arange(1, len(free) + 1) * free).searchsorted(limit)))
+
+
 def _to_beat(board: Board, size: int, width: int) -> Array:
     """For a node of this size with j free columns, the loosest bound of the sizes below it."""
-    below = board.bounds[size - width + 1 : size][::-1]
-    return np.maximum.accumulate(np.append(-np.inf, below))
+    loosest = np.maximum.accumulate(board.bounds[size - width + 1 : size][::-1])
+    return np.concatenate(([-np.inf], loosest))

@@ -41,13 +41,13 @@ def forward(problem: Problem, board: Board) -> None:
     floors = problem.floors**2
     for size in range(1, board.largest + 1):
         norms = np.einsum("ij,ij->i", left, left)
-        usable = np.flatnonzero(norms[:-1] > floors)
+        usable = (norms[:-1] > floors).nonzero()[0]
         if not len(usable):
             return
         gains = (left @ left[-1])[usable] ** 2 / norms[usable]
-        pick = int(np.argmax(gains >= gains.max() * _TIE))
+        pick = (gains >= gains[gains.argmax()] * _TIE).argmax()
         best = usable[pick]
-        left -= np.outer(left @ left[best] / norms[best], left[best])
+        left -= (left @ left[best] / norms[best])[:, None] * left[best]
         left[best] = 0.0
         # Counted up from the winner's real residuals, the sums of squares cannot cancel.
         rss = left[-1] @ left[-1] + np.maximum(gains[pick] - gains, 0)

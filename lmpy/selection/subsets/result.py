@@ -40,7 +40,9 @@ class Subsets(Printed):
     Attributes
     ----------
     table : DataFrame
-        For each subset, indexed by its size: rss, rsq, adjr2, cp, bic and its variables.
+        For each subset, indexed by its size: rss, rsq, adjr2, cp and bic.
+    variables : Series
+        For each subset, its columns' names joined by plus signs.
     which : DataFrame
         For each subset, whether it has each column.
 
@@ -92,10 +94,17 @@ class Subsets(Printed):
 
     @property
     def table(self) -> pd.DataFrame:
+        values, index = (
+            np.array(list(self._criteria.values())).T,
+            pd.Index(self._sizes, name="size"),
+        )
+        return pd.DataFrame(values, index, label_index(list(self._criteria)), copy=False)
+
+    @property
+    def variables(self) -> pd.Series:
         names = self.full.spec.names.to_numpy()[self._first :]
-        variables = [" + ".join(names[row]) for row in self.members[:, self._first :]]
-        columns = self._criteria | {"variables": np.array(variables, dtype=object)}
-        return pd.DataFrame(columns, index=pd.Index(self._sizes, name="size"))
+        sums = [" + ".join(names[row]) for row in self.members[:, self._first :]]
+        return pd.Series(sums, pd.Index(self._sizes, name="size"))
 
     @property
     def which(self) -> pd.DataFrame:

@@ -60,17 +60,20 @@ def regsubsets(
     Returns
     -------
     Subsets
-        With ``table``, ``which``, ``best()``, ``coef()`` and ``plot()``.
+        With ``table``, ``variables``, ``which``, ``best()``, ``coef()`` and ``plot()``.
 
     Examples
     --------
     >>> from lmpy import datasets, regsubsets
-    >>> regsubsets("mpg ~ .", datasets.load("mtcars"), nvmax=3).table.round(2)
-             rss   rsq  adjr2     cp    bic       variables
+    >>> found = regsubsets("mpg ~ .", datasets.load("mtcars"), nvmax=3)
+    >>> found.table.round(2)
+             rss   rsq  adjr2     cp    bic
     size
-    1     278.32  0.75   0.74  11.63 -37.79              wt
-    2     191.17  0.83   0.82   1.22 -46.35        cyl + wt
-    3     169.29  0.85   0.83   0.10 -46.77  wt + qsec + am
+    1     278.32  0.75   0.74  11.63 -37.79
+    2     191.17  0.83   0.82   1.22 -46.35
+    3     169.29  0.85   0.83   0.10 -46.77
+    >>> found.variables[3]
+    'wt + qsec + am'
     """
     check_choice("method", method, _METHODS)
     check_count("nbest", nbest, 1)
