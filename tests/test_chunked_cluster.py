@@ -2,6 +2,7 @@
 
 import os
 
+import pandas as pd
 import pytest
 from chunked_support import assert_close, assert_same_fit, awkward
 
@@ -41,6 +42,14 @@ def test_warnings_and_errors_come_back_from_the_workers(client):
         lm_chunked("y ~ sqrt(z)", frame)
     with pytest.raises(LmpyError, match=r"partition 3: log\(k - 1\) is infinite"):
         lm_chunked("y ~ log(k - 1)", frame)
+
+
+def test_an_unreadable_partition_is_named(client, tmp_path):
+    paths = [tmp_path / f"{i}.csv" for i in range(3)]
+    for path in paths[:2]:
+        D[["y", "x"]].to_csv(path, index=False)
+    with pytest.raises(LmpyError, match="Could not read partition 2: FileNotFoundError"):
+        lm_chunked("y ~ x", dd.from_map(pd.read_csv, paths, meta=D[["y", "x"]][:0]))
 
 
 def test_the_fit_survives_the_loss_of_a_worker(client, tmp_path):

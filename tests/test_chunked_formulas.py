@@ -18,6 +18,7 @@ LEARNED = [
     "0 + g:h + x",
     ". - w - firm",
     "1",
+    "I(c(5, 1, 3)[as.integer(w) %% 3 + 1])",
     "0",
     "factor(k) + as.factor(h) + droplevels(g)",
     "addNA(g) + addNA(k)",
@@ -114,7 +115,7 @@ def test_a_pass_is_made_only_when_needed(right, passes):
         ("I(x - x[1])", r"x\[1\] depends on the other rows"),
         ("I(k %in% firm)", "depends on the other rows"),
         ("I(x * c(1, 2))", "depends on the other rows|lengths"),
-        ("seq_len(length(x))", "depends on the other rows"),
+        ("seq_len(length(x))", "does not come from the source"),
         ("I(x - mean(x, trim = 0.1))", "trimmed mean .* Write the number"),
         ("I(x > quantile(x, 0.3, type = 1))", "type = 7"),
         ("I(x / sum(x, 1))", r"Write sum\(x\) \+ k"),
@@ -131,6 +132,22 @@ def test_refusals(right, message):
     env = {"demean": lambda v: v - v.mean(), "average": np.mean}
     with pytest.raises(LmpyError, match=message):
         lm_chunked(f"y ~ {right}", in_chunks(D), env=env)
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "v",
+        "I(x * v)",
+        "poly(x, v)",
+        "interaction(h, v)",
+        "I(x - sum(v[x > 2]))",
+        "I(x - weighted.mean(x, v))",
+    ],
+)
+def test_an_outside_vector_as_long_as_each_chunk_is_not_recycled(right):
+    with pytest.raises(LmpyError, match="Make it a column"):
+        lm_chunked(f"y ~ {right}", in_chunks(base_frame(), 4), env={"v": [1, 3, 2, 5]})
 
 
 def test_a_function_of_other_rows_is_caught_where_each_chunk_is_constant():

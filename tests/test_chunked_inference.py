@@ -77,6 +77,15 @@ def test_same_as_r(name, formula, data, options, solver):
     assert_matches(model, R[f"{name} print"])
 
 
+def test_after_step_a_further_pass_reads_the_same_rows():
+    frame = D.assign(noise=D.firm.mask(D.index < 30))
+    chunked = lmpy.step(lm_chunked("y ~ noise + x + g", in_chunks(frame)), k=6)
+    assert chunked.formula == "y ~ x"
+    whole = lm("y ~ x", frame.dropna())
+    assert_close(vcov(chunked, "HC3"), vcov(whole, "HC3"))
+    assert list(most_influential(chunked).index) == list(most_influential(whole).index)
+
+
 def test_the_summary_lacks_only_the_residuals(models):
     chunked, whole = (str(model.summary()) for model in models)
     assert "lm_chunked(formula = y ~ x" in chunked

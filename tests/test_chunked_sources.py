@@ -8,7 +8,7 @@ import pytest
 from chunked_support import assert_close, assert_same_fit, awkward, in_chunks
 
 from lmpy import LmpyError, lm, lm_chunked, most_influential, parallel, vcov
-from lmpy.models.chunked import batches, parquet
+from lmpy.models.chunked import batches, parquet, partitions
 
 pa = pytest.importorskip("pyarrow")
 ds = pytest.importorskip("pyarrow.dataset")
@@ -130,6 +130,17 @@ def test_categories_that_differ_between_chunks_are_sorted():
     assert_same_fit(lm_chunked(formula, source), lm(formula, whole))
 
 
+def test_unused_categories_take_no_columns():
+    frame = D.assign(h=pd.Categorical(D.h, [*map(str, range(15_000)), "v", "u"]))
+    assert_same_fit(lm_chunked("y ~ h", in_chunks(frame)), lm("y ~ h", frame))
+
+
+def test_dask_partitions_may_be_empty_at_first():
+    frame = pytest.importorskip("dask.dataframe").from_pandas(D, npartitions=12)
+    late = D[D.x > 3]
+    assert_same_fit(lm_chunked("y ~ x + g", frame[frame.x > 3]), lm("y ~ x + g", late))
+
+
 def test_integers_may_become_floats_and_frames_may_be_of_any_library():
     first, second = D[:100], D[100:].astype({"k": float})
     chunks = [pd.DataFrame(), first.to_dict("list"), pa.table(second)]
@@ -232,11 +243,12 @@ def test_bad_sources(source, message):
         lm_chunked("y ~ x", source)
 
 
-@pytest.mark.parametrize("kind", ["folder", "csv"])
+@pytest.mark.parametrize("kind", ["folder", "csv", "dask"])
 def test_a_long_pass_shows_progress(kind, tmp_path, monkeypatch, capsys):
     source = SOURCES[kind](tmp_path)
     lm_chunked("y ~ x", source)
     assert capsys.readouterr() == ("", "")
-    monkeypatch.setattr(parallel, "PROGRESS_AFTER_SECONDS", -1)
+    for module in (parallel, partitions):
+        monkeypatch.setattr(module, "PROGRESS_AFTER_SECONDS", -1)
     lm_chunked("y ~ x", source)
     assert "lm_chunked: fitting" in capsys.readouterr().err

@@ -99,6 +99,10 @@ def few_distinct(x: Value, advice: str) -> Value:
 
 def merge_distinct(first: Value, second: Value, advice: str) -> Value:
     """The distinct values of two frames together."""
+    if isinstance(first, Factor) and isinstance(second, Factor):
+        complete = np.count_nonzero(first.codes >= 0) == len(first.levels)
+        if complete and first.levels == second.levels and second.codes.min(initial=0) >= 0:
+            return first
     return few_distinct(joined(first, second), advice)
 
 

@@ -19,7 +19,8 @@ from lmpy.errors import FormulaError, LmpyError, with_caret
 from lmpy.formula.nodes import Call, Chain, Index, Literal, Member, Name, Node, quoted_column
 
 # The functions that learn from more than one argument. Any other takes the rest as settings.
-_OF_SEVERAL = {"poly", "polym", "interaction", "te", "min", "max", "range", "sum", "weighted.mean"}
+_SIDE_BY_SIDE = {"poly", "polym", "interaction", "te", "weighted.mean"}
+_OF_SEVERAL = {*_SIDE_BY_SIDE, "min", "max", "range", "sum"}
 _ACROSS_ROWS = (
     "depends on the other rows or on their order, so it cannot be computed a chunk at a time. "
     "Make it a column of the source, or write its value."
@@ -49,8 +50,11 @@ class Needs:
         self._evaluator = Evaluator(replace(outside, table=empty))
         self.steps: dict[str, Step] = {}
         self.own_calls: list[Step] = []
+        self._lookups: set[str] = set()
         for node, text in expressions:
-            self._visit(node, text)
+            if not self._visit(node, text):
+                reason = "does not come from the source's columns. Make it a column of the source."
+                raise _refusal(node, text, reason)
         self.columns = list(self._evaluator.learned.columns)
 
     def blank_record(self) -> Learned:
@@ -74,6 +78,8 @@ class Needs:
         )
         if picks_rows or looks_up:
             raise _refusal(node, text)
+        if isinstance(node, Index) and any(per_row[1:]):
+            self._lookups.add(node.text)
         return any(per_row)
 
     def _names_a_value(self, node: Node) -> bool:
@@ -96,7 +102,9 @@ class Needs:
             kind = find_function(node.function, node.package).kind
         except LmpyError as error:
             raise FormulaError(with_caret(f"In {node.text}: {error}", text, *node.span)) from None
-        if kind is Kind.POSITIONAL and any(per_row):
+        # v[x] may have any length, which a summary would hide.
+        hides_lookup = kind is Kind.SUMMARY and not inner.isdisjoint(self._lookups)
+        if hides_lookup or (kind is Kind.POSITIONAL and any(per_row)):
             raise _refusal(node, text)
         if kind is not Kind.ROW_BY_ROW:
             _check_arguments(step)
@@ -121,6 +129,14 @@ def _check_arguments(step: Step) -> None:
         )
     if node.function == "sum" and any(unnamed) and not all(unnamed):
         raise _refusal(node, step.text, "mixes columns and constants. Write sum(x) + k.")
+
+
+def check_no_vectors(step: Step, evaluator: Evaluator) -> None:
+    """Refuse an outside vector that would be set beside the rows of each chunk by position."""
+    if step.node.function in _SIDE_BY_SIDE:
+        for argument, rows in zip(step.node.arguments, step.per_row):
+            if not rows and length(evaluator.constant(argument, step.text)) > 1:
+                raise _refusal(step.node, step.text)
 
 
 def check_row_by_row(step: Step, learned: Learned, other: Source, chunk: Source) -> None:

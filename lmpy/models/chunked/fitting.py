@@ -11,7 +11,7 @@ from lmpy.fit import check_tol, report_rank
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import expand_formula
 from lmpy.linalg.crossproducts import factor_cross_products
-from lmpy.model import PER_ROW_OPTIONS, Invocation
+from lmpy.model import PER_ROW_OPTIONS, describe_call
 from lmpy.models.chunked.expressions import Needs
 from lmpy.models.chunked.learning import learn
 from lmpy.models.chunked.result import ChunkedResult, Origin
@@ -84,22 +84,22 @@ def lm_chunked(
     expressions = [(node, terms.source) for node in terms.variables]
     expressions += [(parse(text), text) for text in arguments if text is not None]
     needs = Needs(expressions, reader.names, origin.outside)
-    if not needs.columns:
-        raise LmpyError("The formula uses no column of the source.")
     scan = Scan(reader, needs.columns)
-    defaults = lm_chunked.__kwdefaults__ or {}
-    given = {name: value for name, value in options.items() if value != defaults[name]}
-    call = Invocation("lm_chunked", lm_chunked, terms.typed, origin.name, given)
+    call = describe_call(
+        lm_chunked, terms.typed, replace(origin.outside, name=origin.name), options
+    )
 
     def passes() -> Any:
-        recipe = Recipe(terms, learn(needs, scan), given)
+        recipe = Recipe(terms, learn(needs, scan), options)
         plan, sums = sum_up(recipe, scan, needs.own_calls)
         spec, remix = plan.spec, partial(products, recipe, plan, scan)
         rule = spec.rank_rule(tol)
         solved, approximate = factor_cross_products(sums.gram, remix, plan.shift, spec.p, rule)
         report_rank(spec, solved[0], approximate, tol, singular_ok)
         if len(solved) == 1:
-            return ChunkedResult(call, spec, None, solved[0], sums.counts, tol, origin, scan)
+            return ChunkedResult(
+                call, spec, None, solved[0], sums.counts, tol, origin, scan, recipe
+            )
         with collected_warnings():
             several = MlmResult.build(call, spec, recipe.frame(scan.head), solved, tol)
         each = {y: replace(m, rows=None, counts=sums.counts) for y, m in several.responses.items()}

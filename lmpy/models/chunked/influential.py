@@ -1,16 +1,20 @@
 """The rows with the most influence on a fit, found without holding a value for every row."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lmpy.arrays import Array
 from lmpy.diagnostics.deletion import cook_distances, standardized_residuals
 from lmpy.errors import LmpyError, check_choice
 from lmpy.fit import Fit, generic
 from lmpy.models.chunked.result import ChunkedResult
+from lmpy.quick import float_frame, label_index
 
 _MEASURES = ("cooks_distance", "hat", "rstandard", "residual")
+_COLUMNS = label_index(list(_MEASURES))
 
 
 @generic
@@ -44,25 +48,40 @@ def most_influential(model: Fit, /, n: int = 10, *, by: str = "cooks_distance") 
     check_choice("by", by, _MEASURES)
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
         raise LmpyError(f"n must be a whole number, 1 or more, not {n!r}.")
-    if not isinstance(model, ChunkedResult):
-        return _of_frame(n, by, model).drop(columns="chunk")
-    return model.reduce_frames(partial(_of_frame, n, by), partial(_merge, n, by))
+    if isinstance(model, ChunkedResult):
+        return model.reduce_frames(partial(_of_chunk, n, by), partial(_merge, n, by))
+    return _of_frame(n, by, model)
 
 
 def _of_frame(n: int, by: str, model: Fit) -> pd.DataFrame:
-    frame = model.frame
-    columns = cook_distances(model), model.leverage, standardized_residuals(model)
-    table = pd.DataFrame(dict(zip(_MEASURES, (*columns, model.residual_array))), frame.index)
-    counted = table if frame.n_obs == len(table) else table[frame.weights != 0]
-    return _largest(n, by, counted).assign(chunk=frame.source.name)
+    frame, residuals = model.frame, model.residual_array
+    columns = cook_distances(model), model.leverage, standardized_residuals(model), residuals
+    sizes = _sizes(by, dict(zip(_MEASURES, columns)))
+    if frame.weights is not None:
+        sizes[frame.weights == 0] = -np.inf
+    top = _largest(min(n, frame.n_obs), sizes)
+    values = np.array([column[top] for column in columns]).T
+    return float_frame(values, frame.index.take(top), _COLUMNS.view())
+
+
+def _of_chunk(n: int, by: str, model: Fit) -> pd.DataFrame:
+    return _of_frame(n, by, model).assign(chunk=model.frame.source.name)
 
 
 def _merge(n: int, by: str, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    return _largest(n, by, pd.concat([first, second]))
+    both = pd.concat([first, second])
+    return both.take(_largest(min(n, len(both)), _sizes(by, both)))
 
 
-def _largest(n: int, by: str, table: pd.DataFrame) -> pd.DataFrame:
-    sizes = np.fmax(np.abs(table[by].to_numpy()), -1.0)
+def _sizes(by: str, measures: Any) -> Array:
+    """What the rows are ranked by. One whose measure is undefined comes last."""
+    sizes: Array = np.fmax(np.abs(np.asarray(measures[by])), -1.0)
     if by == "cooks_distance":
-        sizes[table["hat"].to_numpy() == 1] = np.inf
-    return table.iloc[pd.Series(sizes).nlargest(n).index]
+        sizes[np.asarray(measures["hat"]) == 1] = np.inf
+    return sizes
+
+
+def _largest(n: int, sizes: Array) -> Array:
+    """The positions of the n largest, in order. Of equals, the earlier comes first."""
+    candidates = np.flatnonzero(sizes >= np.partition(sizes, -n)[-n])
+    return candidates[np.argsort(-sizes[candidates], kind="stable")[:n]]

@@ -12,7 +12,7 @@ from lmpy.design.evaluate import Evaluator, Learned
 from lmpy.design.functions.pooling import Share, Unanswered, answering
 from lmpy.design.source import Source
 from lmpy.errors import FormulaError, LmpyError, with_caret
-from lmpy.models.chunked.expressions import Needs, Step
+from lmpy.models.chunked.expressions import Needs, Step, check_no_vectors
 from lmpy.models.chunked.scan import Scan
 
 
@@ -42,6 +42,7 @@ def _complete(step: Step, answers: list[Any], learned: Learned, head: Source) ->
         # Stored, so that a call around it does not pool this constant over the chunks.
         learned.summaries[step.node.text] = Evaluator(head, learned).constant(step.node, step.text)
         return True
+    check_no_vectors(step, Evaluator(head, learned))
     # What a call stores between two questions must not stay, or it would not ask the first again.
     trial = _copy(learned) if answers else learned
     if _ask(step, answers, Evaluator(head, trial)) is not None:

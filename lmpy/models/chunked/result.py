@@ -44,10 +44,15 @@ class Origin:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ChunkedResult(LmResult):
-    """A model fitted in chunks. Saved or pickled, it is a plain LmResult without its source."""
+    """A model fitted in chunks. Saved or pickled, it is a plain LmResult without its source.
+
+    `recipe` chooses the rows. It stays as it was when step() changes the terms, so a further
+    pass reads the rows of the fit even if a variable with missing values has left the model.
+    """
 
     origin: Origin
     scan: Scan
+    recipe: Recipe
     saved_as: ClassVar[type] = LmResult
 
     @property
@@ -74,14 +79,15 @@ class ChunkedResult(LmResult):
         reader = self.scan.reader
         extra = {text: _expression(text, reader.names) for text in map(_text_only, columns)}
         needs = Needs(list(extra.values()), reader.names, Source.of(self.origin.outside))
-        scan = Scan(reader, needs.columns, self.scan)
+        scan = Scan(reader, [*self.spec.learned.columns, *needs.columns], self.scan)
         fit = self._without_source(Fit)
 
         def passes() -> T:
             learned = learn(needs, scan)
             for step in needs.own_calls:
                 check_row_by_row(step, learned, scan.head, scan.head)
-            result: T = scan.run(partial(_on_chunk, work, fit, extra, learned), merge, "lmpy")
+            on_chunk = partial(_on_chunk, work, fit, self.recipe, extra, learned)
+            result: T = scan.run(on_chunk, merge, "lmpy")
             return result
 
         return scan.retrying(passes)
@@ -101,12 +107,16 @@ def _expression(text: str, names: list[str]) -> tuple[Node, str]:
 def _on_chunk(
     work: Callable[[Fit], T],
     fit: Fit,
+    recipe: Recipe,
     extra: dict[str, tuple[Node, str]],
     learned: Learned,
     chunk: Source,
 ) -> T | None:
     with collected_warnings():  # the fit gave them
-        frame = Recipe(fit.spec.terms, fit.spec.learned, fit.call.options).frame(chunk)
+        frame = recipe.frame(chunk)
+        if (terms := fit.spec.terms) is not recipe.terms:
+            frozen = Evaluator(chunk, fit.spec.learned)
+            frame.values = [frozen.evaluate(node, terms.source) for node in terms.variables]
     if not frame.n_obs:
         return None
     check_levels(fit.spec, frame)

@@ -30,6 +30,8 @@ from lmpy.formula.terms import Terms
 from lmpy.models.chunked.expressions import Step, check_row_by_row
 from lmpy.models.chunked.scan import Scan
 
+# A wider guess that is wrong would waste more memory than a pass for the levels costs time.
+MAX_GUESSED_COLUMNS = 2000
 _EXAMPLE_ROWS = 256
 
 
@@ -43,9 +45,10 @@ class Recipe:
 
     def frame(self, chunk: Source) -> ModelFrame:
         """The chunk's variables and kept rows."""
-        get = self.options.get
-        arguments = get("subset"), get("weights"), get("offset"), get("na_action", "omit")
-        return build_frame(self.terms, chunk, *arguments, learned=self.learned)[0]
+        subset, weights, offset = (self.options[name] for name in ("subset", "weights", "offset"))
+        return build_frame(
+            self.terms, chunk, subset, weights, offset, self.options["na_action"], self.learned
+        )[0]
 
     def too_many(self, variable: int) -> str:
         """Why a variable's levels cannot be gathered."""
@@ -68,8 +71,8 @@ class Plan:
 class Sums:
     """The summary of some chunks.
 
-    `levels` holds one of each value of each factor, and `example` a few rows that count in the
-    fit. `gram` is None if a chunk had a level that the plan lacks.
+    `levels` holds one of each value of each factor. While there is no plan, `example` holds a few
+    rows that count in the fit. `gram` is None if a chunk had a level that the plan lacks.
     """
 
     counts: Counts
@@ -93,21 +96,28 @@ def _with_responses(spec: DesignSpec, frame: ModelFrame) -> DesignMatrix:
     return design.append([y] if y.ndim == 1 else list(y.T))
 
 
-def _summarize(recipe: Recipe, plan: Plan | None, chunk: Source) -> Sums:
-    frame, levels = recipe.frame(chunk), {}
+def _levels_in(recipe: Recipe, frame: ModelFrame) -> dict[int, Value]:
+    levels = {}
     for v in recipe.terms.predictors:
         if isinstance(value := frame.values[v], Factor):
             kept = value if frame.rows is None else take(value, frame.rows)
             levels[v] = few_distinct(kept, recipe.too_many(v))
+    return levels
+
+
+def _summarize(recipe: Recipe, plan: Plan | None, chunk: Source) -> Sums:
+    frame = recipe.frame(chunk)
+    levels = _levels_in(recipe, frame)
     if not frame.n_obs:
         return Sums(Counts.of(frame), levels, None, 0.0)
-    counted = frame.positions if frame.weights is None else frame.positions[frame.weights > 0]
-    example = chunk.take(counted[:: len(counted) // _EXAMPLE_ROWS + 1])
-    sums = Sums(Counts.of(frame), levels, example, None)
-    if plan is not None:
-        with suppress(NewLevelError):
-            sums.gram = gram(plan.columns(frame), frame.weights)
-    return sums
+    if plan is None:
+        counted = frame.positions if frame.weights is None else frame.positions[frame.weights > 0]
+        example = chunk.take(counted[:: len(counted) // _EXAMPLE_ROWS + 1])
+        return Sums(Counts.of(frame), levels, example, None)
+    try:
+        return Sums(Counts.of(frame), levels, None, gram(plan.columns(frame), frame.weights))
+    except NewLevelError:
+        return Sums(Counts.of(frame), levels, None, None)
 
 
 def _checked(
@@ -130,42 +140,51 @@ def _merge(recipe: Recipe, first: Sums, second: Sums) -> Sums:
     return Sums(counts, levels, first.example or second.example, total)
 
 
-def _plan(recipe: Recipe, sums: Sums, example: Source) -> Plan:
-    with collected_warnings():
-        frame = recipe.frame(example)
-    values = [sums.levels.get(v, value) for v, value in enumerate(frame.values)]
-    terms, get = recipe.terms, recipe.options.get
-    standing_in = replace(frame, values=values)
-    spec = build_spec(terms, standing_in, recipe.learned, get("contrasts"), get("offset"))
-    return Plan(spec, choose_shift(_with_responses(spec, frame), frame.weights, terms.intercept))
+def _spec(recipe: Recipe, levels: dict[int, Value], example: ModelFrame) -> DesignSpec:
+    values = [levels.get(v, value) for v, value in enumerate(example.values)]
+    frame, options = replace(example, values=values, rows=None), recipe.options
+    return build_spec(recipe.terms, frame, recipe.learned, options["contrasts"], options["offset"])
 
 
-def _guess(recipe: Recipe, head: Source) -> Plan | None:
+def _plan(spec: DesignSpec, example: ModelFrame) -> Plan:
+    columns = _with_responses(spec, example)
+    return Plan(spec, choose_shift(columns, example.weights, spec.terms.intercept))
+
+
+def _guess(recipe: Recipe, head: Source) -> tuple[Plan, ModelFrame] | tuple[None, None]:
     """The plan for the first rows. Any fault in them that is the source's too comes up again."""
     with suppress(LmpyError), collected_warnings():
-        sums = _summarize(recipe, None, head)
-        for v, value in sums.levels.items():
+        frame = recipe.frame(head)
+        levels = _levels_in(recipe, frame)
+        for v, value in levels.items():
             if isinstance(value, Factor) and not value.text:  # declared levels usually all occur
-                sums.levels[v] = replace(value, codes=np.arange(len(value.levels)))
-        return None if sums.example is None else _plan(recipe, sums, sums.example)
-    return None
+                levels[v] = replace(value, codes=np.arange(len(value.levels)))
+        spec = _spec(recipe, levels, frame)
+        if frame.n_obs and (spec.p <= MAX_GUESSED_COLUMNS or not levels):
+            return _plan(spec, frame), frame
+    return None, None
 
 
 def sum_up(recipe: Recipe, scan: Scan, own_calls: list[Step]) -> tuple[Plan, Sums]:
     """The plan of the whole source, and the summary of its rows under that plan."""
-    guess, other = _guess(recipe, scan.head), scan.head.take(np.arange(1))
-    work = partial(_checked, own_calls, other, recipe, guess)
+    guess, example = _guess(recipe, scan.head)
+    work = partial(_summarize, recipe, guess)
+    if own_calls:
+        work = partial(_checked, own_calls, scan.head.take(np.arange(1)), recipe, guess)
     sums = scan.run(work, partial(_merge, recipe), "lm_chunked: fitting")
-    if sums.example is None:
+    if not sums.counts.n_obs:
         raise LmpyError(_why_no_rows(recipe, sums.counts, scan.blank))
-    plan = _plan(recipe, sums, sums.example)
-    if guess is not None and _levels(guess) == _levels(plan):
+    with collected_warnings():
+        example = example or recipe.frame(sums.example)
+    spec = _spec(recipe, sums.levels, example)
+    if guess is not None and _levels(guess.spec) == _levels(spec):
         return guess, sums
+    plan = _plan(spec, example)
     return plan, replace(sums, gram=products(recipe, plan, scan))
 
 
-def _levels(plan: Plan) -> list[tuple[str, ...]]:
-    return [variable.levels for variable in plan.spec.variables.values()]
+def _levels(spec: DesignSpec) -> list[tuple[str, ...]]:
+    return [variable.levels for variable in spec.variables.values()]
 
 
 def products(recipe: Recipe, plan: Plan, scan: Scan, mix: Array | None = None) -> Array:
