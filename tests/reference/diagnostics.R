@@ -24,13 +24,21 @@ for (name in names(models)) {
   if (name != "aliased") expect(key("vif"), as.matrix(suppressMessages(vif(m)))[, 1])
 }
 
+# lmtest's exact p-value is good to only a few digits beyond 100 rows, so this integrates it.
+imhof <- function(m) {
+  statistic <- unname(dwtest(m)$statistic)
+  l <- eigen(crossprod(diff(qr.Q(m$qr, TRUE)[, -seq_len(m$rank)])))$values - statistic
+  f <- Vectorize(function(u) sin(sum(atan(l * u))/2)/u/prod((1 + (l * u)^2)^0.25))
+  c(statistic, 0.5 - integrate(f, 0, Inf, rel.tol = 1e-12)$value/pi)
+}
+
 for (name in c("plain", "subset", "missing")) {
   m <- models[[name]]
   key <- function(what) paste(name, what)
   expect(key("bp"), shown(bptest(m)))
   expect(key("bp plain"), figures(bptest(m, studentize = FALSE)))
   expect(key("dw"), shown(dwtest(m, alternative = "two.sided")))
-  expect(key("dw exact"), figures(dwtest(m, exact = TRUE, iterations = 200)))
+  expect(key("dw exact"), imhof(m))
   expect(key("dw gaussian"), figures(dwtest(m, exact = FALSE, alternative = "less")))
   expect(key("bg"), figures(bgtest(m, 2)))
   expect(key("bg F"), shown(bgtest(m, 3, type = "F")))
