@@ -128,3 +128,11 @@ def test_spline_keeps_labels_and_gaps():
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises(LmpyError, match=message):
         call(*noisy(20)[:2])
+
+
+def test_skewed_x_is_smoothed_beyond_the_usual_range_of_spar():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=2000)
+    y = x + rng.normal(size=2000)
+    s = smooth_spline(x, y)
+    assert s.spar > 1.5 and s.cv_crit < smooth_spline(x, y, spar=1.5).cv_crit

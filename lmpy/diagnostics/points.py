@@ -16,8 +16,11 @@ def read_vector(name: str, values: Any, like: Any = None) -> Array:
     """Numbers as floats. A Series is matched by label to `like`, if that is a Series too."""
     if not pd.api.types.is_list_like(values) or getattr(values, "ndim", 1) != 1:
         raise LmpyError(f"{name} must be a vector of numbers.")
-    if isinstance(values, pd.Series) and isinstance(like, pd.Series):
+    labelled = isinstance(values, pd.Series)
+    if labelled and isinstance(like, pd.Series) and not values.index.equals(like.index):
         values = aligned(name, values, like.index)
+    elif labelled and isinstance(values.dtype, np.dtype):
+        values = values.to_numpy()
     elif type(values) is not np.ndarray:
         values = as_raw(values)
     value = read_column(name, values)

@@ -198,7 +198,7 @@ def bgtest(
         p_value = chisq_p_value(statistic, order)
     else:
         df = (int(order), n - solved.rank)
-        statistic = explained / order / (solved.rss / df[1])
+        statistic = explained / order / (solved.rss / df[1]) if solved.rss else math.inf
         p_value = f_p_value(statistic, *df)
     method = f"Breusch-Godfrey test for serial correlation of order up to {order}"
     return HypothesisTest(method, caller_name(model), "LM test", statistic, df, float(p_value))

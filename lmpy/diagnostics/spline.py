@@ -20,7 +20,8 @@ from lmpy.printing.numbers import format_number
 _SPAR_RANGE = (-1.5, 1.5)
 # Beyond this the penalty's rounding error swamps the data.
 _MAX_SPAR = 2.0
-_NEARLY_STRAIGHT = 2.01
+# In degrees of freedom.
+_NEARLY_STRAIGHT, _GENTLE_CURVE = 2.01, 3.0
 # The number of knots doubles evenly between these (distinct values, knots).
 _KNOT_COUNTS = ((50, 50), (200, 100), (800, 140), (3200, 200))
 
@@ -238,13 +239,12 @@ def _best_spar(problem: SplineProblem, score: Callable[[Solution], float]) -> fl
     for bounds in (_SPAR_RANGE, (_SPAR_RANGE[1], _MAX_SPAR)):
         with np.errstate(invalid="ignore"):
             spar = float(minimize_scalar(objective, bounds=bounds, options={"xatol": 1e-4}).x)
-        if spar < bounds[1] - 0.01 or (df := _solve(problem, spar).df) < _NEARLY_STRAIGHT:
+        if spar < bounds[1] - 0.01 or (df := _solve(problem, spar).df) < _GENTLE_CURVE:
             return spar
-    if df > 3:
-        warn(
-            f"Cross-validation asks for fewer than the {df:.1f} degrees of freedom that these "
-            "knots allow. Use fewer knots, or transform x."
-        )
+    warn(
+        f"Cross-validation asks for fewer than the {df:.1f} degrees of freedom that these knots "
+        "allow. Use fewer knots, or transform x."
+    )
     return spar
 
 
