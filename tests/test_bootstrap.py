@@ -160,6 +160,14 @@ def test_p_values_invert_intervals(type):
         np.testing.assert_allclose(boot.p_values(ends, type), 0.2, atol=0.02)
 
 
+@pytest.mark.parametrize("type", TYPES)
+def test_one_coefficient_gets_the_same_interval_alone(type):
+    boot = bootstrap(lm("mpg ~ wt + I(2 * wt) + hp", dataset("mtcars")), b=49, seed=1)
+    names = ["hp", "I(2 * wt)"]
+    alone, together = boot.confint(names, 0.5, type), boot.confint(None, 0.5, type)
+    pd.testing.assert_frame_equal(alone, together.loc[names])
+
+
 def test_columns_stay_those_of_the_fit():
     d, picks = dataset("mtcars"), resamples(5, 32)
     m = lm("mpg ~ poly(wt, 2) + scale(hp)", d)

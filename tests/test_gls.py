@@ -8,9 +8,8 @@ import pytest
 from support import assert_matches, base_frame, dataset, reference
 
 import lmpy
-from lmpy import LmpyError, LmpyWarning, anova, bootstrap, lm, simulate
+from lmpy import LmpyError, LmpyWarning, anova, bootstrap, gls, lm, simulate
 from lmpy.models.gls import arguments, dense, serial
-from lmpy.models.gls.fit import gls
 from lmpy.models.gls.printout import abbreviate
 
 R = reference("gls")
@@ -74,7 +73,7 @@ def test_agrees_with_nlme(name):
         "table": lmpy.summary(m).coefficients.iloc[:, :3],
         "scalars": [lmpy.sigma(m), lmpy.log_lik(m), lmpy.aic(m), lmpy.bic(m)],
         "normalized": m.normalized_residuals.iloc[:6],
-        "pearson": m.residuals_of_type("pearson").iloc[:6],
+        "pearson": lmpy.residuals(m, "pearson").iloc[:6],
         "anova": anova(m).iloc[:, :2],
         "marginal": anova(m, type="marginal").iloc[:, :2],
         "confint": limits.coef,
@@ -215,6 +214,15 @@ def test_predict_and_pickle():
     assert found.iloc[1].isna().all()
 
 
+@pytest.mark.parametrize("name", ["grouped", "nugget"])
+def test_saved_model_answers_the_same(name, tmp_path):
+    m = fit(name)
+    m.save(tmp_path / "m.json")
+    loaded, new = lmpy.load(tmp_path / "m.json"), dataset(MODELS[name][1]).head()
+    for show in (str, lmpy.summary, anova, lambda m: m.intervals(), lambda m: m.predict(new)):
+        assert str(show(loaded)) == str(show(m))
+
+
 def test_simulation_and_bootstrap_keep_the_correlation():
     m = gls("y ~ t", series(120, 0.7, 6), **AR1)
     errors = simulate(m, 4000, seed=1).to_numpy() - m.fitted_values.to_numpy()[:, None]
@@ -224,6 +232,17 @@ def test_simulation_and_bootstrap_keep_the_correlation():
     np.testing.assert_allclose(se, np.sqrt(np.diag(m.vcov())), rtol=0.2)
     with pytest.raises(LmpyError, match="correlation of the errors"):
         bootstrap(m, "cases")
+    with pytest.raises(LmpyError, match="BCa"):
+        bootstrap(m, "gaussian", 2).confint(type="bca")
+
+
+def test_arguments_as_arrays():
+    air = dataset("airquality")
+    where = air[["Day", "Wind"]].iloc[::-1]
+    m = gls("Temp ~ Wind", air, **EXPONENTIAL, coordinates=where, groups=list(air.Month))
+    np.testing.assert_allclose(m.update().confint(), fit("blocks").confint())
+    line = gls("Temp ~ Wind", air, **EXPONENTIAL, coordinates=air.Day, groups=air.Month)
+    np.testing.assert_allclose(line.confint(), fit("line").confint())
 
 
 @pytest.mark.parametrize(
@@ -254,10 +273,18 @@ def test_refuses(options, message):
         gls("y ~ x", base_frame(), **options)
 
 
-def test_refuses_what_has_no_peak(monkeypatch):
+@pytest.mark.parametrize("options", [AR1, EXPONENTIAL | {"coordinates": "t"}])
+def test_random_walk_is_fitted_by_differences(options):
+    d = series(40, 0.5, 7).eval("y = y + t * t")
+    with pytest.warns(LmpyWarning, match="random walk"):
+        m = gls("y ~ x", d, **options)
+    differences = lm("y ~ 0 + x", d.diff()).summary().coefficients.loc["x"]
+    np.testing.assert_allclose(m.summary().coefficients.loc["x"], differences, rtol=1e-4)
+    assert "Note: The likelihood is highest" in str(m.summary())
+
+
+def test_refuses_what_it_cannot_fit(monkeypatch):
     d = pd.DataFrame({"t": np.arange(40.0)})
-    with pytest.raises(LmpyError, match="did not converge.*Phi nears 1"):
-        gls("I(t^2) ~ 1", d, **AR1)
     with pytest.raises(LmpyError, match="fit is perfect"):
         gls("I(2 * t) ~ t", d, **AR1)
     monkeypatch.setattr(arguments, "MAX_GROUP_ROWS", 30)

@@ -9,9 +9,8 @@ import pytest
 from support import assert_matches, base_frame, dataset, reference
 
 import lmpy
-from lmpy import LmpyError, LmpyWarning, anova, bootstrap, lm
+from lmpy import LmpyError, LmpyWarning, anova, bootstrap, lm, nls
 from lmpy.models.nls import solve
-from lmpy.models.nls.fit import nls
 
 R = reference("nls")
 MODELS = {
@@ -68,8 +67,9 @@ def test_criteria_predictions_and_residuals():
     m = fit("decay")
     assert_matches([lmpy.log_lik(m), lmpy.aic(m), lmpy.bic(m)], R["criteria"])
     assert_matches(lmpy.predict(m, {"wt": [1, np.nan, 6]}), R["predict"], 1e-6)
-    assert_matches(m.residuals_of_type("pearson").iloc[:6], R["pearson"], 1e-5)
+    assert_matches(lmpy.residuals(m, "pearson").iloc[:6], R["pearson"], 1e-5)
     assert m.predict({"wt": []}).empty
+    np.testing.assert_allclose(lmpy.augment(m, newdata=dataset("mtcars"))["resid"], m.residuals)
 
 
 @pytest.mark.parametrize("name", ["decay", "indexed", "logistic"])
@@ -147,8 +147,17 @@ def test_large_level_loses_no_digits():
 
 def test_a_changed_formula_is_not_expanded():
     m = fit("decay")
-    assert m.changed_formula("log(.) ~ log(.)") == "log(mpg) ~ log((a * exp(b * wt)))"
-    assert m.changed_formula("~ . * k") == "mpg ~ (a * exp(b * wt)) * k"
+    assert lmpy.update(m, "log(.) ~ log(.)").formula == "log(mpg) ~ log((a * exp(b * wt)))"
+    np.testing.assert_allclose(m.update("~ . * 2").coefficients, m.coefficients / [2, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["missing", "indexed"])
+def test_saved_model_answers_the_same(name, tmp_path):
+    m = fit(name)
+    m.save(tmp_path / "m.json")
+    loaded, new = lmpy.load(tmp_path / "m.json"), dataset(MODELS[name][1]).tail()
+    for show in (str, lmpy.summary, lambda m: m.confint(type="wald"), lambda m: m.predict(new)):
+        assert str(show(loaded)) == str(show(m))
 
 
 def test_bootstrap_refits_the_curve():

@@ -66,24 +66,27 @@ def differentiate(node: Node, parameters: Mapping[str, Any], fixed: Callable[[No
         return np.float64(parameters[node.name]), {node.name: 1.0}
     parts = [differentiate(child, parameters, fixed) for child in node.children]
     if isinstance(node, Unary) and node.operator in "(+-":
-        return _apply("-", (0.0, {}), parts[0]) if node.operator == "-" else parts[0]
+        return apply_operator("-", (0.0, {}), parts[0]) if node.operator == "-" else parts[0]
     if isinstance(node, Chain) and set(node.operators) <= set("+-*/^"):
         result = parts[0]
         for operator, part in zip(node.operators, parts[1:]):
-            result = _apply(operator, result, part)
+            result = apply_operator(operator, result, part)
         return result
     if isinstance(node, Call):
         name = node.function.removeprefix("np.")
         if name == "I" and len(parts) == 1:
             return parts[0]
         if name in _SLOPES and len(parts) == 1:
-            return _call(name, parts[0])
+            return apply_function(name, parts[0])
         if name == "log" and len(parts) == 2 and node.names[0] in (None, "x"):
-            return _apply("/", _call(name, parts[0]), _call(name, parts[1]))
+            return apply_operator(
+                "/", apply_function(name, parts[0]), apply_function(name, parts[1])
+            )
     raise LmpyError(f"{node.text} has no derivative that lmpy knows.")
 
 
-def _call(name: str, argument: Dual) -> Dual:
+def apply_function(name: str, argument: Dual) -> Dual:
+    """One of `DIFFERENTIABLE`, by the chain rule."""
     x, gradient = argument
     y = _VALUES[name](x)
     return y, _scaled(gradient, _SLOPES[name](x, y))
@@ -93,7 +96,8 @@ def _scaled(gradient: Gradient, factor: Any) -> Gradient:
     return {name: factor * slope for name, slope in gradient.items()}
 
 
-def _apply(operator: str, left: Dual, right: Dual) -> Dual:
+def apply_operator(operator: str, left: Dual, right: Dual) -> Dual:
+    """One of + - * / ^, with its derivatives."""
     (a, by_a), (b, by_b) = left, right
     if operator == "+":
         value = a + b

@@ -10,6 +10,8 @@ from lmpy.errors import LmpyError, check_choice, warn
 from lmpy.fit import Fit
 from lmpy.resampling.draws import Seed, check_count
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
+from lmpy.resampling.refit import is_correlated
+from lmpy.resampling.report import cautions
 from lmpy.resampling.result import Bootstrap
 from lmpy.resampling.rows import RowScheme
 from lmpy.resampling.run import FAILED, Run, Scheme
@@ -64,9 +66,9 @@ def bootstrap(
     >>> from lmpy import bootstrap, datasets, lm
     >>> cats = datasets.load("cats")
     >>> boot = bootstrap(lm("Hwt ~ Sex * Bwt", data=cats), "cases", 10_000, seed=1)
-    >>> boot.confint("SexM:Bwt").round(0)
+    >>> boot.confint("SexM:Bwt").round(1)
               2.5 %  97.5 %
-    SexM:Bwt    0.0     3.0
+    SexM:Bwt    0.3     3.1
     """
     check_choice("method", method, METHODS)
     check_count("b", b, 2)
@@ -83,7 +85,7 @@ def bootstrap(
     result = Bootstrap(method, run, run.replicates())
     if (result.found.status == FAILED).all():
         _raise_first_failure(run)
-    for caution in result.cautions:
+    for caution in cautions(result):
         warn(caution)
     return result
 
@@ -94,6 +96,8 @@ def check_model(function: str, model: Any) -> None:
         raise LmpyError(
             f"{function}() needs a fitted model with one response, not {type(model).__name__}."
         )
+    if isinstance(model, Fit) and model.df_residual == 0:
+        raise LmpyError("The fit has no residual degrees of freedom, so it shows no variation.")
 
 
 def build_scheme(model: Any, method: str, cluster: Any) -> Scheme:
@@ -105,7 +109,7 @@ def build_scheme(model: Any, method: str, cluster: Any) -> Scheme:
     units = Units.of(model.frame, cluster)
     if method in NOISE_METHODS:
         return NoiseScheme(model, units, method)
-    if hasattr(model, "correlate"):
+    if is_correlated(model):
         raise LmpyError(
             "Resampling rows would break up the correlation of the errors. Use "
             'method="residuals" or "gaussian", which draw errors with the fitted correlation.'

@@ -11,7 +11,7 @@ from lmpy.caching import cached_property
 from lmpy.errors import LmpyError
 from lmpy.fit import Fit
 from lmpy.resampling.draws import Batch
-from lmpy.resampling.refit import on_response
+from lmpy.resampling.refit import is_correlated, on_response
 from lmpy.resampling.units import Units
 
 NOISE_METHODS = ("gaussian", "t", "residuals", "wild")
@@ -36,7 +36,7 @@ class NoiseScheme:
 
     @cached_property
     def _residuals(self) -> Array:
-        if hasattr(self.model, "decorrelate"):
+        if is_correlated(self.model):
             return np.asarray(self.model.decorrelate(self.model.residual_array * self.roots))
         return np.asarray(self.model.residual_array * self.roots)
 
@@ -99,7 +99,7 @@ class NoiseScheme:
 
     def response(self, drawn: Array) -> Array:
         """The fitted values plus drawn errors; the fitted values alone at zero weight."""
-        if hasattr(self.model, "correlate"):
+        if is_correlated(self.model):
             drawn = self.model.correlate(drawn.T).T
         return np.asarray(self._mean + drawn / np.where(self.roots > 0, self.roots, np.inf))
 

@@ -15,6 +15,7 @@ from lmpy.parallel import progress, row_slices
 from lmpy.quick import label_index
 from lmpy.resampling.intervals import Normal, Quantiles, build_rule, tails_of, warn_of_extremes
 from lmpy.resampling.noise import NoiseScheme
+from lmpy.resampling.refit import is_correlated
 from lmpy.resampling.run import Run, spread
 from lmpy.resampling.targets import Linear
 from lmpy.resampling.units import Units
@@ -73,6 +74,8 @@ def _new_errors(run: Run, type: str) -> Array:
     scheme = run.scheme
     if type != "percentile":
         raise LmpyError("type= is for confidence intervals; prediction intervals have one type.")
+    if is_correlated(scheme.model):
+        raise LmpyError("A model with correlated errors has intervals only for the mean.")
     if not isinstance(scheme, NoiseScheme):
         scheme = NoiseScheme(scheme.model, Units.of(scheme.model.frame), "residuals")
     elif scheme.method == "wild":

@@ -16,6 +16,11 @@ from lmpy.model import PER_ROW_OPTIONS
 _NEGLIGIBLE = 1e-7
 
 
+def is_correlated(model: Any) -> bool:
+    """Whether the model's errors are dependent. It then has `correlate` and `decorrelate`."""
+    return getattr(model, "structure", None) is not None
+
+
 def on_rows(model: Any, rows: Array) -> Any:
     """The fit to these of the model's rows, which may repeat."""
     frame: ModelFrame = model.frame
@@ -67,14 +72,14 @@ def with_own_data(replicate: Any, simulated: bool) -> Any:
 
 
 def _refuse_update(*_: Any, **__: Any) -> NoReturn:
-    raise NotRefittable(
+    raise BadStatistic(
         "A fit to a simulated response cannot be updated, since the data does not hold that "
         'response. Use method="cases" or "cluster" for a statistic that fits again.'
     )
 
 
-class NotRefittable(LmpyError):
-    """A request that no replicate can meet, as opposed to a failure in one of them."""
+class BadStatistic(LmpyError):
+    """A fault in the statistic itself, as opposed to a failure in one resample."""
 
 
 def unidentified(replicate: Any, model: Any) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +10,8 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError, check_choice, check_level, listing, warn
-from lmpy.fit import Fit
 from lmpy.inference.intervals import coefficient_positions, interval_table
-from lmpy.printing.document import Part, Printed, note_lines
-from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import matrix_grid
+from lmpy.printing.document import Part, Printed
 from lmpy.resampling.intervals import (
     Normal,
     Quantiles,
@@ -26,20 +23,13 @@ from lmpy.resampling.intervals import (
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.plot import plot_replicates
 from lmpy.resampling.prediction import predict_limits
+from lmpy.resampling.report import printout
 from lmpy.resampling.run import DEFICIENT, FAILED, Replicates, Run, centre, spread
-from lmpy.resampling.targets import Statistic
+from lmpy.resampling.targets import Linear, Statistic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TITLES = {
-    "cases": "ORDINARY NONPARAMETRIC BOOTSTRAP",
-    "cluster": "CLUSTER BOOTSTRAP",
-    "residuals": "RESIDUAL BOOTSTRAP",
-    "wild": "WILD BOOTSTRAP",
-    "gaussian": "PARAMETRIC BOOTSTRAP",
-    "t": "PARAMETRIC BOOTSTRAP",
-}
 _MAX_PANELS = 12
 
 
@@ -70,7 +60,7 @@ class Bootstrap(Printed):
     method: str
     run: Run
     found: Replicates
-    _rules: dict[tuple[str, int | None], Quantiles | Normal] = field(default_factory=dict)
+    _rules: dict[tuple[Any, ...], Quantiles | Normal] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_rules": {}}
@@ -126,10 +116,15 @@ class Bootstrap(Printed):
             return pd.DataFrame(centred.T @ centred / (self.b - 1), names, names.view())
         return pd.DataFrame(np.where(np.isfinite(values), values, np.nan), columns=names).cov()
 
-    def _rule(self, type: str, inner: int | None) -> Quantiles | Normal:
-        key = (type_name(type), inner)
+    def _rule(
+        self, type: str, inner: int | None, chosen: Array | None = None
+    ) -> Quantiles | Normal:
+        key = (type_name(type), inner, None if chosen is None else chosen.tobytes())
         if key not in self._rules:
-            self._rules[key] = build_rule(self.run, self.found.values, *key)
+            run, values = self.run, self.found.values
+            if chosen is not None and isinstance(run.target, Linear):
+                run, values = replace(run, target=run.target.only(chosen)), values[:, chosen]
+            self._rules[key] = build_rule(run, values, key[0], inner)
         return self._rules[key]
 
     def confint(
@@ -156,15 +151,18 @@ class Bootstrap(Printed):
         check_level(level)
         chosen = coefficient_positions(self._names, parm)
         names = self._names[chosen]
-        limits, extreme = self._rule(type, inner).limits(tails_of(level))
-        warn_of_extremes(names[extreme[chosen]])
-        undefined = np.isnan(limits[0]) & (spread(self.found.values) > 0)
-        if undefined[chosen].any():
+        if parm is not None and isinstance(self.run.target, Linear):  # the rest may be costly
+            limits, extreme = self._rule(type, inner, chosen).limits(tails_of(level))
+        else:
+            limits, extreme = self._rule(type, inner).limits(tails_of(level))
+            limits, extreme = limits[:, chosen], extreme[chosen]
+        warn_of_extremes(names[extreme])
+        if (undefined := np.isnan(limits[0]) & (spread(self.found.values[:, chosen]) > 0)).any():
             warn(
-                f"The {type} interval of {listing(names[undefined[chosen]])} is undefined: all "
+                f"The {type} interval of {listing(names[undefined])} is undefined: all "
                 "replicates lie on one side of the estimate, or have no standard error."
             )
-        return interval_table(limits[0, chosen], limits[1, chosen], names, level)
+        return interval_table(limits[0], limits[1], names, level)
 
     def p_values(
         self, null: Any = 0.0, type: str = "percentile", *, inner: int | None = None
@@ -254,45 +252,5 @@ class Bootstrap(Printed):
         given = axes if ax is None else ax
         return plot_replicates(self.replicates, self.estimate, limits, label, hidden, given)
 
-    @property
-    def cautions(self) -> list[str]:
-        """Why the replicates may say less than they seem to."""
-        model, cautions = self.run.scheme.model, []
-        gaps = ~np.isfinite(self.found.values) & np.isfinite(self.run.target.estimate)
-        lost = gaps.sum(axis=0)
-        causes = [
-            f"{count:,} of {self.b:,} resamples {what}."
-            for count, what in (
-                (self.n_deficient, "were rank-deficient"),
-                (self.n_failed, "could not be fitted"),
-            )
-            if count
-        ]
-        if lost.any():
-            names = [f"{n} ({count:,})" for n, count in zip(self._names, lost) if count]
-            causes.append(f"Replicates without a value are left out for {listing(names)}.")
-        if causes:
-            cautions.append(" ".join(causes))
-        if self.method == "wild" and isinstance(model, Fit) and (model.leverage == 1).any():
-            rows = model.frame.name_rows(np.flatnonzero(model.leverage == 1))
-            cautions.append(
-                f"The fit passes through {rows} whatever the response, so the wild bootstrap "
-                "understates the spread of any coefficient that rests on that."
-            )
-        if self.df is not None and self.df <= 2:
-            cautions.append("The fitted t errors have no variance; use intervals, not se.")
-        return cautions
-
     def _parts(self) -> list[Part]:
-        model, units = self.run.scheme.model, self.run.scheme.units
-        what = f'{self.b:,} replicates by the method "{self.method}"'
-        if self.df is not None:
-            what += f", with {format_number(self.df, 4)} degrees of freedom"
-        if units.count < model.frame.n_obs:
-            what += f", of {units.count:,} clusters"
-        return [
-            *("", _TITLES[self.method], "", "", "Call:", model.call.text, "", ""),
-            "Bootstrap Statistics :",
-            matrix_grid(self.summary()),
-            *note_lines([f"{what}.", *self.cautions]),
-        ]
+        return printout(self)

@@ -14,7 +14,7 @@ from lmpy.parallel import ordered_map, progress
 from lmpy.resampling import batched
 from lmpy.resampling.draws import Batch, Seed, batches
 from lmpy.resampling.noise import NoiseScheme
-from lmpy.resampling.refit import NotRefittable, unidentified
+from lmpy.resampling.refit import BadStatistic, is_correlated, unidentified
 from lmpy.resampling.rows import Jackknife, RowScheme
 from lmpy.resampling.targets import Linear, Statistic
 
@@ -94,6 +94,8 @@ class Run:
         symmetric = isinstance(scheme, NoiseScheme) and scheme.method != "residuals"
         if self.closed_form and symmetric:
             return np.zeros(len(self.target.estimate))
+        if is_correlated(scheme.model):
+            raise LmpyError("BCa leaves out rows as if they were independent; use another type.")
         jackknife = Jackknife(scheme.model, scheme.units, self.seed.child(0, _JACKKNIFE))
         values = replace(self, scheme=jackknife, b=jackknife.size).replicates().values
         influence = np.nan_to_num(self.target.estimate - values)
@@ -133,7 +135,7 @@ class Run:
             around, found.values[i], found.status[i] = self.evaluate(drawn)
             if extra is not None:
                 found.extra[i] = np.where(np.isnan(found.values[i]), np.nan, extra(around, i))
-        except NotRefittable:
+        except BadStatistic:
             raise
         except LmpyError:
             found.values[i], found.status[i] = np.nan, FAILED

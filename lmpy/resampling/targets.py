@@ -11,7 +11,7 @@ from lmpy.arrays import Array
 from lmpy.design.spec import make_unique
 from lmpy.errors import LmpyError
 from lmpy.quick import label_index
-from lmpy.resampling.refit import NotRefittable, other_solution, with_own_data
+from lmpy.resampling.refit import BadStatistic, other_solution, with_own_data
 
 
 @dataclass(eq=False)
@@ -24,6 +24,11 @@ class Linear:
     coefficients: Array
     estimate: Array
     matrix: Array | None = None
+
+    def only(self, chosen: Array) -> "Linear":
+        """Some of the coefficients."""
+        rows = chosen[:, None] == np.arange(len(self.coefficients))
+        return Linear(self.coefficients, self.coefficients[chosen], rows.astype(float))
 
     def from_changes(self, changes: Array) -> Array:
         """The values when the coefficients change by each row, in which NaN is unknown."""
@@ -82,7 +87,7 @@ class Statistic:
             by_name = dict(zip(make_unique(names), values))
             return np.array([by_name.get(name, np.nan) for name in self.names])
         if len(values) != len(self.estimate):
-            raise NotRefittable(
+            raise BadStatistic(
                 f"statistic returned {len(self.estimate)} numbers for the fit, but {len(values)} "
                 "for a resample."
             )
@@ -103,7 +108,7 @@ def _flatten(result: Any) -> tuple[Array, list[str] | None]:
     except (TypeError, ValueError):
         values = None
     if values is None or result is None or (names is not None and len(names) != len(values)):
-        raise NotRefittable(
+        raise BadStatistic(
             f"statistic must return a number, or an array, Series or dict of numbers, not this "
             f"{type(result).__name__}."
         )

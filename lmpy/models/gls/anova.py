@@ -9,6 +9,8 @@ from lmpy.distributions import chisq_p_value, f_p_value
 from lmpy.errors import LmpyError, warn
 from lmpy.fit import Fit
 from lmpy.inference.nested import check_same_data, is_nested
+from lmpy.linalg.factorization import solve_upper
+from lmpy.linalg.householder import triangle
 from lmpy.models.gls.printout import LikelihoodTable
 from lmpy.printing.tables import AnovaTable
 
@@ -22,8 +24,8 @@ def terms(fit: Fit, marginal: bool) -> AnovaTable:
     def squares(own: Any) -> float:
         if not marginal:
             return float((solved.raw_effects[own] ** 2).sum())
-        root = np.linalg.qr(solved.inverse[own].T, mode="r")
-        return float((np.linalg.solve(root.T, solved.coef[solved.kept][own]) ** 2).sum())
+        root = triangle(solved.inverse[own].T)
+        return float((solve_upper(root, solved.coef[solved.kept][own], transposed=True) ** 2).sum())
 
     with np.errstate(divide="ignore", invalid="ignore"):
         f = np.array([squares(assign == term) for term in present]) / df / fit.variance
@@ -45,7 +47,7 @@ def compare(models: Sequence[Any], fits: Sequence[Fit]) -> AnovaTable:
     sizes = np.array([model.n_parameters for model in models])
     log_liks = np.array([model.log_lik() for model in models])
     ratios = np.full(len(models), np.nan)
-    for i in np.flatnonzero(np.diff(sizes)) + 1:
+    for i in (np.flatnonzero(np.diff(sizes)) + 1).tolist():
         a, b = (i - 1, i) if sizes[i] > sizes[i - 1] else (i, i - 1)
         if is_nested(fits[a], fits[b]) and _correlation_within(models[a], models[b]):
             ratios[i] = max(2 * (log_liks[b] - log_liks[a]), 0.0)

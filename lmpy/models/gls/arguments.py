@@ -132,10 +132,10 @@ def coordinate_texts(coordinates: Any) -> list[str]:
 
 
 def _read_coordinates(frame: ModelFrame, coordinates: Any) -> Array:
-    if coordinates is None:
+    if not (coordinate_texts(coordinates) or isinstance(coordinates, np.ndarray)):
         raise LmpyError('correlation="exponential" needs coordinates=, such as ["east", "north"].')
     evaluator = Evaluator(frame.source)
-    given = coordinate_texts(coordinates) or [coordinates]
+    given = coordinate_texts(coordinates) or list(np.atleast_2d(coordinates.T))
     return np.column_stack([numbers(read_rows(evaluator, "coordinates", one)) for one in given])
 
 

@@ -5,13 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from lmpy.design.columns import read_column
 from lmpy.design.frame import ModelFrame
 from lmpy.design.tables import aligned
-from lmpy.errors import LmpyError, check_choice
+from lmpy.design.values import numbers
+from lmpy.errors import LmpyError, check_choice, warn
 from lmpy.fit import Counts, Fit, check_tol, least_squares, report_rank
 from lmpy.models.base import lm_options, prepare_design
 from lmpy.models.gls import arguments
-from lmpy.models.gls.result import GlsResult
+from lmpy.models.gls.result import NOT_STATIONARY, GlsResult
 from lmpy.models.gls.structure import Structure
 
 _BELONGS_TO = {
@@ -96,7 +98,10 @@ def gls(
     if structure is not None and value is not None:
         held = arguments.read_value(value, tuple(structure.searches))
     kind = correlation or ("given" if covariance is not None else None)
-    return GlsResult.build(ordinary, structure, held, method, kind, _form(call.options))
+    result = GlsResult.build(ordinary, structure, held, method, kind, _form(call.options))
+    if NOT_STATIONARY in result.notes:
+        warn(NOT_STATIONARY)
+    return result
 
 
 def _check_combination(correlation: Any, covariance: Any, others: dict[str, Any]) -> None:
@@ -122,7 +127,8 @@ def _keep_copies(options: dict[str, Any], frame: ModelFrame) -> None:
         if name == "coordinates" and (texts := arguments.coordinate_texts(given)):
             options[name] = given if isinstance(given, str) else tuple(texts)
         elif pd.api.types.is_list_like(given):
-            options[name] = aligned(name, given, index)
+            copy = aligned(name, given, index)
+            options[name] = numbers(read_column(name, copy)) if name == "coordinates" else copy
 
 
 def _structure(frame: ModelFrame, options: dict[str, Any]) -> Structure | None:

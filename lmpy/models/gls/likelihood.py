@@ -30,13 +30,15 @@ class Solution:
     """The fit at the parameters `values`, with log |V|.
 
     `covariance` is that of the estimated parameters on their unbounded scales, and then of
-    log(sigma). It is NaN for a parameter at a limit.
+    log(sigma). It is NaN for a parameter at a limit. The errors are not `stationary` if the
+    likelihood is highest where they are perfectly correlated.
     """
 
     factorization: Factorization
     log_det: float
     values: Array
     covariance: Array
+    stationary: bool = True
 
 
 class Likelihood:
@@ -54,6 +56,7 @@ class Likelihood:
             return both if weights is None else both * np.sqrt(weights[rows, None])
 
         self._whiten = structure.whitener(columns, ordinary.rank + 1)
+        self._losses: dict[bytes, float] = {}
 
     def at(self, values: Array, covariance: Array | None = None) -> Solution:
         """The fit with the parameters at these values."""
@@ -78,10 +81,12 @@ class Likelihood:
         return loss + (logs[:-1].sum() if self.reml else 0.0), logs[-1]
 
     def _loss(self, point: Array) -> float:
-        return self._measure(point)[0]
+        if (key := point.tobytes()) not in self._losses:
+            self._losses[key] = self._measure(point)[0]
+        return self._losses[key]
 
     def maximize(self) -> Solution:
-        """The fit at the likeliest parameters. A grid comes first, as there may be several peaks."""
+        """The fit at the likeliest parameters. A grid comes first, as there may be two peaks."""
         searches = list(self.searches.values())
         grid = np.array(list(itertools.product(*(search.grid for search in searches))))
         losses = np.array([self._loss(point) for point in progress(grid, len(grid), "gls")])
@@ -90,14 +95,18 @@ class Likelihood:
         best = int(losses.argmin())
         point = self._line(searches[0], best) if len(searches) == 1 else self._plane(grid[best])
         point, free = self._settle_limits(point)
-        return self.at(natural(tuple(self.searches), point), self._covariance(point, free))
+        found = self.at(natural(tuple(self.searches), point), self._covariance(point, free))
+        name, search = next(iter(self.searches.items()))
+        if point[0] == search.high or (name == "Phi" and point[0] == -search.high):
+            found.stationary, found.covariance[:] = False, np.nan
+        return found
 
     def _line(self, search: Search, best: int) -> Array:
         from scipy import optimize
 
         bounds = np.array([search.low, *search.grid, search.high])[[best, best + 2]]
         found = optimize.minimize_scalar(
-            lambda x: min(self._loss(np.array([x])), 1e100), bounds=bounds, options={"xatol": 1e-7}
+            lambda x: min(self._loss(np.array([x])), 1e100), bounds=bounds, options={"xatol": 1e-6}
         )
         return np.array([found.x])
 
@@ -127,17 +136,14 @@ class Likelihood:
         return spot(found.x)
 
     def _settle_limits(self, point: Array) -> tuple[Array, Array]:
-        """Refuse a peak at perfect correlation, and mark parameters that have no effect left."""
+        """Move a parameter to a limit if the likelihood is as high there, and mark the others."""
         loss, free = self._loss(point), np.ones(len(point), dtype=bool)
-        for j, (name, search) in enumerate(self.searches.items()):
+        for j, search in enumerate(self.searches.values()):
             for limit in (search.low, search.high):
                 moved = np.where(np.arange(len(point)) == j, limit, point)
-                if self._loss(moved) > loss + _FLAT and abs(point[j] - limit) > 0.1:
-                    continue
-                if (name == "Phi" and limit) or (name == "range" and limit == search.high):
-                    raise _runaway(name, limit, self.reml)
-                point, free[j] = moved, False
-                break
+                if self._loss(moved) <= loss + _FLAT or abs(point[j] - limit) < 0.1:
+                    point, free[j] = moved, False
+                    break
         return point, free
 
     def _covariance(self, point: Array, free: Array) -> Array:
@@ -160,12 +166,3 @@ class Likelihood:
             )
             covariance[-1, -1] += 1 / (2 * self.n)
         return covariance
-
-
-def _runaway(name: str, limit: float, reml: bool) -> LmpyError:
-    where = "grows without bound" if name == "range" else f"nears {1 if limit > 0 else -1}"
-    other = ' try method="ML",' if reml else ""
-    return LmpyError(
-        f"gls did not converge: the likelihood keeps rising as {name} {where}, so the errors do "
-        f"not look stationary. Add the missing trend to the formula,{other} or hold it with value=."
-    )

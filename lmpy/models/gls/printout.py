@@ -84,13 +84,13 @@ class GlsSummary(Printed):
     def _parts(self) -> list[Part]:
         model, structure = self.model, _structure(self.model)
         fit = {"AIC": model.aic(), "BIC": model.bic(), "logLik": model.log_lik()}
-        quartiles = pd.Series(model.residual_quartiles, ["Min", "Q1", "Med", "Q3", "Max"])
+        quartiles = pd.Series(model.residual_spread[1], ["Min", "Q1", "Med", "Q3", "Max"])
         return [
             *_head(model),
             Grid([Column(name, [format_number(value)]) for name, value in fit.items()], [" "]),
             *(["", *structure] if structure else []),
             *("", "Coefficients:", self._table(), ""),
-            *([" Correlation: ", self._correlations(), ""] if model.rank > 1 else []),
+            *((" Correlation: ", self._correlations(), "") if model.rank > 1 else ()),
             *("Standardized residuals:", _vector(quartiles), ""),
             *reversed(_last_lines(model)),
             *_notes(model),
@@ -148,7 +148,7 @@ class GlsIntervals(Printed):
     sigma: pd.Series
 
     def _parts(self) -> list[Part]:
-        middle = [" Correlation structure:", matrix_grid(self.correlation), ""]
+        middle: list[Part] = [" Correlation structure:", matrix_grid(self.correlation), ""]
         return [
             f"Approximate {100 * self.level:g}% confidence intervals",
             *("", " Coefficients:", matrix_grid(self.coef), ""),

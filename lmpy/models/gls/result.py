@@ -1,7 +1,7 @@
 """What gls() returns."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from lmpy.inference.goodness import goodness_of_fit
 from lmpy.inference.intervals import confint
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import coefficient_table
-from lmpy.models.base import FactoredEstimate
+from lmpy.models.base import FactoredEstimate, design_of
 from lmpy.models.gls import anova, printout
+from lmpy.models.gls.arguments import counted_rows
 from lmpy.models.gls.dense import Given
 from lmpy.models.gls.likelihood import Likelihood, Solution
 from lmpy.models.gls.structure import Structure, natural, unbounded
@@ -28,6 +29,11 @@ from lmpy.printing.tables import AnovaTable
 from lmpy.quick import label_index
 
 _NONE = np.zeros(0)
+NOT_STATIONARY = (
+    "The likelihood is highest in the limit of perfect correlation, so the errors look like a "
+    "random walk. The slopes are those of the differences between rows; sigma and the standard "
+    'error of the intercept have no finite value. Add a missing trend, or try method="ML".'
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +69,6 @@ class GlsResult(FactoredEstimate):
     context: dict[str, str]
     """The subset and weights as they were typed, for the printout."""
     structure: Structure | None = field(metadata={"per_row": True})
-    residual_quartiles: Array = field(default_factory=lambda: _NONE)
 
     @classmethod
     def build(
@@ -79,23 +84,35 @@ class GlsResult(FactoredEstimate):
         found = _solve(ordinary, structure, held, method == "REML")
         call, frame = ordinary.call, ordinary.frame
         settings = dict(zip(structure.searches if structure else (), found.values.tolist()))
-        context = {
+        context: dict[str, str] = {
             name: given if isinstance(given := call.options[name], str) else name
             for name in ("subset", "weights")
             if name in call.options
         }
-        common = (call, ordinary.spec, frame, ordinary.counts, found.factorization, ordinary.tol)
-        own = (method, kind, form, settings, found.covariance, found.log_det, context, structure)
-        result = cls(*common, *own, notes=_notes(frame, kind, call.options, settings, found))
-        result._as_fit.__dict__["design"] = ordinary.design  # fills the cache
-        standardized = result._standardized()
-        counted = standardized if frame.weights is None else standardized[frame.weights > 0]
-        return replace(result, residual_quartiles=quartiles(counted))
+        result = cls(
+            call,
+            ordinary.spec,
+            frame,
+            ordinary.counts,
+            found.factorization,
+            ordinary.tol,
+            method=method,
+            kind=kind,
+            form=form,
+            settings=settings,
+            spread=found.covariance,
+            log_det=found.log_det,
+            context=context,
+            structure=structure,
+            notes=_notes(frame, kind, call.options, settings, found),
+        )
+        result.__dict__["design"] = ordinary.design  # fills the cache
+        return result
 
     def refit(self, frame: ModelFrame) -> "GlsResult":
-        """The same model of another response on the same rows."""
+        """The same model of a resample, which must have the same rows if they are correlated."""
         rule = self.spec.rank_rule(self.tol)
-        solved = least_squares(self.design, frame.target, frame.weights, rule)[0][0]
+        solved = least_squares(design_of(self.spec, frame), frame.target, frame.weights, rule)[0][0]
         ordinary = Fit(self.call, self.spec, frame, solved, Counts.of(frame), self.tol)
         held = None if self.spread.size else self._values
         return self.build(ordinary, self.structure, held, self.method, self.kind, self.form)
@@ -131,6 +148,13 @@ class GlsResult(FactoredEstimate):
             lower = self.structure.lower
             values[self.structure.stacks[0][0]] /= np.sqrt(np.einsum("ij,ij->i", lower, lower))
         return values
+
+    @property
+    def residual_spread(self) -> tuple[bool, Array] | None:
+        """The standardized residuals' quartiles, in the form that a saved model keeps."""
+        if self.rows is None:
+            return self.counts.residual_spread
+        return False, quartiles(self._standardized()[counted_rows(self.rows)])
 
     @property
     def normalized_residuals(self) -> pd.Series:
@@ -280,7 +304,9 @@ def _notes(
     notes = []
     if kind == "ar1" and "time" not in options and len(frame.dropped):
         notes.append(f"The {len(frame.dropped):,} incomplete rows leave gaps in the series.")
-    if settings and not found.covariance.size:
+    if not found.stationary:
+        notes.append(NOT_STATIONARY)
+    elif settings and not found.covariance.size:
         notes.append(f"Held fixed, not estimated: {listing(list(settings))}.")
     elif lost := [n for n, v in zip(settings, found.covariance.diagonal()) if np.isnan(v)]:
         notes.append(f"The likelihood is flat, or highest at a limit, in {listing(lost)}.")

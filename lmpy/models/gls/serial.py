@@ -31,10 +31,8 @@ class Serial:
 
     def _links(self, values: Array, gaps: Array) -> tuple[Array, Array]:
         """One less the correlation across each gap, and the spread that it leaves."""
-        if "range" in self.searches:
-            slack = -np.expm1(-gaps / values[0])
-        else:
-            slack = 1 - values[0] ** gaps
+        decays = "range" in self.searches
+        slack = -np.expm1(-gaps / values[0]) if decays else 1 - values[0] ** gaps
         return slack, np.sqrt(slack * (2 - slack))
 
     def whitener(self, columns: Columns, width: int) -> Whitener:

@@ -59,7 +59,7 @@ def phi_search(gaps: Array) -> Search:
 def range_search(nearest: float, farthest: float) -> Search:
     """From a range at which no two rows are correlated to one at which all are, perfectly."""
     low, high = np.log(nearest), np.log(farthest)
-    count = int(np.clip((high - low) / 1.2, 3, 10))
+    count = int(np.clip((high - low) / 1.3, 3, 8))
     return Search(np.linspace(low - 0.5, high, count), low - 3.5, high + 9)
 
 

@@ -21,7 +21,7 @@ from lmpy.design.functions.table import find_function
 from lmpy.design.values import Value, length, numbers, vector
 from lmpy.errors import FormulaError, LmpyError, with_caret
 from lmpy.formula.nodes import Call, Chain, Index, Name, Node, Unary
-from lmpy.inference.derivatives import DIFFERENTIABLE, _apply, _call
+from lmpy.inference.derivatives import DIFFERENTIABLE, apply_function, apply_operator
 
 Slopes: TypeAlias = dict[Any, Any]
 """Derivatives by the parameter's position; those left out are zero."""
@@ -146,7 +146,9 @@ def _chain(first: Step, rest: list[tuple[str, Step]]) -> Step:
         for operator, step in rest:
             other, theirs = step(theta, inputs)
             if operator in _ARITHMETIC:
-                value, slopes = _apply(operator, (_plain(value), slopes), (_plain(other), theirs))
+                value, slopes = apply_operator(
+                    operator, (_plain(value), slopes), (_plain(other), theirs)
+                )
             else:
                 value = operators.binary(operator, _as_value(value), _as_value(other))
                 slopes = dict.fromkeys(slopes | theirs, math.nan)
@@ -158,7 +160,7 @@ def _chain(first: Step, rest: list[tuple[str, Step]]) -> Step:
 def _smooth(function: str, inner: Step) -> Step:
     def smooth(theta: Array, inputs: list[Value]) -> tuple[Any, Slopes]:
         argument, slopes = inner(theta, inputs)
-        return _call(function, (_plain(argument), slopes))
+        return apply_function(function, (_plain(argument), slopes))
 
     return smooth
 

@@ -12,8 +12,7 @@ from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.formula.nodes import Node, names_in
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import split_formula
-from lmpy.model import Invocation
-from lmpy.design.tables import aligned
+from lmpy.model import describe_call
 from lmpy.models.nls.curve import Curve
 from lmpy.models.nls.inputs import prepare_rows
 from lmpy.models.nls.result import NlsResult, parameter_names
@@ -76,18 +75,12 @@ def nls(
         )
     source = Source.of(data, env)
     curve = Curve(formula, right, sizes, source.function)
-    options = {"start": {name: values.tolist() for name, values in first.items()}}
-    options |= {
-        "lower": lower and dict(lower),
-        "upper": upper and dict(upper),
-        "max_iter": max_iter,
-    }
-    options |= {"subset": subset, "weights": weights, "na_action": na_action}
+    limits = {side: dict(given) for side, given in (("lower", lower), ("upper", upper)) if given}
+    options: dict[str, Any] = {"start": {name: values.tolist() for name, values in first.items()}}
+    options |= limits | {"max_iter": max_iter, "subset": subset, "weights": weights}
+    options["na_action"] = na_action
     spec, frame, levels = prepare_rows(curve, response, source, options)
-    for name in ("subset", "weights"):
-        if not isinstance(options[name], str | None):
-            options[name] = aligned(name, options[name], source.index)
-    call = Invocation("nls", nls, parse(formula).text, source.name, options)
+    call = describe_call(nls, parse(formula).text, source, options)
     return NlsResult.build(call, spec, frame, curve, levels, theta, bounds, max_iter)
 
 

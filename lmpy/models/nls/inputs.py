@@ -1,5 +1,6 @@
 """The data that a curve reads: the rows of a fit, and the values of its inputs on any rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,23 +29,18 @@ def prepare_rows(
     As in R, rows are chosen by the columns alone, and expressions then see only those rows. The
     specification has no columns: it holds what was learned, and the formula as its `source`.
     """
-    probe = Evaluator(source)
-    probe.evaluate(response, curve.source)
-    named = {leaf.text: leaf for node in curve.inputs for leaf in _leaves(node)}
-    columns = [
-        n for n in named.values() if length(probe.constant(n, curve.source)) == len(source.index)
-    ]
-    terms = Terms(
-        curve.source, f"{response.text} ~ 0", response, (response, *columns), (), (), False, ()
-    )
+    left = Evaluator(source)
+    left.evaluate(response, curve.source)
+    variables = (response, *_columns(curve, source))
+    terms = Terms(curve.source, f"{response.text} ~ 0", response, variables, (), (), False, ())
+    all_used = replace(terms, terms=tuple((v,) for v in range(1, len(variables))))
     chosen = {name: options[name] for name in ("subset", "weights", "na_action")}
-    frame = build_frame(terms, source, **chosen)[0]
+    frame = build_frame(all_used, source, **chosen)[0]
     if frame.y.ndim == 2:
         raise LmpyError(f"nls() takes one response, not {frame.y.shape[1]}.")
-    evaluator, levels = (
-        Evaluator(source if frame.rows is None else source.take(frame.rows)),
-        Levels(),
-    )
+    evaluator = Evaluator(source if frame.rows is None else source.take(frame.rows))
+    evaluator.learned = left.learned
+    levels: Levels = {}
     inputs = evaluate_inputs(curve, evaluator, levels)
     if frame.rows is not None:
         back = np.zeros(len(source.index), dtype=np.intp)
@@ -53,6 +49,13 @@ def prepare_rows(
     frame.values += inputs
     evaluator.learned.functions |= curve.functions
     return DesignSpec(terms, evaluator.learned, {}), frame, levels
+
+
+def _columns(curve: Curve, source: Source) -> list[Node]:
+    """The names in the curve that have a value for each row."""
+    probe, n = Evaluator(source), len(source.index)
+    named = {leaf.text: leaf for node in curve.inputs for leaf in _leaves(node)}
+    return [node for node in named.values() if length(probe.constant(node, curve.source)) == n]
 
 
 def _leaves(node: Node) -> list[Node]:

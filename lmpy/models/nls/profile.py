@@ -6,7 +6,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
-from lmpy.models.nls.solve import Problem, minimize
+from lmpy.models.nls.solve import Problem, minimize, minimize_nearby
 
 _MAX_STEPS = 60
 _CLOSE = 1e-6
@@ -22,6 +22,8 @@ def profile_limit(
     of the rise is nearly linear in the distance, so secant steps find it in a few fits.
     """
     free = np.arange(len(theta)) != j
+    # Plain steps cannot tell when a bound should let a parameter go.
+    solve = minimize if problem.bounded else minimize_nearby
     room = (problem.bounds[int(wald[j] > 0), j] - theta[j]) / wald[j]
     inside, outside, undefined = 0.0, math.inf, math.inf
     last, last_root, distance, direction = 0.0, 0.0, min(1.0, room), wald
@@ -30,7 +32,7 @@ def profile_limit(
             break
         start = np.clip(theta + distance * direction, *problem.bounds)
         try:
-            point = minimize(problem, start, free, max_iter)
+            point = solve(problem, start, free, max_iter)
         except LmpyError:
             undefined, distance = distance, (inside + distance) / 2
             if undefined - inside < 1e-3 * undefined:

@@ -60,7 +60,7 @@ class NlsResult(Estimate):
     >>> m = nls("mpg ~ a + b / wt", data=datasets.load("mtcars"), start={"a": 1, "b": 10})
     >>> m.confint("b").round(1)
        2.5 %  97.5 %
-    b   37.1    54.5
+    b   37.2    54.5
     """
 
     text: str
@@ -125,7 +125,7 @@ class NlsResult(Estimate):
         return Curve(self.text, right, self.sizes, self.spec.learned.functions.get)
 
     @property
-    def design(self) -> NoReturn:  # type: ignore[override]
+    def design(self) -> NoReturn:
         raise LmpyError("A nonlinear model has no design matrix.")
 
     @property
@@ -263,11 +263,11 @@ class NlsResult(Estimate):
         if (open_ended := np.isnan(limits).any(axis=0)).any():
             warn(
                 f"A limit of {listing(self._names[chosen[open_ended]])} is NaN: the sum of squares "
-                "never rises enough on that side, so the data may not bound it."
+                "never rises enough on that side, or cannot be followed. The data may not bound it."
             )
 
     def anova(self, *others: "NlsResult") -> AnovaTable:
-        """F tests between nonlinear models, each of which must hold or be held by the one before."""
+        """F tests between nested nonlinear models."""
         if not others or not all(isinstance(other, NlsResult) for other in others):
             raise LmpyError("anova() of a model from nls() compares it with others from nls().")
         return printout.compare([self, *others])

@@ -78,6 +78,11 @@ class Problem:
             np.copyto(slopes[j], change / (up[j] - down[j]), where=~np.isfinite(slopes[j]))
 
     @cached_property
+    def bounded(self) -> bool:
+        """Whether any parameter has a bound."""
+        return bool(np.isfinite(self.bounds).any())
+
+    @cached_property
     def noise(self) -> float:
         """The length of residuals that are only rounding error."""
         return (
@@ -107,7 +112,7 @@ class Point:
 
 
 def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
-    """The minimum over the parameters in the mask `free`, or an error that says why there is none."""
+    """The minimum over the parameters in the mask `free`, or an error that says why not."""
     from scipy import optimize
 
     latest: dict[bytes, Point] = {}
@@ -148,11 +153,22 @@ def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Poin
     return _finish(problem, point, free)
 
 
+def minimize_nearby(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
+    """The same from a start so close that plain steps should do, which saves SciPy's set-up."""
+    try:
+        return _finish(problem, Point(start, problem.reduced(start)), free)
+    except LmpyError:
+        return minimize(problem, start, free, max_iter)
+
+
 def _finish(problem: Problem, point: Point, free: Array) -> Point:
     """Check that this is a minimum. Plain steps go on where the sum of squares is too flat."""
-    iterations, theta = point.iterations, _onto_bounds(problem, point)
-    point = point if theta is point.theta else Point(theta, problem.reduced(theta))
-    moving = np.flatnonzero(free & (theta != problem.bounds).all(axis=0))
+    iterations = point.iterations
+    if problem.bounded:
+        held = free & _held_back(problem, point)
+        theta = np.where(held, np.where(point.reduced[0, 1:] > 0, *problem.bounds), point.theta)
+        point, free = Point(theta, problem.reduced(theta)), free & ~held
+    moving = np.flatnonzero(free)
     for extra in range(_FINISHING_STEPS):
         if not np.isfinite(point.reduced).all():
             break
@@ -171,17 +187,12 @@ def _finish(problem: Problem, point: Point, free: Array) -> Point:
     raise _no_convergence(problem, point, "to a point where the sum of squares is level")
 
 
-def _onto_bounds(problem: Problem, point: Point) -> Array:
-    """The optimizer stops just short of a bound that holds a parameter back."""
-    if not np.isfinite(problem.bounds).any():
-        return point.theta
+def _held_back(problem: Problem, point: Point) -> Array:
+    """A mask of the parameters that press against a bound. SciPy stops just short of it."""
     r = point.reduced
-    ahead = np.where(r[0, 1:] > 0, *problem.bounds)
-    sizes = np.linalg.norm(r[:, 1:], axis=0)
-    near = np.abs(ahead - point.theta) <= (1e-4 * r[0, 0] + problem.noise) / np.maximum(
-        sizes, 1e-100
-    )
-    return np.where(near, ahead, point.theta)
+    room = np.abs(np.where(r[0, 1:] > 0, *problem.bounds) - point.theta)
+    sizes = np.maximum(np.linalg.norm(r[:, 1:], axis=0), 1e-100)
+    return np.asarray(room <= (1e-4 * r[0, 0] + problem.noise) / sizes)
 
 
 def factor_gradient(problem: Problem, point: Point, columns: Array) -> Array:

@@ -1,0 +1,114 @@
+"""simulate and the bootstrap, beside boot with lm.
+
+The two sides draw different random numbers, so their standard errors or limits are compared to
+within the error of so many replicates.
+"""
+
+from functools import partial
+
+import lmpy
+from benchmarks.frames import additive, grouped, numeric
+from benchmarks.harness import Case, Side
+
+CATS, CROSSED = partial(lmpy.datasets.load, "cats"), "Hwt ~ Sex * Bwt"
+LARGE = partial(numeric, 50_000, 10)
+SE, R_SE = "out.se", "apply(out$t, 2, sd)"
+# With few replicates only the mean over the coefficients is steady enough to compare.
+MEAN_SE, R_MEAN_SE = "out.se.iloc[1:].mean()", "mean(apply(out$t, 2, sd)[-1])"
+R_ERRORS = {
+    "residuals": "sample(e - mean(e), replace = TRUE)",
+    "wild": "e * sample(c(-1, 1), length(e), TRUE)",
+    "gaussian": "rnorm(length(e), 0, sigma(m))",
+}
+
+
+def case(name: str, data, f: str, ours: Side, theirs: Side, rtol: float, goal: float = 2) -> Case:
+    """Both sides start from the fitted model, `m`."""
+    ours.setup = f"m = lm({f!r}, d)"
+    theirs.setup = f"set.seed(1); f <- {f}; m <- lm(f, d); {theirs.setup}"
+    return Case(name, data, ours, {"R": theirs}, goal=goal, rtol=rtol)
+
+
+def r_cases(b: int, statistic: str = "coef(s)") -> str:
+    """boot's resampling of rows."""
+    return f"boot::boot(d, function(d, i) {{ s <- lm(f, d[i, ]); {statistic} }}, {b})"
+
+
+def on_errors(method: str, label: str, data, f: str, b: int) -> Case:
+    """New errors on the fixed design."""
+    y = f.split()[0]
+    draw = f"function(d, mle) {{ d${y} <- fitted(m) + {R_ERRORS[method]}; d }}"
+    code = f"boot::boot(d, function(d) coef(lm(f, d)), {b}, 'parametric', ran.gen = {draw})"
+    ours = Side(f"bootstrap(m, {method!r}, {b}, seed=1)", MEAN_SE)
+    theirs = Side(code, R_MEAN_SE, "e <- residuals(m) / sqrt(1 - hatvalues(m))")
+    return case(f"bootstrap, {b:,} x {method}, {label}", data, f, ours, theirs, 0.15)
+
+
+def interval(type: str, r_type: str, part: str, statistic: str = "coef(s)") -> Case:
+    """An interval for the last coefficient; lmpy gives it for all of them."""
+    index = "c(4, 8)" if type == "studentized" else "4"
+    code = f"boot::boot.ci({r_cases(2000, statistic)}, type = '{r_type}', index = {index})"
+    ours = Side(f"bootstrap(m, b=2000, seed=1).confint(type={type!r})", "np.ptp(out.iloc[3])")
+    theirs = Side(code, f"diff(out${part}[4:5])")
+    return case(f"bootstrap, 2,000 cases, {type} interval, cats", CATS, CROSSED, ours, theirs, 0.1)
+
+
+def simulation(label: str, data, f: str, nsim: int) -> Case:
+    """The answer is the spread about the fitted values."""
+    ours = Side(f"simulate(m, {nsim}, 1)", "out.sub(m.fitted_values, axis=0).to_numpy().std()")
+    theirs = Side(f"simulate(m, {nsim})", "sd(as.matrix(out) - fitted(m))")
+    return case(f"simulate, {nsim} responses, {label}", data, f, ours, theirs, 0.03)
+
+
+R_CLUSTERS = "boot::boot(seq_along(g), function(u, i) coef(lm(f, d[unlist(g[i]), ])), 100)"
+R_PREDICT = r_cases(1000, "predict(s, d[1:10, ])")
+
+CASES = [
+    case(
+        "bootstrap, 10,000 cases, cats",
+        CATS,
+        CROSSED,
+        Side("bootstrap(m, 'cases', 10_000, seed=1)", SE),
+        Side(r_cases(10_000), R_SE),
+        rtol=0.04,
+        goal=100,
+    ),
+    case(
+        "bootstrap, 50 cases, 50,000 x 10",
+        LARGE,
+        additive(10),
+        Side("bootstrap(m, 'cases', 50, seed=1)", MEAN_SE),
+        Side(r_cases(50), R_MEAN_SE),
+        rtol=0.15,
+    ),
+    case(
+        "bootstrap, 100 x 200 clusters, 20,000 x 10",
+        partial(grouped, 20_000, 200, 10),
+        additive(10),
+        Side("bootstrap(m, 'cluster', 100, cluster='g', seed=1)", MEAN_SE),
+        Side(R_CLUSTERS, R_MEAN_SE, "g <- split(seq_len(nrow(d)), d$g)"),
+        rtol=0.15,
+    ),
+    *(on_errors(method, "cats", CATS, CROSSED, 1000) for method in R_ERRORS),
+    on_errors("residuals", "50,000 x 10", LARGE, additive(10), 50),
+    interval("bca", "bca", "bca"),
+    interval("studentized", "stud", "student", "c(coef(s), diag(sandwich::sandwich(s)))"),
+    case(
+        "bootstrap, 1,000 cases of R-squared, cats",
+        CATS,
+        CROSSED,
+        Side("bootstrap(m, seed=1, statistic=lambda m: m.summary().r_squared)", SE),
+        Side(r_cases(1000, "summary(s)$r.squared"), R_SE),
+        rtol=0.1,
+    ),
+    case(
+        "bootstrap, 1,000 cases of 10 predictions, cats",
+        CATS,
+        CROSSED,
+        Side("bootstrap(m, seed=1).predict(d.head(10))", "out.iloc[:, 1:]"),
+        Side(f"t(apply({R_PREDICT}$t, 2, quantile, c(0.025, 0.975)))"),
+        rtol=0.02,
+    ),
+    simulation("cats", CATS, CROSSED, 100),
+    simulation("1e6 x 3", partial(numeric, 10**6, 3), additive(3), 10),
+]

@@ -1,0 +1,98 @@
+"""gls beside nlme's, and nls beside R's, from formula to table of coefficients."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from benchmarks.frames import additive, numeric
+from benchmarks.harness import Case, Side
+
+F = additive(3)
+
+
+def panel(n: int, length: int) -> pd.DataFrame:
+    """Series of the given length in groups g, with AR(1) errors."""
+    noise = np.random.default_rng(3).normal(size=(n // length, length))
+    frame = numeric(n, 3)
+    errors = lfilter([2.0], [1, -0.6], noise, axis=1).ravel()
+    return frame.assign(y=frame["y"] + errors, g=np.arange(n) // length)
+
+
+def field(n: int) -> pd.DataFrame:
+    """Points of a square, with errors whose correlation decays over it."""
+    rng, frame = np.random.default_rng(4), numeric(n, 3)
+    east, north = rng.uniform(0, 10, (2, n))
+    apart = np.hypot(east[:, None] - east, north[:, None] - north)
+    errors = 4 * np.linalg.cholesky(np.exp(-apart)) @ rng.normal(size=n)
+    return frame.assign(y=frame["y"] + errors, east=east, north=north)
+
+
+def saturating(n: int) -> pd.DataFrame:
+    """y = 200 x / (0.1 + x) with noise."""
+    rng = np.random.default_rng(5)
+    x = rng.uniform(0.02, 1.1, n)
+    return pd.DataFrame({"x": x, "y": 200 * x / (0.1 + x) + rng.normal(0, 10, n)})
+
+
+def correlated(name: str, data, options: str, structure: str) -> Case:
+    """nlme stops at about four digits."""
+    ours = Side(f"gls({F!r}, d, {options}).summary().coefficients", "out.iloc[:, :2]")
+    theirs = Side(f"summary(nlme::gls({F}, d, nlme::{structure}))$tTable", "out[, 1:2]")
+    return Case(f"gls, {name}", data, ours, {"nlme": theirs}, rtol=1e-3)
+
+
+def given(n: int) -> Case:
+    """A known matrix, beside MASS's lm.gls."""
+    ours = Side(
+        f"gls({F!r}, d, covariance=V).coefficients",
+        setup="V = 0.6 ** np.abs(np.arange(len(d))[:, None] - np.arange(len(d))) + 0.1",
+    )
+    theirs = Side(
+        f"coef(MASS::lm.gls({F}, d, W = V, inverse = TRUE))",
+        setup="V <- 0.6^abs(outer(1:nrow(d), 1:nrow(d), '-')) + 0.1",
+    )
+    return Case(f"gls, given matrix, {n:,} rows", partial(panel, n, n), ours, {"MASS": theirs})
+
+
+CURVE = "y ~ top * x/(half + x)"
+OURS = f"nls({CURVE!r}, d, start={{'top': 150, 'half': 0.05}})"
+THEIRS = f"nls({CURVE}, d, list(top = 150, half = 0.05))"
+
+
+def curve(n: int) -> Case:
+    """Two parameters."""
+    ours = Side(f"{OURS}.summary().coefficients", "out.iloc[:, :2]")
+    theirs = Side(f"coef(summary({THEIRS}))", "out[, 1:2]")
+    return Case(f"nls, {n:,} rows", partial(saturating, n), ours, {"R": theirs}, rtol=1e-4)
+
+
+def profile(n: int) -> Case:
+    """Profile intervals of a fitted curve."""
+    ours = Side("m.confint()", setup=f"m = {OURS}")
+    theirs = Side("confint(m)", setup=f"m <- {THEIRS}")
+    name = f"nls, profile intervals, {n:,} rows"
+    return Case(name, partial(saturating, n), ours, {"R": theirs}, rtol=1e-3)
+
+
+AR1, DECAY = "correlation='ar1'", "correlation='exponential', coordinates=['east', 'north']"
+CASES = [
+    correlated("AR(1), 50 rows", partial(panel, 50, 50), AR1, "corAR1()"),
+    correlated("AR(1), 600 rows", partial(panel, 600, 600), AR1, "corAR1()"),
+    correlated(
+        "AR(1), 100,000 rows in series of 20",
+        partial(panel, 100_000, 20),
+        f"{AR1}, groups='g'",
+        "corAR1(form = ~ 1 | g)",
+    ),
+    *(
+        correlated(
+            f"exponential, {n} points", partial(field, n), DECAY, "corExp(1, ~ east + north)"
+        )
+        for n in (50, 500)
+    ),
+    *(given(n) for n in (50, 1000)),
+    *(curve(n) for n in (30, 10**6)),
+    *(profile(n) for n in (30, 20_000)),
+]

@@ -1,0 +1,63 @@
+"""The printout of a bootstrap, and the cautions that go with it."""
+
+from typing import Any
+
+import numpy as np
+
+from lmpy.errors import listing
+from lmpy.fit import Fit
+from lmpy.printing.document import Part, note_lines
+from lmpy.printing.numbers import format_number
+from lmpy.printing.tables import matrix_grid
+
+_TITLES = {
+    "cases": "ORDINARY NONPARAMETRIC BOOTSTRAP",
+    "cluster": "CLUSTER BOOTSTRAP",
+    "residuals": "RESIDUAL BOOTSTRAP",
+    "wild": "WILD BOOTSTRAP",
+    "gaussian": "PARAMETRIC BOOTSTRAP",
+    "t": "PARAMETRIC BOOTSTRAP",
+}
+
+
+def printout(boot: Any) -> list[Part]:
+    """The layout of R's boot, with the values under their own names."""
+    model, units = boot.run.scheme.model, boot.run.scheme.units
+    what = f'{boot.b:,} replicates by the method "{boot.method}"'
+    if boot.df is not None:
+        what += f", with {format_number(boot.df, 4)} degrees of freedom"
+    if units.count < model.frame.n_obs:
+        what += f", of {units.count:,} clusters"
+    return [
+        *("", _TITLES[boot.method], "", "", "Call:", model.call.text, "", ""),
+        "Bootstrap Statistics :",
+        matrix_grid(boot.summary()),
+        *note_lines([f"{what}.", *cautions(boot)]),
+    ]
+
+
+def cautions(boot: Any) -> list[str]:
+    """Why the replicates may say less than they seem to."""
+    model, found = boot.run.scheme.model, []
+    if losses := _losses(boot):
+        found.append(" ".join(losses))
+    keeps_errors = boot.method == "wild" or boot.n_deficient
+    if keeps_errors and isinstance(model, Fit) and (model.leverage == 1).any():
+        rows = model.frame.name_rows(np.flatnonzero(model.leverage == 1))
+        found.append(
+            f"The fit passes through {rows} whatever the response, so this method understates "
+            'the spread of a coefficient that rests on that; "residuals" does not.'
+        )
+    if boot.df is not None and boot.df <= 2:
+        found.append("The fitted t errors have no variance; use intervals, not se.")
+    return found
+
+
+def _losses(boot: Any) -> list[str]:
+    counts = {"were rank-deficient": boot.n_deficient, "could not be fitted": boot.n_failed}
+    lines = [f"{n:,} of {boot.b:,} resamples {what}." for what, n in counts.items() if n]
+    lost = (~np.isfinite(boot.found.values) & np.isfinite(boot.run.target.estimate)).sum(axis=0)
+    if lost.any():
+        names = [f"{name} ({n:,})" for name, n in zip(boot.estimate.index, lost) if n]
+        lines.append(f"Replicates without a value are left out for {listing(names)}.")
+    return lines
