@@ -119,6 +119,13 @@ def test_lasso_is_optimal_on_collinear_columns(formula, alpha):
     np.testing.assert_allclose(pulls[slopes != 0], alpha * np.sign(slopes[slopes != 0]), atol=1e-5)
 
 
+@pytest.mark.parametrize("alpha", [1, 0.99, 0.5])
+@pytest.mark.parametrize("right", ["factor(carb) * factor(gear)", "I(qsec + 2000) * factor(carb)"])
+def test_lasso_survives_the_ties_of_sparse_cells(right, alpha):
+    m = lasso(f"mpg ~ {right}", CARS, alpha=alpha, nlambda=20, folds=in_turn(3))
+    assert (m.table["R2"].diff().iloc[1:] > -1e-9).all() and np.isfinite(m.table).all(axis=None)
+
+
 def test_lasso_finds_the_signal_among_more_columns_than_rows():
     slopes = lasso("y ~ .", wide_frame(), seed=1).coefficients.iloc[1:]
     assert list(slopes.abs().nlargest(2).index) == ["x0", "x1"] and (slopes == 0).sum() > 100

@@ -1,8 +1,9 @@
 """The elastic net in glmnet's scaling, handed to scikit-learn's solvers.
 
 Least-angle regression gives the lasso's path exactly, however correlated the predictors are, but
-can lose its way among ties. Coordinate descent does not mind ties and follows a mix of penalties,
-but crawls when predictors are nearly collinear. So each stands in where the other falls short.
+can lose its way among ties. Coordinate descent follows a mix of penalties, but crawls when
+predictors are nearly collinear. So each point is checked, and one that fails is solved again by
+SciPy's nonnegative least squares, which is slower but minds neither.
 """
 
 import math
@@ -44,7 +45,7 @@ class ElasticNet:
         self.y_scale, root = float(moments.size[-1]), math.sqrt(moments.total)
         self.x = np.asfortranarray(moments.x * (reciprocal(self.scales) / root))
         self.y = moments.y / (root * self.y_scale or math.inf)
-        self.xy = self.y @ self.x
+        self.xy, self.norms = self.y @ self.x, np.linalg.norm(self.x, axis=0)
         self.gram = self.x.T @ self.x if len(self.x) >= self.x.shape[1] else False
         self.steepest = float(np.abs(self.xy).max() * self.y_scale)
 
@@ -71,57 +72,66 @@ class ElasticNet:
         return slopes
 
     def _solve(self, penalties: Array, gap: float, start: Array | None) -> Array:
-        """Solve by the quicker method, and by the other wherever that one falls short."""
-        with (
-            warnings.catch_warnings(),
-            scikit_learn().config_context(skip_parameter_validation=True),
-        ):
+        """The path, with any point that the solver missed put right."""
+        unchecked = scikit_learn().config_context(skip_parameter_validation=True)
+        with warnings.catch_warnings(), unchecked:
             warnings.filterwarnings("ignore", module="sklearn")  # every solution is checked here
             if self.alpha == 1:
                 path, solved = self._by_angles(penalties)
             else:
                 path, solved = self._by_descent(penalties, gap, start)
-            for i in np.flatnonzero(~solved):
-                one = slice(i, i + 1)
-                if self.alpha == 1:
-                    path[one], solved[one] = self._by_descent(penalties[one], gap, path[i].copy())
-                else:
-                    path[one], solved[one] = self._by_angles(penalties[one])
-                if not solved[i]:
-                    raise LmpyError(
-                        f"lasso did not converge at lambda_ = {penalties[i] * self.y_scale:.4g}: "
-                        "some predictors are nearly collinear. Centre them, or raise lambda_."
-                    )
+        for i in np.flatnonzero(~solved):
+            path[i] = self._by_dual(penalties[i])
         return path
 
     def _by_angles(self, penalties: Array) -> tuple[Array, Array]:
-        """Least-angle regression. It follows the lasso's whole path, or one point of a mix."""
-        sharp, smooth = penalties * self.alpha, penalties[0] * (1 - self.alpha)
+        """Least-angle regression, which gives the corners of the lasso's piecewise linear path."""
+        solvers = scikit_learn().linear_model
         # The solver stops within an absolute 1e-7 of the last penalty, so make that penalty large.
-        boost = _BOOST / sharp[-1]
-        options = {"method": "lasso", "alpha_min": _BOOST, "max_iter": 20 * len(self.xy) + 500}
-        if self.gram is False and not smooth:
-            y = self.y * (boost * len(self.y))
-            knots, _, corners = scikit_learn().linear_model.lars_path(self.x, y, **options)
-            boost_of_slopes = boost * len(self.y)
+        boost = _BOOST / penalties[-1]
+        options = {"method": "lasso", "alpha_min": _BOOST, "max_iter": 20 * len(self.y) + 500}
+        if self.gram is False:
+            knots, _, corners = solvers.lars_path(self.x, self.y * (boost * len(self.y)), **options)
+            corners = corners.T / (boost * len(self.y))
         else:
-            gram = self.x.T @ self.x + smooth * np.eye(len(self.xy))
-            knots, _, corners = scikit_learn().linear_model.lars_path_gram(
-                self.xy * boost, gram, n_samples=1, **options
+            knots, _, corners = solvers.lars_path_gram(
+                self.xy * boost, self.gram, n_samples=1, **options
             )
-            boost_of_slopes = boost
-        places = np.interp(-sharp * boost, -knots, np.arange(len(knots)))
+            corners = corners.T / boost
+        places = np.interp(-penalties * boost, -knots, np.arange(len(knots)))
         before, share = places.astype(int), (places % 1)[:, None]
         after = np.minimum(before + 1, len(knots) - 1)
-        path = ((1 - share) * corners.T[before] + share * corners.T[after]) / boost_of_slopes
-        path[np.abs(path) < NOISE * np.abs(path).max(axis=1, keepdims=True)] = 0.0
-        return path, self._is_optimal(path, sharp[:, None], smooth)
+        path = (1 - share) * corners[before] + share * corners[after]
+        sizes = np.abs(path) * self.norms
+        path[sizes < NOISE * sizes.max(axis=1, keepdims=True)] = 0.0
+        return path, self._is_optimal(path, penalties[:, None])
 
-    def _is_optimal(self, path: Array, sharp: Array, smooth: float) -> Array:
+    def _by_dual(self, penalty: float) -> Array:
+        """The slopes as the multipliers of the dual: a projection, which SciPy's nnls finds."""
+        from scipy.optimize import nnls
+
+        x, p = self.x, len(self.xy)
+        if self.alpha < 1:  # the ridge part is p more rows with a response of zero
+            x = np.concatenate([x, math.sqrt(penalty * (1 - self.alpha)) * np.eye(p)])
+        excess = np.append(self.xy, -self.xy) - penalty * self.alpha
+        system = np.vstack([np.hstack([x, -x]), excess])
+        norms = np.linalg.norm(system, axis=0)
+        target = np.append(np.zeros(len(x)), 1.0)
+        parts = nnls(system / norms, target, maxiter=100 * p)[0] / norms
+        slopes = (parts[:p] - parts[p:]) / (1 - excess @ parts)
+        if not self._is_optimal(slopes[None], np.array([[penalty]]))[0]:
+            raise LmpyError(
+                f"lasso did not converge at lambda_ = {penalty * self.y_scale:.4g}: some "
+                "predictors are nearly collinear. Centre them, or raise lambda_."
+            )
+        return np.asarray(slopes)
+
+    def _is_optimal(self, path: Array, penalties: Array) -> Array:
         """Whether the pull on each nonzero slope equals the penalty, and on no other exceeds it."""
-        pulls = (self.y - path @ self.x.T) @ self.x - smooth * path
+        sharp = penalties * self.alpha
+        pulls = (self.y - path @ self.x.T) @ self.x - (penalties - sharp) * path
         excess = np.where(path == 0, np.abs(pulls) - sharp, np.abs(pulls - sharp * np.sign(path)))
-        noise = NOISE * np.abs(path).sum(axis=1, keepdims=True) * np.square(self.x).sum(0).max()
+        noise = NOISE * np.outer(1 + np.abs(path) @ self.norms, self.norms)
         return np.asarray((excess <= _SLACK * sharp + noise).all(axis=1))
 
     def _by_descent(self, penalties: Array, gap: float, start: Array | None) -> tuple[Array, Array]:
