@@ -116,6 +116,12 @@ def test_long_data_is_a_density_with_its_extremes_as_points():
 def test_other_results_are_reached_through_plot():
     profile = lmpy.boxcox(MODELS["plain"]())
     np.testing.assert_array_equal(lines(plot(profile).axes[0], "profile")[0][:, 1], profile.profile)
+    robust = lmpy.rlm("mpg ~ wt", FEW)
+    first, second = plot(robust).axes
+    np.testing.assert_allclose(points(first), np.c_[robust.fitted_values, robust.residuals])
+    np.testing.assert_allclose(points(second)[:, 1], robust.residuals)
+    with pytest.raises(LmpyError, match="from 1 to 2"):
+        plot(robust, 5)
 
 
 @pytest.mark.parametrize(

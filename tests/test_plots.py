@@ -150,7 +150,7 @@ def test_envelope_covers_each_ordered_residual_at_about_its_level(n):
     ordered = np.sort(stats.zscore(errors, ddof=1), axis=0).T
     lower, upper = envelope(np.arange(1, n + 1), n, 0.95)
     coverage = ((lower < ordered) & (ordered < upper)).mean(axis=0)
-    assert 0.93 < coverage.min() and coverage.max() < 0.98
+    assert coverage.min() > 0.93 and coverage.max() < 0.98
 
 
 def test_envelope_is_drawn_in_the_units_of_the_sample():
@@ -319,6 +319,16 @@ def test_other_estimators_have_the_plots_that_hold_for_them():
     with pytest.raises(LmpyError, match=r"needs a model from lm\(\)"):
         plots.leverage(m)
     assert rendered(plots.coefficients([m, lmpy.ridge("mpg ~ wt + hp", CARS)]))
+    with pytest.raises(LmpyError, match="no confidence interval"):
+        plots.fitted_curve(m, interval="both")
+
+
+def test_a_nonlinear_fit_is_a_curve_and_never_a_line():
+    m = lmpy.nls("mpg ~ a / wt", CARS, start={"a": 50})
+    x, y = lines(plots.fitted_curve(m).axes[0], "fit")[0].T
+    np.testing.assert_allclose(y, m.coefficients["a"] / x)
+    with pytest.raises(LmpyError, match="not one straight line"):
+        plots.abline(m)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Every plot, as a function that returns a matplotlib Figure."""
 
+from lmpy.inference.ellipse import ellipses
+from lmpy.inference.marginal.emmip import emmip
 from lmpy.plots.curves import fitted_curve
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.distribution import histogram, pp, qq
@@ -18,6 +20,8 @@ __all__ = [
     "component_residual",
     "cooks_distance",
     "dfbetas",
+    "ellipses",
+    "emmip",
     "fitted_curve",
     "histogram",
     "influence",

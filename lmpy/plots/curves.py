@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,7 +56,7 @@ def fitted_curve(
     at : dict, optional
         Values for the other predictors, which are otherwise at their mean or commonest level.
     interval : {"auto", "both", "confidence", "prediction", None}
-        "auto" is both for `lm`, but only confidence for a weighted fit without `weights`.
+        "auto" is all that the model has, but only confidence for a weighted fit without `weights`.
     level : float
     scale : {None, "response"}
         "response" undoes a log, square-root or Box-Cox response, as in `predict`.
@@ -136,10 +137,16 @@ def _grouping(
     return groups, groups
 
 
-def _intervals(model: Model, interval: str | None, weights: float | None) -> tuple[str, ...]:
-    if interval == "auto" and isinstance(model, Fit):
-        return _BOTH[:1] if "weights" in model.call.options and weights is None else _BOTH
-    return _BOTH if interval == "both" else (interval,) if interval in _BOTH else ()
+def _intervals(model: Any, interval: str | None, weights: float | None) -> tuple[str, ...]:
+    """The bands to draw. A model's `predict` shows by its arguments which it can give."""
+    accepted = signature(predict if isinstance(model, Fit) else model.predict).parameters
+    offered = _BOTH[: ("interval" in accepted) + ("weights" in accepted)]
+    if interval == "auto":
+        return offered[:1] if "weights" in model.call.options and weights is None else offered
+    wanted = _BOTH if interval == "both" else (interval,) if interval in _BOTH else ()
+    if lacking := [kind for kind in wanted if kind not in offered]:
+        raise LmpyError(f"A model from {model.call.name}() has no {lacking[0]} interval.")
+    return wanted
 
 
 def _predictions(

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
 from lmpy.diagnostics.boxcox import BoxCox
 from lmpy.errors import LmpyError
 from lmpy.fit import F, Fit, generic
+from lmpy.model import Model
 from lmpy.plots.estimates import boxcox
 from lmpy.plots.panels import Panels
 from lmpy.plots.render import one_of, render
@@ -32,17 +32,21 @@ _PANELS = {
 }
 
 
-def _or_boxcox(function: F) -> F:
-    """A Box-Cox result has no `plot` method to defer to, since its layer lies below this one."""
+def _or_other_results(function: F) -> F:
+    """Draw the results that have no `plot` method for `generic` to defer to."""
 
     @wraps(function)
     def dispatch(model: Any, /, *arguments: Any, **options: Any) -> Any:
-        return (boxcox if isinstance(model, BoxCox) else function)(model, *arguments, **options)
+        if isinstance(model, BoxCox):
+            return boxcox(model, *arguments, **options)
+        if isinstance(model, Model) and not (isinstance(model, Fit) or hasattr(model, "plot")):
+            return _plot_estimate(model, *arguments, **options)
+        return function(model, *arguments, **options)
 
     return cast(F, dispatch)
 
 
-@_or_boxcox
+@_or_other_results
 @generic
 def plot(
     model: Fit,
@@ -63,7 +67,8 @@ def plot(
 
     Parameters
     ----------
-    model : LmResult, or any result with a ``plot`` method
+    model : LmResult, or another result
+        `rlm`, `lad`, `gls` and `nls` have panels 1 and 2, and take only `id_n` and the axes.
     which : int or sequence of int
         1, residuals against fitted values; 2, Q-Q; 3, scale-location; 4, Cook's distances;
         5, residuals against leverage; 6, Cook's distance against leverage.
@@ -93,21 +98,36 @@ def plot(
     >>> [text.get_text() for text in figure.axes[1].texts]
     ['Chrysler Imperial', 'Toyota Corolla', 'Fiat 128']
     """
-    numbers = list(which) if pd.api.types.is_list_like(which) else [which]
-    if not numbers or not all(isinstance(k, int | np.integer) and k in _PANELS for k in numbers):
-        raise LmpyError(f"which must hold panel numbers from 1 to 6, not {which!r}.")
+    numbers = _numbers(which, 6)
     check_count("iter_smooth", iter_smooth, 0)
     rows = Rows.of(model, "plot()")
     names = rows.index if labels_id is None else rows.names("labels_id", labels_id)
     iterations = iter_smooth if add_smooth else None
-    panels = Panels(model, rows, names, id_n, iterations, qqline, _levels(cook_levels))
+    panels = Panels(rows, names, id_n, iterations, qqline, _levels(cook_levels))
     scatters = [_PANELS[k](panels) for k in numbers]
     caption = f"lm({model.formula})" if sub_caption is None else sub_caption
     return render(scatters, one_of(ax, axes), filter(None, [caption, *rows.notes]))
 
 
-def _levels(given: Any) -> Array:
+def _plot_estimate(
+    model: Model, which: Any = (1, 2), *, id_n: int | None = 3, ax: Any = None, axes: Any = None
+) -> Figure:
+    """The first two panels, which alone need no leverage."""
+    rows = Rows.of(model, "plot()")
+    panels = Panels(rows, rows.index, id_n, scaling="pearson")
+    scatters = [_PANELS[k](panels) for k in _numbers(which, 2)]
+    return render(scatters, one_of(ax, axes), [f"{model.call.name}({model.formula})"])
+
+
+def _numbers(which: Any, last: int) -> list[int]:
+    numbers = list(which) if pd.api.types.is_list_like(which) else [which]
+    if not numbers or not all(isinstance(k, int | np.integer) and 0 < k <= last for k in numbers):
+        raise LmpyError(f"which must hold panel numbers from 1 to {last}, not {which!r}.")
+    return numbers
+
+
+def _levels(given: Any) -> list[float]:
     levels = np.ravel(() if given is None else given)
     if levels.dtype.kind not in "fiu" or not (np.isfinite(levels) & (levels > 0)).all():
         raise LmpyError(f"cook_levels must be positive numbers, not {given!r}.")
-    return levels
+    return list(levels)

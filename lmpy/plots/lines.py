@@ -68,7 +68,8 @@ def _line_of_model(model: Model) -> tuple[float, float]:
     spec, coefficients = model.spec, model.coef_array.tolist()
     intercept = coefficients.pop(0) if spec.terms.intercept else 0.0
     offset = spec.terms.offsets or spec.offset is not None
-    if len(coefficients) > 1 or offset or np.isnan(coefficients).any():
+    linear = getattr(model, "is_linear", True)
+    if not linear or len(coefficients) > 1 or offset or np.isnan(coefficients).any():
         raise LmpyError(f"{model.formula} is not one straight line; use fitted_curve().")
     if not coefficients:
         return intercept, 0.0

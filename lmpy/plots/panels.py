@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,21 +26,26 @@ _CONSTANT_LEVERAGE = 1e-10
 class Panels:
     """A fit and the settings of its panels. `iterations` is None for no smoother."""
 
-    fit: Fit
     rows: Rows
     names: Any
     id_n: int | None
-    iterations: int | None
-    qqline: bool
-    cook_levels: Array
+    iterations: int | None = 3
+    qqline: bool = True
+    cook_levels: Sequence[float] = ()
+    scaling: str = "standardized"
+
+    @cached_property
+    def fit(self) -> Fit:
+        """The model, which must be of least squares for any panel that uses leverage."""
+        return self.rows.scaled_fit("plot()")
 
     @cached_property
     def _standardized(self) -> Column:
-        return self.rows.residuals("standardized")
+        return self.rows.residuals(self.scaling)
 
     @cached_property
     def _cook(self) -> Column:
-        distances = deletion.cook_distances(self.rows.scaled_fit("plot()"))
+        distances = deletion.cook_distances(self.fit)
         return Column("Cook's distance", self.rows.shown(distances))
 
     @cached_property
