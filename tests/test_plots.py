@@ -327,6 +327,8 @@ def test_a_nonlinear_fit_is_a_curve_and_never_a_line():
     m = lmpy.nls("mpg ~ a / wt", CARS, start={"a": 50})
     x, y = lines(plots.fitted_curve(m).axes[0], "fit")[0].T
     np.testing.assert_allclose(y, m.coefficients["a"] / x)
+    held_out = points(plots.residuals(m, newdata=FEW).axes[0])
+    np.testing.assert_allclose(held_out, np.c_[FEW["wt"], m.residuals.head(16)])
     with pytest.raises(LmpyError, match="not one straight line"):
         plots.abline(m)
 

@@ -5,6 +5,7 @@ an artist that draws nothing. Labels therefore stay apart when a figure is resiz
 Each label in turn takes the cheapest of the places on some rings around its point.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,10 @@ _GAPS = np.array([4.0, 10, 17, 25, 34, 44, 56, 70, 86, 104, 124])
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 20, 160, 340, 200, 70, 110, 290, 250])
 _PADDING = 1.0
 _MARKER_RADIUS, _STROKE_RADIUS = 2.0, 0.5
-_MAX_OBSTACLES, _MAX_STEMS, _STEPS = 2000, 80, 80
-_COST_OF_TEXT, _COST_OF_LEAVING, _COST_OF_MARKER, _COST_OF_STROKE = 1e6, 1e4, 14.0, 7.0
+_MAX_OBSTACLES, _MAX_NEAR, _MAX_STEMS, _STEPS = 2000, 20, 80, 80
+_ALONG_LEADER = np.linspace(0.05, 0.9, 18)[:, None]
+_COST_OF_TEXT, _COST_OF_LEAVING, _COST_OF_CROSSING = 1e6, 1e4, 30.0
+_COST_OF_MARKER, _COST_OF_DOUBT, _COST_OF_STROKE = 14.0, 16.0, 7.0
 
 
 class Placer(Artist):
@@ -36,35 +39,64 @@ class Placer(Artist):
     def draw(self, renderer: Any) -> None:
         ax: Any = self.axes
         scale = renderer.points_to_pixels(1.0)
-        frame = ax.bbox.extents / scale
-        markers = _boxes(_markers(ax) / scale, _MARKER_RADIUS)
-        strokes = _boxes(_strokes(ax) / scale, _STROKE_RADIUS)
         points = ax.transData.transform(np.reshape([a.xy for a in self.labels], (-1, 2))) / scale
         others = [text for text in ax.texts if text not in self.labels]
         others += [ax.get_legend()] if ax.get_legend() else []
-        taken = [other.get_window_extent(renderer).extents / scale for other in others]
-        for place, (label, point) in enumerate(zip(self.labels, points)):
+        room = _Room(
+            ax.bbox.extents / scale,
+            np.vstack([_sample(_markers(ax)) / scale, points]),
+            _boxes(_sample(_strokes(ax)) / scale, _STROKE_RADIUS),
+            np.reshape([o.get_window_extent(renderer).extents / scale for o in others], (-1, 4)),
+        )
+        for label, point in zip(self.labels, points):
             half = Text.get_window_extent(label, renderer).size / scale / 2 + _PADDING
-            offsets, gaps = _candidates(half)
-            boxes = np.hstack([point + offsets - half, point + offsets + half])
-            outside = ((boxes[:, :2] < frame[:2]) | (boxes[:, 2:] > frame[2:])).any(axis=1)
-            rivals = _boxes(np.delete(points, place, axis=0), _GAPS[0])
-            costs = (
-                _COST_OF_TEXT * _overlaps(boxes, np.reshape(taken, (-1, 4)))
-                + _COST_OF_LEAVING * outside
-                + _COST_OF_MARKER * np.sqrt(_overlaps(boxes, np.vstack([markers, rivals])))
-                + _COST_OF_STROKE * (_overlaps(boxes, strokes) > 0)
-            )
-            best = int(np.argmin(gaps + costs))
-            label.xyann = tuple(offsets[best])
+            label.xyann, far = room.take(point, half)
             if label.arrow_patch is not None:
-                label.arrow_patch.set_visible(gaps[best] > _GAPS[0])
-            taken.append(boxes[best])
+                label.arrow_patch.set_visible(far)
+
+
+@dataclass
+class _Room:
+    """An axes' frame and what is in it. A box is a row of left, bottom, right and top."""
+
+    frame: Array
+    markers: Array
+    strokes: Array
+    taken: Array
+
+    def take(self, point: Array, half: Array) -> tuple[tuple[float, float], bool]:
+        """The best offset for a label of this half size, and whether it needs a leader line."""
+        offsets, gaps = _candidates(half)
+        boxes = np.hstack([point + offsets - half, point + offsets + half])
+        leaders = point + offsets[:, None] * _ALONG_LEADER
+        far = gaps > _GAPS[0]
+        distances = np.abs(self.markers - point).max(axis=1)
+        rivals = self.markers[distances > _MARKER_RADIUS]
+        close = self.markers[(distances > _GAPS[0]) & (distances < _GAPS[3])]
+        near = _boxes(close[:_MAX_NEAR], _MARKER_RADIUS + 1)
+        outside = ((boxes[:, :2] < self.frame[:2]) | (boxes[:, 2:] > self.frame[2:])).any(axis=1)
+        crossed = _overlaps(_boxes(leaders.reshape(-1, 2), 0), np.vstack([self.taken, near]))
+        # Without a leader, a label must be plainly nearer to its own point than to any other.
+        doubtful = ~far & (_overlaps(boxes, _boxes(rivals, _GAPS[0] + 2 * _MARKER_RADIUS)) > 0)
+        costs = (
+            _COST_OF_TEXT * _overlaps(boxes, self.taken)
+            + _COST_OF_LEAVING * outside
+            + _COST_OF_CROSSING * (far & crossed.reshape(len(boxes), -1).any(axis=1))
+            + _COST_OF_MARKER * np.sqrt(_overlaps(boxes, _boxes(rivals, _MARKER_RADIUS)))
+            + _COST_OF_DOUBT * doubtful
+            + _COST_OF_STROKE * (_overlaps(boxes, self.strokes) > 0)
+        )
+        best = int(np.argmin(gaps + costs))
+        self.taken = np.vstack([self.taken, boxes[best]])
+        self.strokes = np.vstack([self.strokes, _boxes(leaders[best], _STROKE_RADIUS)])
+        return (offsets[best, 0], offsets[best, 1]), bool(far[best])
+
+
+def _sample(centres: Array) -> Array:
+    return centres[:: len(centres) // _MAX_OBSTACLES + 1]
 
 
 def _boxes(centres: Array, radius: float) -> Array:
-    """A square around each point, or around each of an even sample of them."""
-    centres = centres[:: len(centres) // _MAX_OBSTACLES + 1]
     return np.hstack([centres - radius, centres + radius])
 
 

@@ -17,7 +17,7 @@ from lmpy.design.values import Factor, Logical, Time, Value, cells, take
 from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.formula.parser import parse
 from lmpy.plots.columns import Column, as_column, inputs, width
-from lmpy.plots.rows import Rows
+from lmpy.plots.rows import Rows, predictor_positions
 
 _STEPS = 200
 
@@ -32,10 +32,11 @@ class Profile:
         spec, source = self.rows.model.spec, self.rows.frame.source
         self.values: dict[str, Value] = {}
         self.level_counts: dict[str, int] = {}
-        for v in spec.terms.predictors:
+        for v in predictor_positions(self.rows.model):
             found = inputs(source, spec.terms.variables[v], spec.terms.source)
             self.values |= found
-            if count := len(spec.variables[v].levels):
+            if isinstance(value := self.rows.frame.values[v], Factor | Logical):
+                count = len(as_labels(value).used_levels(self.rows.positions))
                 self.level_counts |= dict.fromkeys(found, count)
         self.predictors = list(self.values)
         for v in spec.terms.offsets:

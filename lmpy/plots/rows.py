@@ -1,5 +1,6 @@
 """The rows that a plot shows, those of the fit or held-out ones, and their residuals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,17 @@ def check_fit(model: Any, plot: str) -> Fit:
     if not isinstance(model, Fit):
         raise LmpyError(f"{plot} needs a model from lm(), not {type(model).__name__}.")
     return model
+
+
+def is_linear(model: Model) -> bool:
+    """False for a nonlinear model, whose variables belong to no term."""
+    return getattr(model, "is_linear", True)
+
+
+def predictor_positions(model: Model) -> Sequence[int]:
+    """Which of the formula's variables are predictors."""
+    terms = model.spec.terms
+    return terms.predictors if is_linear(model) else range(1, len(terms.variables))
 
 
 def estimable(model: Fit, parm: Any) -> Array:
@@ -129,7 +141,7 @@ class Rows:
 
     def predictors(self) -> list[Column]:
         """Each predictor once."""
-        found = (column for v in self.model.spec.terms.predictors for column in self.variable(v))
+        found = (column for v in predictor_positions(self.model) for column in self.variable(v))
         return list({column.name: column for column in found}.values())
 
     def residuals(self, type: str) -> Column:
@@ -194,7 +206,11 @@ class HeldOut(Rows):
     @classmethod
     def build(cls, model: Model, newdata: Any, weights: Any, offset: Any) -> "HeldOut":
         """The weights default to the model's own expression for them."""
-        frame, _ = build_frame(model.spec.terms, new_source(newdata), learned=model.spec.learned)
+        # A nonlinear model keeps nothing of its response, which is then read afresh.
+        known = model.spec.learned if is_linear(model) else None
+        frame, learned = build_frame(model.spec.terms, new_source(newdata), learned=known)
+        if known is None and (learned.summaries or learned.states or learned.positional):
+            raise LmpyError("The response depends on the other rows, so new data cannot give it.")
         if not len(frame.y):
             raise LmpyError("newdata has no row with both the response and all the predictors.")
         if weights is None and isinstance(own := model.call.options.get("weights"), str):
