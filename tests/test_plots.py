@@ -319,7 +319,7 @@ def test_other_estimators_have_the_plots_that_hold_for_them():
     with pytest.raises(LmpyError, match=r"needs a model from lm\(\)"):
         plots.leverage(m)
     assert rendered(plots.coefficients([m, lmpy.ridge("mpg ~ wt + hp", CARS)]))
-    with pytest.raises(LmpyError, match="no confidence interval"):
+    with pytest.raises(LmpyError, match="no prediction interval"):
         plots.fitted_curve(m, interval="both")
 
 
