@@ -44,7 +44,7 @@ def assert_close(got, want, rtol=1e-9):
     for axis in ("index", "columns"):
         if isinstance(getattr(want, axis, None), pd.Index):
             assert list(getattr(got, axis)) == list(getattr(want, axis))
-    got, want = (np.asarray(getattr(x, "values", x), dtype=float) for x in (got, want))
+    got, want = np.asarray(got, dtype=float), np.asarray(want, dtype=float)
     scale = np.abs(want[np.isfinite(want)]).max(initial=0)
     np.testing.assert_allclose(got, want, rtol=rtol, atol=1e-3 * rtol * scale)
 

@@ -33,6 +33,8 @@ RESULTS = {
     "hypothesis": lambda m: lmpy.linear_hypothesis(m, ["x = 1", "gb = gd"]),
     "drop1": lambda m: lmpy.drop1(m, test="F"),
     "step": lambda m: lmpy.step(m).coefficients,
+    "add1": lambda m: lmpy.add1(m, "~ . + k + x:h", test="F"),
+    "step up": lambda m: lmpy.step(m.update(". ~ g"), scope="~ x + z * g + h").coefficients,
     "predict": lambda m: m.predict(D[::30], interval="prediction", weights=2),
     **{kind: lambda m, kind=kind: vcov(m, kind) for kind in ("HC0", "HC1", "HC4")},
     "Newey-West": lambda m: vcov(m, lag=70),
@@ -84,6 +86,12 @@ def test_after_step_a_further_pass_reads_the_same_rows():
     whole = lm("y ~ x", frame.dropna())
     assert_close(vcov(chunked, "HC3"), vcov(whole, "HC3"))
     assert list(most_influential(chunked).index) == list(most_influential(whole).index)
+
+
+def test_after_a_step_up_a_further_pass_reads_the_new_columns():
+    chunked = lmpy.step(lm_chunked("y ~ g", in_chunks(D)), scope="~ g + log(x) + h")
+    assert "log(x)" in chunked.formula
+    assert_close(vcov(chunked, "HC1"), vcov(lm(chunked.formula, D.dropna()), "HC1"))
 
 
 def test_the_summary_lacks_only_the_residuals(models):

@@ -32,7 +32,7 @@ def one_file(folder):
 
 
 def from_duckdb(folder):
-    return pytest.importorskip("duckdb").connect().read_parquet(f"{thirds(folder)}/*.parquet")
+    return pytest.importorskip("duckdb").read_parquet(f"{thirds(folder)}/*.parquet")
 
 
 def from_dask(folder):
@@ -87,7 +87,7 @@ def test_column_types(kind, tmp_path, monkeypatch):
         stamp=days + pd.to_timedelta(D.firm * 86400 + (D.index > 230) * 60, unit="s"),
         flag=(D.z > 0).astype("boolean").mask(D.index < 80),
         count=D.k.astype("Int32").mask(D.index == 150),
-        late=D.h.mask(D.index < 75),
+        late=D.h.astype("string").mask(D.index < 75),
     )
     frame['a "b"'] = D.z
     monkeypatch.setattr(thirds, "__defaults__", (frame,))
@@ -181,6 +181,13 @@ def test_an_unreadable_file_is_named(kind, tmp_path):
     name = {"polars": "chunk", "dask": "partition"}.get(kind, "part2.parquet")
     with pytest.raises(LmpyError, match=f"(?s)Could not read.*{name}"):
         lm_chunked("y ~ x", source)
+
+
+def test_a_polars_that_hides_read_errors_is_refused(monkeypatch):
+    polars = pytest.importorskip("polars")
+    monkeypatch.setattr(polars, "__version__", "1.36.1")
+    with pytest.raises(LmpyError, match="polars 1.37.1 or later"):
+        lm_chunked("y ~ x", polars.LazyFrame({"y": [1, 2, 4], "x": [1, 2, 3]}))
 
 
 def test_a_failure_in_the_source_is_never_a_partial_fit():

@@ -1,6 +1,7 @@
 """Choosing the reader for a source. A library is imported only when the source is its own."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -51,6 +52,9 @@ def _from_duckdb(relation: Any, columns: list[str]) -> Iterator[Batch]:
 def _from_polars(frame: Any, columns: list[str]) -> Iterator[Batch]:
     import polars as pl
 
+    # Earlier versions end the batches without an error when a file cannot be read.
+    if tuple(map(int, re.findall(r"\d+", pl.__version__))) < (1, 37, 1):
+        raise LmpyError(f"Reading a LazyFrame needs polars 1.37.1 or later, not {pl.__version__}.")
     # By position, because polars reads some names as patterns.
     chosen = pl.nth([frame.collect_schema().names().index(name) for name in columns])
     return numbered(lambda: frame.select(chosen).collect_batches(chunk_size=batch_rows(columns)))
