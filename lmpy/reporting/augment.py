@@ -20,6 +20,7 @@ from lmpy.fit import Fit
 from lmpy.inference.extract import model_frame
 from lmpy.inference.marginal.axes import columns_in
 from lmpy.model import Model
+from lmpy.quick import float_frame, label_index
 from lmpy.reporting.estimates import responses_of
 
 _PREDICTED = {"fit": "fitted", "lwr": "lower", "upr": "upper", "se_fit": "se_fit"}
@@ -106,10 +107,10 @@ def _predicted(model: Any, source: Source | None, options: dict[str, Any]) -> di
 
 
 def _residuals(model: Model) -> dict[str, Array]:
-    columns = {"resid": model.residual_array.copy()}
+    columns = {"resid": model.residual_array}
     if isinstance(model, Fit):
         columns |= {
-            "hat": model.leverage.copy(),
+            "hat": model.leverage,
             "sigma": deleted_sigmas(model),
             "cooksd": cook_distances(model),
             "std_resid": standardized_residuals(model),
@@ -178,12 +179,17 @@ def _as_pandas(table: Table) -> pd.DataFrame:
 
 def _joined(rows: pd.DataFrame, added: dict[str, Array]) -> pd.DataFrame:
     """The rows with more columns. One whose name is taken gets broom's leading dot."""
-    taken = set(rows.columns)
+    taken = set(rows.columns.tolist())
     if clashes := [name for name in added if name in taken]:
         warn(f"The data already has {listing(clashes)}, so the model's take a leading dot.")
 
     def free(name: str) -> str:
         return free(f".{name}") if name in taken else name
 
-    more = pd.DataFrame({free(k): v for k, v in added.items()}, index=rows.index, copy=False)
-    return pd.concat([rows, more], axis=1)
+    names = label_index([*rows.columns.tolist(), *map(free, added)])
+    more: pd.DataFrame = float_frame(
+        np.array(list(added.values())).T, rows.index, names[-len(added) :]
+    )
+    joined = pd.concat([rows, more], axis=1, ignore_index=True)
+    joined.columns = names
+    return joined

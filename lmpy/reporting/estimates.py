@@ -25,20 +25,21 @@ class Estimates:
     summary: Any
     terms: Array
     columns: dict[str, Array]
+    from_summary: bool
 
     @classmethod
     def of(cls, given: Any, vcov: Any = None) -> "Estimates":
         """Read a model of one response, or its summary."""
         if vcov is not None and not isinstance(given, Fit):
             raise LmpyError(f"vcov= needs a model from lm(), not {type(given).__name__}.")
-        model = given if isinstance(given, Model) else given.model
+        model: Any = given if isinstance(given, Model) else given.model
         options = {} if vcov is None else {"vcov": vcov}
-        found = summary(given, **options) if given is model else given
+        found = summary(model, **options) if given is model else given
         table = found.coefficients
         names = model.spec.names if isinstance(model, Fit) else model.coefficients.index
         values = table.to_numpy(dtype=float) if len(table) == len(names) else table.reindex(names)
         columns = dict(zip(_COLUMNS, np.array(values, dtype=float).T))
-        return cls(model, found, np.array(names, dtype=object), columns)
+        return cls(model, found, np.array(names, dtype=object), columns, given is not model)
 
     @property
     def notes(self) -> list[str]:
@@ -47,8 +48,8 @@ class Estimates:
         return [] if kind is None else [f"The covariance is {kind}."]
 
     def limits(self, level: float, seed: Any = None) -> tuple[Array, Array]:
-        """The confidence limits: t intervals where there are t tests, else the model's own."""
-        if "p_value" in self.columns:
+        """The model's confidence limits, or those that go with the t tests of a given summary."""
+        if isinstance(self.model, Fit) or (self.from_summary and "p_value" in self.columns):
             margins = t_multiplier(level, self.model.df_residual) * self.columns["std_error"]
             return self.columns["estimate"] - margins, self.columns["estimate"] + margins
         if not hasattr(self.model, "confint"):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.spec import make_unique
+from lmpy.diagnostics.measures import OutlierTable
 from lmpy.errors import LmpyError, check_level
 from lmpy.inference.marginal.tables import Contrasts, EstimateTable
 from lmpy.inference.marginal.tukey import TukeyTable, TukeyTables
@@ -17,7 +18,10 @@ from lmpy.resampling.result import Bootstrap
 
 _NAMES = {
     **dict.fromkeys(("Sum Sq", "Sum of Sq"), "sumsq"),
-    **dict.fromkeys(("F value", "F", "Chisq", "z value", "t.ratio"), "statistic"),
+    **dict.fromkeys(("F value", "F-value", "F", "Chisq", "L.Ratio", "z value"), "statistic"),
+    **dict.fromkeys(("t.ratio", "rstudent"), "statistic"),
+    **dict.fromkeys(("LogLik", "logLik"), "log_lik"),
+    **dict.fromkeys(("p adj", "Bonferroni p"), "adj_p_value"),
     **dict.fromkeys(("null", "Hypothesis"), "null_value"),
     **dict.fromkeys(("emmean", "diff"), "estimate"),
     **dict.fromkeys(("lower.CL", "lwr"), "conf_low"),
@@ -25,9 +29,9 @@ _NAMES = {
     "Mean Sq": "meansq",
     "Res.Df": "df_residual",
     "#Df": "n_parameters",
-    "LogLik": "log_lik",
+    "numDF": "df",
+    "unadjusted p-value": "p_value",
     "SE": "std_error",
-    "p adj": "adj_p_value",
 }
 _MODEL_LINE = re.compile(r"Model +\d+: (.*)", re.S)
 
@@ -99,6 +103,8 @@ def _of_other(x: Any) -> pd.DataFrame:
         return _of_tukey(x)
     if isinstance(x, AnovaTable):
         return _of_anova(x)
+    if isinstance(x, OutlierTable):
+        return pd.DataFrame(x).rename(columns=_broom_name).reset_index(names="row")
     if is_test(x):
         return of_test(x)
     raise LmpyError(

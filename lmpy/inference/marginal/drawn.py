@@ -35,15 +35,17 @@ def draw_means(
     axis, traces = family.axes[along], replace(family, by=others).groups
     if members is not None:
         traces = [shown for rows in traces if len(shown := np.intersect1d(rows, members))]
-    places = _places(axis)
-    curve = axis.is_numeric and axis.size > _MAX_MARKED
-    gap = 0.0 if axis.is_numeric else min(0.08, 0.5 / len(traces))
+    measured = axis.is_numeric and cells(axis.values).ndim == 1
+    curve = measured and axis.size > _MAX_MARKED
+    named = not measured or (axis.discrete and not curve)
+    places = np.arange(axis.size) if named else _places(axis)
+    gap = min(0.08, 0.5 / len(traces)) if named else 0.0
     handles = []
     for i, rows in enumerate(traces):
         x = places[family.codes[along][rows]] + gap * (i - (len(traces) - 1) / 2)
         order = np.argsort(x)
         handles.append(_trace(ax, x[order], values[:, rows[order]], i, curve, report))
-    if not axis.is_numeric:
+    if named:
         step = -(-axis.size // _MAX_NAMED)
         draw.name_ticks(ax, "x", axis.labels[::step], places[::step])
         ax.set_xlim(-0.5, axis.size - 0.5)
@@ -74,8 +76,7 @@ def _is_date(axis: Axis) -> bool:
 def _places(axis: Axis) -> Array:
     if isinstance(axis.values, Time) and _is_date(axis):
         return axis.values.in_unit("days")
-    numeric = axis.is_numeric and cells(axis.values).ndim == 1
-    return cells(axis.values).astype(float) if numeric else np.arange(axis.size, dtype=float)
+    return cells(axis.values)
 
 
 def _trace(ax: Axes, x: Array, values: Array, group: int, curve: bool, report: Report) -> Any:

@@ -10,7 +10,17 @@ from lmpy.arrays import Array
 from lmpy.design.values import label_of
 from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
-from lmpy.printing.numbers import format_numbers, round_decimals
+from lmpy.printing.numbers import format_numbers, round_decimals, zap_small
+
+_MAX_PRINT = 99_999
+
+
+def printable(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The rows that fit within R's limit on a printout, and a note if there are others."""
+    rows = _MAX_PRINT // max(table.shape[1], 1)
+    if len(table) <= rows:
+        return table, []
+    return table.head(rows), [f"{len(table) - rows:,} more rows are not shown."]
 
 
 def table_parts(table: pd.DataFrame, estimate: str, by: Sequence[str]) -> list[Part]:
@@ -61,4 +71,6 @@ def _number_cells(name: str, values: Array, digits: int, nan: str) -> list[str]:
         return [nan if math.isnan(t) else f"{t + 0.0:.3f}" for t in round_decimals(values, 3)]
     if name == "SE":
         values = np.array([float(f"{error:.3g}") for error in values])
+    elif name not in ("df", "null"):
+        values = zap_small(values, max(7, digits + 2))
     return format_numbers(values, digits, nan=nan)

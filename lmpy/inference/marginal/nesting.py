@@ -3,12 +3,14 @@
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.design.functions.labels import as_labels
+from lmpy.design.values import take
 from lmpy.inference.marginal.grid import ReferenceGrid
 
 
 def find_nesting(grid: ReferenceGrid) -> dict[str, list[str]]:
     """For each nested factor, the factors that it lies within, by the formula or by the data."""
-    factors = [name for name, axis in grid.axes.items() if _is_factor(grid, name) and axis.size > 1]
+    factors = [name for name in grid.axes if _is_factor(grid, name)]
     if len(factors) < 2:
         return {}
     model = grid.model
@@ -41,11 +43,12 @@ def _is_factor(grid: ReferenceGrid, name: str) -> bool:
 
 
 def _all_codes(grid: ReferenceGrid, name: str) -> Array:
-    return grid.axes[name].codes(grid.model.frame.rows).astype(np.intp)
+    """Each row's level, whichever levels the grid has been cut down to."""
+    return as_labels(take(grid.axes[name].observed, grid.model.frame.positions)).codes
 
 
 def _determines(first: Array, second: Array) -> bool:
     """Whether rows that share a level of the first factor all share one of the second."""
-    partner = np.zeros(first.max() + 2, dtype=np.intp)
+    partner = np.zeros(int(first.max()) + 2, dtype=np.intp)
     partner[first] = second
-    return bool(((partner[first] == second) | (first < 0)).all())
+    return bool((partner[first] == second).all())

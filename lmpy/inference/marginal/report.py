@@ -121,8 +121,8 @@ class Report:
 
     @property
     def is_adjusted(self) -> bool:
-        """Whether the p-values differ from those of single tests."""
-        return self.method != "none" and any(size > 1 for size, _ in self._sizes)
+        """Whether a method applies to some group of more than one."""
+        return self.method != "none" and any(len(members) > 1 for members in self.family.groups)
 
     @property
     def lines(self) -> list[str]:
@@ -156,8 +156,9 @@ class Report:
     def _adjustment(self, what: str, method: str, counted: str) -> list[str]:
         if not self.is_adjusted:
             return []
-        sizes = {size for size, _ in self._sizes}
-        size = sizes.pop() if len(sizes) == 1 else None
+        sizes = {size for size, _ in self._sizes} or {1}
+        gaps = len(self.family.groups) > 1 and np.isnan(self.errors).any()
+        size = None if gaps or len(sizes) > 1 else sizes.pop()
         if method == "scheffe":
             extent = f"with rank {size}" if size else "with varying rank"
         elif method == "tukey" and size:

@@ -122,6 +122,8 @@ def _normal_table() -> tuple[Array, Array, Array, Array]:
 def _log_ratio(means: float) -> Array:
     """A polynomial for each panel, highest power first, for the log of S over erfc(w/2)."""
     nodes, z, w, log_inside = _normal_table()
+    stride = 2 if means <= 20 else 1  # the density of the largest of a few is broad
+    z, log_inside, step = z[::stride], log_inside[..., ::stride], stride * _Z_STEP
     density = means * np.exp((means - 1) * special.log_ndtr(z) - z * z / 2)
-    tail = -np.expm1((means - 1) * log_inside) @ density * (_Z_STEP / math.sqrt(2 * math.pi))
+    tail = -np.expm1((means - 1) * log_inside) @ density * (step / math.sqrt(2 * math.pi))
     return np.linalg.solve(np.vander(nodes), np.log(tail / special.erfc(w / 2)))

@@ -13,7 +13,7 @@ from lmpy.errors import LmpyError, suggestion
 from lmpy.inference.marginal.contrasts import contrast_family, interaction_family
 from lmpy.inference.marginal.drawn import draw_contrasts, draw_means
 from lmpy.inference.marginal.family import Family
-from lmpy.inference.marginal.layout import table_parts
+from lmpy.inference.marginal.layout import printable, table_parts
 from lmpy.inference.marginal.report import Report, Settings
 from lmpy.inference.marginal.scale import gives_ratios
 from lmpy.inference.marginal.schemes import USUAL_ADJUSTMENT, scheme_name
@@ -96,8 +96,9 @@ class EstimateTable(Printed, pd.DataFrame):
 
     def _parts(self) -> list[Part]:
         report = self._report
-        body = table_parts(self, next(iter(report.columns)), report.family.by)
-        below = [*report.lines, *note_lines(report.notes)]
+        shown, omitted = printable(self)
+        body = table_parts(shown, next(iter(report.columns)), report.family.by)
+        below = [*report.lines, *note_lines(omitted + report.notes)]
         return [*body, *below] if below else body[:-1]
 
     def _with_intervals(self) -> Report:

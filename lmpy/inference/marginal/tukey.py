@@ -12,11 +12,12 @@ from lmpy.design.variables import find_variable
 from lmpy.errors import LmpyError, check_level, listing, suggestion
 from lmpy.fit import Fit, generic
 from lmpy.inference.covariance import Covariance, resolve_vcov
-from lmpy.inference.goodness import warn_if_degenerate
+from lmpy.inference.goodness import goodness_of_fit, warn_if_degenerate
 from lmpy.inference.marginal.adjust import Adjustment
 from lmpy.inference.marginal.combinations import Combinations
 from lmpy.inference.marginal.drawn import draw_intervals
 from lmpy.inference.marginal.grid import ReferenceGrid
+from lmpy.inference.marginal.layout import printable
 from lmpy.inference.marginal.means import marginal_means
 from lmpy.inference.marginal.schemes import pairs_of
 from lmpy.inference.marginal.specs import as_list
@@ -49,11 +50,11 @@ class TukeyTable(Printed, pd.DataFrame):
         return draw_intervals(list(self.index), values, 0.0, title, name, ax)
 
     def _body(self) -> list[Part]:
-        shown = self.select_dtypes("number")
+        shown, omitted = printable(self.select_dtypes("number"))
         if "p adj" in shown:
             shown = shown.assign(**{"p adj": round_decimals(shown["p adj"].to_numpy(), 7)})
         name = self.term if self.term.replace(".", "_").isidentifier() else f"`{self.term}`"
-        return [f"${name}", matrix_grid(shown), *note_lines(self.notes), ""]
+        return [f"${name}", matrix_grid(shown), *note_lines([*omitted, *self.notes]), ""]
 
     def _parts(self) -> list[Part]:
         return [*self.heading, *self._body()]
@@ -157,6 +158,8 @@ def _table(covariance: Covariance, t: int, ordered: bool, level: float, at: Any)
     margins = adjustment.multiplier(level) * errors
     with np.errstate(divide="ignore", invalid="ignore"):
         p = adjustment.p_values(values / errors)
+    if goodness_of_fit(model).constant:
+        p[:] = np.nan
     rows = [f"{labels[i]}-{labels[j]}" for i, j in zip(first.tolist(), second.tolist())]
     cells = np.array([values, values - margins, values + margins, p]).T
     table = TukeyTable(cells, label_index(rows), _COLUMNS.view(), copy=False)
