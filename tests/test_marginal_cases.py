@@ -182,6 +182,7 @@ def test_a_table_is_the_users_own():
     means.loc[0, "SE"] = 99.0
     assert type(means.table) is type(means.head(2)) is pd.DataFrame
     close(numbers(pickle.loads(pickle.dumps(means)).pairs()), before)
+    assert str(pickle.loads(pickle.dumps(means.pairs()))) == str(means.pairs())
 
 
 def test_a_constant_response_has_no_tests():

@@ -62,6 +62,10 @@ class Report:
         self.constant = warn_if_degenerate(family.model).constant
         self.columns = self._columns() if self.scale is None else self._on_response(self.scale)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A back-transformation holds closures, so it is made again on unpickling."""
+        return Report, (self.family, self.settings)
+
     def _usable(self, method: str) -> str:
         suits = self.family.all_pairs or method != "tukey"
         return method if suits and not (self.side and method in TWO_SIDED_ONLY) else "sidak"
