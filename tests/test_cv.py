@@ -174,6 +174,12 @@ def test_other_estimators_are_refitted(name, options):
     assert np.isnan(table["cp"].iloc[1])
 
 
+def test_a_nonlinear_fit():
+    curve = lmpy.nls("mpg ~ a + b / wt", CARS, start={"a": 1, "b": 10})
+    table = compare(curve, lm("mpg ~ I(1 / wt)", CARS), seed=1)[["df", "aic", "cv_mse", "cv_se"]]
+    np.testing.assert_allclose(table.iloc[0], table.iloc[1], rtol=1e-6)
+
+
 def test_compare():
     small, full = lm("mpg ~ wt + hp", CARS), lm("mpg ~ .", CARS)
     row = compare(small, full, names=["small", "full"], seed=3).loc["small"]

@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.design.spec import make_unique
 from lmpy.errors import LmpyError, warn
 from lmpy.fit import Fit
-from lmpy.inference.extract import aic, bic
+from lmpy.inference.extract import aic, bic, nobs
 from lmpy.inference.goodness import goodness_of_fit
 from lmpy.inference.nested import check_same_data
 from lmpy.model import Model
@@ -64,7 +64,7 @@ def compare(
         raise LmpyError(f"names must be a list with a label for each of the {len(models)} models.")
     check_same_data([_with_prior_weights(model) for model in models])
     columns = {
-        "df": [getattr(model, "rank", np.nan) for model in models],
+        "df": [_df(model) for model in models],
         "adj_r_squared": [
             goodness_of_fit(m).adj_r_squared if isinstance(m, Fit) else np.nan for m in models
         ],
@@ -79,6 +79,11 @@ def compare(
 
 def _label(model: Model) -> str:
     return model.formula if model.call.name == "lm" else f"{model.call.name}: {model.formula}"
+
+
+def _df(model: Any) -> Any:
+    """The degrees of freedom that a model uses, if it counts them."""
+    return nobs(model) - model.df_residual if hasattr(model, "df_residual") else np.nan
 
 
 def _with_prior_weights(model: Model) -> Model:

@@ -1,5 +1,7 @@
 """Each row's prediction from a fit that did not see its fold."""
 
+from typing import Any
+
 import numpy as np
 
 from lmpy.arrays import Array
@@ -88,12 +90,11 @@ def _by_refits(model: Model, folds: Folds) -> Array:
     return predictions
 
 
-def _predict(model: Model, trained: Model, rows: Array) -> Array:
+def _predict(model: Model, trained: Any, rows: Array) -> Array:
     positions, options = model.frame.positions[rows], {}
     if model.spec.offset is True:
         options["offset"] = take_raw(model.call.options["offset"], positions)
-    predict = getattr(trained, "predict")  # noqa: B009
-    return np.asarray(predict(model.frame.source.take(positions), **options), dtype=float)
+    return np.asarray(trained.predict(model.frame.source.take(positions), **options), dtype=float)
 
 
 def _factors(model: Model) -> dict[str, Factor]:
