@@ -1,9 +1,35 @@
 """lmpy: R's lm for Python."""
 
-from lmpy import datasets
+from lmpy import datasets, plots
+from lmpy.diagnostics.aliasing import alias
+from lmpy.diagnostics.boxcox import boxcox
+from lmpy.diagnostics.collinearity import collinearity
+from lmpy.diagnostics.inflation import vif
+from lmpy.diagnostics.influence import (
+    cooks_distance,
+    covratio,
+    dfbeta,
+    dfbetas,
+    dffits,
+    hatvalues,
+    influence,
+    rstandard,
+    rstudent,
+)
+from lmpy.diagnostics.lowess import lowess
+from lmpy.diagnostics.measures import influence_measures, outlier_test
+from lmpy.diagnostics.normality import normality_test
+from lmpy.diagnostics.report import diagnose
+from lmpy.diagnostics.reset import resettest
+from lmpy.diagnostics.serial import bgtest, dwtest
+from lmpy.diagnostics.spline import smooth_spline
+from lmpy.diagnostics.variance import bptest, ncv_test
 from lmpy.errors import FormulaError, LmpyError, LmpyWarning, NewLevelError
 from lmpy.inference.anova import anova
+from lmpy.inference.comparison import lrtest
 from lmpy.inference.covariance import vcov
+from lmpy.inference.delta import delta_method
+from lmpy.inference.ellipse import ellipse
 from lmpy.inference.extract import (
     aic,
     bic,
@@ -19,58 +45,136 @@ from lmpy.inference.extract import (
     residuals,
     sigma,
 )
+from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.intervals import confint
+from lmpy.inference.marginal.emmip import emmip
+from lmpy.inference.marginal.means import emmeans
+from lmpy.inference.marginal.trends import emtrends
+from lmpy.inference.marginal.tukey import tukey_hsd
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary
 from lmpy.inference.update import update
+from lmpy.models.chunked.fitting import lm_chunked
+from lmpy.models.chunked.influential import most_influential
+from lmpy.models.gls.fit import gls
 from lmpy.models.lm import lm
 from lmpy.models.load import load
 from lmpy.models.multivariate import MlmResult
+from lmpy.models.nls.fit import nls
+from lmpy.models.penalized.lasso import lasso
+from lmpy.models.penalized.pcr import pcr
+from lmpy.models.penalized.ridge import ridge
+from lmpy.models.robust.lad import lad
+from lmpy.models.robust.rlm import rlm
+from lmpy.models.variance.iterative_wls import iterative_wls
+from lmpy.plots.diagnostic import plot
+from lmpy.reporting.augment import augment
+from lmpy.reporting.glance import glance
+from lmpy.reporting.model_table import model_table
+from lmpy.reporting.tidy import tidy
+from lmpy.resampling.bootstrap import bootstrap
+from lmpy.resampling.result import Bootstrap
+from lmpy.resampling.simulate import simulate
 from lmpy.result import LmResult
+from lmpy.selection.comparison import compare
+from lmpy.selection.criteria import extract_aic, mallows_cp
+from lmpy.selection.single_terms import add1, drop1
+from lmpy.selection.splitting import select_then_infer
+from lmpy.selection.stepwise import step
+from lmpy.selection.subsets.search import regsubsets
+from lmpy.selection.validation import cv
 from lmpy.store.files import save
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bootstrap",
     "FormulaError",
     "LmResult",
     "LmpyError",
     "LmpyWarning",
     "MlmResult",
     "NewLevelError",
+    "add1",
     "aic",
+    "alias",
     "anova",
+    "augment",
+    "bgtest",
     "bic",
+    "bootstrap",
+    "boxcox",
+    "bptest",
     "coef",
+    "collinearity",
+    "compare",
     "confint",
+    "cooks_distance",
+    "covratio",
+    "cv",
     "datasets",
+    "delta_method",
     "deviance",
     "df_residual",
+    "dfbeta",
+    "dfbetas",
+    "dffits",
+    "diagnose",
+    "drop1",
+    "dwtest",
     "effects",
+    "ellipse",
+    "emmeans",
+    "emmip",
+    "emtrends",
+    "extract_aic",
     "fitted",
+    "glance",
+    "gls",
+    "hatvalues",
+    "influence",
+    "influence_measures",
+    "iterative_wls",
+    "lad",
+    "lasso",
+    "linear_hypothesis",
     "lm",
+    "lm_chunked",
     "load",
-    "save",
     "log_lik",
+    "lowess",
+    "lrtest",
+    "mallows_cp",
     "model_frame",
     "model_matrix",
+    "model_table",
+    "most_influential",
+    "ncv_test",
+    "nls",
     "nobs",
+    "normality_test",
+    "outlier_test",
+    "pcr",
+    "plot",
+    "plots",
     "predict",
+    "regsubsets",
+    "resettest",
     "residuals",
+    "ridge",
+    "rlm",
+    "rstandard",
+    "rstudent",
+    "save",
+    "select_then_infer",
     "sigma",
+    "simulate",
+    "smooth_spline",
+    "step",
     "summary",
+    "tidy",
+    "tukey_hsd",
     "update",
     "vcov",
+    "vif",
 ]
-
-# isort: off
-from lmpy.diagnostics.exports import *  # noqa: E402, F403
-from lmpy.inference.exports import *  # noqa: E402, F403
-from lmpy.models.chunked.exports import *  # noqa: E402, F403
-from lmpy.models.exports import *  # noqa: E402, F403
-from lmpy.plots.exports import *  # noqa: E402, F403
-from lmpy.reporting.exports import *  # noqa: E402, F403
-from lmpy.resampling.exports import *  # noqa: E402, F403
-from lmpy.selection.exports import *  # noqa: E402, F403
-
-__all__ = [name for name in dir() if callable(globals()[name]) or name in ("datasets", "plots")]

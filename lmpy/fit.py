@@ -152,7 +152,8 @@ def generic(function: F) -> F:
             return function(model, *arguments, **options)
         method = getattr(model, name, None) if type(model).__module__.startswith("lmpy.") else None
         if not callable(method):
-            raise LmpyError(f"{name}() needs a model from lm(), not {type(model).__name__}.")
+            hint = " Take one response from its .responses." if hasattr(model, "responses") else ""
+            raise LmpyError(f"{name}() needs a model from lm(), not {type(model).__name__}.{hint}")
         return method(*arguments, **options)
 
     return cast(F, dispatch)
