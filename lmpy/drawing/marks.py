@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.lines import Line2D
 
 MAX_POINTS = 10_000
-MAX_STEMS = 2_000
+_RUNS = 1_000
 
 
 def points(ax: Axes, x: Any, y: Any, *, color: str = MAIN, **options: Any) -> PathCollection:
@@ -118,12 +118,12 @@ def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
 def stems(ax: Axes, x: Any, y: Any, *, color: str = MAIN) -> Collection:
     """A line from zero to each value, for increasing `x`.
 
-    Beyond `MAX_STEMS`, each run of neighbours is drawn as its highest and lowest stems, which
+    Beyond `MAX_POINTS`, each run of neighbours is drawn as its highest and lowest stems, which
     would hide the others.
     """
     x, y = _finite(x, y)
-    if len(x) > MAX_STEMS:
-        run = -(-2 * len(x) // MAX_STEMS)
+    if len(x) > MAX_POINTS:
+        run = -(-len(x) // _RUNS)
         runs = np.pad(y, (0, -len(y) % run), mode="edge").reshape(-1, run)
         starts = np.arange(0, len(y), run)
         shown = np.union1d(starts + runs.argmax(axis=1), starts + runs.argmin(axis=1))

@@ -5,8 +5,8 @@ an artist that draws nothing. Labels therefore stay apart when a figure is resiz
 Each label in turn takes the cheapest of the places on some rings around its point.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -48,11 +48,30 @@ class Placer(Artist):
             _boxes(_sample(_strokes(ax)) / scale, _STROKE_RADIUS),
             np.reshape([o.get_window_extent(renderer).extents / scale for o in others], (-1, 4)),
         )
-        for label, point in zip(self.labels, points):
-            half = Text.get_window_extent(label, renderer).size / scale / 2 + _PADDING
-            label.xyann, far = room.take(point, half)
+        sizes = [Text.get_window_extent(label, renderer).size for label in self.labels]
+        places = _arrange(room, points, np.reshape(sizes, (-1, 2)) / scale / 2 + _PADDING)
+        for label, place in zip(self.labels, places):
+            label.xyann = place.offset
             if label.arrow_patch is not None:
-                label.arrow_patch.set_visible(far)
+                label.arrow_patch.set_visible(place.needs_leader)
+
+
+class _Place(NamedTuple):
+    offset: tuple[float, float]
+    needs_leader: bool
+    cost: float
+
+
+def _arrange(room: "_Room", points: Array, halves: Array) -> list[_Place]:
+    """Place the labels in turn. If one comes off badly, also try taking them from each side."""
+    across, tried = points[:, 0].argsort(), []
+    for order in (np.arange(len(points)), across, across[::-1]):
+        fresh = replace(room)
+        places = {i: fresh.take(points[i], halves[i]) for i in order}
+        tried.append([places[i] for i in range(len(points))])
+        if all(place.cost < _COST_OF_CROSSING for place in tried[-1]):
+            break
+    return min(tried, key=lambda places: sum(place.cost for place in places))
 
 
 @dataclass
@@ -64,8 +83,8 @@ class _Room:
     strokes: Array
     taken: Array
 
-    def take(self, point: Array, half: Array) -> tuple[tuple[float, float], bool]:
-        """The best offset for a label of this half size, and whether it needs a leader line."""
+    def take(self, point: Array, half: Array) -> _Place:
+        """The best place for a label of this half size, which is then no longer free."""
         offsets, gaps = _candidates(half)
         boxes = np.hstack([point + offsets - half, point + offsets + half])
         leaders = point + offsets[:, None] * _ALONG_LEADER
@@ -79,17 +98,18 @@ class _Room:
         # Without a leader, a label must be plainly nearer to its own point than to any other.
         doubtful = ~far & (_overlaps(boxes, _boxes(rivals, _GAPS[0] + 2 * _MARKER_RADIUS)) > 0)
         costs = (
-            _COST_OF_TEXT * _overlaps(boxes, self.taken)
+            gaps
+            + _COST_OF_TEXT * _overlaps(boxes, self.taken)
             + _COST_OF_LEAVING * outside
             + _COST_OF_CROSSING * (far & crossed.reshape(len(boxes), -1).any(axis=1))
             + _COST_OF_MARKER * np.sqrt(_overlaps(boxes, _boxes(rivals, _MARKER_RADIUS)))
             + _COST_OF_DOUBT * doubtful
             + _COST_OF_STROKE * (_overlaps(boxes, self.strokes) > 0)
         )
-        best = int(np.argmin(gaps + costs))
+        best = int(np.argmin(costs))
         self.taken = np.vstack([self.taken, boxes[best]])
         self.strokes = np.vstack([self.strokes, _boxes(leaders[best], _STROKE_RADIUS)])
-        return (offsets[best, 0], offsets[best, 1]), bool(far[best])
+        return _Place((offsets[best, 0], offsets[best, 1]), bool(far[best]), costs[best])
 
 
 def _sample(centres: Array) -> Array:

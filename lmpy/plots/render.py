@@ -90,7 +90,7 @@ def decorate(ax: Axes, scatter: Scatter) -> None:
         draw.name_ticks(ax, "x", scatter.ticks[1], scatter.ticks[0])
     draw.titles(ax, scatter.title, scatter.x.name, scatter.y.name)
     if len(marked := scatter.marked):
-        ax.set_ymargin(0.09)
+        ax.set_ymargin(0.12)
         x, y = places(scatter)
         draw.label_points(ax, x[marked], y[marked], scatter.names[marked])
     if scatter.contours:
