@@ -1,1 +1,1 @@
-"""Diagnostics."""
+"""Influence measures, checks of the assumptions, smoothers and Box-Cox."""
