@@ -1,7 +1,7 @@
 """A fitted design applied to new rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.design.arguments import read_numbers
 from lmpy.design.evaluate import Evaluator
-from lmpy.design.frame import total_offset
+from lmpy.design.frame import ModelFrame, total_offset
 from lmpy.design.functions.labels import with_levels
 from lmpy.design.matrix import DesignMatrix, build_matrix
 from lmpy.design.rows import is_ordinary
@@ -38,6 +38,30 @@ class NewRows:
             padded[self.rows] = values
             values = padded
         return labelled(values, index, columns, name)
+
+
+Rows: TypeAlias = ModelFrame | NewRows
+
+
+class Fitted(Protocol):
+    """A model, whose own rows are read only when there are no new ones: it may have none."""
+
+    @property
+    def spec(self) -> DesignSpec: ...
+    @property
+    def frame(self) -> ModelFrame: ...
+    @property
+    def design(self) -> DesignMatrix: ...
+
+
+def rows_to_predict(model: Fitted, newdata: Any, offset: Any) -> tuple[Rows, DesignMatrix]:
+    """The new rows, or else those of the fit, with their design."""
+    if newdata is not None:
+        rows = new_rows(model.spec, newdata, offset)
+        return rows, rows.design
+    if offset is not None:
+        raise LmpyError("offset= is for new rows, so it needs newdata.")
+    return model.frame, model.design
 
 
 def new_source(newdata: Any) -> Source:

@@ -1,7 +1,7 @@
 """Predictions, their standard errors and their intervals."""
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import DesignMatrix
-from lmpy.design.newdata import NewRows, new_rows, per_row
+from lmpy.design.newdata import NewRows, Rows, per_row, rows_to_predict
 from lmpy.distributions import t_multiplier
 from lmpy.errors import LmpyError, check_choice, check_level, name_rows, warn
 from lmpy.fit import Fit, generic
@@ -19,8 +19,6 @@ from lmpy.inference.noted import with_notes
 from lmpy.inference.response import ResponseScale, response_scale
 from lmpy.inference.terms import TermShares
 from lmpy.quick import label_index
-
-Rows: TypeAlias = ModelFrame | NewRows
 
 
 @generic
@@ -90,7 +88,7 @@ def predict(
     if terms is not None and type != "terms":
         raise LmpyError('terms= is for type="terms".')
     back = response_scale(model) if scale == "response" else None
-    rows, design = _rows(model, newdata, offset)
+    rows, design = rows_to_predict(model, newdata, offset)
     has_spread = se_fit or interval in ("confidence", "prediction")
     covariance = resolve_vcov(model, vcov) if has_spread else None
     mean, variance = _means(model, rows, design, covariance if type == "response" else None)
@@ -122,15 +120,6 @@ def predict(
 @cache
 def _labels(*names: str) -> pd.Index:
     return label_index(names)
-
-
-def _rows(model: Fit, newdata: Any, offset: Any) -> tuple[Rows, DesignMatrix]:
-    if newdata is not None:
-        rows = new_rows(model.spec, newdata, offset)
-        return rows, rows.design
-    if offset is not None:
-        raise LmpyError("offset= is for new rows, so it needs newdata.")
-    return model.frame, model.design
 
 
 def _means(

@@ -6,16 +6,16 @@ None of them is a `Fit`, so a function that is valid only for least squares refu
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import DesignMatrix, build_matrix
-from lmpy.design.newdata import NewRows, new_rows
+from lmpy.design.newdata import rows_to_predict
 from lmpy.design.spec import DesignSpec
 from lmpy.errors import LmpyError
 from lmpy.fit import Counts, Fit
@@ -38,19 +38,9 @@ class Estimate(Model):
 
     def predict(self, newdata: Any = None, *, offset: Any = None) -> pd.Series:
         """Predict the response, for new rows or for those of the fit."""
-        rows, design = self._rows_to_predict(newdata, offset)
+        rows, design = rows_to_predict(self, newdata, offset)
         mean = self.linear_predictor(design)
         return rows.labelled(mean if rows.offset is None else mean + rows.offset)
-
-    def _rows_to_predict(
-        self, newdata: Any, offset: Any
-    ) -> tuple[ModelFrame | NewRows, DesignMatrix]:
-        if newdata is not None:
-            rows = new_rows(self.spec, newdata, offset)
-            return rows, rows.design
-        if offset is not None:
-            raise LmpyError("offset= is for new rows, so it needs newdata.")
-        return self.frame, self.design
 
     def _dropped_lines(self) -> list[str]:
         """R's line on incomplete rows, if there were any."""

@@ -68,9 +68,3 @@ def batches(b: int, n: int, p: int, seed: Seed) -> list[Batch]:
     width = max(n, p * p, 1)
     size = max(1, min(max(_CACHED_CELLS // width, _USEFUL_BATCH), _MAX_CELLS // max(n, 1)))
     return [Batch(start, min(start + size, b), seed.child(start)) for start in range(0, b, size)]
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    """Refuse a number of draws that cannot be one."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise LmpyError(f"{name} must be a whole number of at least {least}, not {value!r}.")

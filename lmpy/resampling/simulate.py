@@ -9,8 +9,9 @@ from lmpy.errors import check_choice
 from lmpy.parallel import ordered_map
 from lmpy.quick import label_index
 from lmpy.resampling.bootstrap import build_scheme, check_model
-from lmpy.resampling.draws import Seed, batches, check_count
+from lmpy.resampling.draws import Seed, batches
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
+from lmpy.selection.folds import check_count
 
 
 def simulate(

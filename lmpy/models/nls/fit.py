@@ -16,7 +16,7 @@ from lmpy.model import describe_call
 from lmpy.models.nls.curve import Curve
 from lmpy.models.nls.inputs import prepare_rows
 from lmpy.models.nls.result import NlsResult, parameter_names
-from lmpy.resampling.draws import check_count
+from lmpy.selection.folds import check_count
 
 
 def nls(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.matrix import DesignMatrix
 from lmpy.errors import LmpyError, check_choice
 from lmpy.fit import Counts

@@ -1,11 +1,11 @@
 """The rows of a robust fit, centred so that neither a large mean nor an outlier costs digits."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.spec import DesignSpec
