@@ -16,3 +16,11 @@ def column_squares(matrix: Array) -> Array:
         squares: Array = _ONES[: len(matrix)].dot(matrix * matrix)
         return squares
     return np.asarray(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def interpolated_quantiles(values: Array, shares: Array) -> Array:
+    """R's default quantiles. One sort is quicker than np.quantile, on few values and on many."""
+    places = shares * (len(values) - 1)
+    ordered, below = np.sort(values), places.astype(int)
+    low, high = ordered[below], ordered[np.ceil(places).astype(int)]
+    return np.asarray(low + (places - below) * (high - low))

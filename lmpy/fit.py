@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, interpolated_quantiles
 from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame
 from lmpy.design.gram import gram, mixed_gram
@@ -135,11 +135,8 @@ class Fit(Model):
 
 
 def quartiles(values: Array) -> Array:
-    """The minimum, quartiles and maximum. One sort is quicker than NumPy's five selections."""
-    places = np.arange(5) * ((len(values) - 1) / 4)
-    ordered, below = np.sort(values), places.astype(int)
-    above = ordered[np.ceil(places).astype(int)]
-    return np.asarray(ordered[below] + (places - below) * (above - ordered[below]))
+    """The minimum, quartiles and maximum."""
+    return interpolated_quantiles(values, np.arange(5) / 4)
 
 
 def generic(function: F) -> F:

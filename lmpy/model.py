@@ -71,6 +71,9 @@ class Model(Printed):
     rows: ModelFrame | None
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 
+    is_linear = True
+    """Whether the fitted values are the design times the coefficients."""
+
     @property
     def coef_array(self) -> Array:
         """The coefficients without labels, NaN where aliased. Never write to it."""

@@ -78,6 +78,8 @@ def _read_series(name: str, series: pd.Series, like: ColumnType | None) -> Value
     dtype = series.dtype
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
         return read_column(name, series.array.__arrow_array__().to_pandas().array)
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype.pyarrow_dtype) == "null":
+        return np.full(len(series), np.nan)
     content = types.infer_dtype(series, skipna=True) if dtype.kind in "OV" else dtype.kind
     if content in ("b", "boolean"):
         return Logical(series.to_numpy(dtype=float, na_value=np.nan))

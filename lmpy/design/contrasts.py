@@ -7,6 +7,7 @@ from patsy import contrasts as patsy
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.linalg.householder import orthogonal_complement
 
 _R_SCHEMES = ("treatment", "sum", "helmert", "poly", "SAS", "sdif")
 SCHEMES = {
@@ -170,5 +171,4 @@ def _completed(name: str, matrix: Array, keep: int | None) -> Array:
     with_constant = np.column_stack([np.ones(size), matrix])
     if np.linalg.matrix_rank(with_constant) <= width:
         raise LmpyError(f"The contrast matrix of {name} is singular.")
-    basis = np.linalg.qr(with_constant, mode="complete")[0]
-    return np.column_stack([matrix, basis[:, width + 1 : wanted + 1]])
+    return np.column_stack([matrix, orthogonal_complement(with_constant)[:, : wanted - width]])

@@ -26,6 +26,16 @@ def triangle(matrix: Array) -> Array:
     return upper
 
 
+def orthogonal_complement(matrix: Array) -> Array:
+    """The further columns of the complete Q of a tall matrix, with the signs that R gives them."""
+    n, p = matrix.shape
+    packed, scales = lapack.dgeqrf(matrix)[:2]
+    square = np.zeros((n, n), order="F")
+    square[:, :p] = packed
+    complete: Array = lapack.dorgqr(square, scales, overwrite_a=True)[0]
+    return complete[:, p:]
+
+
 def factor_dense(
     matrix: Array, shift: Array, p: int, rule: RankRule
 ) -> tuple[list[Factorization], Array]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, interpolated_quantiles
 from lmpy.design.functions.moments import check_some
 from lmpy.design.functions.pooling import each, in_chunks, pooled
 from lmpy.errors import LmpyError
@@ -62,6 +62,8 @@ def quantiles(values: Array, shares: Any, method: Any = "linear") -> Array:
     """The quantiles at a sequence of shares, by one of NumPy's methods."""
     if not in_chunks():
         check_some(len(values))
+        if method == "linear":
+            return interpolated_quantiles(values, np.asarray(shares))
         return np.asarray(np.quantile(values, shares, method=method))
     if method != "linear":
         raise LmpyError("In chunks, only type = 7 can be learned. Write that, or the number.")
@@ -74,8 +76,8 @@ def quantiles(values: Array, shares: Any, method: Any = "linear") -> Array:
         tallies = _count(values, windows)
         wanted = [tallies[w].locate(rank) if w in tallies else (w, rank) for w, rank in wanted]
     keys = np.array([low for (low, _), _ in wanted], dtype=np.uint64)
-    neighbours = np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(float).reshape(2, -1).T
-    return np.array([np.quantile(pair, place % 1) for pair, place in zip(neighbours, places)])
+    neighbours = np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(float).reshape(2, -1)
+    return neighbours[0] + places % 1 * (neighbours[1] - neighbours[0])
 
 
 def _count(values: Array, windows: list[Window]) -> dict[Window, _Tally]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import patsy
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, interpolated_quantiles
 from lmpy.design.elementwise import check_lengths
 from lmpy.design.functions.bases import present
 from lmpy.design.functions.calling import Learn, State
@@ -16,6 +16,7 @@ from lmpy.design.functions.quantiles import quantiles
 from lmpy.design.values import Matrix, Value, count, flag, number, numbers, string, vector
 from lmpy.errors import LmpyError, check_choice, listing, warn
 from lmpy.formula.algebra import MAX_COLUMNS
+from lmpy.linalg.householder import orthogonal_complement
 
 
 def _knots(
@@ -26,7 +27,7 @@ def _knots(
     quantile: Callable[[Array, Array], Array] = quantiles,
 ) -> State:
     """The boundary, and the given knots or else `inner` of them at quantiles."""
-    known, shares = present(values), np.linspace(0, 1, inner + 2)
+    known, shares = present(values), np.arange(inner + 2) / (inner + 1)
     placed = knots is None and inner > 0
     if boundary is None:
         points = quantile(known, shares) if placed else extremes(known)
@@ -50,14 +51,14 @@ def _checked_boundary(ends: Array) -> Array:
 def _distinct_quantiles(distinct: Array, shares: Array) -> Array:
     """Quantiles of values that already stand for all the frames."""
     check_some(len(distinct))
-    return np.asarray(np.quantile(distinct, shares))
+    return interpolated_quantiles(distinct, shares)
 
 
 def off_the_boundary(knots: Array, ends: Array) -> Array:
     """Quantiles that tie with the boundary move an eighth of the way to the next knot."""
     for end in ends:
         tied = knots == end
-        if tied.any() and not tied.all():
+        if 0 < np.count_nonzero(tied) < len(knots):
             others = knots[~tied]
             nearest = others[np.abs(others - end).argmin()]
             knots = np.where(tied, end + (nearest - end) / 8, knots)
@@ -119,7 +120,7 @@ def ns(
     def without_curvature(plain: Any) -> Array:
         """The combinations of B-splines that are straight at both boundaries."""
         chosen = np.eye(plain.c.shape[1])[:, not constant :]
-        return chosen @ np.linalg.qr((plain(ends, nu=2) @ chosen).T, mode="complete")[0][:, 2:]
+        return chosen @ orthogonal_complement((plain(ends, nu=2) @ chosen).T)
 
     spline = _b_splines(state, 3, without_curvature)
     within = np.clip(values, *ends)
@@ -139,7 +140,7 @@ def _constrained(learn: Learn, basis: Array, constraints: Value) -> Matrix:
     """The basis, less one column if its functions must average zero over the training rows."""
     if _centring(constraints):
         means = np.array(learn(lambda: {"means": _column_means(basis).tolist()})["means"])
-        basis = basis @ np.linalg.qr(means[:, None], mode="complete")[0][:, 1:]
+        basis = basis @ orthogonal_complement(means[:, None])
     return Matrix.numbered(basis)
 
 

@@ -194,8 +194,10 @@ def _positions(chosen: Value, size: int) -> Array:
 
 def ave(x: Value, *values: Value) -> Value:
     """Each row's group mean."""
-    check_lengths(x, *values)
-    groups = [as_labels(value).codes for value in values] or [np.zeros(length(x))]
+    codes = [as_labels(value).codes for value in values] or [np.zeros(1)]
+    if any(len(group) not in (1, length(x)) for group in codes):
+        raise LmpyError("x needs a value for each row of the groups.")
+    groups = [pd.Series(np.broadcast_to(group, length(x))) for group in codes]
     column = pd.Series(vector(x))
     means = column.groupby(groups).transform("mean")
     incomplete = column.isna().groupby(groups).transform("any") | (np.min(groups, axis=0) < 0)
