@@ -66,7 +66,7 @@ def binary(operator: str, left: Value, right: Value) -> Value:
             return _time_arithmetic(operator, left, right)
         result = elementwise(_ARITHMETIC[operator], left, right)
         time = left if isinstance(left, Time) else right
-        if isinstance(time, Time) and operator in "+-":
+        if isinstance(time, Time) and operator in "+-" and not isinstance(result, Matrix):
             return Time(cells(result), time.unit, time.duration, time.zone)
         return result
     if operator == ":":

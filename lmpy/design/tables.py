@@ -1,8 +1,8 @@
 """One interface over pandas, dict and narwhals frames, each safe from the user's later edits."""
 
 from collections.abc import Iterator, Mapping
-from os import PathLike
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, Protocol
 
 import numpy as np

@@ -72,7 +72,7 @@ def identity(x: Value) -> Value:
 def log(x: Value, base: Value = None) -> Value:
     if base is None:
         return elementwise(np.log, x)
-    exact = {(2.0,): np.log2, (10.0,): np.log10}.get(tuple(numbers(base)[:2].tolist()))
+    exact = {(2.0,): np.log2, (10.0,): np.log10}.get(tuple(numbers(base).flat[:2].tolist()))
     return (
         elementwise(exact, x) if exact else elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
     )

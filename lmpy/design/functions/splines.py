@@ -7,13 +7,12 @@ import numpy as np
 import patsy
 
 from lmpy.arrays import Array, interpolated_quantiles
-from lmpy.design.elementwise import check_lengths
 from lmpy.design.functions.bases import present
 from lmpy.design.functions.calling import Learn, State
 from lmpy.design.functions.moments import check_some, extremes
 from lmpy.design.functions.pooling import all_distinct, pooled
 from lmpy.design.functions.quantiles import quantiles
-from lmpy.design.values import Matrix, Value, count, flag, number, numbers, string, vector
+from lmpy.design.values import Matrix, Value, count, flag, length, number, numbers, string, vector
 from lmpy.errors import LmpyError, check_choice, listing, warn
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.linalg.householder import orthogonal_complement
@@ -199,7 +198,8 @@ def cubic_regression(cyclic: bool) -> Callable[..., Matrix]:
 
 def te(learn: Learn, x: Value, *values: Value, constraints: Value = None) -> Matrix:
     """The tensor product of bases, the last varying fastest."""
-    check_lengths(x, *values)
+    if any(length(value) != length(x) for value in values):
+        raise LmpyError("Each argument must be a basis with a row for each row of the data.")
     margins = [np.atleast_2d(numbers(value).T).T for value in (x, *values)]
     if (size := np.prod([m.shape[1] for m in margins], dtype=float)) > MAX_COLUMNS:
         raise LmpyError(f"It has {size:,.0f} columns; the limit is {MAX_COLUMNS:,}.")

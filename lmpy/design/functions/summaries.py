@@ -101,7 +101,7 @@ def mad(values: Array) -> Any:
 
 
 def mean(x: Value, trim: Any = 0, na_rm: Any = False) -> Value:
-    share = number(trim, "trim")
+    share = min(number(trim, "trim"), 0.5)
 
     def trimmed(values: Array) -> Any:
         if in_chunks():
