@@ -1,6 +1,10 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
 
+import doctest
+import inspect
 import re
+import runpy
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,12 +15,21 @@ from lmpy.design.functions.table import FUNCTIONS
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GUIDES = [ROOT / "docs" / name for name in ("from-r.md", "from-statsmodels.md")]
+API = runpy.run_path(str(ROOT / "docs" / "build_api.py"))
 
 
 def examples(page):
     """Each Python block, and the output that is shown below it."""
     pattern = r"```python\n(.*?)```(?:\s*```output\n(.*?)```)?"
     return re.findall(pattern, page.read_text(encoding="utf-8"), flags=re.S)
+
+
+@cache
+def anchors(page):
+    """The anchor that GitHub gives each heading."""
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+    headings = re.findall(r"(?m)^#+ (.*)", prose)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def translations(page):
@@ -61,6 +74,29 @@ def test_links(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!http)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_headings(page):
+    for target, anchor in re.findall(r"\]\(([\w/.-]*)#([^)]+)\)", page.read_text(encoding="utf-8")):
+        assert anchors(page.parent / target if target else page).count(anchor) == 1, anchor
+
+
+def test_the_api_reference_is_current():
+    current = API["PAGE"].read_text(encoding="utf-8") == API["build"]()
+    assert current, "run: python docs/build_api.py"
+
+
+@pytest.mark.parametrize("name", API["public_functions"]())
+def test_a_public_function_has_a_numpydoc_docstring_with_an_example(name):
+    function = API["public_functions"]()[name]
+    sections, signature = API["sections"](function), inspect.signature(function)
+    assert sections[""]
+    described = [names for names, _, _ in API["entries"](sections["Parameters"])]
+    assert set(re.findall(r"\w+", " ".join(described))) == set(signature.parameters)
+    assert ("Returns" in sections) == (signature.return_annotation is not None)
+    shown = doctest.DocTestParser().get_examples(sections["Examples"])
+    assert any(f"{function.__name__}(" in example.source for example in shown)
 
 
 def test_every_formula_function_is_documented():
