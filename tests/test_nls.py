@@ -193,3 +193,22 @@ def test_bootstrap_refits_the_curve():
 def test_refuses(formula, start, options, message):
     with pytest.raises(LmpyError, match=message):
         nls(formula, base_frame(), start, **options)
+
+
+@pytest.mark.parametrize("origin", [1e6, 1.7e9])
+@pytest.mark.parametrize("shape", ["pmax(Temp - k, 0)", "bump(Temp - k)"])
+def test_differences_do_not_depend_on_the_origin_of_a_parameter(shape, origin):
+    air, env = dataset("airquality"), {"bump": lambda t: np.exp(-((t / 15) ** 2))}
+    k = 74.5 if shape.startswith("pmax") else 95.0
+
+    def table(shift):
+        data, start = air.assign(Temp=air["Temp"] + shift), {"a": 20, "b": 3, "k": k + shift}
+        found = nls(f"Ozone ~ a + b * {shape}", data, start, env=env).summary().coefficients
+        return found.to_numpy()[:, :2] - [[0, 0], [0, 0], [shift, 0]]
+
+    np.testing.assert_allclose(table(origin), table(0.0), rtol=1e-5)
+
+
+def test_a_start_with_a_vanishing_gradient_is_an_error_and_no_more():
+    with pytest.raises(LmpyError, match="did not converge"):
+        nls("y ~ a * exp(b * x)", base_frame(), {"a": 1, "b": -400})

@@ -104,7 +104,7 @@ def apply_operator(operator: str, left: Dual, right: Dual) -> Dual:
     elif operator == "-":
         value, by_b = a - b, _scaled(by_b, -1.0)
     elif operator == "*":
-        value, by_a, by_b = a * b, _scaled(by_a, b), _scaled(by_b, a)
+        value, by_a, by_b = a * b, by_a and _scaled(by_a, b), by_b and _scaled(by_b, a)
     elif operator == "/":
         value = np.divide(a, b)
         by_a = by_a and _scaled(by_a, np.divide(1.0, b))
@@ -113,4 +113,6 @@ def apply_operator(operator: str, left: Dual, right: Dual) -> Dual:
         value = np.power(a, b)
         by_a = by_a and _scaled(by_a, b * np.power(a, b - 1))
         by_b = by_b and _scaled(by_b, special.xlogy(value, a))
+    if not (by_a and by_b):
+        return value, by_a or by_b
     return value, by_a | {name: by_a.get(name, 0.0) + slope for name, slope in by_b.items()}

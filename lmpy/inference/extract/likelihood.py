@@ -51,6 +51,13 @@ def deviance(model: Fit, /) -> float:
     return float(model.factorization.rss)
 
 
+def gaussian_log_lik(rss: float, n: int, sum_log_weights: float) -> float:
+    """The log-likelihood of n normal errors, at the variance that maximizes it."""
+    if rss == 0:
+        return math.inf
+    return (sum_log_weights - n * (math.log(2 * math.pi * rss / n) + 1)) / 2
+
+
 @generic
 def log_lik(model: Fit, /, reml: bool = False) -> float:
     """The Gaussian log-likelihood at its maximum.
@@ -74,9 +81,7 @@ def log_lik(model: Fit, /, reml: bool = False) -> float:
     """
     solved = model.factorization
     n = model.df_residual if reml else model.counts.n_obs
-    if solved.rss == 0:
-        return math.inf
-    value = (model.counts.sum_log_weights - n * (math.log(2 * math.pi * solved.rss / n) + 1)) / 2
+    value = gaussian_log_lik(solved.rss, n, model.counts.sum_log_weights)
     if reml:
         value -= np.log(np.abs(solved.r[np.arange(solved.rank), solved.kept])).sum()
     return float(value)

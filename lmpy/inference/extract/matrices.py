@@ -11,7 +11,7 @@ from lmpy.design.values import Factor, Logical, Matrix, Value, cells, take
 from lmpy.fit import Fit, generic
 from lmpy.inference.extract.estimates import fitted_attribute
 from lmpy.model import Model
-from lmpy.quick import float_frame, label_index
+from lmpy.quick import float_frame, float_series, label_index
 
 
 def model_matrix(model: Model, /) -> pd.DataFrame:
@@ -116,5 +116,5 @@ def effects(model: Fit, /) -> pd.Series:
     if len(kept):
         packed, scales = lapack.dgeqrf(x)[:2]
         y = lapack.dormqr("L", "T", packed, scales, y, 64)[0]
-    labels = [*model.spec.names[kept], *[""] * (len(y) - len(kept))]
-    return pd.Series(y[:, 0], index=label_index(labels), copy=True)
+    labels = [*model.spec.names.values[kept], *[""] * (len(y) - len(kept))]
+    return float_series(y[:, 0].copy(), label_index(labels))

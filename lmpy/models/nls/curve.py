@@ -9,6 +9,7 @@ derivative NaN, which tells the caller to take differences instead.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,8 +49,8 @@ class Curve:
         self.subscripts: dict[int, str] = {}
         self.numeric: set[Node] = set()
         self.functions: dict[str, Callable[..., Any]] = {}
-        ends = np.cumsum([max(size, 1) for size in self.sizes.values()]).tolist()
-        self._starts = dict(zip(self.sizes, [0, *ends]))
+        starts = accumulate((max(size, 1) for size in self.sizes.values()), initial=0)
+        self._starts = dict(zip(self.sizes, starts))
         self._root = self._compile(self.node)
 
     def __call__(self, theta: Array, inputs: list[Value]) -> tuple[Any, Slopes]:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
 from lmpy.caching import cached_property
 from lmpy.design.evaluate import Evaluator
 from lmpy.design.frame import ModelFrame
@@ -21,6 +21,7 @@ from lmpy.fit import Counts
 from lmpy.formula.nodes import Name, Unary
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import split_formula
+from lmpy.inference.extract.likelihood import gaussian_log_lik
 from lmpy.inference.intervals import coefficient_positions, interval_table
 from lmpy.inference.summary import coefficient_table
 from lmpy.linalg.factorization import invert_upper
@@ -33,7 +34,7 @@ from lmpy.models.nls.profile import profile_limit
 from lmpy.models.nls.solve import Problem, factor_gradient, minimize
 from lmpy.printing.document import Part
 from lmpy.printing.tables import AnovaTable
-from lmpy.quick import label_index
+from lmpy.quick import float_frame, float_series, label_index
 
 
 def parameter_names(sizes: Mapping[str, int]) -> pd.Index:
@@ -156,7 +157,7 @@ class NlsResult(Estimate):
 
     @property
     def coefficients(self) -> pd.Series:
-        return pd.Series(self.theta, index=self._names.view(), copy=True)
+        return float_series(self.theta.copy(), self._names)
 
     @property
     def fitted_array(self) -> Array:
@@ -186,7 +187,9 @@ class NlsResult(Estimate):
             return self.fitted_values
         source = new_source(newdata)
         inputs = evaluate_inputs(self._curve, Evaluator(source, self.spec.learned), self.levels)
-        return pd.Series(_values(self._curve, self.theta, inputs, len(source.index)), source.index)
+        return float_series(
+            _values(self._curve, self.theta, inputs, len(source.index)), source.index
+        )
 
     def deviance(self) -> float:
         """The weighted residual sum of squares."""
@@ -198,9 +201,7 @@ class NlsResult(Estimate):
 
     def log_lik(self) -> float:
         """The Gaussian log-likelihood at its maximum."""
-        n = self.counts.n_obs
-        spread = math.log(2 * math.pi * self.rss / n) if self.rss else -math.inf
-        return (self.counts.sum_log_weights - n * (spread + 1)) / 2
+        return gaussian_log_lik(self.rss, self.counts.n_obs, self.counts.sum_log_weights)
 
     def aic(self, k: float = 2.0) -> float:
         """Akaike's information criterion, counting sigma as a parameter."""
@@ -225,16 +226,16 @@ class NlsResult(Estimate):
 
     @property
     def _errors(self) -> Array:
-        return np.asarray(self.sigma() * np.linalg.norm(self.root, axis=1))
+        return np.asarray(self.sigma() * np.sqrt(column_squares(self.root.T)))
 
     def vcov(self) -> pd.DataFrame:
         """The covariance of the parameters, from the curve's linear approximation."""
         matrix = self.sigma() ** 2 * (self.root @ self.root.T)
-        return pd.DataFrame(matrix, self._names.view(), self._names.view())
+        return float_frame(matrix, self._names, self._names)
 
     def summary(self) -> printout.NlsSummary:
         """The parameters with their tests, printed as R prints them."""
-        table = coefficient_table(self.theta, self._errors, self.df_residual, self._names.view())
+        table = coefficient_table(self.theta, self._errors, self.df_residual, self._names)
         return printout.NlsSummary(self, table, self.sigma())
 
     def confint(self, parm: Any = None, level: float = 0.95, type: str = "profile") -> pd.DataFrame:

@@ -5,13 +5,14 @@ inner products. So it is given the small triangle of the QR factorization of [r 
 place. That is built from chunks of rows that fit in cache, and no n x k matrix is ever held.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from lmpy.arrays import EPSILON, Array
+from lmpy.arrays import EPSILON, Array, column_squares
 from lmpy.caching import cached_property
 from lmpy.design.values import Value
 from lmpy.errors import LmpyError, listing
@@ -25,9 +26,12 @@ from lmpy.printing.numbers import format_number
 MAX_OFFSET = 1e-5
 _CHUNK_ROWS = 16_384
 _SINGULAR = 1e-8
-_DIFFERENCE = EPSILON ** (1 / 3)
+_DIFFERENCES = EPSILON ** (1 / 3) / 30.0 ** np.arange(6)
+_STRAIGHT = 1e-4
+_TOLERANCES = {"ftol": 1e-12, "xtol": 1e-14, "gtol": 1e-15}
 _UNDEFINED = 1e150
 _FINISHING_STEPS = 8
+_OUT_OF_CALLS = 5  # MINPACK's code
 
 
 @dataclass(eq=False)
@@ -62,7 +66,7 @@ class Problem:
             np.subtract(value, self.y[part], out=block[0])
             for j, slope in slopes.items():
                 block[j + 1] = slope
-            if not np.isfinite(block.sum()):
+            if not math.isfinite(block.sum()):
                 self._take_differences(theta, inputs, block[1:])
             if self.roots is not None:
                 block *= self.roots[part]
@@ -70,12 +74,25 @@ class Problem:
 
     def _take_differences(self, theta: Array, inputs: list[Value], slopes: Array) -> None:
         """Fill in the derivatives that have no rule, or whose rule met 0 times infinity."""
-        for j in np.flatnonzero(~np.isfinite(slopes.sum(axis=1))):
-            step = _DIFFERENCE * max(abs(theta[j]), 1e-4 * abs(self.start[j]) or 1e-4)
-            up, down = theta.copy(), theta.copy()
-            down[j], up[j] = np.clip([theta[j] - step, theta[j] + step], *self.bounds[:, j])
-            change = self.curve(up, inputs)[0] - self.curve(down, inputs)[0]
-            np.copyto(slopes[j], change / (up[j] - down[j]), where=~np.isfinite(slopes[j]))
+        for j in np.flatnonzero(~np.isfinite(slopes.sum(axis=1))).tolist():
+            np.copyto(slopes[j], self._slope(theta, inputs, j), where=~np.isfinite(slopes[j]))
+
+    def _slope(self, theta: Array, inputs: list[Value], j: int) -> Array:
+        """A central difference, over a step so short that the curve is straight along it.
+
+        A parameter's size is only a first guess at that step: a date is large, yet a day matters.
+        """
+        size = max(abs(theta[j]), 1e-4 * abs(self.start[j]) or 1e-4)
+        moved, tried = np.tile(theta, (3, 1)), []
+        for step in size * _DIFFERENCES:
+            low, high = np.clip([theta[j] - step, theta[j] + step], *self.bounds[:, j])
+            moved[:, j] = low, (low + high) / 2, high
+            down, middle, up = (self.curve(point, inputs)[0] for point in moved)
+            bend = np.abs(up - 2 * middle + down).sum() / np.abs(up - down).sum()
+            tried.append((bend if np.isfinite(bend) else np.inf, (up - down) / (high - low)))
+            if bend < _STRAIGHT:
+                break
+        return np.asarray(min(tried, key=lambda pair: pair[0])[1])
 
     @cached_property
     def bounded(self) -> bool:
@@ -85,11 +102,8 @@ class Problem:
     @cached_property
     def noise(self) -> float:
         """The length of residuals that are only rounding error."""
-        return (
-            100
-            * EPSILON
-            * float(np.linalg.norm(self.y if self.roots is None else self.y * self.roots))
-        )
+        y = self.y if self.roots is None else self.y * self.roots
+        return 100 * EPSILON * math.sqrt(y.dot(y))
 
     def describe(self, theta: Array) -> str:
         """Parameter values, for a message."""
@@ -113,10 +127,8 @@ class Point:
 
 def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
     """The minimum over the parameters in the mask `free`, or an error that says why not."""
-    from scipy import optimize
-
     latest: dict[bytes, Point] = {}
-    columns = np.flatnonzero(free) + 1
+    columns = free.nonzero()[0] + 1
 
     def at(values: Array) -> Point:
         if (key := values.tobytes()) not in latest:
@@ -127,30 +139,47 @@ def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Poin
 
     def residuals(values: Array) -> Array:
         r = at(values).reduced
-        return r[:, 0].copy() if np.isfinite(r).all() else np.full(len(r), _UNDEFINED)
+        return r[:, 0].copy() if math.isfinite(r.sum()) else np.full(len(r), _UNDEFINED)
 
     if not np.isfinite(at(start[free]).reduced).all():
         raise LmpyError(f"The curve or its slope is not finite at {problem.describe(start)}.")
     if not free.any():
         return at(start[free])
-    bounds = problem.bounds[:, free]
-    found = optimize.least_squares(
+    values, iterations, converged = _descend(
         residuals,
+        lambda values: at(values).reduced.take(columns, axis=1),
         start[free],
-        lambda values: at(values).reduced[:, columns],
-        bounds=tuple(bounds),
-        method="trf" if np.isfinite(bounds).any() else "lm",
-        x_scale="jac",
-        ftol=1e-12,
-        xtol=1e-14,
-        gtol=1e-15,
-        max_nfev=max_iter + 1,
+        problem.bounds[:, free],
+        max_iter + 1,
     )
-    point = at(found.x)
-    point.iterations = int(found.njev)
-    if found.status == 0:
+    point = at(values)
+    point.iterations = iterations
+    if not converged:
         raise _no_convergence(problem, point, f"in {max_iter} iterations")
     return _finish(problem, point, free)
+
+
+def _descend(
+    residuals: Callable[[Array], Array],
+    jacobian: Callable[[Array], Array],
+    start: Array,
+    bounds: Array,
+    calls: int,
+) -> tuple[Array, int, bool]:
+    """Where SciPy stops, its iterations, and whether it stopped within the allowed calls."""
+    from scipy import optimize
+
+    if np.isfinite(bounds).any():
+        found = optimize.least_squares(
+            residuals, start, jacobian, tuple(bounds), x_scale="jac", max_nfev=calls, **_TOLERANCES
+        )
+        return found.x, int(found.njev), found.status != 0
+    # MINPACK by its older interface, as least_squares takes longer to set up than a small fit.
+    with np.errstate(all="ignore"):  # it also inverts J'J, which may overflow and is not used
+        values, _, effort, _, status = optimize.leastsq(
+            residuals, start, Dfun=jacobian, full_output=True, maxfev=calls, **_TOLERANCES
+        )
+    return values, int(effort["njev"]), status != _OUT_OF_CALLS
 
 
 def minimize_nearby(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
@@ -173,7 +202,7 @@ def _finish(problem: Problem, point: Point, free: Array) -> Point:
         if not np.isfinite(point.reduced).all():
             break
         r = factor_gradient(problem, point, moving)
-        explained, rest = float(np.linalg.norm(r[:-1, -1])), abs(float(r[-1, -1]))
+        explained, rest = math.hypot(*r[:-1, -1]), abs(float(r[-1, -1]))
         if explained <= MAX_OFFSET * rest + problem.noise:
             offset = explained / rest if rest > problem.noise else 0.0
             return Point(point.theta, point.reduced, iterations + extra, offset)
@@ -197,8 +226,8 @@ def _held_back(problem: Problem, point: Point) -> Array:
 
 def factor_gradient(problem: Problem, point: Point, columns: Array) -> Array:
     """The triangle of [J r] for some parameters, which the data must be able to tell apart."""
-    r = triangle(point.reduced[:, np.append(columns + 1, 0)])
-    lost = np.abs(r.diagonal()[:-1]) <= _SINGULAR * np.linalg.norm(r[:, :-1], axis=0)
+    r = triangle(point.reduced[:, [*(columns + 1).tolist(), 0]])
+    lost = (np.abs(r.diagonal()) <= _SINGULAR * np.sqrt(column_squares(r)))[:-1]
     if lost.any():
         names = listing([problem.names[j] for j in columns[lost]])
         raise LmpyError(
