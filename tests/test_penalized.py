@@ -250,3 +250,12 @@ def test_plots_draw_the_path_and_the_errors(estimator):
 def test_a_fixed_penalty_has_no_validation_plot():
     with pytest.raises(LmpyError, match="Nothing was validated"):
         ridge("mpg ~ wt", CARS, lambda_=1).plot("validation")
+
+
+@pytest.mark.parametrize("alpha", [1.0, 0.5])
+def test_one_penalty_gives_the_same_point_as_a_path(alpha):
+    formula, cars = "mpg ~ wt + hp + disp + qsec + factor(cyl)", dataset("mtcars")
+    path = lmpy.lasso(formula, cars, lambda_=[3, 0.5, 0.01], alpha=alpha, seed=1).path
+    for penalty, expected in path.iterrows():
+        alone = lmpy.lasso(formula, cars, lambda_=penalty, alpha=alpha).coefficients
+        np.testing.assert_allclose(alone, expected, rtol=1e-6)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
 from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.spec import DesignSpec
@@ -66,7 +66,8 @@ class Moments:
 
     def with_intercepts(self, slopes: Array) -> Array:
         """Each row of slopes, after the constant that goes with it."""
-        return np.column_stack([self.centre[-1] - slopes @ self.centre[:-1], slopes])
+        constants = self.centre[-1] - slopes @ self.centre[:-1]
+        return np.concatenate([constants[:, None], slopes], axis=1)
 
     def explained(self, rss: Array) -> Array:
         """The share of the response's sum of squares that fits with these RSS explain."""
@@ -97,7 +98,7 @@ class Compressed:
         (fit,), _ = least_squares(design, y, weights, RankRule(0.0, self.intercept, {}))
         block = np.zeros((fit.rank + 1, design.p + 1), order="F")
         block[:-1, :-1], block[:-1, -1], block[-1, -1] = fit.r, fit.effects, np.sqrt(fit.rss)
-        return self._constant_first(block), np.append(fit.shift, fit.y_shift)
+        return self._constant_first(block), np.concatenate([fit.shift, [fit.y_shift]])
 
     def _constant_first(self, block: Array) -> Array:
         if not self.intercept:
@@ -108,7 +109,7 @@ class Compressed:
         """The moments of the n rows that a block stands for."""
         r = triangle(np.array(block, order="F"))
         total, means, centred = r[0, 0] ** 2, r[0, 1:] / r[0, 0], r[1:, 1:]
-        spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / total)
+        spread = np.sqrt(column_squares(centred) / total)
         spread[spread <= NOISE * (np.abs(means) + np.abs(self.shift[1:]))] = 0.0
         if self.intercept:
             return Moments(centred[:, :-1], centred[:, -1], means, spread, spread, total, n)

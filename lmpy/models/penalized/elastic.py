@@ -3,7 +3,8 @@
 Least-angle regression gives the lasso's path exactly, however correlated the predictors are, but
 can lose its way among ties. Coordinate descent follows a mix of penalties, but crawls when
 predictors are nearly collinear. So each point is checked, and one that fails is solved again by
-SciPy's nonnegative least squares, which is slower but minds neither.
+SciPy's nonnegative least squares, which minds neither. That is slower, except for a single
+penalty on a few columns, where it goes first.
 """
 
 import math
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
 from lmpy.errors import LmpyError
 from lmpy.linalg.rank import NOISE
 from lmpy.models.penalized.compressed import Moments, reciprocal
@@ -45,7 +46,7 @@ class ElasticNet:
         self.y_scale, root = float(moments.size[-1]), math.sqrt(moments.total)
         self.x = np.asfortranarray(moments.x * (reciprocal(self.scales) / root))
         self.y = moments.y / (root * self.y_scale or math.inf)
-        self.xy, self.norms = self.y @ self.x, np.linalg.norm(self.x, axis=0)
+        self.xy, self.norms = self.y @ self.x, np.sqrt(column_squares(self.x))
         self.gram = self.x.T @ self.x if len(self.x) >= self.x.shape[1] else False
         self.steepest = float(np.abs(self.xy).max() * self.y_scale)
 
@@ -73,6 +74,10 @@ class ElasticNet:
 
     def _solve(self, penalties: Array, gap: float, start: Array | None) -> Array:
         """The path, with any point that the solver missed put right."""
+        if len(penalties) == 1 and len(self.xy) <= _FEW_COLUMNS:  # quicker than setting out a path
+            path, solved = self._by_dual(penalties[0])
+            if solved:
+                return path
         unchecked = scikit_learn().config_context(skip_parameter_validation=True)
         with warnings.catch_warnings(), unchecked:
             warnings.filterwarnings("ignore", module="sklearn")  # every solution is checked here
@@ -81,7 +86,12 @@ class ElasticNet:
             else:
                 path, solved = self._by_descent(penalties, gap, start)
         for i in np.flatnonzero(~solved):
-            path[i] = self._by_dual(penalties[i])
+            path[i : i + 1], mended = self._by_dual(penalties[i])
+            if not mended:
+                raise LmpyError(
+                    f"lasso did not converge at lambda_ = {penalties[i] * self.y_scale:.4g}: some "
+                    "predictors are nearly collinear. Centre them, or raise lambda_."
+                )
         return path
 
     def _by_angles(self, penalties: Array) -> tuple[Array, Array]:
@@ -106,32 +116,30 @@ class ElasticNet:
         path[sizes < NOISE * sizes.max(axis=1, keepdims=True)] = 0.0
         return path, self._is_optimal(path, penalties[:, None])
 
-    def _by_dual(self, penalty: float) -> Array:
+    def _by_dual(self, penalty: float) -> tuple[Array, Array]:
         """The slopes as the multipliers of the dual: a projection, which SciPy's nnls finds."""
         from scipy.optimize import nnls
 
         x, p = self.x, len(self.xy)
         if self.alpha < 1:  # the ridge part is p more rows with a response of zero
             x = np.concatenate([x, math.sqrt(penalty * (1 - self.alpha)) * np.eye(p)])
-        excess = np.append(self.xy, -self.xy) - penalty * self.alpha
-        system = np.vstack([np.hstack([x, -x]), excess])
-        norms = np.linalg.norm(system, axis=0)
-        target = np.append(np.zeros(len(x)), 1.0)
-        parts = nnls(system / norms, target, maxiter=100 * p)[0] / norms
-        slopes = (parts[:p] - parts[p:]) / (1 - excess @ parts)
-        if not self._is_optimal(slopes[None], np.array([[penalty]]))[0]:
-            raise LmpyError(
-                f"lasso did not converge at lambda_ = {penalty * self.y_scale:.4g}: some "
-                "predictors are nearly collinear. Centre them, or raise lambda_."
-            )
-        return np.asarray(slopes)
+        excess = np.concatenate([self.xy, -self.xy]) - penalty * self.alpha
+        system, target = np.empty((len(x) + 1, 2 * p)), np.zeros(len(x) + 1)
+        system[:-1, :p], system[:-1, p:], system[-1], target[-1] = x, -x, excess, 1.0
+        norms = np.sqrt(column_squares(system))
+        try:
+            parts = nnls(system / norms, target, maxiter=100 * p)[0] / norms
+        except (RuntimeError, np.linalg.LinAlgError):  # how it says that it found no solution
+            return np.zeros((1, p)), np.array([False])
+        path = (parts[None, :p] - parts[p:]) / (1 - excess @ parts)
+        return path, self._is_optimal(path, np.array([[penalty]]))
 
     def _is_optimal(self, path: Array, penalties: Array) -> Array:
         """Whether the pull on each nonzero slope equals the penalty, and on no other exceeds it."""
         sharp = penalties * self.alpha
         pulls = (self.y - path @ self.x.T) @ self.x - (penalties - sharp) * path
         excess = np.where(path == 0, np.abs(pulls) - sharp, np.abs(pulls - sharp * np.sign(path)))
-        noise = NOISE * np.outer(1 + np.abs(path) @ self.norms, self.norms)
+        noise = NOISE * (1 + np.abs(path) @ self.norms)[:, None] * self.norms
         return np.asarray((excess <= _SLACK * sharp + noise).all(axis=1))
 
     def _by_descent(self, penalties: Array, gap: float, start: Array | None) -> tuple[Array, Array]:
@@ -155,4 +163,4 @@ class ElasticNet:
     def explained(self, slopes: Array) -> Array:
         """The share of the response's variance that each row of slopes explains."""
         residuals = self.moments.y - slopes @ self.moments.x.T
-        return self.moments.explained(np.einsum("ij,ij->i", residuals, residuals))
+        return self.moments.explained(column_squares(residuals.T))

@@ -154,9 +154,9 @@ def _fit(
     if given is None:
         penalties, slopes = _default_path(net, settings)
     else:
-        penalties = np.unique(given)[::-1]
+        penalties = np.array(sorted(set(given.tolist()), reverse=True))
         slopes = net.slopes(penalties, EXACT)
-    scores = {"df": np.count_nonzero(slopes, axis=1), "R2": net.explained(slopes)}
+    scores = {"df": (slopes != 0).sum(axis=1), "R2": net.explained(slopes)}
     if held:
         scores |= cross_validate(data, held, lambda fold: net_of(fold).slopes(penalties, ROUGH))
     return LassoResult.build(
