@@ -19,7 +19,9 @@ R_ERRORS = {
     "residuals": "sample(e - mean(e), replace = TRUE)",
     "wild": "e * sample(c(-1, 1), length(e), TRUE)",
     "gaussian": "rnorm(length(e), 0, sigma(m))",
+    "t": "mle[['s']] * rt(length(e), mle[['df']])",
 }
+R_T_FIT = "suppressWarnings(MASS::fitdistr(e, 't', lower = c(-Inf, 0.01, 2.1)))$estimate"
 
 
 def case(name: str, data, f: str, ours: Side, theirs: Side, rtol: float, goal: float = 2) -> Case:
@@ -38,7 +40,9 @@ def on_errors(method: str, label: str, data, f: str, b: int) -> Case:
     """New errors on the fixed design."""
     y = f.split()[0]
     draw = f"function(d, mle) {{ d${y} <- fitted(m) + {R_ERRORS[method]}; d }}"
-    code = f"boot::boot(d, function(d) coef(lm(f, d)), {b}, 'parametric', ran.gen = {draw})"
+    fitted = R_T_FIT if method == "t" else "NULL"
+    how = f"'parametric', ran.gen = {draw}, mle = {fitted}"
+    code = f"boot::boot(d, function(d) coef(lm(f, d)), {b}, {how})"
     ours = Side(f"bootstrap(m, {method!r}, {b}, seed=1)", MEAN_SE)
     theirs = Side(code, R_MEAN_SE, "e <- residuals(m) / sqrt(1 - hatvalues(m))")
     return case(f"bootstrap, {b:,} x {method}, {label}", data, f, ours, theirs, 0.15)
@@ -51,6 +55,20 @@ def interval(type: str, r_type: str, part: str, statistic: str = "coef(s)") -> C
     ours = Side(f"bootstrap(m, b=2000, seed=1).confint(type={type!r})", "np.ptp(out.iloc[3])")
     theirs = Side(code, f"diff(out${part}[4:5])")
     return case(f"bootstrap, 2,000 cases, {type} interval, cats", CATS, CROSSED, ours, theirs, 0.1)
+
+
+def double(label: str, data, f: str, b: int, inner: int) -> Case:
+    """R has no double bootstrap, so its peer is boot within boot. The answer is a mean width."""
+    nested = f"colMeans(sweep({r_cases(inner)}$t, 2, coef(m)) <= 0)"
+    outer = f"boot::boot(d, function(d, i) {{ d <- d[i, ]; c(coef(lm(f, d)), {nested}) }}, {b})"
+    width = "diff(quantile(r[, j], quantile(r[, p + j], c(0.1, 0.9))))"
+    theirs = Side(f"r <- {outer}$t; sapply(2:p, function(j) {width})", "mean(out)")
+    theirs.setup = "p <- m$rank"
+    code = f"bootstrap(m, b={b}, seed=1).confint(level=0.8, type='double', inner={inner})"
+    ours = Side(code, "np.diff(out.iloc[1:]).mean()")
+    return case(
+        f"bootstrap, {b} x {inner} cases, double interval, {label}", data, f, ours, theirs, 0.25
+    )
 
 
 def simulation(label: str, data, f: str, nsim: int) -> Case:
@@ -91,6 +109,9 @@ CASES = [
     ),
     *(on_errors(method, "cats", CATS, CROSSED, 1000) for method in R_ERRORS),
     on_errors("residuals", "50,000 x 10", LARGE, additive(10), 50),
+    on_errors("t", "50,000 x 10", LARGE, additive(10), 50),
+    double("cats", CATS, CROSSED, 150, 20),
+    double("5,000 x 10", partial(numeric, 5000, 10), additive(10), 40, 15),
     interval("bca", "bca", "bca"),
     interval("studentized", "stud", "student", "c(coef(s), diag(sandwich::sandwich(s)))"),
     case(

@@ -10,7 +10,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 from lmpy.fit import Fit
-from lmpy.parallel import ordered_map, progress
+from lmpy.parallel import blas_for, ordered_map, progress
 from lmpy.resampling import batched
 from lmpy.resampling.draws import Batch, Seed, batches
 from lmpy.resampling.noise import NoiseScheme
@@ -162,11 +162,12 @@ class Run:
 
     def _moves(self, drawn: Array) -> batched.Moves | None:
         scheme, model = self.scheme, self.scheme.model
-        if isinstance(scheme, NoiseScheme):
-            return batched.move_by_errors(model, drawn)
-        if model.rank > batched.MAX_RANK or len(drawn) < batched.MIN_BATCH:
-            return None
-        return batched.move_by_counts(model, scheme.units.to_rows(drawn))
+        with blas_for(len(drawn) * len(model.frame.y) * model.rank):
+            if isinstance(scheme, NoiseScheme):
+                return batched.move_by_errors(model, drawn)
+            if model.rank > batched.MAX_RANK or len(drawn) < batched.MIN_BATCH:
+                return None
+            return batched.move_by_counts(model, scheme.units.to_rows(drawn))
 
     def _batch_errors(self, drawn: Array, moves: batched.Moves, loadings: Array) -> Array:
         scheme, model = self.scheme, self.scheme.model
