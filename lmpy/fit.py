@@ -73,7 +73,7 @@ class Fit(Model):
         """The residual degrees of freedom."""
         return self.counts.n_obs - self.factorization.rank
 
-    @property
+    @cached_property
     def variance(self) -> float:
         """The estimate of the error variance, NaN if there are no degrees of freedom for it."""
         df = self.df_residual

@@ -54,9 +54,15 @@ def labelled(values: Array, index: pd.Index, columns: Any = None, name: str | No
     return pd.DataFrame(values, index=index.view(), columns=columns.view(), copy=False)
 
 
+def shallow_copy(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame.copy(deep=False)`, without its attrs and flags."""
+    manager = frame._mgr.copy(deep=False)
+    return pd.DataFrame._from_mgr(manager, manager.axes)
+
+
 def column_array(frame: pd.DataFrame, position: int) -> Any:
     """A column's NumPy or extension array, without making a Series."""
-    return frame._get_column_array(position)
+    return frame._mgr.iget_values(position)
 
 
 def index_items(index: pd.Index) -> list[Any]:

@@ -16,9 +16,8 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.caching import cached_property
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
-from lmpy.design.contrasts import Coding
 from lmpy.design.functions.labels import as_labels
-from lmpy.design.spec import DesignSpec, Piece
+from lmpy.design.spec import DesignSpec, Piece, term_width
 from lmpy.design.values import Value, cells
 from lmpy.parallel import ordered_map, row_slices
 
@@ -203,14 +202,17 @@ def build_matrix(spec: DesignSpec, values: list[Value], rows: Array | None, n: i
     coded = []
     for term, start in zip(spec.pieces, spec.starts):
         products: list[Product] = [()]
+        used: tuple[CodedFactor, ...] = ()
+        coding = None
         for piece in term:
             if piece.coding is None:
                 array = cells(values[piece.variable])
-                columns = [array] if array.ndim == 1 else list(array.T)
+                columns = (array,) if array.ndim == 1 else array.T
                 products = [(*fast, slow) for slow in columns for fast in products]
-        if codings := [piece.coding for piece in term if piece.coding is not None]:
-            used = tuple(factors[piece.variable] for piece in term if piece.coding is not None)
-            coding = reduce(Coding.crossed, codings)
+            else:
+                used += (factors[piece.variable],)
+                coding = piece.coding if coding is None else coding.crossed(piece.coding)
+        if coding is not None:
             coded.append(CodedBlock(used, coding, products, start + _layout(term, len(products))))
         else:
             numeric += enumerate(products, start)
@@ -220,7 +222,7 @@ def build_matrix(spec: DesignSpec, values: list[Value], rows: Array | None, n: i
 def _layout(term: list[Piece], products: int) -> Array:
     """A term's columns in R's order, arranged by numeric product and then by coded column."""
     if products == 1:
-        return np.arange(math.prod([len(piece.suffixes) for piece in term]))[None]
+        return np.arange(term_width(term))[None]
     slowest_first = term[::-1]
     shape = [len(piece.suffixes) for piece in slowest_first]
     axes = sorted(range(len(term)), key=lambda axis: slowest_first[axis].coding is not None)

@@ -1,7 +1,6 @@
 """The design's specification: all that was learned from the data, and the columns' names."""
 
 import itertools
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +36,14 @@ class Piece:
     coding: Coding | None = None
 
 
+def term_width(term: list[Piece]) -> int:
+    """The number of a term's columns."""
+    width = 1
+    for piece in term:
+        width *= len(piece.suffixes)
+    return width
+
+
 @dataclass(eq=False)
 class DesignSpec:
     """What turns any data into this model's columns. It is plain data, and holds no rows.
@@ -52,7 +59,7 @@ class DesignSpec:
 
     def __post_init__(self) -> None:
         self.pieces = self._pieces()
-        widths = [math.prod([len(piece.suffixes) for piece in term]) for term in self.pieces]
+        widths = [term_width(term) for term in self.pieces]
         self.starts = list(itertools.accumulate(widths, initial=int(self.terms.intercept)))
         self.p = self.starts[-1]
         if self.p > MAX_COLUMNS:
@@ -84,10 +91,11 @@ class DesignSpec:
         """The columns' names. A name that R would repeat gets a suffix: gb, gb.1."""
         names = ["(Intercept)"] if self.terms.intercept else []
         for term in self.pieces:
-            parts = [[self.terms.variables[p.variable].text + s for s in p.suffixes] for p in term]
-            columns = parts[0]
-            for part in parts[1:]:
-                columns = [f"{fast}:{slow}" for slow in part for fast in columns]
+            columns, joint = [""], ""
+            for piece in term:
+                stem = joint + self.terms.variables[piece.variable].text
+                columns = [fast + stem + slow for slow in piece.suffixes for fast in columns]
+                joint = ":"
             names += columns
         return label_index(make_unique(names))
 

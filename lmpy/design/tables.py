@@ -12,7 +12,7 @@ from lmpy.arrays import Array
 from lmpy.caching import cached_property
 from lmpy.design.values import SHORT_TEXT, Factor, Matrix, length, take, text_vector
 from lmpy.errors import LmpyError, listing
-from lmpy.quick import column_array, index_items
+from lmpy.quick import column_array, index_items, shallow_copy
 
 _ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb", "pyarrow._dataset")
@@ -40,7 +40,7 @@ def as_table(data: Any, argument: str = "data", keep: bool = True) -> Table:
         if not keep:
             return PandasTable(data)
         lazy_copy = _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True
-        return PandasTable(data.copy(deep=not lazy_copy))
+        return PandasTable(shallow_copy(data) if lazy_copy else data.copy())
     if isinstance(data, Mapping):
         return DictTable.build(data)
     kind = type(data).__name__

@@ -67,7 +67,8 @@ class Factorization:
     def inverse(self) -> Array:
         """The same for the raw columns, so that `inverse @ inverse.T` is the inverse of X'WX."""
         inverse = self.centred_inverse.copy(order="K")
-        inverse[:1] -= self.shift[self.kept].dot(inverse)
+        if len(inverse):
+            inverse[0] -= self.shift[self.kept].dot(inverse)
         return inverse
 
     @cached_property

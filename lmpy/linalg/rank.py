@@ -17,7 +17,7 @@ NOISE = 1e-13
 POWER_FACTOR = 1e-4
 
 
-@dataclass
+@dataclass(slots=True)
 class RankRule:
     """The model's tolerance. `lower_powers` maps a power's column to that of a lower power."""
 
@@ -26,7 +26,7 @@ class RankRule:
     lower_powers: dict[int, int]
 
 
-@dataclass
+@dataclass(slots=True)
 class Sizes:
     """The norms of the design's columns, against which their remainders are judged."""
 

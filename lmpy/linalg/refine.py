@@ -19,13 +19,14 @@ _SPLITTER = 2.0**27 + 1
 
 def needs_refinement(fit: Factorization) -> bool:
     """Whether collinearity, or a nearly perfect fit, may have cost more than a few digits."""
-    if not fit.rank:
+    rank = fit.rank
+    if not rank:
         return False
     if fit.rss < _MIN_UNEXPLAINED * fit.effects.dot(fit.effects):
         return True
     # The first column is left out: an intercept's variance depends on the shift.
     inflation = column_squares(fit.r)[fit.kept[1:]].dot(fit.unscaled_variances[1:])
-    return bool(inflation > _MAX_INFLATION * fit.rank)
+    return bool(inflation > _MAX_INFLATION * rank)
 
 
 def refine(fit: Factorization, x: Array, y: Array, weights: Array | None) -> Factorization:
