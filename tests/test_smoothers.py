@@ -122,6 +122,8 @@ def test_spline_keeps_labels_and_gaps():
         (lambda x, y: smooth_spline(x, y, df=4, spar=1), "only one"),
         (lambda x, y: smooth_spline(x, y, df=40), "df must lie"),
         (lambda x, y: smooth_spline(x, y, df=1), "df must lie"),
+        (lambda x, y: smooth_spline([-1e17, *x[1:]], y), "orders of magnitude"),
+        (lambda x, y: smooth_spline(x, y, penalty=10), "No smoothing leaves"),
         (lambda x, y: smooth_spline(x, y, lambda_=0), "positive"),
     ],
 )
@@ -136,3 +138,49 @@ def test_skewed_x_is_smoothed_beyond_the_usual_range_of_spar():
     y = x + rng.normal(size=2000)
     s = smooth_spline(x, y)
     assert s.spar > 1.5 and s.cv_crit < smooth_spline(x, y, spar=1.5).cv_crit
+
+
+@pytest.mark.parametrize("all_knots", [False, True])
+def test_very_skewed_x_is_not_undersmoothed(all_knots):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 3, 3000)
+    y = x / x.max() + rng.normal(size=3000)
+    s = smooth_spline(x, y, all_knots=all_knots)
+    assert s.spar > 2 and s.df < 5
+    assert_digits(smooth_spline(x, y, df=3, all_knots=all_knots).df, 3)
+
+
+@pytest.mark.parametrize("lambda_", [1e-3, 1.0, 1e4])
+def test_heavy_penalties_on_close_knots_give_the_exact_spline(lambda_):
+    rng = np.random.default_rng(1)
+    x = np.sort(rng.lognormal(0, 3, 300))
+    x = (x - x[0]) / np.ptp(x)
+    y = np.sin(5 * x) + rng.normal(0, 0.3, 300)
+    # The same spline is a ridge regression on the kernel of integrated Brownian motion.
+    low, high = np.minimum.outer(x, x), np.maximum.outer(x, x)
+    line, kernel = np.vander(x, 2), low**2 * (3 * high - low) / 6
+    system = np.block([[kernel + lambda_ * np.eye(300), line], [line.T, np.zeros((2, 2))]])
+    hat = np.eye(300) - lambda_ * np.linalg.inv(system)[:300, :300]
+    s = smooth_spline(x, y, lambda_=lambda_, all_knots=True)
+    assert s.spar > 2 and s.df == pytest.approx(hat.trace(), abs=1e-3)
+    np.testing.assert_allclose(s.fitted_values, hat @ y, atol=1e-3)  # R's third is 0.333
+
+
+def test_a_charge_beyond_the_number_of_points_does_not_favour_interpolation():
+    x, y, _ = noisy(20)
+    assert smooth_spline(x, y, penalty=2).df < 10
+
+
+@pytest.mark.parametrize("cv", [False, True])
+def test_rounding_noise_never_wins_the_search(cv):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        x = rng.lognormal(0, 4, 20)
+        s = smooth_spline(x, np.sin(3 * x / x.max()) + rng.normal(0, 0.3, 20), cv=cv)
+        assert 1.999 < s.df < 20 and s.cv_crit > 1e-6
+
+
+def test_a_rough_minimum_of_the_score_gives_way_to_a_better_smooth_one():
+    for seed in range(30):
+        x, y, _ = noisy(20, seed)
+        assert smooth_spline(x, y).cv_crit <= smooth_spline(x, y, df=6).cv_crit * 1.001

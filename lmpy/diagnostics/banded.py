@@ -11,7 +11,6 @@ from lmpy.arrays import Array
 _K, _J = (grid.ravel() for grid in np.mgrid[0:4, 1:4])
 _OFFSETS = 4 * np.minimum(_J, _K) + np.abs(_J - _K) - _K
 _WIDTH = int(_OFFSETS.max())
-_TWICE_OFF_DIAGONAL = np.array([1.0, 2.0, 2.0, 2.0])
 
 
 def inverse_bands(cholesky: Array) -> Array:
@@ -27,9 +26,9 @@ def inverse_bands(cholesky: Array) -> Array:
 
 def trace_of_product(a: Array, b: Array) -> float:
     """The trace of A B, where one of them is zero outside the bands."""
-    return float(np.einsum("ki,ki,k->", a, b, _TWICE_OFF_DIAGONAL))
+    return float(2 * np.vdot(a.T, b.T) - a[0].dot(b[0]))
 
 
 def quadratic_form(bands: Array, vector: Array) -> float:
     """v' A v."""
-    return float(vector @ blas.dsbmv(3, 1.0, bands, vector, lower=1))
+    return float(vector.dot(blas.dsbmv(3, 1.0, bands, vector, lower=1)))

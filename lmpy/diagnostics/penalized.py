@@ -1,13 +1,12 @@
 """The penalized least-squares problem behind a cubic smoothing spline, for any penalty."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.arrays import Array
+from lmpy.arrays import EPSILON, Array
 from lmpy.diagnostics.banded import inverse_bands, quadratic_form, trace_of_product
 from lmpy.errors import LmpyError
 
@@ -15,14 +14,83 @@ from lmpy.errors import LmpyError
 _PAIRS = [(a, b) for a in range(4) for b in range(a, 4)]
 # The integral of t^2 over the unit interval, to the three digits that reproduce R's penalty.
 _THIRD = 0.333
+# The end of R's range. Beyond it the rounding error of the penalty on close knots, which grows
+# as the cube of their closeness, would swamp the data.
+USUAL_MAX_SPAR = 1.5
+# A penalty of lambda smooths over at least (lambda / n)^(1/3). Knots closer than this share of
+# that distance change the curve by about the cube of the share, so they can be left out.
+_FINEST_SHARE = 1 / 200
+# A penalty of this much for each point leaves a straight line, to eight digits.
+_STRAIGHT = 1e6
+# Too light a penalty is lost to rounding. A fit or a score must be good to this much.
+_ACCURACY = 1e-3
 
 
 class Solution(NamedTuple):
-    """The coefficients less the straight line's, and the bands of the system's inverse."""
+    """The fit at one penalty: coefficients less the line's, and bands of the system's inverse."""
 
+    problem: "SplineProblem"
     coef: Array
     inverse: Array
     df: float
+    rounding: float
+    """About how far rounding may have moved `df` and the leverages."""
+
+    def gcv(self, df_offset: float, penalty: float) -> float:
+        """The generalized cross-validation score."""
+        total = self.problem.total
+        left = total - df_offset - penalty * self.df
+        if left * _ACCURACY <= self.rounding:
+            return math.inf
+        return self.problem.rss(self) * total / left**2
+
+    def press(self) -> float:
+        """The weighted mean squared error of predicting each point from the others."""
+        problem = self.problem
+        slack = 1 - problem.leverages(self)
+        if slack.min() * _ACCURACY <= self.rounding:
+            return math.inf
+        return float(problem.w @ np.square(problem.residuals(self) / slack)) / problem.total
+
+
+class SplineFamily:
+    """The fits to some points at every `spar`, each on as many of the knots as it can use."""
+
+    def __init__(self, x: Array, y: Array, w: Array, knots: Array) -> None:
+        self._points, self._knots = (x, y, w), knots
+        self.full = self._thinned = SplineProblem(x, y, w, knots)
+        self._ratio = self.full.balance()
+        self.straight_spar = self.spar_of(_STRAIGHT * self.full.total)
+
+    def lambda_of(self, spar: float) -> float:
+        """The penalty for R's scale-free parameter."""
+        return self._ratio * 256 ** (3 * spar - 1)
+
+    def spar_of(self, lambda_: float) -> float:
+        """R's scale-free parameter for a penalty."""
+        return (math.log(lambda_, 256) - math.log(self._ratio, 256) + 1) / 3
+
+    def solve(self, spar: float) -> Solution | None:
+        """The fit at one `spar`, or None if the data does not determine it."""
+        lambda_ = self.lambda_of(min(spar, self.straight_spar))
+        return (self.full if spar <= USUAL_MAX_SPAR else self._problem_for(lambda_)).solve(lambda_)
+
+    def solved(self, spar: float) -> Solution:
+        """The fit at one `spar`, which must exist."""
+        if (solution := self.solve(spar)) is None:
+            raise LmpyError(
+                f"spar = {spar:.3g} smooths too little to determine a spline on these knots."
+            )
+        return solution
+
+    def _problem_for(self, lambda_: float) -> "SplineProblem":
+        # The gap is a power of two, so that a search's last steps share their knots.
+        gap = 2.0 ** math.floor(math.log2(_FINEST_SHARE * (lambda_ / self.full.total) ** (1 / 3)))
+        inner = self._knots[self._knots < 1 - gap]
+        knots = np.append(inner[np.diff(inner // gap, prepend=-1) > 0], 1.0)
+        if not np.array_equal(knots, self._thinned.knots[3:-3]):
+            self._thinned = SplineProblem(*self._points, knots)
+        return self._thinned
 
 
 class SplineProblem:
@@ -49,7 +117,11 @@ class SplineProblem:
         self.line, self._y = level + slope * (places - centre), y - slope * x
         self._gram, self._right = self._gram_bands(), self._cross(self._y)
         self._penalty = _penalty_bands(self.knots)
-        self.ratio = float(self._gram[0, 2:-3].sum() / self._penalty[0, 2:-3].sum())
+        self._pilot: tuple[Array, float, Array] | None = None
+
+    def balance(self) -> float:
+        """The penalty that weighs as much as the data, away from the ends."""
+        return float(self._gram[0, 2:-3].sum() / self._penalty[0, 2:-3].sum())
 
     def _gram_bands(self) -> Array:
         bands = np.zeros((4, self.size), order="F")
@@ -68,24 +140,16 @@ class SplineProblem:
         """For each point, the entry of `values` that belongs to its a-th B-spline."""
         return values[a : a + len(self._counts)].repeat(self._counts)
 
-    def lambda_of(self, spar: float) -> float:
-        """The penalty for R's scale-free parameter."""
-        return self.ratio * 256 ** (3 * spar - 1)
-
     def solve(self, lambda_: float) -> Solution | None:
         """The fit at one penalty, or None if the data does not determine it."""
         factor, failed = lapack.dpbtrf(self._gram + lambda_ * self._penalty, lower=1)
         if failed:
             return None
         inverse = inverse_bands(factor)
+        if not (rounding := EPSILON * float(inverse[0].dot(self._gram[0]))) < _ACCURACY:
+            return None
         coef = lapack.dpbtrs(factor, self._right, lower=1)[0]
-        return Solution(coef, inverse, trace_of_product(inverse, self._gram))
-
-    def solved(self, lambda_: float) -> Solution:
-        """The fit at one penalty, which must exist."""
-        if (solution := self.solve(lambda_)) is None:
-            raise LmpyError(f"The spline cannot be computed with lambda = {lambda_:.3g}.")
-        return solution
+        return Solution(self, coef, inverse, trace_of_product(inverse, self._gram), rounding)
 
     def residuals(self, solution: Solution) -> Array:
         """The response less the spline, at each point."""
@@ -102,32 +166,18 @@ class SplineProblem:
             leverages += entries * self._weighted[a] * self._basis[b]
         return leverages
 
-    @cached_property
-    def _pilot(self) -> tuple[Array, float, Array]:
-        solution = self.solved(self.lambda_of(0.0))
-        residuals = self.residuals(solution)
-        return solution.coef, float((self.w * residuals) @ residuals), self._cross(residuals)
-
     def rss(self, solution: Solution) -> float:
-        """The weighted sum of squares, without a pass over the points.
+        """The weighted sum of squares, with only one pass over the points for all penalties.
 
-        It is expanded about a close fit, so that little noise does not cancel against the signal.
+        It is expanded about the first fit asked for, which a search makes a close one, so that
+        little noise does not cancel against the signal.
         """
+        if self._pilot is None:
+            errors = self.residuals(solution)
+            self._pilot = solution.coef, float((self.w * errors) @ errors), self._cross(errors)
         coef, rss, cross = self._pilot
         step = solution.coef - coef
-        return max(0.0, rss - 2 * float(step @ cross) + quadratic_form(self._gram, step))
-
-    def gcv(self, solution: Solution, df_offset: float, penalty: float) -> float:
-        """The generalized cross-validation score."""
-        left = 1 - (df_offset + penalty * solution.df) / self.total
-        return self.rss(solution) / self.total / left**2 if left else math.inf
-
-    def press(self, solution: Solution) -> float:
-        """The weighted mean squared error of predicting each point from the others."""
-        slack = 1 - self.leverages(solution)
-        if slack.min() <= 0:
-            return math.inf
-        return float(self.w @ np.square(self.residuals(solution) / slack)) / self.total
+        return max(0.0, rss - 2 * float(step.dot(cross)) + quadratic_form(self._gram, step))
 
 
 def _penalty_bands(knots: Array) -> Array:

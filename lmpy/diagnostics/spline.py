@@ -11,17 +11,16 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.diagnostics.penalized import Solution, SplineProblem
+from lmpy.diagnostics.penalized import USUAL_MAX_SPAR, Solution, SplineFamily
 from lmpy.diagnostics.points import complete_points, coordinates, read_vector
-from lmpy.errors import LmpyError, check_choice, warn
+from lmpy.errors import LmpyError, check_choice
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
+from lmpy.quick import float_series
 
-_SPAR_RANGE = (-1.5, 1.5)
-# Beyond this the penalty's rounding error swamps the data.
-_MAX_SPAR = 2.0
+_ROUGH_SPAR = 0.3
 # In degrees of freedom.
-_NEARLY_STRAIGHT, _GENTLE_CURVE = 2.01, 3.0
+_CLOSE_ENOUGH, _GENTLE_CURVE = 0.01, 3.0
 # The number of knots doubles evenly between these (distinct values, knots).
 _KNOT_COUNTS = ((50, 50), (200, 100), (800, 140), (3200, 200))
 
@@ -141,20 +140,21 @@ def smooth_spline(
     points = read_vector("x", x).copy(), read_vector("y", y, x).copy()
     weights = np.ones(len(points[0])) if w is None else read_vector("w", w, x)
     complete = complete_points(x=points[0], y=points[1], w=weights)
-    distinct, problem = _pose(complete, all_knots, nknots)
-    score = problem.press if cv else partial(problem.gcv, df_offset=df_offset, penalty=penalty)
+    distinct, family = _pose(complete, all_knots, nknots)
+    score = Solution.press if cv else partial(Solution.gcv, df_offset=df_offset, penalty=penalty)
     if lambda_ is not None:
-        spar = (math.log(lambda_ / problem.ratio, 256) + 1) / 3
+        spar = family.spar_of(lambda_)
     elif spar is None:
-        spar = _best_spar(problem, score) if df is None else _spar_for_df(problem, df)
-    solution = _solve(problem, spar)
+        spar = _best_spar(family, score) if df is None else _spar_for_df(family, df)
+    solution = family.solved(spar)
+    problem = solution.problem
     curve = BSpline.construct_fast(problem.knots, problem.line + solution.coef, 3)
-    labelled = pd.Series(points[0], x.index) if isinstance(x, pd.Series) else points[0]
+    labelled = float_series(points[0], x.index) if isinstance(x, pd.Series) else points[0]
     return SmoothSpline(
         x=distinct,
         y=curve(_scaled(distinct)),
         df=solution.df,
-        lambda_=lambda_ or problem.lambda_of(spar),
+        lambda_=lambda_ or family.lambda_of(spar),
         spar=spar,
         cv=bool(cv),
         cv_crit=score(solution),
@@ -179,7 +179,7 @@ def _scaled(distinct: Array) -> Array:
     return np.asarray((distinct - distinct[0]) / (distinct[-1] - distinct[0]))
 
 
-def _pose(points: list[Array], all_knots: bool, nknots: int | None) -> tuple[Array, SplineProblem]:
+def _pose(points: list[Array], all_knots: bool, nknots: int | None) -> tuple[Array, SplineFamily]:
     """The distinct values of x, and the problem with near ties moved onto the first of them."""
     x, y, w = points
     if (w < 0).any():
@@ -195,8 +195,10 @@ def _pose(points: list[Array], all_knots: bool, nknots: int | None) -> tuple[Arr
     count = len(distinct) if all_knots else nknots or _knot_count(len(distinct))
     scaled = _scaled(distinct)
     knots = scaled[np.linspace(1, len(scaled), count).astype(np.intp) - 1]
+    if (knots[1:] == knots[:-1]).any():
+        raise LmpyError("x spans too many orders of magnitude for a spline. Transform it.")
     at_points = scaled.repeat(np.diff(starts, append=len(x)))
-    return distinct, SplineProblem(at_points, y, w * (np.count_nonzero(w) / w.sum()), knots)
+    return distinct, SplineFamily(at_points, y, w * (np.count_nonzero(w) / w.sum()), knots)
 
 
 def _tie_starts(x: Array) -> Array:
@@ -218,51 +220,46 @@ def _knot_count(n: int) -> int:
     return int(many + (n - end) ** 0.2)
 
 
-def _solve(problem: SplineProblem, spar: float) -> Solution:
-    solution = problem.solved(problem.lambda_of(min(spar, _MAX_SPAR)))
-    if spar > _MAX_SPAR and solution.df > _NEARLY_STRAIGHT:
-        raise LmpyError(
-            f"A penalty above spar = {_MAX_SPAR:g} (lambda = {problem.lambda_of(_MAX_SPAR):.3g}) "
-            "cannot be computed accurately on these knots. Use fewer knots, or transform x."
-        )
-    return solution
-
-
-def _best_spar(problem: SplineProblem, score: Callable[[Solution], float]) -> float:
+def _best_spar(family: SplineFamily, score: Callable[[Solution], float]) -> float:
     from scipy.optimize import minimize_scalar
 
     def objective(spar: float) -> float:
-        solution = problem.solve(problem.lambda_of(spar))
+        solution = family.solve(spar)
         return math.inf if solution is None else score(solution)
 
-    # Unevenly spread knots can need more smoothing than the usual range of spar reaches.
-    for bounds in (_SPAR_RANGE, (_SPAR_RANGE[1], _MAX_SPAR)):
+    def search(low: float, high: float) -> tuple[float, float]:
         with np.errstate(invalid="ignore"):
-            spar = float(minimize_scalar(objective, bounds=bounds, options={"xatol": 1e-4}).x)
-        if spar < bounds[1] - 0.01 or (df := _solve(problem, spar).df) < _GENTLE_CURVE:
-            return spar
-    warn(
-        f"Cross-validation asks for fewer than the {df:.1f} degrees of freedom that these knots "
-        "allow. Use fewer knots, or transform x."
-    )
-    return spar
+            found = minimize_scalar(objective, bounds=(low, high), options={"xatol": 1e-4})
+        return float(found.fun), float(found.x)
+
+    best = search(-USUAL_MAX_SPAR, USUAL_MAX_SPAR)
+    # The score of few points often has a second minimum, at which the curve follows the noise.
+    if best[1] < _ROUGH_SPAR:
+        best = min(best, search(_ROUGH_SPAR, USUAL_MAX_SPAR))
+    # On many or uneven knots, R's range ends while the curve is still far from straight.
+    if (last := family.solve(USUAL_MAX_SPAR)) is None or last.df >= _GENTLE_CURVE:
+        best = min(best, search(USUAL_MAX_SPAR, family.straight_spar))
+    if math.isinf(best[0]):
+        raise LmpyError("No smoothing leaves any degrees of freedom to cross-validate with.")
+    return best[1]
 
 
-def _spar_for_df(problem: SplineProblem, df: float) -> float:
+def _spar_for_df(family: SplineFamily, df: float) -> float:
     from scipy.optimize import brentq
 
     def excess(spar: float) -> float:
-        solution = problem.solve(problem.lambda_of(spar))
-        return (problem.size if solution is None else solution.df) - df
+        solution = family.solve(spar)
+        return (family.full.size if solution is None else solution.df) - df
 
     low = -1.0
-    for high in (_SPAR_RANGE[1], _MAX_SPAR):
-        if (above := excess(high)) <= 0 <= excess(low):
-            return float(brentq(excess, low, high, xtol=1e-9))
-        if abs(above) < _NEARLY_STRAIGHT - 2:
-            return high
-    if abs(below := excess(low)) < _NEARLY_STRAIGHT - 2:
-        return low
-    raise LmpyError(
-        f"df must lie between {above + df:.3g} and {below + df:.3g} on these knots, not {df!r}."
-    )
+    high = USUAL_MAX_SPAR if excess(USUAL_MAX_SPAR) < _CLOSE_ENOUGH else family.straight_spar
+    if excess(high) >= 0:
+        spar = high
+    else:
+        spar = low if excess(low) <= 0 else float(brentq(excess, low, high, xtol=1e-9))
+    if abs(excess(spar)) >= _CLOSE_ENOUGH:
+        raise LmpyError(
+            f"df must lie between 2 and about the number of knots, {family.full.size - 2}, and "
+            f"lower if they are very uneven. No penalty gives {df!r}."
+        )
+    return spar
