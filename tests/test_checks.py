@@ -142,6 +142,21 @@ def test_lilliefors_over_its_range():
     assert_matches([normality_test(x, "lilliefors").p_value for x in samples], R["lilliefors"])
 
 
+def test_shapiro_over_its_range():
+    places = [np.arange(1, n + 1) for n in (3, 4, 5, 6, 7, 11, 12, 51, 5000)]
+    tests = [normality_test(stats.norm.ppf((i - 0.5) / len(i)) + np.sin(i) ** 9) for i in places]
+    assert_matches(np.transpose([(1 - t.statistic, t.p_value) for t in tests]), R["shapiro"])
+    assert normality_test([1, 2, 3]).p_value == pytest.approx(1)
+
+
+@pytest.mark.parametrize("method", ["shapiro", "lilliefors"])
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_normality_ignores_the_scale(method, scale):
+    x = np.random.default_rng(0).exponential(size=40)
+    want = normality_test(x, method).p_value
+    assert normality_test(x * scale, method).p_value == pytest.approx(want, rel=1e-9)
+
+
 def test_long_samples_get_lilliefors():
     x = np.random.default_rng(0).normal(size=5001)
     assert normality_test(x).method.startswith("Lilliefors")

@@ -9,7 +9,8 @@ SMALL, LARGE, MEDIUM = (200, 3), (10**6, 20), (200_000, 20)
 TEST = ("[out.statistic, out.p_value]", "c(out$statistic, out$p.value)")
 SAME = ("out", "out")
 R_CHECKS = (
-    "list(lmtest::resettest(m), lmtest::bptest(m), nortest::lillie.test(rstandard(m)), "
+    "list(lmtest::resettest(m), lmtest::bptest(m), "
+    "(if (nobs(m) <= 5000) shapiro.test else nortest::lillie.test)(rstandard(m)), "
     "lmtest::bgtest(m), car::vif(m), cooks.distance(m), car::outlierTest(m))"
 )
 
@@ -30,7 +31,6 @@ JOBS = [
     ("influence_measures(m)", "influence.measures(m)", ("out", "out$infmat"), MEDIUM),
     ("outlier_test(m)", "car::outlierTest(m)", ("out['rstudent']", "out$rstudent"), MEDIUM),
     ("vif(m)", "car::vif(m)", ("out['GVIF']", "out"), MEDIUM),
-    ("alias(m)", "alias(m)", ("[len(out.complete)]", "NROW(out$Complete)"), MEDIUM),
     ("collinearity(m).eigenvalues", "eigen(cor(model.matrix(m)[, -1]))$values", SAME, MEDIUM),
     ("bptest(m)", "lmtest::bptest(m)", TEST, MEDIUM),
     ("ncv_test(m)", "car::ncvTest(m)", (TEST[0], "c(out$ChiSquare, out$p)"), MEDIUM),
@@ -48,9 +48,15 @@ def positive(n: int, p: int):
     return frame.assign(y=frame["y"] + 20)
 
 
-def on_fit(ours: str, r: str, answers: tuple[str, str], size: tuple[int, int], **options) -> Case:
-    """A function of a model. lmpy's is fitted before each call, as it keeps its leverages."""
-    f = additive(size[1])
+def on_fit(
+    ours: str, r: str, answers: tuple[str, str], size: tuple[int, int], more: str = "", **options
+) -> Case:
+    """A function of a model, which has the terms in `more` too.
+
+    lmpy's is fitted before each call, as it keeps its leverages. Its time includes the residuals,
+    which it computes on first use and R has from lm().
+    """
+    f = additive(size[1]) + more
     return Case(
         f"`{ours}`, {size[0]:,} x {size[1]}",
         partial(positive, *size),
@@ -62,21 +68,26 @@ def on_fit(ours: str, r: str, answers: tuple[str, str], size: tuple[int, int], *
 
 def smoother(ours: str, r: str, answer: str, n: int, rtol: float) -> Case:
     """A smoother of y against one predictor."""
-    sides = Side(f"{ours}(d['x1'], d['y'])", answer), {"R": Side(f"{r}(d$x1, d$y)", "out$y")}
+    sides = (
+        Side(f"{ours}(x, y)", answer, "x, y = d['x1'], d['y']"),
+        {"R": Side(f"{r}(x, y)", "out$y", "x <- d$x1; y <- d$y")},
+    )
     return Case(f"`{ours}`, {n:,} rows", partial(numeric, n, 1), *sides, rtol=rtol)
 
 
 COOK = ("cooks_distance(m), rstudent(m)", "list(cooks.distance(m), rstudent(m))")
 BOTH = ("np.concatenate(out)", "unlist(out, use.names = FALSE)")
+ALIAS = ("alias(m)", "alias(m)", ("out.complete", "unclass(out$Complete)"))
 COUNT = ("[out.nobs]", "nobs(m)")
 
 CASES = [
     on_fit(*COOK, BOTH, SMALL),
     on_fit(*COOK, BOTH, LARGE, goal=3),
     *(on_fit(*job[:3], size) for job in JOBS for size in (SMALL, job[3])),
-    on_fit("normality_test(m)", "shapiro.test(residuals(m))", TEST, SMALL, rtol=1e-5),
+    *(on_fit(*ALIAS, size, " + I(x1 - 2 * x2)") for size in (SMALL, MEDIUM)),
+    *(on_fit("normality_test(m)", "shapiro.test(residuals(m))", TEST, (n, 3)) for n in (200, 5000)),
     on_fit("dwtest(m)", "lmtest::dwtest(m)", TEST, (50, 3), rtol=1e-4),
     *(on_fit("diagnose(m)", R_CHECKS, COUNT, size, rtol=None) for size in (SMALL, MEDIUM)),
-    *(smoother("lowess", "lowess", "out['y']", n, 1e-6) for n in (30, 1000, 10**6)),
-    *(smoother("smooth_spline", "smooth.spline", "out.y", n, 1e-2) for n in (200, 10**6)),
+    *(smoother("lowess", "lowess", "out['y']", n, 1e-6) for n in (30, 1000, 5000, 10**6)),
+    *(smoother("smooth_spline", "smooth.spline", "out.y", n, 1e-2) for n in (200, 5000, 10**6)),
 ]

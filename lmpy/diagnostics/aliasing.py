@@ -7,13 +7,14 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
 from lmpy.fit import Fit, generic
 from lmpy.formula.tokens import wrap
 from lmpy.linalg.rank import NOISE
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number
+from lmpy.quick import float_frame
 
 _NEGLIGIBLE = 1e-9
 _MAX_DENOMINATOR = 2000
@@ -65,8 +66,8 @@ def alias(model: Fit, /) -> Aliases:
     [[0.0, 0.333, -2.0]]
     """
     solved, names = model.factorization, model.spec.names
-    table = pd.DataFrame(recipes(model).T, names[solved.aliased], names[solved.kept], copy=False)
-    return Aliases(model.formula, table)
+    aliased, kept = names[solved.aliased], names[solved.kept]
+    return Aliases(model.formula, float_frame(recipes(model).T, aliased, kept))
 
 
 def recipes(model: Fit) -> Array:
@@ -76,11 +77,12 @@ def recipes(model: Fit) -> Array:
     if not aliased.any():
         return np.zeros((len(kept), 0))
     weights = -solved.null_space[kept]
-    spread, raw = np.linalg.norm(solved.r[first:], axis=0), np.linalg.norm(solved.raw_r, axis=0)
+    raw_r = solved.raw_r
+    spread, raw = np.sqrt(column_squares(solved.r[first:])), np.sqrt(column_squares(raw_r))
     floor = np.maximum(_NEGLIGIBLE * spread[aliased], NOISE * raw[aliased])
     weights[first:][np.abs(weights[first:]) * spread[kept[first:], None] <= floor] = 0.0
     if first:
-        means = solved.raw_r[0] / solved.r[0, 0]
+        means = raw_r[0] / solved.r[0, 0]
         weights[0] = means[aliased] - means[kept[1:]] @ weights[1:]
         sizes = raw[aliased] + raw[kept[1:]] @ np.abs(weights[1:])
         weights[0, np.abs(weights[0]) * raw[0] <= np.maximum(floor, NOISE * sizes)] = 0.0

@@ -1,7 +1,7 @@
 """The profile likelihood of the Box-Cox power of the response."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.design.matrix import Chunk
 from lmpy.diagnostics.auxiliary import counted, counted_design
 from lmpy.diagnostics.points import read_vector

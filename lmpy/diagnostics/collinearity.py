@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.diagnostics.aliasing import recipes
 from lmpy.errors import LmpyError
 from lmpy.fit import Fit, generic
@@ -16,6 +16,7 @@ from lmpy.linalg.rank import NOISE
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import matrix_grid
+from lmpy.quick import float_series
 
 _MAX_PRINTED = 10
 _MAX_NAMED = 8
@@ -48,12 +49,12 @@ class Collinearity(Printed):
     @property
     def eigenvalues(self) -> pd.Series:
         """The eigenvalues of the predictors' correlation matrix."""
-        return pd.Series(self._values, self._numbers, name="eigenvalue", copy=True)
+        return float_series(self._values.copy(), self._numbers, "eigenvalue")
 
     @property
     def condition_indices(self) -> pd.Series:
         """The square root of the largest eigenvalue over each."""
-        return pd.Series(self._indices, self._numbers, name="condition index", copy=True)
+        return float_series(self._indices.copy(), self._numbers, "condition index")
 
     @property
     def condition_number(self) -> float:

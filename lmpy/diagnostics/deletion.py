@@ -47,24 +47,25 @@ def standardized_residuals(model: Fit) -> Array:
 
 def studentized_residuals(model: Fit) -> Array:
     """The residuals over their standard errors, with sigma estimated without the row."""
+    slack = _slack(model)
     with np.errstate(divide="ignore", invalid="ignore"):
-        values = model.weighted_residuals / np.sqrt(_deleted_variances(model) * _slack(model))
+        values = model.weighted_residuals / np.sqrt(_deleted_variances(model, slack) * slack)
     return _blank_unweighted(model, values)
 
 
 def deleted_sigmas(model: Fit) -> Array:
     """The residual standard error of the fit without each row."""
-    return np.asarray(np.sqrt(_deleted_variances(model)))
+    return np.asarray(np.sqrt(_deleted_variances(model, _slack(model))))
 
 
-def _deleted_variances(model: Fit) -> Array:
+def _deleted_variances(model: Fit, slack: Array) -> Array:
     df, rss = model.df_residual, model.factorization.rss
     if df < 2 or math.isnan(error_variance(model)):
         left = np.full(len(model.frame.y), np.nan)
     else:
         # fmin turns the NaN at leverage 1 into the whole sum: that row's residual is zero.
-        left = np.fmin(rss - np.square(model.weighted_residuals) / _slack(model), rss)
-        for row in np.flatnonzero(left < _CANCELLATION * rss).tolist():
+        left = np.fmin(rss - np.square(model.weighted_residuals) / slack, rss)
+        for row in (left < _CANCELLATION * rss).nonzero()[0].tolist():
             left[row] = _rss_without(model, row)
         left /= df - 1
     if model.counts.n_obs < len(left):
@@ -92,16 +93,18 @@ def cook_distances(model: Fit) -> Array:
 
 def fit_changes(model: Fit) -> Array:
     """DFFITS: how far each row moves its own fitted value, in standard errors."""
-    moved = model.weighted_residuals * np.sqrt(model.leverage) / _slack(model)
+    slack = _slack(model)
+    moved = model.weighted_residuals * np.sqrt(model.leverage) / slack
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(moved / deleted_sigmas(model))
+        return np.asarray(moved / np.sqrt(_deleted_variances(model, slack)))
 
 
 def covariance_ratios(model: Fit) -> Array:
     """The determinant of the coefficients' covariance without each row, over that with it."""
+    slack = _slack(model)
     with np.errstate(over="ignore"):
-        ratios = _deleted_variances(model) / error_variance(model)
-        return np.asarray(ratios**model.rank / _slack(model))
+        ratios = _deleted_variances(model, slack) / error_variance(model)
+        return np.asarray(ratios**model.rank / slack)
 
 
 def coefficient_changes(
@@ -129,12 +132,13 @@ def change_factors(model: Fit, columns: Array | None, scaled: bool) -> tuple[Arr
     solved, weights = model.factorization, model.frame.weights
     chosen = slice(None) if columns is None else columns
     mix = solved.spread(solved.centred_inverse @ solved.inverse[chosen].T)
-    pull = model.residual_array / _slack(model)
+    slack = _slack(model)
+    pull = model.residual_array / slack
     pull[model.leverage == 1] = 0.0
     if weights is not None:
         pull *= weights
     if scaled:
         mix /= np.sqrt(solved.unscaled_variances[chosen])
         with np.errstate(divide="ignore", invalid="ignore"):
-            pull /= deleted_sigmas(model)
+            pull /= np.sqrt(_deleted_variances(model, slack))
     return mix, pull

@@ -1,7 +1,6 @@
 """The checks of `diagnose` that look at the predictors and at single rows."""
 
 import numpy as np
-import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.diagnostics import deletion
@@ -47,7 +46,7 @@ def influential(model: Fit) -> tuple[Finding, Array]:
     strong, size, sentences = _moving_rows(model)
     studentized = deletion.studentized_residuals(model)
     outliers, tested = outlying_rows(studentized, model.df_residual, SIGNIFICANCE)
-    worst, alone = np.nanmax(np.abs(studentized)), np.flatnonzero(model.leverage == 1)
+    worst, alone = np.fmax.reduce(np.abs(studentized)), np.flatnonzero(model.leverage == 1)
     remedies = ["plot({m}, which=5)", "influence_measures({m}).summary()"]
     if len(outliers):
         sentences.append(f"Outlying, by up to {worst:.3g} sd: {model.frame.name_rows(outliers)}.")
@@ -55,14 +54,14 @@ def influential(model: Fit) -> tuple[Finding, Array]:
     if len(alone):
         sentences.append(f"Fitted exactly, with leverage 1: {model.frame.name_rows(alone)}.")
     p = min(1.0, tested * float(t_p_value(worst, model.df_residual - 1)))
-    rows = pd.unique(np.concatenate([strong, outliers, alone]))
+    rows = np.fromiter(dict.fromkeys(np.concatenate([strong, outliers, alone]).tolist()), np.intp)
     effect = f"Cook's distance up to {size:.2g}"
     return Finding(len(rows) > 0, effect, size, p, " ".join(sentences), tuple(remedies)), rows
 
 
 def _moving_rows(model: Fit) -> tuple[Array, float, list[str]]:
     """The rows that move the fit or a coefficient far, the top Cook's distance, and the words."""
-    cook = np.nan_to_num(deletion.cook_distances(model), nan=-1.0)
+    cook = np.fmax(deletion.cook_distances(model), -1.0)  # NaN goes last
     top = np.argpartition(-cook, min(_EXAMINED, len(cook) - 1))[:_EXAMINED]
     top = top[np.argsort(-cook[top], kind="stable")]
     mix, pull = deletion.change_factors(model, None, scaled=True)

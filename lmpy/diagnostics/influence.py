@@ -1,12 +1,12 @@
 """R's measures of each row's influence, labelled by the data's index."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.caching import cached_property
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.layout import row_parts
 from lmpy.errors import check_choice, warn
@@ -26,8 +26,10 @@ def _scaled(model: Fit, values: Array, columns: pd.Index | None = None) -> Any:
     return model.frame.labelled(values, columns)
 
 
-def _estimable(model: Fit) -> pd.Index:
-    return model.spec.names[model.factorization.kept]
+def estimable_names(model: Fit) -> pd.Index:
+    """The names of the coefficients that are not aliased."""
+    names = model.spec.names
+    return names if model.rank == len(names) else names[model.factorization.kept]
 
 
 @generic
@@ -170,7 +172,7 @@ def dfbeta(model: Fit, /) -> pd.DataFrame:
     >>> dfbeta(m)["wt"].nlargest(1).round(3).to_dict()
     {'Chrysler Imperial': 0.525}
     """
-    return model.frame.labelled(deletion.coefficient_changes(model), _estimable(model))
+    return model.frame.labelled(deletion.coefficient_changes(model), estimable_names(model))
 
 
 @generic
@@ -193,7 +195,7 @@ def dfbetas(model: Fit, /) -> pd.DataFrame:
     >>> dfbetas(m)["wt"].nlargest(1).round(3).to_dict()
     {'Chrysler Imperial': 1.006}
     """
-    return _scaled(model, deletion.coefficient_changes(model, scaled=True), _estimable(model))
+    return _scaled(model, deletion.coefficient_changes(model, scaled=True), estimable_names(model))
 
 
 @generic

@@ -18,7 +18,7 @@ from lmpy.arrays import Array
 from lmpy.diagnostics.points import complete_points, coordinates
 from lmpy.errors import LmpyError
 from lmpy.parallel import progress, row_slices
-from lmpy.printing.tables import label_index
+from lmpy.quick import float_frame, label_index
 
 # Weights are 1 within this share of their radius, and 0 beyond the second.
 _NEAR, _FAR = 0.001, 0.999
@@ -72,7 +72,7 @@ def lowess(
     if not len(x):
         raise LmpyError("lowess() needs at least one point with both x and y.")
     curve = np.array(lowess_curve(x, y, f, iter, delta))
-    return pd.DataFrame(curve.T, columns=_COLUMNS.view(), copy=False)
+    return float_frame(curve.T, pd.RangeIndex(len(x)), _COLUMNS)
 
 
 def lowess_curve(
@@ -171,7 +171,7 @@ def _direct_summation(x: Array, centres: Array, radii: Array) -> Callable[[Array
         rows = slice(
             x.searchsorted((at - reach).min()), x.searchsorted((at + reach).max(), "right")
         )
-        return rows, _tricubes(x[rows] - at[:, None], reach[:, None])
+        return rows, _tricubes(x[rows], at[:, None], reach[:, None])
 
     kept = list(map(kernel, batches)) if len(x) * len(centres) <= _KEPT_CELLS else None
 
@@ -182,15 +182,18 @@ def _direct_summation(x: Array, centres: Array, radii: Array) -> Callable[[Array
     return sums
 
 
-def _tricubes(distances: Array, radii: Array) -> Array:
+def _tricubes(x: Array, centres: Array, radii: Array) -> Array:
     """The weights times the distance, in radii, to the powers 0, 1 and 2."""
-    sizes = np.abs(distances)
+    # The three results serve as scratch space: fresh memory costs more than the arithmetic.
+    weights, sizes, distances = out = np.empty((3, len(centres), len(x)))
+    np.abs(np.subtract(x, centres, out=distances), out=sizes)
     near, far = sizes <= _NEAR * radii, sizes > _FAR * radii
     distances /= np.where(radii > 0, radii, np.inf)
-    base = 1 - np.abs(distances * distances * distances)
+    np.abs(distances, out=sizes)
+    sizes *= np.square(sizes, out=weights)
+    base = np.subtract(1.0, sizes, out=sizes)
     base[near], base[far] = 1.0, 0.0
-    out = np.empty((3, *distances.shape))
-    np.multiply(base * base, base, out=out[0])
-    np.multiply(out[0], distances, out=out[1])
-    np.multiply(out[1], distances, out=out[2])
+    np.square(base, out=weights)
+    weights *= base
+    distances *= np.multiply(weights, distances, out=out[1])
     return out

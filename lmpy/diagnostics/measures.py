@@ -12,7 +12,7 @@ from lmpy.design.spec import make_unique
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.abbreviate import abbreviate
 from lmpy.diagnostics.auxiliary import check_residuals
-from lmpy.diagnostics.influence import warn_if_perfect
+from lmpy.diagnostics.influence import estimable_names, warn_if_perfect
 from lmpy.diagnostics.layout import MAX_PRINTED_ROWS, omitted_rows
 from lmpy.distributions import t_p_value
 from lmpy.errors import LmpyError
@@ -20,7 +20,8 @@ from lmpy.fit import Fit, generic
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals
-from lmpy.printing.tables import label_index, matrix_grid
+from lmpy.printing.tables import matrix_grid
+from lmpy.quick import float_frame, label_index
 
 _OUTLIER_COLUMNS = label_index(["rstudent", "unadjusted p-value", "Bonferroni p"])
 
@@ -108,7 +109,7 @@ def influence_measures(model: Fit, /) -> InfluenceTable:
 
 def _cutoffs(model: Fit) -> dict[str, tuple[float, float]]:
     """For each column of the table, the range outside which an entry is marked."""
-    k, df, names = model.rank, model.df_residual, list(model.spec.names[model.factorization.kept])
+    k, df, names = model.rank, model.df_residual, estimable_names(model).tolist()
     if model.spec.terms.intercept:
         names[0] = "1_"
     fit, ratio = 3 * (k / df) ** 0.5, 3 * k / df
@@ -172,7 +173,7 @@ def outlier_test(
     rows, tested = outlying_rows(studentized, model.df_residual, cutoff)
     heading = []
     if not len(rows):
-        rows = np.array([np.nanargmax(np.abs(studentized))])
+        rows = np.fmax(np.abs(studentized), -1.0).argmax(keepdims=True)  # fmax passes over NaN
         heading = [
             f"No Studentized residuals with Bonferroni p < {format_number(cutoff)}",
             "Largest |rstudent|:",
@@ -180,7 +181,7 @@ def outlier_test(
     rows = (rows if order else np.sort(rows))[: int(min(n_max, len(rows)))]
     p = t_p_value(studentized[rows], model.df_residual - 1)
     values = np.array([studentized[rows], p, np.where(tested * p > 1, np.nan, tested * p)])
-    table = OutlierTable(values.T, model.frame.index[rows], _OUTLIER_COLUMNS.view(), copy=False)
+    table = float_frame(values.T, model.frame.index.take(rows), _OUTLIER_COLUMNS, OutlierTable)
     table.__dict__["_heading"] = heading
     return table
 

@@ -10,6 +10,7 @@ from lmpy.arrays import Array
 from lmpy.diagnostics.auxiliary import check_residuals, counted
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
 from lmpy.diagnostics.points import complete_points
+from lmpy.diagnostics.shapiro import polynomial, shapiro_wilk
 from lmpy.errors import LmpyError, check_choice
 from lmpy.fit import Fit
 from lmpy.model import Model
@@ -54,8 +55,9 @@ def normality_test(x: Any, /, method: str | None = None) -> HypothesisTest:
     values = np.sort(values)
     if values[0] == values[-1]:
         raise LmpyError("The values are all the same, so their normality cannot be tested.")
-    values -= values.mean()
-    values /= math.sqrt(values @ values / (len(values) - 1))
+    values -= values.sum() / len(values)
+    values /= values[-1] - values[0]  # so that the squares cannot overflow or vanish
+    values /= math.sqrt(values.dot(values) / (len(values) - 1))
     return _shapiro(values, name) if method == "shapiro" else _lilliefors(values, name)
 
 
@@ -72,14 +74,12 @@ def _sample(x: Any) -> tuple[Array, str]:
 
 
 def _shapiro(values: Array, name: str) -> HypothesisTest:
-    from scipy.stats import shapiro
-
     if len(values) > MAX_SHAPIRO:
         raise LmpyError(
             f"Shapiro-Wilk p-values hold for at most {MAX_SHAPIRO:,} values, not "
             f'{len(values):,}. Use method="lilliefors".'
         )
-    statistic, p_value = map(float, shapiro(values))
+    statistic, p_value = shapiro_wilk(values)
     return HypothesisTest("Shapiro-Wilk normality test", name, "W", statistic, None, p_value)
 
 
@@ -101,5 +101,5 @@ def _lilliefors_p_value(statistic: float, n: int) -> float:
     modified = statistic * (math.sqrt(n) - 0.01 + 0.85 / math.sqrt(n))
     for lower, quartic in _LARGE_P_VALUES:
         if modified > lower:
-            return float(np.polyval(quartic, modified))
+            return polynomial(quartic, modified)
     return 1.0

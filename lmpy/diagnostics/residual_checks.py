@@ -37,7 +37,7 @@ def curvature(model: Fit) -> Finding:
     shares, names = _shares_explained(model, powers), [*lines, _FIT, _FIT]
     if not (tried := np.count_nonzero(shares >= 0)):
         return Finding.unchecked("the model leaves no curve to test")
-    shares, df = np.nan_to_num(shares), model.df_residual - 1
+    shares, df = np.fmax(shares, 0.0), model.df_residual - 1
     with np.errstate(divide="ignore"):
         p = np.minimum(1.0, tried * f_p_value(df * shares / (1 - shares), 1, df))
     best = (shares >= (1 - 1e-6) * shares.max()).argmax()  # on a tie, name the predictor
@@ -75,7 +75,7 @@ def unequal_variance(model: Fit) -> Finding:
         explained, df = _between_levels(values, centred) if is_factor else _along(values, centred)
         if df and variance > 1e-20:
             # The chi-square's tail underflows on long data, so its z-score ranks the candidates.
-            z = (np.cbrt(explained / variance / df) - 1 + 2 / (9 * df)) * math.sqrt(4.5 * df)
+            z = (math.cbrt(explained / variance / df) - 1 + 2 / (9 * df)) * math.sqrt(4.5 * df)
             tests.append((z, explained / variance, df, name))
     if not tests:
         return Finding.unchecked("nothing for it to depend on")

@@ -117,7 +117,7 @@ def ncv_test(model: Fit, /, var_formula: str | None = None) -> ScoreTest:
 def _regress_squares(model: Fit, design: DesignMatrix, rule: RankRule) -> tuple[float, float, int]:
     """The explained and total sums of squares, and the df, for squared residuals of mean 1."""
     squares = np.square(counted(model, model.weighted_residuals))
-    squares = squares / squares.mean() - 1
+    squares = squares * (len(squares) / squares.sum()) - 1
     if not rule.intercept:
         design = design.append([np.ones(design.n)])
     solved = least_squares(design, squares, None, rule)[0][0]

@@ -70,6 +70,8 @@ expect("measures text", shown(influence.measures(lm(mpg ~ wt + hp, data = few)))
 expect("measures summary", capture.output(summary(influence.measures(lm(mpg ~ wt + hp, data = few)))))
 expect("lilliefors", sapply(c(0, .3, .6, .9, 1.2, 2), function(a)
   nortest::lillie.test(qnorm(ppoints(150)) + a * sin(1:150)^9)$p.value))
+expect("shapiro", sapply(c(3:7, 11, 12, 51, 5000), function(n)
+  with(shapiro.test(qnorm(ppoints(n, .5)) + sin(1:n)^9), c(1 - statistic[[1]], p.value))))
 fine <- MASS::boxcox(m, seq(-1.5, 1, 1e-4), plotit = FALSE)
 expect("boxcox best", with(fine, c(x[which.max(y)], range(x[y > max(y) - qchisq(.95, 1)/2]))))
 
