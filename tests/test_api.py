@@ -61,12 +61,7 @@ MEMBERS = {
 }
 METHODS = ("summary", "confint", "predict", "anova", "vcov", "update", "influence", "plot", "save")
 FUNCTIONS = [
-    pytest.param(
-        module,
-        name,
-        id=f"{module.__name__}.{name}",
-        marks=[pytest.mark.xfail(strict=True)] * (name == "abline"),
-    )
+    pytest.param(module, name, id=f"{module.__name__}.{name}")
     for module in (lmpy, lmpy.plots, lmpy.datasets)
     for name in getattr(module, "__all__", ["load"])
     if inspect.isfunction(getattr(module, name))

@@ -13,16 +13,21 @@ from lmpy.design.values import Factor, Logical, Value, vector
 from lmpy.errors import LmpyError
 from lmpy.formula.parser import parse
 
+_ONLY_MASKS = (
+    " subset must be True or False for each row, not numbers or positions. To choose rows by "
+    "label, pass data.index.isin(labels); by position, fit data.iloc[positions]."
+)
 
-def read_rows(evaluator: Evaluator, name: str, given: Any) -> Value:
+
+def read_rows(evaluator: Evaluator, name: str, given: Any, advice: str = "") -> Value:
     """An expression or an array as a value with one entry for each row of the source."""
     if isinstance(given, str):
-        return evaluator.evaluate(parse(given), given)
+        return evaluator.evaluate(parse(given), given, advice)
     if not pd.api.types.is_list_like(given):
         raise LmpyError(
             f"{name} must be an R expression in a string, or have a value for each row."
         )
-    return read_column(name, aligned(name, given, evaluator.source.index))
+    return read_column(name, aligned(name, given, evaluator.source.index, advice))
 
 
 def read_numbers(evaluator: Evaluator, name: str, given: Any) -> Array | None:
@@ -39,7 +44,7 @@ def read_subset(evaluator: Evaluator, given: Any) -> Array | None:
     """The subset as 1, 0 and NaN."""
     if given is None:
         return None
-    value = read_rows(evaluator, "subset", given)
+    value = read_rows(evaluator, "subset", given, _ONLY_MASKS)
     if not isinstance(value, Logical):
-        raise LmpyError("subset must be True or False for each row, not numbers or positions.")
+        raise LmpyError(_ONLY_MASKS.lstrip())
     return value.values

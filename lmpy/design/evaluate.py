@@ -77,8 +77,11 @@ class Evaluator:
         # Rises each time a column is read, which tells per-row values from constants.
         self._reads = 0
 
-    def evaluate(self, node: Node, text: str) -> Value:
-        """The value of an expression, parsed from `text`, that must have one for every row."""
+    def evaluate(self, node: Node, text: str, advice: str = "") -> Value:
+        """The value of an expression, parsed from `text`, that must have one for every row.
+
+        `advice` ends the error about any other length.
+        """
         self._text, before = text, self._reads
         value = self._value(node) if type(node) is Name else self.constant(node, text)
         if self._reads == before:
@@ -86,7 +89,7 @@ class Evaluator:
         n = len(self.source.index)
         if length(value) != n or isinstance(value, Contrast):
             message = f"{node.text} has {length(value):,} values, but the data has {n:,} rows."
-            raise FormulaError(with_caret(message, text, *node.span))
+            raise FormulaError(with_caret(message + advice, text, *node.span))
         return value
 
     def constant(self, node: Node, text: str) -> Value:

@@ -156,7 +156,10 @@ def _member(name: str, frame: Any, member: str) -> Any:
     elif hasattr(frame, "columns"):
         names = list(getattr(frame, "column_names", frame.columns))
     else:
-        raise LmpyError(f"{name} is a {type(frame).__name__}, not a frame, so $ cannot be used.")
+        raise LmpyError(
+            f"{name} is a {type(frame).__name__}, not a frame, so $ cannot be used. "
+            "Put the vector in a variable first, and use that."
+        )
     if names.count(member) != 1:
         problem = "more than one column" if member in names else "no column"
         hint = "" if member in names else suggestion(member, map(str, names))

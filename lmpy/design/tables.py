@@ -176,7 +176,7 @@ def as_raw(values: Any) -> Any:
     return column_array(pd.Series(values).to_frame(), 0).copy()
 
 
-def aligned(name: str, values: Any, index: pd.Index) -> Any:
+def aligned(name: str, values: Any, index: pd.Index, advice: str = "") -> Any:
     """A copy of a per-row argument in the order of the data. A Series is matched by label."""
     if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):
         if not (values.index.is_unique and index.is_unique):
@@ -192,5 +192,7 @@ def aligned(name: str, values: Any, index: pd.Index) -> Any:
     raw = as_raw(values)
     size = length(raw) if isinstance(raw, Factor | Matrix) else len(raw)
     if size != len(index):
-        raise LmpyError(f"{name} has {size:,} values, but the data has {len(index):,} rows.")
+        raise LmpyError(
+            f"{name} has {size:,} values, but the data has {len(index):,} rows.{advice}"
+        )
     return raw

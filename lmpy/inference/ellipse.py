@@ -158,9 +158,8 @@ def ellipses(
 
     Examples
     --------
-    >>> from lmpy import datasets, lm
-    >>> from lmpy.inference.ellipse import ellipses
-    >>> len(ellipses(lm("mpg ~ wt + hp", data=datasets.load("mtcars"))).axes)
+    >>> from lmpy import datasets, lm, plots
+    >>> len(plots.ellipses(lm("mpg ~ wt + hp", data=datasets.load("mtcars"))).axes)
     3
     """
     check_level(level)

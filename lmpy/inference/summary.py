@@ -53,6 +53,12 @@ class Summary(Printed):
     fstatistic: FStatistic | None
     vcov_kind: str | None = None
 
+    @property
+    def cov_unscaled(self) -> pd.DataFrame:
+        """The inverse of X'WX, for the coefficients that are not aliased."""
+        inverse, names = self.model.factorization.inverse, self.coefficients.index
+        return float_frame(inverse @ inverse.T, names, names)
+
     def format(self, digits: int = 4, signif_stars: bool = True) -> str:
         """The printout with other digits, or without significance stars."""
         return as_text(self._parts(digits, signif_stars))

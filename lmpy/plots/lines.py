@@ -42,7 +42,10 @@ def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
     True
     """
     import matplotlib.pyplot as plt
+    from matplotlib.lines import Line2D
 
+    if unknown := [name for name in options if not hasattr(Line2D, f"set_{name}")]:
+        raise TypeError(f"abline() got an unexpected keyword argument {unknown[0]!r}")
     intercept, slope = _line_of(line)
     panel = plt.gca() if ax is None else draw.panel(ax)
     if (panel.get_xscale(), panel.get_yscale()) != ("linear", "linear"):

@@ -143,6 +143,15 @@ _REFUSED = {
     "lag": "R's lag() does not shift a column. Shift it in the data first, with .shift().",
     "Error": "Error() strata and mixed models are not supported.",
     "s": "Penalized smooths are not supported; use ns() or bs().",
+    "logit": "Write qlogis(p), with p a proportion.",
+    **dict.fromkeys(
+        ("rownames", "row.names"),
+        "A formula cannot read row names. Use the index, as in subset=~data.index.isin([...]).",
+    ),
+    **dict.fromkeys(
+        ("fitted", "residuals", "resid", "predict", "rstandard", "rstudent", "hatvalues"),
+        "A formula cannot reach a model. Compute the vector first, as in v = fitted(m), and use v.",
+    ),
 }
 
 

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from lmpy.errors import LmpyError
 from lmpy.fit import Fit, generic
+from lmpy.model import Model
 
 
 @generic
@@ -87,6 +89,13 @@ def log_lik(model: Fit, /, reml: bool = False) -> float:
     return float(value)
 
 
+def penalized(log_likelihood: float, parameters: int, k: float) -> float:
+    """An information criterion that charges `k` for each parameter."""
+    if isinstance(k, Model):
+        raise LmpyError("aic() takes one model; compare(m1, m2) sets several side by side.")
+    return -2 * log_likelihood + k * parameters
+
+
 @generic
 def aic(model: Fit, /, k: float = 2.0) -> float:
     """Akaike's information criterion, counting sigma as a parameter.
@@ -108,7 +117,7 @@ def aic(model: Fit, /, k: float = 2.0) -> float:
     >>> round(aic(lm("Hwt ~ Bwt", data=cats)), 2)
     520.12
     """
-    return -2 * log_lik(model) + k * (model.rank + 1)
+    return penalized(log_lik(model), model.rank + 1, k)
 
 
 @generic

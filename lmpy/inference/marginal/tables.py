@@ -202,14 +202,32 @@ class MeansAndContrasts(Printed):
 
     emmeans: MarginalMeans
     contrasts: Contrasts
+    _heading = "$emmeans"
 
     def _parts(self) -> list[Part]:
-        return ["$emmeans", *self.emmeans._parts(), "", "$contrasts", *self.contrasts._parts()]
+        return [self._heading, *self.emmeans._parts(), "", "$contrasts", *self.contrasts._parts()]
 
 
-def means_table(family: Family, settings: Settings, method: str | None, adjust: str | None) -> Any:
+class TrendsAndContrasts(MeansAndContrasts):
+    """What `emtrends` gives for a two-sided formula: `emtrends` and their `contrasts`."""
+
+    _heading = "$emtrends"
+
+    @property
+    def emtrends(self) -> MarginalMeans:
+        """The slopes."""
+        return self.emmeans
+
+
+def means_table(
+    family: Family,
+    settings: Settings,
+    method: str | None,
+    adjust: str | None,
+    both: type[MeansAndContrasts] = MeansAndContrasts,
+) -> Any:
     """The means, with a method's contrasts if there is one. `adjust` is then for the contrasts."""
     if method is None:
         return MarginalMeans.build(family, settings.changed(adjust=adjust))
     means = MarginalMeans.build(family, settings)
-    return MeansAndContrasts(means, means.contrast(method, adjust=adjust))
+    return both(means, means.contrast(method, adjust=adjust))

@@ -21,7 +21,7 @@ from lmpy.inference.marginal.family import Family
 from lmpy.inference.marginal.grid import ReferenceGrid
 from lmpy.inference.marginal.report import Settings
 from lmpy.inference.marginal.specs import Specs
-from lmpy.inference.marginal.tables import means_table
+from lmpy.inference.marginal.tables import TrendsAndContrasts, means_table
 
 _USUAL_STEP, _FINE_STEP = 1e-3, 1e-5
 _TOLERATED_ERROR = 0.01
@@ -85,7 +85,7 @@ def emtrends(
         family = Family.of(averaging, averaging.matrix(_unit_change(grid, v)), by, vcov, var)
     else:
         family = _curved(averaging, _covariate(grid, var), by, delta_var, vcov)
-    return means_table(family, settings, asked.method, adjust)
+    return means_table(family, settings, asked.method, adjust, TrendsAndContrasts)
 
 
 def _linear_variable(grid: ReferenceGrid, var: Any) -> int | None:
