@@ -10,6 +10,7 @@ from lmpy.arrays import Array
 from lmpy.caching import cached_property
 from lmpy.errors import LmpyError
 from lmpy.fit import Fit
+from lmpy.parallel import single_threaded_blas
 from lmpy.resampling.draws import Batch
 from lmpy.resampling.refit import is_correlated, on_response
 from lmpy.resampling.units import Units
@@ -130,5 +131,6 @@ def fit_t(values: Array) -> tuple[float, float]:
 
     bounds = [np.log([MIN_DF, MAX_DF]), (-20, 20)]
     options = {"ftol": 1e-14, "gtol": 1e-9}
-    best = optimize.minimize(loss, [2.0, 0.3], jac=True, bounds=bounds, options=options).x
+    with single_threaded_blas():  # L-BFGS-B would wake threads for its tiny triangles
+        best = optimize.minimize(loss, [2.0, 0.3], jac=True, bounds=bounds, options=options).x
     return float(np.exp(best[0])), float(np.exp(best[1])) * typical
