@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from types import FrameType
 from typing import Any
 
@@ -102,6 +103,12 @@ def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
         options = ", ".join(map(repr, choices))
         hint = suggestion(str(value), [c for c in choices if isinstance(c, str)])
         raise LmpyError(f"{argument} must be one of {options}, not {value!r}.{hint}")
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    """Refuse a value that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise LmpyError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def check_level(level: float) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame, build_frame
-from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.source import Source
 from lmpy.design.spec import DesignSpec
 from lmpy.design.tables import aligned
@@ -92,7 +92,7 @@ class Model(Printed):
     @cached_property
     def design(self) -> DesignMatrix:
         """The design matrix of the rows of the fit."""
-        return build_matrix(self.spec, self.frame.values, self.frame.rows, len(self.frame.y))
+        return design_of(self.spec, self.frame)
 
     def linear_predictor(self, design: DesignMatrix) -> Array:
         """A design times the coefficients, without any offset."""

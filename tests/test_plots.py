@@ -344,7 +344,7 @@ def test_a_nonlinear_fit_is_a_curve_and_never_a_line():
         (lambda m: plots.residuals(CARS), "needs a fitted model"),
         (lambda m: plots.residuals(lm("cbind(mpg, hp) ~ wt", CARS)), "one response"),
         (lambda m: plots.residual_lag(m, 40), "Fewer than two pairs"),
-        (lambda m: plots.lineup(m, n=1), "2 or more"),
+        (lambda m: plots.lineup(m, n=1), "at least 2"),
         (lambda m: plots.qq([1.0, 1.0]), "two different values"),
         (lambda m: plots.qq(m, envelope=95), "between 0 and 1"),
         (lambda m: plots.dfbetas(m, "Wt"), "Did you mean 'wt'"),

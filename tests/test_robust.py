@@ -157,7 +157,9 @@ def test_lad_reaches_the_minimum_of_the_whole_programme(seed):
     m = lad(f"y ~ {right}", d, weights=w)
 
     design, unit = lmpy.model_matrix(m).to_numpy(), np.abs(y).mean()
-    whole = linprog(-y / unit, A_eq=design.T, b_eq=0 * design[0], bounds=np.c_[-w, w])
+    design = design[:, m.coefficients.notna()]
+    zeros, options = 0 * design[0], {"presolve": False}
+    whole = linprog(-y / unit, A_eq=design.T, b_eq=zeros, bounds=np.c_[-w, w], options=options)
     least = w @ np.abs(y + design @ whole.eqlin.marginals * unit)
     assert w @ np.abs(m.residuals) <= least * (1 + 1e-10) + 1e-12 * unit * w.sum()
     assert m.objective == pytest.approx(w @ np.abs(m.residuals), abs=1e-12 * unit * w.sum())

@@ -16,6 +16,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.caching import cached_property
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
+from lmpy.design.frame import ModelFrame
 from lmpy.design.functions.labels import as_labels
 from lmpy.design.spec import DesignSpec, Piece, term_width
 from lmpy.design.values import Value, cells
@@ -189,6 +190,11 @@ class Chunk(Window):
                 sums = np.array([np.bincount(codes, column, size) for column in scaled]).T
                 result[columns] = block.coding.reduce(sums if values.ndim == 2 else sums[:, 0])
         return result
+
+
+def design_of(spec: DesignSpec, frame: ModelFrame) -> DesignMatrix:
+    """The design matrix of a frame's kept rows."""
+    return build_matrix(spec, frame.values, frame.rows, len(frame.y))
 
 
 def build_matrix(spec: DesignSpec, values: list[Value], rows: Array | None, n: int) -> DesignMatrix:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lmpy.arrays import EPSILON, Array
 from lmpy.design.frame import build_frame
-from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.source import Source
 from lmpy.design.variables import build_spec
 from lmpy.diagnostics.auxiliary import check_residuals, counted, counted_design
@@ -145,7 +145,7 @@ def _variance_design(model: Fit, formula: str) -> tuple[DesignMatrix, RankRule]:
         where = name_rows(source.index, frame.dropped)
         raise LmpyError(f"The variance formula ~ {right} has missing values in {where} of the fit.")
     spec = build_spec(terms, frame, learned, None, None)
-    return build_matrix(spec, frame.values, frame.rows, len(frame.y)), spec.rank_rule(model.tol)
+    return design_of(spec, frame), spec.rank_rule(model.tol)
 
 
 def _on_every_row(model: Fit, values: Array) -> Array:

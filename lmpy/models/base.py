@@ -14,7 +14,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame
-from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.newdata import rows_to_predict
 from lmpy.design.spec import DesignSpec
 from lmpy.errors import LmpyError
@@ -101,11 +101,6 @@ def prepare_design(
     if frame.y.ndim == 2:
         raise LmpyError(f"{call.name}() takes one response, not {frame.y.shape[1]}.")
     return call, spec, frame, design_of(spec, frame)
-
-
-def design_of(spec: DesignSpec, frame: ModelFrame) -> DesignMatrix:
-    """The design matrix of a frame's kept rows."""
-    return build_matrix(spec, frame.values, frame.rows, len(frame.y))
 
 
 def lm_options(

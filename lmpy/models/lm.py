@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lmpy.design.matrix import build_matrix
+from lmpy.design.matrix import design_of
 from lmpy.fit import Counts, check_tol, least_squares, report_rank
 from lmpy.model import prepare
 from lmpy.models.multivariate import MlmResult
@@ -75,7 +75,7 @@ def lm(
         "singular_ok": singular_ok,
     }
     call, spec, frame = prepare(lm, formula, data, env, options)
-    design = build_matrix(spec, frame.values, frame.rows, len(frame.y))
+    design = design_of(spec, frame)
     solved, approximate = least_squares(design, frame.target, frame.weights, spec.rank_rule(tol))
     report_rank(spec, solved[0], approximate, tol, singular_ok)
     if frame.y.ndim == 2:

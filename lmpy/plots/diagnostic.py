@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.diagnostics.boxcox import BoxCox
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, check_count
 from lmpy.fit import F, Fit, generic
 from lmpy.model import Model
 from lmpy.plots.estimates import boxcox
 from lmpy.plots.panels import Panels
 from lmpy.plots.render import one_of, render
 from lmpy.plots.rows import Rows
-from lmpy.plots.scatter import check_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,12 +9,12 @@ import pandas as pd
 
 from lmpy import drawing as draw
 from lmpy.arrays import Array
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, check_count
 from lmpy.model import Model
 from lmpy.plots.columns import Column, read
 from lmpy.plots.render import check_panels, decorate, draw_scatter, finish, one_of, places, render
 from lmpy.plots.rows import HeldOut, Rows, check_model
-from lmpy.plots.scatter import Scatter, check_count, extremes, smooths, straight
+from lmpy.plots.scatter import Scatter, extremes, smooths, straight
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

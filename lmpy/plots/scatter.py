@@ -1,7 +1,6 @@
 """What a panel shows, as plain data, and the calculations that most panels share."""
 
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.diagnostics.lowess import lowess_curve
 from lmpy.drawing import PALETTE
-from lmpy.errors import LmpyError
+from lmpy.errors import check_count
 from lmpy.plots.columns import Column
 
 MAX_VERTICES = 2000
@@ -51,12 +50,6 @@ class Scatter:
     ticks: tuple[Any, list[str]] | None = None
     stems: bool = False
     dodged: bool = False
-
-
-def check_count(argument: str, value: Any, least: int) -> None:
-    """Refuse what is not a whole number of at least this size."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise LmpyError(f"{argument} must be a whole number, {least} or more, not {value!r}.")
 
 
 def extremes(id_n: int | None, *measures: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, warn
+from lmpy.errors import LmpyError, check_choice, check_count, warn
 from lmpy.fit import Fit
 from lmpy.resampling.draws import Seed
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
@@ -17,7 +17,6 @@ from lmpy.resampling.rows import RowScheme
 from lmpy.resampling.run import FAILED, Run, Scheme
 from lmpy.resampling.targets import Linear, Statistic
 from lmpy.resampling.units import Units
-from lmpy.selection.folds import check_count
 
 METHODS = ("cases", "cluster", *NOISE_METHODS)
 _USUAL_B = 1000

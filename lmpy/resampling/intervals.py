@@ -13,9 +13,8 @@ import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, listing, warn
+from lmpy.errors import LmpyError, check_choice, check_count, listing, warn
 from lmpy.resampling.run import Run, centre, share_below, spread
-from lmpy.selection.folds import check_count
 
 TYPES = ("percentile", "basic", "normal", "studentized", "bca", "double")
 _OTHER_NAMES = {"perc": "percentile", "pivotal": "basic", "norm": "normal", "stud": "studentized"}

@@ -37,7 +37,7 @@ def predict_limits(
 ) -> pd.DataFrame:
     """fit, lwr, upr and se_fit for each row, a block of rows at a time."""
     model, target = run.scheme.model, run.target
-    if not isinstance(target, Linear) or not getattr(model, "is_linear", True):
+    if not isinstance(target, Linear) or not model.is_linear:
         raise LmpyError(
             "predict() needs a bootstrap of the coefficients of a linear model. Otherwise, "
             "bootstrap statistic=lambda m: m.predict(newdata)."

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import check_choice
+from lmpy.errors import check_choice, check_count
 from lmpy.parallel import ordered_map
 from lmpy.quick import label_index
 from lmpy.resampling.bootstrap import build_scheme, check_model
 from lmpy.resampling.draws import Seed, batches
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
-from lmpy.selection.folds import check_count
 
 
 def simulate(

@@ -16,7 +16,7 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.source import Source
 from lmpy.design.tables import as_raw
 from lmpy.design.values import Factor, Value, cells, is_missing, take
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, check_count
 
 USUAL_FOLDS = 10
 _SHUFFLED_WHOLE = 10_000
@@ -81,12 +81,6 @@ def assign_folds(
     rng = random_generator(seed)
     codes = np.array([_deal(weighted, count, rng) for _ in range(repeats)])
     return Folds(codes if units is None else codes[:, units], range(1, count + 1))
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    """Refuse a value that is not a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise LmpyError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def random_generator(seed: Any) -> np.random.Generator:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, listing, warn
+from lmpy.errors import LmpyError, check_choice, check_count, listing, warn
 from lmpy.fit import Fit, generic
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.formula.tokens import wrap
@@ -16,7 +16,7 @@ from lmpy.inference.goodness import caution, goodness_of_fit
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import AnovaTable
 from lmpy.selection.criteria import SELECTION_NOTE, check_penalty, reference_variance
-from lmpy.selection.folds import assign_folds, check_count
+from lmpy.selection.folds import assign_folds
 from lmpy.selection.judges import ByPenalty, ByValidation, Judge, Scores, moved
 from lmpy.selection.refit import costly_variables, on_same_rows
 from lmpy.selection.scope import Labelled, Scope, labelled

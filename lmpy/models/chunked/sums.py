@@ -19,7 +19,7 @@ from lmpy.design.frame import ModelFrame, build_frame
 from lmpy.design.functions.labels import with_levels
 from lmpy.design.functions.pooling import few_distinct, merge_distinct
 from lmpy.design.gram import gram, mixed_gram
-from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.source import Source
 from lmpy.design.spec import DesignSpec
 from lmpy.design.values import Factor, Value, take
@@ -92,7 +92,7 @@ def check_levels(spec: DesignSpec, frame: ModelFrame) -> None:
 
 def _with_responses(spec: DesignSpec, frame: ModelFrame) -> DesignMatrix:
     check_levels(spec, frame)
-    design, y = build_matrix(spec, frame.values, frame.rows, len(frame.y)), frame.target
+    design, y = design_of(spec, frame), frame.target
     return design.append([y] if y.ndim == 1 else list(y.T))
 
 

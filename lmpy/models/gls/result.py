@@ -10,6 +10,7 @@ from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
+from lmpy.design.matrix import design_of
 from lmpy.errors import LmpyError, check_choice, check_level, listing, warn
 from lmpy.fit import Counts, Fit, least_squares, quartiles
 from lmpy.inference.covariance import vcov
@@ -18,7 +19,7 @@ from lmpy.inference.goodness import goodness_of_fit
 from lmpy.inference.intervals import confint
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import coefficient_table
-from lmpy.models.base import FactoredEstimate, design_of
+from lmpy.models.base import FactoredEstimate
 from lmpy.models.gls import anova, printout
 from lmpy.models.gls.arguments import counted_rows
 from lmpy.models.gls.dense import Given

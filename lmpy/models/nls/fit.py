@@ -8,7 +8,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.design.source import Source
-from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.errors import LmpyError, check_count, listing, suggestion
 from lmpy.formula.nodes import Node, names_in
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import split_formula
@@ -16,7 +16,6 @@ from lmpy.model import describe_call
 from lmpy.models.nls.curve import Curve
 from lmpy.models.nls.inputs import prepare_rows
 from lmpy.models.nls.result import NlsResult, parameter_names
-from lmpy.selection.folds import check_count
 
 
 def nls(

@@ -9,14 +9,14 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
-from lmpy.errors import LmpyError, check_choice
+from lmpy.design.matrix import design_of
+from lmpy.errors import LmpyError, check_choice, check_count
 from lmpy.model import Invocation
-from lmpy.models.base import design_of, lm_options, prepare_design
+from lmpy.models.base import lm_options, prepare_design
 from lmpy.models.penalized.compressed import Compressed, Moments
 from lmpy.models.penalized.elastic import EXACT, ROUGH, ElasticNet, scikit_learn
 from lmpy.models.penalized.path import PathEstimate, as_option, read_steps
 from lmpy.models.penalized.validation import choose, cross_validate, held_out_rows
-from lmpy.selection.folds import check_count
 
 # glmnet.control's defaults: a path ends once its fit is nearly perfect or has stopped growing.
 _MIN_STEPS, _MAX_EXPLAINED, _MIN_GAIN = 5, 0.999, 1e-5

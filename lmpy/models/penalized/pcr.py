@@ -8,13 +8,13 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
-from lmpy.errors import LmpyError, check_choice
+from lmpy.design.matrix import design_of
+from lmpy.errors import LmpyError, check_choice, check_count
 from lmpy.model import Invocation
-from lmpy.models.base import design_of, lm_options, prepare_design
+from lmpy.models.base import lm_options, prepare_design
 from lmpy.models.penalized.compressed import Compressed, Moments, Spectrum
 from lmpy.models.penalized.path import PathEstimate
 from lmpy.models.penalized.validation import choose, cross_validate, held_out_rows
-from lmpy.selection.folds import check_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)

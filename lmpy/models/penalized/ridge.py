@@ -9,10 +9,10 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
-from lmpy.design.matrix import Chunk
+from lmpy.design.matrix import Chunk, design_of
 from lmpy.errors import LmpyError, check_choice
 from lmpy.model import Invocation
-from lmpy.models.base import design_of, lm_options, prepare_design
+from lmpy.models.base import lm_options, prepare_design
 from lmpy.models.penalized.compressed import Compressed, Moments, Spectrum
 from lmpy.models.penalized.path import PathEstimate, as_option, read_steps
 

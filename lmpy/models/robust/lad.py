@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.frame import ModelFrame
+from lmpy.design.matrix import design_of
 from lmpy.design.spec import DesignSpec
 from lmpy.errors import check_choice, check_level
 from lmpy.fit import Counts, check_tol, report_rank
 from lmpy.inference.intervals import coefficient_positions
 from lmpy.inference.summary import coefficient_table
 from lmpy.model import Invocation
-from lmpy.models.base import FactoredEstimate, design_of, lm_options, prepare_design
+from lmpy.models.base import FactoredEstimate, lm_options, prepare_design
 from lmpy.models.robust.absolute import minimize_absolute
 from lmpy.models.robust.printout import closing_notes, coefficient_lines, rounded_grid
 from lmpy.models.robust.problem import Problem

@@ -9,16 +9,17 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
+from lmpy.design.matrix import design_of
 from lmpy.design.spec import DesignSpec
 from lmpy.distributions import t_multiplier
-from lmpy.errors import LmpyError, check_choice, check_level, warn
+from lmpy.errors import LmpyError, check_choice, check_count, check_level, warn
 from lmpy.fit import Counts, check_tol, quartiles, report_rank
 from lmpy.inference.covariance import vcov
 from lmpy.inference.intervals import coefficient_positions, interval_table
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import residual_error_lines
 from lmpy.model import Invocation
-from lmpy.models.base import FactoredEstimate, check_positive, design_of, lm_options, prepare_design
+from lmpy.models.base import FactoredEstimate, check_positive, lm_options, prepare_design
 from lmpy.models.robust.absolute import minimize_absolute
 from lmpy.models.robust.printout import closing_notes, coefficient_lines, rounded_grid
 from lmpy.models.robust.problem import Problem
@@ -28,7 +29,6 @@ from lmpy.printing.document import Part, Printed, as_text
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.quick import float_frame, label_index
-from lmpy.selection.folds import check_count
 
 _COLUMNS = label_index(["Value", "Std. Error", "t value"])
 _FEW_DF = 5

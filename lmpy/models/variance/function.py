@@ -6,7 +6,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame, build_frame
-from lmpy.design.matrix import DesignMatrix
+from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import build_spec
@@ -15,7 +15,6 @@ from lmpy.fit import Fit, least_squares
 from lmpy.formula.nodes import Name, names_in
 from lmpy.formula.terms import expand_formula, split_formula
 from lmpy.model import Invocation, Model
-from lmpy.models.base import design_of
 from lmpy.models.variance.curve import Smoother, read_curve
 
 # Added to each squared residual before taking logs, as a share of its variance. Without it, one

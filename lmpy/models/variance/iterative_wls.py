@@ -12,7 +12,7 @@ from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_rows
-from lmpy.errors import LmpyError, check_choice, name_rows, warn
+from lmpy.errors import LmpyError, check_choice, check_count, name_rows, warn
 from lmpy.fit import Counts, Fit, check_tol, least_squares, report_rank
 from lmpy.linalg.rank import NOISE
 from lmpy.models.base import check_positive, lm_options, prepare_design
@@ -20,7 +20,6 @@ from lmpy.models.variance.curve import read_curve
 from lmpy.models.variance.function import Index, VarianceLearner
 from lmpy.parallel import progress
 from lmpy.result import LmResult
-from lmpy.selection.folds import check_count
 
 _MIN_DF = 5
 _ADVICE = 'A simple formula as variance=, with method="log", settles most surely.'

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from lmpy.arrays import Array
-from lmpy.design.matrix import build_matrix
+from lmpy.design.matrix import design_of
 from lmpy.design.spec import DesignSpec
-from lmpy.errors import LmpyError, check_choice, listing, suggestion
+from lmpy.errors import LmpyError, check_choice, check_count, listing, suggestion
 from lmpy.fit import Counts, Fit, check_tol, least_squares
 from lmpy.linalg.rank import Sizes
 from lmpy.model import prepare
-from lmpy.selection.folds import check_count
 from lmpy.selection.subsets.board import Board
 from lmpy.selection.subsets.exhaustive import MAX_COLUMNS, exhaustive
 from lmpy.selection.subsets.greedy import Problem, backward, forward
@@ -97,7 +96,7 @@ def _fit(formula: str, data: Any, env: Mapping[str, Any] | None, options: dict[s
     call, spec, frame = prepare(regsubsets, formula, data, env, options)
     if frame.y.ndim == 2:
         raise LmpyError(f"regsubsets() takes one response, not {frame.y.shape[1]}.")
-    design = build_matrix(spec, frame.values, frame.rows, len(frame.y))
+    design = design_of(spec, frame)
     solved = least_squares(design, frame.target, frame.weights, spec.rank_rule(tol))[0][0]
     return Fit(call, spec, None, solved, Counts.of(frame), tol)
 
