@@ -33,7 +33,8 @@ def _wrapped(text: Any, width: int = _LINE) -> str:
 def titles(ax: Axes, title: Any = None, x: Any = None, y: Any = None) -> None:
     """Set the title and the axis labels that are given."""
     if title is not None:
-        ax.set_title(_wrapped(title), fontsize=TITLE_SIZE, **PLAIN)
+        # A fixed height spares matplotlib measuring every tick again to place the title.
+        ax.set_title(_wrapped(title), fontsize=TITLE_SIZE, y=1.0, **PLAIN)
     if x is not None:
         ax.set_xlabel(_wrapped(x), fontsize=LABEL_SIZE, **PLAIN)
     if y is not None:
