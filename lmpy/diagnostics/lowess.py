@@ -25,7 +25,8 @@ _NEAR, _FAR = 0.001, 0.999
 _NODES = np.cos(np.pi * (np.arange(12) + 0.5) / 12)
 _MASSES_FROM_MOMENTS = np.linalg.inv(np.vander(_NODES, increasing=True))
 _STRETCH_ROWS = 8192
-_BATCH_CELLS = 30_000
+# Many smaller batches would go back to the system after each call, and be paged in again.
+_BATCH_CELLS = 250_000
 _KEPT_CELLS = 4_000_000
 _COLUMNS = label_index(["x", "y"])
 

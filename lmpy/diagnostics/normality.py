@@ -57,7 +57,8 @@ def normality_test(x: Any, /, method: str | None = None) -> HypothesisTest:
         raise LmpyError("The values are all the same, so their normality cannot be tested.")
     values -= values.sum() / len(values)
     values /= values[-1] - values[0]  # so that the squares cannot overflow or vanish
-    values /= math.sqrt(values.dot(values) / (len(values) - 1))
+    # Not a dot product: on long data, waking BLAS's threads costs more than the test.
+    values /= math.sqrt(np.square(values).sum() / (len(values) - 1))
     return _shapiro(values, name) if method == "shapiro" else _lilliefors(values, name)
 
 
@@ -85,8 +86,10 @@ def _shapiro(values: Array, name: str) -> HypothesisTest:
 
 def _lilliefors(values: Array, name: str) -> HypothesisTest:
     n = len(values)
-    gaps = special.ndtr(values) - np.arange(n) / n
-    statistic = float(max(gaps.max(), 1 / n - gaps.min()))
+    gaps = special.ndtr(values)
+    gaps *= n
+    gaps -= np.arange(n, dtype=float)
+    statistic = float(max(gaps.max(), 1 - gaps.min())) / n
     method = "Lilliefors (Kolmogorov-Smirnov) normality test"
     return HypothesisTest(method, name, "D", statistic, None, _lilliefors_p_value(statistic, n))
 

@@ -191,7 +191,8 @@ def bgtest(
         weights = np.ones(model.design.n) if weights is None else weights.copy()
         weights[rows[:skipped]] = 0.0
     solved, n = extend(model, lags, weights), len(rows) - skipped
-    explained = float(solved.raw_effects @ solved.raw_effects)
+    effects = solved.raw_effects
+    explained = float(effects.dot(effects))
     df: int | tuple[int, int] = int(order)
     if type == "Chisq":
         statistic = n * explained / (explained + solved.rss)
