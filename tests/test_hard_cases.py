@@ -150,6 +150,13 @@ class TestConditioning:
         assert_digits([model.coefficients["t"], errors(model)["t"]], 1.157143, 0.2089074)
         np.testing.assert_allclose(model.residuals, lm("y ~ x", d).residuals, atol=1e-13)
 
+    @pytest.mark.parametrize("other", ["h", "z"])
+    def test_timestamps_in_an_interaction(self, other):
+        far, near = (lm(f"y ~ t * {other}", d.assign(t=start + d.x)) for start in (1.7e9, 0))
+        assert_digits(
+            far.summary().coefficients.iloc[3, :2], *near.summary().coefficients.iloc[3, :2]
+        )
+
     @pytest.mark.parametrize("terms", ["t + I(t^2) + I(t^3)", "poly(t, 3, raw = TRUE)"])
     def test_cubic_in_years(self, terms):
         model = lm(f"y ~ {terms}", d.assign(t=2015 + d.x))

@@ -110,12 +110,28 @@ class DesignSpec:
 
     def rank_rule(self, tol: float, columns: Array | None = None) -> RankRule:
         """How rank is decided for this design, or for some of its columns in the given order."""
-        lower = self._lower_powers()
-        if columns is None:
-            return RankRule(tol, self.terms.intercept, lower)
-        place = {column: i for i, column in enumerate(columns.tolist())} if lower else {}
-        among = {place[a]: place[b] for a, b in lower.items() if a in place and b in place}
-        return RankRule(tol, bool(self.terms.intercept and len(columns) and columns[0] == 0), among)
+        lower, mains, intercept = self._lower_powers(), self._main_effects(), self.terms.intercept
+        if columns is not None:
+            place = (
+                {column: i for i, column in enumerate(columns.tolist())} if lower or mains else {}
+            )
+            lower = {place[a]: place[b] for a, b in lower.items() if a in place and b in place}
+            mains = [(place[a], place[b]) for a, b in mains if a in place and b in place]
+            intercept = bool(intercept and len(columns) and columns[0] == 0)
+        return RankRule(tol, intercept, lower, mains)
+
+    def _main_effects(self) -> list[tuple[int, int]]:
+        if not self.pieces or len(self.pieces[-1]) == 1:  # interactions come last
+            return []
+        alone: dict[int, int] = {}
+        pairs: list[tuple[int, int]] = []
+        for term, start, end in zip(self.pieces, self.starts, self.starts[1:]):
+            if len(term) > 1:
+                mains = [alone[piece.variable] for piece in term if piece.variable in alone]
+                pairs += itertools.product(range(start, end), mains)
+            elif term[0].coding is None and end == start + 1:
+                alone[term[0].variable] = start
+        return pairs
 
     def _lower_powers(self) -> dict[int, int]:
         latest: dict[str, int] = {}

@@ -71,12 +71,13 @@ def _drop_aliased(r: Array, p: int, sizes: Sizes, rule: RankRule) -> tuple[Array
     """Restore the triangle in place, skipping each column that the earlier ones span."""
     keep, remainders = np.ones(p, dtype=bool), np.zeros(p)
     floors, rank = sizes.floors(rule), 0
+    referred_to = {*rule.lower_powers.values(), *(main for _, main in rule.main_effects)}
     for j in range(p):
         rest = r[rank : j + 1, j]
         remainders[j] = math.sqrt(rest.dot(rest))
         if remainders[j] <= floors[j]:
             keep[j], rest[:] = False, 0.0
-            floors = sizes.floors(rule, keep) if rule.lower_powers else floors
+            floors = sizes.floors(rule, keep) if j in referred_to else floors
             continue
         if len(rest) > 1:
             _reflect(r[rank : j + 1, j:])

@@ -4,9 +4,11 @@ A column is aliased when what is left of it is under `tol` times its norm (centr
 model has an intercept), or is no more than the rounding noise of its raw values. Centring keeps
 a timestamp, which R drops; the noise floor still drops a constant that differs in its last bit.
 A higher power of a variable already in the model is computed by the formula itself, exactly to
-float64, so it is held to a far tighter tolerance.
+float64, so it is held to a far tighter tolerance. An interaction with a variable that lies far
+from zero is judged as if that variable were centred.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,15 +17,21 @@ from lmpy.arrays import Array
 
 NOISE = 1e-13
 POWER_FACTOR = 1e-4
+_FAR = 1e-2
 
 
 @dataclass(slots=True)
 class RankRule:
-    """The model's tolerance. `lower_powers` maps a power's column to that of a lower power."""
+    """The model's tolerance, and the columns that are judged with regard to an earlier one.
+
+    `lower_powers` maps a power's column to that of a lower power. `main_effects` pairs a column
+    of an interaction with the column of a numeric variable in it.
+    """
 
     tol: float
     intercept: bool
     lower_powers: dict[int, int]
+    main_effects: Sequence[tuple[int, int]] = ()
 
 
 @dataclass(slots=True)
@@ -47,6 +55,9 @@ class Sizes:
         for power, lower in rule.lower_powers.items():
             if kept is None or kept[lower]:
                 floors[power] *= POWER_FACTOR
+        for column, main in rule.main_effects:
+            if (kept is None or kept[main]) and self.centred[main] < _FAR * self.raw[main]:
+                floors[column] *= self.centred[main] / self.raw[main]
         return np.maximum(floors, NOISE * self.raw)
 
     def approximate(self, remainders: Array, aliased: Array) -> Array:
