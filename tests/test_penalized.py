@@ -259,3 +259,13 @@ def test_one_penalty_gives_the_same_point_as_a_path(alpha):
     for penalty, expected in path.iterrows():
         alone = lmpy.lasso(formula, cars, lambda_=penalty, alpha=alpha).coefficients
         np.testing.assert_allclose(alone, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("lambda_", [None, 0.3])
+def test_lasso_gives_the_slope_of_identical_columns_to_the_first(lambda_):
+    cars = dataset("mtcars").assign(twin=lambda cars: -2 * cars.wt)
+    options = {"lambda_": lambda_, "seed": 1}
+    plain = lasso("mpg ~ hp + wt + qsec", cars, **options)
+    twinned = lasso("mpg ~ hp + wt + twin + qsec", cars, **options)
+    assert (twinned.path["twin"] == 0).all()
+    np.testing.assert_allclose(twinned.coefficients.drop("twin"), plain.coefficients, rtol=1e-7)

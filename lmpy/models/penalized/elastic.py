@@ -24,6 +24,7 @@ _MAX_SWEEPS = 10_000
 _FEW_COLUMNS = 10
 _SLACK = 1e-8
 _BOOST = 1e4
+_TIE = 1e-10
 # The least mix that glmnet uses to place the top of the path, which for ridge is infinite.
 _MIN_ALPHA = 1e-3
 
@@ -35,6 +36,11 @@ def scikit_learn() -> Any:
     except ImportError as error:
         raise LmpyError("lasso() needs scikit-learn: pip install 'lmpy[lasso]'") from error
     return sklearn
+
+
+def _has_ties(values: Array) -> bool:
+    ordered = np.sort(values)
+    return bool(np.count_nonzero(ordered[1:] - ordered[:-1] <= _TIE * ordered[1:]))
 
 
 class ElasticNet:
@@ -69,8 +75,26 @@ class ElasticNet:
         if sparse.any():
             begin = None if start is None else start * self.scales / self.y_scale
             solved = self._solve(penalties[sparse] / self.y_scale, gap, begin)
+            if self.alpha == 1:
+                self._favour_first_twin(solved)
             slopes[sparse] = solved * (reciprocal(self.scales) * self.y_scale) + 0.0
         return slopes
+
+    def _favour_first_twin(self, path: Array) -> None:
+        """Identical columns may share a slope in any way. As in lm, the first takes all of it."""
+        pulls = np.abs(self.xy)
+        for later in np.flatnonzero(path.any(axis=0)) if _has_ties(pulls) else ():
+            for first in np.flatnonzero(
+                np.abs(pulls[:later] - pulls[later]) <= _TIE * pulls[later]
+            ):
+                sign = np.sign(self.x[:, first] @ self.x[:, later])
+                if (
+                    np.abs(self.x[:, later] - sign * self.x[:, first]).max()
+                    <= _TIE * self.norms[later]
+                ):
+                    path[:, first] += sign * path[:, later]
+                    path[:, later] = 0.0
+                    break
 
     def _solve(self, penalties: Array, gap: float, start: Array | None) -> Array:
         """The path, with any point that the solver missed put right."""
