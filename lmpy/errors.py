@@ -83,8 +83,9 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
 
 
 def listing(items: Any, limit: int = 8, *, quote: bool = False) -> str:
-    """The first few items, separated by commas, and a count of the others."""
-    shown = ", ".join(f'"{item}"' if quote else str(item) for item in items[:limit])
+    """The first few items and a count of the others. Semicolons part items that hold commas."""
+    texts = [f'"{item}"' if quote else str(item) for item in items[:limit]]
+    shown = ("; " if not quote and any(", " in text for text in texts) else ", ").join(texts)
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 

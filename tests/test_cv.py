@@ -102,7 +102,7 @@ def test_an_absent_level_is_reported(formula, level, route):
     assert list(np.flatnonzero(result.predictions.isna())) == [4, 8]
     assert result.n_unpredicted == 2
     assert result.mse == pytest.approx((result.residuals**2).mean())
-    assert "Note: The error leaves out" in str(result)
+    assert "Note: The score leaves out" in str(result)
 
 
 def test_a_row_of_leverage_one_is_reported():

@@ -74,6 +74,8 @@ class DesignMatrix:
     @cached_property
     def plain(self) -> Array:
         """The positions of the other columns, which a chunk writes out."""
+        if not self.wide:
+            return np.arange(self.p)
         mask = np.ones(self.p, dtype=bool)
         for block in self.wide:
             mask[block.columns] = False

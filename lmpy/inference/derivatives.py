@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
-from lmpy.design.functions.maths import PLAIN
+from lmpy.design.functions.maths import PLAIN, gaussian_density
 from lmpy.errors import LmpyError
 from lmpy.formula.nodes import Call, Chain, Name, Node, Unary
 
@@ -15,11 +15,7 @@ Gradient: TypeAlias = dict[str, Any]
 Dual: TypeAlias = tuple[Any, Gradient]
 
 
-def _density(x: Any) -> Any:
-    return np.exp(-np.square(x) / 2) / math.sqrt(2 * math.pi)
-
-
-_VALUES: dict[str, Callable[..., Any]] = {**PLAIN, "log": np.log, "dnorm": _density}
+_VALUES: dict[str, Callable[..., Any]] = {**PLAIN, "log": np.log, "dnorm": gaussian_density}
 # Each function's derivative, from its argument x and its value y.
 _SLOPES: dict[str, Callable[[Any, Any], Any]] = {
     "exp": lambda x, y: y,
@@ -44,8 +40,8 @@ _SLOPES: dict[str, Callable[[Any, Any], Any]] = {
     "atanh": lambda x, y: 1 / (1 - x**2),
     "plogis": lambda x, y: y * special.expit(-x),
     "qlogis": lambda x, y: 1 / (x * (1 - x)),
-    "pnorm": lambda x, y: _density(x),
-    "qnorm": lambda x, y: 1 / _density(y),
+    "pnorm": lambda x, y: gaussian_density(x),
+    "qnorm": lambda x, y: 1 / gaussian_density(y),
     "dnorm": lambda x, y: -x * y,
     "gamma": lambda x, y: y * special.digamma(x),
     "lgamma": lambda x, y: special.digamma(x),

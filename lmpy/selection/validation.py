@@ -160,7 +160,7 @@ class CvResult(Printed):
 
     def _gap_note(self) -> str:
         where = self.model.frame.name_rows(np.flatnonzero(self.unpredicted.any(axis=0)))
-        return f"The error leaves out {where}, which cannot be predicted: {self._cause()}."
+        return f"The score leaves out {where}, which cannot be predicted: {self._cause()}."
 
     def _parts(self) -> list[Part]:
         folds, model = self.assignment, self.model

@@ -65,6 +65,23 @@ def of_several(function: Callable[..., Any], arity: int) -> Callable[..., Value]
     return apply
 
 
+def standardized(function: Callable[..., Any], density: bool = False) -> Callable[..., Value]:
+    """A function of the standard Gaussian, given R's arguments for any other."""
+
+    def apply(x: Value, mean: Any = 0.0, sd: Any = 1.0) -> Value:
+        def compute(q: Array, centre: Array, spread: Array) -> Array:
+            spread = np.where(spread > 0, spread, np.nan)
+            return np.asarray(function((q - centre) / spread) / (spread if density else 1.0))
+
+        return elementwise(compute, x, numbers(mean), numbers(sd))
+
+    return apply
+
+
+def gaussian_density(x: Array) -> Array:
+    return np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
+
+
 def identity(x: Value) -> Value:
     return x
 

@@ -26,6 +26,8 @@ _PACKAGES = ("base", "stats", "splines", "MASS", "mgcv", "dplyr")
 _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
     Kind.ROW_BY_ROW: {
         **{name: maths.of_one(function) for name, function in maths.PLAIN.items()},
+        "pnorm": maths.standardized(maths.PLAIN["pnorm"]),
+        "dnorm": maths.standardized(maths.gaussian_density, density=True),
         "I": maths.identity,
         "offset": maths.identity,
         "log": maths.log,
