@@ -17,7 +17,8 @@ import pandas as pd
 
 import lmpy
 
-BUDGET_SECONDS = 1.0
+BUDGET_SECONDS = 0.3
+DEADLINE_SECONDS = 3.0
 MAX_CALLS = 2000
 
 
@@ -61,7 +62,7 @@ def time_python(side: Side, data: Any) -> Timing:
     scope |= {"d": data, "np": np, "pd": pd, "lmpy": lmpy}
     setup, code = compile(side.setup, "setup", "exec"), compile(side.code, "code", "eval")
     times: list[float] = []
-    deadline = time.perf_counter() + 4 * BUDGET_SECONDS
+    deadline = time.perf_counter() + DEADLINE_SECONDS
     with warnings.catch_warnings(action="ignore"):
         while len(times) < 2 or _wants_more(times[1:], deadline):
             scope.pop("out", None)
@@ -89,6 +90,7 @@ def time_r(sides: dict[str, Side], data: pd.DataFrame) -> dict[str, Timing]:
             "columns": [_write_column(data[c], folder / f"{i}.bin") for i, c in enumerate(data)],
             "sides": [vars(side) for side in sides.values()],
             "budget": BUDGET_SECONDS,
+            "deadline": DEADLINE_SECONDS,
             "calls": MAX_CALLS,
         }
         (folder / "job.json").write_text(json.dumps(job))

@@ -15,7 +15,7 @@ d <- list2DF(setNames(lapply(.job$columns, function(column) {
   setup <- parse(text = side$setup)
   code <- parse(text = side$code)
   times <- numeric()
-  deadline <- as.numeric(Sys.time()) + 4 * .job$budget
+  deadline <- as.numeric(Sys.time()) + .job$deadline
   repeat {
     out <<- NULL
     eval(setup, globalenv())
@@ -23,8 +23,8 @@ d <- list2DF(setNames(lapply(.job$columns, function(column) {
     out <<- eval(code, globalenv())
     end <- unclass(Sys.time())
     times <- c(times, end - start)
-    # The first call loads packages. One that takes half a minute is not worth repeating.
-    timed <- if (times[1] > 30) times else times[-1]
+    # The first call loads packages. One that takes ten seconds is not worth repeating.
+    timed <- if (times[1] > 10) times else times[-1]
     enough <- length(timed) >= 3 && sum(timed) >= .job$budget
     if (length(timed) && (enough || end > deadline || length(timed) >= .job$calls)) break
   }

@@ -131,3 +131,15 @@ def test_a_pickle_opens_in_a_new_process_and_holds_no_other_variables(tmp_path):
     root = Path(lmpy.__file__).parents[1]
     done = subprocess.run([sys.executable, "-c", code], input=stored, capture_output=True, cwd=root)
     assert_digits(float(done.stdout), 4.67699)
+
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize("line", (SAVED / "predictions.txt").read_text().splitlines())
+def test_files_of_every_released_format_still_open(line):
+    """These files are never regenerated. Each line has what the model predicted when saved."""
+    name, *predictions = line.split()
+    model = load(SAVED / name)
+    assert_digits(lmpy.predict(model, dataset("mtcars").head(3)), *map(float, predictions))
+    assert "wt" in str(model.summary())
