@@ -1,6 +1,6 @@
 """The Shapiro-Wilk test, by Royston's approximations (Statistics and Computing 2, 1992).
 
-SciPy has it too, but takes several times as long over its arguments as the test needs.
+SciPy has it too, but its results part from R's before the eighth digit, and it is slower.
 """
 
 import math
