@@ -9,6 +9,14 @@ from lmpy.printing.markup import latex_figure, latex_text, markdown_text
 
 LINE_WIDTH = 80
 _CLOSERS = (")", "]")
+# A table for a paper: its frame, head, rows and cells. A notebook's own stripes would part each
+# estimate from its standard error, and its rule would part the two lines of a heading.
+_PAPER_STYLES = (
+    ";border-collapse:collapse;border-top:2px solid;border-bottom:2px solid",
+    ' style="border:none"',
+    ' style="background:none"',
+    ";padding:0.25em 0.5em",
+)
 
 
 def text_width(text: str) -> int:
@@ -145,19 +153,19 @@ class Grid:
         """The grid as an HTML table that takes its colours from the page."""
         columns = self._with_labels()
         labels = len(columns) - len(self.columns)
+        table, head, stripe, padding = _PAPER_STYLES if self.rules else ("",) * 4
         rows = []
         for i, row in enumerate(zip(*(column.html() for column in columns))):
-            rule = ";border-top:1px solid" if i - 1 in self.rules else ""
+            look = padding + (";border-top:1px solid" if i - 1 in self.rules else "")
             cells = [
-                _html_cell("td" if i and j >= labels else "th", text, columns[j].left, rule)
+                _html_cell("td" if i and j >= labels else "th", text, columns[j].left, look)
                 for j, text in enumerate(row)
             ]
-            rows.append(f"<tr>{''.join(cells)}</tr>")
-        frame = ";border-collapse:collapse;border-top:2px solid;border-bottom:2px solid"
+            rows.append(f"<tr{stripe}>{''.join(cells)}</tr>")
         return (
             '<div style="overflow-x:auto"><table style="margin:0.3em 0;table-layout:auto;'
-            f'font-variant-numeric:tabular-nums{frame if self.rules else ""}">'
-            f"<thead>{''.join(rows[:1])}</thead><tbody>{''.join(rows[1:])}</tbody></table></div>"
+            f'font-variant-numeric:tabular-nums{table}"><thead{head}>'
+            f"{''.join(rows[:1])}</thead><tbody>{''.join(rows[1:])}</tbody></table></div>"
         )
 
     def latex(self) -> str:
@@ -174,6 +182,6 @@ class Grid:
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _html_cell(tag: str, content: str, left: bool, rule: str) -> str:
-    style = f"text-align:{'left' if left else 'right'};white-space:nowrap{rule}"
+def _html_cell(tag: str, content: str, left: bool, look: str) -> str:
+    style = f"text-align:{'left' if left else 'right'};white-space:nowrap{look}"
     return f'<{tag} style="{style}">{content}</{tag}>'
