@@ -208,6 +208,13 @@ def test_component_plus_residual_is_rs_partial_residual(solver):
     np.testing.assert_allclose(points(axes[1])[:, 0], np.log(FEW["hp"]))
 
 
+def test_long_numbers_under_pairs_stay_apart():
+    figure = plots.pairs("~ prestige + education + income", dataset("Prestige"))
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[-1].get_xticklabels()]
+    assert len(boxes) > 2 and all(a.x1 + 3 < b.x0 for a, b in zip(boxes, boxes[1:]))
+
+
 def test_pairs():
     air = dataset("airquality")
     axes = plots.pairs("~ log(Ozone) + Wind + factor(Month)", air, subset="Day > 3").axes

@@ -108,6 +108,8 @@ def _frame(grid: Any, columns: list[Column]) -> None:
         ax.set(xlim=ranges[j], ylim=ranges[i], xlabel="", ylabel="")
         if i == len(columns) - 1:
             draw.titles(ax, x=columns[j].name)
+            if not columns[j].levels and columns[j].zone is None:
+                ax.locator_params(axis="x", nbins=4)  # more numbers than this run together
         else:
             ax.set_xticks([])
         if j == 0:
