@@ -127,7 +127,7 @@ def test_histogram_and_its_gaussian():
     m = lm("mpg ~ wt", CARS)
     ax = plots.histogram(m, type="raw", bins=7).axes[0]
     heights = np.histogram(m.residuals, 7, density=True)[0]
-    np.testing.assert_allclose([bar.get_height() for bar in ax.patches], heights)
+    np.testing.assert_allclose(ax.patches[0].get_data().values, heights)
     x, y = ax.lines[0].get_xydata().T
     np.testing.assert_allclose(y, stats.norm.pdf(x, 0, m.residuals.std()))
 

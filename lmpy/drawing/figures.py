@@ -50,6 +50,8 @@ def panels(
     figure = plt.figure(
         figsize=(width * columns, height * rows), layout="constrained", facecolor=paper
     )
+    layout: Any = figure.get_layout_engine()
+    layout.set(hspace=0.06, wspace=0.04)
     made: list[Axes] = []
     for place in range(count):
         first = made[0] if share and made else None

@@ -77,7 +77,7 @@ def histogram(
     --------
     >>> from lmpy import datasets, lm, plots
     >>> m = lm("Hwt ~ Bwt", data=datasets.load("cats"))
-    >>> len(plots.histogram(m, bins=12).axes[0].patches)
+    >>> len(plots.histogram(m, bins=12).axes[0].patches[0].get_data().values)
     12
     """
     sample = _Sample.of(model, type, "histogram()")
@@ -89,13 +89,11 @@ def histogram(
     scores = np.linspace(-3.5, 3.5, 201)
     density = np.exp(-(scores**2) / 2) / (sample.sd * np.sqrt(2 * np.pi))
     panel = draw.panel(ax)
-    look: dict[str, Any] = {
-        "color": draw.MAIN,
-        "alpha": 0.55,
-        "edgecolor": panel.get_facecolor(),
-        "lw": 0.5,
-    }
-    panel.bar(edges[:-1], heights, np.diff(edges), align="edge", **look)
+    # One outline with lines between the bins; a patch for each bar takes a millisecond.
+    panel.stairs(heights, edges, fill=True, color=draw.MAIN, alpha=0.55)
+    panel.vlines(
+        edges[1:-1], 0, np.maximum(heights[1:], heights[:-1]), panel.get_facecolor(), lw=0.5
+    )
     draw.line(panel, sample.mean + sample.sd * scores, density)
     draw.titles(panel, x=sample.column.name, y="Density")
     return finish(panel, ax, sample.notes)
