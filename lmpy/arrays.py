@@ -7,14 +7,21 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 EPSILON = float(np.finfo(float).eps)
-_ONES = np.ones(50)
+_SMALL = 2000
+_ONES = np.ones(_SMALL)
+
+
+def column_sums(matrix: Array) -> Array:
+    """The sum of each column. On few rows, a product is quicker to start than a reduction."""
+    short = max(len(matrix), matrix.size) <= _SMALL
+    sums: Array = _ONES[: len(matrix)].dot(matrix) if short else np.add.reduce(matrix)
+    return sums
 
 
 def column_squares(matrix: Array) -> Array:
     """The squared length of each column."""
-    if len(matrix) <= len(_ONES):  # where einsum takes longer to start than to finish
-        squares: Array = _ONES[: len(matrix)].dot(matrix * matrix)
-        return squares
+    if matrix.size <= _SMALL:  # where einsum takes longer to start than to finish
+        return column_sums(matrix * matrix)
     return np.asarray(np.einsum("ij,ij->j", matrix, matrix))
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array, interpolated_quantiles
+from lmpy.arrays import Array, column_sums, interpolated_quantiles
 from lmpy.caching import cached_property
 from lmpy.design.frame import ModelFrame
 from lmpy.design.gram import gram, mixed_gram
@@ -79,22 +79,22 @@ class Fit(Model):
         df = self.df_residual
         return self.factorization.rss / df if df > 0 else np.nan
 
-    @property
+    @cached_property
     def centred_design(self) -> DesignMatrix:
         """The design with the factorization's shift, for products that must not lose digits."""
         return self.design.shifted(self.factorization.shift)
 
-    def _centred_predictor(self, design: DesignMatrix) -> Array:
-        solved = self.factorization
-        return design.shifted(solved.shift).dot(solved.spread(solved.centred_coef))
+    def _centred_predictor(self, centred: DesignMatrix) -> Array:
+        return centred.dot(self.factorization.spread(self.factorization.centred_coef))
 
     def linear_predictor(self, design: DesignMatrix) -> Array:
-        return self._centred_predictor(design) + self.factorization.y_shift
+        solved = self.factorization
+        return self._centred_predictor(design.shifted(solved.shift)) + solved.y_shift
 
     @cached_property
     def residual_array(self) -> Array:
         residuals = self.frame.target - self.factorization.y_shift
-        residuals -= self._centred_predictor(self.design)
+        residuals -= self._centred_predictor(self.centred_design)
         if self.df_residual == 0:  # the fit is exact, and the rest is rounding noise
             residuals[slice(None) if self.frame.weights is None else self.frame.weights > 0] = 0.0
         return residuals
@@ -190,7 +190,7 @@ def choose_shift(design: DesignMatrix, weights: Array | None, intercept: bool) -
 
 def _means(matrix: Array, weights: Array | None) -> Array:
     if weights is None:
-        return np.add.reduce(matrix) / len(matrix)
+        return column_sums(matrix) / len(matrix)
     return np.dot(weights, matrix) / weights.sum()
 
 

@@ -67,8 +67,10 @@ def blas_for(flops: float) -> AbstractContextManager[Any]:
 
 def row_slices(n: int, size: int) -> list[slice]:
     """Consecutive slices of nearly equal length, at most `size`, that cover n rows."""
-    count = max(1, -(-n // size))
-    count += count % 2 if count > 1 else 0
+    if n <= size:
+        return [slice(0, n)]
+    count = -(-n // size)
+    count += count % 2  # so that two threads finish together
     return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
 
 

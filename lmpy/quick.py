@@ -56,6 +56,7 @@ def labelled(values: Array, index: pd.Index, columns: Any = None, name: str | No
 
 def shallow_copy(frame: pd.DataFrame) -> pd.DataFrame:
     """`frame.copy(deep=False)`, without its attrs and flags."""
+    frame._mgr.blknos  # noqa: B018  (pandas' map of the columns, which the copy then inherits)
     manager = frame._mgr.copy(deep=False)
     return pd.DataFrame._from_mgr(manager, manager.axes)
 

@@ -66,13 +66,13 @@ def variants(n: int) -> list[Case]:
 
 def printing(name: str, data: Callable[[], pd.DataFrame]) -> Case:
     """The text of a summary, for a model that is already fitted."""
-    ours = Side("str(m.summary())", "len(out.splitlines())", "m = lm('y ~ x1 + g', d)")
+    ours = Side("str(m.summary())", "out.count(chr(10)) + 1", "m = lm('y ~ x1 + g', d)")
     theirs = Side(
         "capture.output(print(summary(m)))",
         "length(out)",
         "if (!exists('m')) m <- lm(y ~ x1 + g, d)",
     )
-    return Case(name, data, ours, {"R": theirs}, rtol=1e-2)
+    return Case(name, data, ours, {"R": theirs}, rtol=0)
 
 
 # The engine switches from QR to cross-products between the second and third of these.

@@ -28,6 +28,7 @@ from lmpy.quick import index_items
 
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _DATE_OBJECTS = {"date", "datetime", "datetime64"}
+_FLOAT = np.dtype(float)
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -50,6 +51,8 @@ def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
     if isinstance(raw, (Factor, Matrix)):
         return raw
     dtype = raw.dtype
+    if dtype is _FLOAT and type(raw) is np.ndarray and raw.ndim == 1:
+        return raw
     if isinstance(raw, np.ndarray) and dtype.kind in "fiub":
         if raw.ndim == 2:
             return Matrix.numbered(raw.astype(float, copy=False))

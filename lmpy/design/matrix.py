@@ -13,12 +13,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, column_squares
 from lmpy.caching import cached_property
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
 from lmpy.design.frame import ModelFrame
 from lmpy.design.functions.labels import as_labels
-from lmpy.design.spec import DesignSpec, Piece, term_width
+from lmpy.design.layout import Piece, term_width
+from lmpy.design.spec import DesignSpec
 from lmpy.design.values import Value, cells
 from lmpy.parallel import ordered_map, row_slices
 
@@ -96,7 +97,7 @@ class DesignMatrix:
 
     def multiplier(self, matrix: Array) -> Callable[["Chunk"], Array]:
         """A function that gives a chunk's rows times a p-vector or a p x k matrix."""
-        on_plain = np.ascontiguousarray(matrix[self.plain])
+        on_plain = np.ascontiguousarray(matrix[self.plain] if self.wide else matrix)
         tables = [
             (block.factors, product, block.coding.expand(matrix[columns]))
             for block in self.wide
@@ -127,7 +128,7 @@ class DesignMatrix:
 
     def row_norms(self, matrix: Array) -> Array:
         """The squared length of each row of `X @ matrix`."""
-        return self.map_rows(matrix, lambda rows: np.einsum("ij,ij->i", rows, rows))
+        return self.map_rows(matrix, lambda rows: column_squares(rows.T))
 
     def cross(self, values: Array) -> Array:
         """X' times an n-vector or an n x k matrix."""
@@ -166,8 +167,8 @@ class Chunk(Window):
         """Write the numeric columns and these blocks, each column at its place in `out`."""
         design, shift = self.design, self.design.shift
         columns = [(j, self.product(product)) for j, product in design.numeric]
-        first = design.p - len(design.appended)
-        columns += [(j, column[self.part]) for j, column in enumerate(design.appended, first)]
+        for j, column in enumerate(design.appended, design.p - len(design.appended)):
+            columns.append((j, column[self.part]))
         for j, values in columns:
             if shift is None:
                 out[places[j]] = values

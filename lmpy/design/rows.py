@@ -1,5 +1,7 @@
 """Choosing the rows of a fit, and saying so whenever rows are lost for a surprising reason."""
 
+import math
+
 import numpy as np
 from scipy.linalg import blas
 
@@ -25,7 +27,7 @@ def is_ordinary(value: Value) -> bool:
     if array.dtype.kind != "f" or not len(array):
         return not (isinstance(value, Factor) and len(array) and array.min() < 0)
     if array.ndim == 1 and len(array) < _SHORT:
-        return bool(SMALLEST**2 < blas.ddot(array, array) < LARGEST**2)
+        return bool(SMALLEST < math.sqrt(blas.ddot(array, array)) < LARGEST)
     return bool(SMALLEST < abs(np.einsum(array, range(array.ndim), ())) < LARGEST)
 
 
@@ -65,14 +67,15 @@ def choose_rows(
 
 
 def _suspects(named: list[tuple[str, Value]], n: int) -> dict[str, Value]:
-    def among(group: list[tuple[str, Value]]) -> dict[str, Value]:
-        return {name: value for name, value in group if not is_ordinary(value)}
-
     if n * len(named) < _THREADED_CELLS:
-        return among(named)
+        return _unusual(named)
     half = len(named) // 2
-    first, second = ordered_map(among, [named[:half], named[half:]])
+    first, second = ordered_map(_unusual, [named[:half], named[half:]])
     return first | second
+
+
+def _unusual(named: list[tuple[str, Value]]) -> dict[str, Value]:
+    return {name: value for name, value in named if not is_ordinary(value)}
 
 
 def _any(masks: list[Array], n: int) -> Array:

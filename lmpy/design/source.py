@@ -8,6 +8,8 @@ import datetime
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress, repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -173,7 +175,7 @@ def name_in_caller(data: Any) -> str | None:
         return None
     frame = calling_frame()[0]
     for scope in (frame.f_locals, frame.f_globals):
-        for name, value in scope.copy().items():
-            if value is data and not name.startswith("_"):
+        for name in list(compress(scope, map(is_, scope.values(), repeat(data)))):
+            if not name.startswith("_"):
                 return name
     return "data"

@@ -1,6 +1,5 @@
 """The design's specification: all that was learned from the data, and the columns' names."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,40 +7,10 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.caching import cached_property
-from lmpy.design.contrasts import Coding, Contrast, code_levels
 from lmpy.design.evaluate import Learned
-from lmpy.errors import LmpyError
-from lmpy.formula.algebra import MAX_COLUMNS
-from lmpy.formula.powers import power_of
+from lmpy.design.layout import Variable, layout_of
 from lmpy.formula.terms import Terms
 from lmpy.linalg.rank import RankRule
-from lmpy.quick import label_index
-
-
-@dataclass(slots=True)
-class Variable:
-    """A predictor: a factor with `levels` and a `contrast`, or numeric columns with `suffixes`."""
-
-    suffixes: tuple[str, ...] = ("",)
-    levels: tuple[str, ...] = ()
-    contrast: Contrast | None = None
-
-
-@dataclass(slots=True)
-class Piece:
-    """A variable as one term uses it. A factor has a `coding`."""
-
-    variable: int
-    suffixes: tuple[str, ...]
-    coding: Coding | None = None
-
-
-def term_width(term: list[Piece]) -> int:
-    """The number of a term's columns."""
-    width = 1
-    for piece in term:
-        width *= len(piece.suffixes)
-    return width
 
 
 @dataclass(eq=False)
@@ -58,46 +27,13 @@ class DesignSpec:
     offset: str | bool | None = None
 
     def __post_init__(self) -> None:
-        self.pieces = self._pieces()
-        widths = [term_width(term) for term in self.pieces]
-        self.starts = list(itertools.accumulate(widths, initial=int(self.terms.intercept)))
-        self.p = self.starts[-1]
-        if self.p > MAX_COLUMNS:
-            widest = max(range(len(widths)), key=widths.__getitem__)
-            raise too_wide(self.terms.labels[widest], widths[widest], self.p)
-
-    def _pieces(self) -> list[list[Piece]]:
-        factors = {v for v, variable in self.variables.items() if variable.levels}
-        full = self.terms.dummy_coded(factors) if factors else set()
-        made: dict[tuple[int, bool], Piece] = {}
-
-        def piece(v: int, dummies: bool) -> Piece:
-            variable = self.variables[v]
-            if variable.contrast is None:
-                return Piece(v, variable.suffixes)
-            if (v, dummies) not in made:
-                size, name = len(variable.levels), self.terms.variables[v].text
-                if dummies:
-                    coding, suffixes = Coding(size, np.arange(size)), variable.levels
-                else:
-                    coding, suffixes = code_levels(name, variable.levels, variable.contrast)
-                made[v, dummies] = Piece(v, suffixes, coding)
-            return made[v, dummies]
-
-        return [[piece(v, (t, v) in full) for v in term] for t, term in enumerate(self.terms.terms)]
+        self.layout = layout = layout_of(self.terms, self.variables)
+        self.pieces, self.starts, self.p = layout.pieces, layout.starts, layout.p
 
     @cached_property
     def names(self) -> pd.Index:
-        """The columns' names. A name that R would repeat gets a suffix: gb, gb.1."""
-        names = ["(Intercept)"] if self.terms.intercept else []
-        for term in self.pieces:
-            columns, joint = [""], ""
-            for piece in term:
-                stem = joint + self.terms.variables[piece.variable].text
-                columns = [fast + stem + slow for slow in piece.suffixes for fast in columns]
-                joint = ":"
-            names += columns
-        return label_index(make_unique(names))
+        """The columns' names."""
+        return self.layout.names.view()
 
     @cached_property
     def assign(self) -> Array:
@@ -110,7 +46,8 @@ class DesignSpec:
 
     def rank_rule(self, tol: float, columns: Array | None = None) -> RankRule:
         """How rank is decided for this design, or for some of its columns in the given order."""
-        lower, mains, intercept = self._lower_powers(), self._main_effects(), self.terms.intercept
+        intercept = self.terms.intercept
+        lower, mains = self.layout.lower_powers, self.layout.main_effects
         if columns is not None:
             place = (
                 {column: i for i, column in enumerate(columns.tolist())} if lower or mains else {}
@@ -120,31 +57,6 @@ class DesignSpec:
             intercept = bool(intercept and len(columns) and columns[0] == 0)
         return RankRule(tol, intercept, lower, mains)
 
-    def _main_effects(self) -> list[tuple[int, int]]:
-        if not self.pieces or len(self.pieces[-1]) == 1:  # interactions come last
-            return []
-        alone: dict[int, int] = {}
-        pairs: list[tuple[int, int]] = []
-        for term, start, end in zip(self.pieces, self.starts, self.starts[1:]):
-            if len(term) > 1:
-                mains = [alone[piece.variable] for piece in term if piece.variable in alone]
-                pairs += itertools.product(range(start, end), mains)
-            elif term[0].coding is None and end == start + 1:
-                alone[term[0].variable] = start
-        return pairs
-
-    def _lower_powers(self) -> dict[int, int]:
-        latest: dict[str, int] = {}
-        lower = {}
-        for t, term in enumerate(self.pieces):
-            if len(term) == 1 and term[0].coding is None:
-                base = power_of(self.terms.variables[term[0].variable], len(term[0].suffixes))
-                for column in range(self.starts[t], self.starts[t + 1]) if base else ():
-                    if base in latest:
-                        lower[column] = latest[base]
-                    latest[base] = column
-        return lower
-
     @property
     def notes(self) -> list[str]:
         """The units in which dates and durations entered the model."""
@@ -153,24 +65,3 @@ class DesignSpec:
             for name, column in self.learned.columns.items()
             if column.unit is not None
         ]
-
-
-def make_unique(names: list[str]) -> list[str]:
-    """The names, with repeats told apart by .1, .2 and so on."""
-    taken = set(names)
-    if len(taken) == len(names):
-        return names
-    seen, unique = set(), []
-    for name in names:
-        if name in seen:
-            name = next(n for i in itertools.count(1) if (n := f"{name}.{i}") not in taken)
-            taken.add(name)
-        seen.add(name)
-        unique.append(name)
-    return unique
-
-
-def too_wide(label: str, width: int, total: int) -> LmpyError:
-    """The error for a term that takes the design past its limit."""
-    whole = f", and the design {total:,}" if total > width + 1 else ""
-    return LmpyError(f"{label} needs {width:,} columns{whole}; the limit is {MAX_COLUMNS:,}.")

@@ -12,8 +12,9 @@ from lmpy.design.evaluate import Evaluator, Learned
 from lmpy.design.frame import ModelFrame
 from lmpy.design.functions.codings import as_contrast
 from lmpy.design.functions.labels import MAX_LEVELS
+from lmpy.design.layout import NUMERIC, Variable, too_wide
 from lmpy.design.source import Source
-from lmpy.design.spec import DesignSpec, Variable, too_wide
+from lmpy.design.spec import DesignSpec
 from lmpy.design.text import check_similar_levels, check_text_predictor
 from lmpy.design.values import Factor, Logical, Matrix, Value
 from lmpy.errors import LmpyError, listing, suggestion
@@ -23,7 +24,6 @@ from lmpy.formula.parser import parse
 from lmpy.formula.terms import Terms
 
 _TREATMENT, _POLYNOMIAL = Contrast("treatment"), Contrast("poly")
-_PLAIN = Variable()
 
 
 def build_spec(
@@ -49,13 +49,13 @@ def describe_variable(
 ) -> Variable:
     """The predictor that a value makes, judged on the given rows."""
     if type(value) is np.ndarray:
-        return _PLAIN
+        return NUMERIC
     if isinstance(value, Logical):
         return Variable(levels=("FALSE", "TRUE"), contrast=contrast or _TREATMENT)
     if isinstance(value, Matrix) and len(value.names) > 1:
         return Variable(value.names)
     if not isinstance(value, Factor):
-        return _PLAIN
+        return NUMERIC
     if value.text and len(value.levels) > MAX_LEVELS and rows is None:
         check_text_predictor(name, value.levels[:1000])
         raise too_wide(name, len(value.levels) - 1, 0)

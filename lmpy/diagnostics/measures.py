@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from lmpy.arrays import Array
-from lmpy.design.spec import make_unique
+from lmpy.design.layout import make_unique
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.abbreviate import abbreviate
 from lmpy.diagnostics.auxiliary import check_residuals

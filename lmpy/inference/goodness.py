@@ -31,8 +31,8 @@ def goodness_of_fit(model: Fit) -> Goodness:
     solved, intercept = model.factorization, int(model.spec.terms.intercept)
     effects = solved.effects[intercept:]
     explained, rss, df = float(effects.dot(effects)), solved.rss, model.df_residual
-    mean_part = (solved.effects[0] + solved.r[0, 0] * solved.y_shift) ** 2 if intercept else 0.0
-    noise = (2 * EPSILON) ** 2 * (mean_part + explained + rss)
+    level = solved.effects.item(0) + solved.r.item(0, 0) * solved.y_shift if intercept else 0.0
+    noise = (2 * EPSILON) ** 2 * (level * level + explained + rss)
     constant, perfect = explained + rss <= noise, df > 0 and rss <= 4 * noise
     numdf = model.rank - intercept
     if not numdf:

@@ -94,8 +94,10 @@ class Summary(Printed):
         title = "Coefficients:"
         if singular := len(names) - solved.rank:
             title += f" ({singular} not defined because of singularities)"
-        values = solved.spread(self.coefficients[COLUMNS].to_numpy(), np.nan)
-        table = pd.DataFrame(values, names, COLUMNS)
+        table = self.coefficients
+        if not table.columns.equals(COLUMNS):  # the user has added a column in place
+            table = table[COLUMNS]
+        table = float_frame(solved.spread(table.to_numpy(), np.nan), names, COLUMNS)
         return [title, *coefficient_parts(table, solved.aliased, digits, stars)]
 
     def _fit_lines(self, digits: int) -> list[str]:
@@ -160,8 +162,12 @@ def coefficient_table(estimates: Array, errors: Array, df: float, names: pd.Inde
     """Estimates with their t tests, under R's column names."""
     values = np.empty((4, len(estimates)))
     values[0], values[1] = estimates, errors
-    with np.errstate(divide="ignore", invalid="ignore"):
-        values[3] = t_p_value(np.divide(estimates, errors, out=values[2]), df)
+    if np.count_nonzero(errors) == len(errors):
+        np.divide(estimates, errors, out=values[2])
+    else:  # a perfect fit
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values[2] = estimates / errors
+    values[3] = t_p_value(values[2], df)
     return float_frame(values.T, names, COLUMNS)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.design.contrasts import Coding
-from lmpy.design.spec import DesignSpec, Piece
+from lmpy.design.layout import Piece
+from lmpy.design.spec import DesignSpec
 from lmpy.errors import LmpyError, listing
 from lmpy.fit import Fit
 from lmpy.inference.estimable import non_estimable_combinations

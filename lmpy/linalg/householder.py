@@ -60,7 +60,7 @@ def factor_dense(
             r[:rank, j],
             float(r[rank:, j].dot(r[rank:, j])),
             shift[:p],
-            shift[j],
+            shift.item(j),
         )
         for j in range(p, r.shape[1])
     ]

@@ -8,7 +8,8 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
-from lmpy.design.spec import DesignSpec, make_unique
+from lmpy.design.layout import make_unique
+from lmpy.design.spec import DesignSpec
 from lmpy.design.values import Matrix
 from lmpy.fit import Counts
 from lmpy.formula.nodes import quote_name

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.design.spec import make_unique
+from lmpy.design.layout import make_unique
 from lmpy.diagnostics.measures import OutlierTable
 from lmpy.errors import LmpyError, check_level
 from lmpy.inference.marginal.tables import Contrasts, EstimateTable

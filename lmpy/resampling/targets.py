@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.design.spec import make_unique
+from lmpy.design.layout import make_unique
 from lmpy.errors import LmpyError
 from lmpy.quick import label_index
 from lmpy.resampling.refit import BadStatistic, other_solution, with_own_data

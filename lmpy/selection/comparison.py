@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.design.spec import make_unique
+from lmpy.design.layout import make_unique
 from lmpy.errors import LmpyError, warn
 from lmpy.fit import Fit
 from lmpy.inference.extract import aic, bic, nobs

@@ -13,8 +13,9 @@ from dataclasses import replace
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.design.layout import Variable
 from lmpy.design.matrix import build_matrix
-from lmpy.design.spec import DesignSpec, Variable
+from lmpy.design.spec import DesignSpec
 from lmpy.design.values import Factor, Matrix, Value
 from lmpy.design.variables import find_variable
 from lmpy.errors import LmpyError, listing

@@ -7,9 +7,10 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.design.frame import build_frame
+from lmpy.design.layout import Piece
 from lmpy.design.matrix import build_matrix
 from lmpy.design.source import Source
-from lmpy.design.spec import DesignSpec, Piece
+from lmpy.design.spec import DesignSpec
 from lmpy.design.values import Value, is_missing, take
 from lmpy.design.variables import describe_variable
 from lmpy.errors import LmpyError, listing, warn

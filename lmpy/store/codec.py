@@ -10,7 +10,7 @@ import pandas as pd
 
 from lmpy.design.columns import ColumnType
 from lmpy.design.contrasts import Contrast
-from lmpy.design.spec import Variable
+from lmpy.design.layout import Variable
 from lmpy.design.values import Factor, Logical, Matrix, Time
 from lmpy.errors import LmpyError
 from lmpy.fit import Counts

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
-from lmpy.design.spec import make_unique
+from lmpy.design.layout import make_unique
 from lmpy.design.values import Factor, Logical, Matrix, Value, cells, take
 from lmpy.fit import Fit, generic
 from lmpy.inference.extract.estimates import fitted_attribute

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from lmpy.design.spec import make_unique
+from lmpy.design.layout import make_unique
 from lmpy.errors import LmpyError, suggestion
 from lmpy.inference.marginal.contrasts import contrast_family, interaction_family
 from lmpy.inference.marginal.drawn import draw_contrasts, draw_means

@@ -12,8 +12,9 @@ from lmpy.arrays import Array, column_squares
 from lmpy.caching import cached_property
 from lmpy.design.evaluate import Evaluator
 from lmpy.design.frame import ModelFrame
+from lmpy.design.layout import make_unique
 from lmpy.design.newdata import new_source
-from lmpy.design.spec import DesignSpec, make_unique
+from lmpy.design.spec import DesignSpec
 from lmpy.design.values import Value
 from lmpy.distributions import t_multiplier
 from lmpy.errors import LmpyError, check_choice, check_level, listing, warn

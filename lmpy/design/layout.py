@@ -1,0 +1,157 @@
+"""The design's columns: how each term is coded, where its columns lie, and their names."""
+
+import itertools
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from lmpy.caching import cached_property
+from lmpy.design.contrasts import Coding, Contrast, code_levels
+from lmpy.errors import LmpyError
+from lmpy.formula.algebra import MAX_COLUMNS
+from lmpy.formula.powers import power_of
+from lmpy.formula.terms import Terms
+from lmpy.quick import label_index
+
+
+@dataclass(slots=True)
+class Variable:
+    """A predictor: a factor with `levels` and a `contrast`, or numeric columns with `suffixes`."""
+
+    suffixes: tuple[str, ...] = ("",)
+    levels: tuple[str, ...] = ()
+    contrast: Contrast | None = None
+
+
+@dataclass(slots=True)
+class Piece:
+    """A variable as one term uses it. A factor has a `coding`."""
+
+    variable: int
+    suffixes: tuple[str, ...]
+    coding: Coding | None = None
+
+
+def term_width(term: list[Piece]) -> int:
+    """The number of a term's columns."""
+    width = 1
+    for piece in term:
+        width *= len(piece.suffixes)
+    return width
+
+
+NUMERIC = Variable()
+
+
+@dataclass(eq=False)
+class Layout:
+    """The columns that terms make of variables, which are keyed by position in the terms'."""
+
+    terms: Terms
+    variables: dict[int, Variable]
+
+    def __post_init__(self) -> None:
+        self.pieces = self._pieces()
+        widths = [term_width(term) for term in self.pieces]
+        self.starts = list(itertools.accumulate(widths, initial=int(self.terms.intercept)))
+        self.p = self.starts[-1]
+        if self.p > MAX_COLUMNS:
+            widest = max(range(len(widths)), key=widths.__getitem__)
+            raise too_wide(self.terms.labels[widest], widths[widest], self.p)
+
+    def _pieces(self) -> list[list[Piece]]:
+        factors = {v for v, variable in self.variables.items() if variable.levels}
+        full = self.terms.dummy_coded(factors) if factors else set()
+        made: dict[tuple[int, bool], Piece] = {}
+
+        def piece(v: int, dummies: bool) -> Piece:
+            variable = self.variables[v]
+            if variable.contrast is None:
+                return Piece(v, variable.suffixes)
+            if (v, dummies) not in made:
+                size, name = len(variable.levels), self.terms.variables[v].text
+                if dummies:
+                    coding, suffixes = Coding(size, np.arange(size)), variable.levels
+                else:
+                    coding, suffixes = code_levels(name, variable.levels, variable.contrast)
+                made[v, dummies] = Piece(v, suffixes, coding)
+            return made[v, dummies]
+
+        return [[piece(v, (t, v) in full) for v in term] for t, term in enumerate(self.terms.terms)]
+
+    @cached_property
+    def names(self) -> pd.Index:
+        """The columns' names. A name that R would repeat gets a suffix: gb, gb.1."""
+        names = ["(Intercept)"] if self.terms.intercept else []
+        for term in self.pieces:
+            columns, joint = [""], ""
+            for piece in term:
+                stem = joint + self.terms.variables[piece.variable].text
+                columns = [fast + stem + slow for slow in piece.suffixes for fast in columns]
+                joint = ":"
+            names += columns
+        return label_index(make_unique(names))
+
+    @cached_property
+    def main_effects(self) -> list[tuple[int, int]]:
+        """Each column of an interaction, with the column of each numeric variable in it."""
+        if not self.pieces or len(self.pieces[-1]) == 1:  # interactions come last
+            return []
+        alone: dict[int, int] = {}
+        pairs: list[tuple[int, int]] = []
+        for term, start, end in zip(self.pieces, self.starts, self.starts[1:]):
+            if len(term) > 1:
+                mains = [alone[piece.variable] for piece in term if piece.variable in alone]
+                pairs += itertools.product(range(start, end), mains)
+            elif term[0].coding is None and end == start + 1:
+                alone[term[0].variable] = start
+        return pairs
+
+    @cached_property
+    def lower_powers(self) -> dict[int, int]:
+        """For each further power of a variable, the column of the power before it."""
+        latest: dict[str, int] = {}
+        lower = {}
+        for t, term in enumerate(self.pieces):
+            if len(term) == 1 and term[0].coding is None:
+                base = power_of(self.terms.variables[term[0].variable], len(term[0].suffixes))
+                for column in range(self.starts[t], self.starts[t + 1]) if base else ():
+                    if base in latest:
+                        lower[column] = latest[base]
+                    latest[base] = column
+        return lower
+
+
+def layout_of(terms: Terms, variables: dict[int, Variable]) -> Layout:
+    """The layout. When every variable is one numeric column, it follows from the formula alone."""
+    if tuple(variables) == terms.predictors and all(v is NUMERIC for v in variables.values()):
+        return _numeric_layout(terms)
+    return Layout(terms, variables)
+
+
+@lru_cache(maxsize=512)
+def _numeric_layout(terms: Terms) -> Layout:
+    return Layout(terms, dict.fromkeys(terms.predictors, NUMERIC))
+
+
+def make_unique(names: list[str]) -> list[str]:
+    """The names, with repeats told apart by .1, .2 and so on."""
+    taken = set(names)
+    if len(taken) == len(names):
+        return names
+    seen, unique = set(), []
+    for name in names:
+        if name in seen:
+            name = next(n for i in itertools.count(1) if (n := f"{name}.{i}") not in taken)
+            taken.add(name)
+        seen.add(name)
+        unique.append(name)
+    return unique
+
+
+def too_wide(label: str, width: int, total: int) -> LmpyError:
+    """The error for a term that takes the design past its limit."""
+    whole = f", and the design {total:,}" if total > width + 1 else ""
+    return LmpyError(f"{label} needs {width:,} columns{whole}; the limit is {MAX_COLUMNS:,}.")
