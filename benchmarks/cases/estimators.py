@@ -86,7 +86,6 @@ CASES = [
             f"rq {method}": Side(f"coef(quantreg::rq(F, data = d, method = '{method}'))")
             for method in ("fn", "pfn")
         },
-        goal=0,
         rtol=1e-4,
     ),
     *pair(

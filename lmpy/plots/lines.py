@@ -10,7 +10,7 @@ from lmpy import drawing as draw
 from lmpy.design.values import SECONDS
 from lmpy.errors import LmpyError
 from lmpy.model import Model
-from lmpy.plots.rows import check_model, is_linear
+from lmpy.plots.rows import check_model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +71,7 @@ def _line_of_model(model: Model) -> tuple[float, float]:
     spec, coefficients = model.spec, model.coef_array.tolist()
     intercept = coefficients.pop(0) if spec.terms.intercept else 0.0
     offset = spec.terms.offsets or spec.offset is not None
-    if not is_linear(model) or len(coefficients) > 1 or offset or np.isnan(coefficients).any():
+    if not model.is_linear or len(coefficients) > 1 or offset or np.isnan(coefficients).any():
         raise LmpyError(f"{model.formula} is not one straight line; use fitted_curve().")
     if not coefficients:
         return intercept, 0.0

@@ -40,15 +40,10 @@ def check_fit(model: Any, plot: str) -> Fit:
     return model
 
 
-def is_linear(model: Model) -> bool:
-    """False for a nonlinear model, whose variables belong to no term."""
-    return getattr(model, "is_linear", True)
-
-
 def predictor_positions(model: Model) -> Sequence[int]:
     """Which of the formula's variables are predictors."""
     terms = model.spec.terms
-    return terms.predictors if is_linear(model) else range(1, len(terms.variables))
+    return terms.predictors if model.is_linear else range(1, len(terms.variables))
 
 
 def estimable(model: Fit, parm: Any) -> Array:
@@ -207,7 +202,7 @@ class HeldOut(Rows):
     def build(cls, model: Model, newdata: Any, weights: Any, offset: Any) -> "HeldOut":
         """The weights default to the model's own expression for them."""
         # A nonlinear model keeps nothing of its response, which is then read afresh.
-        known = model.spec.learned if is_linear(model) else None
+        known = model.spec.learned if model.is_linear else None
         frame, learned = build_frame(model.spec.terms, new_source(newdata), learned=known)
         if known is None and (learned.summaries or learned.states or learned.positional):
             raise LmpyError("The response depends on the other rows, so new data cannot give it.")
