@@ -10,6 +10,7 @@ from numbers import Integral
 from types import FrameType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from patsy.origin import Origin
 
@@ -114,5 +115,5 @@ def check_count(name: str, value: Any, least: int) -> None:
 
 def check_level(level: float) -> None:
     """Refuse a confidence level that is not a probability."""
-    if not (isinstance(level, float) and 0 < level < 1):
+    if not (isinstance(level, (float, np.floating)) and 0 < level < 1):
         raise LmpyError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")

@@ -218,7 +218,7 @@ def _by_householder(
 
 def check_tol(tol: float) -> None:
     """Refuse a rank tolerance that cannot be one."""
-    if not (isinstance(tol, (int, float)) and 0 <= tol < 1):
+    if not (isinstance(tol, (int, float, np.floating)) and 0 <= tol < 1):
         raise LmpyError(f"tol must be a number from 0 to below 1, not {tol!r}.")
 
 

@@ -16,7 +16,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.design.tables import aligned
 from lmpy.design.variables import build_spec
 from lmpy.errors import LmpyError
-from lmpy.formula.terms import expand_formula
+from lmpy.formula.terms import check_is_text, expand_formula
 from lmpy.formula.tokens import wrap
 from lmpy.formula.update import update_formula
 from lmpy.printing.document import Part, Printed, note_lines
@@ -156,6 +156,7 @@ def prepare(
 
     `options` are the estimator's keyword arguments; lm's own among them are applied here.
     """
+    check_is_text(formula)
     source = Source.of(data, env)
     terms = expand_formula(formula, source.positions)
     get = options.get

@@ -378,6 +378,15 @@ class TestFormulaText:
             lm(f"y ~ x + {term}", d)
         assert capsys.readouterr().out == ""
 
+    def test_slips_are_named(self):
+        with pytest.raises(LmpyError, match="formula must be a string"):
+            lm(d, "y ~ x")
+        with pytest.raises(LmpyError, match="x is the data's index"):
+            lm("y ~ x", d.set_index("x"))
+        with pytest.raises(LmpyError, match="digits"):
+            lm("y ~ x", d).summary().format(digits=0)
+        assert list(lm("y ~ x", d).confint(level=np.float32(0.9))) == ["5 %", "95 %"]
+
     def test_many_terms(self):
         rng = np.random.default_rng(0)
         frame = pd.DataFrame(rng.normal(size=(620, 601))).add_prefix("x")

@@ -139,6 +139,8 @@ class Source:
         """Why a name has no value."""
         if (found := self._outside(name)) is not None:
             return f"{name} is a {type(found).__name__}, not a column, number or vector."
+        if self.labels is not None and name in self.labels.names:
+            return f"{name} is the data's index, not a column; use data.reset_index()."
         columns = list(self.positions)
         place = "the caller's scope" if self.env is None else "env"
         hint = misread_header_hint(name, columns) or suggestion(name, columns)

@@ -77,12 +77,17 @@ class Terms:
         return full
 
 
-def split_formula(source: str) -> tuple[Node | None, Node]:
-    """The two sides of a formula. The left is None in a one-sided formula."""
+def check_is_text(source: object) -> None:
+    """Refuse a formula that is not a string, as when it has changed places with the data."""
     if not isinstance(source, str):
         raise LmpyError(
             f'The formula must be a string such as "y ~ x", not {type(source).__name__}.'
         )
+
+
+def split_formula(source: str) -> tuple[Node | None, Node]:
+    """The two sides of a formula. The left is None in a one-sided formula."""
+    check_is_text(source)
     tree = parse(source)
     if isinstance(tree, Unary) and tree.operator == "~":
         return None, tree.operand
@@ -104,8 +109,7 @@ def _has_dot(source: str) -> bool:
 
 def expand_formula(source: str, columns: Iterable[str] = ()) -> Terms:
     """The terms of a formula. A dot stands for those `columns` that the response does not use."""
-    if not isinstance(source, str):
-        split_formula(source)
+    check_is_text(source)
     return _expand(source, tuple(columns) if _has_dot(source) else None)
 
 

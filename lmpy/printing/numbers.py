@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lmpy.arrays import EPSILON, Array
+from lmpy.errors import check_count
 
 
 def format_numbers(values: Iterable[float], digits: int = 7, *, nan: str = "NaN") -> list[str]:
@@ -36,6 +37,7 @@ def _not_finite(value: float, nan: str) -> str:
 
 
 def _common_layout(numbers: list[float], digits: int) -> str:
+    check_count("digits", digits, 1)
     whole = decimals = mantissa = 0
     exponent_width = 4
     for x in numbers:
