@@ -10,7 +10,7 @@ from support import assert_matches, base_frame, dataset, reference
 import lmpy
 from lmpy import LmpyError, LmpyWarning, anova, bootstrap, gls, lm, simulate
 from lmpy.models.gls import arguments, dense, serial
-from lmpy.models.gls.printout import abbreviate
+from lmpy.printing.abbreviate import abbreviate
 
 R = reference("gls")
 AR1, EXPONENTIAL = {"correlation": "ar1"}, {"correlation": "exponential"}
@@ -98,7 +98,9 @@ def test_prints_as_nlme(name):
 def test_abbreviates_as_r():
     names = ["(Intercept)", "log(income)", "woolB:tensionM", "Water.Temp", "poly(x, 2)1", "I(wt^2)"]
     names += ["a b", "factor(cyl)6", "factor(gear)6", "education", "educatian"]
-    assert_matches("\n".join(abbreviate(names)), R["abbreviations"])
+    assert_matches("\n".join(abbreviate(names, 6)), R["abbreviations"])
+    words = ["I(hp * wt)", "`Life Exp`", "I(area - rate)"]
+    assert_matches("\n".join(abbreviate(words, 6)), R["abbreviated words"])
 
 
 def test_likelihood_ratios():

@@ -10,13 +10,13 @@ from scipy import special
 from lmpy.arrays import Array
 from lmpy.design.layout import make_unique
 from lmpy.diagnostics import deletion
-from lmpy.diagnostics.abbreviate import abbreviate
 from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.influence import estimable_names, warn_if_perfect
 from lmpy.diagnostics.layout import MAX_PRINTED_ROWS, omitted_rows
 from lmpy.distributions import t_p_value
 from lmpy.errors import LmpyError
 from lmpy.fit import Fit, generic
+from lmpy.printing.abbreviate import abbreviate
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals

@@ -50,3 +50,4 @@ expect("given", unname(coef(summary(lm(whiten %*% mtcars$mpg ~ 0 + X)))))
 names <- c("(Intercept)", "log(income)", "woolB:tensionM", "Water.Temp", "poly(x, 2)1", "I(wt^2)",
            "a b", "factor(cyl)6", "factor(gear)6", "education", "educatian")
 expect("abbreviations", unname(abbreviate(names, 6)))
+expect("abbreviated words", abbreviate(c("I(hp * wt)", "`Life Exp`", "I(area - rate)"), 6))

@@ -1,6 +1,5 @@
 """The printouts of gls, in nlme's layout."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.errors import listing
+from lmpy.printing.abbreviate import abbreviate
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals, zap_small
@@ -111,31 +111,10 @@ class GlsSummary(Printed):
         width = max(map(len, texts))
         cells = np.full((solved.rank, solved.rank), "", dtype=object)
         cells[below] = [text.rjust(width) for text in texts]
-        headers = abbreviate(names)[:-1]
+        headers = abbreviate(names, _SHORT_NAME)[:-1]
         return Grid(
             [Column(h, list(cells[1:, j]), left=True) for j, h in enumerate(headers)], names[1:]
         )
-
-
-def abbreviate(names: Sequence[str]) -> list[str]:
-    """Names cut to six characters by R's rule, or to more where they would be the same."""
-    short = [_shorten(name, _SHORT_NAME) for name in names]
-    for size in range(_SHORT_NAME + 1, max(map(len, names)) + 1):
-        repeated = pd.Index(short).duplicated(keep=False)
-        short = [_shorten(n, size) if again else s for n, s, again in zip(names, short, repeated)]
-    return short
-
-
-def _shorten(name: str, size: int) -> str:
-    """From the end, drop vowels, then small letters, then anything; never a word's first."""
-    if len(name) <= size:
-        return name
-    kept = [(c, i == 0) for word in name.split() for i, c in enumerate(word)]
-    for droppable in (lambda c: c in "aeiou", str.islower, lambda c: True):
-        for i in reversed(range(len(kept))):
-            if len(kept) > size and not kept[i][1] and droppable(kept[i][0]):
-                del kept[i]
-    return "".join(c for c, _ in kept)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
