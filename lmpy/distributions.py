@@ -1,4 +1,4 @@
-"""Tail areas and quantiles through scipy.special, which imports far faster than scipy.stats."""
+"""Densities, tails and quantiles without scipy.stats, which is slow to import."""
 
 from typing import Any
 
@@ -6,6 +6,11 @@ import numpy as np
 from scipy import special
 
 _TAIL_TERMS = 100
+
+
+def gaussian_density(x: Any) -> Any:
+    """The density of the standard Gaussian."""
+    return np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
 
 
 def t_p_value(statistic: Any, df: Any) -> Any:

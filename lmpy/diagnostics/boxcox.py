@@ -17,7 +17,7 @@ from lmpy.errors import LmpyError, check_level
 from lmpy.fit import Fit, generic
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number, percent_labels
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 
 # With less than this share of the sum of squares left, it is summed from the residuals.
 _CANCELLATION = 1e-3

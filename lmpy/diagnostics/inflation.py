@@ -11,7 +11,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.errors import LmpyError, check_choice, listing, warn
 from lmpy.fit import Fit, generic
 from lmpy.formula.nodes import names_in
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 
 
 @generic

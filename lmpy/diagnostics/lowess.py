@@ -8,7 +8,7 @@ right masses give such sums exactly, and so stand in for all the rows of that st
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.diagnostics.points import complete_points, coordinates
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, check_count
 from lmpy.parallel import progress, row_slices
 from lmpy.quick import float_frame, label_index
 
@@ -63,8 +63,7 @@ def lowess(
     """
     if not (isinstance(f, Real) and 0 < f < np.inf):
         raise LmpyError(f"f must be a positive share of the points, not {f!r}.")
-    if not (isinstance(iter, Integral) and iter >= 0):
-        raise LmpyError(f"iter must be a whole number, 0 or more, not {iter!r}.")
+    check_count("iter", iter, 0)
     if not (delta is None or (isinstance(delta, Real) and delta >= 0)):
         raise LmpyError(f"delta must be a number, 0 or more, not {delta!r}.")
     if y is None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import reduce
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from lmpy.diagnostics.auxiliary import check_residuals, counted, extend
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
 from lmpy.diagnostics.quadratic_form import tails_at_zero
 from lmpy.distributions import chisq_p_value, f_p_value
-from lmpy.errors import LmpyError, check_choice
+from lmpy.errors import LmpyError, check_choice, check_count
 from lmpy.fit import Fit, generic
 
 _ALTERNATIVES = {"greater": "greater than", "two.sided": "not", "less": "less than"}
@@ -179,8 +179,7 @@ def bgtest(
     (3.5336, 2)
     """
     check_choice("type", type, ("Chisq", "F"))
-    if not (isinstance(order, Integral) and order >= 1):
-        raise LmpyError(f"order must be a whole number, 1 or more, not {order!r}.")
+    check_count("order", order, 1)
     if not (fill is None or (isinstance(fill, Real) and not math.isinf(fill))):
         raise LmpyError(f"fill must be a number or None, not {fill!r}.")
     skipped = order if fill is None or math.isnan(fill) else 0

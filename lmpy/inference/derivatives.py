@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
-from lmpy.design.functions.maths import PLAIN, gaussian_density
+from lmpy.design.functions.maths import PLAIN
+from lmpy.distributions import gaussian_density
 from lmpy.errors import LmpyError
 from lmpy.formula.nodes import Call, Chain, Name, Node, Unary
 

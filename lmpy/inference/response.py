@@ -17,6 +17,7 @@ from lmpy.arrays import Array
 from lmpy.design.evaluate import Evaluator
 from lmpy.design.source import Source
 from lmpy.design.values import number, vector
+from lmpy.distributions import gaussian_density
 from lmpy.errors import LmpyError
 from lmpy.formula.nodes import Call, Chain, Index, Literal, Node, Unary
 from lmpy.formula.terms import split_formula
@@ -85,7 +86,7 @@ _FUNCTIONS = {
     "asinh": Step(np.sinh, np.cosh),
     "arcsinh": Step(np.sinh, np.cosh),
     "qlogis": Step(special.expit, lambda z: special.expit(z) * special.expit(-z)),
-    "qnorm": Step(special.ndtr, lambda z: np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)),
+    "qnorm": Step(special.ndtr, gaussian_density),
     "asin": Step(lambda z: np.sin(np.clip(z, -math.pi / 2, math.pi / 2)), np.cos),
 }
 

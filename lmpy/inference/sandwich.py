@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 import numpy as np
 
 from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, warn
+from lmpy.errors import LmpyError, check_choice, check_count, warn
 from lmpy.fit import Fit
 from lmpy.inference.clusters import ClusterMeat, Way, cluster_meat, read_ways
 from lmpy.inference.scores import Scores
@@ -71,8 +71,7 @@ def read_sandwich(
     if lag is not None:
         if cluster is not None or type != "HAC":
             raise LmpyError('lag= is for the type "HAC" alone, without cluster=.')
-        if isinstance(lag, bool) or not isinstance(lag, int | np.integer) or lag < 0:
-            raise LmpyError(f"lag must be a whole number, 0 or more, not {lag!r}.")
+        check_count("lag", lag, 0)
         return Sandwich(type, lag=int(lag))
     if cluster is None:
         return None if type == "const" else Sandwich(type)

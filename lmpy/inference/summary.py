@@ -151,11 +151,13 @@ def _quartile_grid(five: Array, digits: int) -> Grid:
 def residual_error_lines(sigma: float, df: int, dropped: int, digits: int) -> list[str]:
     """The residual standard error, and the count of incomplete rows if there were any."""
     shown = format_number(float(f"{sigma:.{digits}g}"))
-    lines = [f"Residual standard error: {shown} on {df} degrees of freedom"]
-    if dropped:
-        noun = "observation" if dropped == 1 else "observations"
-        lines.append(f"  ({dropped} {noun} deleted due to missingness)")
-    return lines
+    return [f"Residual standard error: {shown} on {df} degrees of freedom", *dropped_lines(dropped)]
+
+
+def dropped_lines(dropped: int) -> list[str]:
+    """R's line on incomplete rows, if there were any."""
+    noun = "observation" if dropped == 1 else "observations"
+    return [f"  ({dropped} {noun} deleted due to missingness)"] if dropped else []
 
 
 def coefficient_table(estimates: Array, errors: Array, df: float, names: pd.Index) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.errors import LmpyError
 from lmpy.fit import Counts, Fit
 from lmpy.inference.predict import predict
-from lmpy.inference.summary import residual_error_lines
+from lmpy.inference.summary import dropped_lines
 from lmpy.inference.update import update
 from lmpy.linalg.factorization import Factorization
 from lmpy.model import Invocation, Model, prepare
@@ -44,7 +44,7 @@ class Estimate(Model):
 
     def _dropped_lines(self) -> list[str]:
         """R's line on incomplete rows, if there were any."""
-        return residual_error_lines(0.0, 0, self.counts.n_dropped, 1)[1:]
+        return dropped_lines(self.counts.n_dropped)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,6 +12,7 @@ from scipy import special
 from lmpy import drawing as draw
 from lmpy.arrays import Array
 from lmpy.diagnostics.points import read_vector
+from lmpy.distributions import gaussian_density
 from lmpy.errors import LmpyError, check_level
 from lmpy.fit import Fit
 from lmpy.model import Model
@@ -87,7 +88,7 @@ def histogram(
     except (TypeError, ValueError) as error:
         raise LmpyError(f"bins={bins!r} cannot be used: {error}") from error
     scores = np.linspace(-3.5, 3.5, 201)
-    density = np.exp(-(scores**2) / 2) / (sample.sd * np.sqrt(2 * np.pi))
+    density = gaussian_density(scores) / sample.sd
     panel = draw.panel(ax)
     # One outline with lines between the bins; a patch for each bar takes a millisecond.
     panel.stairs(heights, edges, fill=True, color=draw.MAIN, alpha=0.55)

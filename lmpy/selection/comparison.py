@@ -14,7 +14,7 @@ from lmpy.inference.extract import aic, bic, nobs
 from lmpy.inference.goodness import goodness_of_fit
 from lmpy.inference.nested import check_same_data
 from lmpy.model import Model
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 from lmpy.selection.criteria import penalized
 from lmpy.selection.folds import assign_folds
 from lmpy.selection.heldout import is_least_squares

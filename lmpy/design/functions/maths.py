@@ -78,10 +78,6 @@ def standardized(function: Callable[..., Any], density: bool = False) -> Callabl
     return apply
 
 
-def gaussian_density(x: Array) -> Array:
-    return np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
-
-
 def identity(x: Value) -> Value:
     return x
 

@@ -19,6 +19,7 @@ from lmpy.design.functions import (
     vectors,
 )
 from lmpy.design.functions.calling import Function, Kind
+from lmpy.distributions import gaussian_density
 from lmpy.errors import LmpyError, suggestion
 
 _PACKAGES = ("base", "stats", "splines", "MASS", "mgcv", "dplyr")
@@ -27,7 +28,7 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
     Kind.ROW_BY_ROW: {
         **{name: maths.of_one(function) for name, function in maths.PLAIN.items()},
         "pnorm": maths.standardized(maths.PLAIN["pnorm"]),
-        "dnorm": maths.standardized(maths.gaussian_density, density=True),
+        "dnorm": maths.standardized(gaussian_density, density=True),
         "I": maths.identity,
         "offset": maths.identity,
         "log": maths.log,

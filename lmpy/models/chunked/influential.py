@@ -8,7 +8,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.diagnostics.deletion import cook_distances, standardized_residuals
-from lmpy.errors import LmpyError, check_choice
+from lmpy.errors import check_choice, check_count
 from lmpy.fit import Fit, generic
 from lmpy.models.chunked.result import ChunkedResult
 from lmpy.quick import float_frame, label_index
@@ -46,8 +46,7 @@ def most_influential(model: Fit, /, n: int = 10, *, by: str = "cooks_distance") 
     139           0.114  0.035     -2.502    -3.569  chunk 2
     """
     check_choice("by", by, _MEASURES)
-    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
-        raise LmpyError(f"n must be a whole number, 1 or more, not {n!r}.")
+    check_count("n", n, 1)
     if isinstance(model, ChunkedResult):
         return model.reduce_frames(partial(_of_chunk, n, by), partial(_merge, n, by))
     return _of_frame(n, by, model)

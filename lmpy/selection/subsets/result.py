@@ -16,7 +16,7 @@ from lmpy.fit import Fit
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_numbers
-from lmpy.printing.tables import label_index
+from lmpy.quick import label_index
 from lmpy.selection.criteria import penalized
 
 if TYPE_CHECKING:
