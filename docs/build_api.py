@@ -7,33 +7,43 @@ from functools import cache
 from pathlib import Path
 
 import lmpy
-from lmpy.inference.noted import NotedTable
+from lmpy.estimators.methods import METHODS, Result
+from lmpy.printing.annotated import AnnotatedTable
 from lmpy.printing.document import Printed
 
 PAGE = Path(__file__).with_name("api.md")
 
 # A top-level function belongs to the area with the longest prefix of its module's name.
 AREAS = {
-    "Fitting": ("models.lm", "models.chunked", "inference.update"),
-    "Reading a fit": ("inference.extract", "inference.summary", "inference.predict"),
-    "Inference": ("inference",),
-    "Marginal means": ("inference.marginal",),
-    "Diagnostics": ("diagnostics", "plots"),
+    "Fitting": ("estimators.lm", "estimators.chunked", "inference.update"),
+    "Reading a fit": tuple(
+        f"inference.{name}"
+        for name in ("extractors", "likelihood", "model_matrices", "summary", "predict")
+    ),
+    "Inference": ("inference", "covariance"),
+    "Marginal means": ("marginal", "plots.emmip"),
+    "Diagnostics": ("diagnostics", "smoothers", "plots"),
     "Reporting": ("reporting",),
-    "Selection": ("selection",),
+    "Selection": ("selection", "validation"),
     "Resampling": ("resampling",),
-    "Other estimators": ("models",),
-    "Saving": ("store", "models.load"),
+    "Other estimators": ("estimators",),
+    "Saving": ("store", "estimators.load"),
 }
 # Results of functions that can return one of several types, and so name none.
 UNNAMED_RESULTS = ("MlmResult", "MarginalMeans", "Contrasts", "TukeyTable")
 # Members that lmpy's own modules call on a result, and users do not.
 HOOKS = {
-    *("argument", "build", "centred_design", "changed_formula", "coef_array", "correlate"),
-    *("counts", "decorrelate", "design", "fitted_array", "frame", "held_out", "is_linear"),
-    *("leverage", "linear_predictor", "measures", "on_columns", "refit", "report"),
-    *("residual_array", "residual_spread", "residuals_of_type", "undefined", "unpredicted"),
-    *("variance", "variance_ratio", "weighted_residuals", "without"),
+    "build",
+    "of",
+    "held_out",
+    "report",
+    "undefined",
+    "unpredicted",
+    "without",
+    "terms",
+    "ranking",
+    "criteria",
+    "denominator",
 }
 
 
@@ -61,7 +71,7 @@ def result_types():
     functions = public_functions().values()
     returned = " ".join(str(inspect.signature(f).return_annotation) for f in functions)
     names = {*re.findall(r"\w+", returned), *UNNAMED_RESULTS}
-    known = {kind.__name__: kind for kind in (*subclasses(Printed), *subclasses(NotedTable))}
+    known = {kind.__name__: kind for kind in (*subclasses(Printed), *subclasses(AnnotatedTable))}
     return {name: known[name] for name in sorted(names & known.keys())}
 
 
@@ -138,6 +148,9 @@ def members(kind):
     found = {name: member for base in own for name, member in vars(base).items()}
     attributes = entries(sections(kind).get("Attributes", ""))
     listed = {name for names, _, _ in attributes for name in names.split(", ")}
+    if issubclass(kind, Result):  # the rest is the protocol, which users do not call
+        public = {*METHODS, *kind.own_attributes} if kind is lmpy.LmResult else kind.own_attributes
+        found = {name: found[name] for name in public if name in found}
     for name, member in sorted(found.items()):
         if name.startswith("_") or name in HOOKS | listed:
             continue

@@ -1,6 +1,9 @@
 """lmpy: R's lm for Python."""
 
+from typing import TYPE_CHECKING, NoReturn
+
 from lmpy import datasets, plots
+from lmpy.covariance.request import vcov
 from lmpy.diagnostics.aliasing import alias
 from lmpy.diagnostics.boxcox import boxcox
 from lmpy.diagnostics.collinearity import collinearity
@@ -16,58 +19,43 @@ from lmpy.diagnostics.influence import (
     rstandard,
     rstudent,
 )
-from lmpy.diagnostics.lowess import lowess
 from lmpy.diagnostics.measures import influence_measures, outlier_test
+from lmpy.diagnostics.most_influential import most_influential
 from lmpy.diagnostics.normality import normality_test
 from lmpy.diagnostics.report import diagnose
 from lmpy.diagnostics.reset import resettest
 from lmpy.diagnostics.serial import bgtest, dwtest
-from lmpy.diagnostics.spline import smooth_spline
 from lmpy.diagnostics.variance import bptest, ncv_test
-from lmpy.errors import FormulaError, LmpyError, LmpyWarning, NewLevelError
+from lmpy.estimators.chunked.fitting import lm_chunked
+from lmpy.estimators.gls.fit import gls
+from lmpy.estimators.lm import lm
+from lmpy.estimators.lm_result import LmResult
+from lmpy.estimators.load import load
+from lmpy.estimators.multivariate import MlmResult
+from lmpy.estimators.nls.fit import nls
+from lmpy.estimators.penalized.lasso import lasso
+from lmpy.estimators.penalized.pcr import pcr
+from lmpy.estimators.penalized.ridge import ridge
+from lmpy.estimators.robust.lad import lad
+from lmpy.estimators.robust.rlm import rlm
+from lmpy.estimators.wls.iterative_wls import iterative_wls
 from lmpy.inference.anova import anova
 from lmpy.inference.comparison import lrtest
-from lmpy.inference.covariance import vcov
 from lmpy.inference.delta import delta_method
 from lmpy.inference.ellipse import ellipse
-from lmpy.inference.extract import (
-    aic,
-    bic,
-    coef,
-    deviance,
-    df_residual,
-    effects,
-    fitted,
-    log_lik,
-    model_frame,
-    model_matrix,
-    nobs,
-    residuals,
-    sigma,
-)
+from lmpy.inference.extractors import coef, df_residual, fitted, nobs, residuals
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.intervals import confint
-from lmpy.inference.marginal.emmip import emmip
-from lmpy.inference.marginal.means import emmeans
-from lmpy.inference.marginal.trends import emtrends
-from lmpy.inference.marginal.tukey import tukey_hsd
+from lmpy.inference.likelihood import aic, bic, deviance, log_lik, sigma
+from lmpy.inference.model_matrices import effects, model_frame, model_matrix
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary
 from lmpy.inference.update import update
-from lmpy.models.chunked.fitting import lm_chunked
-from lmpy.models.chunked.influential import most_influential
-from lmpy.models.gls.fit import gls
-from lmpy.models.lm import lm
-from lmpy.models.load import load
-from lmpy.models.multivariate import MlmResult
-from lmpy.models.nls.fit import nls
-from lmpy.models.penalized.lasso import lasso
-from lmpy.models.penalized.pcr import pcr
-from lmpy.models.penalized.ridge import ridge
-from lmpy.models.robust.lad import lad
-from lmpy.models.robust.rlm import rlm
-from lmpy.models.variance.iterative_wls import iterative_wls
+from lmpy.marginal.means import emmeans
+from lmpy.marginal.trends import emtrends
+from lmpy.marginal.tukey import tukey_hsd
 from lmpy.plots.diagnostic import plot
+from lmpy.plots.emmip import emmip
 from lmpy.reporting.augment import augment
 from lmpy.reporting.glance import glance
 from lmpy.reporting.model_table import model_table
@@ -75,15 +63,18 @@ from lmpy.reporting.tidy import tidy
 from lmpy.resampling.bootstrap import bootstrap
 from lmpy.resampling.result import Bootstrap
 from lmpy.resampling.simulate import simulate
-from lmpy.result import LmResult
 from lmpy.selection.comparison import compare
 from lmpy.selection.criteria import extract_aic, mallows_cp
 from lmpy.selection.single_terms import add1, drop1
 from lmpy.selection.splitting import select_then_infer
 from lmpy.selection.stepwise import step
 from lmpy.selection.subsets.search import regsubsets
-from lmpy.selection.validation import cv
+from lmpy.smoothers.lowess import lowess
+from lmpy.smoothers.spline import smooth_spline
 from lmpy.store.files import save
+from lmpy.support.errors import FormulaError, LmpyError, LmpyWarning, NewLevelError, suggestion
+from lmpy.support.guesses import package_guess
+from lmpy.validation.cv import cv
 
 __version__ = "0.1.0"
 
@@ -178,3 +169,14 @@ __all__ = [
     "vcov",
     "vif",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # so that a type checker still reports a wrong name
+
+    def __getattr__(name: str) -> NoReturn:
+        hint = package_guess(name) or suggestion(name, __all__)
+        raise AttributeError(f"lmpy has no {name!r}.{hint}")

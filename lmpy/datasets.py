@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from lmpy.errors import LmpyError, check_choice
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError
 
 _COURSE = "http://www.stat.cmu.edu/~cshalizi/mreg/15"
 ADDRESSES = {
@@ -52,7 +53,7 @@ def load(name: str) -> pd.DataFrame:
     labelled, factors = _BUNDLED[name]
     # A wheel holds the files inside the package; a checkout holds them beside it.
     package = Path(__file__).parent
-    folder = package / "data" if (package / "data").is_dir() else package.parent / "data"
+    folder = package / "bundled" if (package / "bundled").is_dir() else package.parent / "data"
     types = {column: pd.CategoricalDtype(levels) for column, levels in factors.items()}
     return pd.read_csv(folder / f"{name}.csv", index_col=0 if labelled else None, dtype=types)
 

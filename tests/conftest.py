@@ -1,7 +1,6 @@
 import pytest
 
-from lmpy import fit
-from lmpy.design import matrix
+from lmpy.design import least_squares, matrix
 from lmpy.linalg import crossproducts
 
 
@@ -9,9 +8,9 @@ from lmpy.linalg import crossproducts
 def solver(request, monkeypatch):
     """Send even tiny data down each of the engine's paths."""
     if request.param == "householder":
-        monkeypatch.setattr(fit, "MAX_DENSE_CELLS", 10**8)
+        monkeypatch.setattr(least_squares, "MAX_DENSE_CELLS", 10**8)
     else:
-        monkeypatch.setattr(fit, "MAX_DENSE_CELLS", 0)
+        monkeypatch.setattr(least_squares, "MAX_DENSE_CELLS", 0)
         monkeypatch.setattr(matrix, "MAX_CHUNK_ROWS", 100)
     if request.param == "cross-products":
         monkeypatch.setattr(matrix, "NARROW", 0)

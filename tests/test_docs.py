@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
-from lmpy.design.functions.table import FUNCTIONS
+from lmpy.expressions.functions.table import FUNCTIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,7 +8,7 @@ from benchmarks.frames import additive, grouped, labels, numeric
 from benchmarks.harness import Case, Side
 
 # Each call pays for its own table of the studentized range.
-COLD = "from lmpy.inference.marginal.studentized import _log_ratio; _log_ratio.cache_clear()"
+COLD = "from lmpy.marginal.studentized_range import _log_ratio; _log_ratio.cache_clear()"
 CROSSED = "y ~ g * x1 + h + x2"
 
 

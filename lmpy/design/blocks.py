@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.design.contrasts import Coding
+from lmpy.data.contrasts import Coding
+from lmpy.support.arrays import Array
 
 Product: TypeAlias = tuple[Array, ...]
 """Columns of the data to be multiplied together. The empty product is a column of ones."""

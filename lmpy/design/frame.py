@@ -1,23 +1,25 @@
 """The model frame: a formula's variables evaluated on the data, and the rows that are kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.caching import cached_property
-from lmpy.design.arguments import read_numbers, read_subset
-from lmpy.design.evaluate import Evaluator, Learned
-from lmpy.design.rows import choose_rows
-from lmpy.design.source import Source
-from lmpy.design.text import why_not_numeric
+from lmpy.data.source import Source
+from lmpy.data.text import why_not_numeric
+from lmpy.data.values import Factor, Matrix, Value, numbers, vector
+from lmpy.design.rows import choose_rows, labelled_rows
 from lmpy.design.totals import check_last_row
-from lmpy.design.values import Factor, Matrix, Value, numbers, vector
-from lmpy.errors import LmpyError, check_choice, name_rows, warn
+from lmpy.expressions.arguments import read_numbers, read_subset
+from lmpy.expressions.evaluate import Evaluator, Learned
 from lmpy.formula.terms import Terms
-from lmpy.quick import labelled
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError, name_rows, warn
+from lmpy.support.labels import labelled
 
 
 @dataclass(eq=False)
@@ -54,10 +56,44 @@ class ModelFrame:
         """What the design is fitted to: the response less any offset."""
         return self.y if self.offset is None else (self.y.T - self.offset).T
 
-    @property
+    @cached_property
     def n_obs(self) -> int:
         """The number of rows with a positive weight."""
         return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @cached_property
+    def counted(self) -> Array:
+        """The places, among the kept rows, of those with a positive weight."""
+        return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+
+    def of_counted(self, values: Any) -> Any:
+        """An array, index or design on the kept rows, without those of zero weight."""
+        if self.n_obs == len(self.y):
+            return values
+        is_array = isinstance(values, np.ndarray)
+        return values[self.counted] if is_array else values.take(self.counted)
+
+    def weights_at(self, rows: Array | slice) -> Array | None:
+        """Some rows' weights, or None if the fit has none."""
+        return None if self.weights is None else self.weights[rows]
+
+    @property
+    def counted_weights(self) -> Array | None:
+        """The positive weights, or None if the fit has no weights."""
+        return None if self.weights is None else self.of_counted(self.weights)
+
+    @property
+    def every_weight(self) -> Array:
+        """A weight for each kept row: 1 if the fit has none."""
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    def weighted(self, values: Array, rows: Array | slice = slice(None)) -> Array:
+        """Values for some rows times their weights. It may be `values` itself."""
+        return values if self.weights is None else (values.T * self.weights[rows]).T
+
+    def rooted(self, values: Array, rows: Array | slice = slice(None)) -> Array:
+        """The same with the weights' square roots, which gives errors equal variances."""
+        return values if self.weights is None else (values.T * np.sqrt(self.weights[rows])).T
 
     def name_rows(self, kept: Array) -> str:
         """Some of the kept rows, for a message."""
@@ -77,6 +113,24 @@ class ModelFrame:
         return labelled(values, index, columns, name)
 
 
+@dataclass(slots=True)
+class Counts:
+    """What inference needs to know about the rows, so that it can do without them."""
+
+    n_obs: int
+    n_dropped: int
+    weighted: bool
+    sum_log_weights: float
+    residual_spread: tuple[bool, Array] | None = None
+
+    @classmethod
+    def of(cls, frame: ModelFrame) -> "Counts":
+        """Count the rows of a frame."""
+        w = frame.counted_weights
+        log_sum = 0.0 if w is None else float(np.log(w).sum())
+        return cls(frame.n_obs, len(frame.dropped), w is not None, log_sum)
+
+
 def build_frame(
     terms: Terms,
     source: Source,
@@ -85,6 +139,7 @@ def build_frame(
     offset: Any = None,
     na_action: str = "omit",
     learned: Learned | None = None,
+    drop: Sequence[Any] | None = None,
 ) -> tuple[ModelFrame, Learned]:
     """Evaluate the variables on all rows, then apply the subset, then drop incomplete rows.
 
@@ -103,6 +158,8 @@ def build_frame(
         "offset": read_numbers(evaluator, "offset", offset),
     }
     chosen = read_subset(evaluator, subset)
+    if drop:
+        chosen = np.where(labelled_rows(source.index, drop), 0.0, 1.0 if chosen is None else chosen)
     rows, dropped = choose_rows(terms, evaluator, values, extra, chosen, na_action)
     if learned is None and (rows is None or rows[-1] == len(response) - 1):
         check_last_row(evaluator)

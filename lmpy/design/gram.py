@@ -12,9 +12,9 @@ from functools import partial, reduce
 
 import numpy as np
 
-from lmpy.arrays import Array
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product
 from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.support.arrays import Array
 
 # OpenBLAS multiplies small matrices without packing them first, which for a few dozen columns
 # is three times as fast as one large syrk. So a narrow chunk is cut into panels.

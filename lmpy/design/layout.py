@@ -7,13 +7,13 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from lmpy.caching import cached_property
-from lmpy.design.contrasts import Coding, Contrast, code_levels
-from lmpy.errors import LmpyError
+from lmpy.data.contrasts import Coding, Contrast, code_levels
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.formula.powers import power_of
 from lmpy.formula.terms import Terms
-from lmpy.quick import label_index
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import label_index
 
 
 @dataclass(slots=True)

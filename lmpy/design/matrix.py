@@ -13,15 +13,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.arrays import Array, column_squares
-from lmpy.caching import cached_property
+from lmpy.data.values import Value, cells
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
 from lmpy.design.frame import ModelFrame
-from lmpy.design.functions.labels import as_labels
 from lmpy.design.layout import Piece, term_width
 from lmpy.design.spec import DesignSpec
-from lmpy.design.values import Value, cells
-from lmpy.parallel import ordered_map, row_slices
+from lmpy.expressions.functions.labels import as_labels
+from lmpy.support.arrays import Array, column_squares
+from lmpy.support.caching import cached_property
+from lmpy.support.threads import ordered_map, row_slices
 
 T = TypeVar("T")
 

@@ -6,19 +6,19 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.design.arguments import read_numbers
-from lmpy.design.evaluate import Evaluator
+from lmpy.data.source import Source
+from lmpy.data.tables import as_table
+from lmpy.data.values import Factor, Value, is_missing, take
 from lmpy.design.frame import ModelFrame, total_offset
-from lmpy.design.functions.labels import with_levels
 from lmpy.design.matrix import DesignMatrix, build_matrix
 from lmpy.design.rows import is_ordinary
-from lmpy.design.source import Source
 from lmpy.design.spec import DesignSpec
-from lmpy.design.tables import as_table
-from lmpy.design.values import Factor, Value, is_missing, take
-from lmpy.errors import LmpyError
-from lmpy.quick import labelled
+from lmpy.expressions.arguments import read_numbers
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.functions.labels import with_levels
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import labelled
 
 
 @dataclass(eq=False)

@@ -1,17 +1,20 @@
 """Choosing the rows of a fit, and saying so whenever rows are lost for a surprising reason."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import blas
 
-from lmpy.arrays import Array
-from lmpy.design.evaluate import Evaluator
-from lmpy.design.values import Factor, Value, cells, is_missing
-from lmpy.errors import LmpyError, listing, name_rows, warn
+from lmpy.data.values import Factor, Value, cells, is_missing
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Literal, Name, Node, names_in
 from lmpy.formula.terms import Terms
-from lmpy.parallel import ordered_map
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing, name_rows, suggestion, warn
+from lmpy.support.threads import ordered_map
 
 # Beyond these, sums of squares leave the range of float64.
 SMALLEST, LARGEST = 1e-100, 1e100
@@ -139,3 +142,25 @@ def _made_missing(node: Node, evaluator: Evaluator, gap: Array) -> Array:
     names = set(names_in(node))
     inputs = [v for key, v in evaluator.columns.items() if {key, key.rpartition("$")[2]} & names]
     return np.flatnonzero(gap & ~_any([is_missing(value) for value in inputs], len(gap)))
+
+
+def read_labels(given: Any) -> list[Any] | None:
+    """One row label or several, as a new list. A tuple is one label of a MultiIndex."""
+    if given is None:
+        return None
+    several = pd.api.types.is_list_like(given) and not isinstance(given, tuple)
+    labels = list(given) if several else [given]
+    if any(isinstance(label, bool | np.bool_) for label in labels):
+        raise LmpyError("drop= takes row labels, not True and False. Give a mask as subset=.")
+    return labels or None
+
+
+def labelled_rows(index: pd.Index, labels: Sequence[Any]) -> Array:
+    """A mask of the rows that have these labels, each of which must occur."""
+    if absent := [label for label in labels if label not in index]:
+        hint = suggestion(absent[0], map(str, index)) if isinstance(absent[0], str) else ""
+        raise LmpyError(f"drop= names {listing(absent)}, which the data's index lacks.{hint}")
+    mask = np.zeros(len(index), dtype=bool)
+    for label in labels:
+        mask[index.get_loc(label)] = True
+    return mask

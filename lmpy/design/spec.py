@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.caching import cached_property
-from lmpy.design.evaluate import Learned
 from lmpy.design.layout import Variable, layout_of
+from lmpy.expressions.evaluate import Learned
 from lmpy.formula.terms import Terms
 from lmpy.linalg.rank import RankRule
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
 
 
 @dataclass(eq=False)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.design.evaluate import Evaluator
-from lmpy.design.values import Factor, Value
-from lmpy.errors import LmpyError, listing, name_rows
+from lmpy.data.values import Factor, Value
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing, name_rows
 
 _LEAST_ADDENDS = 3
 

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.design.contrasts import SCHEMES, Contrast
-from lmpy.design.evaluate import Evaluator, Learned
+from lmpy.data.contrasts import SCHEMES, Contrast
+from lmpy.data.source import Source
+from lmpy.data.text import check_similar_levels, check_text_predictor
+from lmpy.data.values import Factor, Logical, Matrix, Value
 from lmpy.design.frame import ModelFrame
-from lmpy.design.functions.codings import as_contrast
-from lmpy.design.functions.labels import MAX_LEVELS
 from lmpy.design.layout import NUMERIC, Variable, too_wide
-from lmpy.design.source import Source
 from lmpy.design.spec import DesignSpec
-from lmpy.design.text import check_similar_levels, check_text_predictor
-from lmpy.design.values import Factor, Logical, Matrix, Value
-from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.expressions.evaluate import Evaluator, Learned
+from lmpy.expressions.functions.codings import as_contrast
+from lmpy.expressions.functions.labels import MAX_LEVELS
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.formula.nodes import quote_name
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import Terms
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing, suggestion
 
 _TREATMENT, _POLYNOMIAL = Contrast("treatment"), Contrast("poly")
 

@@ -7,14 +7,14 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array, column_squares
-from lmpy.fit import Fit, generic
 from lmpy.formula.tokens import wrap
 from lmpy.linalg.rank import NOISE
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number
-from lmpy.quick import float_frame
+from lmpy.protocol import LeastSquares, needs
+from lmpy.support.arrays import Array, column_squares
+from lmpy.support.labels import float_frame
 
 _NEGLIGIBLE = 1e-9
 _MAX_DENOMINATOR = 2000
@@ -45,8 +45,8 @@ def _fraction(value: float) -> str:
     return str(near) if math.isclose(near, value, rel_tol=_NEGLIGIBLE) else format_number(value)
 
 
-@generic
-def alias(model: Fit, /) -> Aliases:
+@needs(LeastSquares)
+def alias(model: LeastSquares, /) -> Aliases:
     """Show each column that could not be estimated as a combination of the others.
 
     Parameters
@@ -70,7 +70,7 @@ def alias(model: Fit, /) -> Aliases:
     return Aliases(model.formula, float_frame(recipes(model).T, aliased, kept))
 
 
-def recipes(model: Fit) -> Array:
+def recipes(model: LeastSquares) -> Array:
     """Each aliased column's coefficients on the estimable ones, with rounding noise set to zero."""
     solved, first = model.factorization, int(model.spec.terms.intercept)
     kept, aliased = solved.kept, solved.aliased

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.caching import cached_property
 from lmpy.design.matrix import Chunk
-from lmpy.diagnostics.auxiliary import counted, counted_design
-from lmpy.diagnostics.points import read_vector
-from lmpy.errors import LmpyError, check_level
-from lmpy.fit import Fit, generic
+from lmpy.inference.intervals import confint
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number, percent_labels
-from lmpy.quick import label_index
+from lmpy.protocol import LeastSquares, extend, needs
+from lmpy.smoothers.points import read_vector
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.checks import check_level
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import label_index
 
 # With less than this share of the sum of squares left, it is summed from the residuals.
 _CANCELLATION = 1e-3
@@ -31,16 +32,16 @@ class _Likelihood:
     The response is divided by its geometric mean, which makes the Jacobian 1.
     """
 
-    def __init__(self, model: Fit) -> None:
+    def __init__(self, model: LeastSquares) -> None:
         frame, solved = model.frame, model.factorization
-        logs = np.log(counted(model, frame.y))
+        logs = np.log(model.frame.of_counted(frame.y))
         self.log_scale = logs.mean()
         self.logs = logs - self.log_scale
         self.limit = _MAX_EXPONENT / np.abs(self.logs).max()
-        self.offset = None if frame.offset is None else counted(model, frame.offset)
-        self.weights = None if frame.weights is None else counted(model, frame.weights)
-        self.design = counted_design(model, model.centred_design)
-        self.basis = solved.spread(solved.centred_inverse)
+        self.offset = None if frame.offset is None else model.frame.of_counted(frame.offset)
+        self.weights = frame.counted_weights
+        self.design = model.frame.of_counted(model.centred_design)
+        self.basis = solved.to_orthonormal
 
     def __call__(self, powers: Array) -> Array:
         def sums(chunk: Chunk) -> Array:
@@ -87,7 +88,7 @@ class _Likelihood:
 class BoxCox(Printed):
     """The profile log-likelihood of the power, its maximum and its interval."""
 
-    model: Fit
+    model: LeastSquares
     profile: pd.Series
     """The log-likelihood, less a constant, indexed by lambda."""
     _likelihood: _Likelihood
@@ -143,8 +144,8 @@ class BoxCox(Printed):
         ]
 
 
-@generic
-def boxcox(model: Fit, /, lambdas: Any = None) -> BoxCox:
+@needs(LeastSquares)
+def boxcox(model: LeastSquares, /, lambdas: Any = None) -> BoxCox:
     """Find the power of a positive response that best suits a Gaussian linear model.
 
     Parameters
@@ -176,13 +177,16 @@ def boxcox(model: Fit, /, lambdas: Any = None) -> BoxCox:
     return BoxCox(model, pd.Series(likelihood(powers), index, name="log_lik"), likelihood)
 
 
-def _check_response(model: Fit) -> None:
+def _check_response(model: LeastSquares) -> None:
     frame, name = model.frame, model.spec.terms.variables[0].text
-    y = counted(model, frame.y)
+    y = model.frame.of_counted(frame.y)
     if y.min() <= 0:
-        where = frame.name_rows(counted(model, np.arange(len(frame.y)))[y <= 0])
+        where = frame.name_rows(model.frame.of_counted(np.arange(len(frame.y)))[y <= 0])
         raise LmpyError(f"Box-Cox needs a positive response, but {name} is not in {where}.")
     if y.min() == y.max():
         raise LmpyError(f"The response {name} is constant, so no power is better than another.")
     if not model.df_residual:
         raise LmpyError("Box-Cox needs residual degrees of freedom, and the model has none.")
+
+
+extend(confint, BoxCox, BoxCox.confint)

@@ -7,16 +7,16 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.caching import cached_property
 from lmpy.diagnostics.aliasing import recipes
-from lmpy.errors import LmpyError
-from lmpy.fit import Fit, generic
 from lmpy.linalg.rank import NOISE
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import matrix_grid
-from lmpy.quick import float_series
+from lmpy.protocol import LeastSquares, needs
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import float_series
 
 _MAX_PRINTED = 10
 _MAX_NAMED = 8
@@ -124,8 +124,10 @@ def _addend(weight: float, name: str) -> str:
     return f"{'-' if weight < 0 else '+'} {'' if size == '1' else size + ' '}{name}"
 
 
-@generic
-def collinearity(model: Fit, /, threshold: float = 10.0, center: bool = True) -> Collinearity:
+@needs(LeastSquares)
+def collinearity(
+    model: LeastSquares, /, threshold: float = 10.0, center: bool = True
+) -> Collinearity:
     """Find the combinations of predictors that are nearly constant.
 
     Parameters

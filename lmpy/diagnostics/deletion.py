@@ -8,44 +8,43 @@ import math
 
 import numpy as np
 
-from lmpy.arrays import Array
 from lmpy.design.matrix import Chunk
-from lmpy.fit import Fit
-from lmpy.inference.goodness import goodness_of_fit
+from lmpy.protocol import LeastSquares
+from lmpy.support.arrays import Array
 
 # With less than this share of the sum of squares left, a subtraction would lose half the digits.
 _CANCELLATION = 1e-7
 
 
-def error_variance(model: Fit) -> float:
+def error_variance(model: LeastSquares) -> float:
     """The estimated variance, or NaN when the residuals are only rounding noise."""
-    return math.nan if goodness_of_fit(model).perfect else model.variance
+    return math.nan if model.goodness.perfect else model.variance
 
 
-def _slack(model: Fit) -> Array:
+def _slack(model: LeastSquares) -> Array:
     slack: Array = 1 - model.leverage
     slack[slack == 0] = np.nan
     return slack
 
 
-def _blank_unweighted(model: Fit, values: Array) -> Array:
+def _blank_unweighted(model: LeastSquares, values: Array) -> Array:
     if model.counts.n_obs < len(values):
         values[model.frame.weights == 0] = np.nan
     return values
 
 
-def predictive_residuals(model: Fit) -> Array:
+def predictive_residuals(model: LeastSquares) -> Array:
     """Each row's weighted error when it is predicted from the other rows."""
     return _blank_unweighted(model, model.weighted_residuals / _slack(model))
 
 
-def standardized_residuals(model: Fit) -> Array:
+def standardized_residuals(model: LeastSquares) -> Array:
     """The residuals over their standard errors."""
     spread = np.sqrt(error_variance(model) * _slack(model))
     return _blank_unweighted(model, model.weighted_residuals / spread)
 
 
-def studentized_residuals(model: Fit) -> Array:
+def studentized_residuals(model: LeastSquares) -> Array:
     """The residuals over their standard errors, with sigma estimated without the row."""
     slack = _slack(model)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -53,12 +52,12 @@ def studentized_residuals(model: Fit) -> Array:
     return _blank_unweighted(model, values)
 
 
-def deleted_sigmas(model: Fit) -> Array:
+def deleted_sigmas(model: LeastSquares) -> Array:
     """The residual standard error of the fit without each row."""
     return np.asarray(np.sqrt(_deleted_variances(model, _slack(model))))
 
 
-def _deleted_variances(model: Fit, slack: Array) -> Array:
+def _deleted_variances(model: LeastSquares, slack: Array) -> Array:
     df, rss = model.df_residual, model.factorization.rss
     if df < 2 or math.isnan(error_variance(model)):
         left = np.full(len(model.frame.y), np.nan)
@@ -73,10 +72,10 @@ def _deleted_variances(model: Fit, slack: Array) -> Array:
     return left
 
 
-def _rss_without(model: Fit, row: int) -> float:
+def _rss_without(model: LeastSquares, row: int) -> float:
     """The sum of squares from the other rows' own residuals, for a row that dwarfs them."""
     solved, design, weights = model.factorization, model.centred_design, model.frame.weights
-    basis = solved.spread(solved.centred_inverse)
+    basis = solved.to_orthonormal
     direction = basis @ design.take(np.array([row])).dot(basis)[0]
     pull = model.residual_array[row] / (1 - model.leverage[row])
     pull *= 1.0 if weights is None else weights[row]
@@ -85,13 +84,13 @@ def _rss_without(model: Fit, row: int) -> float:
     return float(np.dot(others if weights is None else others * weights, others))
 
 
-def cook_distances(model: Fit) -> Array:
+def cook_distances(model: LeastSquares) -> Array:
     """How far each row moves the fitted values, in units of rank times the variance."""
     scale = model.rank * error_variance(model) or math.nan
     return np.asarray(np.square(model.weighted_residuals / _slack(model)) * model.leverage / scale)
 
 
-def fit_changes(model: Fit) -> Array:
+def fit_changes(model: LeastSquares) -> Array:
     """DFFITS: how far each row moves its own fitted value, in standard errors."""
     slack = _slack(model)
     moved = model.weighted_residuals * np.sqrt(model.leverage) / slack
@@ -99,7 +98,7 @@ def fit_changes(model: Fit) -> Array:
         return np.asarray(moved / np.sqrt(_deleted_variances(model, slack)))
 
 
-def covariance_ratios(model: Fit) -> Array:
+def covariance_ratios(model: LeastSquares) -> Array:
     """The determinant of the coefficients' covariance without each row, over that with it."""
     slack = _slack(model)
     with np.errstate(over="ignore"):
@@ -108,7 +107,10 @@ def covariance_ratios(model: Fit) -> Array:
 
 
 def coefficient_changes(
-    model: Fit, columns: Array | None = None, scaled: bool = False, out: Array | None = None
+    model: LeastSquares,
+    columns: Array | None = None,
+    scaled: bool = False,
+    out: Array | None = None,
 ) -> Array:
     """The estimable coefficients less those fitted without each row: DFBETA, or DFBETAS.
 
@@ -127,7 +129,7 @@ def coefficient_changes(
     return changes
 
 
-def change_factors(model: Fit, columns: Array | None, scaled: bool) -> tuple[Array, Array]:
+def change_factors(model: LeastSquares, columns: Array | None, scaled: bool) -> tuple[Array, Array]:
     """A matrix and a number for each row: its changes are its centred predictors times both."""
     solved, weights = model.factorization, model.frame.weights
     chosen = slice(None) if columns is None else columns

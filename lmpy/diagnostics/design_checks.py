@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from lmpy.arrays import Array
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.findings import SIGNIFICANCE, Finding
 from lmpy.diagnostics.inflation import inflation, predictor_groups
 from lmpy.diagnostics.measures import outlying_rows
-from lmpy.distributions import t_p_value
-from lmpy.errors import listing
-from lmpy.fit import Fit
+from lmpy.protocol import LeastSquares
+from lmpy.support.arrays import Array
+from lmpy.support.distributions import t_p_value
+from lmpy.support.errors import listing
 
 MIN_INFLATION = 10**0.5
 MIN_COOK = 0.5
@@ -18,7 +18,7 @@ _NAMED = 3
 _EXAMINED = 20
 
 
-def collinear(model: Fit) -> Finding:
+def collinear(model: LeastSquares) -> Finding:
     """Aliased columns, or else the predictor whose standard errors are inflated most."""
     spec, solved = model.spec, model.factorization
     if model.rank < spec.p:
@@ -39,7 +39,7 @@ def collinear(model: Fit) -> Finding:
     return Finding(bool(worst), effect, size, detail=detail, remedies=remedies)
 
 
-def influential(model: Fit) -> tuple[Finding, Array]:
+def influential(model: LeastSquares) -> tuple[Finding, Array]:
     """The rows that move the fit, lie far from it or decide it alone; and their positions."""
     if not model.rank:
         return Finding.unchecked("the model has no coefficients"), np.zeros(0, np.intp)
@@ -59,7 +59,7 @@ def influential(model: Fit) -> tuple[Finding, Array]:
     return Finding(len(rows) > 0, effect, size, p, " ".join(sentences), tuple(remedies)), rows
 
 
-def _moving_rows(model: Fit) -> tuple[Array, float, list[str]]:
+def _moving_rows(model: LeastSquares) -> tuple[Array, float, list[str]]:
     """The rows that move the fit or a coefficient far, the top Cook's distance, and the words."""
     cook = np.fmax(deletion.cook_distances(model), -1.0)  # NaN goes last
     top = np.argpartition(-cook, min(_EXAMINED, len(cook) - 1))[:_EXAMINED]

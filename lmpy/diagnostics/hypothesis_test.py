@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-from lmpy.design.source import name_in_caller
+from lmpy.data.source import name_in_caller
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number, format_p_values
 

@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
-from lmpy.arrays import Array
 from lmpy.design.spec import DesignSpec
-from lmpy.errors import LmpyError, check_choice, listing, warn
-from lmpy.fit import Fit, generic
 from lmpy.formula.nodes import names_in
-from lmpy.quick import label_index
+from lmpy.protocol import LeastSquares, needs
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.support.labels import label_index
 
 
-@generic
-def vif(model: Fit, /, type: str = "terms") -> pd.DataFrame:
+@needs(LeastSquares)
+def vif(model: LeastSquares, /, type: str = "terms") -> pd.DataFrame:
     """How much correlation among the predictors inflates the variance of each term.
 
     Parameters
@@ -87,7 +88,7 @@ def predictor_groups(spec: DesignSpec) -> dict[str, tuple[list[int], set[str]]]:
     return groups
 
 
-def inflation(model: Fit, groups: list[list[int]]) -> Array:
+def inflation(model: LeastSquares, groups: list[list[int]]) -> Array:
     """For each group of terms: the GVIF, its df, and the factor on the scale of standard errors.
 
     The GVIF is the determinant of the group's block of the centred cross-products, times that of

@@ -5,35 +5,35 @@ from typing import Any
 
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.caching import cached_property
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.layout import row_parts
-from lmpy.errors import check_choice, warn
-from lmpy.fit import Fit, generic
-from lmpy.inference.goodness import goodness_of_fit
 from lmpy.printing.document import Part, Printed
+from lmpy.protocol import LeastSquares, needs
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import warn
 
 
-def warn_if_perfect(model: Fit) -> None:
+def warn_if_perfect(model: LeastSquares) -> None:
     """Say why everything that is scaled by sigma is NaN."""
-    if goodness_of_fit(model).perfect:
+    if model.goodness.perfect:
         warn("The fit is essentially perfect, so measures scaled by its residuals are undefined.")
 
 
-def _scaled(model: Fit, values: Array, columns: pd.Index | None = None) -> Any:
+def _scaled(model: LeastSquares, values: Array, columns: pd.Index | None = None) -> Any:
     warn_if_perfect(model)
     return model.frame.labelled(values, columns)
 
 
-def estimable_names(model: Fit) -> pd.Index:
+def estimable_names(model: LeastSquares) -> pd.Index:
     """The names of the coefficients that are not aliased."""
     names = model.spec.names
     return names if model.rank == len(names) else names[model.factorization.kept]
 
 
-@generic
-def hatvalues(model: Fit, /) -> pd.Series:
+@needs(LeastSquares)
+def hatvalues(model: LeastSquares, /) -> pd.Series:
     """The leverage of each row: the diagonal of the hat matrix.
 
     Parameters
@@ -55,8 +55,8 @@ def hatvalues(model: Fit, /) -> pd.Series:
     return model.frame.labelled(model.leverage.copy())
 
 
-@generic
-def rstandard(model: Fit, /, type: str = "sd.1") -> pd.Series:
+@needs(LeastSquares)
+def rstandard(model: LeastSquares, /, type: str = "sd.1") -> pd.Series:
     """The standardized residuals.
 
     Parameters
@@ -83,8 +83,8 @@ def rstandard(model: Fit, /, type: str = "sd.1") -> pd.Series:
     return _scaled(model, deletion.standardized_residuals(model))
 
 
-@generic
-def rstudent(model: Fit, /) -> pd.Series:
+@needs(LeastSquares)
+def rstudent(model: LeastSquares, /) -> pd.Series:
     """The studentized residuals, each scaled by the sigma of the fit without its row.
 
     Parameters
@@ -106,8 +106,8 @@ def rstudent(model: Fit, /) -> pd.Series:
     return _scaled(model, deletion.studentized_residuals(model))
 
 
-@generic
-def cooks_distance(model: Fit, /) -> pd.Series:
+@needs(LeastSquares)
+def cooks_distance(model: LeastSquares, /) -> pd.Series:
     """Cook's distance: how far all the fitted values move when a row is deleted.
 
     Parameters
@@ -129,8 +129,8 @@ def cooks_distance(model: Fit, /) -> pd.Series:
     return _scaled(model, deletion.cook_distances(model))
 
 
-@generic
-def dffits(model: Fit, /) -> pd.Series:
+@needs(LeastSquares)
+def dffits(model: LeastSquares, /) -> pd.Series:
     """How far each row moves its own fitted value, in standard errors.
 
     Parameters
@@ -152,8 +152,8 @@ def dffits(model: Fit, /) -> pd.Series:
     return _scaled(model, deletion.fit_changes(model))
 
 
-@generic
-def dfbeta(model: Fit, /) -> pd.DataFrame:
+@needs(LeastSquares)
+def dfbeta(model: LeastSquares, /) -> pd.DataFrame:
     """The coefficients less those of the fit without each row.
 
     Parameters
@@ -175,8 +175,8 @@ def dfbeta(model: Fit, /) -> pd.DataFrame:
     return model.frame.labelled(deletion.coefficient_changes(model), estimable_names(model))
 
 
-@generic
-def dfbetas(model: Fit, /) -> pd.DataFrame:
+@needs(LeastSquares)
+def dfbetas(model: LeastSquares, /) -> pd.DataFrame:
     """The changes of `dfbeta` in standard errors, with sigma estimated without the row.
 
     Parameters
@@ -198,8 +198,8 @@ def dfbetas(model: Fit, /) -> pd.DataFrame:
     return _scaled(model, deletion.coefficient_changes(model, scaled=True), estimable_names(model))
 
 
-@generic
-def covratio(model: Fit, /) -> pd.Series:
+@needs(LeastSquares)
+def covratio(model: LeastSquares, /) -> pd.Series:
     """The determinant of the coefficients' covariance without each row, over that with it.
 
     Parameters
@@ -225,7 +225,7 @@ def covratio(model: Fit, /) -> pd.Series:
 class Influence(Printed):
     """The quantities behind the deletion diagnostics, each computed when first asked for."""
 
-    model: Fit
+    model: LeastSquares
 
     @cached_property
     def hat(self) -> pd.Series:
@@ -254,8 +254,8 @@ class Influence(Printed):
         return parts
 
 
-@generic
-def influence(model: Fit, /) -> Influence:
+@needs(LeastSquares)
+def influence(model: LeastSquares, /) -> Influence:
     """Each row's leverage, and what its deletion does to the coefficients and to sigma.
 
     Parameters

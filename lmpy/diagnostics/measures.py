@@ -7,21 +7,22 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.arrays import Array
 from lmpy.design.layout import make_unique
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.influence import estimable_names, warn_if_perfect
 from lmpy.diagnostics.layout import MAX_PRINTED_ROWS, omitted_rows
-from lmpy.distributions import t_p_value
-from lmpy.errors import LmpyError
-from lmpy.fit import Fit, generic
+from lmpy.inference.summary import summary
 from lmpy.printing.abbreviate import abbreviate
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals
 from lmpy.printing.tables import matrix_grid
-from lmpy.quick import float_frame, label_index
+from lmpy.protocol import LeastSquares, extend, needs
+from lmpy.support.arrays import Array
+from lmpy.support.distributions import t_p_value
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import float_frame, label_index
 
 _OUTLIER_COLUMNS = label_index(["rstudent", "unadjusted p-value", "Bonferroni p"])
 
@@ -42,7 +43,7 @@ class InfluenceTable(Printed, pd.DataFrame):
     def summary(self) -> "InfluentialRows":
         """The rows that pass any cutoff."""
         table = InfluentialRows(self[self.is_inf.to_numpy().any(axis=1)])
-        table.__dict__.update(_call=self._call, _limits=self._limits)
+        table._call, table._limits = self._call, self._limits
         return table
 
     def _parts(self) -> list[Part]:
@@ -70,8 +71,8 @@ class InfluentialRows(InfluenceTable):
         return [*heading, "", body, *omitted_rows(len(self))]
 
 
-@generic
-def influence_measures(model: Fit, /) -> InfluenceTable:
+@needs(LeastSquares)
+def influence_measures(model: LeastSquares, /) -> InfluenceTable:
     """DFBETAS, DFFITS, the covariance ratio, Cook's distance and leverage, in one table.
 
     Parameters
@@ -103,11 +104,11 @@ def influence_measures(model: Fit, /) -> InfluenceTable:
     values[:, -4:] = np.transpose([*(measure(model) for measure in measures), model.leverage])
     table = InfluenceTable(model.frame.labelled(values, label_index(list(limits))))
     call = " ".join(model.call.text.split())
-    table.__dict__.update(_call=call, _limits=limits)
+    table._call, table._limits = call, limits
     return table
 
 
-def _cutoffs(model: Fit) -> dict[str, tuple[float, float]]:
+def _cutoffs(model: LeastSquares) -> dict[str, tuple[float, float]]:
     """For each column of the table, the range outside which an entry is marked."""
     k, df, names = model.rank, model.df_residual, estimable_names(model).tolist()
     if model.spec.terms.intercept:
@@ -134,9 +135,9 @@ class OutlierTable(Printed, pd.DataFrame):
         return [*self._heading, matrix_grid(shown), *omitted_rows(len(self))]
 
 
-@generic
+@needs(LeastSquares)
 def outlier_test(
-    model: Fit, /, cutoff: float = 0.05, n_max: float = 10, order: bool = True
+    model: LeastSquares, /, cutoff: float = 0.05, n_max: float = 10, order: bool = True
 ) -> OutlierTable:
     """Test each row's studentized residual, with Bonferroni's allowance for trying them all.
 
@@ -182,7 +183,7 @@ def outlier_test(
     p = t_p_value(studentized[rows], model.df_residual - 1)
     values = np.array([studentized[rows], p, np.where(tested * p > 1, np.nan, tested * p)])
     table = float_frame(values.T, model.frame.index.take(rows), _OUTLIER_COLUMNS, OutlierTable)
-    table.__dict__["_heading"] = heading
+    table._heading = heading
     return table
 
 
@@ -192,3 +193,6 @@ def outlying_rows(studentized: Array, df: int, cutoff: float) -> tuple[Array, in
     tested = int(np.count_nonzero(sizes >= 0))
     rows = np.flatnonzero(sizes >= -special.stdtrit(df - 1, min(cutoff / tested / 2, 0.5)))
     return rows[np.argsort(-sizes[rows], kind="stable")], tested
+
+
+extend(summary, InfluenceTable, InfluenceTable.summary)

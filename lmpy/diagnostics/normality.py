@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.diagnostics.auxiliary import check_residuals, counted
+from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
-from lmpy.diagnostics.points import complete_points
 from lmpy.diagnostics.shapiro import polynomial, shapiro_wilk
-from lmpy.errors import LmpyError, check_choice
-from lmpy.fit import Fit
-from lmpy.model import Model
+from lmpy.protocol import LeastSquares, Model, require
+from lmpy.smoothers.points import complete_points
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError
 
 MAX_SHAPIRO = 5000
 _FEWEST = {"shapiro": 3, "lilliefors": 5}
@@ -63,14 +63,11 @@ def normality_test(x: Any, /, method: str | None = None) -> HypothesisTest:
 
 
 def _sample(x: Any) -> tuple[Array, str]:
-    if isinstance(x, Fit):
+    if isinstance(x, Model):
+        x = require(x, LeastSquares, "normality_test() of a model, unlike one of its residuals,")
         check_residuals(x, "normality_test")
         extract = "residuals" if x.frame.weights is None else "weighted.residuals"
-        return counted(x, x.weighted_residuals), f"{extract}({caller_name(x)})"
-    if isinstance(x, Model):
-        raise LmpyError(
-            f"normality_test() needs a model from lm(), not {type(x).__name__}. Pass its residuals."
-        )
+        return x.frame.of_counted(x.weighted_residuals), f"{extract}({caller_name(x)})"
     return complete_points(x=x)[0], caller_name(x, "x")
 
 

@@ -7,7 +7,7 @@ hyperbolic sine makes the integrand decay exponentially, and the trapezoid rule 
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.support.arrays import Array
 
 _STEP = 0.125
 _BLOCK = np.arange(40) * _STEP

@@ -10,10 +10,10 @@ from lmpy.diagnostics import design_checks, residual_checks
 from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.findings import Finding
 from lmpy.diagnostics.hypothesis_test import caller_name
-from lmpy.fit import Fit, generic
 from lmpy.printing.document import Part, Printed, as_text
 from lmpy.printing.grid import LINE_WIDTH, Column, Grid
 from lmpy.printing.numbers import format_p_values
+from lmpy.protocol import LeastSquares, needs
 
 _ROWS = "Influential rows"
 
@@ -80,8 +80,8 @@ class Diagnosis(Printed):
         return as_text(self._parts(LINE_WIDTH))
 
 
-@generic
-def diagnose(model: Fit, /) -> Diagnosis:
+@needs(LeastSquares)
+def diagnose(model: LeastSquares, /) -> Diagnosis:
     """Check a model for the six usual problems, with the size of each and what to try.
 
     They are curvature, unequal variance, non-normality, correlated residuals, collinearity and

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.data.values import cells
 from lmpy.design.blocks import Product
 from lmpy.design.gram import gram
 from lmpy.design.matrix import DesignMatrix
-from lmpy.design.values import cells
-from lmpy.diagnostics.auxiliary import check_residuals, extend
+from lmpy.diagnostics.auxiliary import check_residuals, fit_residuals
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
-from lmpy.distributions import f_p_value
-from lmpy.errors import LmpyError, check_choice
-from lmpy.fit import Fit, generic
+from lmpy.protocol import LeastSquares, needs
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
+from lmpy.support.distributions import f_p_value
+from lmpy.support.errors import LmpyError
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Power:
         return power
 
 
-def numeric_predictors(model: Fit) -> dict[str, Array]:
+def numeric_predictors(model: LeastSquares) -> dict[str, Array]:
     """The columns of the formula's numeric variables, by name, on every row of the source."""
     found: dict[str, Array] = {}
     for v, variable in model.spec.variables.items():
@@ -59,8 +60,8 @@ def numeric_predictors(model: Fit) -> dict[str, Array]:
     return found
 
 
-@generic
-def resettest(model: Fit, /, power: Any = (2, 3), type: str = "fitted") -> HypothesisTest:
+@needs(LeastSquares)
+def resettest(model: LeastSquares, /, power: Any = (2, 3), type: str = "fitted") -> HypothesisTest:
     """Ramsey's RESET test of the model's functional form.
 
     Parameters
@@ -95,7 +96,7 @@ def resettest(model: Fit, /, power: Any = (2, 3), type: str = "fitted") -> Hypot
         for values, rows, in_model in _bases(model, type)
         for degree in degrees
     ]
-    solved = extend(model, columns, model.frame.weights)
+    solved = fit_residuals(model, columns, model.frame.weights)
     added = solved.effects[solved.kept >= model.spec.p]
     df = (len(added), model.counts.n_obs - solved.rank)
     if not df[0]:
@@ -107,7 +108,7 @@ def resettest(model: Fit, /, power: Any = (2, 3), type: str = "fitted") -> Hypot
     return HypothesisTest("RESET test", caller_name(model), "RESET", statistic, df, p_value)
 
 
-def _bases(model: Fit, type: str) -> list[tuple[Array, Array | None, bool]]:
+def _bases(model: LeastSquares, type: str) -> list[tuple[Array, Array | None, bool]]:
     """The columns to raise, which of their rows to use, and whether the design spans each."""
     if type == "fitted":
         return [(model.linear_predictor(model.design), None, True)]

@@ -9,16 +9,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.design.functions.labels import as_labels
-from lmpy.diagnostics.auxiliary import counted, extend
+from lmpy.diagnostics.auxiliary import fit_residuals
 from lmpy.diagnostics.deletion import standardized_residuals
 from lmpy.diagnostics.findings import SIGNIFICANCE, Finding
 from lmpy.diagnostics.normality import normality_test
 from lmpy.diagnostics.reset import Power, numeric_predictors
 from lmpy.diagnostics.serial import bgtest
-from lmpy.distributions import chisq_p_value, f_p_value
-from lmpy.fit import Fit
+from lmpy.expressions.functions.labels import as_labels
+from lmpy.protocol import LeastSquares
+from lmpy.support.arrays import Array
+from lmpy.support.distributions import chisq_p_value, f_p_value
 
 MIN_CURVED_SHARE = 0.01
 MIN_SPREAD_RATIO = 1.25
@@ -27,7 +27,7 @@ MIN_CORRELATION = 0.1
 _FIT = "the fit"
 
 
-def curvature(model: Fit) -> Finding:
+def curvature(model: LeastSquares) -> Finding:
     """The square or cube, of the fit or of one predictor, that explains most of the residuals."""
     spec, rows = model.spec, model.frame.rows
     lines = {name: v for name, v in numeric_predictors(model).items() if name in spec.terms.labels}
@@ -50,9 +50,9 @@ def curvature(model: Fit) -> Finding:
     return Finding(flagged, f"{share:.1%} of residual variance", share, p_value, detail, remedies)
 
 
-def _shares_explained(model: Fit, columns: list[Power]) -> Array:
+def _shares_explained(model: LeastSquares, columns: list[Power]) -> Array:
     """The share of the residuals that each column alone would explain; NaN if it is spanned."""
-    solved, p = extend(model, columns, model.frame.weights), model.spec.p
+    solved, p = fit_residuals(model, columns, model.frame.weights), model.spec.p
     beyond, whole = solved.kept >= p, solved.raw_r[:, p:]
     left = np.square(whole[beyond]).sum(axis=0)
     left[left <= 1e-12 * np.square(whole).sum(axis=0)] = np.nan
@@ -60,11 +60,11 @@ def _shares_explained(model: Fit, columns: list[Power]) -> Array:
     return np.asarray(np.minimum(gains / model.factorization.rss, 1.0))
 
 
-def _transformation(model: Fit) -> tuple[str, ...]:
-    return ("boxcox({m})",) if counted(model, model.frame.y).min() > 0 else ()
+def _transformation(model: LeastSquares) -> tuple[str, ...]:
+    return ("boxcox({m})",) if model.frame.of_counted(model.frame.y).min() > 0 else ()
 
 
-def unequal_variance(model: Fit) -> Finding:
+def unequal_variance(model: LeastSquares) -> Finding:
     """Koenker's test of the squared residuals against the fit, each predictor and each factor."""
     residuals = standardized_residuals(model)
     usable = np.flatnonzero(np.isfinite(residuals))
@@ -89,7 +89,7 @@ def unequal_variance(model: Fit) -> Finding:
     return Finding(flagged, f"spread varies {ratio:.3g}-fold", ratio, p, detail, remedies)
 
 
-def _candidates(model: Fit, usable: Array) -> Iterator[tuple[str, Array, bool]]:
+def _candidates(model: LeastSquares, usable: Array) -> Iterator[tuple[str, Array, bool]]:
     """What the variance might depend on, one at a time; a factor is given as its codes."""
     frame = model.frame
     rows = slice(None) if len(usable) == len(frame.source.index) else frame.positions[usable]
@@ -137,7 +137,7 @@ def _spread_ratio(squares: Array, values: Array, is_factor: bool) -> tuple[float
     return math.sqrt(noisy / quiet) if quiet else math.inf, where
 
 
-def non_normality(model: Fit) -> Finding:
+def non_normality(model: LeastSquares) -> Finding:
     """The skewness and kurtosis of the standardized residuals."""
     residuals = standardized_residuals(model)
     residuals = residuals[np.isfinite(residuals)]
@@ -159,9 +159,9 @@ def non_normality(model: Fit) -> Finding:
     return Finding(p < SIGNIFICANCE and bool(shapes), effect, skewness, p, detail, remedies)
 
 
-def correlation(model: Fit) -> Finding:
+def correlation(model: LeastSquares) -> Finding:
     """The correlation of each residual with the one before it, in the order of the rows."""
-    residuals = counted(model, model.weighted_residuals)
+    residuals = model.frame.of_counted(model.weighted_residuals)
     r = float(residuals[1:] @ residuals[:-1] / (residuals @ residuals))
     p = bgtest(model).p_value
     detail = (

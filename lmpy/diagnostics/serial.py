@@ -9,28 +9,29 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.design.arguments import read_rows
-from lmpy.design.evaluate import Evaluator
+from lmpy.data.source import Source
+from lmpy.data.values import Factor, is_missing, take, vector
 from lmpy.design.matrix import Chunk, DesignMatrix
-from lmpy.design.source import Source
-from lmpy.design.values import Factor, is_missing, take, vector
-from lmpy.diagnostics.auxiliary import check_residuals, counted, extend
+from lmpy.diagnostics.auxiliary import check_residuals, fit_residuals
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
 from lmpy.diagnostics.quadratic_form import tails_at_zero
-from lmpy.distributions import chisq_p_value, f_p_value
-from lmpy.errors import LmpyError, check_choice, check_count
-from lmpy.fit import Fit, generic
+from lmpy.expressions.arguments import read_rows
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.protocol import LeastSquares, needs
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_count
+from lmpy.support.distributions import chisq_p_value, f_p_value
+from lmpy.support.errors import LmpyError
 
 _ALTERNATIVES = {"greater": "greater than", "two.sided": "not", "less": "less than"}
 _EXACT_BELOW = 100
 MAX_EXACT_ROWS = 2000
 
 
-def _sequence(model: Fit, order_by: Any) -> Array:
+def _sequence(model: LeastSquares, order_by: Any) -> Array:
     """The positions of the kept rows of positive weight, in the order to be tested."""
     frame = model.frame
-    rows = counted(model, np.arange(len(frame.y)))
+    rows = model.frame.of_counted(np.arange(len(frame.y)))
     if order_by is None:
         return rows
     given = order_by.strip().removeprefix("~") if isinstance(order_by, str) else order_by
@@ -42,9 +43,13 @@ def _sequence(model: Fit, order_by: Any) -> Array:
     return rows[keys.argsort(kind="stable")]
 
 
-@generic
+@needs(LeastSquares)
 def dwtest(
-    model: Fit, /, order_by: Any = None, alternative: str = "greater", exact: bool | None = None
+    model: LeastSquares,
+    /,
+    order_by: Any = None,
+    alternative: str = "greater",
+    exact: bool | None = None,
 ) -> HypothesisTest:
     """The Durbin-Watson test of correlation between each error and the one before.
 
@@ -99,11 +104,11 @@ class _Basis:
     roots: Array | None
 
     @classmethod
-    def of(cls, model: Fit, rows: Array, reordered: bool) -> "_Basis":
+    def of(cls, model: LeastSquares, rows: Array, reordered: bool) -> "_Basis":
         solved, design, weights = model.factorization, model.centred_design, model.frame.weights
         return cls(
             design.take(rows) if reordered or len(rows) < design.n else design,
-            solved.spread(solved.centred_inverse),
+            solved.to_orthonormal,
             None if weights is None else np.sqrt(weights[rows]),
         )
 
@@ -145,9 +150,9 @@ def _null_moments(basis: _Basis, df: int) -> tuple[float, float]:
     return first / df, math.sqrt(2 * (second - first**2 / df) / (df * (df + 2)))
 
 
-@generic
+@needs(LeastSquares)
 def bgtest(
-    model: Fit,
+    model: LeastSquares,
     /,
     order: int = 1,
     order_by: Any = None,
@@ -189,7 +194,7 @@ def bgtest(
     if skipped:
         weights = np.ones(model.design.n) if weights is None else weights.copy()
         weights[rows[:skipped]] = 0.0
-    solved, n = extend(model, lags, weights), len(rows) - skipped
+    solved, n = fit_residuals(model, lags, weights), len(rows) - skipped
     effects = solved.raw_effects
     explained = float(effects.dot(effects))
     df: int | tuple[int, int] = int(order)
@@ -204,10 +209,10 @@ def bgtest(
     return HypothesisTest(method, caller_name(model), "LM test", statistic, df, float(p_value))
 
 
-def _lags(model: Fit, rows: Array, order: int, fill: Any) -> list[Array]:
+def _lags(model: LeastSquares, rows: Array, order: int, fill: Any) -> list[Array]:
     """Columns that become the lagged weighted residuals once the rows are weighted."""
     residuals = np.append(np.full(order, fill), model.weighted_residuals[rows])
-    roots = 1.0 if model.frame.weights is None else np.sqrt(model.frame.weights[rows])
+    roots = np.sqrt(model.frame.every_weight[rows])
     lags = np.zeros((order, model.design.n))
     for lag, column in enumerate(lags, 1):
         column[rows] = residuals[order - lag : -lag] / roots

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from lmpy.arrays import Array
+from lmpy.support.arrays import Array
 
 # Corrections to the largest weight and the next, as polynomials in 1 / sqrt(n).
 _CORRECTIONS = (

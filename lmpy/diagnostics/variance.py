@@ -4,26 +4,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.arrays import EPSILON, Array
+from lmpy.data.source import Source
 from lmpy.design.frame import build_frame
+from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix, design_of
-from lmpy.design.source import Source
 from lmpy.design.variables import build_spec
-from lmpy.diagnostics.auxiliary import check_residuals, counted, counted_design
+from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
-from lmpy.distributions import chisq_p_value
-from lmpy.errors import LmpyError, name_rows
-from lmpy.fit import Fit, generic, least_squares
 from lmpy.formula.terms import expand_formula, split_formula
 from lmpy.linalg.rank import RankRule
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number
+from lmpy.protocol import LeastSquares, needs
+from lmpy.support.arrays import EPSILON, Array
+from lmpy.support.distributions import chisq_p_value
+from lmpy.support.errors import LmpyError, name_rows
 
 _FITTED = "fitted.values"
 
 
-@generic
-def bptest(model: Fit, /, varformula: str | None = None, studentize: bool = True) -> HypothesisTest:
+@needs(LeastSquares)
+def bptest(
+    model: LeastSquares, /, varformula: str | None = None, studentize: bool = True
+) -> HypothesisTest:
     """The Breusch-Pagan test of whether the variance depends on the predictors.
 
     Parameters
@@ -49,7 +52,7 @@ def bptest(model: Fit, /, varformula: str | None = None, studentize: bool = True
     """
     check_residuals(model, "bptest")
     if varformula is None:
-        design, rule = counted_design(model, model.design), model.spec.rank_rule(model.tol)
+        design, rule = model.frame.of_counted(model.design), model.spec.rank_rule(model.tol)
     else:
         design, rule = _variance_design(model, varformula)
     explained, total, df = _regress_squares(model, design, rule)
@@ -77,8 +80,8 @@ class ScoreTest(HypothesisTest):
         ]
 
 
-@generic
-def ncv_test(model: Fit, /, var_formula: str | None = None) -> ScoreTest:
+@needs(LeastSquares)
+def ncv_test(model: LeastSquares, /, var_formula: str | None = None) -> ScoreTest:
     """Cook and Weisberg's score test of whether the variance changes with the fitted values.
 
     Parameters
@@ -102,7 +105,7 @@ def ncv_test(model: Fit, /, var_formula: str | None = None) -> ScoreTest:
     """
     check_residuals(model, "ncv_test")
     if var_formula is None:
-        fitted = counted(model, model.fitted_array)
+        fitted = model.frame.of_counted(model.fitted_array)
         design = DesignMatrix(len(fitted), 2, [(0, ()), (1, (fitted,))], [])
         rule, text = RankRule(model.tol, True, {}), _FITTED
     else:
@@ -114,9 +117,11 @@ def ncv_test(model: Fit, /, var_formula: str | None = None) -> ScoreTest:
     return ScoreTest(method, text, "Chisquare", explained / 2, df, p_value)
 
 
-def _regress_squares(model: Fit, design: DesignMatrix, rule: RankRule) -> tuple[float, float, int]:
+def _regress_squares(
+    model: LeastSquares, design: DesignMatrix, rule: RankRule
+) -> tuple[float, float, int]:
     """The explained and total sums of squares, and the df, for squared residuals of mean 1."""
-    squares = np.square(counted(model, model.weighted_residuals))
+    squares = np.square(model.frame.of_counted(model.weighted_residuals))
     squares = squares * (len(squares) / squares.sum()) - 1
     if not rule.intercept:
         design = design.append([np.ones(design.n)])
@@ -130,7 +135,7 @@ def _regress_squares(model: Fit, design: DesignMatrix, rule: RankRule) -> tuple[
     return float(effects @ effects), float(squares @ squares), solved.rank - 1
 
 
-def _variance_design(model: Fit, formula: str) -> tuple[DesignMatrix, RankRule]:
+def _variance_design(model: LeastSquares, formula: str) -> tuple[DesignMatrix, RankRule]:
     """The design of a one-sided formula on the rows that count in the fit."""
     right = split_formula(formula)[1].text
     source = Source.of(model.frame.source)
@@ -148,7 +153,7 @@ def _variance_design(model: Fit, formula: str) -> tuple[DesignMatrix, RankRule]:
     return design_of(spec, frame), spec.rank_rule(model.tol)
 
 
-def _on_every_row(model: Fit, values: Array) -> Array:
+def _on_every_row(model: LeastSquares, values: Array) -> Array:
     padded = np.full(len(model.frame.source.index), np.nan)
     padded[model.frame.positions] = values
     return padded

@@ -11,8 +11,8 @@ from functools import reduce
 from operator import or_
 from typing import NoReturn
 
-from lmpy.errors import FormulaError, with_caret
 from lmpy.formula.nodes import Call, Chain, Literal, Node, Unary
+from lmpy.support.errors import FormulaError, with_caret
 
 MAX_COLUMNS = 20_000
 

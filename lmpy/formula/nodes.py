@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from lmpy.caching import cached_property
 from lmpy.printing.numbers import format_number
+from lmpy.support.caching import cached_property
 
 _SYNTACTIC = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*")
 _RESERVED = {

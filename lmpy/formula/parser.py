@@ -4,9 +4,9 @@ import math
 from functools import lru_cache
 from typing import NoReturn
 
-from lmpy.errors import FormulaError, with_caret
 from lmpy.formula.nodes import Call, Chain, Index, Literal, Member, Name, Node, Qualified, Unary
 from lmpy.formula.tokens import Token, tokenize
+from lmpy.support.errors import FormulaError, with_caret
 
 MAX_DEPTH = 100
 

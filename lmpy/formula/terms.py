@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from lmpy.caching import cached_property
-from lmpy.errors import FormulaError, LmpyError, with_caret
 from lmpy.formula.algebra import Expansion, is_offset
 from lmpy.formula.nodes import Call, Chain, Name, Node, Unary, names_in
 from lmpy.formula.parser import parse
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import FormulaError, LmpyError, with_caret
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lmpy.errors import FormulaError, LmpyError, with_caret
+from lmpy.support.errors import FormulaError, LmpyError, with_caret
 
 MAX_LENGTH = 100_000
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from lmpy.errors import warn
 from lmpy.formula.algebra import is_offset
 from lmpy.formula.nodes import Chain, Node, Unary
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import expand_formula, split_formula, substitute_dot
+from lmpy.support.errors import warn
 
 
 def update_formula(old: str, change: str) -> str:

@@ -1,25 +1,25 @@
 """Analysis of variance: of one model's terms, or of several nested models."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.distributions import f_p_value
-from lmpy.errors import LmpyError, check_choice, listing, warn
-from lmpy.fit import Fit, generic
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.formula.nodes import Name
 from lmpy.formula.tokens import wrap
 from lmpy.inference import term_tests
-from lmpy.inference.comparison import TITLE, check_fits, compare_by_wald, compare_squares
-from lmpy.inference.covariance import Covariance, resolve_vcov
-from lmpy.inference.goodness import warn_if_degenerate
-from lmpy.inference.wald import SINGULAR, Hypothesis, chi_square, sum_of_squares
+from lmpy.inference.comparison import TITLE, compare_models
+from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.inference.wald import SINGULAR, sum_of_squares, wald_test
 from lmpy.printing.tables import AnovaTable
+from lmpy.protocol import HasCovariance, LeastSquares, Linear, Model, needs, offers, require
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
+from lmpy.support.distributions import f_p_value
+from lmpy.support.errors import LmpyError, listing, warn
 
-_NUMERALS = {1: "I", 2: "II", 3: "III"}
+_NUMERALS: dict[int | str, str] = {1: "I", 2: "II", 3: "III", "sequential": "I", "marginal": "III"}
 _HYPOTHESES = {
     "I": term_tests.sequential,
     "II": term_tests.hierarchical,
@@ -27,25 +27,37 @@ _HYPOTHESES = {
 }
 
 
-@generic
+AnovaType: TypeAlias = Literal[1, 2, 3, "I", "II", "III", "sequential", "marginal"]
+
+
+@needs(HasCovariance)
 def anova(
-    model: Fit, /, *others: Fit, test: str | None = "F", type: int | str = 1, vcov: Any = None
+    model: HasCovariance,
+    /,
+    *others: HasCovariance,
+    test: Literal["F", "Chisq", "LRT", "Cp"] | None = "F",
+    type: AnovaType = 1,
+    vcov: Vcov = None,
+    cluster: Any = None,
 ) -> AnovaTable:
     """The analysis of variance of one model, or the comparison of nested models.
 
     Parameters
     ----------
-    model, *others : LmResult
+    model, *others : fitted model
         With one model, its terms are tested. With several, each model is tested against the one
-        before, using the variance of the largest.
+        before, by sums of squares, or else likelihoods, or else a Wald test.
     test : {"F", "Chisq", "Cp", None}
         The test for several models.
     type : {1, 2, 3}
         Test each term after those before it (1), after all that do not contain it (2), or
-        after all others, with contrasts that sum to zero whichever the fit used (3).
+        after all others, with contrasts that sum to zero whichever the fit used (3). nlme's
+        names "sequential" and "marginal" mean 1 and 3.
     vcov : str or matrix, optional
         Make Wald tests with this covariance: a type's name, or a matrix from `vcov`. Between
         two models it is that of the larger.
+    cluster : str, array or list, optional
+        Cluster the errors, as in `vcov`.
 
     Returns
     -------
@@ -63,40 +75,39 @@ def anova(
     0.0745
     """
     check_choice("test", test, ("F", "Chisq", "LRT", "Cp", None))
-    check_choice("type", type, (*_NUMERALS, *_HYPOTHESES))
-    numeral = type if isinstance(type, str) else _NUMERALS[type]
+    check_choice("type", type, get_args(AnovaType))
+    numeral = _NUMERALS.get(type, str(type))
     if others:
-        check_fits("anova", others)
+        models = [require(one, HasCovariance, "anova()") for one in (model, *others)]
         if numeral != "I":
             raise LmpyError("type= is for the terms of one model, not for comparing models.")
-        if vcov is None:
-            return compare_squares([model, *others], test)
-        return compare_by_wald([model, *others], test, vcov)
+        return model.present_models(compare_models(models, test, vcov, cluster), models)
+    require(model, Linear, "anova() of one model")
     if test != "F":
         raise LmpyError("test= is for comparing models; the terms of one model get F tests.")
     if numeral == "II" and not model.spec.terms.terms:
         numeral = "III"  # as in R's car: there is only the intercept to test
-    covariance = resolve_vcov(model, vcov)
-    if covariance.kind is not None:
-        return _wald_table(covariance, numeral)
-    if numeral == "I":
-        return _sequential(model)
-    return _squares_table(model, numeral)
+    covariance = resolve_vcov(model, vcov, cluster)
+    if covariance.kind is not None or not offers(model, LeastSquares):
+        return model.present_terms(_wald_table(covariance, numeral))
+    return _sequential(model) if numeral == "I" else _squares_table(model, numeral)
 
 
-def _response_line(model: Fit) -> str:
+def _response_line(model: Model) -> str:
     response = model.spec.terms.variables[0]
     return f"Response: {response.name if isinstance(response, Name) else wrap(response.text)}"
 
 
-def _f_columns(model: Fit, values: Array, df: Array, divisor: float) -> dict[str, list[float]]:
+def _f_columns(
+    model: LeastSquares, values: Array, df: Array, divisor: float
+) -> dict[str, list[float]]:
     constant = warn_if_degenerate(model).constant
     with np.errstate(divide="ignore", invalid="ignore"):
         f = values / df / (np.nan if constant else divisor)
     return {"F value": [*f, np.nan], "Pr(>F)": [*f_p_value(f, df, model.df_residual), np.nan]}
 
 
-def _sequential(model: Fit) -> AnovaTable:
+def _sequential(model: LeastSquares) -> AnovaTable:
     solved, terms = model.factorization, model.spec.terms
     assign, size = model.spec.assign[solved.kept], len(terms.terms) + 1
     df = np.bincount(assign, minlength=size)[1:]
@@ -115,22 +126,17 @@ def _sequential(model: Fit) -> AnovaTable:
     return AnovaTable.build(columns, [*labels, "Residuals"], heading, undefined=undefined)
 
 
-def _measured(
-    tests: Iterable[tuple[str, Hypothesis]], measure: Callable[[Hypothesis], float]
-) -> tuple[list[str], Array, Array]:
-    """The terms' labels, degrees of freedom and statistics."""
-    rows = [(label, h.df, measure(h) if h.df else np.nan) for label, h in tests]
-    df, values = np.reshape([row[1:] for row in rows], (-1, 2)).T
-    return [row[0] for row in rows], df, values
-
-
 def _untestable(labels: list[str], df: Array) -> list[str]:
     lost = [label for label, count in zip(labels, df) if not count]
     return [f"No test for {listing(lost)}: the other terms span the same columns."] if lost else []
 
 
-def _squares_table(model: Fit, numeral: str) -> AnovaTable:
-    labels, df, squares = _measured(_HYPOTHESES[numeral](model), partial(sum_of_squares, model))
+def _squares_table(model: LeastSquares, numeral: str) -> AnovaTable:
+    found = {
+        label: (h.df, sum_of_squares(model, h) if h.df else np.nan)
+        for label, h in _HYPOTHESES[numeral](model)
+    }
+    labels, (df, squares) = list(found), np.reshape(list(found.values()), (-1, 2)).T
     columns = {
         "Sum Sq": [*squares, model.factorization.rss],
         "Df": [*df, model.df_residual],
@@ -142,11 +148,16 @@ def _squares_table(model: Fit, numeral: str) -> AnovaTable:
 
 def _wald_table(covariance: Covariance, numeral: str) -> AnovaTable:
     model = covariance.model
-    labels, df, chisq = _measured(_HYPOTHESES[numeral](model), partial(chi_square, covariance))
-    failed = [label for label, bad in zip(labels, np.isnan(chisq) & (df > 0)) if bad]
+    tests = {label: wald_test(covariance, h) for label, h in _HYPOTHESES[numeral](model)}
+    labels, (_, f, df, denominator) = list(tests), np.reshape(list(tests.values()), (-1, 4)).T
+    failed = [label for label, bad in zip(labels, np.isnan(f) & (df > 0)) if bad]
     if failed and model.variance > 0:
         warn(f"There is no test for {listing(failed)}: {SINGULAR}.")
-    columns = {"Df": [*df, model.df_residual], **_f_columns(model, chisq, df, 1.0)}
+    f = f * (np.nan if warn_if_degenerate(model).constant else 1.0)
+    columns = {"Df": [*df, covariance.freedom.df]}
+    if covariance.freedom.varies:
+        columns["Den Df"] = [*denominator, np.nan]
+    columns |= {"F value": [*f, np.nan], "Pr(>F)": [*f_p_value(f, df, denominator), np.nan]}
     heading = [f"Analysis of Deviance Table (Type {numeral} tests)", "", _response_line(model)]
     notes = [*covariance.notes, *_untestable(labels, df)]
     return AnovaTable.build(columns, [*labels, "Residuals"], heading, notes)

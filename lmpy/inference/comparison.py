@@ -1,25 +1,40 @@
 """Tests between models: F tests of sums of squares, Wald tests and likelihood ratios."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.distributions import chisq_p_value, f_p_value
-from lmpy.errors import LmpyError, warn
-from lmpy.fit import Fit, generic
+from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.formula.tokens import wrap
-from lmpy.inference.covariance import resolve_vcov
-from lmpy.inference.extract import log_lik
-from lmpy.inference.goodness import warn_if_degenerate
+from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.inference.nested import check_same_data, is_nested, restriction
-from lmpy.inference.terms import term_positions
+from lmpy.inference.term_shares import term_positions
 from lmpy.inference.update import update
-from lmpy.inference.wald import SINGULAR, chi_square
+from lmpy.inference.wald import SINGULAR, WaldTest, wald_test
 from lmpy.printing.tables import AnovaTable
+from lmpy.protocol import (
+    HasCovariance,
+    HasLikelihood,
+    HasSquares,
+    LeastSquares,
+    Likelihood,
+    Linear,
+    needs,
+    offers,
+    require,
+)
+from lmpy.support.arrays import Array
+from lmpy.support.distributions import chisq_p_value, f_p_value
+from lmpy.support.errors import LmpyError, warn
+
+M = TypeVar("M", bound=HasCovariance)
+
+# A larger model that fits worse by more than this, in units of a test, cannot hold the smaller.
+_WORSE = 1e-6
 
 TITLE = ("Analysis of Variance Table", "")
 
@@ -27,16 +42,35 @@ TITLE = ("Analysis of Variance Table", "")
 class ComparisonTable(AnovaTable):
     """A table of models, whose last row's test is also its `statistic`, `df` and `p_value`."""
 
+    _metadata = [*AnovaTable._metadata, "denominator"]
+    denominator: float = math.nan
+
+    @classmethod
+    def of(
+        cls,
+        columns: dict[str, Any],
+        formulas: Sequence[str],
+        title: Sequence[str],
+        notes: Sequence[str] = (),
+        denominator: float = math.nan,
+    ) -> "ComparisonTable":
+        """A row for each model, below the title and their numbered formulas."""
+        width = len(str(len(formulas)))
+        lines = [f"Model {i:{width}}: {wrap(formula)}" for i, formula in enumerate(formulas, 1)]
+        table = cls.build(columns, range(1, len(formulas) + 1), [*title, *lines], notes)
+        table.terms, table.denominator = list(formulas), denominator
+        return table
+
     @property
     def statistic(self) -> float:
         """The F or chi-square statistic."""
         return float(self["F" if "F" in self else "Chisq"].iloc[-1])
 
     @property
-    def df(self) -> int | tuple[int, int]:
+    def df(self) -> int | tuple[int, float]:
         """The degrees of freedom: a pair for F, and one number for chi-square."""
         tested = abs(int(self["Df"].iloc[-1]))
-        return (tested, int(self["Res.Df"].iloc[-2:].min())) if "F" in self else tested
+        return (tested, self.denominator) if "F" in self else tested
 
     @property
     def p_value(self) -> float:
@@ -44,43 +78,26 @@ class ComparisonTable(AnovaTable):
         return float(self["Pr(>F)" if "F" in self else "Pr(>Chisq)"].iloc[-1])
 
 
-def model_lines(models: Sequence[Fit]) -> list[str]:
-    """The numbered formulas above a comparison."""
-    return numbered([model.formula for model in models])
+def _by_size(pair: Sequence[M]) -> list[M]:
+    return sorted(pair, key=lambda model: -model.df_residual)
 
 
-def numbered(formulas: Sequence[str]) -> list[str]:
-    """The lines "Model 1: ...", "Model 2: ..." and so on."""
-    width = len(str(len(formulas)))
-    return [f"Model {i:{width}}: {wrap(formula)}" for i, formula in enumerate(formulas, 1)]
-
-
-def check_fits(caller: str, others: Sequence[Any]) -> None:
-    """Refuse to compare a least-squares fit with anything else."""
-    if strangers := [type(other).__name__ for other in others if not isinstance(other, Fit)]:
-        raise LmpyError(f"{caller}() compares models from lm(), not {strangers[0]}.")
-
-
-def _by_size(pair: tuple[Fit, Fit]) -> list[Fit]:
-    return sorted(pair, key=lambda model: model.rank)
-
-
-def nested_steps(models: Sequence[Fit]) -> list[bool]:
-    """For each model after the first, whether it and the one before are nested. Warns if not."""
-    nested = [is_nested(*_by_size(pair)) for pair in pairwise(models)]
-    for i in (i for i, holds in enumerate(nested) if not holds):
-        blind = models[i].rows is None or models[i + 1].rows is None
+def _testable(models: Sequence[HasCovariance], nested: Iterable[bool]) -> Array:
+    """A mask of the models that are nested with the one before. It warns of the others."""
+    mask = np.array([False, *nested])
+    for i in np.flatnonzero(~mask)[1:]:
+        blind = models[i - 1].rows is None or models[i].rows is None
         how = " term by term, which is all that can be checked without the rows" if blind else ""
-        warn(f"Models {i + 1} and {i + 2} are not nested{how}, so there is no test between them.")
-    return nested
+        warn(f"Models {i} and {i + 1} are not nested{how}, so there is no test between them.")
+    return mask
 
 
-def wald_columns(chisq: Array, df: Array, df_residual: Any, test: str) -> dict[str, Array]:
-    """The statistic and p-value columns of Wald tests on `df` degrees of freedom."""
+def wald_columns(tests: Sequence[WaldTest | None], test: str) -> dict[str, Array]:
+    """The statistic and p-value columns of some tests."""
+    chisq, f, df, denominator = np.array([one or [np.nan] * 4 for one in tests], dtype=float).T
     if test != "F":
         return {"Chisq": chisq, "Pr(>Chisq)": chisq_p_value(chisq, df)}
-    f = chisq / df
-    return {"F": f, "Pr(>F)": f_p_value(f, df, df_residual)}
+    return {"F": f, "Pr(>F)": f_p_value(f, df, denominator)}
 
 
 def _steps(values: Array) -> Array:
@@ -88,61 +105,125 @@ def _steps(values: Array) -> Array:
     return np.concatenate([[np.nan], values[1:] - values[:-1]])
 
 
-def compare_squares(models: Sequence[Fit], test: str | None) -> AnovaTable:
-    """Each model against the one before, using the variance of the largest."""
+def compare_models(
+    models: Sequence[HasCovariance], test: str | None, vcov: Vcov, cluster: Any
+) -> AnovaTable:
+    """Each model against the one before, by the best test that all of them offer."""
     check_same_data(models)
+    requests = (
+        [vcov, cluster]
+        if vcov is not None or cluster is not None
+        else _by_size(models)[-1].covariance_request
+    )
+    classical = all(given is None for given in requests)
+    if classical and len(squares := [m for m in models if offers(m, HasSquares)]) == len(models):
+        return _compare_squares(squares, test)
+    if classical and len(likely := [m for m in models if offers(m, HasLikelihood)]) == len(models):
+        return _compare_likelihoods(likely, [model.formula for model in models])
+    return _compare_by_wald(models, test, *requests)
+
+
+def _compare_squares(models: Sequence[HasSquares], test: str | None) -> AnovaTable:
     res_df = np.array([m.df_residual for m in models], dtype=float)
-    rss = np.array([m.factorization.rss for m in models])
+    rss = np.array([m.rss for m in models])
     df, gain = _steps(-res_df), _steps(-rss)
     columns = {"Res.Df": res_df, "RSS": rss, "Df": df, "Sum of Sq": gain}
-    largest = models[int(res_df.argmin())]
+    largest = int(res_df.argmin())
+    # No curve is known to hold all the others, so curves use the variance of the larger of two.
+    scaled_by = np.full(len(df), largest) if models[0].is_linear else np.arange(len(df)) - (df < 0)
+    variance = np.array([m.variance for m in models])[scaled_by]
     if test == "Cp":
-        columns["Cp"] = rss + 2 * largest.variance * (largest.counts.n_obs - res_df)
+        columns["Cp"] = rss + 2 * variance * (models[0].counts.n_obs - res_df)
     elif test is not None:
-        warn_if_degenerate(largest)
-        testable = np.array([False, *nested_steps(models)]) & (df != 0)
+        perfect = warn_if_degenerate(models[largest]).perfect
+        worse = (gain * np.sign(df) < -_WORSE * variance) & (not perfect)
+        pairs = zip(pairwise(models), worse[1:])
+        testable = _testable(models, (not bad and is_nested(*_by_size(two)) for two, bad in pairs))
         with np.errstate(divide="ignore", invalid="ignore"):
-            scaled = np.where(testable, np.abs(gain) / largest.variance, np.nan)
-            if test == "F":
-                columns |= wald_columns(scaled, np.abs(df), largest.df_residual, test)
-            else:
-                columns["Pr(>Chi)"] = chisq_p_value(scaled, np.abs(df))
-    return AnovaTable.build(columns, range(1, len(models) + 1), [*TITLE, *model_lines(models)])
+            chisq = np.where(testable & (df != 0), np.abs(gain) / variance, np.nan)
+            f = chisq / np.abs(df)
+        if test == "F":
+            columns |= {"F": f, "Pr(>F)": f_p_value(f, np.abs(df), res_df[scaled_by])}
+        else:
+            columns["Pr(>Chi)"] = chisq_p_value(chisq, np.abs(df))
+    formulas = [model.formula for model in models]
+    return ComparisonTable.of(columns, formulas, TITLE, denominator=int(res_df[scaled_by[-1]]))
 
 
-def compare_by_wald(models: Sequence[Fit], test: str | None, vcov: Any) -> AnovaTable:
-    """Each model against the one before, using the covariance of the larger of the two."""
+def _compare_by_wald(
+    models: Sequence[HasCovariance], test: str | None, vcov: Vcov, cluster: Any
+) -> AnovaTable:
+    """The covariance is that of the larger of each two."""
     if test not in ("F", "Chisq"):
-        raise LmpyError(f'With vcov=, test must be "F" or "Chisq", not {test!r}.')
-    if len(models) > 2 and not isinstance(vcov, str):
+        raise LmpyError(f'For Wald tests, test must be "F" or "Chisq", not {test!r}.')
+    if len(models) > 2 and not isinstance(vcov, str | None):
         raise LmpyError("A vcov matrix belongs to one model, so it can compare only two.")
-    check_same_data(models)
+    for model in models:
+        require(model, Linear, "A Wald test between models")
     res_df = np.array([m.df_residual for m in models], dtype=float)
-    df, chisq, notes = _steps(-res_df), np.full(len(models), np.nan), []
+    df, notes = _steps(-res_df), []
+    tests: list[WaldTest | None] = [None] * len(models)
     warn_if_degenerate(models[int(res_df.argmin())])
-    for i, (pair, nested) in enumerate(zip(pairwise(models), nested_steps(models)), 1):
-        if nested and df[i]:
-            small, large = _by_size(pair)
-            covariance = resolve_vcov(large, vcov)
-            chisq[i] = chi_square(covariance, restriction(small, large))
-            notes += covariance.notes
-            if np.isnan(chisq[i]) and large.df_residual:
-                warn(f"There is no test between models {i} and {i + 1}: {SINGULAR}.")
-    smaller_df = np.append(np.nan, np.minimum(res_df[1:], res_df[:-1]))
-    columns = {"Res.Df": res_df, "Df": df} | wald_columns(chisq, np.abs(df), smaller_df, test)
-    heading, labels = ["Wald test", "", *model_lines(models)], range(1, len(models) + 1)
-    return ComparisonTable.build(columns, labels, heading, list(dict.fromkeys(notes)))
+    pairs = [_by_size(pair) for pair in pairwise(models)]
+    for i in np.flatnonzero(_testable(models, (is_nested(*pair) for pair in pairs)) & (df != 0)):
+        small, large = pairs[i - 1]
+        covariance = resolve_vcov(large, vcov, cluster)
+        tests[i] = found = wald_test(covariance, restriction(small, large))
+        notes += covariance.notes
+        if np.isnan(found.chisq) and large.df_residual:
+            warn(f"There is no test between models {i} and {i + 1}: {SINGULAR}.")
+    columns = {"Res.Df": res_df, "Df": df} | wald_columns(tests, test)
+    formulas, last = [m.formula for m in models], tests[-1].denominator if tests[-1] else np.nan
+    return ComparisonTable.of(
+        columns, formulas, ["Wald test", ""], list(dict.fromkeys(notes)), last
+    )
 
 
-@generic
-def lrtest(model: Fit, /, *others: Fit | str) -> AnovaTable:
+def _compare_likelihoods(
+    models: Sequence[HasLikelihood], formulas: list[str], known_nested: bool = False
+) -> AnovaTable:
+    found = [model.likelihood() for model in models]
+    check_comparable(found)
+    perfect = warn_if_degenerate(_by_size(models)[-1]).perfect
+    values, counts = np.array([one[:2] for one in found]).T
+    df = _steps(counts)
+    with np.errstate(invalid="ignore"):
+        # Nested models of one size are the same model, whatever the rounding says.
+        chisq = 2 * _steps(values) * np.sign(df)
+
+    def nested(i: int) -> bool:
+        small, large = (models[i - 1], models[i])[:: -1 if df[i] < 0 else 1]
+        worse = chisq[i] < -100 * _WORSE and not perfect
+        return not worse and is_nested(small, large) and small.errors_within(large)
+
+    testable = _testable(models, (known_nested or nested(i) for i in range(1, len(models))))
+    chisq = np.where(testable, np.abs(chisq), np.nan)
+    p = np.where(chisq == 0, 1.0, chisq_p_value(chisq, np.abs(df)))
+    columns = {"#Df": counts, "LogLik": values, "Df": df, "Chisq": chisq, "Pr(>Chisq)": p}
+    return ComparisonTable.of(columns, formulas, ["Likelihood ratio test", ""])
+
+
+def check_comparable(likelihoods: Sequence[Likelihood]) -> None:
+    """Refuse likelihoods that are not of the same values."""
+    keys = {one.key for one in likelihoods}
+    if len(keys) > 1 and "ML" in keys:
+        raise LmpyError('Fits by REML and by ML cannot be compared; fit them all with method="ML".')
+    if len(keys) > 1:
+        raise LmpyError(
+            "Restricted likelihoods cannot be compared between models with different terms or "
+            'codings. Fit them with method="ML".'
+        )
+
+
+@needs(HasLikelihood)
+def lrtest(model: HasLikelihood, /, *others: HasLikelihood | str) -> AnovaTable:
     """Likelihood-ratio tests between nested models.
 
     Parameters
     ----------
-    model : LmResult
+    model : fitted model
         Alone, it is tested against the model with no terms.
-    *others : LmResult or str
+    *others : fitted model or str
         Each is tested against the one before. A string is a term to drop from that one, or a
         formula to update it with.
 
@@ -159,30 +240,21 @@ def lrtest(model: Fit, /, *others: Fit | str) -> AnovaTable:
     >>> round(test.statistic, 3), test.df, round(test.p_value, 4)
     (4.139, 2, 0.1263)
     """
+    if not others and offers(model, LeastSquares):  # which needs no rows
+        terms = model.spec.terms
+        null = replace(model, factorization=model.on_columns(np.arange(terms.intercept)))
+        return _compare_likelihoods([model, null], [model.formula, terms.with_terms([])], True)
+    if not others:
+        others = (require(model, Linear, "lrtest() of one model").spec.terms.with_terms([]),)
     models = [model]
     for other in others:
-        models.append(_reduced(models[-1], other) if isinstance(other, str) else other)
-    if others:
-        check_fits("lrtest", models)
-        check_same_data(models)
-        nested, formulas = nested_steps(models), [m.formula for m in models]
-    else:
-        terms = model.spec.terms
-        models.append(replace(model, factorization=model.on_columns(np.arange(terms.intercept))))
-        nested, formulas = [True], [model.formula, terms.with_terms([])]
-    warn_if_degenerate(max(models, key=lambda m: m.rank))
-    counts, likelihoods = np.array([(m.rank + 1, log_lik(m)) for m in models]).T
-    df = _steps(counts)
-    with np.errstate(invalid="ignore"):
-        # Nested models of one rank are the same model, whatever the rounding says.
-        chisq = np.where([False, *nested], 2 * np.abs(_steps(likelihoods)) * (df != 0), np.nan)
-    p = np.where(chisq == 0, 1.0, chisq_p_value(chisq, np.abs(df)))
-    columns = {"#Df": counts, "LogLik": likelihoods, "Df": df, "Chisq": chisq, "Pr(>Chisq)": p}
-    heading = ["Likelihood ratio test", "", *numbered(formulas)]
-    return ComparisonTable.build(columns, range(1, len(models) + 1), heading)
+        fit = _reduced(models[-1], other) if isinstance(other, str) else other
+        models.append(require(fit, HasLikelihood, "lrtest()"))
+    check_same_data(models)
+    return _compare_likelihoods(models, [one.formula for one in models])
 
 
-def _reduced(model: Fit, change: str) -> Any:
+def _reduced(model: HasLikelihood, change: str) -> Any:
     if "~" not in change:
         labels = model.spec.terms.labels
         change = f". ~ . - {labels[term_positions(model, change)[0]]}"

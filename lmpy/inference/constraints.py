@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from patsy import DesignInfo, PatsyError
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError
+from lmpy.inference.coefficient_names import unknown_name, words
 from lmpy.inference.intervals import coefficient_positions
-from lmpy.inference.names import unknown_name, words
 from lmpy.printing.numbers import format_number
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
 
 
 def read_constraints(names: pd.Index, given: Any, rhs: Any) -> tuple[Array, Array]:

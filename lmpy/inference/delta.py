@@ -5,24 +5,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.design.evaluate import Evaluator
-from lmpy.design.source import Source
-from lmpy.design.values import number
-from lmpy.errors import LmpyError, check_level, listing
-from lmpy.fit import Fit
+from lmpy.covariance.estimable import non_estimable_combinations
+from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.data.source import Source
+from lmpy.data.values import number
+from lmpy.expressions.derivatives import DIFFERENTIABLE, differentiate
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Node, quote_name
 from lmpy.formula.parser import parse
-from lmpy.inference import covariance
-from lmpy.inference.derivatives import DIFFERENTIABLE, differentiate
-from lmpy.inference.estimable import non_estimable_combinations
-from lmpy.inference.extract import coef
+from lmpy.inference.coefficient_names import Word, unknown_name, words
+from lmpy.inference.coefficient_table import CoefficientTable
+from lmpy.inference.extractors import coef
 from lmpy.inference.intervals import limit_labels
-from lmpy.inference.names import Word, unknown_name, words
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.tables import AnovaTable, coefficient_parts
+from lmpy.protocol import HasCovariance, needs
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_level
+from lmpy.support.errors import LmpyError, listing
+from lmpy.support.labels import label_index
 
 
 class DeltaTable(AnovaTable):
@@ -30,20 +32,22 @@ class DeltaTable(AnovaTable):
 
     def _parts(self, digits: int = 5, stars: bool = True) -> list[Part]:
         numbers = self.select_dtypes("number")
-        estimates = numbers.shape[1] - (2 if "Pr(>|z|)" in numbers else 1)
+        estimates = numbers.shape[1] - (2 if "Pr(>|t|)" in numbers else 1)
         body = coefficient_parts(numbers, None, digits, stars, estimates=estimates)
         return [*body, *note_lines(self.notes)]
 
 
+@needs(HasCovariance)
 def delta_method(
-    model: Any,
+    model: HasCovariance,
     /,
     expression: str | Sequence[str],
     *,
     level: float = 0.95,
     rhs: float | None = None,
     constants: Mapping[str, float] | None = None,
-    vcov: Any = None,
+    vcov: Vcov = None,
+    cluster: Any = None,
 ) -> pd.DataFrame:
     """Estimate a function of the coefficients, with a standard error from its gradient.
 
@@ -54,13 +58,15 @@ def delta_method(
     expression : str or list of str
         An R expression in the coefficients' names, such as ``"-x / (2 * I(x^2))"``.
     level : float
-        The level of the interval, which uses the normal distribution.
+        The level of the interval, which uses t on the covariance's degrees of freedom.
     rhs : float, optional
         Also test that the function has this value.
     constants : dict, optional
         Numbers for the expression's other names.
     vcov : str or matrix, optional
-        For a model from `lm`: a type's name, such as "HC3", or a matrix from `vcov`.
+        A type's name, such as "HC3", or a matrix from `vcov`.
+    cluster : str, array or list, optional
+        Cluster the errors, as in `vcov`.
 
     Returns
     -------
@@ -73,45 +79,27 @@ def delta_method(
     >>> m = lm("mpg ~ wt + hp", data=datasets.load("mtcars"))
     >>> delta_method(m, "wt/hp").round(1)
            Estimate    SE  2.5 %  97.5 %
-    wt/hp     122.0  50.1   23.9   220.2
+    wt/hp     122.0  50.1   19.6   224.5
     """
     check_level(level)
     texts = list(expression) if pd.api.types.is_list_like(expression) else [expression]
     if not texts or not all(isinstance(text, str) for text in texts):
         raise LmpyError('expression must be text such as "b / c", or a list of such texts.')
     coefficients = coef(model)
-    if coefficients.ndim != 1:
-        raise LmpyError("delta_method() takes one response: pass one of model.responses.")
     functions = [_Function(str(text), coefficients.index, constants or {}) for text in texts]
     pairs = [function.at_estimate(model, coefficients.to_numpy()) for function in functions]
     estimates, gradients = np.array([v for v, _ in pairs]), np.array([g for _, g in pairs])
-    errors, notes = _errors(model, coefficients, gradients, vcov)
-    margins = -special.ndtri((1 - level) / 2) * errors
-    lower, upper = limit_labels(level)
+    covariance, labels = resolve_vcov(model, vcov, cluster), [f.label for f in functions]
+    errors, df = covariance.errors_of(gradients), covariance.df_of(gradients)
+    table = CoefficientTable(label_index(labels), estimates, errors, df)
     columns = {"Estimate": estimates, "SE": errors}
-    columns |= {lower: estimates - margins, upper: estimates + margins}
+    columns |= dict(zip(limit_labels(level), table.limits(level)))
     if rhs is not None:
         if not isinstance(rhs, int | float | np.number):
             raise LmpyError(f"rhs must be a number, not {rhs!r}.")
-        with np.errstate(divide="ignore", invalid="ignore"):
-            z = (estimates - rhs) / errors
-        columns["Hypothesis"] = np.full(len(z), rhs)
-        columns |= {"z value": z, "Pr(>|z|)": 2 * special.ndtr(-np.abs(z))}
-    return DeltaTable.build(columns, [f.label for f in functions], (), notes)
-
-
-def _errors(
-    model: Any, coefficients: pd.Series, gradients: Array, vcov: Any
-) -> tuple[Array, list[str]]:
-    if isinstance(model, Fit):
-        resolved = covariance.resolve_vcov(model, vcov)
-        return resolved.errors_of(gradients), resolved.notes
-    if vcov is not None:
-        raise LmpyError(f"vcov= needs a model from lm(), not {type(model).__name__}.")
-    known = coefficients.notna().to_numpy()
-    kept, slopes = coefficients.index[known], gradients[:, known]
-    matrix = covariance.vcov(model).loc[kept, kept].to_numpy()
-    return np.sqrt(np.einsum("ij,jk,ik->i", slopes, matrix, slopes)), []
+        columns["Hypothesis"] = np.full(len(labels), rhs)
+        columns["t value"], columns["Pr(>|t|)"] = table.values(rhs)[2:]
+    return DeltaTable.build(columns, labels, (), covariance.notes)
 
 
 def _is_misspelt(word: Word, names: pd.Index, constants: Mapping[str, float]) -> bool:
@@ -155,7 +143,7 @@ class _Function:
         gradient[[self.used[name] for name in slopes]] = list(slopes.values())
         return float(value), gradient
 
-    def at_estimate(self, model: Any, values: Array) -> tuple[float, Array]:
+    def at_estimate(self, model: HasCovariance, values: Array) -> tuple[float, Array]:
         """The same for the fit, or an error if the fit does not determine them."""
         aliased = np.isnan(values)
         value, gradient = self.at(np.where(aliased, 0.0, values))
@@ -166,13 +154,13 @@ class _Function:
             raise LmpyError(f"{self.text} or its derivative is not finite at the estimates.")
         return value, gradient
 
-    def _is_estimable(self, model: Any, values: Array, gradient: Array) -> bool:
-        if not (isinstance(model, Fit) and np.isfinite(gradient).all()):
+    def _is_estimable(self, model: HasCovariance, values: Array, gradient: Array) -> bool:
+        if not np.isfinite(gradient).all():
             return not np.isnan(values[list(self.used.values())]).any()
         # A gradient can vanish by accident where an aliased coefficient is taken as zero, as that
         # of a square does, so it is also tried at another solution of the normal equations.
         solved = model.factorization
-        step = solved.null_space @ np.sqrt(np.arange(2, 2 + model.spec.p - model.rank))
+        step = solved.null_space @ np.sqrt(np.arange(2, 2 + len(values) - model.rank))
         step[0] -= solved.shift @ step
         other = self.at(np.nan_to_num(values) + step)[1]
         return not non_estimable_combinations(model, np.array([gradient, other])).any()

@@ -1,34 +1,42 @@
 """linear_hypothesis(): a joint test of linear restrictions on the coefficients."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, listing
-from lmpy.fit import Fit, generic
-from lmpy.inference.comparison import ComparisonTable, numbered, wald_columns
+from lmpy.covariance.estimable import non_estimable_combinations
+from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.inference.comparison import ComparisonTable, wald_columns
 from lmpy.inference.constraints import constraint_text, read_constraints
-from lmpy.inference.covariance import resolve_vcov
-from lmpy.inference.estimable import non_estimable_combinations
-from lmpy.inference.goodness import warn_if_degenerate
-from lmpy.inference.wald import SINGULAR, Hypothesis, chi_square, sum_of_squares
+from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.inference.wald import SINGULAR, Hypothesis, sum_of_squares, wald_test
 from lmpy.linalg.factorization import solve_upper
 from lmpy.linalg.householder import triangle
 from lmpy.printing.tables import AnovaTable
+from lmpy.protocol import HasCovariance, HasSquares, needs, offers
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError, listing
 
 _DEPENDENT = 1e-11
 
 
-@generic
+@needs(HasCovariance)
 def linear_hypothesis(
-    model: Fit, /, hypothesis: Any, rhs: Any = None, *, test: str = "F", vcov: Any = None
+    model: HasCovariance,
+    /,
+    hypothesis: Any,
+    rhs: Any = None,
+    *,
+    test: Literal["F", "Chisq"] = "F",
+    vcov: Vcov = None,
+    cluster: Any = None,
 ) -> AnovaTable:
     """Test linear restrictions on the coefficients, all together.
 
     Parameters
     ----------
-    model : LmResult
+    model : fitted model
     hypothesis : str, list of str or matrix
         Equations in the coefficients' names, such as ``"wt = 2 hp"``; one with no ``=`` is set
         to `rhs`. Or a matrix with a row for each restriction and a column for each coefficient.
@@ -38,6 +46,8 @@ def linear_hypothesis(
     test : {"F", "Chisq"}
     vcov : str or matrix, optional
         A type's name, such as "HC3", or a matrix from `vcov`.
+    cluster : str, array or list, optional
+        Cluster the errors, as in `vcov`.
 
     Returns
     -------
@@ -53,30 +63,35 @@ def linear_hypothesis(
     (2.041, (2, 140), 0.1337)
     """
     check_choice("test", test, ("F", "Chisq"))
-    matrix, target = read_constraints(model.spec.names, hypothesis, rhs)
-    lines = [constraint_text(model.spec.names, *row) for row in zip(matrix, target)]
+    matrix, target = read_constraints(model.coef_names, hypothesis, rhs)
+    lines = [constraint_text(model.coef_names, *row) for row in zip(matrix, target)]
     if len(broken := np.flatnonzero(non_estimable_combinations(model, matrix))):
-        aliased = listing(model.spec.names[model.factorization.aliased])
+        aliased = listing(model.coef_names[model.factorization.aliased])
         raise LmpyError(f"{lines[broken[0]]} cannot be tested, because {aliased} is aliased.")
     kept = _independent(matrix, target, lines)
     df = len(kept)
     restrictions = Hypothesis(matrix[kept], target[kept], df)
-    covariance = resolve_vcov(model, vcov)
-    chisq = np.nan if warn_if_degenerate(model).constant else chi_square(covariance, restrictions)
+    covariance = resolve_vcov(model, vcov, cluster)
+    found = wald_test(covariance, restrictions)
+    if warn_if_degenerate(model).constant:
+        found = found._replace(chisq=np.nan, f=np.nan)
     columns: dict[str, Any] = {"Res.Df": [model.df_residual + df, model.df_residual]}
-    if covariance.kind is None:
-        rise, rss = sum_of_squares(model, restrictions), model.factorization.rss
+    if covariance.kind is None and offers(model, HasSquares) and model.is_linear:
+        rise, rss = sum_of_squares(model, restrictions), model.rss
         columns |= {"RSS": [rss + rise, rss], "Df": [np.nan, df], "Sum of Sq": [np.nan, rise]}
-    elif np.isnan(chisq) and model.variance > 0 and np.isfinite(covariance.errors).any():
+    elif np.isnan(found.f) and model.variance > 0 and np.isfinite(covariance.errors).any():
         raise LmpyError(f"The hypothesis cannot be tested: {SINGULAR}.")
-    columns["Df"] = [np.nan, df]
-    columns |= wald_columns(np.array([np.nan, chisq]), np.array(df), model.df_residual, test)
-    models = numbered(["restricted model", model.formula])
-    heading = ["", "Linear hypothesis test:", *lines, "", *models, ""]
-    heading += [line for note in covariance.notes for line in (f"Note: {note}", "")]
+    columns |= {"Df": [np.nan, df]} | wald_columns([None, found], test)
     implied = [line for i, line in enumerate(lines) if i not in kept]
     notes = [f"Implied by the others, so not counted: {listing(implied)}."] if implied else []
-    return ComparisonTable.build(columns, [1, 2], heading, notes)
+    title, formulas = (
+        ["", "Linear hypothesis test:", *lines, ""],
+        ["restricted model", model.formula],
+    )
+    table = ComparisonTable.of(columns, formulas, title, notes, found.denominator)
+    said = [line for note in covariance.notes for line in (f"Note: {note}", "")]
+    table.heading = [*table.heading, "", *said]
+    return table
 
 
 def _independent(matrix: Array, target: Array, lines: list[str]) -> list[int]:

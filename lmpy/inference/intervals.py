@@ -5,42 +5,58 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.distributions import t_multiplier
-from lmpy.errors import LmpyError, check_choice, check_level, suggestion
-from lmpy.fit import Fit, generic
-from lmpy.inference.covariance import resolve_vcov
-from lmpy.inference.noted import with_notes
+from lmpy.covariance.request import Vcov, resampled, resolve_vcov
+from lmpy.inference.coefficient_table import Adjust, CoefficientTable
+from lmpy.printing.annotated import notes_of, with_notes
 from lmpy.printing.numbers import percent_labels
-from lmpy.quick import float_frame, label_index
+from lmpy.protocol import HasCovariance, ResampledCovariance, needs, require
+from lmpy.support.arrays import Array
+from lmpy.support.checks import SeedLike, check_choice, check_level
+from lmpy.support.errors import LmpyError, suggestion
+from lmpy.support.labels import float_frame, label_index
 
 
-@generic
+def _by_response(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    whole = pd.concat([table.add_prefix(f"{y}:", axis=0) for y, table in tables.items()])
+    return with_notes(whole, notes_of(next(iter(tables.values()))))
+
+
+@needs(HasCovariance, each=_by_response)
 def confint(
-    model: Fit,
+    model: HasCovariance,
     /,
     parm: Any = None,
     level: float = 0.95,
+    type: str | None = None,
     *,
-    adjust: str | None = None,
-    vcov: Any = None,
+    adjust: Adjust | None = None,
+    vcov: Vcov = None,
+    cluster: Any = None,
+    b: int | None = None,
+    seed: SeedLike = None,
 ) -> pd.DataFrame:
     """Confidence intervals for the coefficients.
 
     Parameters
     ----------
-    model : LmResult
+    model : fitted model
     parm : str or list of str, optional
         The coefficients' names. All by default.
     level : float
         The confidence level, between 0 and 1.
+    type : str, optional
+        "wald" is the estimate with a multiple of its standard error on each side. `nls` defaults
+        to "profile", and `lad` to "percentile", or takes any other type of a `bootstrap`.
     adjust : {None, "bonferroni", "scheffe"}
         Widen the intervals so that they hold together at `level`. Scheffe's also hold for every
         linear combination of the chosen coefficients.
     vcov : str or matrix, optional
         A type's name, such as "HC3", or a matrix from `vcov`.
+    cluster : str, array or list, optional
+        Cluster the errors, as in `vcov`.
+    b, seed : int, optional
+        The number of resamples and their seed, for `lad`.
 
     Returns
     -------
@@ -56,29 +72,27 @@ def confint(
     Bwt  3.539   4.529
     """
     check_level(level)
-    solved, names = model.factorization, model.spec.names
-    covariance = resolve_vcov(model, vcov)
-    estimates, errors = solved.coef, solved.spread(covariance.errors, np.nan)
-    count, notes = solved.rank, covariance.notes
-    if parm is not None:
-        chosen = coefficient_positions(names, parm)
-        estimates, errors, names = estimates[chosen], errors[chosen], names[chosen]
-        count = len(set(chosen[~np.isnan(estimates)].tolist()))
-    margins = simultaneous_multiplier(level, model.df_residual, count, adjust) * errors
+    chosen = coefficient_positions(model.coef_names, parm)
+    names = model.coef_names if parm is None else model.coef_names[chosen]
+    given = None if vcov is None and cluster is None else resolve_vcov(model, vcov, cluster)
+    types = model.interval_types(given)
+    check_choice("type", type := type or ("wald" if adjust else types[0]), types)
+    drawn = {name: value for name, value in (("b", b), ("seed", seed)) if value is not None}
+    if drawn:
+        require(model, ResampledCovariance, "Resampling by b= or seed=")
+    if type != "wald":
+        if adjust not in (None, "none"):
+            raise LmpyError(f'adjust= is for type="wald", not for "{type}" intervals.')
+        options = drawn | ({} if given is None else {"covariance": given})
+        lower, upper = model.own_limits(type, chosen, level, **options)
+        return interval_table(lower, upper, names, level)
+    covariance = given or (resampled(model, b, seed) if drawn else resolve_vcov(model))
+    count = np.count_nonzero(~np.isnan(model.coef_array[np.unique(chosen)])) if adjust else 1
+    lower, upper = CoefficientTable.of(covariance).limits(level, int(count), adjust)[:, chosen]
+    notes = covariance.notes
     if adjust in ("bonferroni", "scheffe"):
         notes.append(f"These {count} intervals hold together, by {adjust.capitalize()}'s method.")
-    table = interval_table(estimates - margins, estimates + margins, names, level)
-    return with_notes(table, notes)
-
-
-def simultaneous_multiplier(level: float, df: float, count: int, adjust: str | None) -> float:
-    """The standard errors on each side, for `count` intervals that are to hold together."""
-    check_choice("adjust", adjust, (None, "none", "bonferroni", "scheffe"))
-    if count > 1 and adjust == "scheffe":
-        return float(np.sqrt(count * special.fdtri(count, df, level)))
-    if count > 1 and adjust == "bonferroni":
-        return float(-special.stdtrit(df, (1 - level) / (2 * count)))
-    return float(t_multiplier(level, df))
+    return with_notes(interval_table(lower, upper, names, level), notes)
 
 
 def interval_table(lower: Array, upper: Array, names: pd.Index, level: float) -> pd.DataFrame:

@@ -1,42 +1,50 @@
 """Predictions, their standard errors and their intervals."""
 
 from functools import cache
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.estimable import non_estimable
+from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.design.frame import ModelFrame
-from lmpy.design.matrix import DesignMatrix
-from lmpy.design.newdata import NewRows, Rows, per_row, rows_to_predict
-from lmpy.distributions import t_multiplier
-from lmpy.errors import LmpyError, check_choice, check_level, name_rows, warn
-from lmpy.fit import Fit, generic
-from lmpy.inference.covariance import Covariance, resolve_vcov
-from lmpy.inference.estimable import non_estimable
-from lmpy.inference.noted import with_notes
-from lmpy.inference.response import ResponseScale, response_scale
-from lmpy.inference.terms import TermShares
-from lmpy.quick import label_index
+from lmpy.design.newdata import NewRows, Rows, per_row
+from lmpy.inference.coefficient_table import wald_limits
+from lmpy.inference.response_scale import ResponseScale, response_scale
+from lmpy.inference.term_shares import TermShares
+from lmpy.printing.annotated import with_notes
+from lmpy.protocol import HasCovariance, HasSquares, Model, Points, needs, offers, require
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_level
+from lmpy.support.errors import LmpyError, name_rows, warn
+from lmpy.support.labels import label_index
+
+Interval: TypeAlias = Literal["none", "confidence", "prediction"]
 
 
-@generic
+def _side_by_side(results: dict[str, Any]) -> pd.DataFrame:
+    return pd.concat(results, axis=1)
+
+
+@needs(Model, each=_side_by_side)
 def predict(
-    model: Fit,
+    model: Model,
     /,
     newdata: Any = None,
     *,
-    interval: str | None = None,
+    interval: Interval | None = None,
     level: float = 0.95,
     se_fit: bool = False,
-    type: str = "response",
+    type: Literal["response", "terms"] = "response",
     terms: Any = None,
     weights: Any = None,
     offset: Any = None,
-    vcov: Any = None,
-    scale: str | None = None,
-) -> Any:
+    vcov: Vcov = None,
+    cluster: Any = None,
+    scale: Literal["link", "response"] | None = None,
+) -> pd.Series | pd.DataFrame:
     """Predict the response, for new rows or for those of the fit.
 
     Parameters
@@ -59,6 +67,8 @@ def predict(
         Needed when the model's ``offset`` argument was an array.
     vcov : str or matrix, optional
         The covariance for `interval` and `se_fit`: a type's name, or a matrix from `vcov`.
+    cluster : str, array or list, optional
+        Cluster the errors, as in `vcov`.
     scale : {None, "link", "response"}
         "response" undoes a log, square-root, Box-Cox or similar transformation of the response.
         That gives its conditional median, not its mean.
@@ -88,22 +98,27 @@ def predict(
     if terms is not None and type != "terms":
         raise LmpyError('terms= is for type="terms".')
     back = response_scale(model) if scale == "response" else None
-    rows, design = rows_to_predict(model, newdata, offset)
-    has_spread = se_fit or interval in ("confidence", "prediction")
-    covariance = resolve_vcov(model, vcov) if has_spread else None
-    mean, variance = _means(model, rows, design, covariance if type == "response" else None)
+    covariance = None
+    if se_fit or interval in ("confidence", "prediction"):
+        uncertain = require(model, HasCovariance, "A standard error or interval")
+        covariance = resolve_vcov(uncertain, vcov, cluster)
+    if interval == "prediction":
+        noise = require(model, HasSquares, "A prediction interval").variance
+    rows, design, _ = points = model.points(newdata, offset, covariance is not None)
+    mean, variance = _means(model, points, covariance if type == "response" else None)
     columns, shares = {"fit": mean}, None
     if type == "terms":
         shares = TermShares.of(model, design, terms)
         columns["fit"] = _blanked(shares.values(), mean, rows)
         variance = None if covariance is None else shares.variances(covariance)
-    if variance is not None:
+    if covariance is not None and variance is not None:
         variance[np.isnan(columns["fit"])] = np.nan
-        if interval == "confidence":
-            columns |= _limits(model, columns["fit"], variance, level)
-        if interval == "prediction":
-            noise = model.variance * relative_variance(model, rows, mean, weights)
-            columns |= _limits(model, columns["fit"], (variance.T + noise).T, level)
+        if interval in ("confidence", "prediction"):
+            total = variance
+            if interval == "prediction":
+                total = (variance.T + noise * relative_variance(model, rows, mean, weights)).T
+            df = covariance.df_of_rows(design) if shares is None else covariance.freedom.df
+            columns["lwr"], columns["upr"] = wald_limits(columns["fit"], np.sqrt(total), df, level)
         if se_fit:
             columns["se_fit"] = np.sqrt(variance)
     notes = [] if covariance is None else covariance.notes
@@ -123,25 +138,23 @@ def _labels(*names: str) -> pd.Index:
 
 
 def _means(
-    model: Fit, rows: Rows, design: DesignMatrix, covariance: Covariance | None
+    model: Model, points: Points, covariance: Covariance | None
 ) -> tuple[Array, Array | None]:
     """The predictions and, given a covariance, their variances."""
+    rows, design, known = points
+    mean, variance = known, None
     with np.errstate(invalid="ignore"):
-        if covariance is None:
-            mean, variance = model.linear_predictor(design), None
-        else:
+        if covariance is not None:
             mean, variance = covariance.means_and_variances(design)
-    if rows.offset is not None:
+        elif mean is None:
+            mean = model.linear_predictor(design)
+    if known is not None:
+        mean = known
+    elif rows.offset is not None:
         mean += rows.offset
-    if model.rank < model.spec.p and isinstance(rows, NewRows):
+    if isinstance(rows, NewRows) and offers(model, HasCovariance) and model.rank < design.p:
         _blank_non_estimable(mean, non_estimable(model, design), rows)
     return mean, variance
-
-
-def _limits(model: Fit, fit: Array, variance: Array, level: float) -> dict[str, Array]:
-    margin = np.sqrt(variance)
-    margin *= t_multiplier(level, model.df_residual)
-    return {"lwr": fit - margin, "upr": fit + margin}
 
 
 def _blanked(values: Array, mean: Array, rows: Rows) -> Array:
@@ -182,12 +195,11 @@ def _blank_non_estimable(mean: Array, broken: Array, rows: Rows) -> None:
         )
 
 
-def relative_variance(model: Any, rows: Rows, mean: Array, given: Any) -> Array | float:
+def relative_variance(model: Model, rows: Rows, mean: Array, given: Any) -> Array | float:
     """The variance of a new observation, as a multiple of the variance at weight 1."""
     if isinstance(rows, ModelFrame) and given is None and rows.weights is not None:
         return 1 / np.where(rows.weights > 0, rows.weights, np.nan)
-    modelled = isinstance(rows, NewRows) and isinstance(model, Fit)
-    ratio = model.variance_ratio(rows, mean) if modelled else None
+    ratio = model.variance_ratio(rows, mean) if isinstance(rows, NewRows) else None
     variance = 1.0 if ratio is None else ratio
     if given is not None:
         weights = per_row(rows.source, "weights", given)

@@ -5,27 +5,28 @@ from functools import reduce
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.design.contrasts import Coding
+from lmpy.covariance.estimable import non_estimable_combinations
+from lmpy.data.contrasts import Coding
 from lmpy.design.layout import Piece
 from lmpy.design.spec import DesignSpec
-from lmpy.errors import LmpyError, listing
-from lmpy.fit import Fit
-from lmpy.inference.estimable import non_estimable_combinations
 from lmpy.inference.wald import Hypothesis, columns_add_nothing, effects_are_zero
+from lmpy.protocol import HasCovariance
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing
 
 INTERCEPT = "(Intercept)"
 
 
-def sequential(model: Fit) -> Iterator[tuple[str, Hypothesis]]:
+def sequential(model: HasCovariance) -> Iterator[tuple[str, Hypothesis]]:
     """Type I: each term after those before it. A term that is wholly aliased is left out."""
     assign = model.spec.assign[model.factorization.kept]
-    for number, label in enumerate(model.spec.terms.labels, 1):
+    labels = list(enumerate([INTERCEPT, *model.spec.terms.labels]))
+    for number, label in labels[not model.tests_intercept :]:
         if len(effects := np.flatnonzero(assign == number)):
             yield label, effects_are_zero(model, effects)
 
 
-def hierarchical(model: Fit) -> Iterator[tuple[str, Hypothesis]]:
+def hierarchical(model: HasCovariance) -> Iterator[tuple[str, Hypothesis]]:
     """Type II: each term after all others, but for those that contain it."""
     spec, sets = model.spec, model.spec.terms.term_sets
     for t, label in enumerate(spec.terms.labels):
@@ -33,7 +34,7 @@ def hierarchical(model: Fit) -> Iterator[tuple[str, Hypothesis]]:
         yield label, columns_add_nothing(model, spec.columns_of(t), np.array(above, dtype=np.intp))
 
 
-def marginal(model: Fit) -> Iterator[tuple[str, Hypothesis]]:
+def marginal(model: HasCovariance) -> Iterator[tuple[str, Hypothesis]]:
     """Type III: that a term's coefficients would be zero if every contrast summed to zero."""
     spec = model.spec
     labels, terms = list(spec.terms.labels), list(spec.pieces)
@@ -46,7 +47,7 @@ def marginal(model: Fit) -> Iterator[tuple[str, Hypothesis]]:
         yield label, Hypothesis.zero(_averaged_coefficients(term, terms, spec.p))
 
 
-def _refuse_aliased(model: Fit, labels: list[str], terms: list[list[Piece]]) -> None:
+def _refuse_aliased(model: HasCovariance, labels: list[str], terms: list[list[Piece]]) -> None:
     matrices = (_averaged_coefficients(term, terms, model.spec.p) for term in terms)
     broken = [a for a, m in zip(labels, matrices) if non_estimable_combinations(model, m).any()]
     aliased = listing(model.spec.names[model.factorization.aliased])

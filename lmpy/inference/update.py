@@ -1,26 +1,23 @@
 """Fitting a model again with something changed."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, TypeVar
 
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.design.tables import take_raw
+from lmpy.data.tables import take_raw
+from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.variables import find_variable
-from lmpy.errors import LmpyError
 from lmpy.formula.terms import expand_formula
-from lmpy.model import PER_ROW_OPTIONS, Model
+from lmpy.protocol import Model, needs
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+
+M = TypeVar("M", bound=Model)
 
 
-@runtime_checkable
-class _Rereads(Protocol):
-    """A model that holds no rows, but knows where they came from."""
-
-    origin: Any
-
-
-def update(model: Model, /, formula: str | None = None, **changes: Any) -> Any:
+@needs(Model)
+def update(model: M, /, formula: str | None = None, **changes: Any) -> M:
     """Fit again with another formula or other arguments.
 
     The data is the copy kept by the model, so later edits to the original do not enter. A model
@@ -45,16 +42,14 @@ def update(model: Model, /, formula: str | None = None, **changes: Any) -> Any:
     >>> update(lm("Hwt ~ Sex * Bwt", data=cats), ". ~ . - Sex:Bwt").formula
     'Hwt ~ Sex + Bwt'
     """
-    if not isinstance(model, Model):
-        raise LmpyError(f"update() needs a fitted model, not {type(model).__name__}.")
-    source = model.origin if isinstance(model, _Rereads) else model.frame.source
+    source = model.source
     options = dict(model.call.options)
     if "data" in changes and model.rows is not None:
         # The other data may hold the rows in another order.
         for name in PER_ROW_OPTIONS:
             if name in options and not isinstance(options[name], str):
                 options[name] = pd.Series(options[name], index=model.rows.source.index)
-    for argument in ("data", "source") if isinstance(model, _Rereads) else ("data",):
+    for argument in ("data", "source") if model.streams else ("data",):
         if argument in changes:
             source = source.with_data(changes.pop(argument))
     text = model.spec.terms.source
@@ -75,7 +70,10 @@ def refit_on_rows(model: Model, positions: Array) -> Any:
         else value
         for name, value in model.call.options.items()
     }
-    return _fit_again(model, model.spec.terms.source, model.frame.source.take(positions), options)
+    source = model.frame.source.take(positions)
+    if "drop" in options:
+        options["drop"] = [label for label in options["drop"] if label in source.index]
+    return _fit_again(model, model.spec.terms.source, source, options)
 
 
 def _fit_again(model: Model, formula: str, source: Any, options: dict[str, Any]) -> Any:

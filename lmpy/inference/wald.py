@@ -6,14 +6,16 @@ in the residual sum of squares.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.fit import Fit
-from lmpy.inference.covariance import ZERO_VARIANCE, Covariance, whiten
-from lmpy.inference.estimable import non_estimable_combinations
+from lmpy.covariance.combinations import ZERO_VARIANCE, Covariance, whiten
+from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.linalg.factorization import solve_upper
+from lmpy.linalg.householder import independent_columns
+from lmpy.protocol import HasCovariance, HasSquares
+from lmpy.support.arrays import Array
 
 SINGULAR = (
     "the covariance matrix of what is tested is singular or not positive definite, as it is when "
@@ -39,17 +41,37 @@ class Hypothesis:
         return cls(matrix, 0.0, len(matrix))
 
 
-def sum_of_squares(model: Fit, hypothesis: Hypothesis) -> float:
+def sum_of_squares(model: HasSquares, hypothesis: Hypothesis) -> float:
     """How much the tested restrictions add to the residual sum of squares."""
     return _tail_squares(_distances(model, hypothesis)[1], hypothesis.df)
 
 
-def chi_square(covariance: Covariance, hypothesis: Hypothesis) -> float:
-    """The Wald statistic. It is NaN if the covariance of the restrictions is `SINGULAR`."""
+class WaldTest(NamedTuple):
+    """The test of a hypothesis as a chi-square and as an F, on `df` and `denominator`."""
+
+    chisq: float
+    f: float
+    df: int
+    denominator: float
+
+
+def wald_test(covariance: Covariance, hypothesis: Hypothesis) -> WaldTest:
+    """The statistics are NaN if the covariance of the restrictions is `SINGULAR`."""
+    freedom, df = covariance.freedom, hypothesis.df
+    if not df:
+        return WaldTest(np.nan, np.nan, 0, freedom.df)
+    chisq, factor, denominator = _chi_square(covariance, hypothesis), 1.0, freedom.df
+    if freedom.varies:
+        factor, denominator = freedom.joint(_distances(covariance.model, hypothesis)[0].T[-df:])
+    return WaldTest(chisq, factor * chisq / df, df, denominator)
+
+
+def _chi_square(covariance: Covariance, hypothesis: Hypothesis) -> float:
     model = covariance.model
     if covariance.middle is None:
+        squares = _tail_squares(_distances(model, hypothesis)[1], hypothesis.df)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return float(np.divide(sum_of_squares(model, hypothesis), model.variance))
+            return float(np.divide(squares, model.variance))
     if covariance.raw:
         spread = covariance.of(hypothesis.matrix)
         distances = hypothesis.matrix @ np.nan_to_num(model.coef_array) - hypothesis.rhs
@@ -66,7 +88,7 @@ def _tail_squares(values: Array, count: int) -> float:
     return float(tail @ tail)
 
 
-def _distances(model: Fit, hypothesis: Hypothesis) -> tuple[Array, Array]:
+def _distances(model: HasCovariance, hypothesis: Hypothesis) -> tuple[Array, Array]:
     """Orthonormal directions for the restrictions in turn, and the fit's distance along each."""
     solved, matrix = model.factorization, hypothesis.matrix
     target = hypothesis.rhs - matrix[:, :1].sum(axis=1) * solved.y_shift
@@ -93,19 +115,19 @@ def selector(positions: Array, p: int) -> Array:
     return matrix
 
 
-def columns_add_nothing(model: Fit, tested: Array, absent: Array) -> Hypothesis:
+def columns_add_nothing(model: HasCovariance, tested: Array, absent: Array) -> Hypothesis:
     """That the `tested` columns add nothing to the others, in a model without the `absent` ones.
 
     With aliased columns this has as many degrees of freedom as dropping them loses in rank.
     """
-    solved, p = model.factorization, model.spec.p
+    solved, p = model.factorization, len(model.coef_array)
     chosen = np.concatenate([absent, tested])
     matrix = selector(chosen, p)
     if not non_estimable_combinations(model, matrix).any():
         return Hypothesis(matrix, 0.0, len(tested))
     others = np.setdiff1d(np.arange(p), chosen)
     order = np.concatenate([others, tested])
-    kept = order[model.on_columns(order).kept]
+    kept = independent_columns(solved, order, model.spec.rank_rule(model.tol, order))
     first = np.isin(kept, others).sum()
     columns = solved.r if len(others) and others[0] == 0 else solved.raw_r
     basis = np.linalg.qr(columns[:, kept], mode="complete")[0]
@@ -113,6 +135,6 @@ def columns_add_nothing(model: Fit, tested: Array, absent: Array) -> Hypothesis:
     return Hypothesis(basis[:, first:].T[::-1] @ solved.raw_r, 0.0, int(len(kept) - first))
 
 
-def effects_are_zero(model: Fit, effects: Array | slice) -> Hypothesis:
+def effects_are_zero(model: HasCovariance, effects: Array | slice) -> Hypothesis:
     """That some of the effects have mean zero, which is what a sequential test asks."""
     return Hypothesis.zero(model.factorization.raw_r[effects])

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.arrays import Array
 from lmpy.linalg.factorization import solve_upper
+from lmpy.support.arrays import Array
 
 
 def ordered_cholesky(gram: Array, floors: Array) -> tuple[Array, Array]:

@@ -16,12 +16,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError
 from lmpy.linalg.cholesky import ordered_cholesky
 from lmpy.linalg.factorization import Factorization, invert_upper, solve_upper
 from lmpy.linalg.rank import RankRule, Sizes
-from lmpy.parallel import blas_for
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+from lmpy.support.threads import blas_for
 
 # Rounding error in a remainder grows by its amplification, so this leaves 10 or 11 digits.
 MAX_AMPLIFICATION = 1e5

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from lmpy.arrays import Array, column_squares
-from lmpy.caching import cached_property
+from lmpy.support.arrays import Array, column_squares
+from lmpy.support.caching import cached_property
 
 
 @dataclass(eq=False)
-class Factorization:
-    """The QR factorization of the weighted, shifted design, and the response in its basis.
+class Basis:
+    """The QR factorization of the weighted, shifted design, and a fit's place in its basis.
 
     With an intercept, numeric columns and the response are shifted to lie near zero, so that a
     large mean costs no digits: `sqrt(W) (X - shift) = Q r` and `effects = Q' sqrt(W) (y -
@@ -24,7 +24,6 @@ class Factorization:
     r: Array
     kept: Array
     effects: Array
-    rss: float
     shift: Array
     y_shift: float
     centred_coef: Array
@@ -32,21 +31,10 @@ class Factorization:
     coef: Array
     """All p coefficients for `y` on `X`, with NaN for the aliased columns."""
 
-    @classmethod
-    def solve(
-        cls, r: Array, kept: Array, effects: Array, rss: float, shift: Array, y_shift: float
-    ) -> "Factorization":
-        """Complete a factorization with its coefficients."""
-        full_rank = len(kept) == r.shape[1]
-        centred = solve_upper(r if full_rank else r[:, kept], effects)
-        if full_rank:
-            coef = centred.copy()
-        else:
-            coef = np.full(r.shape[1], np.nan)
-            coef[kept] = centred
-        if len(kept):
-            coef[0] += y_shift - (shift if full_rank else shift[kept]).dot(centred)
-        return cls(r, kept, effects, rss, shift, y_shift, centred, coef)
+    @staticmethod
+    def at(coef: Array, r: Array) -> "Basis":
+        """The basis of unshifted columns of full rank, whose triangle is `r`."""
+        return Basis(r, np.arange(len(coef)), r @ coef, np.zeros(len(coef)), 0.0, coef, coef)
 
     @property
     def rank(self) -> int:
@@ -62,6 +50,11 @@ class Factorization:
     def centred_inverse(self) -> Array:
         """The inverse of `r[:, kept]`: the shifted, weighted, kept columns times this are Q."""
         return invert_upper(self.r if self.rank == self.r.shape[1] else self.r[:, self.kept])
+
+    @property
+    def to_orthonormal(self) -> Array:
+        """The same with a row for every column, so that it multiplies a whole shifted design."""
+        return self.spread(self.centred_inverse)
 
     @cached_property
     def inverse(self) -> Array:
@@ -105,6 +98,29 @@ class Factorization:
         basis = self.spread(-solve_upper(self.r[:, self.kept], self.r[:, aliased]))
         basis[aliased, np.arange(len(aliased))] = 1.0
         return basis
+
+
+@dataclass(eq=False)
+class Factorization(Basis):
+    """The basis of a least-squares fit, and the sum of squares that lies outside it."""
+
+    rss: float
+
+    @classmethod
+    def solve(
+        cls, r: Array, kept: Array, effects: Array, rss: float, shift: Array, y_shift: float
+    ) -> "Factorization":
+        """Complete a factorization with its coefficients."""
+        full_rank = len(kept) == r.shape[1]
+        centred = solve_upper(r if full_rank else r[:, kept], effects)
+        if full_rank:
+            coef = centred.copy()
+        else:
+            coef = np.full(r.shape[1], np.nan)
+            coef[kept] = centred
+        if len(kept):
+            coef[0] += y_shift - (shift if full_rank else shift[kept]).dot(centred)
+        return cls(r, kept, effects, shift, y_shift, centred, coef, rss)
 
 
 def solve_upper(r: Array, right: Array, transposed: bool = False) -> Array:

@@ -9,9 +9,9 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.arrays import Array, column_squares
-from lmpy.linalg.factorization import Factorization
+from lmpy.linalg.factorization import Basis, Factorization
 from lmpy.linalg.rank import RankRule, Sizes
+from lmpy.support.arrays import Array, column_squares
 
 
 def triangle(matrix: Array) -> Array:
@@ -107,3 +107,9 @@ def factor_columns(whole: Factorization, columns: Array, rule: RankRule) -> Fact
     stacked[:-1, :-1], stacked[:-1, -1] = r[:, columns], effects
     stacked[-1, -1] = np.sqrt(whole.rss)
     return factor_dense(stacked, shift, len(columns), rule)[0][0]
+
+
+def independent_columns(basis: Basis, columns: Array, rule: RankRule) -> Array:
+    """Those of some columns, in the given order, that the ones before them cannot make."""
+    exact = Factorization.solve(basis.r, basis.kept, basis.effects, 0.0, basis.shift, basis.y_shift)
+    return np.asarray(columns[factor_columns(exact, columns, rule).kept])

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.support.arrays import Array
 
 NOISE = 1e-13
 POWER_FACTOR = 1e-4

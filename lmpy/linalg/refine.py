@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.arrays import Array, column_squares
 from lmpy.linalg.factorization import Factorization
+from lmpy.support.arrays import Array, column_squares
 
 _MAX_INFLATION = 1e3
 _MIN_UNEXPLAINED = 1e-4

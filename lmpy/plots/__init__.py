@@ -1,10 +1,10 @@
 """Every plot, as a function that returns a matplotlib Figure."""
 
-from lmpy.inference.ellipse import ellipses
-from lmpy.inference.marginal.emmip import emmip
 from lmpy.plots.curves import fitted_curve
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.distribution import histogram, pp, qq
+from lmpy.plots.ellipses import ellipses
+from lmpy.plots.emmip import emmip
 from lmpy.plots.estimates import boxcox, coefficients
 from lmpy.plots.influence_plots import cooks_distance, dfbetas, influence, leverage, rstudent, sigma
 from lmpy.plots.lines import abline

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.design.arguments import read_rows
-from lmpy.design.columns import read_column
-from lmpy.design.evaluate import Evaluator
-from lmpy.design.functions.labels import as_labels
-from lmpy.design.source import Source
-from lmpy.design.values import Factor, Logical, Time, Value, cells, take, vector
-from lmpy.errors import LmpyError
+from lmpy.data.columns import read_column
+from lmpy.data.source import Source
+from lmpy.data.values import Factor, Logical, Time, Value, cells, take, vector
+from lmpy.expressions.arguments import read_rows
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.functions.labels import as_labels
 from lmpy.formula.nodes import Node
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
 
 
 @dataclass(frozen=True)

@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy import drawing as draw
-from lmpy.arrays import Array
+from lmpy.data.source import Source
 from lmpy.design.frame import total_offset
-from lmpy.design.source import Source
-from lmpy.errors import LmpyError, check_choice, check_level
-from lmpy.fit import Fit
-from lmpy.inference.predict import predict
-from lmpy.inference.response import response_scale
-from lmpy.model import Model
+from lmpy.inference.predict import Interval, predict
+from lmpy.inference.response_scale import response_scale
+from lmpy.inference.summary import has_errors
+from lmpy.plots import canvas as draw
 from lmpy.plots.columns import Column
 from lmpy.plots.profile import Profile
 from lmpy.plots.render import MAX_COLOURS, dodge, draw_scatter, finish
 from lmpy.plots.rows import Rows
 from lmpy.plots.scatter import Scatter
+from lmpy.protocol import HasSquares, Model, offers
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_level
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_BOTH = ("confidence", "prediction")
+_BOTH: tuple[Interval, ...] = ("confidence", "prediction")
 
 
 def fitted_curve(
@@ -137,13 +137,12 @@ def _grouping(
     return groups, groups
 
 
-def _intervals(model: Any, interval: str | None, weights: float | None) -> tuple[str, ...]:
-    """The bands to draw. A model's `predict` shows by its arguments which it can give."""
-    accepted = signature(predict if isinstance(model, Fit) else model.predict).parameters
-    offered = _BOTH[: ("interval" in accepted) + ("weights" in accepted)]
+def _intervals(model: Any, interval: str | None, weights: float | None) -> tuple[Interval, ...]:
+    """The bands to draw."""
+    offered = _BOTH[: has_errors(model) + offers(model, HasSquares)]
     if interval == "auto":
         return offered[:1] if "weights" in model.call.options and weights is None else offered
-    wanted = _BOTH if interval == "both" else (interval,) if interval in _BOTH else ()
+    wanted = tuple(kind for kind in _BOTH if interval in (kind, "both"))
     if lacking := [kind for kind in wanted if kind not in offered]:
         raise LmpyError(f"A model from {model.call.name}() has no {lacking[0]} interval.")
     return wanted
@@ -152,7 +151,7 @@ def _intervals(model: Any, interval: str | None, weights: float | None) -> tuple
 def _predictions(
     model: Any,
     source: Source,
-    kinds: tuple[str, ...],
+    kinds: tuple[Interval, ...],
     level: float,
     weights: float | None,
     offset: dict[str, Any],

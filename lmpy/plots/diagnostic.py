@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from functools import wraps
-from typing import TYPE_CHECKING, Any, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.diagnostics.boxcox import BoxCox
-from lmpy.errors import LmpyError, check_count
-from lmpy.fit import F, Fit, generic
-from lmpy.model import Model
+from lmpy.inference.ellipse import Ellipse
+from lmpy.marginal.tables import EstimateTable
+from lmpy.marginal.tukey import TukeyTable
+from lmpy.plots.ellipses import draw_ellipse
 from lmpy.plots.estimates import boxcox
+from lmpy.plots.marginal_means import draw_estimates, draw_tukey
 from lmpy.plots.panels import Panels
 from lmpy.plots.render import one_of, render
+from lmpy.plots.replicates import draw_replicates
 from lmpy.plots.rows import Rows
+from lmpy.plots.subsets import draw_subsets
+from lmpy.protocol import LeastSquares, Model, OneResponse, extend, needs, offers
+from lmpy.resampling.result import Bootstrap
+from lmpy.selection.subsets.result import Subsets
+from lmpy.support.checks import check_count
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_USUAL = (1, 2, 3, 5)
 _PANELS = {
     1: Panels.residuals_fitted,
     2: Panels.quantiles,
@@ -31,26 +41,11 @@ _PANELS = {
 }
 
 
-def _or_other_results(function: F) -> F:
-    """Draw the results that have no `plot` method for `generic` to defer to."""
-
-    @wraps(function)
-    def dispatch(model: Any, /, *arguments: Any, **options: Any) -> Any:
-        if isinstance(model, BoxCox):
-            return boxcox(model, *arguments, **options)
-        if isinstance(model, Model) and not (isinstance(model, Fit) or hasattr(model, "plot")):
-            return _plot_estimate(model, *arguments, **options)
-        return function(model, *arguments, **options)
-
-    return cast(F, dispatch)
-
-
-@_or_other_results
-@generic
+@needs(OneResponse)
 def plot(
-    model: Fit,
+    model: Model,
     /,
-    which: Any = (1, 2, 3, 5),
+    which: Any = _USUAL,
     *,
     id_n: int | None = 3,
     labels_id: Any = None,
@@ -67,7 +62,7 @@ def plot(
     Parameters
     ----------
     model : LmResult, or another result
-        `rlm`, `lad`, `gls` and `nls` have panels 1 and 2, and take only `id_n` and the axes.
+        `rlm`, `lad`, `gls` and `nls` have panels 1 and 2, which need no leverage.
     which : int or sequence of int
         1, residuals against fitted values; 2, Q-Q; 3, scale-location; 4, Cook's distances;
         5, residuals against leverage; 6, Cook's distance against leverage.
@@ -97,25 +92,20 @@ def plot(
     >>> [text.get_text() for text in figure.axes[1].texts]
     ['Chrysler Imperial', 'Toyota Corolla', 'Fiat 128']
     """
-    numbers = _numbers(which, 6)
+    has_leverage = offers(model, LeastSquares)
+    numbers = _numbers(
+        (1, 2) if which is _USUAL and not has_leverage else which, 6 if has_leverage else 2
+    )
     check_count("iter_smooth", iter_smooth, 0)
     rows = Rows.of(model, "plot()")
     names = rows.index if labels_id is None else rows.names("labels_id", labels_id)
     iterations = iter_smooth if add_smooth else None
     panels = Panels(rows, names, id_n, iterations, qqline, _levels(cook_levels))
+    if not has_leverage:
+        panels = replace(panels, scaling="pearson")
     scatters = [_PANELS[k](panels) for k in numbers]
-    caption = f"lm({model.formula})" if sub_caption is None else sub_caption
+    caption = f"{model.call.name}({model.formula})" if sub_caption is None else sub_caption
     return render(scatters, one_of(ax, axes), filter(None, [caption, *rows.notes]))
-
-
-def _plot_estimate(
-    model: Model, which: Any = (1, 2), *, id_n: int | None = 3, ax: Any = None, axes: Any = None
-) -> Figure:
-    """The first two panels, which alone need no leverage."""
-    rows = Rows.of(model, "plot()")
-    panels = Panels(rows, rows.index, id_n, scaling="pearson")
-    scatters = [_PANELS[k](panels) for k in _numbers(which, 2)]
-    return render(scatters, one_of(ax, axes), [f"{model.call.name}({model.formula})"])
 
 
 def _numbers(which: Any, last: int) -> list[int]:
@@ -130,3 +120,11 @@ def _levels(given: Any) -> list[float]:
     if levels.dtype.kind not in "fiu" or not (np.isfinite(levels) & (levels > 0)).all():
         raise LmpyError(f"cook_levels must be positive numbers, not {given!r}.")
     return list(levels)
+
+
+extend(plot, BoxCox, boxcox)
+extend(plot, Bootstrap, draw_replicates)
+extend(plot, Ellipse, draw_ellipse)
+extend(plot, EstimateTable, draw_estimates)
+extend(plot, Subsets, draw_subsets)
+extend(plot, TukeyTable, draw_tukey)

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy import drawing as draw
-from lmpy.arrays import Array
-from lmpy.diagnostics.points import read_vector
-from lmpy.distributions import gaussian_density
-from lmpy.errors import LmpyError, check_level
-from lmpy.fit import Fit
-from lmpy.model import Model
+from lmpy.plots import canvas as draw
 from lmpy.plots import quantiles
 from lmpy.plots.columns import Column
 from lmpy.plots.render import finish, render
 from lmpy.plots.rows import Rows
 from lmpy.plots.scatter import Scatter, extremes, is_constant, straight
+from lmpy.protocol import LeastSquares, Model, offers
+from lmpy.smoothers.points import read_vector
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_level
+from lmpy.support.distributions import gaussian_density
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,7 @@ class _Sample:
     def of(cls, given: Any, type: str | None, plot: str) -> _Sample:
         if isinstance(given, Model) or not pd.api.types.is_list_like(given):
             rows = Rows.of(given, plot)
-            usual = "standardized" if isinstance(given, Fit) else "pearson"
+            usual = "standardized" if offers(given, LeastSquares) else "pearson"
             return cls(rows.residuals(type or usual), rows.index, rows.notes)
         if type is not None:
             raise LmpyError("type= chooses a model's residuals, so it needs a model.")

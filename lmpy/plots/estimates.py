@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy import drawing as draw
 from lmpy.diagnostics.boxcox import BoxCox
 from lmpy.diagnostics.boxcox import boxcox as profile_of
-from lmpy.errors import LmpyError, check_level
-from lmpy.fit import Fit
 from lmpy.inference.intervals import coefficient_positions, confint
+from lmpy.plots import canvas as draw
 from lmpy.plots.render import dodge
-from lmpy.plots.rows import check_fit, check_model
+from lmpy.protocol import HasCovariance, LeastSquares, OneResponse, offers, require
+from lmpy.support.checks import check_level
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,12 +92,12 @@ def _named(given: Any) -> list[tuple[str, Any]]:
         named = [(f"Model {number}", model) for number, model in enumerate(several, 1)]
     if not named:
         raise LmpyError("coefficients() needs at least one model.")
-    return [(name, check_model(model, "coefficients()")) for name, model in named]
+    return [(name, require(model, OneResponse, "coefficients()")) for name, model in named]
 
 
 def _estimates(model: Any, level: float, options: dict[str, Any]) -> pd.DataFrame:
     table = pd.DataFrame({"estimate": model.coefficients, "lower": np.nan, "upper": np.nan})
-    if options or isinstance(model, Fit) or hasattr(model, "confint"):
+    if options or offers(model, HasCovariance):
         table[["lower", "upper"]] = confint(model, level=level, **options).to_numpy()
     return table
 
@@ -140,7 +140,7 @@ def boxcox(
     'λ = -0.0333, 95% interval -0.574 to 0.498'
     """
     if not isinstance(model, BoxCox):
-        model = profile_of(check_fit(model, "boxcox()"), lambdas)
+        model = profile_of(require(model, LeastSquares, "boxcox()"), lambdas)
     elif lambdas is not None:
         raise LmpyError("lambdas= needs a model; this profile already has its own.")
     profile, best, (lower, upper) = model.profile.sort_index(), model.lambda_, model.confint(level)

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmpy import drawing as draw
-from lmpy.arrays import Array
 from lmpy.diagnostics import deletion
-from lmpy.distributions import t_multiplier
-from lmpy.drawing.marks import MAX_POINTS
-from lmpy.fit import Fit
+from lmpy.plots import canvas as draw
+from lmpy.plots.canvas.marks import MAX_POINTS
 from lmpy.plots.columns import Column
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.render import check_panels, decorate, finish, one_of, render
-from lmpy.plots.rows import Rows, check_fit, estimable
+from lmpy.plots.rows import Rows, estimable
 from lmpy.plots.scatter import Scatter, extremes
+from lmpy.protocol import LeastSquares, require
+from lmpy.support.arrays import Array
+from lmpy.support.distributions import t_multiplier
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,12 +31,12 @@ def _by_row(rows: Rows, y: Column, id_n: int | None, guides: tuple[float, ...]) 
     return Scatter(rows.order, y, None, rows.index, marked, y_guides=guides, stems=True)
 
 
-def _high_leverage(model: Fit) -> tuple[float, ...]:
+def _high_leverage(model: LeastSquares) -> tuple[float, ...]:
     mean = model.rank / model.counts.n_obs
     return tuple(times * mean for times in (2, 3) if times * mean < 1)
 
 
-def leverage(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
+def leverage(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
     """Plot each row's leverage, with lines at two and three times the mean.
 
     Parameters
@@ -57,12 +57,12 @@ def leverage(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) -> Fig
     >>> plots.leverage(m).axes[0].texts[0].get_text()
     'Lincoln Continental'
     """
-    rows = Rows(model, check_fit(model, "leverage()").frame)
+    rows = Rows(model, require(model, LeastSquares, "leverage()").frame)
     hat = Column("Leverage", rows.shown(model.leverage))
     return render([_by_row(rows, hat, id_n, _high_leverage(model))], ax)
 
 
-def rstudent(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
+def rstudent(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
     """Plot each row's studentized residual, with lines at 2 and at the 5% Bonferroni limit.
 
     Parameters
@@ -83,13 +83,13 @@ def rstudent(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) -> Fig
     >>> plots.rstudent(m).axes[0].texts[0].get_text()
     'Fiat 128'
     """
-    rows = Rows(model, check_fit(model, "rstudent()").frame)
+    rows = Rows(model, require(model, LeastSquares, "rstudent()").frame)
     y = rows.residuals("studentized")
     limit = t_multiplier(1 - 0.05 / np.count_nonzero(~np.isnan(y.values)), model.df_residual - 1)
     return render([_by_row(rows, y, id_n, (-limit, -2, 2, limit))], ax, rows.notes)
 
 
-def cooks_distance(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
+def cooks_distance(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
     """Plot each row's Cook's distance: the fourth panel of `plot`.
 
     Parameters
@@ -110,11 +110,13 @@ def cooks_distance(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) 
     >>> plots.cooks_distance(m).axes[0].texts[0].get_text()
     'Chrysler Imperial'
     """
-    return plot(check_fit(model, "cooks_distance()"), 4, id_n=id_n, sub_caption="", ax=ax)
+    return plot(
+        require(model, LeastSquares, "cooks_distance()"), 4, id_n=id_n, sub_caption="", ax=ax
+    )
 
 
 def dfbetas(
-    model: Fit,
+    model: LeastSquares,
     parm: Any = None,
     *,
     scaled: bool = True,
@@ -146,7 +148,7 @@ def dfbetas(
     >>> plots.dfbetas(m, "hp").axes[0].texts[0].get_text()
     'Maserati Bora'
     """
-    rows = Rows(model, check_fit(model, "dfbetas()").frame)
+    rows = Rows(model, require(model, LeastSquares, "dfbetas()").frame)
     places = estimable(model, parm)
     check_panels(len(places), "parm")
     if scaled:
@@ -163,7 +165,7 @@ def dfbetas(
     return render(scatters, one_of(ax, axes), rows.notes)
 
 
-def sigma(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
+def sigma(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
     """Plot the residual standard error of the fit without each row, with a line at the model's.
 
     Parameters
@@ -184,7 +186,7 @@ def sigma(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure
     >>> plots.sigma(m).axes[0].texts[0].get_text()
     'Fiat 128'
     """
-    rows = Rows(model, check_fit(model, "sigma()").frame)
+    rows = Rows(model, require(model, LeastSquares, "sigma()").frame)
     deleted = deletion.deleted_sigmas(rows.scaled_fit("sigma()", deleted=True))
     y = Column("Sigma without the row", rows.shown(np.where(model.leverage < 1, deleted, np.nan)))
     whole = float(np.sqrt(model.variance))
@@ -193,7 +195,7 @@ def sigma(model: Fit, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure
     return render([scatter], ax, rows.notes)
 
 
-def influence(model: Fit, *, id_n: int | None = 2, ax: Axes | None = None) -> Figure:
+def influence(model: LeastSquares, *, id_n: int | None = 2, ax: Axes | None = None) -> Figure:
     """Plot studentized residuals against leverage, as bubbles whose area is Cook's distance.
 
     Parameters
@@ -214,7 +216,7 @@ def influence(model: Fit, *, id_n: int | None = 2, ax: Axes | None = None) -> Fi
     >>> [text.get_text() for text in plots.influence(m, id_n=1).axes[0].texts]
     ['Chrysler Imperial', 'Fiat 128', 'Lincoln Continental']
     """
-    rows = Rows(model, check_fit(model, "influence()").frame)
+    rows = Rows(model, require(model, LeastSquares, "influence()").frame)
     y = rows.residuals("studentized")
     cook = rows.shown(deletion.cook_distances(model))
     x = Column("Leverage", np.where(np.isnan(y.values), np.nan, rows.shown(model.leverage)))

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmpy import drawing as draw
-from lmpy.design.values import SECONDS
-from lmpy.errors import LmpyError
-from lmpy.model import Model
-from lmpy.plots.rows import check_model
+from lmpy.data.values import SECONDS
+from lmpy.plots import canvas as draw
+from lmpy.protocol import Model, OneResponse, require
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +59,7 @@ def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
 
 def _line_of(line: Any) -> tuple[float, float]:
     if isinstance(line, Model):
-        return _line_of_model(check_model(line, "abline()"))
+        return _line_of_model(require(line, OneResponse, "abline()"))
     numbers = np.asarray(line)
     if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not np.isfinite(numbers).all():
         raise LmpyError(f"abline() needs a model, or an intercept and a slope, not {line!r}.")

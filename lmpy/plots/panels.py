@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.arrays import Array
 from lmpy.diagnostics import deletion
-from lmpy.fit import Fit
 from lmpy.plots.columns import Column, as_column
 from lmpy.plots.quantiles import against_gaussian
 from lmpy.plots.rows import Rows
 from lmpy.plots.scatter import Curve, Scatter, extremes, smooths, straight
+from lmpy.protocol import LeastSquares
+from lmpy.support.arrays import Array
 
 _MAX_NAMED_CELLS = 24
 _CONSTANT_LEVERAGE = 1e-10
@@ -35,7 +35,7 @@ class Panels:
     scaling: str = "standardized"
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> LeastSquares:
         """The model, which must be of least squares for any panel that uses leverage."""
         return self.rows.scaled_fit("plot()")
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, suggestion
-from lmpy.fit import Fit
 from lmpy.plots.columns import Column
 from lmpy.plots.render import check_panels, one_of, render
-from lmpy.plots.rows import Rows, check_fit, estimable
+from lmpy.plots.rows import Rows, estimable
 from lmpy.plots.scatter import Curve, Scatter, extremes, level_means, smooths, straight, thinned
+from lmpy.protocol import LeastSquares, require
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, suggestion
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def added_variable(
-    model: Fit,
+    model: LeastSquares,
     parm: Any = None,
     *,
     id_n: int | None = 2,
@@ -52,13 +52,13 @@ def added_variable(
     >>> [ax.get_xlabel() for ax in plots.added_variable(m).axes]
     ['wt | others', 'hp | others']
     """
-    rows = Rows(model, check_fit(model, "added_variable()").frame)
+    rows = Rows(model, require(model, LeastSquares, "added_variable()").frame)
     places = estimable(model, parm)
     check_panels(len(places), "parm")
     return render([_added(model, rows, place, id_n) for place in places], one_of(ax, axes))
 
 
-def _added(model: Fit, rows: Rows, place: int, id_n: int | None) -> Scatter:
+def _added(model: LeastSquares, rows: Rows, place: int, id_n: int | None) -> Scatter:
     solved = model.factorization
     # What the others leave of column j is X (X'WX)^-1 e_j over that inverse's jth diagonal.
     mix = solved.centred_inverse @ solved.inverse[place] / solved.unscaled_variances[place]
@@ -75,7 +75,7 @@ def _added(model: Fit, rows: Rows, place: int, id_n: int | None) -> Scatter:
 
 
 def component_residual(
-    model: Fit,
+    model: LeastSquares,
     terms: Any = None,
     *,
     smooth: bool = True,
@@ -108,7 +108,7 @@ def component_residual(
     >>> [ax.get_xlabel() for ax in plots.component_residual(m).axes]
     ['log(income)', 'type']
     """
-    rows = Rows(model, check_fit(model, "component_residual()").frame)
+    rows = Rows(model, require(model, LeastSquares, "component_residual()").frame)
     chosen = _additive_terms(model, terms)
     check_panels(len(chosen), "terms")
     errors = rows.residuals("raw").values
@@ -125,7 +125,7 @@ def component_residual(
     return render(scatters, one_of(ax, axes))
 
 
-def _additive_terms(model: Fit, given: Any) -> list[int]:
+def _additive_terms(model: LeastSquares, given: Any) -> list[int]:
     terms, aliased = model.spec.terms, model.factorization.aliased
     interacting = {v for term in terms.terms if len(term) > 1 for v in term}
     obstacles = {}
@@ -149,7 +149,7 @@ def _additive_terms(model: Fit, given: Any) -> list[int]:
     return chosen
 
 
-def _component(model: Fit, term: int) -> Array:
+def _component(model: LeastSquares, term: int) -> Array:
     """One column of predict(type="terms"), without the memory that all of them take."""
     own = np.where(model.spec.assign == term + 1, np.nan_to_num(model.coef_array), 0.0)
     part = model.centred_design.dot(own)

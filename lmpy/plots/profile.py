@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.design.columns import read_column
-from lmpy.design.functions.labels import as_labels
-from lmpy.design.source import Source
-from lmpy.design.tables import DictTable, as_raw, take_raw
-from lmpy.design.values import Factor, Logical, Time, Value, cells, take
-from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.data.columns import read_column
+from lmpy.data.source import Source
+from lmpy.data.tables import DictTable, as_raw, take_raw
+from lmpy.data.values import Factor, Logical, Time, Value, cells, take
+from lmpy.expressions.functions.labels import as_labels
 from lmpy.formula.parser import parse
 from lmpy.plots.columns import Column, as_column, inputs, width
 from lmpy.plots.rows import Rows, predictor_positions
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing, suggestion
 
 _STEPS = 200
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.drawing.marks import MAX_POINTS
+from lmpy.plots.canvas.marks import MAX_POINTS
 from lmpy.plots.columns import Column
 from lmpy.plots.scatter import Scatter
+from lmpy.support.arrays import Array
 
 _TAIL, _BULK = 500, 2000
 

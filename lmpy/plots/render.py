@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy import drawing as draw
-from lmpy.arrays import Array
-from lmpy.drawing.style import SMALL_SIZE
-from lmpy.errors import LmpyError
+from lmpy.plots import canvas as draw
+from lmpy.plots.canvas.style import SMALL_SIZE
 from lmpy.plots.columns import Column
 from lmpy.plots.scatter import LEVEL_WIDTH, Curve, Scatter
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy import drawing as draw
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_count
-from lmpy.model import Model
+from lmpy.plots import canvas as draw
 from lmpy.plots.columns import Column, read
 from lmpy.plots.render import check_panels, decorate, draw_scatter, finish, one_of, places, render
-from lmpy.plots.rows import HeldOut, Rows, check_model
+from lmpy.plots.rows import HeldOut, Rows
 from lmpy.plots.scatter import Scatter, extremes, smooths, straight
+from lmpy.protocol import Model, OneResponse, require
+from lmpy.support.arrays import Array
+from lmpy.support.checks import SeedLike, check_count
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,7 +71,9 @@ def residuals(
     ['Bwt', 'Sex', 'Fitted values']
     """
     if newdata is not None:
-        rows: Rows = HeldOut.build(check_model(model, "residuals()"), newdata, weights, offset)
+        rows: Rows = HeldOut.build(
+            require(model, OneResponse, "residuals()"), newdata, weights, offset
+        )
     elif weights is not None or offset is not None:
         raise LmpyError("weights= and offset= are for held-out rows, so they need newdata.")
     else:
@@ -225,7 +228,7 @@ def lineup(
     n: int = 20,
     type: str = "pearson",
     smooth: bool = False,
-    seed: Any = None,
+    seed: SeedLike = None,
     axes: Any = None,
 ) -> Figure:
     """Hide the real residual plot among others whose residuals are shuffled.

@@ -8,36 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
+from lmpy.data.values import Factor, Logical, Time, cells, take
 from lmpy.design.frame import ModelFrame, build_frame
-from lmpy.design.functions.labels import as_labels
 from lmpy.design.newdata import new_source, per_row
-from lmpy.design.values import Factor, Logical, Time, cells, take
 from lmpy.diagnostics import deletion
-from lmpy.errors import LmpyError, check_choice, listing, warn
-from lmpy.fit import Fit
+from lmpy.expressions.functions.labels import as_labels
 from lmpy.inference.intervals import coefficient_positions
 from lmpy.inference.predict import predict
-from lmpy.model import Model
 from lmpy.plots.columns import Column, as_column, evaluate, inputs, read, width
+from lmpy.protocol import LeastSquares, Model, OneResponse, require
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError, listing, warn
 
 TYPES = ("raw", "response", "pearson", "squared", "absolute", "standardized", "studentized")
-
-
-def check_model(model: Any, plot: str) -> Model:
-    """Refuse anything but a model of one response."""
-    if not isinstance(model, Model):
-        raise LmpyError(f"{plot} needs a fitted model, not {type(model).__name__}.")
-    if model.coef_array.ndim != 1:
-        raise LmpyError(f"{plot} needs a model of one response; fit each response alone.")
-    return model
-
-
-def check_fit(model: Any, plot: str) -> Fit:
-    """Refuse anything but a least-squares fit."""
-    if not isinstance(model, Fit):
-        raise LmpyError(f"{plot} needs a model from lm(), not {type(model).__name__}.")
-    return model
 
 
 def predictor_positions(model: Model) -> Sequence[int]:
@@ -46,7 +30,7 @@ def predictor_positions(model: Model) -> Sequence[int]:
     return terms.predictors if model.is_linear else range(1, len(terms.variables))
 
 
-def estimable(model: Fit, parm: Any) -> Array:
+def estimable(model: LeastSquares, parm: Any) -> Array:
     """Named coefficients, or all but the intercept, by position among the estimable ones."""
     kept = model.factorization.kept
     if parm is None:
@@ -68,21 +52,20 @@ class Rows:
     @classmethod
     def of(cls, model: Any, plot: str) -> "Rows":
         """The rows of a model, for the plot of this name."""
-        return cls(model, check_model(model, plot).frame)
-
-    @cached_property
-    def _weighted(self) -> Array | None:
-        weights = self.frame.weights
-        return None if weights is None or weights.all() else np.flatnonzero(weights)
+        return cls(model, require(model, OneResponse, plot).frame)
 
     def shown(self, values: Any) -> Any:
         """Values for the frame's rows, without those of zero weight."""
-        return values if self._weighted is None else values[self._weighted]
+        return self.frame.of_counted(values)
 
     @cached_property
     def positions(self) -> Array | None:
         """Where the rows are in the source, or None if they are all of it."""
-        return self.frame.rows if self._weighted is None else self.shown(self.frame.positions)
+        return (
+            self.frame.rows
+            if self.frame.n_obs == len(self.frame.y)
+            else self.shown(self.frame.positions)
+        )
 
     @property
     def index(self) -> pd.Index:
@@ -146,9 +129,8 @@ class Rows:
             return Column(f"{type.capitalize()} residuals", self._scaled(type))
         if type in ("raw", "response"):
             return Column("Residuals", self._raw())
-        weights = self._weights()
-        values = self._raw() if weights is None else self._raw() * np.sqrt(weights)
-        name = "residuals" if weights is None else "Pearson residuals"
+        values = self._pearson()
+        name = "residuals" if np.array_equal(values, self._raw()) else "Pearson residuals"
         if type == "pearson":
             return Column(name.capitalize(), values)
         sizes = np.square(values) if type == "squared" else np.abs(values)
@@ -157,8 +139,8 @@ class Rows:
     def _raw(self) -> Array:
         return np.asarray(self.shown(self.model.residual_array))
 
-    def _weights(self) -> Array | None:
-        return None if self.frame.weights is None else self.shown(self.frame.weights)
+    def _pearson(self) -> Array:
+        return np.asarray(self.shown(self.model.pearson_array))
 
     def _scaled(self, type: str) -> Array:
         fit = self.scaled_fit(f'type="{type}", unlike type="pearson",', type == "studentized")
@@ -166,7 +148,7 @@ class Rows:
             return np.asarray(self.shown(deletion.standardized_residuals(fit)))
         return np.asarray(self.shown(deletion.studentized_residuals(fit)))
 
-    def scaled_fit(self, plot: str, deleted: bool = False) -> Fit:
+    def scaled_fit(self, plot: str, deleted: bool = False) -> LeastSquares:
         """The fit, for measures that divide by sigma, or by its `deleted` form, and by 1 - h."""
         fit = _with_variance(self.model, plot)
         if deleted and fit.df_residual < 2:
@@ -174,15 +156,15 @@ class Rows:
         self.note_leverage_one(fit)
         return fit
 
-    def note_leverage_one(self, fit: Fit) -> None:
+    def note_leverage_one(self, fit: LeastSquares) -> None:
         """Say once which rows are left out because the others cannot predict them."""
         if len(alone := np.flatnonzero(fit.leverage == 1)) and not self.notes:
             self.notes.append(f"Not plotted, having leverage one: {self.frame.name_rows(alone)}.")
             warn(self.notes[0])
 
 
-def _with_variance(model: Model, plot: str) -> Fit:
-    fit = check_fit(model, plot)
+def _with_variance(model: Model, plot: str) -> LeastSquares:
+    fit = require(model, LeastSquares, plot)
     if np.isnan(deletion.error_variance(fit)):
         raise LmpyError(
             "The fit is exact or essentially perfect, so there is no residual variance to scale "
@@ -213,7 +195,7 @@ class HeldOut(Rows):
         return cls(model, frame, {} if offset is None else {"offset": offset}, weights)
 
     def _predict(self, **options: Any) -> Any:
-        made = predict(self.model, self.frame.source, **self.options, **options)  # type: ignore[arg-type]
+        made = predict(self.model, self.frame.source, **self.options, **options)
         return made.iloc[self.frame.positions]
 
     @cached_property
@@ -223,9 +205,13 @@ class HeldOut(Rows):
     def _raw(self) -> Array:
         return np.asarray(self.frame.y - self.fitted.values)
 
+    def _pearson(self) -> Array:
+        weights = self._weights()
+        return self._raw() if weights is None else self._raw() * np.sqrt(weights)
+
     def _weights(self) -> Array | None:
         if self.weights is None:
-            if self.model.counts.weighted:  # type: ignore[attr-defined]
+            if self.model.counts.weighted:
                 raise LmpyError("The fit is weighted; pass weights= for the rows of newdata.")
             return None
         weights = per_row(self.frame.source, "weights", self.weights)[self.frame.positions]

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.diagnostics.lowess import lowess_curve
-from lmpy.drawing import PALETTE
-from lmpy.errors import check_count
+from lmpy.plots.canvas import PALETTE
 from lmpy.plots.columns import Column
+from lmpy.smoothers.lowess import lowess_curve
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_count
 
 MAX_VERTICES = 2000
 LEVEL_WIDTH = 0.3

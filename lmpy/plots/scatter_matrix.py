@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmpy import drawing as draw
-from lmpy.design.arguments import read_subset
-from lmpy.design.evaluate import Evaluator
-from lmpy.design.source import Source
-from lmpy.errors import LmpyError
+from lmpy.data.source import Source
+from lmpy.expressions.arguments import read_subset
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
+from lmpy.plots import canvas as draw
 from lmpy.plots.columns import Column, as_column, read
 from lmpy.plots.render import draw_scatter, scale_axis
 from lmpy.plots.scatter import Scatter, smooths
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

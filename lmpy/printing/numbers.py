@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lmpy.arrays import EPSILON, Array
-from lmpy.errors import check_count
+from lmpy.support.arrays import EPSILON, Array
+from lmpy.support.checks import check_count
 
 
 def format_numbers(values: Iterable[float], digits: int = 7, *, nan: str = "NaN") -> list[str]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lmpy.errors import LmpyError
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Grid
 from lmpy.printing.markup import latex_text, markdown_text
+from lmpy.support.errors import LmpyError
 
 _LABEL = re.compile(r"[\w:./+-]+", re.ASCII)
 

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import (
@@ -17,7 +16,8 @@ from lmpy.printing.numbers import (
     significance_stars,
     zap_small,
 )
-from lmpy.quick import float_frame, label_index
+from lmpy.support.arrays import Array
+from lmpy.support.labels import float_frame, label_index
 
 LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
@@ -109,10 +109,12 @@ def matrix_grid(table: pd.DataFrame, digits: int = 7, gap: int = 1) -> Grid:
 class AnovaTable(Printed, pd.DataFrame):
     """A DataFrame that prints as R prints an anova. Anything derived from it is a plain one."""
 
-    _metadata = ["heading", "notes", "undefined"]
+    _metadata = ["heading", "notes", "undefined", "terms"]
     heading: Sequence[str] = ()
     notes: Sequence[str] = ()
     undefined: Array | None = None
+    terms: Sequence[str] | None = None
+    """What each row is about, where its label does not say."""
 
     @classmethod
     def build(
@@ -122,11 +124,11 @@ class AnovaTable(Printed, pd.DataFrame):
         heading: Sequence[str],
         notes: Sequence[str] = (),
         undefined: Array | None = None,
-    ) -> "AnovaTable":
+    ) -> Self:
         """Make a table. `undefined` marks the NaN cells that print as NaN rather than blank."""
         values = np.array(list(columns.values()), dtype=float).T
         table = float_frame(values, label_index(labels), label_index(list(columns)), cls)
-        table.__dict__.update(heading=heading, notes=notes, undefined=undefined)
+        table.heading, table.notes, table.undefined = heading, notes, undefined
         return table
 
     def _parts(self, digits: int = 5, stars: bool = True) -> list[Part]:

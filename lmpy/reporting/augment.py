@@ -1,39 +1,39 @@
 """augment(): rows of data with their fitted values, residuals and influence beside them."""
 
 from dataclasses import replace
-from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.design.evaluate import Evaluator
+from lmpy.data.source import Source
+from lmpy.data.tables import PandasTable, Table, as_table
+from lmpy.data.values import Factor, vector
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import new_source
-from lmpy.design.source import Source
-from lmpy.design.tables import PandasTable, Table, as_table
-from lmpy.design.values import Factor, vector
 from lmpy.diagnostics.deletion import cook_distances, deleted_sigmas, standardized_residuals
-from lmpy.errors import LmpyError, check_choice, check_level, listing, warn
-from lmpy.fit import Fit
-from lmpy.inference.extract import model_frame
-from lmpy.inference.marginal.axes import columns_in
-from lmpy.model import Model
-from lmpy.quick import float_frame, label_index
-from lmpy.reporting.estimates import responses_of
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.inference.model_matrices import model_frame
+from lmpy.inference.predict import Interval, predict
+from lmpy.marginal.axes import columns_in
+from lmpy.protocol import LeastSquares, Model, OneResponse, needs, offers
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_level
+from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.support.labels import float_frame, label_index
 
 _PREDICTED = {"fit": "fitted", "lwr": "lower", "upr": "upper", "se_fit": "se_fit"}
 
 
+@needs(OneResponse)
 def augment(
-    model: Any,
+    model: Model,
     /,
     data: Any = None,
     newdata: Any = None,
     *,
     se_fit: bool = False,
-    interval: str | None = None,
+    interval: Interval | None = None,
     conf_level: float = 0.95,
     **options: Any,
 ) -> pd.DataFrame:
@@ -53,7 +53,7 @@ def augment(
         Add the limits lower and upper.
     conf_level : float
     **options
-        For `predict`: `vcov`, `weights` or `offset`.
+        For `predict`: `vcov`, `cluster`, `weights` or `offset`.
 
     Returns
     -------
@@ -68,14 +68,11 @@ def augment(
                 mpg    wt  fitted  resid   hat  sigma  cooksd  std_resid
     Mazda RX4  21.0  2.62   23.28  -2.28  0.04   3.07    0.01      -0.77
     """
-    _check(model, data, newdata, options)
+    _check(data, newdata, options)
     check_level(conf_level)
     check_choice("interval", interval, (None, "none", "confidence", "prediction"))
     if se_fit or interval not in (None, "none"):
         options |= {"se_fit": se_fit, "interval": interval, "level": conf_level}
-    if options and (lacking := options.keys() - signature(model.predict).parameters.keys()):
-        what = "standard errors or intervals" if "interval" in lacking else f"{min(lacking)}="
-        raise LmpyError(f"The predictions of {model.call.name}() have no {what}.")
     if newdata is None:
         rows = _frame_rows(model) if data is None else _data_rows(model.frame, data)
         return _joined(rows, _predicted(model, None, options) | _residuals(model))
@@ -87,20 +84,15 @@ def augment(
     return _joined(_as_pandas(source.table), added)
 
 
-def _check(model: Any, data: Any, newdata: Any, options: dict[str, Any]) -> None:
-    if unknown := options.keys() - {"vcov", "weights", "offset"}:
+def _check(data: Any, newdata: Any, options: dict[str, Any]) -> None:
+    if unknown := options.keys() - {"vcov", "cluster", "weights", "offset"}:
         raise TypeError(f"augment() got an unexpected keyword argument {min(unknown)!r}")
-    if not isinstance(model, Model):
-        raise LmpyError(f"augment() needs a fitted model, not {type(model).__name__}.")
-    if responses := responses_of(model):
-        one = f"model.responses[{next(iter(responses))!r}]"
-        raise LmpyError(f"augment() takes one response at a time, such as {one}.")
     if data is not None and newdata is not None:
         raise LmpyError("Give data, the rows of the fit, or newdata, but not both.")
 
 
 def _predicted(model: Any, source: Source | None, options: dict[str, Any]) -> dict[str, Array]:
-    found = model.predict(source, **options)
+    found = predict(model, source, **options)
     if isinstance(found, pd.Series):
         return {"fitted": found.to_numpy()}
     return {_PREDICTED[name]: values.to_numpy() for name, values in found.items()}
@@ -108,7 +100,7 @@ def _predicted(model: Any, source: Source | None, options: dict[str, Any]) -> di
 
 def _residuals(model: Model) -> dict[str, Array]:
     columns = {"resid": model.residual_array}
-    if isinstance(model, Fit):
+    if offers(model, LeastSquares):
         columns |= {
             "hat": model.leverage,
             "sigma": deleted_sigmas(model),

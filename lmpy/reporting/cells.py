@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from lmpy.inference.summary import Summary
 from lmpy.printing.numbers import format_number
-from lmpy.reporting.estimates import Estimates
+from lmpy.reporting.estimates import limits_of
 
 STATISTICS = {
     "std_error": "Standard errors in parentheses.",
@@ -68,15 +68,11 @@ class Style:
         return self.p_value(value) if name == "p_value" else self.number(value)
 
     def coefficient_cells(
-        self, fit: Estimates, positions: list[int | None]
+        self, fit: Summary, positions: list[int | None]
     ) -> tuple[list[str], list[str]]:
         """The cells and their marks for some coefficients, blank where the position is None."""
-        columns = fit.columns
-        p = (
-            columns["p_value"]
-            if "p_value" in columns
-            else 2 * special.ndtr(-abs(columns["statistic"]))
-        )
+        columns = fit.table.columns
+        p = columns["p_value"]
         estimates, below = columns["estimate"].tolist(), self._below(fit, p.tolist())
         counts = (p[:, None] < np.array(self.bounds)).sum(axis=1).tolist()
         cells: list[str] = []
@@ -88,12 +84,14 @@ class Style:
             marks += ("" if i is None else "*" * counts[i], "")[: self.lines]
         return cells, marks
 
-    def _below(self, fit: Estimates, p: list[float]) -> list[str]:
+    def _below(self, fit: Summary, p: list[float]) -> list[str]:
         if self.statistic == "conf_int":
-            limits = zip(*fit.limits(self.level))
+            limits = zip(*limits_of(fit, self.level))
             return [f"[{self.number(low)}, {self.number(high)}]" for low, high in limits]
         if self.statistic in ("std_error", "statistic"):
-            return [f"({self.number(value)})" for value in fit.columns[self.statistic].tolist()]
+            return [
+                f"({self.number(value)})" for value in fit.table.columns[self.statistic].tolist()
+            ]
         return [f"({self.p_value(value)})" for value in p]
 
     def legend(self) -> list[str]:

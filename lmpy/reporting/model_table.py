@@ -5,13 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from lmpy.errors import LmpyError, check_choice, check_level, suggestion
-from lmpy.inference.marginal.specs import as_list
+from lmpy.inference.summary import Summary
+from lmpy.marginal.specs import as_list
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.paper import PaperTable
+from lmpy.protocol import UNMEASURED, ResampledCovariance, is_ordinary_fit, offers
 from lmpy.reporting.cells import MEASURES, STATISTICS, Style
-from lmpy.reporting.estimates import Estimates, has_estimates, responses_of
+from lmpy.reporting.estimates import covariance_notes, has_estimates, responses_of, summary_of
 from lmpy.reporting.glance import measures_of
+from lmpy.support.checks import check_choice, check_level
+from lmpy.support.errors import LmpyError, suggestion
 
 _USUAL_MEASURES = ("nobs", "r_squared", "adj_r_squared", "sigma")
 _USUAL_STARS = (0.05, 0.01, 0.001)
@@ -21,6 +24,7 @@ def model_table(
     *models: Any,
     names: Sequence[str] | None = None,
     vcov: Any = None,
+    cluster: Any = None,
     statistic: str | None = "std_error",
     conf_level: float = 0.95,
     stars: bool | Sequence[float] = True,
@@ -43,6 +47,8 @@ def model_table(
         The columns' headings; by default (1), (2) and so on.
     vcov : str, matrix or list of these, optional
         The covariance for every model, or a list with one for each. The notes say which.
+    cluster : str, array or list, optional
+        Cluster the errors, as in `vcov`.
     statistic : {"std_error", "statistic", "p_value", "conf_int", None}
         What goes below each estimate.
     conf_level : float
@@ -84,7 +90,7 @@ def model_table(
     * p < 0.05, ** p < 0.01, *** p < 0.001
     """
     style = _style(statistic, conf_level, stars, digits)
-    headings, responses, fits = map(list, zip(*_read_models(models, names, vcov)))
+    headings, responses, fits = map(list, zip(*_read_models(models, names, vcov, cluster)))
     terms, places = _merge_terms(fits)
     shown = _choose(terms, places, fits, keep, omit)
     titles = _renamed(rename, terms + responses)
@@ -101,7 +107,7 @@ def model_table(
     body = [text for t in shown for text in (titles[terms[t]], "")[: style.lines]]
     labels = ["", *body, *(MEASURES.get(name, name) for name in foot)]
     grid = Grid(columns, labels, gap=2, rules=(1, 1 + len(body)))
-    below = [*style.legend(), *_cautions(headings, fits, style, foot), *map(str, as_list(notes))]
+    below = [*style.legend(), *_cautions(headings, fits, foot), *map(str, as_list(notes))]
     return PaperTable(grid, caption, label, below)
 
 
@@ -116,7 +122,9 @@ def _style(statistic: Any, level: float, stars: Any, digits: Any) -> Style:
     return Style(statistic, level, sorted(set(bounds), reverse=True), digits)
 
 
-def _read_models(models: Any, names: Any, vcov: Any) -> Iterator[tuple[str, str, Estimates]]:
+def _read_models(
+    models: Any, names: Any, vcov: Any, cluster: Any
+) -> Iterator[tuple[str, str, Summary]]:
     """Each column's heading, response and estimates. Several responses take a column each."""
     if len(models) == 1 and isinstance(models[0], Mapping):
         models, names = list(models[0].values()), names or list(models[0])
@@ -131,33 +139,37 @@ def _read_models(models: Any, names: Any, vcov: Any) -> Iterator[tuple[str, str,
             raise LmpyError(f"{argument} has {len(given)} entries for {len(models)} models.")
     for model, name, covariance in zip(models, names, covariances):
         for response, one in (responses_of(model) or {"": model}).items():
-            fit = _with_errors(one, name, covariance)
+            fit = _with_errors(one, name, covariance, cluster)
             yield str(name), response or fit.model.spec.terms.variables[0].text, fit
 
 
-def _with_errors(model: Any, name: str, vcov: Any) -> Estimates:
+def _with_errors(model: Any, name: str, vcov: Any, cluster: Any) -> Summary:
     if not has_estimates(model):
         raise LmpyError(f"Model {name} is a {type(model).__name__}, not a fitted model.")
-    fit = Estimates.of(model, vcov)
-    if "std_error" not in fit.columns:
+    fit = summary_of(model, vcov, cluster)
+    if fit.covariance is None:
         estimator = fit.model.call.name
-        hint = ' Pass model.summary(se="boot") instead.' if estimator == "lad" else ""
+        hint = (
+            ' Pass model.summary(se="boot") instead.'
+            if offers(fit.model, ResampledCovariance)
+            else ""
+        )
         raise LmpyError(f"Model {name}, from {estimator}(), has no standard errors.{hint}")
     return fit
 
 
-def _merge_terms(fits: list[Estimates]) -> tuple[list[str], list[dict[int, int]]]:
+def _merge_terms(fits: list[Summary]) -> tuple[list[str], list[dict[int, int]]]:
     """All the coefficients' names, and for each model which of its own stands in each row.
 
     The coefficient a:b of one model shares a row with b:a of another.
     """
-    names = ["(Intercept)"] if any("(Intercept)" in fit.terms[:1] for fit in fits) else []
+    names = ["(Intercept)"] if any("(Intercept)" in fit.table.names[:1] for fit in fits) else []
     rows: dict[Any, int] = dict.fromkeys(names, 0)
     places = []
     for fit in fits:
         place: dict[int, int] = {}
-        own = set(fit.terms)
-        for position, name in enumerate(fit.terms):
+        own = set(fit.table.names)
+        for position, name in enumerate(fit.table.names):
             parts = tuple(sorted(name.split(":")))
             row = rows.get(name, rows.get(parts))
             if row is None or row in place or (names[row] != name and names[row] in own):
@@ -170,7 +182,7 @@ def _merge_terms(fits: list[Estimates]) -> tuple[list[str], list[dict[int, int]]
 
 
 def _choose(
-    terms: list[str], places: list[dict[int, int]], fits: list[Estimates], keep: Any, omit: Any
+    terms: list[str], places: list[dict[int, int]], fits: list[Summary], keep: Any, omit: Any
 ) -> list[int]:
     """The rows to show."""
     if keep is None and omit is None:
@@ -179,7 +191,7 @@ def _choose(
     for fit, place in zip(fits, places):
         spec = fit.model.spec
         for row, position in place.items():
-            meant.setdefault(name := fit.terms[position], []).append(row)
+            meant.setdefault(name := fit.table.names[position], []).append(row)
             if position < spec.p and spec.names[position] == name and spec.assign[position]:
                 meant.setdefault(spec.terms.labels[spec.assign[position] - 1], []).append(row)
 
@@ -207,21 +219,17 @@ def _check_known(name: Any, known: Mapping[str, Any], what: str) -> None:
         raise LmpyError(f"{name!r} is not a {what} of these models.{suggestion(str(name), known)}")
 
 
-def _cautions(
-    headings: list[str], fits: list[Estimates], style: Style, foot: list[str]
-) -> list[str]:
+def _cautions(headings: list[str], fits: list[Summary], foot: list[str]) -> list[str]:
     """What a reader must know about some of the columns, each said once."""
     concerned: dict[str, list[str]] = {}
     for heading, fit in zip(headings, fits):
-        model, said = fit.model, fit.notes
-        if model.call.name != "lm":
+        model, said = fit.model, covariance_notes(fit)
+        if not is_ordinary_fit(model):
             said.append(f"Fitted by {model.call.name}.")
-        if "p_value" not in fit.columns and (style.bounds or style.statistic == "p_value"):
-            said.append("P-values are from the normal distribution.")
-        has_r_squared = hasattr(fit.summary, "r_squared") and any("r_squared" in m for m in foot)
-        if has_r_squared and not model.spec.terms.intercept:
+        has_r_squared = model.goodness is not UNMEASURED and any("r_squared" in m for m in foot)
+        if has_r_squared and model.is_uncentred:
             said.append("With no intercept, R-squared is uncentred.")
-        if any(map(math.isnan, fit.columns["estimate"])):
+        if any(map(math.isnan, fit.table.estimates)):
             said.append("NA marks an aliased coefficient.")
         for text in said:
             concerned.setdefault(text, []).append(heading)

@@ -6,19 +6,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.covariance.request import Vcov
 from lmpy.design.layout import make_unique
 from lmpy.diagnostics.measures import OutlierTable
-from lmpy.errors import LmpyError, check_level
-from lmpy.inference.marginal.tables import Contrasts, EstimateTable
-from lmpy.inference.marginal.tukey import TukeyTable, TukeyTables
-from lmpy.inference.noted import with_notes
+from lmpy.inference.coefficient_table import COLUMNS
+from lmpy.inference.summary import Summary
+from lmpy.marginal.tables import Contrasts, EstimateTable
+from lmpy.marginal.tukey import TukeyTable, TukeyTables
+from lmpy.printing.annotated import with_notes
 from lmpy.printing.tables import AnovaTable
-from lmpy.reporting.estimates import Estimates, has_estimates, responses_of, stacked
+from lmpy.reporting.estimates import (
+    covariance_notes,
+    has_estimates,
+    limits_of,
+    responses_of,
+    stacked,
+    summary_of,
+)
 from lmpy.resampling.result import Bootstrap
+from lmpy.support.checks import SeedLike, check_level
+from lmpy.support.errors import LmpyError
 
 _NAMES = {
     **dict.fromkeys(("Sum Sq", "Sum of Sq"), "sumsq"),
-    **dict.fromkeys(("F value", "F-value", "F", "Chisq", "L.Ratio", "z value"), "statistic"),
+    **dict.fromkeys(("F value", "F-value", "F", "Chisq", "L.Ratio", "t value"), "statistic"),
     **dict.fromkeys(("t.ratio", "rstudent"), "statistic"),
     **dict.fromkeys(("LogLik", "logLik"), "log_lik"),
     **dict.fromkeys(("p adj", "Bonferroni p"), "adj_p_value"),
@@ -33,7 +44,6 @@ _NAMES = {
     "unadjusted p-value": "p_value",
     "SE": "std_error",
 }
-_MODEL_LINE = re.compile(r"Model +\d+: (.*)", re.S)
 
 
 def tidy(
@@ -43,8 +53,9 @@ def tidy(
     conf_level: float = 0.95,
     *,
     exponentiate: bool = False,
-    vcov: Any = None,
-    seed: Any = None,
+    vcov: Vcov = None,
+    cluster: Any = None,
+    seed: SeedLike = None,
 ) -> pd.DataFrame:
     """A result as a plain table, with broom's columns in snake_case.
 
@@ -59,7 +70,9 @@ def tidy(
     exponentiate : bool
         Give exp of a model's estimates and limits, as suits a log response.
     vcov : str or matrix, optional
-        The covariance for a model from `lm`, such as "HC3".
+        The covariance for a model, such as "HC3".
+    cluster : str, array or list, optional
+        Cluster the errors, as in `vcov`.
     seed : int, optional
         For intervals that come from resampling, as those of `lad` do.
 
@@ -80,12 +93,12 @@ def tidy(
     check_level(conf_level)
     level = conf_level if conf_int else None
     if (responses := responses_of(x)) is not None:
-        parts = {y: Estimates.of(model, vcov) for y, model in responses.items()}
+        parts = {y: summary_of(model, vcov, cluster) for y, model in responses.items()}
         tables = {y: _of_model(part, level, exponentiate, seed) for y, part in parts.items()}
         return stacked(tables, "response")
     if has_estimates(x):
-        return _of_model(Estimates.of(x, vcov), level, exponentiate, seed)
-    if exponentiate or vcov is not None:
+        return _of_model(summary_of(x, vcov, cluster), level, exponentiate, seed)
+    if exponentiate or vcov is not None or cluster is not None:
         raise LmpyError(f"exponentiate= and vcov= are for models, not {type(x).__name__}.")
     if isinstance(x, Bootstrap):
         return _of_bootstrap(x, level)
@@ -113,16 +126,16 @@ def _of_other(x: Any) -> pd.DataFrame:
     )
 
 
-def _of_model(found: Estimates, level: float | None, exponentiate: bool, seed: Any) -> pd.DataFrame:
-    columns = dict(found.columns)
+def _of_model(found: Summary, level: float | None, exponentiate: bool, seed: Any) -> pd.DataFrame:
+    columns = dict(zip(COLUMNS[: len(found.model.headers)], found.table.values()))
     if level is not None:
-        columns["conf_low"], columns["conf_high"] = found.limits(level, seed)
+        columns["conf_low"], columns["conf_high"] = limits_of(found, level, seed)
     if exponentiate:
         with np.errstate(over="ignore"):
             for name in columns.keys() & {"estimate", "conf_low", "conf_high"}:
                 columns[name] = np.exp(columns[name])
-    table = pd.DataFrame({"term": found.terms, **columns})
-    return with_notes(table, found.notes)
+    table = pd.DataFrame({"term": np.array(found.table.names, dtype=object), **columns})
+    return with_notes(table, covariance_notes(found))
 
 
 def _of_bootstrap(boot: Bootstrap, level: float | None) -> pd.DataFrame:
@@ -139,8 +152,7 @@ def _broom_name(name: str) -> str:
 
 
 def _of_anova(table: AnovaTable) -> pd.DataFrame:
-    formulas = [" ".join(m[1].split()) for s in table.heading if (m := _MODEL_LINE.match(s))]
-    terms = formulas if len(formulas) == len(table) else [str(label) for label in table.index]
+    terms = table.terms or [str(label) for label in table.index]
     limits = iter(("conf_low", "conf_high"))
     names = [next(limits) if c.endswith(" %") else _broom_name(c) for c in map(str, table.columns)]
     columns = dict(zip(names, table.to_numpy().T))

@@ -12,10 +12,10 @@ from functools import cache
 
 import numpy as np
 
-from lmpy.arrays import Array
 from lmpy.design.matrix import Chunk
-from lmpy.fit import Fit
+from lmpy.protocol import LeastSquares
 from lmpy.resampling.units import Units
+from lmpy.support.arrays import Array
 
 # Beyond this rank, or below this many replicates, pairwise products cost more than refits.
 MAX_RANK = 64
@@ -40,27 +40,23 @@ class Moves:
     inverses: Array | None = None
 
 
-def _basis(model: Fit) -> Array:
-    return model.factorization.spread(model.factorization.centred_inverse)
-
-
-def _roots(model: Fit) -> Array | float:
-    return 1.0 if model.frame.weights is None else np.sqrt(model.frame.weights)
-
-
-def along_rows(model: Fit, directions: Array) -> Array:
+def along_rows(model: LeastSquares, directions: Array) -> Array:
     """Q times each row of `directions`, as rows."""
-    return np.asarray(model.centred_design.dot(_basis(model) @ directions.T).T * _roots(model))
+    return model.frame.rooted(
+        model.centred_design.dot(model.factorization.to_orthonormal @ directions.T)
+    ).T
 
 
-def move_by_errors(model: Fit, errors: Array) -> Moves:
+def move_by_errors(model: LeastSquares, errors: Array) -> Moves:
     """The fits to the fitted values plus each row of errors."""
-    weighted = errors if model.frame.weights is None else errors * _roots(model)
-    steps = model.centred_design.cross(weighted.T).T @ _basis(model)
+    steps = (
+        model.centred_design.cross(model.frame.rooted(errors.T)).T
+        @ model.factorization.to_orthonormal
+    )
     return Moves(steps, np.zeros(len(errors), dtype=bool))
 
 
-def move_by_counts(model: Fit, counts: Array) -> Moves:
+def move_by_counts(model: LeastSquares, counts: Array) -> Moves:
     """The fits with the rows taken as often as each row of `counts` says."""
     rank = model.rank
     products = _cross_products(model, counts)[:, _pair_places(rank + 1)]
@@ -78,18 +74,16 @@ def _pair_places(size: int) -> Array:
     return np.asarray(high * (high + 1) // 2 + np.minimum(i, j))
 
 
-def _cross_products(model: Fit, counts: Array) -> Array:
+def _cross_products(model: LeastSquares, counts: Array) -> Array:
     """The lower triangle of [Q e]' C [Q e] for each row of counts."""
-    design, weights, size = model.centred_design, model.frame.weights, model.rank + 1
-    times, width = design.multiplier(_basis(model)), size * (size + 1) // 2
+    design, size = model.centred_design, model.rank + 1
+    times, width = design.multiplier(model.factorization.to_orthonormal), size * (size + 1) // 2
     totals = np.zeros((len(counts), width))
     step = max(256, _PAIR_CELLS // width)
     for start in range(0, design.n, step):
         part = slice(start, start + step)
         columns = np.vstack([times(Chunk(design, part)).T, model.residual_array[part]])
-        columns = np.ascontiguousarray(
-            columns if weights is None else columns * np.sqrt(weights[part])
-        )
+        columns = np.ascontiguousarray(model.frame.rooted(columns.T, part).T)
         pairs = np.empty((width, columns.shape[1]))
         for i in range(size):
             first = i * (i + 1) // 2
@@ -98,7 +92,7 @@ def _cross_products(model: Fit, counts: Array) -> Array:
     return totals
 
 
-def classical_errors(model: Fit, residuals: Array, loadings: Array) -> Array:
+def classical_errors(model: LeastSquares, residuals: Array, loadings: Array) -> Array:
     """Standard errors under constant variance, for each row of weighted residuals.
 
     `loadings` has a row for each quantity, which gives it in the basis Q.
@@ -108,7 +102,7 @@ def classical_errors(model: Fit, residuals: Array, loadings: Array) -> Array:
 
 
 def sandwich_errors(
-    model: Fit,
+    model: LeastSquares,
     residuals: Array,
     loadings: Array,
     units: Units,

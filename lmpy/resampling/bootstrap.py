@@ -5,31 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, check_count, warn
-from lmpy.fit import Fit
+from lmpy.protocol import HasCovariance, Model, OneResponse, needs, offers
 from lmpy.resampling.draws import Seed
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
-from lmpy.resampling.refit import is_correlated
 from lmpy.resampling.report import cautions
 from lmpy.resampling.result import Bootstrap
 from lmpy.resampling.rows import RowScheme
 from lmpy.resampling.run import FAILED, Run, Scheme
-from lmpy.resampling.targets import Linear, Statistic
+from lmpy.resampling.targets import LinearTarget, Statistic
 from lmpy.resampling.units import Units
+from lmpy.support.arrays import Array
+from lmpy.support.checks import SeedLike, check_choice, check_count
+from lmpy.support.errors import LmpyError, warn
 
 METHODS = ("cases", "cluster", *NOISE_METHODS)
 _USUAL_B = 1000
 
 
+@needs(OneResponse)
 def bootstrap(
-    model: Any,
+    model: Model,
     /,
     method: str = "cases",
     b: int = _USUAL_B,
     *,
     statistic: Callable[[Any], Any] | None = None,
-    seed: Any = None,
+    seed: SeedLike = None,
     indices: Any = None,
     cluster: Any = None,
 ) -> Bootstrap:
@@ -72,14 +73,15 @@ def bootstrap(
     """
     check_choice("method", method, METHODS)
     check_count("b", b, 2)
-    check_model("bootstrap", model)
     scheme = build_scheme(model, method, cluster)
     if indices is not None:
         scheme.indices = _read_indices(indices, method, scheme.units.count, b)
         b = len(scheme.indices)
     coefficients = model.coef_array
     target = (
-        Linear(coefficients, coefficients) if statistic is None else Statistic.of(statistic, model)
+        LinearTarget(coefficients, coefficients)
+        if statistic is None
+        else Statistic.of(statistic, model)
     )
     run = Run(scheme, target, int(b), Seed.of(seed))
     result = Bootstrap(method, run, run.replicates())
@@ -90,18 +92,10 @@ def bootstrap(
     return result
 
 
-def check_model(function: str, model: Any) -> None:
-    """Refuse what cannot be fitted again to a resample."""
-    if not (isinstance(model, Fit) or hasattr(type(model), "refit")):
-        raise LmpyError(
-            f"{function}() needs a fitted model with one response, not {type(model).__name__}."
-        )
-    if isinstance(model, Fit) and model.df_residual == 0:
-        raise LmpyError("The fit has no residual degrees of freedom, so it shows no variation.")
-
-
 def build_scheme(model: Any, method: str, cluster: Any) -> Scheme:
     """The scheme of one of `METHODS`."""
+    if offers(model, HasCovariance) and model.df_residual == 0:
+        raise LmpyError("The fit has no residual degrees of freedom, so it shows no variation.")
     if method == "cluster" and cluster is None:
         raise LmpyError('method="cluster" needs cluster=, such as the name of a column.')
     if cluster is not None and method not in ("cluster", "wild"):
@@ -109,7 +103,7 @@ def build_scheme(model: Any, method: str, cluster: Any) -> Scheme:
     units = Units.of(model.frame, cluster)
     if method in NOISE_METHODS:
         return NoiseScheme(model, units, method)
-    if is_correlated(model):
+    if model.is_correlated:
         raise LmpyError(
             "Resampling rows would break up the correlation of the errors. Use "
             'method="residuals" or "gaussian", which draw errors with the fitted correlation.'

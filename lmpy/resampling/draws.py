@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError
+from lmpy.support.arrays import Array
+from lmpy.support.checks import random_generator
 
 _CACHED_CELLS = 100_000
 _MAX_CELLS = 4_000_000
@@ -27,12 +27,7 @@ class Seed:
     @classmethod
     def of(cls, seed: Any) -> "Seed":
         """The root, from a whole number, a NumPy generator or None."""
-        try:
-            return cls(int(np.random.default_rng(seed).integers(2**63)))
-        except (TypeError, ValueError):
-            raise LmpyError(
-                f"seed must be a whole number from 0, a NumPy generator or None, not {seed!r}."
-            ) from None
+        return cls(int(random_generator(seed).integers(2**63)))
 
     def child(self, *steps: int) -> "Seed":
         """An independent stream below this one."""

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, check_count, listing, warn
 from lmpy.resampling.run import Run, centre, share_below, spread
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_count
+from lmpy.support.errors import LmpyError, listing, warn
 
 TYPES = ("percentile", "basic", "normal", "studentized", "bca", "double")
 _OTHER_NAMES = {"perc": "percentile", "pivotal": "basic", "norm": "normal", "stud": "studentized"}

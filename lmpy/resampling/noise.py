@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.caching import cached_property
-from lmpy.errors import LmpyError
-from lmpy.fit import Fit
-from lmpy.parallel import single_threaded_blas
+from lmpy.protocol import HasCovariance, LeastSquares, offers
 from lmpy.resampling.draws import Batch
-from lmpy.resampling.refit import is_correlated, on_response
+from lmpy.resampling.refit import on_response
 from lmpy.resampling.units import Units
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import LmpyError
+from lmpy.support.threads import single_threaded_blas
 
 NOISE_METHODS = ("gaussian", "t", "residuals", "wild")
 MIN_DF, MAX_DF = 1.0, 1000.0
@@ -30,20 +30,19 @@ class NoiseScheme:
     indices: Array | None = None
 
     @cached_property
-    def roots(self) -> Array | float:
+    def roots(self) -> Array:
         """The square roots of the weights."""
-        weights = self.model.frame.weights
-        return 1.0 if weights is None else np.sqrt(weights)
+        return np.sqrt(self.model.frame.every_weight)
 
     @cached_property
     def _residuals(self) -> Array:
-        if is_correlated(self.model):
-            return np.asarray(self.model.decorrelate(self.model.residual_array * self.roots))
-        return np.asarray(self.model.residual_array * self.roots)
+        return np.asarray(self.model.decorrelate(self.model.weighted_residuals))
 
     def __post_init__(self) -> None:
         model, estimated = self.model, np.count_nonzero(~np.isnan(self.model.coef_array))
-        self._df_residual = getattr(model, "df_residual", model.frame.n_obs - estimated)
+        self._df_residual = (
+            model.df_residual if offers(model, HasCovariance) else model.frame.n_obs - estimated
+        )
         if self._df_residual <= 0:
             raise LmpyError("The fit has no residual degrees of freedom to draw errors from.")
 
@@ -56,7 +55,7 @@ class NoiseScheme:
     def adjusted(self) -> Array:
         """The residuals, scaled up to the errors' variance. NaN where they say nothing."""
         model, inflation = self.model, self.model.frame.n_obs / self._df_residual
-        if isinstance(model, Fit):
+        if offers(model, LeastSquares):
             inflation = 1 / np.where(model.leverage < 1, 1 - model.leverage, np.nan)
         return np.where(self.roots > 0, self._residuals * np.sqrt(inflation), np.nan)
 
@@ -100,8 +99,7 @@ class NoiseScheme:
 
     def response(self, drawn: Array) -> Array:
         """The fitted values plus drawn errors; the fitted values alone at zero weight."""
-        if is_correlated(self.model):
-            drawn = self.model.correlate(drawn.T).T
+        drawn = self.model.correlate(drawn.T).T
         return np.asarray(self._mean + drawn / np.where(self.roots > 0, self.roots, np.inf))
 
     def replicate(self, drawn: Array) -> "NoiseScheme":

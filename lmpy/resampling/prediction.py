@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows, new_rows
-from lmpy.errors import LmpyError
-from lmpy.inference.predict import relative_variance
-from lmpy.parallel import progress, row_slices
-from lmpy.quick import label_index
+from lmpy.inference.predict import predict, relative_variance
 from lmpy.resampling.intervals import Normal, Quantiles, build_rule, tails_of, warn_of_extremes
 from lmpy.resampling.noise import NoiseScheme
-from lmpy.resampling.refit import is_correlated
 from lmpy.resampling.run import Run, spread
-from lmpy.resampling.targets import Linear
+from lmpy.resampling.targets import LinearTarget
 from lmpy.resampling.units import Units
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import label_index
+from lmpy.support.threads import progress, row_slices
 
 _MAX_CELLS = 1_000_000
 
@@ -37,12 +36,12 @@ def predict_limits(
 ) -> pd.DataFrame:
     """fit, lwr, upr and se_fit for each row, a block of rows at a time."""
     model, target = run.scheme.model, run.target
-    if not isinstance(target, Linear) or not model.is_linear:
+    if not isinstance(target, LinearTarget) or not model.is_linear:
         raise LmpyError(
             "predict() needs a bootstrap of the coefficients of a linear model. Otherwise, "
             "bootstrap statistic=lambda m: m.predict(newdata)."
         )
-    mean = model.predict(newdata, offset=offset).to_numpy()
+    mean = predict(model, newdata, offset=offset).to_numpy()
     rows: ModelFrame | NewRows
     if newdata is None:
         rows, design, mean = model.frame, model.design, model.fitted_array
@@ -55,7 +54,7 @@ def predict_limits(
     table, extreme = np.full((design.n, 4), np.nan), False
     parts = row_slices(design.n, max(1, _MAX_CELLS // max(run.b, design.p))) if design.n else []
     for part in progress(parts, len(parts), "predict"):
-        block = Linear(target.coefficients, mean[part], design.dense(part))
+        block = LinearTarget(target.coefficients, mean[part], design.dense(part))
         values = block.from_changes(coefficients - target.coefficients)
         rule: Quantiles | Normal
         if interval == "prediction":
@@ -74,7 +73,7 @@ def _new_errors(run: Run, type: str) -> Array:
     scheme = run.scheme
     if type != "percentile":
         raise LmpyError("type= is for confidence intervals; prediction intervals have one type.")
-    if is_correlated(scheme.model):
+    if scheme.model.is_correlated:
         raise LmpyError("A model with correlated errors has intervals only for the mean.")
     if not isinstance(scheme, NoiseScheme):
         scheme = NoiseScheme(scheme.model, Units.of(scheme.model.frame), "residuals")

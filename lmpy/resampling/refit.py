@@ -5,20 +5,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.data.tables import take_raw
+from lmpy.data.values import length, take
+from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.frame import ModelFrame
-from lmpy.design.tables import take_raw
-from lmpy.design.values import length, take
-from lmpy.errors import LmpyError
-from lmpy.fit import Counts, Fit, least_squares
-from lmpy.model import PER_ROW_OPTIONS
+from lmpy.protocol import HasCovariance, offers
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
 
 _NEGLIGIBLE = 1e-7
-
-
-def is_correlated(model: Any) -> bool:
-    """Whether the model's errors are dependent. It then has `correlate` and `decorrelate`."""
-    return getattr(model, "structure", None) is not None
 
 
 def on_rows(model: Any, rows: Array) -> Any:
@@ -30,7 +25,7 @@ def on_rows(model: Any, rows: Array) -> Any:
     taken = replace(
         frame, rows=positions, dropped=frame.dropped[:0], y=y, weights=weights, offset=offset
     )
-    return _refit(model, taken, rows)
+    return model.refit(taken)
 
 
 def on_response(model: Any, y: Array) -> Any:
@@ -40,17 +35,7 @@ def on_response(model: Any, y: Array) -> Any:
     if frame.rows is not None:
         column = np.full(len(frame.source.index), np.nan)
         column[frame.rows] = y
-    return _refit(model, replace(frame, y=y, values=[column, *frame.values[1:]]), None)
-
-
-def _refit(model: Any, frame: ModelFrame, rows: Array | None) -> Any:
-    if not isinstance(model, Fit):
-        return model.refit(frame)
-    design = model.design if rows is None else model.design.take(rows)
-    solved = least_squares(design, frame.target, frame.weights, model.spec.rank_rule(model.tol))[0]
-    result = replace(model, rows=frame, factorization=solved[0], counts=Counts.of(frame))
-    result.__dict__["design"] = design  # fills the cache
-    return result
+    return model.refit(replace(frame, y=y, values=[column, *frame.values[1:]]))
 
 
 def with_own_data(replicate: Any, simulated: bool) -> Any:
@@ -64,7 +49,7 @@ def with_own_data(replicate: Any, simulated: bool) -> Any:
         if name in PER_ROW_OPTIONS and not isinstance(value, str)
         else value
         for name, value in call.options.items()
-        if name != "subset"
+        if name not in ("subset", "drop")
     }
     values = [value if length(value) == 1 else take(value, rows) for value in frame.values]
     own = replace(frame, source=frame.source.take(rows), values=values, rows=None)
@@ -89,7 +74,7 @@ def unidentified(replicate: Any, model: Any) -> Array:
     say, the intercept and every other level's coefficient would quietly change their meaning.
     """
     lost = np.isnan(replicate.coef_array) & ~np.isnan(model.coef_array)
-    if not (lost.any() and hasattr(replicate, "factorization")):
+    if not (lost.any() and offers(replicate, HasCovariance)):
         return lost
     solved = replicate.factorization
     null = solved.null_space[:, lost[solved.aliased]]

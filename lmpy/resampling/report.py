@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.errors import listing
-from lmpy.fit import Fit
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import matrix_grid
+from lmpy.protocol import LeastSquares, offers
+from lmpy.support.errors import listing
 
 _TITLES = {
     "cases": "ORDINARY NONPARAMETRIC BOOTSTRAP",
@@ -42,7 +42,7 @@ def cautions(boot: Any) -> list[str]:
     if losses := _losses(boot):
         found.append(" ".join(losses))
     keeps_errors = boot.method == "wild" or boot.n_deficient
-    if keeps_errors and isinstance(model, Fit) and (model.leverage == 1).any():
+    if keeps_errors and offers(model, LeastSquares) and (model.leverage == 1).any():
         rows = model.frame.name_rows(np.flatnonzero(model.leverage == 1))
         found.append(
             f"The fit passes through {rows} whatever the response, so this method understates "

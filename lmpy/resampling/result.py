@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, check_level, listing, warn
-from lmpy.inference.intervals import coefficient_positions, interval_table
+from lmpy.covariance.request import vcov
+from lmpy.inference.intervals import coefficient_positions, confint, interval_table
+from lmpy.inference.predict import predict
+from lmpy.inference.summary import summary
 from lmpy.printing.document import Part, Printed
+from lmpy.protocol import extend
 from lmpy.resampling.intervals import (
     Normal,
     Quantiles,
@@ -21,16 +23,17 @@ from lmpy.resampling.intervals import (
     warn_of_extremes,
 )
 from lmpy.resampling.noise import NoiseScheme
-from lmpy.resampling.plot import plot_replicates
 from lmpy.resampling.prediction import predict_limits
 from lmpy.resampling.report import printout
 from lmpy.resampling.run import DEFICIENT, FAILED, Replicates, Run, centre, spread
-from lmpy.resampling.targets import Linear, Statistic
+from lmpy.resampling.targets import LinearTarget, Statistic
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_level
+from lmpy.support.drawing import draw_result
+from lmpy.support.errors import LmpyError, listing, warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_MAX_PANELS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +125,7 @@ class Bootstrap(Printed):
         key = (type_name(type), inner, None if chosen is None else chosen.tobytes())
         if key not in self._rules:
             run, values = self.run, self.found.values
-            if chosen is not None and isinstance(run.target, Linear):
+            if chosen is not None and isinstance(run.target, LinearTarget):
                 run, values = replace(run, target=run.target.only(chosen)), values[:, chosen]
             self._rules[key] = build_rule(run, values, key[0], inner)
         return self._rules[key]
@@ -151,7 +154,7 @@ class Bootstrap(Printed):
         check_level(level)
         chosen = coefficient_positions(self._names, parm)
         names = self._names[chosen]
-        if parm is not None and isinstance(self.run.target, Linear):  # the rest may be costly
+        if parm is not None and isinstance(self.run.target, LinearTarget):  # the rest may be costly
             limits, extreme = self._rule(type, inner, chosen).limits(tails_of(level))
         else:
             limits, extreme = self._rule(type, inner).limits(tails_of(level))
@@ -245,12 +248,13 @@ class Bootstrap(Printed):
             As for `confint`. By default, the first 12 values that have replicates are shown.
         ax, axes : Axes or list of Axes, optional
         """
-        varied = self._names[~np.isnan(spread(self.found.values))]
-        limits = self.confint(list(varied[:_MAX_PANELS]) if parm is None else parm, level, type)
-        hidden = len(varied) - len(limits) if parm is None else 0
-        label = f"{100 * level:g}% {type_name(type)} interval"
-        given = axes if ax is None else ax
-        return plot_replicates(self.replicates, self.estimate, limits, label, hidden, given)
+        return draw_result(self, parm, level=level, type=type, ax=ax, axes=axes)
 
     def _parts(self) -> list[Part]:
         return printout(self)
+
+
+extend(confint, Bootstrap, Bootstrap.confint)
+extend(predict, Bootstrap, Bootstrap.predict)
+extend(summary, Bootstrap, Bootstrap.summary)
+extend(vcov, Bootstrap, Bootstrap.vcov)

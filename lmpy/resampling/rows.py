@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
 from lmpy.resampling.draws import Batch, Seed
 from lmpy.resampling.refit import on_rows
 from lmpy.resampling.units import Units
+from lmpy.support.arrays import Array
 
 MAX_EXACT_JACKKNIFE = 1000
 _JACKKNIFE_GROUPS = 200

@@ -7,16 +7,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError
-from lmpy.fit import Fit
-from lmpy.parallel import blas_for, ordered_map, progress
+from lmpy.protocol import LeastSquares, offers
 from lmpy.resampling import batched
 from lmpy.resampling.draws import Batch, Seed, batches
 from lmpy.resampling.noise import NoiseScheme
-from lmpy.resampling.refit import BadStatistic, is_correlated, unidentified
+from lmpy.resampling.refit import BadStatistic, unidentified
 from lmpy.resampling.rows import Jackknife, RowScheme
-from lmpy.resampling.targets import Linear, Statistic
+from lmpy.resampling.targets import LinearTarget, Statistic
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+from lmpy.support.threads import blas_for, ordered_map, progress
 
 Scheme: TypeAlias = RowScheme | NoiseScheme
 
@@ -48,14 +48,14 @@ class Run:
     """b replicates of a target. The same run always makes the same draws."""
 
     scheme: Scheme
-    target: Linear | Statistic
+    target: LinearTarget | Statistic
     b: int
     seed: Seed
 
     @property
     def closed_form(self) -> bool:
         """Whether the replicates, and their standard errors, follow from the factorization."""
-        return isinstance(self.scheme.model, Fit) and isinstance(self.target, Linear)
+        return offers(self.scheme.model, LeastSquares) and isinstance(self.target, LinearTarget)
 
     @property
     def spare_seed(self) -> Seed:
@@ -94,7 +94,7 @@ class Run:
         symmetric = isinstance(scheme, NoiseScheme) and scheme.method != "residuals"
         if self.closed_form and symmetric:
             return np.zeros(len(self.target.estimate))
-        if is_correlated(scheme.model):
+        if scheme.model.is_correlated:
             raise LmpyError("BCa leaves out rows as if they were independent; use another type.")
         jackknife = Jackknife(scheme.model, scheme.units, self.seed.child(0, _JACKKNIFE))
         values = replace(self, scheme=jackknife, b=jackknife.size).replicates().values
@@ -145,7 +145,7 @@ class Run:
 
     def _at_once(self, batch: Batch, errors: bool = False) -> Replicates:
         scheme, model, target = self.scheme, self.scheme.model, self.target
-        assert isinstance(target, Linear)
+        assert isinstance(target, LinearTarget)
         drawn = scheme.draw(batch)
         found = Replicates.blank(batch.size, len(target.estimate), errors)
         left = np.arange(batch.size)
@@ -180,7 +180,7 @@ class Run:
         )
 
     def _own_errors(self, scheme: Scheme, _: int) -> Array:
-        assert isinstance(self.target, Linear)
+        assert isinstance(self.target, LinearTarget)
         residuals = scheme.model.weighted_residuals[None]
         return np.asarray(_errors(scheme, residuals, self.target.loadings(scheme.model))[0])
 

@@ -1,20 +1,20 @@
 """simulate(): new responses from a fitted model."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import check_choice, check_count
-from lmpy.parallel import ordered_map
-from lmpy.quick import label_index
-from lmpy.resampling.bootstrap import build_scheme, check_model
+from lmpy.protocol import Model, OneResponse, needs
+from lmpy.resampling.bootstrap import build_scheme
 from lmpy.resampling.draws import Seed, batches
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
+from lmpy.support.checks import SeedLike, check_choice, check_count
+from lmpy.support.labels import label_index
+from lmpy.support.threads import ordered_map
 
 
+@needs(OneResponse)
 def simulate(
-    model: Any, /, nsim: int = 1, seed: Any = None, *, method: str = "gaussian"
+    model: Model, /, nsim: int = 1, seed: SeedLike = None, *, method: str = "gaussian"
 ) -> pd.DataFrame:
     """Draw new responses for the rows of the fit: the fitted values plus new errors.
 
@@ -42,7 +42,6 @@ def simulate(
     """
     check_choice("method", method, NOISE_METHODS)
     check_count("nsim", nsim, 1)
-    check_model("simulate", model)
     scheme, frame = build_scheme(model, method, None), model.frame
     assert isinstance(scheme, NoiseScheme)
     values = np.empty((nsim, len(frame.y)))
@@ -50,6 +49,5 @@ def simulate(
     responses = ordered_map(lambda batch: scheme.response(scheme.draw(batch)), parts, "simulate")
     for response, batch in zip(responses, parts):
         values[batch.start : batch.stop] = response
-    if frame.weights is not None:
-        values[:, frame.weights == 0] = np.nan
+    values[:, frame.every_weight == 0] = np.nan
     return frame.labelled(values.T, label_index([f"sim_{j + 1}" for j in range(nsim)]))

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
 from lmpy.design.layout import make_unique
-from lmpy.errors import LmpyError
-from lmpy.quick import label_index
 from lmpy.resampling.refit import BadStatistic, other_solution, with_own_data
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import label_index
 
 
 @dataclass(eq=False)
-class Linear:
+class LinearTarget:
     """The coefficients, or the rows of `matrix` times them, where `estimate` is that of the fit.
 
     Replicates are computed as differences from `estimate`, which keeps its digits and offsets.
@@ -25,10 +25,10 @@ class Linear:
     estimate: Array
     matrix: Array | None = None
 
-    def only(self, chosen: Array) -> "Linear":
+    def only(self, chosen: Array) -> "LinearTarget":
         """Some of the coefficients."""
         rows = chosen[:, None] == np.arange(len(self.coefficients))
-        return Linear(self.coefficients, self.coefficients[chosen], rows.astype(float))
+        return LinearTarget(self.coefficients, self.coefficients[chosen], rows.astype(float))
 
     def from_changes(self, changes: Array) -> Array:
         """The values when the coefficients change by each row, in which NaN is unknown."""

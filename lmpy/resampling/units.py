@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.caching import cached_property
+from lmpy.covariance.clusters import read_grouping, read_ways
 from lmpy.design.frame import ModelFrame
-from lmpy.errors import LmpyError
-from lmpy.inference.clusters import read_grouping, read_ways
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import LmpyError
 
 
 @dataclass(eq=False)
@@ -29,7 +29,7 @@ class Units:
         n = len(frame.y)
         if cluster is None and frame.n_obs == n:
             return cls(n)
-        counted = np.arange(n) if frame.weights is None else np.flatnonzero(frame.weights)
+        counted = frame.counted
         found = np.arange(len(counted)) if cluster is None else _clusters(frame, cluster)
         codes = np.full(n, count := int(found.max()) + 1)
         codes[counted] = found

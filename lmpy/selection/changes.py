@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.arrays import Array
 from lmpy.design.spec import DesignSpec
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import triangle
 from lmpy.linalg.rank import RankRule, Sizes
-from lmpy.parallel import blas_for
 from lmpy.selection.scope import Term
 from lmpy.selection.workspace import Located, Workspace
+from lmpy.support.arrays import Array
+from lmpy.support.threads import blas_for
 
 _UNINVOLVED = 1e-11
 
@@ -51,7 +51,7 @@ def deletions(design: Located, base: Factorization, terms: Collection[Term]) -> 
     A term's rows of the inverse factor span what it adds to the other columns.
     """
     changes, (starts, widths) = Changes.none(base, len(terms)), _spans(design.spec, terms)
-    inverse, tangled = base.spread(base.centred_inverse), np.cumsum([0, *_in_dependence(base)])
+    inverse, tangled = base.to_orthonormal, np.cumsum([0, *_in_dependence(base)])
     free = tangled[starts + widths] == tangled[starts]
     rows = inverse[starts[single := free & (widths == 1)]]
     changes.squares[single] = (rows @ base.effects) ** 2 / np.einsum("ij,ij->i", rows, rows)

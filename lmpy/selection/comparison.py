@@ -1,6 +1,6 @@
 """compare(): several models' criteria side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +8,24 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.layout import make_unique
-from lmpy.errors import LmpyError, warn
-from lmpy.fit import Fit
-from lmpy.inference.extract import aic, bic, nobs
-from lmpy.inference.goodness import goodness_of_fit
+from lmpy.inference.extractors import nobs
+from lmpy.inference.likelihood import aic, bic
 from lmpy.inference.nested import check_same_data
-from lmpy.model import Model
-from lmpy.quick import label_index
+from lmpy.protocol import (
+    HasCovariance,
+    HasLikelihood,
+    Model,
+    OneResponse,
+    is_ordinary_fit,
+    offers,
+    require,
+)
 from lmpy.selection.criteria import penalized
-from lmpy.selection.folds import assign_folds
-from lmpy.selection.heldout import is_least_squares
-from lmpy.selection.validation import check_model, cross_validate, prior_weights
+from lmpy.support.checks import SeedLike
+from lmpy.support.errors import LmpyError, warn
+from lmpy.support.labels import label_index
+from lmpy.validation.cv import cross_validate
+from lmpy.validation.folds import assign_folds
 
 
 def compare(
@@ -27,7 +34,7 @@ def compare(
     folds: Any = None,
     repeats: int = 1,
     groups: Any = None,
-    seed: Any = None,
+    seed: SeedLike = None,
 ) -> pd.DataFrame:
     """Tabulate the criteria of models that were fitted to the same rows.
 
@@ -59,18 +66,16 @@ def compare(
     if not models:
         raise LmpyError("compare() needs at least one model.")
     for model in models:
-        check_model("compare", model)
+        require(model, OneResponse, "compare()")
     if names is not None and (isinstance(names, str) or len(names) != len(models)):
         raise LmpyError(f"names must be a list with a label for each of the {len(models)} models.")
-    check_same_data([_with_prior_weights(model) for model in models])
+    check_same_data(models, given_weights=True)
     columns = {
         "df": [_df(model) for model in models],
-        "adj_r_squared": [
-            goodness_of_fit(m).adj_r_squared if isinstance(m, Fit) else np.nan for m in models
-        ],
+        "adj_r_squared": [m.goodness.adj_r_squared for m in models],
         "cp": _cp(models),
-        "aic": [_likelihood(aic, model) for model in models],
-        "bic": [_likelihood(bic, model) for model in models],
+        "aic": [aic(m) if offers(m, HasLikelihood) else np.nan for m in models],
+        "bic": [bic(m) if offers(m, HasLikelihood) else np.nan for m in models],
     }
     columns["cv_mse"], columns["cv_se"] = _errors(models, folds, repeats, groups, seed)
     labels = make_unique([_label(model) for model in models]) if names is None else list(names)
@@ -78,32 +83,21 @@ def compare(
 
 
 def _label(model: Model) -> str:
-    return model.formula if model.call.name == "lm" else f"{model.call.name}: {model.formula}"
+    return model.formula if is_ordinary_fit(model) else f"{model.call.name}: {model.formula}"
 
 
-def _df(model: Any) -> Any:
+def _df(model: Model) -> float:
     """The degrees of freedom that a model uses, if it counts them."""
-    return nobs(model) - model.df_residual if hasattr(model, "df_residual") else np.nan
-
-
-def _with_prior_weights(model: Model) -> Model:
-    if model.rows is None or model.rows.weights is prior_weights(model):
-        return model
-    return Model(model.call, model.spec, replace(model.rows, weights=None))
-
-
-def _likelihood(criterion: Callable[[Any], float], model: Model) -> float:
-    has_one = isinstance(model, Fit) or hasattr(model, criterion.__name__)
-    return criterion(model) if has_one else np.nan
+    return nobs(model) - model.df_residual if offers(model, HasCovariance) else np.nan
 
 
 def _cp(models: Sequence[Model]) -> list[float]:
     """Sums of squares under weights that an estimator chose are on a scale of their own."""
-    fits = [m for m in models if isinstance(m, Fit) and (m.rows is None or is_least_squares(m))]
+    fits = [m for m in models if is_ordinary_fit(m)]
     scale = max(fits, key=lambda m: (m.rank, -m.factorization.rss)).variance if fits else np.nan
     return [
         penalized(m.factorization.rss, m.rank, m.counts.n_obs, scale)
-        if isinstance(m, Fit) and m in fits and scale > 0
+        if is_ordinary_fit(m) and scale > 0
         else np.nan
         for m in models
     ]

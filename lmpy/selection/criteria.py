@@ -6,14 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy.errors import LmpyError
-from lmpy.fit import Fit, generic
 from lmpy.inference.nested import check_same_data
-
-SELECTION_NOTE = (
-    "step() chose these terms on the same rows, so the p-values are too small and the "
-    "intervals too narrow. select_then_infer() gives valid ones."
-)
+from lmpy.protocol import LeastSquares, needs, require
+from lmpy.support.errors import LmpyError
 
 
 class ExtractedAic(NamedTuple):
@@ -38,8 +33,8 @@ def check_penalty(scale: Any, k: Any) -> None:
             raise LmpyError(f"{name} must be a number of at least 0, not {value!r}.")
 
 
-@generic
-def extract_aic(model: Fit, /, scale: float = 0.0, k: float = 2.0) -> ExtractedAic:
+@needs(LeastSquares)
+def extract_aic(model: LeastSquares, /, scale: float = 0.0, k: float = 2.0) -> ExtractedAic:
     """The criterion that `step` minimizes: ``n log(RSS / n) + k edf``.
 
     It differs from `aic` by a constant that is the same for all models of the same rows.
@@ -69,8 +64,10 @@ def extract_aic(model: Fit, /, scale: float = 0.0, k: float = 2.0) -> ExtractedA
     return ExtractedAic(model.rank, float(value))
 
 
-@generic
-def mallows_cp(model: Fit, /, full: Fit | None = None, *, scale: float | None = None) -> float:
+@needs(LeastSquares)
+def mallows_cp(
+    model: LeastSquares, /, full: LeastSquares | None = None, *, scale: float | None = None
+) -> float:
     """Mallows' Cp, ``RSS / s2 - n + 2 p``, which is near p for a model without bias.
 
     Parameters
@@ -97,8 +94,7 @@ def mallows_cp(model: Fit, /, full: Fit | None = None, *, scale: float | None = 
             "Cp needs an error variance: give either the largest model as full=, or scale=."
         )
     if full is not None:
-        if not isinstance(full, Fit):
-            raise LmpyError(f"full must be a model from lm(), not {type(full).__name__}.")
+        require(full, LeastSquares, "full=")
         check_same_data([model, full])
         scale = reference_variance(full.factorization.rss, full.df_residual)
     if not scale:

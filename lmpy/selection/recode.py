@@ -12,23 +12,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.data.values import Factor, Matrix, Value
 from lmpy.design.layout import Variable
 from lmpy.design.matrix import build_matrix
 from lmpy.design.spec import DesignSpec
-from lmpy.design.values import Factor, Matrix, Value
 from lmpy.design.variables import find_variable
-from lmpy.errors import LmpyError, listing
-from lmpy.fit import Fit
 from lmpy.formula.nodes import names_in
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_dense
+from lmpy.protocol import LeastSquares
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing
 
 _ROUNDING = 1e-9
 
 
-def terms_on_same_rows(model: Fit, formula: str) -> Terms:
+def terms_on_same_rows(model: LeastSquares, formula: str) -> Terms:
     """The terms of a smaller formula, such that a later pass over the source finds the same rows.
 
     A variable that is subtracted from a formula still drops the rows where it is missing.
@@ -41,7 +41,7 @@ def terms_on_same_rows(model: Fit, formula: str) -> Terms:
     return replace(expand_formula(" - ".join([formula, *gone])), formula=formula)
 
 
-def submodel(model: Fit, spec: DesignSpec, solved: Factorization) -> Fit:
+def submodel(model: LeastSquares, spec: DesignSpec, solved: Factorization) -> LeastSquares:
     """A model without rows, given another design and its factorization."""
     used, had = (
         {name for node in s.terms.variables for name in names_in(node)} for s in (spec, model.spec)
@@ -63,7 +63,7 @@ def submodel(model: Fit, spec: DesignSpec, solved: Factorization) -> Fit:
     return replace(model, call=call, spec=spec, factorization=solved, counts=counts)
 
 
-def recoded(model: Fit, spec: DesignSpec) -> Factorization:
+def recoded(model: LeastSquares, spec: DesignSpec) -> Factorization:
     """The factorization of `spec`, whose variables must all be the model's."""
     solved, mix = model.factorization, _combinations(model.spec, spec)
     # A column that is one of the old ones keeps its shift, and so its digits.

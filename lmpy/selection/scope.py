@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, TypeAlias
 
-from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.formula.update import update_formula
-from lmpy.model import Model
+from lmpy.protocol import Model
+from lmpy.support.errors import LmpyError, listing, suggestion
 
 Term: TypeAlias = frozenset[str]
 """A term as the set of its variables' texts, which is the same in any formula."""

@@ -5,26 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.distributions import chisq_p_value, f_p_value
-from lmpy.errors import LmpyError, check_choice, warn
-from lmpy.fit import Fit, generic
 from lmpy.formula.tokens import wrap
-from lmpy.inference.goodness import caution, goodness_of_fit
-from lmpy.model import Model
+from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import AnovaTable
+from lmpy.protocol import LeastSquares, Model, needs
 from lmpy.selection.changes import Changes, additions, deletions
 from lmpy.selection.criteria import check_penalty, penalized
 from lmpy.selection.scope import Scope, check_within, is_formula, labelled, read_terms
 from lmpy.selection.workspace import Located, Workspace
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
+from lmpy.support.distributions import chisq_p_value, f_p_value
+from lmpy.support.errors import LmpyError
 
 _TESTS = (None, "none", "F", "Chisq")
 
 
-@generic
+@needs(LeastSquares)
 def drop1(
-    model: Fit, /, scope: Any = None, *, scale: float = 0.0, test: str | None = None, k: float = 2.0
+    model: LeastSquares,
+    /,
+    scope: Any = None,
+    *,
+    scale: float = 0.0,
+    test: str | None = None,
+    k: float = 2.0,
 ) -> AnovaTable:
     """Compare a model with each that lacks the columns of one term.
 
@@ -70,9 +76,15 @@ def drop1(
     return _table("deletions", model, changes, labels, scale, test, k)
 
 
-@generic
+@needs(LeastSquares)
 def add1(
-    model: Fit, /, scope: Any, *, scale: float = 0.0, test: str | None = None, k: float = 2.0
+    model: LeastSquares,
+    /,
+    scope: Any,
+    *,
+    scale: float = 0.0,
+    test: str | None = None,
+    k: float = 2.0,
 ) -> AnovaTable:
     """Compare a model with each that has the columns of one more term.
 
@@ -123,16 +135,15 @@ def add1(
     return _table("additions", space.model, changes, labels, scale, test, k, space.notes)
 
 
-def _check(model: Fit, scale: float, test: str | None, k: float) -> None:
+def _check(model: LeastSquares, scale: float, test: str | None, k: float) -> None:
     check_penalty(scale, k)
     check_choice("test", test, _TESTS)
-    if message := caution(model, goodness_of_fit(model)):
-        warn(message)
+    warn_if_degenerate(model)
 
 
 def _table(
     kind: str,
-    model: Fit,
+    model: LeastSquares,
     changes: Changes,
     labels: list[str],
     scale: float,

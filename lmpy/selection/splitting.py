@@ -6,24 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.errors import LmpyError
-from lmpy.fit import Fit, generic
 from lmpy.inference.update import update
-from lmpy.model import Model
-from lmpy.selection.criteria import SELECTION_NOTE
-from lmpy.selection.folds import random_generator
-from lmpy.selection.refit import row_mask
+from lmpy.protocol import LeastSquares, Model, needs, offers
 from lmpy.selection.stepwise import step
+from lmpy.support.checks import SeedLike, random_generator
+from lmpy.support.errors import LmpyError
+from lmpy.validation.cv import SELECTION_NOTE
+from lmpy.validation.same_rows import row_mask
 
 
-@generic
+@needs(LeastSquares)
 def select_then_infer(
-    model: Fit,
+    model: LeastSquares,
     /,
     scope: Any = None,
     *,
     fraction: float = 0.5,
-    seed: Any = None,
+    seed: SeedLike = None,
     select: Callable[..., Any] = step,
     **options: Any,
 ) -> Any:
@@ -61,7 +60,7 @@ def select_then_infer(
     if not (isinstance(fraction, float) and 0 < fraction < 1):
         raise LmpyError(f"fraction must lie between 0 and 1, such as 0.5, not {fraction!r}.")
     frame, rng = model.frame, random_generator(seed)
-    counted = frame.positions if frame.weights is None else frame.positions[frame.weights > 0]
+    counted = frame.of_counted(frame.positions)
     first, second = np.split(rng.permutation(counted), [round(fraction * len(counted))])
     if not (len(first) and len(second)):
         raise LmpyError(f"fraction={fraction} of {len(counted):,} rows leaves one part empty.")
@@ -80,12 +79,14 @@ def select_then_infer(
     )
     # A choice made earlier on all the rows is not undone by splitting them now.
     notes = model.notes if SELECTION_NOTE in model.notes else (*model.notes, note)
-    return replace(fit, path=getattr(chosen, "path", None), notes=notes)
+    return replace(fit, path=chosen.path if offers(chosen, LeastSquares) else None, notes=notes)
 
 
-def _fit_part(model: Fit, formula: str | None, positions: Any, purpose: str) -> Fit:
+def _fit_part(
+    model: LeastSquares, formula: str | None, positions: Any, purpose: str
+) -> LeastSquares:
     try:
-        fit: Fit = update(model, formula, subset=row_mask(model.frame, positions))
+        fit: LeastSquares = update(model, formula, subset=row_mask(model.frame, positions))
     except LmpyError as error:
         raise LmpyError(f"In the {len(positions):,} rows drawn to {purpose}: {error}") from error
     return fit

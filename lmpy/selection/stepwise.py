@@ -7,27 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, check_choice, check_count, listing, warn
-from lmpy.fit import Fit, generic
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.formula.tokens import wrap
-from lmpy.inference.goodness import caution, goodness_of_fit
+from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import AnovaTable
-from lmpy.selection.criteria import SELECTION_NOTE, check_penalty, reference_variance
-from lmpy.selection.folds import assign_folds
-from lmpy.selection.judges import ByPenalty, ByValidation, Judge, Scores, moved
-from lmpy.selection.refit import costly_variables, on_same_rows
+from lmpy.protocol import LeastSquares, needs
+from lmpy.selection.criteria import check_penalty, reference_variance
 from lmpy.selection.scope import Labelled, Scope, labelled
+from lmpy.selection.step_scoring import ByPenalty, ByValidation, Scorer, Scores, moved
 from lmpy.selection.workspace import Workspace
+from lmpy.support.arrays import Array
+from lmpy.support.checks import SeedLike, check_choice, check_count
+from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.validation.cv import SELECTION_NOTE
+from lmpy.validation.folds import assign_folds
+from lmpy.validation.same_rows import costly_variables, on_same_rows
 
 _NO_GAIN = 1e-7
 
 
-@generic
+@needs(LeastSquares)
 def step(
-    model: Fit,
+    model: LeastSquares,
     /,
     scope: Any = None,
     *,
@@ -39,7 +41,7 @@ def step(
     trace: bool = False,
     folds: Any = None,
     groups: Any = None,
-    seed: Any = None,
+    seed: SeedLike = None,
 ) -> Any:
     """Choose a model by adding or dropping one term at a time.
 
@@ -91,13 +93,13 @@ def step(
     needs_upper = direction != "backward" or (criterion == "cp" and not scale)
     largest = (needs_upper and bounds.upper) or labelled(model.spec.terms)
     space = Workspace(model, largest)
-    judge: Judge
+    scorer: Scorer
     if criterion == "cv":
         assignment = assign_folds(space.model.frame, folds, groups=groups, seed=seed)
-        judge = ByValidation(space.model, assignment, largest)
+        scorer = ByValidation(space.model, assignment, largest)
     else:
-        judge = _by_penalty(space, largest, criterion, k, scale)
-    search = _Search(judge, bounds, direction, space.model.counts.n_obs, trace)
+        scorer = _by_penalty(space, largest, criterion, k, scale)
+    search = _Search(scorer, bounds, direction, space.model.counts.n_obs, trace)
     return _result(space, *search.run(space.model.spec.terms, steps))
 
 
@@ -112,7 +114,7 @@ def _check_criterion(criterion: str, k: Any, scale: Any, for_cv: tuple[Any, ...]
 
 def _by_penalty(
     space: Workspace, largest: Labelled, criterion: str, k: float | None, scale: float
-) -> Judge:
+) -> Scorer:
     n = space.model.counts.n_obs
     space.prepare(largest)
     if criterion == "cp" and not scale:
@@ -126,7 +128,7 @@ def _by_penalty(
 class _Search:
     """R's rules for choosing each move and for stopping."""
 
-    judge: Judge
+    scorer: Scorer
     bounds: Scope
     direction: str
     n: int
@@ -154,15 +156,15 @@ class _Search:
             "Deviance": np.append(np.nan, np.abs(np.diff(rss))),
             "Resid. Df": (self.n - ranks).astype(int),
             "Resid. Dev": rss,
-            self.judge.name: values,
+            self.scorer.name: values,
         }
         return terms, pd.DataFrame(path, index=pd.RangeIndex(1, len(moves) + 1))
 
     def _visit(self, title: str, terms: Terms) -> Scores:
-        scores = self.judge.visit(terms)
+        scores = self.scorer.visit(terms)
         if self.trace:
             value = float(scores.values[0])
-            by_cv = self.judge.name == "CV"
+            by_cv = self.scorer.name == "CV"
             text = (
                 f"CV={format_number(value, 5)}"
                 if by_cv
@@ -175,13 +177,13 @@ class _Search:
         current, moves = labelled(terms), [""]
         tables: list[Scores] = []
         if self.direction != "forward" and (drops := self.bounds.droppable(current)):
-            tables.append(self.judge.without(drops))
+            tables.append(self.scorer.without(drops))
             moves += [f"- {label}" for label in drops.values()]
             ranks = tables[0].ranks
             if (idle := np.flatnonzero(ranks == ranks[0])[-1]) > 0:
                 return moves[idle]  # an aliased term goes first, and the last of them
         if self.direction != "backward" and (adds := self.bounds.addable(current)):
-            tables.append(self.judge.with_added(adds))
+            tables.append(self.scorer.with_added(adds))
             moves += [f"+ {label}" for label in adds.values()]
         return self._choose(moves, tables) if tables else None
 
@@ -191,13 +193,13 @@ class _Search:
 
         df = joined([np.abs(t.ranks - t.ranks[0]) for t in tables], np.nan)
         values = joined([t.values for t in tables], tables[0].values[0])
-        order = [i for i in _ranked(values, self.judge.tie(tables[0].values[0])) if df[i] != 0]
+        order = [i for i in _ranked(values, self.scorer.tie(tables[0].values[0])) if df[i] != 0]
         if self.trace:
             columns = {
                 "Df": df[order],
                 "Sum of Sq": joined([np.abs(t.rss - t.rss[0]) for t in tables], np.nan)[order],
                 "RSS": joined([t.rss for t in tables], tables[0].rss[0])[order],
-                self.judge.name: values[order],
+                self.scorer.name: values[order],
             }
             print(AnovaTable.build(columns, [moves[i] or "<none>" for i in order], ()))
         return moves[order[0]]
@@ -211,7 +213,7 @@ def _ranked(values: Array, tie: float) -> list[int]:
     return list(order[np.lexsort((order, tiers))])
 
 
-def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> Fit:
+def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> LeastSquares:
     model = chosen = space.model
     notes = [*model.notes, *space.notes]
     if len(path) > 1 and model.rows is None:
@@ -225,6 +227,5 @@ def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> Fit:
                 "stay out, so that all models share their rows."
             )
             warn(notes[-1])
-    if message := caution(chosen, goodness_of_fit(chosen)):
-        warn(message)
+    warn_if_degenerate(chosen)
     return replace(chosen, path=path, notes=tuple(dict.fromkeys([*notes, SELECTION_NOTE])))

@@ -5,25 +5,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.data.source import Source
+from lmpy.data.values import Value, is_missing, take
 from lmpy.design.frame import build_frame
 from lmpy.design.layout import Piece
+from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import build_matrix
-from lmpy.design.source import Source
 from lmpy.design.spec import DesignSpec
-from lmpy.design.values import Value, is_missing, take
 from lmpy.design.variables import describe_variable
-from lmpy.errors import LmpyError, listing, warn
-from lmpy.fit import Fit, least_squares
 from lmpy.formula.nodes import Node
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.inference.update import update
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_columns
-from lmpy.parallel import blas_for
+from lmpy.protocol import LeastSquares
 from lmpy.selection.recode import recoded, submodel, terms_on_same_rows
-from lmpy.selection.refit import row_mask, without_rows
 from lmpy.selection.scope import Labelled, Term
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.support.threads import blas_for
+from lmpy.validation.same_rows import row_mask, without_rows
 
 # A scope of up to this many columns is factored whole, though the search may not visit it all.
 MAX_EAGER_COLUMNS = 400
@@ -69,17 +70,17 @@ def _coding(spec: DesignSpec, term: list[Piece]) -> tuple[tuple[str, int], ...]:
     return tuple([(spec.terms.variables[p.variable].text, len(p.suffixes)) for p in term])
 
 
-def _widened(model: Fit, further: Labelled) -> Fit:
+def _widened(model: LeastSquares, further: Labelled) -> LeastSquares:
     """A model fitted in chunks reads its source once more, for all the terms at once."""
     terms = model.spec.terms
     new = (
         [label for term, label in further.items() if term not in terms.term_sets]
-        if hasattr(model, "origin")
+        if model.streams
         else []
     )
     if not new:
         return model
-    widest: Fit = update(model, terms.with_terms([*terms.labels, *new]))
+    widest: LeastSquares = update(model, terms.with_terms([*terms.labels, *new]))
     if widest.counts.n_obs != model.counts.n_obs:
         raise LmpyError(
             f"Missing values would change the rows from {model.counts.n_obs:,} to "
@@ -97,7 +98,7 @@ class Workspace:
     the terms if its source can be read again.
     """
 
-    def __init__(self, model: Fit, further: Labelled) -> None:
+    def __init__(self, model: LeastSquares, further: Labelled) -> None:
         self.model = model
         self.notes: list[str] = []
         self.widest = _widened(model, further)
@@ -155,7 +156,7 @@ class Workspace:
         numbered = [tuple(sorted([self._numbers[name] for name in term])) for term in terms]
         return self._locate(replace(self._terms, terms=tuple(sorted(numbered, key=len))))
 
-    def model_of(self, formula: str) -> Fit:
+    def model_of(self, formula: str) -> LeastSquares:
         """The model of a formula, made from the factorization of a model that holds no rows."""
         design = self._locate(terms_on_same_rows(self.widest, formula))
         return submodel(self.widest, design.spec, design.fit())

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.design.columns import ColumnType
-from lmpy.design.contrasts import Contrast
+from lmpy.data.columns import ColumnType
+from lmpy.data.contrasts import Contrast
+from lmpy.data.values import Factor, Logical, Matrix, Time
+from lmpy.design.frame import Counts
 from lmpy.design.layout import Variable
-from lmpy.design.values import Factor, Logical, Matrix, Time
-from lmpy.errors import LmpyError
-from lmpy.fit import Counts
-from lmpy.linalg.factorization import Factorization
+from lmpy.linalg.factorization import Basis, Factorization
+from lmpy.support.errors import LmpyError
 
 # The only classes that a file can make. Their fields are part of the format.
 _RECORDS = {
@@ -28,6 +28,7 @@ _RECORDS = {
         Matrix,
         Time,
         Counts,
+        Basis,
         Factorization,
     )
 }

@@ -7,14 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lmpy.errors import LmpyError
-from lmpy.model import Model
+from lmpy.protocol import Model, needs
 from lmpy.store.record import describe, rebuild
+from lmpy.support.errors import LmpyError
 
 FORMAT = "lmpy model"
-VERSION = 1
+VERSION = 2
 
 
+@needs(Model)
 def save(model: Model, /, path: str | os.PathLike[str]) -> None:
     """Write a model to a JSON file, without any rows of its data.
 
@@ -34,8 +35,6 @@ def save(model: Model, /, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/cats.json").formula
     'Hwt ~ Bwt'
     """
-    if not isinstance(model, Model):
-        raise LmpyError(f"save() needs a fitted model, not {type(model).__name__}.")
     body = _canonical(describe(model))
     header = {"format": FORMAT, "version": VERSION, "sha256": _digest(body)}
     target = Path(path).resolve()
@@ -58,7 +57,8 @@ def read_model(
 ) -> Model:
     """The model in a file, or an error that says what is wrong with the file."""
     try:
-        return rebuild(_checked(path, json.loads(Path(path).read_bytes())), classes, env)
+        content = json.loads(Path(path).read_bytes())
+        return rebuild(_checked(path, content), classes, env, content["version"])
     except LmpyError:
         raise
     except OSError as error:

@@ -4,12 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from lmpy.design.evaluate import Learned
+from lmpy.design.call import Invocation
 from lmpy.design.spec import DesignSpec
-from lmpy.errors import LmpyError, listing
+from lmpy.expressions.evaluate import Learned
 from lmpy.formula.terms import expand_formula
-from lmpy.model import Invocation, Model
+from lmpy.protocol import Model
 from lmpy.store.codec import decode, encode
+from lmpy.store.migrations import migrated
+from lmpy.support.errors import LmpyError, listing
 
 _COMMON = ("call", "spec", "rows")
 _LEARNED = ("columns", "constants", "summaries", "states")
@@ -17,9 +19,8 @@ _LEARNED = ("columns", "constants", "summaries", "states")
 
 def describe(model: Model) -> dict[str, Any]:
     """The record of a model. Fields with `per_row` in their metadata are left out."""
-    kind = getattr(model, "saved_as", type(model))
-    if hasattr(type(model), "residual_spread"):
-        model = _with_residual_spread(model)
+    model = model.portable()
+    kind = type(model)
     fields = {
         field.name: None
         if field.metadata.get("per_row")
@@ -39,12 +40,6 @@ def describe(model: Model) -> dict[str, Any]:
         "design": _describe_spec(model.spec),
         "fields": fields,
     }
-
-
-def _with_residual_spread(model: Any) -> Any:
-    """Keep what the summary prints of the residuals."""
-    counts = dataclasses.replace(model.counts, residual_spread=model.residual_spread)
-    return dataclasses.replace(model, counts=counts)
 
 
 def _describe_field(value: Any) -> Any:
@@ -71,19 +66,22 @@ def _describe_spec(spec: DesignSpec) -> dict[str, Any]:
     }
 
 
-def rebuild(record: Any, classes: Mapping[str, type[Model]], env: Mapping[str, Any]) -> Model:
+def rebuild(
+    record: Any, classes: Mapping[str, type[Model]], env: Mapping[str, Any], version: int
+) -> Model:
     """The model of a record. Only the given classes can be made."""
 
     def field(stored: Any) -> Any:
         kind = stored.get("$") if isinstance(stored, dict) else None
         if kind == "models":
-            return {name: rebuild(item, classes, env) for name, item in stored["items"]}
-        return rebuild(stored, classes, env) if kind == "model" else decode(stored)
+            return {name: rebuild(item, classes, env, version) for name, item in stored["items"]}
+        return rebuild(stored, classes, env, version) if kind == "model" else decode(stored)
 
     stored = record["call"]
     call = Invocation(stored["name"], None, stored["formula"], stored["data"], {}, stored["text"])
     fields = {name: field(value) for name, value in record["fields"].items()}
-    return classes[record["class"]](call, _rebuild_spec(record["design"], env), None, **fields)
+    kind, fields = migrated(record["class"], fields, version)
+    return classes[kind](call, _rebuild_spec(record["design"], env), None, **fields)
 
 
 def _rebuild_spec(stored: Any, env: Mapping[str, Any]) -> DesignSpec:

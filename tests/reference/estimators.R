@@ -21,7 +21,7 @@ for (name in names(robust)) {
   expect(key("weights"), unname(head(m$w, 8)))
   expect(key("fitted"), head(fitted(m)))
   expect(key("vcov"), vcov(m))
-  expect(key("confint"), confint.default(m, level = 0.9))
+  expect(key("confint"), lmtest::coefci(m, level = 0.9, df = summary(m)$df[2]))
 }
 
 medians <- list(

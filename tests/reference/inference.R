@@ -44,9 +44,15 @@ expect("hypothesis text", shown(linearHypothesis(m, hypotheses)))
 expect("hypothesis robust", linearHypothesis(m, hypotheses, vcov. = v, test = "Chisq"))
 expect("hypothesis matrix", shown(linearHypothesis(m, c(0, 1/4, -1, 0, 3), -2, test = "Chisq")))
 expression <- "exp(wt/10) / sqrt(-hp) + `wt:factor(am)1`^2"
-expect("delta", deltaMethod(m, expression, rhs = 1, level = 0.9))
-expect("delta robust", deltaMethod(m, expression, vcov. = v))
-expect("delta text", shown(deltaMethod(m, "wt/hp", rhs = 1)))
+# car's estimate and error, with t in place of the normal distribution.
+by_t <- function(found, level = 0.95) {
+  found[3:4] <- found[[1]] + found[[2]] * qt((1 + c(-1, 1) * level) / 2, df.residual(m))
+  if (ncol(found) > 4) found[7] <- 2 * pt(-abs(found[[6]]), df.residual(m))
+  setNames(found, sub("z", "t", names(found)))
+}
+expect("delta", by_t(deltaMethod(m, expression, rhs = 1, level = 0.9), 0.9))
+expect("delta robust", by_t(deltaMethod(m, expression, vcov. = v)))
+expect("delta text", shown(by_t(deltaMethod(m, "wt/hp", rhs = 1))))
 expect("ellipse", unname(ellipse::ellipse(m, c("wt", "hp"), 0.9, npoints = 7)))
 steps <- list(update(m, . ~ 1), update(m, . ~ wt), m)
 expect("lrtest", do.call(lrtest, steps))

@@ -16,11 +16,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.arrays import Array
 from lmpy.linalg.householder import triangle
-from lmpy.parallel import progress
-from lmpy.selection.subsets.board import Board
+from lmpy.selection.subsets.best_so_far import BestSoFar
 from lmpy.selection.subsets.greedy import Problem, backward, forward
+from lmpy.support.arrays import Array
+from lmpy.support.threads import progress
 
 MAX_COLUMNS = 62
 MAX_ENUMERATED = 12
@@ -40,24 +40,24 @@ class _Nodes:
     rows: Array
 
 
-def exhaustive(problem: Problem, board: Board) -> None:
-    """Fill the board with the best subsets of all."""
+def exhaustive(problem: Problem, leaders: BestSoFar) -> None:
+    """Fill `leaders` with the best subsets of all."""
     if len(problem.floors) <= MAX_ENUMERATED:
-        _enumerate(problem, board)
+        _enumerate(problem, leaders)
         return
-    forward(problem, board)
+    forward(problem, leaders)
     if len(problem.floors) > _WORTH_SECOND_BOUND:
-        backward(problem, board)
+        backward(problem, leaders)
     batches = (
         batch
         for fixed, free in _independent_sets(problem, [], list(range(len(problem.floors))))
-        for batch in _from_root(problem, board, fixed, free)
+        for batch in _from_root(problem, leaders, fixed, free)
     )
     for _ in progress(batches, None, "regsubsets"):
         pass
 
 
-def _enumerate(problem: Problem, board: Board) -> None:
+def _enumerate(problem: Problem, leaders: BestSoFar) -> None:
     """With few columns no bound pays. Each in turn doubles the subsets: without it, and with."""
     left, sizes = problem.matrix.T[None], np.zeros(1, dtype=int)
     for floor in (problem.floors**2).tolist():
@@ -69,9 +69,9 @@ def _enumerate(problem: Problem, board: Board) -> None:
         sizes = np.concatenate([sizes, sizes + 1])
     rss = np.einsum("ijk,ijk->i", left, left)
     rss[np.isnan(rss)] = np.inf
-    for size in range(1, board.largest + 1):
+    for size in range(1, leaders.largest + 1):
         subsets = (sizes == size).nonzero()[0]
-        board.offer(size, rss[subsets], subsets)
+        leaders.offer(size, rss[subsets], subsets)
 
 
 def _independent_sets(
@@ -94,7 +94,9 @@ def _independent_sets(
         yield from _independent_sets(problem, fixed + branches[:j], rest)
 
 
-def _from_root(problem: Problem, board: Board, fixed: list[int], free: list[int]) -> Iterator[None]:
+def _from_root(
+    problem: Problem, leaders: BestSoFar, fixed: list[int], free: list[int]
+) -> Iterator[None]:
     columns = np.array(fixed + free, dtype=np.int64)
     inverse, effects, rss = problem.inverse(columns)
     bits, skip = 1 << columns, len(fixed)
@@ -106,13 +108,13 @@ def _from_root(problem: Problem, board: Board, fixed: list[int], free: list[int]
         bits[None, skip:],
         inverse[None, skip:, skip:],
     )
-    board.offer(root.size, root.rss, root.subsets)
+    leaders.offer(root.size, root.rss, root.subsets)
     if free:
-        yield from _descend(root, effects[skip:], board)
+        yield from _descend(root, effects[skip:], leaders)
 
 
-def _descend(nodes: _Nodes, effects: Array, board: Board) -> Iterator[None]:
-    """Offer the nodes' children to the board, and search below the promising ones."""
+def _descend(nodes: _Nodes, effects: Array, leaders: BestSoFar) -> Iterator[None]:
+    """Offer the nodes' children to the leaders, and search below the promising ones."""
     count, width, depth = nodes.rows.shape
     rows, size = nodes.rows.reshape(-1, depth), nodes.size - 1
     real = np.arange(width) < nodes.free[:, None]
@@ -125,9 +127,9 @@ def _descend(nodes: _Nodes, effects: Array, board: Board) -> Iterator[None]:
     order = costs.argsort(axis=1) + np.arange(0, count * width, width)[:, None]
     rss, bits = nodes.rss[:, None] + costs.take(order), nodes.bits.take(order)
     subsets = nodes.subsets[:, None] - bits
-    board.offer(size, rss.ravel(), subsets.ravel())
+    leaders.offer(size, rss.ravel(), subsets.ravel())
     yield
-    free, parents = (rss < _to_beat(board, size, width)).T.nonzero()
+    free, parents = (rss < _to_beat(leaders, size, width)).T.nonzero()
     start = 0
     while start < len(free):
         end = start + _batch_length(free[start:], BATCH_CELLS // depth)
@@ -137,7 +139,7 @@ def _descend(nodes: _Nodes, effects: Array, board: Board) -> Iterator[None]:
         shares = np.einsum("ijk,ik->ij", kept, pivots) / norms[dropped, None]
         kept -= np.einsum("ij,ik->ijk", shares, pivots)
         children = _Nodes(size, rss[i, j], subsets[i, j], j, bits[i, : j[-1]], kept)
-        yield from _descend(children, effects, board)
+        yield from _descend(children, effects, leaders)
 
 
 def _batch_length(free: Array, limit: int) -> int:
@@ -147,7 +149,7 @@ def _batch_length(free: Array, limit: int) -> int:
     return max(1, int((np.arange(1, len(free) + 1) * free).searchsorted(limit)))
 
 
-def _to_beat(board: Board, size: int, width: int) -> Array:
+def _to_beat(leaders: BestSoFar, size: int, width: int) -> Array:
     """For a node of this size with j free columns, the loosest bound of the sizes below it."""
-    loosest = np.maximum.accumulate(board.bounds[size - width + 1 : size][::-1])
+    loosest = np.maximum.accumulate(leaders.bounds[size - width + 1 : size][::-1])
     return np.concatenate(([-np.inf], loosest))

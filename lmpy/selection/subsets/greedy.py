@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.arrays import Array
 from lmpy.linalg.factorization import invert_upper
 from lmpy.linalg.householder import triangle
-from lmpy.selection.subsets.board import Board
+from lmpy.selection.subsets.best_so_far import BestSoFar
+from lmpy.support.arrays import Array
 
 _TIE = 1 - 1e-12
 
@@ -35,11 +35,11 @@ class Problem:
         return invert_upper(r[:size, :size]), r[:size, -1], float(r[size:, -1] @ r[size:, -1])
 
 
-def forward(problem: Problem, board: Board) -> None:
+def forward(problem: Problem, leaders: BestSoFar) -> None:
     """Add the most useful column at each size, by Gram-Schmidt."""
     left, bits, chosen = problem.matrix.T.copy(), problem.bits, 0
     floors = problem.floors**2
-    for size in range(1, board.largest + 1):
+    for size in range(1, leaders.largest + 1):
         norms = np.einsum("ij,ij->i", left, left)
         usable = (norms[:-1] > floors).nonzero()[0]
         if not len(usable):
@@ -51,20 +51,20 @@ def forward(problem: Problem, board: Board) -> None:
         left[best] = 0.0
         # Counted up from the winner's real residuals, the sums of squares cannot cancel.
         rss = left[-1] @ left[-1] + np.maximum(gains[pick] - gains, 0)
-        board.offer(size, rss, bits[usable] + chosen)
+        leaders.offer(size, rss, bits[usable] + chosen)
         chosen += bits[best]
 
 
-def backward(problem: Problem, board: Board) -> None:
+def backward(problem: Problem, leaders: BestSoFar) -> None:
     """Drop the least useful column at each size, by projecting it out of the inverse factor."""
     rows, effects, rss = problem.inverse(problem.independent)
     bits = problem.bits[problem.independent]
     chosen = bits.sum()
-    board.offer(len(bits), np.array([rss]), np.array([chosen], dtype=object))
+    leaders.offer(len(bits), np.array([rss]), np.array([chosen], dtype=object))
     while len(bits) > 1:
         norms = np.einsum("ij,ij->i", rows, rows)
         costs = (rows @ effects) ** 2 / norms
-        board.offer(len(bits) - 1, rss + costs, chosen - bits)
+        leaders.offer(len(bits) - 1, rss + costs, chosen - bits)
         worst = costs.argmin()
         rss, chosen, others = rss + costs[worst], chosen - bits[worst], bits != bits[worst]
         rows = (rows - np.outer(rows @ rows[worst] / norms[worst], rows[worst]))[others]

@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lmpy import drawing
-from lmpy.arrays import Array
-from lmpy.caching import cached_property
-from lmpy.errors import LmpyError, check_choice
-from lmpy.fit import Fit
+from lmpy.inference.summary import summary
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
-from lmpy.printing.numbers import format_numbers
-from lmpy.quick import label_index
+from lmpy.protocol import LeastSquares, extend
 from lmpy.selection.criteria import penalized
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.checks import check_choice
+from lmpy.support.drawing import draw_result
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import label_index
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # For each criterion, its title and the sign that makes smaller better.
-_CRITERIA = {
+CRITERIA = {
     "bic": ("BIC", 1),
     "cp": ("Cp", 1),
     "adjr2": ("Adjusted R-squared", -1),
@@ -56,7 +57,7 @@ class Subsets(Printed):
     ['(Intercept)', 'wt', 'qsec', 'am']
     """
 
-    full: Fit
+    full: LeastSquares
     method: str
     nbest: int
     forced_in: Array
@@ -79,7 +80,7 @@ class Subsets(Printed):
         return np.arange(len(self.rss)) - np.searchsorted(self._sizes, self._sizes) + 1
 
     @cached_property
-    def _criteria(self) -> dict[str, Array]:
+    def criteria(self) -> dict[str, Array]:
         solved, n, ranks = self.full.factorization, self.full.counts.n_obs, self.members.sum(axis=1)
         explained = solved.effects[self._first :]
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -95,10 +96,10 @@ class Subsets(Printed):
     @property
     def table(self) -> pd.DataFrame:
         values, index = (
-            np.array(list(self._criteria.values())).T,
+            np.array(list(self.criteria.values())).T,
             pd.Index(self._sizes, name="size"),
         )
-        return pd.DataFrame(values, index, label_index(list(self._criteria)), copy=False)
+        return pd.DataFrame(values, index, label_index(list(self.criteria)), copy=False)
 
     @property
     def variables(self) -> pd.Series:
@@ -117,14 +118,14 @@ class Subsets(Printed):
 
     def best(self, criterion: str = "bic") -> int:
         """The size of the best subset by "bic", "cp" or "adjr2"."""
-        return int(self._sizes[self._ranking(criterion)[0]])
+        return int(self._sizes[self.ranking(criterion)[0]])
 
-    def _ranking(self, criterion: str) -> Array:
-        check_choice("criterion", criterion, _CRITERIA)
-        values = self._criteria[criterion]
+    def ranking(self, criterion: str) -> Array:
+        check_choice("criterion", criterion, CRITERIA)
+        values = self.criteria[criterion]
         if np.isnan(values).all():
             raise LmpyError(f"{criterion} is undefined: the model of all columns fits exactly.")
-        return np.argsort(_CRITERIA[criterion][1] * values, kind="stable")
+        return np.argsort(CRITERIA[criterion][1] * values, kind="stable")
 
     def coef(self, size: int, place: int = 1) -> pd.Series:
         """The coefficients of the best subset of a size, or of the one in another `place`."""
@@ -143,21 +144,7 @@ class Subsets(Printed):
 
         `scale` is "bic", "cp", "adjr2", "rsq" or "rss".
         """
-        from matplotlib.colors import to_rgb
-
-        order, names = self._ranking(scale)[::-1], list(self.full.spec.names)
-        size = max(5.6, 1.5 + 0.2 * len(names)), max(4.0, 1.5 + 0.17 * len(order))
-        ax = drawing.panel(ax, size=size)
-        pixels = np.empty((len(order), len(names), 4))
-        pixels[..., :3] = to_rgb(drawing.MAIN)
-        pixels[..., 3] = self.members[order] * np.linspace(1, 0.3, len(order))[::-1, None]
-        edges = np.arange(len(names) + 1) - 0.5, np.arange(len(order) + 1) - 0.5
-        ax.pcolormesh(*edges, pixels, edgecolors=ax.get_facecolor(), linewidth=0.5)
-        drawing.name_ticks(ax, "x", names)
-        drawing.name_ticks(ax, "y", format_numbers(self._criteria[scale][order], 3))
-        response = self.full.spec.terms.variables[0].text
-        drawing.titles(ax, f"Best subsets for {response}", y=_CRITERIA[scale][0])
-        return drawing.figure_of(ax)
+        return draw_result(self, ax, scale=scale)
 
     def _parts(self) -> list[Part]:
         first, spec = self._first, self.full.spec
@@ -181,3 +168,6 @@ class Subsets(Printed):
             Grid(stars, labels),
             *note_lines(spec.notes),
         ]
+
+
+extend(summary, Subsets, Subsets.summary)

@@ -5,23 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.design.matrix import design_of
+from lmpy.design.call import prepare_design
+from lmpy.design.frame import Counts
+from lmpy.design.least_squares import solve_frame
 from lmpy.design.spec import DesignSpec
-from lmpy.errors import LmpyError, check_choice, check_count, listing, suggestion
-from lmpy.fit import Counts, Fit, check_tol, least_squares
 from lmpy.linalg.rank import Sizes
-from lmpy.model import prepare
-from lmpy.selection.subsets.board import Board
+from lmpy.protocol import LeastSquares, Model, require
+from lmpy.selection.subsets.best_so_far import BestSoFar
 from lmpy.selection.subsets.exhaustive import MAX_COLUMNS, exhaustive
 from lmpy.selection.subsets.greedy import Problem, backward, forward
 from lmpy.selection.subsets.result import Subsets
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_count, check_tol
+from lmpy.support.errors import LmpyError, listing, suggestion
 
 _METHODS = {"exhaustive": exhaustive, "forward": forward, "backward": backward}
 
 
 def regsubsets(
-    formula: str | Fit,
+    formula: str | LeastSquares,
     data: Any = None,
     *,
     nvmax: int | None = None,
@@ -79,26 +81,24 @@ def regsubsets(
     if nvmax is not None:
         check_count("nvmax", nvmax, 1)
     options = {"subset": subset, "weights": weights, "offset": offset, "contrasts": contrasts}
-    if isinstance(formula, Fit):
+    if isinstance(formula, Model):
         given = [name for name, v in {"data": data, "env": env, **options}.items() if v is not None]
         if given or na_action != "omit" or tol != 1e-7:
             name = given[0] if given else "na_action or tol"
             raise LmpyError(f"{name} goes with a formula; a fitted model has its own.")
-        full = formula
+        full = require(formula, LeastSquares, "regsubsets()")
     else:
         full = _fit(formula, data, env, options | {"na_action": na_action, "tol": tol})
     forced = _columns(full.spec, "force_in", force_in), _columns(full.spec, "force_out", force_out)
     return _search(full, method, nvmax, nbest, *forced)
 
 
-def _fit(formula: str, data: Any, env: Mapping[str, Any] | None, options: dict[str, Any]) -> Fit:
+def _fit(
+    formula: str, data: Any, env: Mapping[str, Any] | None, options: dict[str, Any]
+) -> LeastSquares:
     check_tol(tol := options["tol"])
-    call, spec, frame = prepare(regsubsets, formula, data, env, options)
-    if frame.y.ndim == 2:
-        raise LmpyError(f"regsubsets() takes one response, not {frame.y.shape[1]}.")
-    design = design_of(spec, frame)
-    solved = least_squares(design, frame.target, frame.weights, spec.rank_rule(tol))[0][0]
-    return Fit(call, spec, None, solved, Counts.of(frame), tol)
+    call, spec, frame, _ = prepare_design(regsubsets, formula, data, env, options)
+    return LeastSquares(call, spec, None, Counts.of(frame), solve_frame(spec, frame, tol), tol)
 
 
 def _columns(spec: DesignSpec, argument: str, given: Any) -> Array:
@@ -116,7 +116,12 @@ def _columns(spec: DesignSpec, argument: str, given: Any) -> Array:
 
 
 def _search(
-    full: Fit, method: str, nvmax: int | None, nbest: int, forced_in: Array, forced_out: Array
+    full: LeastSquares,
+    method: str,
+    nvmax: int | None,
+    nbest: int,
+    forced_in: Array,
+    forced_out: Array,
 ) -> Subsets:
     if (both := forced_in & forced_out).any():
         raise LmpyError(f"{listing(full.spec.names[both])} is forced both in and out.")
@@ -129,9 +134,9 @@ def _search(
     largest = largest if nvmax is None else min(largest, nvmax - int(forced_in.sum()))
     if largest < 1:
         raise LmpyError("No column is left to choose, given nvmax, force_in and force_out.")
-    board = Board(len(optional), largest, nbest)
-    _METHODS[method](problem, board)
-    found = [entry for entries in board.best for entry in entries]
+    leaders = BestSoFar(len(optional), largest, nbest)
+    _METHODS[method](problem, leaders)
+    found = [entry for entries in leaders.best for entry in entries]
     members = np.tile(always, (len(found), 1))
     packed = b"".join([subset.to_bytes(len(optional) // 8 + 1, "little") for _, subset in found])
     bits = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
@@ -153,7 +158,7 @@ def _check_size(method: str, columns: int, room: int) -> None:
         )
 
 
-def _problem(full: Fit, always: Array, optional: Array) -> Problem:
+def _problem(full: LeastSquares, always: Array, optional: Array) -> Problem:
     """Factor with the forced columns first; the rest of the triangle is then free of them."""
     columns, skip = np.append(always, optional), len(always)
     in_order = np.array_equal(columns, np.arange(full.spec.p))

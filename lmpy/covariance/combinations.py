@@ -1,0 +1,173 @@
+"""The covariance of the coefficients, and of any linear combination of them.
+
+A covariance is held for the effects, which are the coefficients of the orthonormal columns Q.
+There it is near a multiple of the identity, however ill-conditioned the design, so a variance
+is a sum with no cancellation in it. Only a matrix that the user made is held as it came.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from lmpy.covariance.estimable import centre, non_estimable_combinations
+from lmpy.design.matrix import DesignMatrix
+from lmpy.linalg.factorization import Basis
+from lmpy.protocol import HasCovariance
+from lmpy.support.arrays import Array, column_squares
+from lmpy.support.errors import warn
+
+# A sandwich variance below this share of the classical one is rounding noise about zero.
+ZERO_VARIANCE = 1e-13
+
+
+def whiten(solved: Basis, combinations: Array) -> Array:
+    """Estimable combinations of the coefficients, k x p, as combinations of the effects."""
+    return np.asarray(centre(solved, combinations)[:, solved.kept].dot(solved.centred_inverse))
+
+
+def estimate_combinations(model: HasCovariance, combinations: Array) -> Array:
+    """A k x p matrix times the coefficients, with NaN for the rows that are not estimable."""
+    solved = model.factorization
+    values = centre(solved, combinations)[:, solved.kept] @ solved.centred_coef
+    values += combinations[:, :1].sum(axis=1) * solved.y_shift
+    return np.where(non_estimable_combinations(model, combinations), np.nan, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Freedom:
+    """The degrees of freedom of a covariance: `df` for everything, unless it `varies`.
+
+    The rows that its methods take are combinations in the basis of the covariance's `middle`.
+    """
+
+    df: float
+
+    varies: ClassVar[bool] = False
+
+    def of(self, rows: Array) -> Array:
+        """Those of the t statistic of each row."""
+        return np.full(len(rows), self.df)
+
+    def joint(self, rows: Array) -> tuple[float, float]:
+        """For a test of all the rows: a factor on its F, and the denominator's."""
+        return 1.0, self.df
+
+
+@dataclass(slots=True)
+class Covariance:
+    """A model's covariance, as `resolve_vcov` gives it.
+
+    `middle` is the covariance of the effects, or of the kept coefficients if `raw` is set. It
+    and `kind`, a phrase for printouts, are None for the classical covariance. Methods that take
+    combinations expect a k x p matrix of estimable ones.
+    """
+
+    model: HasCovariance
+    freedom: Freedom
+    middle: Array | None = None
+    kind: str | None = None
+    raw: bool = False
+
+    @property
+    def notes(self) -> list[str]:
+        """What a printout must say about this covariance."""
+        return [] if self.kind is None else [f"Covariance of the coefficients: {self.kind}."]
+
+    @property
+    def matrix(self) -> Array:
+        """The covariance of all p coefficients, with NaN for the aliased ones."""
+        solved = self.model.factorization
+        kept = self.among(np.eye(solved.rank) if self.raw else solved.inverse)
+        return solved.spread(solved.spread(kept, np.nan).T, np.nan)
+
+    @property
+    def errors(self) -> Array:
+        """The standard errors of the kept coefficients."""
+        solved = self.model.factorization
+        if self.middle is None:
+            return np.sqrt(self.model.variance * solved.unscaled_variances)
+        variances = self.middle.diagonal() if self.raw else self._variances(solved.inverse)
+        return np.sqrt(self._checked(variances))
+
+    @property
+    def df(self) -> Array | float:
+        """The degrees of freedom of all p coefficients; one number if they share it."""
+        solved = self.model.factorization
+        if not self.freedom.varies:
+            return self.freedom.df
+        return solved.spread(self.freedom.of(solved.inverse), np.nan)
+
+    def df_of(self, combinations: Array) -> Array | float:
+        """The same for each combination."""
+        freedom = self.freedom
+        return freedom.of(self._in_basis(combinations)) if freedom.varies else freedom.df
+
+    def df_of_rows(self, design: DesignMatrix) -> Array | float:
+        """The same for the linear predictor of each row of a design."""
+        if not self.freedom.varies:
+            return self.freedom.df
+        centred = design.shifted(self.model.factorization.shift)
+        return centred.map_rows(self._basis, self.freedom.of)
+
+    def of(self, combinations: Array) -> Array:
+        """The covariance matrix of the combinations."""
+        return self.among(self._in_basis(combinations))
+
+    def errors_of(self, combinations: Array) -> Array:
+        """The standard error of each combination."""
+        return np.sqrt(self._checked(self._variances(self._in_basis(combinations))))
+
+    def means_and_variances(self, design: DesignMatrix) -> tuple[Array, Array]:
+        """The linear predictor of each row of a design, and its variance."""
+        solved = self.model.factorization
+        if self.raw:
+            variances = design.map_rows(self._basis, self._variances)
+            return self.model.linear_predictor(design), self._checked(variances)
+
+        def both(rows: Array) -> Array:
+            return np.array([rows[:, 0], self._variances(rows[:, 1:])]).T
+
+        matrix = np.concatenate([solved.centred_coef[:, None], solved.centred_inverse], axis=1)
+        means, variances = design.shifted(solved.shift).map_rows(solved.spread(matrix), both).T
+        return means + solved.y_shift, self._checked(variances)
+
+    def term_variances(self, part: DesignMatrix, columns: Array, centre: Array) -> Array:
+        """The variance in each row of `part`, some `columns` of a shifted design, less `centre`."""
+        basis = self._basis[columns]
+        origin = centre @ basis
+        return self._checked(part.map_rows(basis, lambda rows: self._variances(rows - origin)))
+
+    def among(self, rows: Array) -> Array:
+        """The covariance matrix of combinations that are already in the basis of `middle`."""
+        if self.middle is None:
+            return np.asarray(self.model.variance * (rows.dot(rows.T)))
+        product = rows @ self.middle @ rows.T
+        return np.asarray((product + product.T) / 2)
+
+    @property
+    def _basis(self) -> Array:
+        solved = self.model.factorization
+        return solved.spread(np.eye(solved.rank) if self.raw else solved.centred_inverse)
+
+    def _checked(self, variances: Array) -> Array:
+        if self.middle is None or not (negative := variances < 0).any():
+            return variances
+        warn(
+            "The covariance gives a zero or negative variance, so that standard error is NaN. "
+            "It happens when the model fits a row or cluster exactly, or the clusters are few."
+        )
+        return np.where(negative, np.nan, variances)
+
+    def _in_basis(self, combinations: Array) -> Array:
+        solved = self.model.factorization
+        return combinations[:, solved.kept] if self.raw else whiten(solved, combinations)
+
+    def _variances(self, rows: Array) -> Array:
+        if self.middle is None:
+            return np.asarray(self.model.variance * column_squares(rows.T))
+        variances = np.einsum("ij,ij->i", rows @ self.middle, rows)
+        if not self.raw:
+            # This may run on another thread, so it only marks the noise for `_checked` to report.
+            variances[variances < ZERO_VARIANCE * self.model.variance * column_squares(rows.T)] = -1
+        return np.asarray(variances)

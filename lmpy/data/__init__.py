@@ -1,0 +1,1 @@
+"""Columns, and the containers that hold them."""

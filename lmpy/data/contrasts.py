@@ -1,0 +1,174 @@
+"""Contrast schemes, and the coding of a factor's levels as columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from patsy import contrasts as patsy
+
+from lmpy.linalg.householder import orthogonal_complement
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing, suggestion
+
+_R_SCHEMES = ("treatment", "sum", "helmert", "poly", "SAS", "sdif")
+SCHEMES = {
+    **{name: name for name in _R_SCHEMES},
+    **{f"contr.{name}": name for name in _R_SCHEMES},
+    **{name.capitalize(): name for name in ("treatment", "sum", "helmert", "poly")},
+    "Diff": "sdif",
+}
+MAX_POLYNOMIAL_LEVELS = 95
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A request for a coding, made before the factor's levels are known.
+
+    `base` is the reference level (the omitted one, for sums) as a label or a position from
+    zero. `size` is the number of levels that the request expects, and `keep` the number of
+    columns wanted. The scheme "matrix" brings its own `matrix` and `names`.
+    """
+
+    scheme: str
+    base: str | int | None = None
+    size: int | None = None
+    keep: int | None = None
+    matrix: Array | None = None
+    names: tuple[str, ...] = ()
+    scores: tuple[float, ...] | None = None
+
+
+@dataclass(slots=True)
+class Coding:
+    """How `size` levels, or cells of several factors, become columns.
+
+    Dummies stay implicit: column j marks level `marked[j]`. Any other scheme has a `matrix`.
+    """
+
+    size: int
+    marked: Array | None = None
+    matrix: Array | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return self.dense().shape[1] if self.marked is None else len(self.marked)
+
+    def dense(self) -> Array:
+        """The coding with a row for each level."""
+        return self.expand(np.eye(self.width)) if self.matrix is None else self.matrix
+
+    def expand(self, by_column: Array) -> Array:
+        """From coefficients of the columns to a value for each level."""
+        if self.matrix is not None:
+            return self.matrix @ by_column
+        by_level = np.zeros((self.size, *by_column.shape[1:]))
+        by_level[self.marked] = by_column
+        return by_level
+
+    def reduce(self, by_level: Array) -> Array:
+        """From sums over each level to sums against each column."""
+        return by_level[self.marked] if self.matrix is None else self.matrix.T @ by_level
+
+    def columns_of(self, codes: Array) -> Array:
+        """The columns, as rows, for observations with these codes."""
+        if self.marked is None:
+            return self.dense().T.take(codes, axis=1)
+        return np.equal(self.marked[:, None], codes)
+
+    def crossed(self, slower: "Coding") -> "Coding":
+        """The coding of an interaction, in which this factor varies fastest."""
+        size = self.size * slower.size
+        if self.marked is None or slower.marked is None:
+            return Coding(size, matrix=np.kron(slower.dense(), self.dense()))
+        return Coding(size, (self.marked + self.size * slower.marked[:, None]).ravel())
+
+
+def code_levels(
+    name: str, levels: tuple[str, ...], contrast: Contrast
+) -> tuple[Coding, tuple[str, ...]]:
+    """The coding of a factor's levels, and the suffixes of its columns."""
+    size = len(levels)
+    expected = len(contrast.matrix) if contrast.matrix is not None else contrast.size
+    if expected not in (None, size):
+        found = f"{name} has {size} in the rows used: {listing(levels)}"
+        raise LmpyError(f"The contrasts are for {expected} levels, but {found}.")
+    if contrast.scheme in ("treatment", "SAS"):
+        base = _base_position(name, levels, contrast.base, 0 if contrast.scheme != "SAS" else -1)
+        marked = [i for i in range(size) if i != base][: contrast.keep]
+        # Given only a number of levels, R has no labels, and numbers the columns.
+        suffixes = [levels[i] if contrast.size is None else str(i + 1) for i in marked]
+        return Coding(size, np.array(marked)), tuple(suffixes)
+    matrix, suffixes = _matrix(name, levels, contrast)
+    return Coding(size, matrix=matrix[:, : contrast.keep]), tuple(suffixes[: contrast.keep])
+
+
+def _base_position(name: str, levels: tuple[str, ...], base: str | int | None, usual: int) -> int:
+    if isinstance(base, str):
+        if base not in levels:
+            raise LmpyError(f'"{base}" is not a level of {name}.{suggestion(base, levels)}')
+        return levels.index(base)
+    position = usual if base is None else base
+    if not -len(levels) <= position < len(levels):
+        raise LmpyError(f"The reference level of {name} lies outside its {len(levels)} levels.")
+    return position % len(levels)
+
+
+def _matrix(name: str, levels: tuple[str, ...], contrast: Contrast) -> tuple[Array, list[str]]:
+    size = len(levels)
+    numbered = [str(i) for i in range(1, size)]
+    if contrast.matrix is not None:
+        matrix = _completed(name, contrast.matrix, contrast.keep)
+        names = [*contrast.names, *[""] * size] if contrast.names else numbered
+        return matrix, names[: matrix.shape[1]]
+    suffixes = numbered
+    if contrast.scheme == "sum":
+        scheme = patsy.Sum(omit=_base_position(name, levels, contrast.base, -1))
+    elif contrast.scheme == "helmert":
+        scheme = patsy.Helmert()
+    elif contrast.scheme == "sdif":
+        labels = levels if contrast.size is None else [*numbered, str(size)]
+        scheme, suffixes = patsy.Diff(), [f"{b}-{a}" for a, b in zip(labels, labels[1:])]
+    else:
+        _check_polynomial(name, size, contrast.scores)
+        suffixes = [".L", ".Q", ".C", *(f"^{k}" for k in range(4, size))][: size - 1]
+        return _polynomials(np.array(contrast.scores or range(size), dtype=float)), suffixes
+    return scheme.code_without_intercept(list(range(size))).matrix, suffixes
+
+
+def _polynomials(scores: Array) -> Array:
+    """Orthonormal polynomials, each made from the last.
+
+    R and patsy orthogonalize raw powers, which are no longer independent from 23 levels on.
+    """
+    centred = scores - scores.mean()
+    basis = np.full((len(scores), len(scores)), len(scores) ** -0.5)
+    for k in range(1, len(scores)):
+        step = centred * basis[k - 1]
+        for _ in range(2):  # the second pass removes the rounding error of the first
+            step -= (basis[:k] @ step) @ basis[:k]
+        basis[k] = step / np.sqrt(step @ step)
+    return basis[1:].T
+
+
+def _check_polynomial(name: str, size: int, scores: tuple[float, ...] | None) -> None:
+    if size > MAX_POLYNOMIAL_LEVELS:
+        raise LmpyError(
+            f"{name} has {size} levels; the limit for polynomial contrasts is "
+            f"{MAX_POLYNOMIAL_LEVELS}. Write factor({name}, ordered = FALSE)."
+        )
+    if scores is not None and not len(scores) == len(set(scores)) == size:
+        raise LmpyError(f"{name} needs {size} different scores, one for each level.")
+
+
+def _completed(name: str, matrix: Array, keep: int | None) -> Array:
+    """A matrix with too few columns gains orthogonal ones, so that it spans the factor."""
+    size, width = matrix.shape
+    if not np.isfinite(matrix).all():
+        raise LmpyError(f"The contrast matrix of {name} has missing or infinite entries.")
+    wanted = size - 1 if keep is None else min(keep, size - 1)
+    if width >= wanted:
+        return matrix[:, :wanted]
+    with_constant = np.column_stack([np.ones(size), matrix])
+    if np.linalg.matrix_rank(with_constant) <= width:
+        raise LmpyError(f"The contrast matrix of {name} is singular.")
+    return np.column_stack([matrix, orthogonal_complement(with_constant)[:, : wanted - width]])

@@ -1,0 +1,183 @@
+"""Where a formula's names are found: the data, then `env`, else the caller's scope.
+
+Whatever is taken from outside the data is copied in when it is first used. So a model never
+changes with the caller's variables, and a pickle of it holds only those that it needs.
+"""
+
+import datetime
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import compress, repeat
+from operator import is_
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.columns import read_column
+from lmpy.data.tables import Table, aligned, as_raw, as_table, take_raw
+from lmpy.data.text import misread_header_hint
+from lmpy.data.values import Value
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, calling_frame, suggestion
+
+_SCALARS = (numbers.Real, str, np.bool_, np.datetime64, datetime.date, datetime.timedelta)
+_VECTORS = (list, tuple, range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+_REPEATED = -1
+
+
+@dataclass
+class Source:
+    """A table, and the per-row `vectors`, `constants` and `functions` found outside it."""
+
+    table: Table | None
+    env: Mapping[str, Any] | None = None
+    name: str | None = None
+    labels: pd.Index | None = None
+    vectors: dict[str, Any] = field(default_factory=dict)
+    constants: dict[str, Value] = field(default_factory=dict)
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    positions: dict[str, int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        names = [] if self.table is None else self.table.names
+        self.positions = dict(zip(names, range(len(names))))
+        if len(self.positions) < len(names):
+            for position, name in enumerate(names):
+                if self.positions[name] != position:
+                    self.positions[name] = _REPEATED
+        if self.table is not None:
+            self.labels = self.table.index
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"env": None if self.env is None else {}}
+
+    @classmethod
+    def of(cls, data: Any, env: Mapping[str, Any] | None = None) -> "Source":
+        """The source for a fit. `data` may be an earlier model's source, which is not changed."""
+        if env is not None and not isinstance(env, Mapping):
+            raise LmpyError(f"env must be a dict of names, not {type(env).__name__}.")
+        if isinstance(data, Source):
+            return data._copy(env)
+        table = None if data is None else as_table(data)
+        return cls(table, None if env is None else dict(env), name_in_caller(data))
+
+    def _copy(self, env: Mapping[str, Any] | None) -> "Source":
+        def unless_given(found: dict[str, Any]) -> dict[str, Any]:
+            return {k: v for k, v in found.items() if env is None or k.split("$")[0] not in env}
+
+        return replace(
+            self,
+            env=self.env if env is None else {**(self.env or {}), **env},
+            vectors=unless_given(self.vectors),
+            constants=unless_given(self.constants),
+            functions=unless_given(self.functions),
+        )
+
+    def with_data(self, data: Any) -> "Source":
+        """Other data, with the same constants and functions."""
+        fresh = Source.of(data, self.env)
+        return replace(fresh, constants=dict(self.constants), functions=dict(self.functions))
+
+    def take(self, rows: Array) -> "Source":
+        """The rows at these positions."""
+        return replace(
+            self,
+            table=None if self.table is None else self.table.take(rows),
+            labels=self.index[rows],
+            vectors={name: take_raw(raw, rows) for name, raw in self.vectors.items()},
+        )
+
+    @property
+    def index(self) -> pd.Index:
+        """The row labels."""
+        if self.labels is None:
+            raise LmpyError("The formula uses no data: pass data=, or name vectors in scope.")
+        return self.labels
+
+    def column(self, name: str) -> Any:
+        """The column or per-row vector of this name, or None."""
+        position = self.positions.get(name)
+        if position is None or self.table is None:
+            return self.vectors.get(name)
+        if position == _REPEATED:
+            raise LmpyError(f"The data has more than one column named {name}; rename one of them.")
+        return self.table.column(position)
+
+    def fetch(self, name: str, member: str | None = None) -> None:
+        """Look outside the data for `name`, or for `name$member`, and keep what is found."""
+        key = name if member is None else f"{name}${member}"
+        found = self._outside(name)
+        if member is not None and found is not None:
+            found = _member(name, found, member)
+        if isinstance(found, _SCALARS):
+            self.constants[key] = read_column(key, as_raw([found]))
+        elif _is_vector(found):
+            if self.labels is None and len(found) > 1:
+                labelled = isinstance(found, pd.Series | pd.DataFrame)
+                self.labels = found.index if labelled else pd.RangeIndex(len(found))
+            if self.labels is not None and len(found) == len(self.labels) > 1:
+                self.vectors[key] = aligned(key, found, self.labels)
+            else:
+                self.constants[key] = read_column(key, as_raw(found))
+
+    def function(self, name: str) -> Callable[..., Any] | None:
+        """A function that was passed in `env`. The caller's own functions are never reached."""
+        if name not in self.functions and self.env is not None and callable(self.env.get(name)):
+            self.functions[name] = self.env[name]
+        return self.functions.get(name)
+
+    def _outside(self, name: str) -> Any:
+        if self.env is not None:
+            return self.env.get(name)
+        frame = calling_frame()[0]
+        local = frame.f_locals
+        return local[name] if name in local else frame.f_globals.get(name)
+
+    def not_found(self, name: str) -> str:
+        """Why a name has no value."""
+        if (found := self._outside(name)) is not None:
+            return f"{name} is a {type(found).__name__}, not a column, number or vector."
+        if self.labels is not None and name in self.labels.names:
+            return f"{name} is the data's index, not a column; use data.reset_index()."
+        columns = list(self.positions)
+        place = "the caller's scope" if self.env is None else "env"
+        hint = misread_header_hint(name, columns) or suggestion(name, columns)
+        return f"{name} is not a column of the data, nor a value in {place}.{hint}"
+
+
+def _is_vector(value: Any) -> bool:
+    if isinstance(value, (*_VECTORS, pd.DataFrame)):
+        return getattr(value, "ndim", 1) > 0
+    foreign = type(value).__module__.startswith(("polars", "pyarrow"))
+    return foreign and hasattr(value, "__len__") and not hasattr(value, "columns")
+
+
+def _member(name: str, frame: Any, member: str) -> Any:
+    if isinstance(frame, Mapping):
+        names = list(frame)
+    elif hasattr(frame, "columns"):
+        names = list(getattr(frame, "column_names", frame.columns))
+    else:
+        raise LmpyError(
+            f"{name} is a {type(frame).__name__}, not a frame, so $ cannot be used. "
+            "Put the vector in a variable first, and use that."
+        )
+    if names.count(member) != 1:
+        problem = "more than one column" if member in names else "no column"
+        hint = "" if member in names else suggestion(member, map(str, names))
+        raise LmpyError(f"{name} has {problem} named {member}.{hint}")
+    return frame[member]
+
+
+def name_in_caller(data: Any) -> str | None:
+    """The caller's name for the data, to echo in the call."""
+    if data is None:
+        return None
+    frame = calling_frame()[0]
+    for scope in (frame.f_locals, frame.f_globals):
+        for name in list(compress(scope, map(is_, scope.values(), repeat(data)))):
+            if not name.startswith("_"):
+                return name
+    return "data"

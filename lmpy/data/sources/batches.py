@@ -1,0 +1,132 @@
+"""What every source of chunks offers, and the reader for those that give them one by one."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Protocol, TypeVar
+
+from lmpy.data.tables import as_table
+from lmpy.support.errors import LmpyError
+from lmpy.support.threads import progress
+
+T = TypeVar("T")
+
+MAX_BATCH_ROWS = 131_072
+_BATCH_CELLS = 2_000_000
+
+
+@dataclass
+class Batch:
+    """One chunk, as a frame in memory, and what to call it in a message.
+
+    `start` counts the rows before it, where that is known. The columns in `text` hold plain
+    text, although they were read as codes.
+    """
+
+    name: str
+    frame: Any
+    start: int = 0
+    text: frozenset[str] = frozenset()
+
+
+class Reader(Protocol):
+    """A source that can be read any number of times. It leaves out chunks without rows."""
+
+    names: list[str]
+
+    def first(self, columns: list[str]) -> Batch | None:
+        """The first rows, if there are any."""
+
+    def reduce(
+        self, columns: list[str], work: Callable[[Batch], T], merge: Callable[[T, T], T], label: str
+    ) -> T | None:
+        """`work` of every chunk, merged in the order of the data."""
+
+
+def batch_rows(columns: list[str]) -> int:
+    """How many rows to ask for at a time, where the choice is ours."""
+    return min(MAX_BATCH_ROWS, max(4096, _BATCH_CELLS // len(columns)))
+
+
+def merged(merge: Callable[[T, T], T], parts: Iterable[T | None]) -> T | None:
+    """The parts merged from left to right. None stands for no rows."""
+    present = (part for part in parts if part is not None)
+    first = next(present, None)
+    return None if first is None else reduce(merge, present, first)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn another library's failure into an error that says what was being read."""
+    try:
+        yield
+    except LmpyError:
+        raise
+    except Exception as error:
+        raise LmpyError(f"Could not read {name}: {type(error).__name__}: {error}") from error
+
+
+def numbered(frames: Callable[[], Iterable[Any]]) -> Iterator[Batch]:
+    """The frames that have rows, named by their place among all the frames."""
+    with reading("the source"):
+        given = frames()
+    if hasattr(given, "columns") or not isinstance(given, Iterable):
+        raise LmpyError(
+            f"The source must return an iterator of frames, not {type(given).__name__}."
+        )
+    remaining, start, end = iter(given), 0, object()
+    for number in itertools.count(1):
+        with reading(name := f"chunk {number}"):
+            frame = next(remaining, end)
+            if frame is end:
+                return
+            frame = _as_frame(frame)
+            size = len(as_table(frame, name, keep=False).index) if len(frame) else 0
+        if size:
+            yield Batch(name, frame, start)
+            start += size
+
+
+def _as_frame(chunk: Any) -> Any:
+    if type(chunk).__name__ == "RecordBatch":
+        import pyarrow as pa
+
+        return pa.Table.from_batches([chunk])
+    return chunk
+
+
+class Sequential:
+    """A reader of chunks that come in turn. Looking at the first costs no pass of its own.
+
+    Without `names`, the chunks come with all their columns, and the first gives the names.
+    """
+
+    def __init__(
+        self, batches: Callable[[list[str]], Iterator[Batch]], names: list[str] | None = None
+    ) -> None:
+        self._batches, self._selects = batches, names is not None
+        self._begun: tuple[list[str], Iterator[Batch]] | None = None
+        if names is None:
+            if (batch := self.first([])) is None:
+                raise LmpyError("The source has no rows.")
+            names = as_table(batch.frame, keep=False).names
+        self.names = names
+
+    def _start(self, columns: list[str]) -> Iterator[Batch]:
+        begun, self._begun = self._begun, None
+        if begun is None or (self._selects and begun[0] != columns):
+            return self._batches(columns)
+        return begun[1]
+
+    def first(self, columns: list[str]) -> Batch | None:
+        batches = self._start(columns)
+        if (batch := next(batches, None)) is not None:
+            self._begun = columns, itertools.chain([batch], batches)
+        return batch
+
+    def reduce(
+        self, columns: list[str], work: Callable[[Batch], T], merge: Callable[[T, T], T], label: str
+    ) -> T | None:
+        return merged(merge, progress(map(work, self._start(columns)), None, label))

@@ -1,0 +1,209 @@
+"""The values that R expressions take, and the conversions between them.
+
+A numeric vector is a plain NumPy array, and a scalar is a vector of length one. An array may
+be a view of the user's column in any numeric dtype: convert with `numbers` before arithmetic,
+and never write to it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lmpy.data.collation import collation_order
+from lmpy.data.contrasts import Contrast
+from lmpy.data.text import why_not_numeric
+from lmpy.printing.numbers import format_number
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+
+SECONDS = {"days": 86400.0, "seconds": 1.0}
+# Below this many rows, a Python dict codes text before a library's hash table is set up.
+SHORT_TEXT = 600
+
+
+@dataclass(slots=True)
+class Logical:
+    """TRUE, FALSE and NA, held as 1, 0 and NaN."""
+
+    values: Array
+
+
+@dataclass(slots=True)
+class Factor:
+    """Integer codes into `levels`, with -1 for missing.
+
+    Text is held the same way with `text` set; its levels are in no order until `used_levels`.
+    """
+
+    codes: Array
+    levels: tuple[str, ...]
+    ordered: bool = False
+    text: bool = False
+    contrast: Contrast | None = None
+
+    def recoded(self, levels: tuple[str, ...]) -> "Factor":
+        """The same labels coded against other levels; a label not among them becomes missing."""
+        if levels == self.levels:
+            return self
+        position = {level: i for i, level in enumerate(levels)}
+        lookup = [*(position.get(level, -1) for level in self.levels), -1]
+        codes = np.array(lookup, dtype=np.min_scalar_type(-len(levels) - 1))[self.codes]
+        return replace(self, codes=codes, levels=levels)
+
+    def used_levels(self, rows: Array | None = None) -> tuple[str, ...]:
+        """The levels that occur in these rows, in R's order."""
+        seen = np.zeros(len(self.levels) + 1, dtype=bool)
+        for part in (slice(4096), slice(4096, None)):  # the first rows usually show every level
+            seen[self.codes[part if rows is None else rows[part]]] = True
+            if np.count_nonzero(seen[:-1]) == len(self.levels):
+                break
+        used = [level for level, present in zip(self.levels, seen.tolist()) if present]
+        return tuple(collation_order(used) if self.text else used)
+
+
+@dataclass(slots=True)
+class Matrix:
+    """Several numeric columns, with the suffixes that they add to a coefficient's name."""
+
+    values: Array
+    names: tuple[str, ...]
+
+    @classmethod
+    def numbered(cls, values: Array) -> "Matrix":
+        """A matrix whose columns are named 1, 2, and so on."""
+        return cls(values, tuple(str(j + 1) for j in range(values.shape[1])))
+
+
+@dataclass(slots=True)
+class Time:
+    """Dates (counted from 1970) or durations, in "days" or "seconds"."""
+
+    values: Array
+    unit: str
+    duration: bool = False
+    zone: str | None = None
+
+    def in_unit(self, unit: str) -> Array:
+        """The values counted in another unit."""
+        return (
+            self.values if unit == self.unit else self.values * SECONDS[self.unit] / SECONDS[unit]
+        )
+
+
+Value: TypeAlias = Array | Logical | Factor | Matrix | Time | Contrast | None
+
+
+def cells(value: Value) -> Array:
+    """The array under a value, with a row for each of its rows."""
+    if isinstance(value, np.ndarray):
+        return value
+    if isinstance(value, Factor):
+        return value.codes
+    if isinstance(value, Contrast) or value is None:
+        raise LmpyError(f"{'NULL' if value is None else 'A contrast'} cannot be used as data.")
+    return value.values
+
+
+def length(value: Value) -> int:
+    """The number of rows."""
+    if type(value) is np.ndarray:
+        return len(value)
+    return 0 if value is None else 1 if isinstance(value, Contrast) else len(cells(value))
+
+
+def take(value: Value, rows: Any) -> Value:
+    """Some rows of a value."""
+    chosen = cells(value)[rows]
+    if isinstance(value, Factor):
+        return replace(value, codes=chosen)
+    return replace(value, values=chosen) if isinstance(value, Logical | Matrix | Time) else chosen
+
+
+def is_missing(value: Value) -> Array:
+    """A mask of the rows that are NA."""
+    if isinstance(value, Factor):
+        return value.codes < 0
+    mask = np.isnan(cells(value))
+    return np.asarray(mask.any(axis=1)) if mask.ndim == 2 else mask
+
+
+def numbers(value: Any) -> Array:
+    """The value as float64, so that integers cannot overflow. Python scalars pass too."""
+    if isinstance(value, Factor):
+        raise LmpyError(why_not_numeric(value.levels, value.text))
+    if isinstance(value, (int, float)):
+        return np.array([value], dtype=float)
+    return cells(value).astype(float, copy=False)
+
+
+def vector(value: Any) -> Array:
+    """The value as a single numeric column."""
+    values = numbers(value)
+    if values.ndim == 1:
+        return values
+    if values.shape[1] != 1:
+        raise LmpyError(f"One column is needed, but this has {values.shape[1]}.")
+    return values.reshape(len(values))
+
+
+def number(value: Any, name: str) -> float:
+    """An argument that must be a single number."""
+    values = numbers(value)
+    if values.size != 1 or math.isnan(values.item()):
+        raise LmpyError(f"{name} must be a single number.")
+    return float(values.item())
+
+
+def count(value: Any, name: str, least: int = 1, most: int = 20_000) -> int:
+    """An argument that must be a whole number in a range."""
+    found = number(value, name)
+    if not (least <= found <= most and found.is_integer()):
+        raise LmpyError(f"{name} must be a whole number from {least} to {most:,}, not {found:g}.")
+    return int(found)
+
+
+def flag(value: Any, name: str) -> bool:
+    """An argument that must be TRUE or FALSE."""
+    return bool(number(value, name))
+
+
+def string(value: Any, name: str) -> str:
+    """An argument that must be a single string."""
+    if isinstance(value, str):
+        return value
+    if not (isinstance(value, Factor) and len(value.codes) == 1 and value.codes[0] >= 0):
+        raise LmpyError(f"{name} must be a single string.")
+    return str(value.levels[value.codes[0]])
+
+
+def logical(mask: Array, missing: Array | None = None) -> Logical:
+    """A mask as a logical vector, NA where `missing` is set."""
+    values = mask.astype(float)
+    if missing is not None:
+        values[np.broadcast_to(missing, values.shape)] = np.nan
+    return Logical(values)
+
+
+def text_vector(strings: list[str | None]) -> Factor:
+    """A character vector."""
+    distinct = dict.fromkeys(strings)
+    distinct.pop(None, None)
+    levels: Any = tuple(distinct)
+    position = dict(zip((None, *levels), range(-1, len(levels))))
+    codes = np.fromiter(map(position.__getitem__, strings), np.intp, len(strings))
+    return Factor(codes, levels, text=True)
+
+
+def label_of(item: Any) -> str:
+    """A category as R would write it in a coefficient's name."""
+    if isinstance(item, bool | np.bool_):
+        return "TRUE" if item else "FALSE"
+    return format_number(float(item), 15) if isinstance(item, float | np.floating) else str(item)
+
+
+def match_key(item: Any) -> str:
+    """A label under which equal numbers match whatever their type: 1e5 and 100000."""
+    whole = isinstance(item, float) and item.is_integer() and abs(item) <= 2**53
+    return str(int(item)) if whole else label_of(item)

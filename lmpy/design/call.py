@@ -1,0 +1,128 @@
+"""From an estimator's arguments to its design, and the record of that call."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lmpy.data.source import Source
+from lmpy.data.tables import aligned
+from lmpy.design.frame import ModelFrame, build_frame
+from lmpy.design.matrix import DesignMatrix, design_of
+from lmpy.design.rows import read_labels
+from lmpy.design.spec import DesignSpec
+from lmpy.design.variables import build_spec
+from lmpy.formula.terms import check_is_text, expand_formula
+from lmpy.formula.tokens import wrap
+from lmpy.support.errors import LmpyError, listing
+
+PER_ROW_OPTIONS = ("subset", "weights", "offset")
+
+
+@dataclass(eq=False)
+class Invocation:
+    """How a model was fitted: enough to echo the call, and to make it again.
+
+    `options` holds only the keyword arguments that differ from their defaults. `function` is
+    None in a model read from a file, which keeps only the `saved_text` of its call.
+    """
+
+    name: str
+    function: Callable[..., Any] | None
+    formula: str
+    data_name: str | None
+    options: dict[str, Any]
+    saved_text: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The call as R echoes it."""
+        if self.saved_text is not None:
+            return self.saved_text
+        shown = {"formula": self.formula} | ({"data": self.data_name} if self.data_name else {})
+        shown |= {name: _echo(name, value) for name, value in self.options.items()}
+        return wrap(f"{self.name}({', '.join(f'{k} = {v}' for k, v in shown.items())})")
+
+
+def _echo(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value if name in PER_ROW_OPTIONS else f'"{value}"'
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    if name == "drop":
+        return f"c({listing(value, quote=isinstance(value[0], str))})"
+    if isinstance(value, Mapping):
+        return f"list({', '.join(f'{k} = {_echo(name, v)}' for k, v in value.items())})"
+    return f"{value:g}" if isinstance(value, int | float) else "<values>"
+
+
+def prepare(
+    function: Callable[..., Any],
+    formula: str,
+    data: Any,
+    env: Mapping[str, Any] | None,
+    options: dict[str, Any],
+) -> tuple[Invocation, DesignSpec, ModelFrame]:
+    """The steps that every estimator takes from a formula and data to a design.
+
+    `options` are the estimator's keyword arguments; lm's own among them are applied here.
+    """
+    check_is_text(formula)
+    source = Source.of(data, env)
+    terms = expand_formula(formula, source.positions)
+    options = options | {"drop": read_labels(options.get("drop"))}
+    get = options.get
+    frame, learned = build_frame(
+        terms,
+        source,
+        get("subset"),
+        get("weights"),
+        get("offset"),
+        get("na_action", "omit"),
+        drop=get("drop"),
+    )
+    spec = build_spec(terms, frame, learned, get("contrasts"), get("offset"))
+    return describe_call(function, terms.typed, source, options), spec, frame
+
+
+def describe_call(
+    function: Callable[..., Any], formula: str, source: Source, options: dict[str, Any]
+) -> Invocation:
+    """The record of a call, with its own copy of each per-row array in the order of the data."""
+    defaults = function.__kwdefaults__ or {}
+    given = {}
+    for name, value in options.items():
+        if value is not (usual := defaults.get(name)) and not _same_setting(value, usual):
+            is_array = name in PER_ROW_OPTIONS and not isinstance(value, str)
+            given[name] = aligned(name, value, source.index) if is_array else value
+    return Invocation(function.__name__, function, formula, source.name, given)
+
+
+def _same_setting(value: Any, usual: Any) -> bool:
+    return isinstance(value, (str, int, float)) and value == usual
+
+
+def prepare_design(
+    function: Callable[..., Any],
+    formula: str,
+    data: Any,
+    env: Mapping[str, Any] | None,
+    options: dict[str, Any],
+) -> tuple[Invocation, DesignSpec, ModelFrame, DesignMatrix]:
+    """`prepare` for an estimator of a single response, with the design matrix."""
+    call, spec, frame = prepare(function, formula, data, env, options)
+    if frame.y.ndim == 2:
+        raise LmpyError(f"{call.name}() takes one response, not {frame.y.shape[1]}.")
+    return call, spec, frame, design_of(spec, frame)
+
+
+def lm_options(
+    subset: Any,
+    weights: Any,
+    offset: Any,
+    na_action: str,
+    contrasts: Mapping[str, Any] | None,
+    drop: Any,
+) -> dict[str, Any]:
+    """The arguments that every estimator shares with `lm`, by name."""
+    rows = {"subset": subset, "weights": weights, "offset": offset}
+    return rows | {"na_action": na_action, "contrasts": contrasts, "drop": drop}

@@ -1,0 +1,159 @@
+"""What expressions need from a source, and which of them chunks cannot give."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.contrasts import SCHEMES
+from lmpy.data.source import Source
+from lmpy.data.tables import DictTable
+from lmpy.data.values import length
+from lmpy.expressions.evaluate import Evaluator, Learned
+from lmpy.expressions.functions import user
+from lmpy.expressions.functions.calling import Kind
+from lmpy.expressions.functions.pooling import joined
+from lmpy.expressions.functions.table import find_function
+from lmpy.formula.nodes import Call, Chain, Index, Literal, Member, Name, Node, quoted_column
+from lmpy.support.errors import FormulaError, LmpyError, with_caret
+
+# The functions that learn from more than one argument. Any other takes the rest as settings.
+_SIDE_BY_SIDE = {"poly", "polym", "interaction", "te", "weighted.mean"}
+_OF_SEVERAL = {*_SIDE_BY_SIDE, "min", "max", "range", "sum"}
+_ACROSS_ROWS = (
+    "depends on the other rows or on their order, so it cannot be computed a chunk at a time. "
+    "Make it a column of the source, or write its value."
+)
+
+
+@dataclass(eq=False)
+class Step:
+    """A call within the expression `text`, the calls inside it, and which arguments are data."""
+
+    node: Call
+    text: str
+    inner: set[str]
+    per_row: list[bool]
+
+
+class Needs:
+    """The columns, outside values and learning steps of some expressions.
+
+    `outside` gains whatever is taken from `env` or the caller's scope.
+    """
+
+    def __init__(
+        self, expressions: list[tuple[Node, str]], names: list[str], outside: Source
+    ) -> None:
+        empty = DictTable(names, [np.zeros(0)] * len(names), pd.RangeIndex(0))
+        self._evaluator = Evaluator(replace(outside, table=empty))
+        self.steps: dict[str, Step] = {}
+        self.own_calls: list[Step] = []
+        self._lookups: set[str] = set()
+        for node, text in expressions:
+            if not self._visit(node, text):
+                reason = "does not come from the source's columns. Make it a column of the source."
+                raise _refusal(node, text, reason)
+        self.columns = list(self._evaluator.learned.columns)
+
+    def blank_record(self) -> Learned:
+        """The outside values and functions, with nothing yet learned from the rows."""
+        found = self._evaluator.learned
+        return Learned(constants=found.constants, functions=found.functions)
+
+    def _visit(self, node: Node, text: str) -> bool:
+        """Note what the expression needs, and say whether it has a value for each row."""
+        if self._names_a_value(node):
+            self._evaluator.constant(node, text)
+            name = node.name if isinstance(node, Name) else quoted_column(node)
+            return name in self._evaluator.learned.columns
+        if isinstance(node, Call):
+            return self._visit_call(node, text)
+        per_row = [self._visit(child, text) for child in node.children]
+        picks_rows = isinstance(node, Index) and per_row[0] and node.subscripts[0] is not None
+        looks_up = isinstance(node, Chain) and any(
+            rows and operator in ("%in%", "%*%")
+            for operator, rows in zip(node.operators, per_row[1:])
+        )
+        if picks_rows or looks_up:
+            raise _refusal(node, text)
+        if isinstance(node, Index) and any(per_row[1:]):
+            self._lookups.add(node.text)
+        return any(per_row)
+
+    def _names_a_value(self, node: Node) -> bool:
+        if isinstance(node, Index) and isinstance(node.target, Name):
+            last = node.subscripts[-1]
+            by_name = isinstance(last, Literal) and isinstance(last.value, str)
+            return by_name and node.target.name not in self._evaluator.source.positions
+        return isinstance(node, Name | Member) or quoted_column(node) is not None
+
+    def _visit_call(self, node: Call, text: str) -> bool:
+        per_row = [not scheme and self._visit(a, text) for a, scheme in _arguments(node)]
+        inner = {part.text for part in node.walk() if part is not node}
+        step = Step(node, text, inner, per_row)
+        own = self._evaluator.source.function(node.function) if node.package is None else None
+        if own is not None:
+            self._evaluator.learned.functions[node.function] = own
+            self.own_calls += [step] if any(per_row) else []
+            return any(per_row)
+        try:
+            kind = find_function(node.function, node.package).kind
+        except LmpyError as error:
+            raise FormulaError(with_caret(f"In {node.text}: {error}", text, *node.span)) from None
+        # v[x] may have any length, which a summary would hide.
+        hides_lookup = kind is Kind.SUMMARY and not inner.isdisjoint(self._lookups)
+        if hides_lookup or (kind is Kind.POSITIONAL and any(per_row)):
+            raise _refusal(node, text)
+        if kind is not Kind.ROW_BY_ROW:
+            _check_arguments(step)
+        if kind in (Kind.LEARNS, Kind.SUMMARY):
+            self.steps[node.text] = step
+        return any(per_row) and kind is not Kind.SUMMARY
+
+
+def _arguments(node: Call) -> Iterator[tuple[Node, bool]]:
+    """Each argument, and whether it is the bare name of a contrast, as in C(g, sum)."""
+    for i, argument in enumerate(node.arguments):
+        named = isinstance(argument, Name) and argument.name in SCHEMES
+        yield argument, node.function == "C" and i > 0 and named
+
+
+def _check_arguments(step: Step) -> None:
+    node = step.node
+    unnamed = [rows for rows, name in zip(step.per_row, node.names) if name is None]
+    if sum(step.per_row) > 1 and node.function not in _OF_SEVERAL:
+        raise _refusal(
+            node, step.text, "takes a setting from a column. Write its values, as c(...)."
+        )
+    if node.function == "sum" and any(unnamed) and not all(unnamed):
+        raise _refusal(node, step.text, "mixes columns and constants. Write sum(x) + k.")
+
+
+def check_no_vectors(step: Step, evaluator: Evaluator) -> None:
+    """Refuse an outside vector that would be set beside the rows of each chunk by position."""
+    if step.node.function in _SIDE_BY_SIDE:
+        for argument, rows in zip(step.node.arguments, step.per_row):
+            if not rows and length(evaluator.constant(argument, step.text)) > 1:
+                raise _refusal(step.node, step.text)
+
+
+def check_row_by_row(step: Step, learned: Learned, other: Source, chunk: Source) -> None:
+    """Refuse a user's function whose results for a chunk change beside a row of another."""
+    node, function = step.node, learned.functions[step.node.function]
+    here, there = Evaluator(chunk, learned), Evaluator(other, learned)
+    arguments = [
+        joined(here.constant(a, step.text), there.constant(a, step.text))
+        if rows
+        else here.constant(a, step.text)
+        for a, rows in zip(node.arguments, step.per_row)
+    ]
+    whole = user.call(function, node, arguments, step.per_row)
+    for_each_row = length(whole) == len(other.index) + len(chunk.index)
+    if not (for_each_row and user.is_row_by_row(function, node, arguments, step.per_row, whole)):
+        raise _refusal(node, step.text)
+
+
+def _refusal(node: Node, text: str, reason: str = _ACROSS_ROWS) -> FormulaError:
+    return FormulaError(with_caret(f"{node.text} {reason}", text, *node.span))

@@ -1,0 +1,123 @@
+"""lm_chunked(): lm for data that memory cannot hold."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lmpy.covariance.request import VcovType
+from lmpy.data.source import Source
+from lmpy.data.sources.choose_reader import open_source
+from lmpy.design.call import PER_ROW_OPTIONS, describe_call
+from lmpy.design.least_squares import report_rank
+from lmpy.estimators.chunked.expressions import Needs
+from lmpy.estimators.chunked.learning import learn
+from lmpy.estimators.chunked.result import ChunkedResult, Origin
+from lmpy.estimators.chunked.scan import Scan
+from lmpy.estimators.chunked.sums import Recipe, products, sum_up
+from lmpy.estimators.lm_result import LmResult
+from lmpy.estimators.multivariate import MlmResult
+from lmpy.formula.parser import parse
+from lmpy.formula.terms import expand_formula
+from lmpy.linalg.crossproducts import factor_cross_products
+from lmpy.support.checks import check_choice, check_tol
+from lmpy.support.errors import LmpyError, collected_warnings
+
+
+def lm_chunked(
+    formula: str,
+    source: Any,
+    *,
+    subset: str | None = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    na_action: str = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    tol: float = 1e-7,
+    singular_ok: bool = True,
+    env: Mapping[str, Any] | None = None,
+    vcov: VcovType | None = None,
+    cluster: Any = None,
+) -> LmResult:
+    """Fit a linear model to data that is read a chunk at a time, or lies on a Dask cluster.
+
+    The result is that of `lm` on all the rows, but does not hold them. Only the columns that the
+    model uses are read. Levels, centres and knots are learned from the whole source.
+
+    Parameters
+    ----------
+    formula : str
+    source : path, Dataset, relation, LazyFrame, Dask DataFrame or function
+        A Parquet file, folder or glob; a pyarrow Dataset; a DuckDB relation; a polars
+        LazyFrame; a Dask DataFrame; or a function that returns an iterator of frames. It may be
+        read several times, and must give the same rows each time.
+    subset, weights, offset : str, optional
+        An R expression in the source's columns.
+    na_action, contrasts, tol, singular_ok, env
+        As for `lm`.
+    vcov, cluster : optional
+        The model's default covariance, as the `type` and `cluster` of `vcov`.
+
+    Returns
+    -------
+    LmResult
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm_chunked
+    >>> cats = datasets.load("cats")
+    >>> def chunks():
+    ...     return (cats[i : i + 40] for i in range(0, len(cats), 40))
+    >>> lm_chunked("Hwt ~ Sex + Bwt", chunks).coefficients.round(4).tolist()
+    [-0.415, -0.0821, 4.0758]
+    """
+    check_tol(tol)
+    check_choice("na_action", na_action, ("omit", "exclude", "fail"))
+    options = {
+        "subset": subset,
+        "weights": weights,
+        "offset": offset,
+        "na_action": na_action,
+        "contrasts": contrasts,
+        "tol": tol,
+        "singular_ok": singular_ok,
+        "vcov": vcov,
+        "cluster": cluster,
+    }
+    arguments = [_expression(name, options[name]) for name in PER_ROW_OPTIONS]
+    origin = source if isinstance(source, Origin) else Origin.of(source, Source(None))
+    origin = replace(origin, outside=Source.of(origin.outside, env))
+    reader = open_source(origin.source)
+    terms = expand_formula(formula, reader.names)
+    expressions = [(node, terms.source) for node in terms.variables]
+    expressions += [(parse(text), text) for text in arguments if text is not None]
+    needs = Needs(expressions, reader.names, origin.outside)
+    scan = Scan(reader, needs.columns)
+    call = describe_call(
+        lm_chunked, terms.typed, replace(origin.outside, name=origin.name), options
+    )
+
+    def passes() -> Any:
+        recipe = Recipe(terms, learn(needs, scan), options)
+        plan, sums = sum_up(recipe, scan, needs.own_calls)
+        spec, remix = plan.spec, partial(products, recipe, plan, scan)
+        rule = spec.rank_rule(tol)
+        solved, approximate = factor_cross_products(sums.gram, remix, plan.shift, spec.p, rule)
+        report_rank(spec, solved[0], approximate, tol, singular_ok)
+        if len(solved) == 1:
+            return ChunkedResult(
+                call, spec, None, sums.counts, solved[0], tol, origin, scan, recipe
+            )
+        with collected_warnings():
+            several = MlmResult.build(call, spec, recipe.frame(scan.head), solved, tol)
+        each = {y: replace(m, rows=None, counts=sums.counts) for y, m in several.responses.items()}
+        return replace(several, rows=None, counts=sums.counts, responses=each)
+
+    result: LmResult = scan.retrying(passes)
+    return result
+
+
+def _expression(name: str, given: Any) -> str | None:
+    if not isinstance(given, str | None):
+        raise LmpyError(f'In chunks, {name} must name a column or be an expression: {name}="w".')
+    return given

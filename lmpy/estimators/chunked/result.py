@@ -1,0 +1,130 @@
+"""The result of lm_chunked: an LmResult that holds no rows, but can read them again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from lmpy.data.source import Source, name_in_caller
+from lmpy.data.tables import DictTable
+from lmpy.data.values import Factor, cells
+from lmpy.estimators.chunked.expressions import Needs, check_row_by_row
+from lmpy.estimators.chunked.learning import learn
+from lmpy.estimators.chunked.scan import Scan
+from lmpy.estimators.chunked.sums import Recipe, check_levels
+from lmpy.estimators.lm_result import LmResult
+from lmpy.expressions.evaluate import Evaluator, Learned
+from lmpy.formula.nodes import Node, quote_name
+from lmpy.formula.parser import parse
+from lmpy.protocol import LeastSquares, Model
+from lmpy.support.errors import LmpyError, collected_warnings
+
+T = TypeVar("T")
+
+
+@dataclass
+class Origin:
+    """A source, its name in the echoed call, and the values that were found outside it."""
+
+    source: Any
+    name: str | None
+    outside: Source
+
+    @classmethod
+    def of(cls, source: Any, outside: Source) -> "Origin":
+        """A path is echoed as itself, and anything else by the caller's name for it."""
+        is_path = isinstance(source, str) or hasattr(source, "__fspath__")
+        return cls(source, f'"{source}"' if is_path else name_in_caller(source), outside)
+
+    def with_data(self, source: Any) -> "Origin":
+        """Another source, with the same constants and functions."""
+        return Origin.of(source, self.outside)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChunkedResult(LmResult):
+    """A model fitted in chunks. Saved or pickled, it is a plain LmResult without its source.
+
+    `recipe` chooses the rows. It stays as it was when step() changes the terms, so a further
+    pass reads the rows of the fit even if a variable with missing values has left the model.
+    """
+
+    origin: Origin
+    scan: Scan
+    recipe: Recipe
+    streams = True
+
+    @property
+    def source(self) -> Origin:
+        return self.origin
+
+    def portable(self) -> Model:
+        return self._without_source(LmResult)
+
+    def _without_source(self, kind: type[LeastSquares]) -> LeastSquares:
+        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return replace, (self._without_source(LmResult),)
+
+    def reduce_frames(
+        self,
+        work: Callable[[LeastSquares], T],
+        merge: Callable[[T, T], T],
+        columns: Sequence[Any] = (),
+    ) -> T:
+        """One more pass: `work` of the fit with each chunk as its rows, merged in order.
+
+        Each of `columns` is a name or an expression. It is evaluated as if on all the rows, and
+        is in each chunk's source under its own text. `merge` must not change its arguments.
+        """
+        reader = self.scan.reader
+        extra = {text: _expression(text, reader.names) for text in map(_text_only, columns)}
+        needs = Needs(list(extra.values()), reader.names, Source.of(self.origin.outside))
+        scan = Scan(reader, [*self.spec.learned.columns, *needs.columns], self.scan)
+        fit = self._without_source(LeastSquares)
+
+        def passes() -> T:
+            learned = learn(needs, scan)
+            for step in needs.own_calls:
+                check_row_by_row(step, learned, scan.head, scan.head)
+            on_chunk = partial(_on_chunk, work, fit, self.recipe, extra, learned)
+            result: T = scan.run(on_chunk, merge, "lmpy")
+            return result
+
+        return scan.retrying(passes)
+
+
+def _text_only(given: Any) -> str:
+    if not isinstance(given, str):
+        raise LmpyError("For a model fitted in chunks, name a column of the source, not an array.")
+    return given
+
+
+def _expression(text: str, names: list[str]) -> tuple[Node, str]:
+    text = quote_name(text) if text in names else text
+    return parse(text), text
+
+
+def _on_chunk(
+    work: Callable[[LeastSquares], T],
+    fit: LeastSquares,
+    recipe: Recipe,
+    extra: dict[str, tuple[Node, str]],
+    learned: Learned,
+    chunk: Source,
+) -> T | None:
+    with collected_warnings():  # the fit gave them
+        frame = recipe.frame(chunk)
+        if (terms := fit.spec.terms) is not recipe.terms:
+            frozen = Evaluator(chunk, fit.spec.learned)
+            frame.values = [frozen.evaluate(node, terms.source) for node in terms.variables]
+    if not frame.n_obs:
+        return None
+    check_levels(fit.spec, frame)
+    if extra:
+        evaluator = Evaluator(chunk, learned)
+        values = [evaluator.evaluate(*expression) for expression in extra.values()]
+        raws = [value if isinstance(value, Factor) else cells(value) for value in values]
+        frame.source = replace(chunk, table=DictTable(list(extra), raws, chunk.index))
+    return work(replace(fit, rows=frame))

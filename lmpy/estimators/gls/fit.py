@@ -1,0 +1,158 @@
+"""gls(): from a formula, data and a correlation structure to a fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from lmpy.data.columns import read_column
+from lmpy.data.tables import aligned
+from lmpy.data.values import numbers
+from lmpy.design.call import lm_options, prepare_design
+from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.least_squares import least_squares, report_rank
+from lmpy.estimators.gls import arguments
+from lmpy.estimators.gls.result import NOT_STATIONARY, GlsResult
+from lmpy.estimators.gls.structure import Structure
+from lmpy.protocol import LeastSquares
+from lmpy.support.checks import check_choice, check_tol
+from lmpy.support.errors import LmpyError, warn
+
+_BELONGS_TO = {
+    "groups": ("ar1", "exponential"),
+    "value": ("ar1", "exponential"),
+    "time": ("ar1",),
+    "coordinates": ("exponential",),
+    "nugget": ("exponential",),
+}
+
+
+def gls(
+    formula: str,
+    data: Any = None,
+    *,
+    correlation: str | None = None,
+    covariance: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    coordinates: Any = None,
+    nugget: bool = False,
+    value: Any = None,
+    method: str = "REML",
+    subset: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    na_action: str = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    tol: float = 1e-7,
+    env: Mapping[str, Any] | None = None,
+    drop: Any = None,
+) -> GlsResult:
+    """Fit a linear model with correlated errors, by generalized least squares.
+
+    Parameters
+    ----------
+    formula, data, subset, weights, offset, na_action, contrasts, tol, env
+        As for `lm`. An error's variance is inverse to its weight.
+    correlation : {None, "ar1", "exponential"}
+        Phi to the power of the time between two rows; or exp(-distance / range).
+    covariance : matrix, optional
+        Instead, the errors' covariance up to a constant, for every row of the data. A
+        DataFrame is matched by label.
+    groups : str or array, optional
+        Rows of different groups are independent.
+    time : str or array, optional
+        Whole-numbered times for "ar1". The default is the order of the rows in their group.
+    coordinates : str, list of str or array
+        Where each row is, for "exponential".
+    nugget : bool
+        For "exponential": let a share of the variance be independent even at no distance.
+    value : float or (float, float), optional
+        Hold Phi, or the range and any nugget, at this instead of estimating it.
+    method : {"REML", "ML"}
+    drop : label or list of labels, optional
+        Rows to leave out, by their index labels.
+
+    Returns
+    -------
+    GlsResult
+
+    Examples
+    --------
+    >>> from lmpy import datasets, gls
+    >>> airquality = datasets.load("airquality")
+    >>> m = gls("Temp ~ Wind", data=airquality, correlation="ar1", groups="Month")
+    >>> m.parameters.round(2).to_dict()
+    {'Phi': 0.81}
+    """
+    check_tol(tol)
+    check_choice("method", method, ("REML", "ML"))
+    shape = {"groups": groups, "time": time, "coordinates": coordinates, "nugget": nugget}
+    _check_combination(correlation, covariance, shape | {"value": value})
+    options = {"correlation": correlation, "covariance": covariance, **shape, "value": value}
+    options |= {"method": method, "tol": tol}
+    options |= lm_options(subset, weights, offset, na_action, contrasts, drop)
+    call, spec, frame, design = prepare_design(gls, formula, data, env, options)
+    _keep_copies(call.options, frame)
+    structure = _structure(frame, call.options)
+    solved, approximate = least_squares(design, frame.target, frame.weights, spec.rank_rule(tol))
+    report_rank(spec, solved[0], approximate, tol, True)
+    ordinary = LeastSquares(call, spec, frame, Counts.of(frame), solved[0], tol)
+    held = None
+    if structure is not None and value is not None:
+        held = arguments.read_value(value, tuple(structure.searches))
+    kind = correlation or ("given" if covariance is not None else None)
+    result = GlsResult.build(ordinary, structure, held, method, kind, _form(call.options))
+    if NOT_STATIONARY in result.notes:
+        warn(NOT_STATIONARY)
+    return result
+
+
+def _check_combination(correlation: Any, covariance: Any, others: dict[str, Any]) -> None:
+    if not isinstance(correlation, str | None):
+        raise LmpyError('correlation is "ar1" or "exponential". Give a matrix as covariance=.')
+    check_choice("correlation", correlation, (None, "ar1", "exponential"))
+    check_choice("nugget", others["nugget"], (False, True))
+    if correlation is not None and covariance is not None:
+        raise LmpyError("Give correlation= or covariance=, not both.")
+    for name, given in others.items():
+        if given is not None and given is not False and correlation not in _BELONGS_TO[name]:
+            kinds = " or ".join(f'"{kind}"' for kind in _BELONGS_TO[name])
+            raise LmpyError(f"{name}= needs correlation={kinds}.")
+
+
+def _keep_copies(options: dict[str, Any], frame: ModelFrame) -> None:
+    """Replace the user's arrays, so that later edits to them never reach the model."""
+    index = frame.source.index
+    if "covariance" in options:
+        options["covariance"] = arguments.read_covariance(options["covariance"], index)
+    for name in ("groups", "time", "coordinates"):
+        given = options.get(name)
+        if name == "coordinates" and (texts := arguments.coordinate_texts(given)):
+            options[name] = given if isinstance(given, str) else tuple(texts)
+        elif pd.api.types.is_list_like(given):
+            copy = aligned(name, given, index)
+            options[name] = numbers(read_column(name, copy)) if name == "coordinates" else copy
+
+
+def _structure(frame: ModelFrame, options: dict[str, Any]) -> Structure | None:
+    get = options.get
+    if "covariance" in options:
+        return arguments.given_covariance(frame, options["covariance"])
+    if get("correlation") == "ar1":
+        return arguments.autoregressive(frame, get("groups"), get("time"))
+    if get("correlation") == "exponential":
+        return arguments.exponential(frame, get("groups"), get("coordinates"), get("nugget", False))
+    return None
+
+
+def _form(options: dict[str, Any]) -> str:
+    """The structure's formula, as nlme shows it."""
+
+    def shown(name: str) -> str:
+        return options[name] if isinstance(options[name], str) else name
+
+    along = shown("time") if "time" in options else "1"
+    if "coordinates" in options:
+        along = " + ".join(arguments.coordinate_texts(options["coordinates"])) or "coordinates"
+    return f"~{along} | {shown('groups')}" if "groups" in options else f"~{along}"

@@ -1,0 +1,175 @@
+"""The printouts of gls, in nlme's layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.inference.summary import model_notes
+from lmpy.printing.abbreviate import abbreviate
+from lmpy.printing.document import Part, Printed, note_lines
+from lmpy.printing.grid import Column, Grid
+from lmpy.printing.numbers import format_number, format_numbers, round_decimals, zap_small
+from lmpy.printing.tables import AnovaTable, matrix_grid
+from lmpy.support.arrays import Array
+from lmpy.support.labels import label_index
+
+LIMITS = label_index(["lower", "est.", "upper"])
+_TITLES = {"ar1": "AR(1)", "exponential": "Exponential spatial correlation"}
+_SHORT_NAME = 6
+
+
+def _vector(values: pd.Series) -> Grid:
+    return Grid.vector(list(values.index), format_numbers(values, nan="NA"))
+
+
+def _head(model: Any) -> list[Part]:
+    method = "REML" if model.method == "REML" else "maximum likelihood"
+    lines: list[Part] = [f"Generalized least squares fit by {method}", f"  Model: {model.formula} "]
+    lines.append(f"  Data: {model.call.data_name or 'NULL'} ")
+    return lines + ([f"  Subset: {model.context['subset']} "] if "subset" in model.context else [])
+
+
+def _structure(model: Any) -> list[Part]:
+    parts: list[Part] = []
+    if model.kind == "given":
+        parts += ["Correlation Structure: Given covariance matrix"]
+    elif model.kind is not None:
+        parts += [f"Correlation Structure: {_TITLES[model.kind]}", f" Formula: {model.form} "]
+        parts += [" Parameter estimate(s):", _vector(model.parameters)]
+    if (weights := model.context.get("weights")) is not None:
+        divisor = weights if weights.replace(".", "_").isidentifier() else f"({weights})"
+        parts += ["Variance function:", " Structure: fixed weights", f" Formula: ~I(1/{divisor}) "]
+    return parts
+
+
+def _last_lines(model: Any) -> list[Part]:
+    return [
+        f"Degrees of freedom: {model.counts.n_obs} total; {model.df_residual} residual",
+        f"Residual standard error: {format_number(model.sigma())} ",
+    ]
+
+
+def model_parts(model: Any) -> list[Part]:
+    """The printout of the fit itself."""
+    name = "Log-restricted-likelihood" if model.method == "REML" else "Log-likelihood"
+    return [
+        *_head(model),
+        f"  {name}: {format_number(model.log_lik())}",
+        *("", "Coefficients:", _vector(model.coefficients), ""),
+        *_structure(model),
+        *_last_lines(model),
+        *note_lines(model_notes(model)),
+    ]
+
+
+def summary_parts(summary: Any) -> list[Part]:
+    """The printout of a summary."""
+    model, structure = summary.model, _structure(summary.model)
+    fit = {"AIC": model.aic(), "BIC": model.bic(), "logLik": model.log_lik()}
+    quartiles = pd.Series(model.residual_spread[1], ["Min", "Q1", "Med", "Q3", "Max"])
+    return [
+        *_head(model),
+        Grid([Column(name, [format_number(value)]) for name, value in fit.items()], [" "]),
+        *(["", *structure] if structure else []),
+        *("", "Coefficients:", _table(summary.coefficients), ""),
+        *((" Correlation: ", _correlations(summary), "") if model.rank > 1 else ()),
+        *("Standardized residuals:", _vector(quartiles), ""),
+        *reversed(_last_lines(model)),
+        *note_lines(summary.notes),
+    ]
+
+
+def _table(table: pd.DataFrame) -> Grid:
+    *plain, p = table.to_numpy().T
+    shown = [*(zap_small(column, 7) for column in plain), round_decimals(p, 4)]
+    columns = [Column(name, format_numbers(values)) for name, values in zip(table.columns, shown)]
+    return Grid(columns, list(table.index))
+
+
+def _correlations(summary: Any) -> Grid:
+    solved = summary.model.factorization
+    unit = solved.inverse / np.sqrt(solved.unscaled_variances)[:, None]
+    names, below = list(summary.model.spec.names[solved.kept]), np.tril_indices(solved.rank, -1)
+    texts = format_numbers(round_decimals((unit @ unit.T)[below], 3))
+    width = max(map(len, texts))
+    cells = np.full((solved.rank, solved.rank), "", dtype=object)
+    cells[below] = [text.rjust(width) for text in texts]
+    headers = abbreviate(names, _SHORT_NAME)[:-1]
+    return Grid(
+        [Column(h, list(cells[1:, j]), left=True) for j, h in enumerate(headers)], names[1:]
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GlsIntervals(Printed):
+    """Lower limits, estimates and upper limits: of `coef`, the `correlation` and `sigma`."""
+
+    level: float
+    coef: pd.DataFrame
+    correlation: pd.DataFrame
+    sigma: pd.Series
+
+    def _parts(self) -> list[Part]:
+        middle: list[Part] = [" Correlation structure:", matrix_grid(self.correlation), ""]
+        return [
+            f"Approximate {100 * self.level:g}% confidence intervals",
+            *("", " Coefficients:", matrix_grid(self.coef), ""),
+            *(middle if len(self.correlation) else []),
+            *(" Residual standard error:", _vector(self.sigma)),
+        ]
+
+
+class LikelihoodTable(AnovaTable):
+    """An analysis of variance in nlme's layout."""
+
+    def _parts(self, digits: int = 7, stars: bool = False) -> list[Part]:
+        columns = []
+        for name, column in self.select_dtypes("number").items():
+            values = column.to_numpy()
+            known = ~np.isnan(values)
+            if name in ("L.Ratio", "p-value") and not known.any():
+                continue
+            if name == "L.Ratio":
+                tests = [f"{i} vs {i + 1}" if tested else "" for i, tested in enumerate(known)]
+                columns.append(Column("Test", tests))
+            cells = np.full(len(values), "", dtype=object)
+            cells[known] = _cells(str(name), values[known], digits)
+            columns.append(Column(str(name), list(cells)))
+        return [
+            *self.heading,
+            Grid(columns, [str(label) for label in self.index]),
+            *note_lines(self.notes),
+        ]
+
+
+def terms_table(table: AnovaTable) -> AnovaTable:
+    """Wald tests of the terms, whose last row holds the residual degrees of freedom."""
+    terms = table.iloc[:-1]
+    columns = {"numDF": terms["Df"], "F-value": terms["F value"], "p-value": terms["Pr(>F)"]}
+    heading = [f"Denom. DF: {table['Df'].iloc[-1]:.0f} "]
+    return LikelihoodTable.build(columns, list(terms.index), heading, table.notes)
+
+
+def models_table(table: AnovaTable, models: Sequence[Any]) -> AnovaTable:
+    """Likelihood ratios, with each model's criteria. Models of one size have no test."""
+    tested = table["Df"] != 0
+    columns = {
+        "Model": table.index,
+        "df": table["#Df"],
+        "AIC": [model.aic() for model in models],
+        "BIC": [model.bic() for model in models],
+        "logLik": table["LogLik"],
+        "L.Ratio": table["Chisq"].where(tested),
+        "p-value": table["Pr(>Chisq)"].where(tested),
+    }
+    return LikelihoodTable.build(columns, list(table.index), [])
+
+
+def _cells(name: str, values: Array, digits: int) -> list[str]:
+    if name != "p-value":
+        return format_numbers(zap_small(values, digits), digits)
+    rounded = round_decimals(values, 4)
+    return [text if p else "<.0001" for p, text in zip(rounded, format_numbers(rounded))]

@@ -1,0 +1,183 @@
+"""What users see of a model: a few attributes, and every function of one model as its method."""
+
+from typing import TYPE_CHECKING, ClassVar, NoReturn
+
+from lmpy.covariance.request import vcov
+from lmpy.diagnostics.aliasing import alias
+from lmpy.diagnostics.boxcox import boxcox
+from lmpy.diagnostics.collinearity import collinearity
+from lmpy.diagnostics.inflation import vif
+from lmpy.diagnostics.influence import (
+    cooks_distance,
+    covratio,
+    dfbeta,
+    dfbetas,
+    dffits,
+    hatvalues,
+    influence,
+    rstandard,
+    rstudent,
+)
+from lmpy.diagnostics.measures import influence_measures, outlier_test
+from lmpy.diagnostics.most_influential import most_influential
+from lmpy.diagnostics.normality import normality_test
+from lmpy.diagnostics.report import diagnose
+from lmpy.diagnostics.reset import resettest
+from lmpy.diagnostics.serial import bgtest, dwtest
+from lmpy.diagnostics.variance import bptest, ncv_test
+from lmpy.inference.anova import anova
+from lmpy.inference.comparison import lrtest
+from lmpy.inference.delta import delta_method
+from lmpy.inference.ellipse import ellipse
+from lmpy.inference.extractors import coef, fitted, nobs
+from lmpy.inference.hypothesis import linear_hypothesis
+from lmpy.inference.intervals import confint
+from lmpy.inference.likelihood import aic, bic, deviance, log_lik, sigma
+from lmpy.inference.model_matrices import effects, model_frame, model_matrix
+from lmpy.inference.predict import predict
+from lmpy.inference.summary import Summary, summary
+from lmpy.inference.summary_layout import lm_layout
+from lmpy.inference.update import update
+from lmpy.marginal.means import emmeans
+from lmpy.marginal.trends import emtrends
+from lmpy.marginal.tukey import tukey_hsd
+from lmpy.plots.diagnostic import plot
+from lmpy.plots.emmip import emmip
+from lmpy.printing.document import Part
+from lmpy.protocol import UNMEASURED, Goodness, Model, applies
+from lmpy.reporting.augment import augment
+from lmpy.reporting.glance import glance
+from lmpy.reporting.tidy import tidy
+from lmpy.resampling.bootstrap import bootstrap
+from lmpy.resampling.simulate import simulate
+from lmpy.selection.criteria import extract_aic, mallows_cp
+from lmpy.selection.single_terms import add1, drop1
+from lmpy.selection.splitting import select_then_infer
+from lmpy.selection.stepwise import step
+from lmpy.selection.subsets.search import regsubsets
+from lmpy.store.files import save
+from lmpy.support.errors import suggestion
+from lmpy.support.guesses import model_guess
+from lmpy.validation.cv import cv
+
+_ATTRIBUTES = (
+    "coefficients",
+    "residuals",
+    "fitted_values",
+    "rank",
+    "df_residual",
+    "formula",
+    "r_squared",
+    "adj_r_squared",
+)
+
+
+class Result(Model):
+    """The base of what every estimator returns. Each method is the function of that name."""
+
+    own_attributes: ClassVar[tuple[str, ...]] = ()
+    """The estimator's public names beyond those of every model."""
+
+    add1 = add1
+    aic = aic
+    alias = alias
+    anova = anova
+    augment = augment
+    bgtest = bgtest
+    bic = bic
+    bootstrap = bootstrap
+    boxcox = boxcox
+    bptest = bptest
+    coef = coef
+    collinearity = collinearity
+    confint = confint
+    cooks_distance = cooks_distance
+    covratio = covratio
+    cv = cv
+    delta_method = delta_method
+    deviance = deviance
+    dfbeta = dfbeta
+    dfbetas = dfbetas
+    dffits = dffits
+    diagnose = diagnose
+    drop1 = drop1
+    dwtest = dwtest
+    effects = effects
+    ellipse = ellipse
+    emmeans = emmeans
+    emmip = emmip
+    emtrends = emtrends
+    extract_aic = extract_aic
+    fitted = fitted
+    glance = glance
+    hatvalues = hatvalues
+    influence = influence
+    influence_measures = influence_measures
+    linear_hypothesis = linear_hypothesis
+    log_lik = log_lik
+    lrtest = lrtest
+    mallows_cp = mallows_cp
+    model_frame = model_frame
+    model_matrix = model_matrix
+    most_influential = most_influential
+    ncv_test = ncv_test
+    nobs = nobs
+    normality_test = normality_test
+    outlier_test = outlier_test
+    plot = plot
+    predict = predict
+    regsubsets = regsubsets
+    resettest = resettest
+    rstandard = rstandard
+    rstudent = rstudent
+    save = save
+    select_then_infer = select_then_infer
+    sigma = sigma
+    simulate = simulate
+    step = step
+    summary = summary
+    tidy = tidy
+    tukey_hsd = tukey_hsd
+    update = update
+    vcov = vcov
+    vif = vif
+
+    @property
+    def r_squared(self) -> float:
+        """The share of the response's sum of squares that the fit explains."""
+        return self._measured.r_squared
+
+    @property
+    def adj_r_squared(self) -> float:
+        """The same, allowing for the number of coefficients."""
+        return self._measured.adj_r_squared
+
+    @property
+    def _measured(self) -> Goodness:
+        if self.goodness is UNMEASURED:
+            raise AttributeError  # __getattr__ gives the message
+        return self.goodness
+
+    def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
+        return lm_layout(summary, digits, stars)
+
+    def __dir__(self) -> list[str]:
+        methods = [name for name in METHODS if applies(vars(Result)[name], self)]
+        # Whether these exist is known without computing them, bar the measures of fit.
+        known = [name for name in _ATTRIBUTES if hasattr(type(self), name)]
+        if self.goodness is UNMEASURED:
+            known = [name for name in known if not name.endswith("r_squared")]
+        return sorted({*methods, *known, *self.own_attributes})
+
+    if not TYPE_CHECKING:  # so that a type checker still reports a wrong name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_") or "call" not in vars(self):
+                raise AttributeError(name)
+            hint = model_guess(name) or suggestion(name, dir(self))
+            raise AttributeError(f"A fit by {self.call.name}() has no {name!r}.{hint}")
+
+
+METHODS = tuple(
+    name for name, value in vars(Result).items() if callable(value) and value.__module__ != __name__
+)

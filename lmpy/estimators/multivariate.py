@@ -1,0 +1,125 @@
+"""Several responses on one design: R's mlm."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.covariance.request import vcov
+from lmpy.covariance.responses import joint_vcov
+from lmpy.data.values import Matrix
+from lmpy.design.call import Invocation
+from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.layout import make_unique
+from lmpy.design.spec import DesignSpec
+from lmpy.estimators.lm_result import LmResult
+from lmpy.estimators.methods import Result
+from lmpy.formula.nodes import quote_name
+from lmpy.formula.terms import expand_formula
+from lmpy.linalg.factorization import Factorization
+from lmpy.printing.document import Part
+from lmpy.printing.grid import Column, Grid
+from lmpy.printing.numbers import format_numbers
+from lmpy.protocol import SeveralResponses, extend
+from lmpy.support.arrays import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MlmResult(Result, SeveralResponses):
+    """A fit of several responses. Results have a column for each response.
+
+    Attributes
+    ----------
+    responses : dict of LmResult
+        Each response's own model, for everything that is defined for one response only.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm
+    >>> mtcars = datasets.load("mtcars")
+    >>> m = lm("cbind(mpg, qsec) ~ wt", data=mtcars)
+    >>> m.coefficients.round(2)
+                   mpg   qsec
+    (Intercept)  37.29  18.88
+    wt           -5.34  -0.32
+    """
+
+    responses: dict[str, LmResult]
+
+    own_attributes = ("responses",)
+
+    @classmethod
+    def build(
+        cls,
+        call: Invocation,
+        spec: DesignSpec,
+        frame: ModelFrame,
+        solved: list[Factorization],
+        tol: float,
+    ) -> "MlmResult":
+        """Split a joint fit into one model for each response."""
+        whole, counts = frame.values[0], Counts.of(frame)
+        assert isinstance(whole, Matrix)
+        tags = (
+            ("",) * len(solved)
+            if whole.names == Matrix.numbered(whole.values).names
+            else whole.names
+        )
+        responses = {}
+        for j, name in enumerate(make_unique([t or f"Y{j}" for j, t in enumerate(tags, 1)])):
+            left = spec.terms.variables[0].text
+            terms = expand_formula(f"({left})[, {j + 1}]{spec.terms.formula.removeprefix(left)}")
+            rows = replace(frame, values=[whole.values[:, j], *frame.values[1:]], y=frame.y[:, j])
+            echoed = replace(call, formula=quote_name(name) + call.formula.removeprefix(left))
+            one = replace(spec, terms=terms)
+            responses[name] = LmResult(echoed, one, rows, counts, solved[j], tol)
+        return cls(call, spec, frame, counts, responses)
+
+    def _side_by_side(self, results: list[Any]) -> pd.DataFrame:
+        return pd.concat(results, axis=1, keys=list(self.responses))
+
+    @property
+    def _first(self) -> LmResult:
+        return next(iter(self.responses.values()))
+
+    @property
+    def coef_array(self) -> Array:
+        return np.column_stack([one.coef_array for one in self.responses.values()])
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self._side_by_side([one.coefficients for one in self.responses.values()])
+
+    @property
+    def residuals(self) -> pd.DataFrame:
+        return self._side_by_side([one.residuals for one in self.responses.values()])
+
+    @property
+    def fitted_values(self) -> pd.DataFrame:
+        return self._side_by_side([one.fitted_values for one in self.responses.values()])
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that could be estimated for each response."""
+        return self._first.rank
+
+    @property
+    def df_residual(self) -> int:
+        """The residual degrees of freedom."""
+        return self._first.df_residual
+
+    def _parts(self) -> list[Part]:
+        cells = np.reshape(
+            format_numbers(self.coef_array.ravel(), 4, nan="NA"), self.coef_array.shape
+        )
+        width = max(map(len, cells.flat), default=0)
+        columns = [
+            Column(name, [cell.rjust(width) for cell in cells[:, j]], left=True)
+            for j, name in enumerate(self.responses)
+        ]
+        grid = Grid(columns, list(self.spec.names), gap=2)
+        return ["", "Call:", self.call.text, "", "Coefficients:", grid, ""]
+
+
+extend(vcov, SeveralResponses, joint_vcov)

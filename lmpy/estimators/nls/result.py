@@ -1,0 +1,253 @@
+"""What nls() returns."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from lmpy.covariance.combinations import Covariance
+from lmpy.data.values import Value
+from lmpy.design.call import Invocation
+from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.layout import make_unique
+from lmpy.design.matrix import DesignMatrix
+from lmpy.design.newdata import NewRows, new_source
+from lmpy.design.spec import DesignSpec
+from lmpy.estimators.methods import Result
+from lmpy.estimators.nls import printout
+from lmpy.estimators.nls.curve import Curve
+from lmpy.estimators.nls.inputs import Levels, evaluate_inputs, frame_inputs, take_inputs
+from lmpy.estimators.nls.profile import profile_limit
+from lmpy.estimators.nls.solve import Problem, factor_gradient, minimize
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.formula.nodes import Name, Unary
+from lmpy.formula.parser import parse
+from lmpy.formula.terms import split_formula
+from lmpy.inference.summary import Summary
+from lmpy.linalg.factorization import Basis
+from lmpy.printing.document import Part
+from lmpy.printing.tables import AnovaTable
+from lmpy.protocol import HasSquares, Points
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.distributions import t_multiplier
+from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.support.labels import label_index
+
+
+def parameter_names(sizes: Mapping[str, int]) -> pd.Index:
+    """R's names: a parameter's own, numbered if it has several values."""
+    names = [
+        f"{name}{i + 1 if size else ''}" for name, size in sizes.items() for i in range(size or 1)
+    ]
+    return label_index(make_unique(names))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NlsResult(Result, HasSquares):
+    """A nonlinear least-squares fit.
+
+    Attributes
+    ----------
+    coefficients, residuals, fitted_values : Series
+    df_residual, iterations : int
+    formula : str
+
+    Examples
+    --------
+    >>> from lmpy import datasets, nls
+    >>> m = nls("mpg ~ a + b / wt", data=datasets.load("mtcars"), start={"a": 1, "b": 10})
+    >>> m.confint("b").round(1)
+       2.5 %  97.5 %
+    b   37.2    54.5
+    """
+
+    text: str
+    """The formula as typed, with every digit of its numbers."""
+    sizes: dict[str, int]
+    levels: Levels
+    bounds: Array
+    squares: float
+    max_iter: int
+    iterations: int
+    tolerance: float
+
+    is_linear = False
+    own_attributes = ("iterations",)
+
+    @classmethod
+    def build(
+        cls,
+        call: Invocation,
+        spec: DesignSpec,
+        frame: ModelFrame,
+        curve: Curve,
+        levels: Levels,
+        start: Array,
+        bounds: Array,
+        max_iter: int,
+    ) -> "NlsResult":
+        """Fit a curve to a frame."""
+        if frame.n_obs <= len(start):
+            raise LmpyError(
+                f"nls needs more rows than its {len(start)} parameters, but has {frame.n_obs}."
+            )
+        problem = _problem(curve, frame, start, bounds)
+        try:
+            point = minimize(problem, start, np.ones(len(start), dtype=bool), max_iter)
+        except LmpyError:
+            _check_start(curve, frame, problem)
+            raise
+        r = factor_gradient(problem, point, np.arange(len(start)))[:-1, :-1]
+        notes = []
+        if (held := (point.theta == bounds).any(axis=0)).any():
+            names = listing(parameter_names(curve.sizes)[held])
+            notes.append(f"{names} is at a bound, where standard errors and tests do not hold.")
+        if math.sqrt(point.rss) <= problem.noise:
+            notes.append("The fit is perfect, so standard errors and tests are rounding noise.")
+        shared = (call, spec, frame, Counts.of(frame), Basis.at(point.theta, r), 0.0)
+        shape = (curve.source, dict(curve.sizes), levels, bounds, point.rss)
+        return cls(*shared, *shape, max_iter, point.iterations, point.offset, notes=tuple(notes))
+
+    def refit(self, frame: ModelFrame) -> "NlsResult":
+        """The same curve fitted to a resample, starting from this fit."""
+        known = (self._curve, self.levels, self.coef_array, self.bounds, self.max_iter)
+        return self.build(self.call, self.spec, frame, *known)
+
+    @cached_property
+    def _curve(self) -> Curve:
+        right = split_formula(self.text)[1]
+        return Curve(self.text, right, self.sizes, self.spec.learned.functions.get)
+
+    @property
+    def design(self) -> NoReturn:
+        raise LmpyError("This needs a design matrix, which a nonlinear model lacks.")
+
+    @property
+    def formula(self) -> str:
+        return parse(self.text).text
+
+    def changed_formula(self, change: str) -> str:
+        """The formula in which each dot of `change` is that side of this one. Nothing expands."""
+        for_dots, text = split_formula(self.text), change
+        for side, old in reversed(list(zip(split_formula(change), for_dots))):
+            assert old is not None
+            if side is None:
+                text = f"{old.text} {text}"
+                continue
+            dots = [n for n in side.walk() if isinstance(n, Name) and n.name == "."]
+            for dot in sorted(dots, key=lambda node: node.span, reverse=True):
+                piece = old if dot is side or isinstance(old, Name) else Unary("(", old)
+                text = text[: dot.span[0]] + piece.text + text[dot.span[1] :]
+        return text
+
+    @cached_property
+    def coef_names(self) -> pd.Index:
+        return parameter_names(self.sizes)
+
+    @property
+    def fitted_array(self) -> Array:
+        return _values(
+            self._curve, self.coef_array, frame_inputs(self._curve, self.frame), len(self.frame.y)
+        )
+
+    @cached_property
+    def residual_array(self) -> Array:
+        return self.frame.y - self.fitted_array
+
+    @property
+    def rss(self) -> float:
+        return self.squares
+
+    @property
+    def pearson_array(self) -> Array:
+        return self.weighted_residuals / (self.error_scale or math.nan)
+
+    def _jacobian(self, inputs: list[Value], n: int) -> DesignMatrix:
+        theta, zeros = self.coef_array, np.zeros(n)
+        problem = Problem(self._curve, inputs, zeros, None, self.coef_names, theta, self.bounds)
+        with np.errstate(all="ignore"):
+            slopes = problem.linearized(theta, inputs, zeros)[1:]
+        return DesignMatrix(n, len(theta), [(j, (row,)) for j, row in enumerate(slopes)], [])
+
+    @cached_property
+    def centred_design(self) -> DesignMatrix:
+        return self._jacobian(frame_inputs(self._curve, self.frame), len(self.frame.y))
+
+    def points(self, newdata: Any, offset: Any, slopes: bool) -> Points:
+        if offset is not None:
+            raise LmpyError("A nonlinear model takes no offset; put it in the formula.")
+        if newdata is None:
+            n, inputs = len(self.frame.y), frame_inputs(self._curve, self.frame)
+        else:
+            source = new_source(newdata)
+            evaluator = Evaluator(source, self.spec.learned)
+            n, inputs = len(source.index), evaluate_inputs(self._curve, evaluator, self.levels)
+        jacobian = self._jacobian(inputs, n) if slopes else DesignMatrix(n, 0, [], [])
+        rows = self.frame if newdata is None else NewRows(source, jacobian, None, None)
+        return Points(rows, jacobian, _values(self._curve, self.coef_array, inputs, n))
+
+    def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
+        return ("profile", "wald") if covariance is None else ("wald",)
+
+    def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array:
+        if self.rows is None:
+            raise LmpyError('Profile intervals need the rows of the data. Use type="wald".')
+        theta, root = self.coef_array, self.factorization.inverse
+        problem = _problem(self._curve, self.frame, theta, self.bounds)
+        reach = t_multiplier(level, self.df_residual) * self.error_scale
+        limits = np.tile(theta[chosen], (2, 1))
+        for place, j in enumerate(chosen if math.sqrt(self.rss) > problem.noise else ()):
+            wald = reach * root @ root[j] / np.linalg.norm(root[j])
+            limits[:, place] = [
+                profile_limit(problem, theta, j, side, self.rss, reach**2, self.max_iter)
+                for side in (-wald, wald)
+            ]
+        if len(names := self.coef_names[chosen[np.isnan(limits).any(axis=0)]]):
+            warn(
+                f"A limit of {listing(names)} is NaN: the sum of squares never rises enough on "
+                "that side, or cannot be followed. The data may not bound it."
+            )
+        return limits
+
+    def measures(self) -> dict[str, Any]:
+        return {"fin_tol": self.tolerance}
+
+    def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
+        return printout.summary_parts(summary, digits, stars)
+
+    def present_models(self, table: AnovaTable, models: Sequence[Any]) -> AnovaTable:
+        return printout.models_table(table)
+
+    def _parts(self) -> list[Part]:
+        return printout.model_parts(self)
+
+
+def _values(curve: Curve, theta: Array, inputs: list[Value], n: int) -> Array:
+    with np.errstate(all="ignore"):
+        return np.full(n, curve(theta, inputs)[0], dtype=float)
+
+
+def _problem(curve: Curve, frame: ModelFrame, start: Array, bounds: Array) -> Problem:
+    inputs, y, weights = (
+        frame_inputs(curve, frame),
+        frame.of_counted(frame.y),
+        frame.counted_weights,
+    )
+    if len(y) < len(frame.y):
+        inputs = take_inputs(inputs, frame.counted)
+    roots = None if weights is None else np.sqrt(weights)
+    return Problem(curve, inputs, y, roots, list(parameter_names(curve.sizes)), start, bounds)
+
+
+def _check_start(curve: Curve, frame: ModelFrame, problem: Problem) -> None:
+    """If a fit failed because the curve is undefined from the start, say where."""
+    bad = ~np.isfinite(_values(curve, problem.start, frame_inputs(curve, frame), len(frame.y)))
+    if len(rows := np.flatnonzero(bad & (frame.every_weight > 0))):
+        raise LmpyError(
+            f"{curve.node.text} is undefined or infinite in {frame.name_rows(rows)} at the start, "
+            f"{problem.describe(problem.start)}."
+        ) from None

@@ -1,0 +1,249 @@
+"""Minimizing a curve's sum of squares.
+
+An optimizer of the Gauss-Newton kind sees the residuals r and the Jacobian J only through their
+inner products. So it is given the small triangle of the QR factorization of [r J] in their
+place. That is built from chunks of rows that fit in cache, and no n x k matrix is ever held.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lmpy.data.values import Value
+from lmpy.estimators.nls.curve import Curve
+from lmpy.estimators.nls.inputs import take_inputs
+from lmpy.linalg.householder import triangle
+from lmpy.printing.numbers import format_number
+from lmpy.support.arrays import EPSILON, Array, column_squares
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import LmpyError, listing
+from lmpy.support.threads import ordered_map, row_slices
+
+# R's criterion: the part of the residuals that a further step could explain, beside the rest.
+MAX_OFFSET = 1e-5
+_CHUNK_ROWS = 16_384
+_SINGULAR = 1e-8
+_DIFFERENCES = EPSILON ** (1 / 3) / 30.0 ** np.arange(6)
+_STRAIGHT = 1e-4
+_TOLERANCES = {"ftol": 1e-12, "xtol": 1e-14, "gtol": 1e-15}
+_UNDEFINED = 1e150
+_FINISHING_STEPS = 8
+_OUT_OF_CALLS = 5  # MINPACK's code
+
+
+@dataclass(eq=False)
+class Problem:
+    """A curve, and the rows of positive weight that it is fitted to. `roots` are of the weights."""
+
+    curve: Curve
+    inputs: list[Value]
+    y: Array
+    roots: Array | None
+    names: Sequence[str]
+    start: Array
+    bounds: Array
+
+    @cached_property
+    def _chunks(self) -> list[tuple[slice, list[Value]]]:
+        # The user's own function may look at all the rows together.
+        size = len(self.y) if self.curve.functions else _CHUNK_ROWS
+        return [(part, take_inputs(self.inputs, part)) for part in row_slices(len(self.y), size)]
+
+    def reduced(self, theta: Array) -> Array:
+        """The triangle of [r J], with the length of r first; NaN where the curve is undefined."""
+        parts = list(ordered_map(partial(self._triangle, theta), self._chunks, "nls"))
+        r = parts[0] if len(parts) == 1 else triangle(np.vstack(parts))
+        return -r if r[0, 0] < 0 else r
+
+    def _triangle(self, theta: Array, chunk: tuple[slice, list[Value]]) -> Array:
+        part, inputs = chunk
+        with np.errstate(all="ignore"):
+            block = self.linearized(theta, inputs, self.y[part])
+            if self.roots is not None:
+                block *= self.roots[part]
+            return triangle(block.T)
+
+    def linearized(self, theta: Array, inputs: list[Value], y: Array) -> Array:
+        """A row for the curve less `y`, then a row for its slope in each parameter."""
+        block = np.zeros((len(theta) + 1, len(y)))
+        value, slopes = self.curve(theta, inputs)
+        np.subtract(value, y, out=block[0])
+        for j, slope in slopes.items():
+            block[j + 1] = slope
+        if not math.isfinite(block.sum()):
+            self._take_differences(theta, inputs, block[1:])
+        return block
+
+    def _take_differences(self, theta: Array, inputs: list[Value], slopes: Array) -> None:
+        """Fill in the derivatives that have no rule, or whose rule met 0 times infinity."""
+        for j in np.flatnonzero(~np.isfinite(slopes.sum(axis=1))).tolist():
+            np.copyto(slopes[j], self._slope(theta, inputs, j), where=~np.isfinite(slopes[j]))
+
+    def _slope(self, theta: Array, inputs: list[Value], j: int) -> Array:
+        """A central difference, over a step so short that the curve is straight along it.
+
+        A parameter's size is only a first guess at that step: a date is large, yet a day matters.
+        """
+        size = max(abs(theta[j]), 1e-4 * abs(self.start[j]) or 1e-4)
+        moved, tried = np.tile(theta, (3, 1)), []
+        for step in size * _DIFFERENCES:
+            low, high = np.clip([theta[j] - step, theta[j] + step], *self.bounds[:, j])
+            moved[:, j] = low, (low + high) / 2, high
+            down, middle, up = (self.curve(point, inputs)[0] for point in moved)
+            bend = np.abs(up - 2 * middle + down).sum() / np.abs(up - down).sum()
+            tried.append((bend if np.isfinite(bend) else np.inf, (up - down) / (high - low)))
+            if bend < _STRAIGHT:
+                break
+        return np.asarray(min(tried, key=lambda pair: pair[0])[1])
+
+    @cached_property
+    def bounded(self) -> bool:
+        """Whether any parameter has a bound."""
+        return bool(np.isfinite(self.bounds).any())
+
+    @cached_property
+    def noise(self) -> float:
+        """The length of residuals that are only rounding error."""
+        y = self.y if self.roots is None else self.y * self.roots
+        return 100 * EPSILON * math.sqrt(y.dot(y))
+
+    def describe(self, theta: Array) -> str:
+        """Parameter values, for a message."""
+        return listing([f"{n} = {format_number(v, 4)}" for n, v in zip(self.names, theta)])
+
+
+@dataclass(eq=False)
+class Point:
+    """Parameter values, with the triangle of [r J] there."""
+
+    theta: Array
+    reduced: Array
+    iterations: int = 0
+    offset: float = 0.0
+
+    @property
+    def rss(self) -> float:
+        """The weighted residual sum of squares."""
+        return float(self.reduced[0, 0] ** 2)
+
+
+def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
+    """The minimum over the parameters in the mask `free`, or an error that says why not."""
+    latest: dict[bytes, Point] = {}
+    columns = free.nonzero()[0] + 1
+
+    def at(values: Array) -> Point:
+        if (key := values.tobytes()) not in latest:
+            theta = start.copy()
+            theta[free] = values
+            latest[key] = Point(theta, problem.reduced(theta))
+        return latest[key]
+
+    def residuals(values: Array) -> Array:
+        r = at(values).reduced
+        return r[:, 0].copy() if math.isfinite(r.sum()) else np.full(len(r), _UNDEFINED)
+
+    if not np.isfinite(at(start[free]).reduced).all():
+        raise LmpyError(f"The curve or its slope is not finite at {problem.describe(start)}.")
+    if not free.any():
+        return at(start[free])
+    values, iterations, converged = _descend(
+        residuals,
+        lambda values: at(values).reduced.take(columns, axis=1),
+        start[free],
+        problem.bounds[:, free],
+        max_iter + 1,
+    )
+    point = at(values)
+    point.iterations = iterations
+    if not converged:
+        raise _no_convergence(problem, point, f"in {max_iter} iterations")
+    return _finish(problem, point, free)
+
+
+def _descend(
+    residuals: Callable[[Array], Array],
+    jacobian: Callable[[Array], Array],
+    start: Array,
+    bounds: Array,
+    calls: int,
+) -> tuple[Array, int, bool]:
+    """Where SciPy stops, its iterations, and whether it stopped within the allowed calls."""
+    from scipy import optimize
+
+    if np.isfinite(bounds).any():
+        found = optimize.least_squares(
+            residuals, start, jacobian, tuple(bounds), x_scale="jac", max_nfev=calls, **_TOLERANCES
+        )
+        return found.x, int(found.njev), found.status != 0
+    # MINPACK by its older interface, as least_squares takes longer to set up than a small fit.
+    with np.errstate(all="ignore"):  # it also inverts J'J, which may overflow and is not used
+        values, _, effort, _, status = optimize.leastsq(
+            residuals, start, Dfun=jacobian, full_output=True, maxfev=calls, **_TOLERANCES
+        )
+    return values, int(effort["njev"]), status != _OUT_OF_CALLS
+
+
+def minimize_nearby(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
+    """The same from a start so close that plain steps should do, which saves SciPy's set-up."""
+    try:
+        return _finish(problem, Point(start, problem.reduced(start)), free)
+    except LmpyError:
+        return minimize(problem, start, free, max_iter)
+
+
+def _finish(problem: Problem, point: Point, free: Array) -> Point:
+    """Check that this is a minimum. Plain steps go on where the sum of squares is too flat."""
+    iterations = point.iterations
+    if problem.bounded:
+        held = free & _held_back(problem, point)
+        theta = np.where(held, np.where(point.reduced[0, 1:] > 0, *problem.bounds), point.theta)
+        point, free = Point(theta, problem.reduced(theta)), free & ~held
+    moving = np.flatnonzero(free)
+    for extra in range(_FINISHING_STEPS):
+        if not np.isfinite(point.reduced).all():
+            break
+        r = factor_gradient(problem, point, moving)
+        explained, rest = math.hypot(*r[:-1, -1]), abs(float(r[-1, -1]))
+        if explained <= MAX_OFFSET * rest + problem.noise:
+            offset = explained / rest if rest > problem.noise else 0.0
+            return Point(point.theta, point.reduced, iterations + extra, offset)
+        theta = point.theta.copy()
+        theta[moving] -= np.linalg.solve(r[:-1, :-1], r[:-1, -1])
+        theta = np.clip(theta, *problem.bounds)
+        better = Point(theta, problem.reduced(theta))
+        if not better.reduced[0, 0] <= point.reduced[0, 0] + problem.noise:
+            break
+        point = better
+    raise _no_convergence(problem, point, "to a point where the sum of squares is level")
+
+
+def _held_back(problem: Problem, point: Point) -> Array:
+    """A mask of the parameters that press against a bound. SciPy stops just short of it."""
+    r = point.reduced
+    room = np.abs(np.where(r[0, 1:] > 0, *problem.bounds) - point.theta)
+    sizes = np.maximum(np.linalg.norm(r[:, 1:], axis=0), 1e-100)
+    return np.asarray(room <= (1e-4 * r[0, 0] + problem.noise) / sizes)
+
+
+def factor_gradient(problem: Problem, point: Point, columns: Array) -> Array:
+    """The triangle of [J r] for some parameters, which the data must be able to tell apart."""
+    r = triangle(point.reduced[:, [*(columns + 1).tolist(), 0]])
+    lost = (np.abs(r.diagonal()) <= _SINGULAR * np.sqrt(column_squares(r)))[:-1]
+    if lost.any():
+        names = listing([problem.names[j] for j in columns[lost]])
+        raise LmpyError(
+            f"The gradient is singular at {problem.describe(point.theta)}: {names} has no effect "
+            "there that the parameters before it lack. Remove it, or try other start values."
+        )
+    return r
+
+
+def _no_convergence(problem: Problem, point: Point, how: str) -> LmpyError:
+    return LmpyError(
+        f"nls did not converge {how}; it stopped at {problem.describe(point.theta)}. Try other "
+        "start values, or a higher max_iter."
+    )

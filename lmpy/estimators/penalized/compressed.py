@@ -1,0 +1,139 @@
+"""The data as a few rows with the same cross-products, which is all that these estimators need.
+
+A *block* is a matrix whose columns are a constant, the predictors and the response, all weighted
+and shifted alike. Blocks of different rows are merged by stacking them, so one pass over the data
+serves every fold of a cross-validation.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.design.frame import ModelFrame
+from lmpy.design.least_squares import least_squares
+from lmpy.design.matrix import DesignMatrix
+from lmpy.design.spec import DesignSpec
+from lmpy.linalg.householder import triangle
+from lmpy.linalg.rank import NOISE, RankRule
+from lmpy.support.arrays import Array, column_squares
+from lmpy.support.errors import LmpyError
+
+
+class Spectrum(NamedTuple):
+    """The singular values of the scaled predictors, and the response along each component.
+
+    Each row of `directions` turns the unscaled predictors into one component.
+    """
+
+    values: Array
+    directions: Array
+    effects: Array
+    rss: float
+
+    def shrunk(self, penalties: Array) -> Array:
+        """The ridge slopes for each penalty. With none, the shortest least-squares slopes."""
+        along = self.values * self.effects / (self.values**2 + penalties[:, None])
+        return np.asarray(along @ self.directions)
+
+
+@dataclass(eq=False)
+class Moments:
+    """Predictors `x` and response `y` in a few weighted rows, centred if there is an intercept.
+
+    `centre` holds the means that were taken out, `spread` the standard deviations (exactly 0 for
+    a constant), and `size` the root mean squares of `x` and `y`. In each the response comes last.
+    """
+
+    x: Array
+    y: Array
+    centre: Array
+    spread: Array
+    size: Array
+    total: float
+    n: int
+
+    def spectrum(self, scales: Array) -> Spectrum:
+        """Decompose the predictors over their scales; one with scale 0 is left out."""
+        factors = reciprocal(scales)
+        # LAPACK is quicker on a tall matrix, and this one may have far more columns than rows.
+        right, values, left = np.linalg.svd((self.x * factors).T, full_matrices=False)
+        rank = np.count_nonzero(values > NOISE * values.max(initial=0))
+        effects = left[:rank] @ self.y
+        rest = self.y - effects @ left[:rank]
+        return Spectrum(values[:rank], right.T[:rank] * factors, effects, float(rest @ rest))
+
+    def with_intercepts(self, slopes: Array) -> Array:
+        """Each row of slopes, after the constant that goes with it."""
+        constants = self.centre[-1] - slopes @ self.centre[:-1]
+        return np.concatenate([constants[:, None], slopes], axis=1)
+
+    def explained(self, rss: Array) -> Array:
+        """The share of the response's sum of squares that fits with these RSS explain."""
+        return np.asarray(np.maximum(1 - rss / (self.size[-1] ** 2 * self.total or np.nan), 0))
+
+
+def reciprocal(scales: Array) -> Array:
+    """One over each scale, and 0 for a scale of 0."""
+    return np.asarray(1 / np.where(scales > 0, scales, np.inf))
+
+
+class Compressed:
+    """A frame's rows as blocks, with `shift` taken from their columns, and their `moments`."""
+
+    def __init__(self, spec: DesignSpec, frame: ModelFrame, design: DesignMatrix) -> None:
+        self.spec, self.frame, self.y = spec, frame, frame.target
+        self.intercept = spec.terms.intercept
+        self.design = design if self.intercept else design.append([np.ones(design.n)])
+        whole, self.shift = self._factor(self.design, self.y, frame.weights)
+        self.moments = self.moments_of(whole, frame.n_obs)
+        if not self.moments.size[:-1].any():
+            raise LmpyError(
+                f"{spec.terms.formula} has no predictor that varies, so none to shrink."
+            )
+
+    def _factor(self, design: DesignMatrix, y: Array, weights: Array | None) -> tuple[Array, Array]:
+        # Collinear columns are welcome here, so only rounding noise is dropped.
+        (fit,), _ = least_squares(design, y, weights, RankRule(0.0, self.intercept, {}))
+        block = np.zeros((fit.rank + 1, design.p + 1), order="F")
+        block[:-1, :-1], block[:-1, -1], block[-1, -1] = fit.r, fit.effects, np.sqrt(fit.rss)
+        return self._constant_first(block), np.concatenate([fit.shift, [fit.y_shift]])
+
+    def _constant_first(self, block: Array) -> Array:
+        if not self.intercept:
+            block[:, :-1] = np.roll(block[:, :-1], 1, axis=1)
+        return block
+
+    def moments_of(self, block: Array, n: int) -> Moments:
+        """The moments of the n rows that a block stands for."""
+        r = triangle(np.array(block, order="F"))
+        total, means, centred = r[0, 0] ** 2, r[0, 1:] / r[0, 0], r[1:, 1:]
+        spread = np.sqrt(column_squares(centred) / total)
+        spread[spread <= NOISE * (np.abs(means) + np.abs(self.shift[1:]))] = 0.0
+        if self.intercept:
+            return Moments(centred[:, :-1], centred[:, -1], means, spread, spread, total, n)
+        return Moments(r[:, 1:-1], r[:, -1], 0 * means, spread, np.hypot(means, spread), total, n)
+
+    def written_out(self, rows: Array) -> Array:
+        """The block of some rows, with one row for each of them."""
+        block = self.design.append([self.y]).shifted(self.shift).take(rows).dense()
+        return self._constant_first(self.frame.rooted(block, rows))
+
+    def factored(self, rows: Array) -> Array:
+        """The block of some rows, with about as many rows as columns."""
+        weights = self.frame.weights_at(rows)
+        block, shift = self._factor(self.design.take(rows), self.y[rows], weights)
+        return np.asarray(block + np.outer(block[:, 0], shift - self.shift))
+
+
+def all_but_each(blocks: Sequence[Array], outside: Sequence[Array] = ()) -> Iterator[Array]:
+    """For each block in turn, the others merged. Halving keeps the work near linear."""
+    if len(blocks) == 1:
+        yield np.concatenate(outside)
+        return
+    if len(outside) > 1 and sum(map(len, outside)) > blocks[0].shape[1]:
+        outside = [triangle(np.asfortranarray(np.concatenate(outside)))]
+    half = len(blocks) // 2
+    yield from all_but_each(blocks[:half], [*outside, *blocks[half:]])
+    yield from all_but_each(blocks[half:], [*outside, *blocks[:half]])

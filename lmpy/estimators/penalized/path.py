@@ -1,0 +1,177 @@
+"""The result that ridge, lasso and pcr share: a path of fits, and the one chosen from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from lmpy.design.call import Invocation
+from lmpy.design.frame import Counts
+from lmpy.design.matrix import DesignMatrix
+from lmpy.estimators.methods import Result
+from lmpy.estimators.penalized.compressed import Compressed
+from lmpy.inference.summary import Summary
+from lmpy.inference.summary_layout import dropped_lines
+from lmpy.plots.diagnostic import plot
+from lmpy.plots.paths import Curves, plot_curves
+from lmpy.printing.document import Part, note_lines
+from lmpy.printing.grid import Grid
+from lmpy.printing.numbers import format_number, format_numbers
+from lmpy.printing.tables import matrix_grid
+from lmpy.protocol import extend
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PathResult(Result):
+    """Fits for each of `steps`, of which `chosen` is the one that the model stands for.
+
+    Each row of `centred_path` is for the design less `shift`. `scores` holds columns of numbers
+    with one for each step. `criterion` names the column of prediction errors, if there is one,
+    and `rule` says how it made the choice, if it did.
+    """
+
+    steps: Array
+    centred_path: Array
+    shift: Array
+    sizes: Array
+    scores: dict[str, Array]
+    criterion: str | None
+    rule: str | None
+    chosen: int
+
+    headers = ("Estimate",)
+    argument = "lambda_"
+    """The estimator's argument that names a step."""
+
+    @classmethod
+    def build(
+        cls, call: Invocation, data: Compressed, steps: Array, slopes: Array, **fields: Any
+    ) -> Self:
+        """A result from the slopes at each step."""
+        first, path = 0 if data.intercept else 1, data.moments.with_intercepts(slopes)
+        path[:, 0] += data.shift[-1]
+        shared = (call, data.spec, data.frame, Counts.of(data.frame), steps, path[:, first:])
+        return cls(*shared, data.shift[first:-1], data.moments.size[:-1], **fields)
+
+    def _uncentred(self, centred: Array) -> Array:
+        raw = centred.copy()
+        raw[..., 0] -= centred @ self.shift
+        return raw
+
+    @cached_property
+    def coef_array(self) -> Array:
+        return self._uncentred(self.centred_path[self.chosen])
+
+    def linear_predictor(self, design: DesignMatrix) -> Array:
+        return design.shifted(self.shift).dot(self.centred_path[self.chosen])
+
+    @property
+    def _step_index(self) -> pd.Index:
+        return pd.Index(self.steps, name=self.argument.rstrip("_"), copy=True)
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """The coefficients on the original scale, with a row for each step."""
+        values = self._uncentred(self.centred_path)
+        return pd.DataFrame(values, self._step_index, self.spec.names.view(), copy=False)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The size, fit and estimated prediction error of each step."""
+        return pd.DataFrame(self.scores, self._step_index)
+
+    def at(self, step: float) -> Self:
+        """The fit at another step of the path."""
+        wanted = read_steps(self.argument, step)
+        if len(wanted) > 1:
+            raise LmpyError(f"at() takes one value of {self.argument}; .path has them all.")
+        place = int(np.abs(self.steps - wanted).argmin())
+        nearest = self.steps[place].item()
+        if abs(nearest - wanted[0]) > 1e-6 * nearest:
+            raise LmpyError(
+                f"{wanted[0]:g} is not on the path; the nearest step is {nearest:.7g}. "
+                f"Use update({self.argument}={wanted[0]:g}) to fit it."
+            )
+        call = replace(self.call, options=self.call.options | {self.argument: nearest})
+        return replace(self, call=call, chosen=place, rule=None)
+
+    def measures(self) -> dict[str, Any]:
+        """The row that `glance` shows."""
+        names = {"R2": "r_squared", "X": "x_explained", "SE": "cv_se"}
+        scores = {names.get(k, k.lower()): v[self.chosen].item() for k, v in self.scores.items()}
+        return {self.argument: self.steps[self.chosen].item(), **scores}
+
+    def draw_path(self, which: str | None = None, ax: Any = None) -> Figure:
+        """Draw the "path" of the coefficients or the "validation" error; by default both.
+
+        Only the path is drawn by default when `ax` is given or nothing was validated.
+        """
+        check_choice("which", which, (None, "path", "validation"))
+        if which == "validation" and self.criterion is None:
+            raise LmpyError(f"Nothing was validated: leave out {self.argument}= to have it chosen.")
+        both = which is None and ax is None and self.criterion is not None
+        panels = [] if which == "validation" else [self._path_curves()]
+        panels += [self._validation_curve()] if both or which == "validation" else []
+        return plot_curves(panels, self._step_index, self.steps[self.chosen], ax)
+
+    def _path_curves(self) -> Curves:
+        first = int(self.spec.terms.intercept)
+        values, names = self.centred_path[:, first:] * self.sizes, list(self.spec.names[first:])
+        return Curves("Coefficient path", "Coefficient of the scaled predictor", values, names)
+
+    def _validation_curve(self) -> Curves:
+        name = str(self.criterion)
+        label = name if name == "GCV" else f"Mean squared error ({name})"
+        return Curves("Validation", label, self.scores[name][:, None], [], self.scores.get("SE"))
+
+    def _choice_line(self) -> str:
+        line = f"{self._step_index.name} = {format_number(self.steps[self.chosen], 4)}"
+        if self.rule is None or len(self.steps) == 1:
+            return line
+        how = "within one standard error of the least" if self.rule == "1se" else "with the least"
+        return f"{line}, {how} {self.criterion} error of {len(self.steps)} values"
+
+    def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
+        cells = [format_number(column[self.chosen], digits) for column in self.scores.values()]
+        return [
+            *("", "Call:", self.call.text, ""),
+            *("Coefficients:", matrix_grid(summary.coefficients, digits), ""),
+            *(self._choice_line(), Grid.vector(list(self.scores), cells, gap=2), ""),
+            f"Observations: {self.counts.n_obs}",
+            *dropped_lines(self.counts.n_dropped),
+            *note_lines(summary.notes),
+            "",
+        ]
+
+    def _parts(self) -> list[Part]:
+        grid = Grid.vector(list(self.spec.names), format_numbers(self.coef_array, 4), gap=2)
+        lines = ["", "Call:", self.call.text, "", self._choice_line(), "", "Coefficients:"]
+        return [*lines, grid, *note_lines(self.spec.notes), ""]
+
+
+extend(plot, PathResult, PathResult.draw_path)
+
+
+def read_steps(name: str, given: Any) -> Array:
+    """A number or a list of them, none negative, as a new array."""
+    steps = np.array(given, ndmin=1)
+    if steps.dtype.kind not in "iuf" or steps.ndim > 1 or not steps.size:
+        raise LmpyError(f"{name} must be a number or a list of numbers, not {given!r}.")
+    if len(bad := steps[~np.isfinite(steps) | (steps < 0)]):
+        raise LmpyError(f"{name} must be finite and not negative, but holds {bad[0]:g}.")
+    return steps.astype(float)
+
+
+def as_option(steps: Array | None) -> Any:
+    """Steps as a model keeps them in its call, where a single one is echoed."""
+    return steps if steps is None or len(steps) > 1 else steps.item()

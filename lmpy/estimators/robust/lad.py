@@ -1,0 +1,130 @@
+"""lad(): regression by least absolute deviations."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmpy.covariance.combinations import Covariance
+from lmpy.design.call import Invocation, lm_options, prepare_design
+from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.least_squares import report_rank
+from lmpy.design.matrix import design_of
+from lmpy.design.spec import DesignSpec
+from lmpy.estimators.methods import Result
+from lmpy.estimators.robust.absolute import minimize_absolute
+from lmpy.estimators.robust.printout import coefficient_lines, rounded_grid
+from lmpy.estimators.robust.problem import Problem
+from lmpy.inference.summary import Summary, model_notes
+from lmpy.printing.document import Part, note_lines
+from lmpy.printing.numbers import format_number
+from lmpy.protocol import ResampledCovariance
+from lmpy.resampling.bootstrap import bootstrap
+from lmpy.resampling.intervals import TYPES
+from lmpy.support.arrays import Array
+from lmpy.support.checks import SeedLike, check_tol
+
+_NOT_UNIQUE = "Other coefficients may give the same sum of absolute residuals."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LadResult(Result, ResampledCovariance):
+    """A fit of the conditional median. Its intervals and errors come from resampling the rows.
+
+    Attributes
+    ----------
+    coefficients, residuals, fitted_values : Series
+    objective : float
+        The weighted sum of absolute residuals.
+    """
+
+    objective: float
+
+    headers = ("Value", "Std. Error", "t value", "Pr(>|t|)")
+    own_attributes = ("objective",)
+
+    def resampled_covariance(self, b: int, seed: SeedLike) -> Array:
+        return np.asarray(bootstrap(self, "cases", b, seed=seed).vcov())
+
+    def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
+        return (
+            (*TYPES, "perc", "norm", "stud", "pivotal", "wald") if covariance is None else ("wald",)
+        )
+
+    def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array:
+        resamples = bootstrap(self, "cases", **options)
+        return np.asarray(resamples.confint(self.coef_names[chosen], level, type)).T
+
+    def measures(self) -> dict[str, Any]:
+        return {"objective": self.objective}
+
+    def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
+        hint = 'summary(se="boot") adds standard errors, and confint() gives intervals.'
+        return [
+            *("", f"Call: {self.call.text}", ""),
+            *("Coefficients:", rounded_grid(summary.coefficients, digits + 1, 7), ""),
+            f"Sum of absolute residuals: {format_number(self.objective, digits)} "
+            f"on {self.df_residual} degrees of freedom",
+            *note_lines(summary.notes + [hint] * (summary.covariance is None)),
+        ]
+
+    def refit(self, frame: ModelFrame) -> "LadResult":
+        """The same estimator on other rows of the same design."""
+        return _fit(
+            self.call,
+            self.spec,
+            frame,
+            Problem.of(self.spec, frame, design_of(self.spec, frame), self.tol),
+        )
+
+    def _parts(self) -> list[Part]:
+        return ["Call:", self.call.text, *coefficient_lines(self), *note_lines(model_notes(self))]
+
+
+def lad(
+    formula: str,
+    data: Any = None,
+    *,
+    subset: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    na_action: str = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    tol: float = 1e-7,
+    env: Mapping[str, Any] | None = None,
+    drop: Any = None,
+) -> LadResult:
+    """Fit the conditional median, by minimizing the sum of absolute residuals exactly.
+
+    Parameters
+    ----------
+    formula, data, subset, weights, offset, na_action, contrasts, tol, env
+        As for `lm`. A weight multiplies its row's absolute residual, as in quantreg's rq.
+    drop : label or list of labels, optional
+        Rows to leave out, by their index labels.
+
+    Returns
+    -------
+    LadResult
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lad
+    >>> mtcars = datasets.load("mtcars")
+    >>> lad("mpg ~ wt", data=mtcars).coefficients.round(3).to_dict()
+    {'(Intercept)': 34.232, 'wt': -4.539}
+    """
+    check_tol(tol)
+    options = lm_options(subset, weights, offset, na_action, contrasts, drop) | {"tol": tol}
+    call, spec, frame, design = prepare_design(lad, formula, data, env, options)
+    problem = Problem.of(spec, frame, design, tol)
+    report_rank(spec, problem.start, problem.approximate, tol, singular_ok=True)
+    return _fit(call, spec, frame, problem)
+
+
+def _fit(call: Invocation, spec: DesignSpec, frame: ModelFrame, problem: Problem) -> LadResult:
+    best = minimize_absolute(problem)
+    solved = problem.basis(best.coef)
+    shared = (call, spec, frame, Counts.of(frame), solved, problem.rule.tol)
+    return LadResult(*shared, best.objective, notes=() if best.unique else (_NOT_UNIQUE,))

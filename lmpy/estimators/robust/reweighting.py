@@ -1,0 +1,120 @@
+"""M-estimation by iteratively reweighted least squares, with MASS's scale and stopping rule."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import lapack
+
+from lmpy.estimators.robust.problem import Problem
+from lmpy.estimators.robust.psi import PSI
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing
+from lmpy.support.threads import progress
+
+# The quartile of the normal distribution and its reciprocal, rounded as R rounds them.
+_QUARTILE, _MAD_FACTOR = 0.6745, 1.4826
+# In an orthonormal basis, normal equations with pivots this large lose at most four digits.
+_MIN_PIVOT = 1e-2
+# One wild value makes the residuals so long that any change looks small beside them. So the fit
+# must also have stopped moving, to within this share of the scale.
+_MAX_DRIFT = 0.05
+
+
+@dataclass
+class Reweighted:
+    """Where the iteration stopped. `stddev` is the scale that the standard errors use."""
+
+    coef: Array
+    weights: Array
+    scale: float
+    stddev: float
+    iterations: int
+
+
+def reweight(
+    problem: Problem, coef: Array, names: pd.Index, settings: dict[str, Any]
+) -> Reweighted:
+    """Iterate from `coef` until the residuals change by less than `acc` of their length."""
+    psi, tuning, maxit = PSI[settings["psi"]], settings["tuning"], settings["maxit"]
+    roots = None if problem.weights is None else np.sqrt(problem.weights)
+    floor = problem.noise * (1.0 if roots is None else float(roots.mean()))
+    solve, df = _solver(problem, names), len(problem.y) - len(coef)
+
+    def scaled_residuals(coef: Array) -> Array:
+        return problem.residuals(coef) if roots is None else problem.residuals(coef) * roots
+
+    residuals, scale = scaled_residuals(coef), math.nan
+    for iteration in progress(range(1, maxit + 1), None, "rlm"):
+        sizes = np.abs(residuals)
+        if settings["scale_est"] == "MAD":
+            scale = float(np.median(sizes)) / _QUARTILE
+        else:
+            last = float(np.median(sizes)) * _MAD_FACTOR if iteration == 1 else scale
+            scale = _proposal_2(sizes, last, settings["k2"], df)
+        if scale <= floor:
+            return Reweighted(coef, (sizes <= 10 * floor) * 1.0, 0.0, math.nan, iteration - 1)
+        weights = psi.weight(sizes / scale, **tuning)
+        coef = solve(weights)
+        previous, residuals = residuals, scaled_residuals(coef)
+        change = residuals - previous
+        allowed = settings["acc"] * math.sqrt(np.dot(previous, previous))
+        if math.sqrt(np.dot(change, change)) <= min(
+            allowed, _MAX_DRIFT * scale * len(sizes) ** 0.5
+        ):
+            stddev = _stddev(residuals, scale, df, settings)
+            return Reweighted(coef, weights, scale, stddev, iteration)
+    raise LmpyError(f"rlm did not converge in {maxit} iterations. Raise maxit, or use another psi.")
+
+
+def _solver(problem: Problem, names: pd.Index) -> Callable[[Array], Array]:
+    """A function from robustness weights to the coefficients that they give."""
+    prior, inverse = problem.weights, problem.start.centred_inverse
+
+    def by_engine(weights: Array) -> Array:
+        coef = problem.least_squares(weights if prior is None else weights * prior)
+        if np.isnan(coef).any():
+            lost = listing(names[problem.start.kept[np.isnan(coef)]])
+            raise LmpyError(
+                f"Every row that determines {lost} was rejected as an outlier. "
+                'Use psi="huber", which rejects none, or init="lad".'
+            )
+        return coef
+
+    if problem.held is None or not len(inverse):
+        return by_engine
+    columns = np.concatenate([inverse.T @ problem.held.T, problem.y[None]])
+    basis = columns[:-1] if prior is None else columns[:-1] * prior
+
+    def by_normal_equations(weights: Array) -> Array:
+        products = np.dot(basis * weights, columns.T)
+        factor, solution, failure = lapack.dposv(products[:, :-1], products[:, -1])
+        if failure or factor.diagonal().min() < _MIN_PIVOT:
+            return by_engine(weights)
+        return np.asarray(np.dot(inverse, solution))
+
+    return by_normal_equations
+
+
+def _proposal_2(sizes: Array, scale: float, k: float, df: int) -> float:
+    """One step towards the scale at which the clipped residuals have their normal variance."""
+    inside = math.erf(k / math.sqrt(2))
+    expected = inside + k**2 * (1 - inside) - k * math.sqrt(2 / math.pi) * math.exp(-(k**2) / 2)
+    clipped = np.minimum(sizes, k * scale)
+    return math.sqrt(np.dot(clipped, clipped) / (df * expected))
+
+
+def _stddev(residuals: Array, scale: float, df: int, settings: dict[str, Any]) -> float:
+    """Huber's asymptotic standard deviation, with his correction for small samples."""
+    psi, tuning, n = PSI[settings["psi"]], settings["tuning"], len(residuals)
+    sizes = np.abs(residuals) / scale
+    pulls, slopes = residuals * psi.weight(sizes, **tuning), psi.slope(sizes, **tuning)
+    mean = float(slopes.sum()) / n
+    if mean <= 0:
+        return math.nan
+    slopes -= mean
+    correction = 1 + (n - df) * np.dot(slopes, slopes) / ((n - 1) * n * mean**2)
+    return float(math.sqrt(np.dot(pulls, pulls) / df) * correction / mean)

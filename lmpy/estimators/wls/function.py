@@ -1,0 +1,169 @@
+"""The variance function: what it depends on, its estimation, and its value on any rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lmpy.design.call import Invocation
+from lmpy.design.frame import Counts, ModelFrame, build_frame
+from lmpy.design.least_squares import least_squares
+from lmpy.design.matrix import DesignMatrix, design_of
+from lmpy.design.newdata import NewRows, new_rows
+from lmpy.design.spec import DesignSpec
+from lmpy.design.variables import build_spec
+from lmpy.estimators.wls.curve import Smoother, read_curve
+from lmpy.formula.nodes import Name, names_in
+from lmpy.formula.terms import expand_formula, split_formula
+from lmpy.protocol import LeastSquares, Model
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, name_rows
+
+# Added to each squared residual before taking logs, as a share of its variance. Without it, one
+# residual that passes near zero swings the curve, and the iteration never settles.
+_LOG_OFFSET = 0.02
+# The smoothness is chosen afresh this many times and then held, which lets the fit settle.
+_CHOICES = 2
+_MAX_STEP = 4.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VarianceIndex(Model):
+    """A combination of the columns of the variance's own formula, less `shift`, plus `level`."""
+
+    centred_coef: Array
+    shift: Array
+    level: float
+
+    @property
+    def coef_array(self) -> Array:
+        coef = self.centred_coef.copy()
+        coef[0] += self.level - self.shift @ coef
+        return coef
+
+    def linear_predictor(self, design: DesignMatrix) -> Array:
+        return design.shifted(self.shift).dot(self.centred_coef) + self.level
+
+    def on_new_rows(self, rows: NewRows) -> Array:
+        """The value on the complete rows of new data, NaN where its own variables are missing."""
+        own = new_rows(self.spec, rows.source)
+        values = own.labelled(self.linear_predictor(own.design)).to_numpy()
+        return np.asarray(values if rows.rows is None else values[rows.rows])
+
+
+class VarianceLearner:
+    """Estimates the variance from a fit's residuals, again and again.
+
+    The estimate is `curve` read at `index`. With no index the fitted values stand in for it, and
+    with no curve the index is itself the estimate.
+    """
+
+    def __init__(
+        self,
+        call: Invocation,
+        spec: DesignSpec,
+        frame: ModelFrame,
+        variance: str | None,
+        method: str,
+    ) -> None:
+        self.prior = frame.every_weight
+        self.method, self.rounds, self.held_back = method, 0, False
+        self.index: VarianceIndex | None = None
+        self.curve: tuple[Array, Array] | None = None
+        self._smoother: Smoother | None = None
+        text = _only_variable(spec) if variance is None else variance.strip()
+        self.by_formula = text is not None and text.startswith("~")
+        # A spline through squares would dip below zero, so it too is fitted on the log scale.
+        self.log = method == "log" or not self.by_formula
+        if text is not None:
+            right = split_formula(text)[1].text if self.by_formula else f"0 + {text}"
+            own, self.design = _own_design(spec, frame, right)
+            if not self.by_formula and (own.p > 1 or self.design.coded):
+                raise LmpyError(f'A spline needs one numeric variable; try variance="~ {text}".')
+            echoed = Invocation(call.name, None, text, None, {})
+            self.index = VarianceIndex(
+                echoed, own, None, Counts.of(frame), np.ones(own.p), np.zeros(own.p), 0.0
+            )
+
+    def learn(self, fit: LeastSquares, current: Array) -> Array:
+        """The variance of each row at weight 1, given a fit and the variances that it assumed."""
+        self.rounds += 1
+        # A row of leverage 1 has no residual, and so says nothing of its variance.
+        usable = np.flatnonzero((fit.leverage < 1) & (self.prior > 0))
+        squares = (fit.residual_array**2 * self.prior)[usable] / (1 - fit.leverage[usable])
+        z, weights = self._working_response(squares, current[usable])
+        if self.by_formula:
+            estimate = self._regress(fit, usable, z, weights)
+        else:
+            estimate = self._smooth(fit, usable, z)
+        if self._by_logs:
+            return np.asarray(np.exp(estimate))
+        # A step on the squares can overshoot, even below zero, so its length is limited.
+        low, high = current / _MAX_STEP, current * _MAX_STEP
+        limits = (np.log(low), np.log(high)) if self.log else (low, np.inf)
+        limited = np.clip(estimate, *limits)
+        self.held_back = bool((limited != estimate).any())
+        return np.asarray(np.exp(limited) if self.log else limited)
+
+    @property
+    def _by_logs(self) -> bool:
+        """Whether this round smooths logs, which also give a spline of squares its start."""
+        return self.method == "log" or (self.log and self.rounds <= _CHOICES)
+
+    def _working_response(self, squares: Array, current: Array) -> tuple[Array, Array | None]:
+        """What to smooth, and its weights. The spread of a square is in proportion to its mean."""
+        if not self.log:
+            return squares, (current.min() / current) ** 2
+        if self._by_logs:
+            return np.log(squares + _LOG_OFFSET * current), None
+        return np.log(current) + squares / current - 1, None  # Fisher scoring for a log link
+
+    def _regress(self, fit: LeastSquares, usable: Array, z: Array, weights: Array | None) -> Array:
+        assert self.index is not None
+        design = self.design if len(usable) == self.design.n else self.design.take(usable)
+        rule = self.index.spec.rank_rule(fit.tol)
+        (solved,), _ = least_squares(design, z, weights, rule)
+        coef = solved.spread(solved.centred_coef)
+        self.index = replace(
+            self.index, centred_coef=coef, shift=solved.shift, level=solved.y_shift
+        )
+        return self.index.linear_predictor(self.design)
+
+    def _smooth(self, fit: LeastSquares, usable: Array, z: Array) -> Array:
+        x = fit.fitted_array if self.index is None else self.index.linear_predictor(self.design)
+        smoother = self._smoother
+        if smoother is None or not np.array_equal(smoother.x, x[usable]):
+            smoother = self._smoother = Smoother(x[usable], smoother.spar if smoother else None)
+        self.curve, spar = smoother.fit(z)
+        if self.rounds >= _CHOICES:
+            smoother.spar = spar
+        return read_curve(self.curve, x)
+
+
+def _only_variable(spec: DesignSpec) -> str | None:
+    """The one numeric variable that all the terms are made from, if there is such a one."""
+    terms = spec.terms
+    nodes = [terms.variables[v] for v in terms.predictors]
+    if not nodes or any(variable.levels for variable in spec.variables.values()):
+        return None
+    if len(nodes) == 1 and spec.p == 1 + terms.intercept:
+        return nodes[0].text
+    names = {name for node in nodes for name in names_in(node)} & set(spec.learned.columns)
+    return Name(names.pop()).text if len(names) == 1 else None
+
+
+def _own_design(spec: DesignSpec, frame: ModelFrame, right: str) -> tuple[DesignSpec, DesignMatrix]:
+    """The design of the variance's terms, on the rows of the fit."""
+    source = frame.source
+    terms = expand_formula(f"{spec.terms.variables[0].text} ~ {right}", source.positions)
+    chosen = np.zeros(len(source.index), dtype=bool)
+    chosen[frame.positions] = True
+    rows, learned = build_frame(terms, source, None if frame.rows is None else chosen)
+    if len(rows.dropped):
+        raise LmpyError(
+            f"A variable of variance= is missing in {name_rows(source.index, rows.dropped)}. "
+            "Leave such rows out with subset=."
+        )
+    own = build_spec(terms, rows, learned, None, None)
+    if terms.offsets or not own.p:
+        raise LmpyError(f"variance= needs a term or an intercept, and takes no offset: ~ {right}.")
+    return own, design_of(own, rows)

@@ -1,0 +1,1 @@
+"""The interpreter for R's expressions, and its functions."""

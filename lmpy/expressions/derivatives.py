@@ -1,0 +1,115 @@
+"""Exact derivatives of an R expression, carried along with its value."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from lmpy.expressions.functions.maths import PLAIN
+from lmpy.formula.nodes import Call, Chain, Name, Node, Unary
+from lmpy.support.distributions import gaussian_density
+from lmpy.support.errors import LmpyError
+
+Gradient: TypeAlias = dict[str, Any]
+Dual: TypeAlias = tuple[Any, Gradient]
+
+
+_VALUES: dict[str, Callable[..., Any]] = {**PLAIN, "log": np.log, "dnorm": gaussian_density}
+# Each function's derivative, from its argument x and its value y.
+_SLOPES: dict[str, Callable[[Any, Any], Any]] = {
+    "exp": lambda x, y: y,
+    "expm1": lambda x, y: np.exp(x),
+    "log": lambda x, y: 1 / x,
+    "log2": lambda x, y: 1 / (x * math.log(2)),
+    "log10": lambda x, y: 1 / (x * math.log(10)),
+    "log1p": lambda x, y: 1 / (1 + x),
+    "sqrt": lambda x, y: 0.5 / y,
+    "abs": lambda x, y: np.sign(x),
+    "sin": lambda x, y: np.cos(x),
+    "cos": lambda x, y: -np.sin(x),
+    "tan": lambda x, y: 1 + y**2,
+    "sinh": lambda x, y: np.cosh(x),
+    "cosh": lambda x, y: np.sinh(x),
+    "tanh": lambda x, y: np.cosh(x) ** -2,
+    "asin": lambda x, y: 1 / np.sqrt(1 - x**2),
+    "acos": lambda x, y: -1 / np.sqrt(1 - x**2),
+    "atan": lambda x, y: 1 / (1 + x**2),
+    "asinh": lambda x, y: 1 / np.cosh(y),
+    "acosh": lambda x, y: 1 / np.sinh(y),
+    "atanh": lambda x, y: 1 / (1 - x**2),
+    "plogis": lambda x, y: y * special.expit(-x),
+    "qlogis": lambda x, y: 1 / (x * (1 - x)),
+    "pnorm": lambda x, y: gaussian_density(x),
+    "qnorm": lambda x, y: 1 / gaussian_density(y),
+    "dnorm": lambda x, y: -x * y,
+    "gamma": lambda x, y: y * special.digamma(x),
+    "lgamma": lambda x, y: special.digamma(x),
+    "digamma": lambda x, y: special.polygamma(1, x),
+    "factorial": lambda x, y: y * special.digamma(x + 1),
+}
+DIFFERENTIABLE = tuple(_SLOPES)
+
+
+def differentiate(node: Node, parameters: Mapping[str, Any], fixed: Callable[[Node], Any]) -> Dual:
+    """The expression's value, and its derivative by each parameter that it holds.
+
+    `fixed` gives the value, a number or an array, of any part that holds no parameter.
+    """
+    if not any(isinstance(part, Name) and part.name in parameters for part in node.walk()):
+        return fixed(node), {}
+    if isinstance(node, Name):
+        return np.float64(parameters[node.name]), {node.name: 1.0}
+    parts = [differentiate(child, parameters, fixed) for child in node.children]
+    if isinstance(node, Unary) and node.operator in "(+-":
+        return apply_operator("-", (0.0, {}), parts[0]) if node.operator == "-" else parts[0]
+    if isinstance(node, Chain) and set(node.operators) <= set("+-*/^"):
+        result = parts[0]
+        for operator, part in zip(node.operators, parts[1:]):
+            result = apply_operator(operator, result, part)
+        return result
+    if isinstance(node, Call):
+        name = node.function.removeprefix("np.")
+        if name == "I" and len(parts) == 1:
+            return parts[0]
+        if name in _SLOPES and len(parts) == 1:
+            return apply_function(name, parts[0])
+        if name == "log" and len(parts) == 2 and node.names[0] in (None, "x"):
+            return apply_operator(
+                "/", apply_function(name, parts[0]), apply_function(name, parts[1])
+            )
+    raise LmpyError(f"{node.text} has no derivative that lmpy knows.")
+
+
+def apply_function(name: str, argument: Dual) -> Dual:
+    """One of `DIFFERENTIABLE`, by the chain rule."""
+    x, gradient = argument
+    y = _VALUES[name](x)
+    return y, _scaled(gradient, _SLOPES[name](x, y))
+
+
+def _scaled(gradient: Gradient, factor: Any) -> Gradient:
+    return {name: factor * slope for name, slope in gradient.items()}
+
+
+def apply_operator(operator: str, left: Dual, right: Dual) -> Dual:
+    """One of + - * / ^, with its derivatives."""
+    (a, by_a), (b, by_b) = left, right
+    if operator == "+":
+        value = a + b
+    elif operator == "-":
+        value, by_b = a - b, _scaled(by_b, -1.0)
+    elif operator == "*":
+        value, by_a, by_b = a * b, by_a and _scaled(by_a, b), by_b and _scaled(by_b, a)
+    elif operator == "/":
+        value = np.divide(a, b)
+        by_a = by_a and _scaled(by_a, np.divide(1.0, b))
+        by_b = by_b and _scaled(by_b, -value / b)
+    else:
+        value = np.power(a, b)
+        by_a = by_a and _scaled(by_a, b * np.power(a, b - 1))
+        by_b = by_b and _scaled(by_b, special.xlogy(value, a))
+    if not (by_a and by_b):
+        return value, by_a or by_b
+    return value, by_a | {name: by_a.get(name, 0.0) + slope for name, slope in by_b.items()}

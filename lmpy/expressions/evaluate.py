@@ -1,0 +1,289 @@
+"""The interpreter for the expressions inside a formula.
+
+While a model is fitted, everything that depends on more than one row is recorded in `Learned`:
+means, levels, knots, and the values of outside variables, at any depth of nesting. New data is
+evaluated against that record, so a row's prediction never depends on the rows beside it. What
+cannot be recorded, such as a rank, is refused there.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lmpy.data.columns import ColumnType, conform, read_column, type_of
+from lmpy.data.contrasts import SCHEMES, Contrast
+from lmpy.data.source import Source
+from lmpy.data.values import Logical, Value, length, text_vector
+from lmpy.expressions import operators
+from lmpy.expressions.functions import user
+from lmpy.expressions.functions.calling import Kind, Learn
+from lmpy.expressions.functions.table import find_function
+from lmpy.expressions.functions.vectors import subscript
+from lmpy.formula.nodes import (
+    Call,
+    Chain,
+    Index,
+    Literal,
+    Member,
+    Name,
+    Node,
+    Qualified,
+    Unary,
+    quoted_column,
+)
+from lmpy.support.errors import FormulaError, LmpyError, NewLevelError, suggestion, with_caret
+
+_CONSTANTS: dict[str, float | bool | None] = {
+    **dict.fromkeys(("pi", "np.pi"), math.pi),
+    **dict.fromkeys(("T", "True"), True),
+    **dict.fromkeys(("F", "False"), False),
+    "None": None,
+    "np.e": math.e,
+    "np.inf": math.inf,
+    "np.nan": math.nan,
+}
+
+
+@dataclass
+class Learned:
+    """All that evaluation took from the training rows and their surroundings.
+
+    `summaries` and `states` are keyed by the text of the call: a summary is the call's value,
+    and a state is a dict of plain lists and numbers from which the call is computed row by row.
+    `positional` lists the calls whose value depends on the other rows.
+    """
+
+    columns: dict[str, ColumnType] = field(default_factory=dict)
+    constants: dict[str, Value] = field(default_factory=dict)
+    summaries: dict[str, Value] = field(default_factory=dict)
+    states: dict[str, dict[str, Any]] = field(default_factory=dict)
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    positional: set[str] = field(default_factory=set)
+
+
+class Evaluator:
+    """Evaluates expressions on one source, learning from it unless `learned` is given."""
+
+    def __init__(self, source: Source, learned: Learned | None = None) -> None:
+        self.source = source
+        self.frozen = learned is not None
+        self.learned = Learned() if learned is None else learned
+        self.columns: dict[str, Value] = {}
+        self._text = ""
+        # Rises each time a column is read, which tells per-row values from constants.
+        self._reads = 0
+
+    def evaluate(self, node: Node, text: str, advice: str = "") -> Value:
+        """The value of an expression, parsed from `text`, that must have one for every row.
+
+        `advice` ends the error about any other length.
+        """
+        self._text, before = text, self._reads
+        value = self._value(node) if type(node) is Name else self.constant(node, text)
+        if self._reads == before:
+            self._mark_positional(node)
+        n = len(self.source.index)
+        if length(value) != n or isinstance(value, Contrast):
+            message = f"{node.text} has {length(value):,} values, but the data has {n:,} rows."
+            raise FormulaError(with_caret(message + advice, text, *node.span))
+        return value
+
+    def constant(self, node: Node, text: str) -> Value:
+        """The value of an expression of any length."""
+        self._text = text
+        with np.errstate(all="ignore"):
+            return self._value(node)
+
+    def _value(self, node: Node) -> Value:
+        try:
+            return self._variable(node.name) if type(node) is Name else self._dispatch(node)
+        except (FormulaError, NewLevelError):
+            raise
+        except LmpyError as error:
+            message = str(error) if isinstance(node, Name | Member) else f"In {node.text}: {error}"
+            raise FormulaError(with_caret(message, self._text, *node.span)) from error.__cause__
+
+    def _dispatch(self, node: Node) -> Value:
+        if isinstance(node, Literal):
+            return _literal(node.value)
+        if self.frozen and node.text in self.learned.summaries:
+            return self.learned.summaries[node.text]
+        if node.text in self.learned.positional:
+            self._mark_positional(node)
+        if isinstance(node, Call):
+            return self._call(node)
+        if isinstance(node, Chain):
+            return self._chain(node)
+        if isinstance(node, Unary):
+            operand = self._value(node.operand)
+            return operand if node.operator == "(" else operators.unary(node.operator, operand)
+        if isinstance(node, Index):
+            return self._index(node)
+        if isinstance(node, Member) and isinstance(node.frame, Name):
+            return self._variable(node.frame.name, node.name)
+        if isinstance(node, Qualified) and node.name in SCHEMES:
+            return Contrast(SCHEMES[node.name])
+        raise LmpyError("This is not a column or a value.")
+
+    def _variable(self, name: str, member: str | None = None) -> Value:
+        key = name if member is None else f"{name}${member}"
+        if key not in self.columns:
+            found = self._recall(key, member) if self.frozen else self._find(key, name, member)
+            if key not in self.learned.columns:
+                return found
+            self.columns[key] = found
+        self._reads += 1
+        return self.columns[key]
+
+    def _find(self, key: str, name: str, member: str | None) -> Value:
+        source = self.source
+        raw = source.column(key)
+        if raw is None and key not in source.constants:
+            source.fetch(name, member)
+            raw = source.column(key)
+        if raw is not None:
+            value = read_column(key, raw)
+            self.learned.columns[key] = type_of(value)
+            return value
+        if key in source.constants:
+            value = source.constants[key]
+        elif key in _CONSTANTS:
+            value = _literal(_CONSTANTS[key])
+        else:
+            raise LmpyError(source.not_found(name))
+        self.learned.constants[key] = value
+        return value
+
+    def _recall(self, key: str, member: str | None) -> Value:
+        if key in self.learned.constants:
+            return self.learned.constants[key]
+        raw = self.source.column(key)
+        if raw is None and member is not None:
+            raw = self.source.column(member)
+        if raw is None:
+            hint = suggestion(member or key, self.source.positions)
+            raise LmpyError(f"The new data has no column {member or key}.{hint}")
+        return conform(key, raw, self.learned.columns[key])
+
+    def _mark_positional(self, node: Node) -> None:
+        if self.frozen:
+            message = (
+                f"{node.text} depends on the other rows or on their order, so it cannot be "
+                "computed for new data. Make it a column of the data before fitting."
+            )
+            raise FormulaError(with_caret(message, self._text, *node.span))
+        self.learned.positional.add(node.text)
+
+    def _tracked(self, parts: tuple[Node, ...]) -> tuple[list[Value], list[bool]]:
+        """The parts' values, and for each whether it comes from the rows."""
+        values, per_row = [], []
+        for part in parts:
+            before = self._reads
+            values.append(self._value(part))
+            per_row.append(self._reads > before)
+        return values, per_row
+
+    def _row_by_row(self, node: Node, parts: tuple[Node, ...]) -> list[Value]:
+        """The values of parts to be combined row by row. A constant vector goes by position."""
+        values, per_row = self._tracked(parts)
+        if any(per_row) and any(length(v) > 1 for v, rows in zip(values, per_row) if not rows):
+            self._mark_positional(node)
+        return values
+
+    def _summary(self, node: Node, compute: Callable[[], Value]) -> Value:
+        """A value that stands for all the training rows, and stays as it is for new ones."""
+        if self.frozen and node.text in self.learned.summaries:
+            return self.learned.summaries[node.text]
+        before = self._reads
+        value = compute()
+        if self._reads > before:
+            self.learned.summaries[node.text] = value
+        self._reads = before
+        return value
+
+    def _chain(self, node: Chain) -> Value:
+        if set(node.operators) <= {"%in%", "%*%"}:
+            result = self._value(node.operands[0])
+            for operator, operand in node.steps():
+                whole = Call("c", (operand,), (None,), span=operand.span)
+                table = self._summary(whole, partial(self._value, operand))
+                result = operators.binary(operator, result, table)
+            return result
+        result, *rest = self._row_by_row(node, node.operands)
+        for operator, value in zip(node.operators, rest):
+            result = operators.binary(operator, result, value)
+        return result
+
+    def _index(self, node: Index) -> Value:
+        last = node.subscripts[-1]
+        if (
+            isinstance(node.target, Name)
+            and isinstance(last, Literal)
+            and isinstance(last.value, str)
+        ):
+            known = node.target.name in self.source.positions
+            if not known and not any(node.subscripts[:-1]):
+                return self._variable(node.target.name, last.value)
+        before = self._reads
+        target = self._value(node.target)
+        per_row = self._reads > before
+        subscripts = [None if s is None else self._value(s) for s in node.subscripts]
+        value = subscript(target, subscripts)
+        if per_row and subscripts[0] is not None:
+            if length(value) == 1:
+                self.learned.summaries[node.text], self._reads = value, before
+            else:
+                self._mark_positional(node)
+        return value
+
+    def _call(self, node: Call) -> Value:
+        if (column := quoted_column(node)) is not None:
+            return self._variable(column)
+        own = (self.learned.functions.get if self.frozen else self.source.function)(node.function)
+        if own is not None and node.package is None:
+            return self._call_own(node, own)
+        function = find_function(node.function, node.package)
+        if function.kind is Kind.ROW_BY_ROW:
+            return function.call(node, self._row_by_row(node, node.arguments))
+        if function.kind is Kind.SUMMARY:
+            return self._summary(node, lambda: function.call(node, self._arguments(node)))
+        before = self._reads
+        arguments = self._arguments(node)
+        if function.kind is Kind.LEARNS:
+            return function.call(node, arguments, Learn(self.learned.states, node.text))
+        if function.kind is Kind.POSITIONAL and self._reads > before:
+            self._mark_positional(node)
+        return function.call(node, arguments)
+
+    def _arguments(self, node: Call) -> list[Value]:
+        """The arguments' values. After C()'s factor, a bare `sum` or `poly` names a contrast."""
+        return [
+            Contrast(SCHEMES[a.name])
+            if node.function == "C" and i and isinstance(a, Name) and a.name in SCHEMES
+            else self._value(a)
+            for i, a in enumerate(node.arguments)
+        ]
+
+    def _call_own(self, node: Call, function: Callable[..., Any]) -> Value:
+        start = self._reads
+        arguments, per_row = self._tracked(node.arguments)
+        value = user.call(function, node, arguments, per_row)
+        if not self.frozen:
+            self.learned.functions[node.function] = function
+            if any(per_row) and length(value) != len(self.source.index):
+                self.learned.summaries[node.text], self._reads = value, start
+            elif any(per_row) and not user.is_row_by_row(function, node, arguments, per_row, value):
+                self._mark_positional(node)
+        return value
+
+
+def _literal(value: float | str | bool | None) -> Value:
+    if value is None or isinstance(value, str):
+        return None if value is None else text_vector([value])
+    # A bare NA is logical in R, so that it takes the type of whatever stands beside it.
+    is_logical = isinstance(value, bool) or math.isnan(value)
+    return Logical(np.array([float(value)])) if is_logical else np.array([value])

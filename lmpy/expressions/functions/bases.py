@@ -1,0 +1,137 @@
+"""Centring, scaling and polynomials. Each learns from the rows that are not missing."""
+
+import itertools
+import math
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from lmpy.data.values import Logical, Matrix, Value, count, flag, length, numbers, vector
+from lmpy.expressions.elementwise import check_lengths
+from lmpy.expressions.functions.calling import Learn, State
+from lmpy.expressions.functions.moments import Recurrence, check_some, spreads
+from lmpy.expressions.functions.pooling import pooled
+from lmpy.formula.algebra import MAX_COLUMNS
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+
+
+def present(values: Array) -> Array:
+    """The values that a basis learns from."""
+    if np.isfinite(values.sum()):
+        return values
+    if np.isinf(values).any():
+        raise LmpyError("The values include Inf.")
+    return values[~np.isnan(values)]
+
+
+def _columns(x: Value) -> list[Array]:
+    return list(x.values.T) if isinstance(x, Matrix) else [vector(x)]
+
+
+def _setting(given: Any, name: str, width: int) -> bool | list[float]:
+    if isinstance(given, bool | Logical):
+        return flag(given, name)
+    if length(given) != width:
+        raise LmpyError(f"{name} must be TRUE, FALSE or one number for each column.")
+    return list(vector(given).tolist())
+
+
+def _standardized(learn: Learn, x: Value, center: Any, scale: Any, ddof: int) -> Value:
+    columns = _columns(x)
+
+    def compute() -> State:
+        centres = _setting(center, "center", len(columns))
+        scales = _setting(scale, "scale", len(columns))
+        known = spreads([present(c) for c in columns]) if True in (centres, scales) else []
+        if isinstance(centres, bool):
+            centres = [spread.mean for spread in known] if centres else [0.0] * len(columns)
+        if scales is True:
+            squares = [s.squares_about(c) / max(1, s.count - ddof) for s, c in zip(known, centres)]
+            scales = [math.sqrt(square) for square in squares]
+        elif scales is False:
+            scales = [1.0] * len(columns)
+        if not all(scales):
+            raise LmpyError("A constant cannot be scaled.")
+        return {"center": centres, "scale": scales}
+
+    state = learn(compute)
+    values = (numbers(x) - state["center"]) / state["scale"]
+    return Matrix(values, x.names) if isinstance(x, Matrix) else values
+
+
+def scale(learn: Learn, x: Value, center: Any = True, scale: Any = True) -> Value:
+    return _standardized(learn, x, center, scale, 1)
+
+
+def center(learn: Learn, x: Value) -> Value:
+    return _standardized(learn, x, True, False, 0)
+
+
+def standardize(
+    learn: Learn, x: Value, center: Any = True, rescale: Any = True, ddof: Any = 0
+) -> Value:
+    """patsy's: it divides by the spread about the mean, even when it does not centre."""
+    scaled = _standardized(learn, x, True, rescale, count(ddof, "ddof", 0))
+    if flag(center, "center"):
+        return scaled
+    state = learn(dict)
+    return _standardized(learn.part(0), x, False, np.array(state["scale"]), 0)
+
+
+def poly(
+    learn: Learn,
+    x: Value,
+    *values: Value,
+    degree: Any = None,
+    raw: Any = False,
+    simple: Any = False,
+) -> Matrix:
+    # Remembered, because in a single row a second variable looks like a degree.
+    unclear = degree is None and len(values) == 1
+    if unclear and learn(lambda: {"is_degree": length(values[0]) == 1})["is_degree"]:
+        degree, values = values[0], ()
+    check_lengths(x, *values)
+    columns = [column for value in (x, *values) for column in _columns(value)]
+    order = count(1 if degree is None else degree, "degree", 1, 1000)
+    if (size := math.comb(order + len(columns), order) - 1) > MAX_COLUMNS:
+        raise LmpyError(f"It has {size:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if flag(raw, "raw"):
+        bases = [np.array([c**k for k in range(1, order + 1)]) for c in columns]
+    else:
+        bases = [_orthogonal(learn.part(i), c, order) for i, c in enumerate(columns)]
+    if len(bases) == 1:
+        return Matrix.numbered(bases[0].T)
+    powers = _total_degrees(len(bases), order)
+    products = [math.prod(b[k - 1] for b, k in zip(bases, ks) if k) for ks in powers]
+    return Matrix(np.array(products).T, tuple(".".join(map(str, ks)) for ks in powers))
+
+
+def _total_degrees(variables: int, order: int) -> list[tuple[int, ...]]:
+    """Powers that sum to at most `order`, the first variable's varying fastest."""
+    picks = itertools.combinations_with_replacement(range(variables + 1), order)
+    powers = [tuple(pick.count(v) for v in range(variables)) for pick in picks]
+    return sorted(powers, key=lambda ks: ks[::-1])[1:]
+
+
+def _orthogonal(learn: Learn, values: Array, order: int) -> Array:
+    """Orthonormal polynomials, as rows, by the three-term recurrence."""
+    state = learn(lambda: _recurrence(present(values), order))
+    centred = values - state["center"]
+    basis = np.empty((order + 1, len(values)))
+    basis[0] = 1 / state["norms"][0]
+    for k, (alpha, back, forward) in enumerate(
+        zip(state["alphas"], state["norms"], state["norms"][1:])
+    ):
+        step = (centred - alpha) * basis[k]
+        basis[k + 1] = (step - back * basis[k - 1] if k else step) / forward
+    return basis[1:]
+
+
+def _recurrence(values: Array, order: int) -> State:
+    found = pooled(lambda: Recurrence.of(values, order), add)
+    check_some(distinct := len(found.examples))
+    if distinct <= order:
+        raise LmpyError(f"The degree must be less than the number of distinct values, {distinct}.")
+    return {"center": found.center, "alphas": found.alphas, "norms": found.norms}

@@ -1,0 +1,135 @@
+"""Values as labels, and the functions that work on text."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.values import Factor, Logical, Time, Value, cells, count, match_key, string, vector
+from lmpy.expressions.elementwise import check_lengths
+from lmpy.formula.algebra import MAX_COLUMNS
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, NewLevelError, listing, suggestion
+
+MAX_LEVELS = 5 * MAX_COLUMNS
+
+
+def as_labels(x: Value, label: Callable[[Any], str] = match_key) -> Factor:
+    """Any vector as a factor of its distinct values, in their natural order."""
+    if isinstance(x, Factor):
+        return x
+    if isinstance(x, Logical):
+        return Factor(np.nan_to_num(x.values, nan=-1).astype(np.int8), ("FALSE", "TRUE"))
+    values = cells(x) if cells(x).ndim == 1 else vector(x)
+    codes, distinct = _distinct(values)
+    check_level_count(len(distinct))
+    if isinstance(x, Time) and not x.duration:
+        labels = _date_labels(replace(x, values=distinct))
+    else:
+        labels = tuple(map(label, distinct.tolist()))
+    # Numbers that agree to 15 digits are one level, as in R.
+    return merged(Factor(codes, labels))
+
+
+def _distinct(values: Array) -> tuple[Array, Array]:
+    if len(values) < 2000:  # where pandas' hashing costs more to set up than a sort
+        distinct = np.unique(values[values == values])
+        return np.where(values == values, np.searchsorted(distinct, values), -1), distinct
+    codes, distinct = pd.factorize(values, sort=True)
+    return codes, distinct
+
+
+def _date_labels(x: Time) -> tuple[str, ...]:
+    stamps = pd.to_datetime(x.in_unit("seconds"), unit="s")
+    if x.zone is not None and x.unit == "seconds":
+        stamps = stamps.tz_localize("UTC").tz_convert(x.zone).tz_localize(None)
+    return tuple(str(stamp).removesuffix(" 00:00:00") for stamp in stamps)
+
+
+def merged(x: Factor) -> Factor:
+    """The factor with levels of the same label made one."""
+    return x.recoded(tuple(dict.fromkeys(x.levels)))
+
+
+def check_level_count(size: int) -> None:
+    """Refuse an identifier used as a factor, before its levels are sorted and labelled."""
+    if size > MAX_LEVELS:
+        raise LmpyError(f"It has {size:,} levels; the limit is {MAX_COLUMNS:,} design columns.")
+
+
+def with_levels(name: str, x: Factor, levels: tuple[str, ...]) -> Factor:
+    """Code against the levels of the fit, and refuse any other."""
+    known = set(levels)
+    if not known.issuperset(x.levels) and (new := [s for s in x.used_levels() if s not in known]):
+        raise NewLevelError(
+            f"{name} has the new level {listing(new, quote=True)}; "
+            f"the fit knows {listing(levels, quote=True)}.{suggestion(new[0], levels)}"
+        )
+    return x.recoded(levels)
+
+
+def strings_of(x: Value, label: Callable[[Any], str]) -> list[str]:
+    """The labels of the values that are not missing."""
+    labelled = as_labels(x, label)
+    return [labelled.levels[code] for code in labelled.codes.tolist() if code >= 0]
+
+
+def cross(factors: list[Factor], separator: str, first_fastest: bool = True) -> Factor:
+    """The factor with a level for every combination of the factors' levels."""
+    check_lengths(*factors)
+    check_level_count(math.prod(len(f.levels) for f in factors))
+    slow_to_fast = factors[::-1] if first_fastest else factors
+    codes, missing = np.zeros(1, dtype=np.intp), np.zeros(1, dtype=bool)
+    for f in slow_to_fast:
+        codes, missing = codes * len(f.levels) + f.codes, missing | (f.codes < 0)
+    combinations = itertools.product(*(f.levels for f in slow_to_fast))
+    levels = tuple(separator.join(c[::-1] if first_fastest else c) for c in combinations)
+    return Factor(np.where(missing, -1, codes), levels)
+
+
+def as_character(x: Value) -> Factor:
+    labelled = as_labels(x)
+    return Factor(labelled.codes, labelled.levels, text=True)
+
+
+def on_labels(change: Callable[[str], str]) -> Callable[..., Factor]:
+    """A function of a string as a function of text."""
+
+    def apply(x: Value) -> Factor:
+        text = as_character(x)
+        return merged(replace(text, levels=tuple(map(change, text.levels))))
+
+    return apply
+
+
+def substr(x: Value, start: Value, stop: Value) -> Factor:
+    part = slice(count(start, "start") - 1, count(stop, "stop", 0, 10**9))
+    return on_labels(lambda label: label[part])(x)
+
+
+def paste(usual_separator: str) -> Callable[..., Factor]:
+    """paste or paste0. A missing value stays missing, where R would write "NA"."""
+
+    def apply(x: Value, *values: Value, sep: Any = usual_separator) -> Factor:
+        crossed = cross([as_character(value) for value in (x, *values)], string(sep, "sep"))
+        return merged(replace(crossed, text=True))
+
+    return apply
+
+
+def _of_labels(x: Value, measure: Callable[[str], float]) -> Array:
+    text = as_labels(x)
+    return np.array([*map(measure, text.levels), np.nan], dtype=float)[text.codes]
+
+
+def nchar(x: Value) -> Array:
+    return _of_labels(x, len)
+
+
+def starts_with(x: Value, prefix: Value) -> Logical:
+    start = string(prefix, "prefix")
+    return Logical(_of_labels(x, lambda label: label.startswith(start)))

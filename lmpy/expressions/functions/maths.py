@@ -1,0 +1,142 @@
+"""Numeric functions that work row by row."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from lmpy.data.values import (
+    Factor,
+    Logical,
+    Value,
+    count,
+    flag,
+    is_missing,
+    logical,
+    numbers,
+    vector,
+)
+from lmpy.expressions.elementwise import elementwise
+from lmpy.printing.numbers import round_decimals
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+
+_CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_SAME_NAME = ("abs", "sign", "sqrt", "exp", "expm1", "log2", "log10", "log1p", "floor", "trunc")
+PLAIN: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in _SAME_NAME + _CIRCULAR},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in _CIRCULAR},
+    "ceiling": np.ceil,
+    "is.finite": np.isfinite,
+    "is.infinite": np.isinf,
+    "gamma": special.gamma,
+    "lgamma": special.gammaln,
+    "digamma": special.digamma,
+    "factorial": lambda x: special.gamma(x + 1),
+    "plogis": special.expit,
+    "qlogis": special.logit,
+    "pnorm": special.ndtr,
+    "qnorm": special.ndtri,
+}
+_TRUTHS = {
+    **dict.fromkeys(("TRUE", "True", "true", "T"), 1.0),
+    **dict.fromkeys(("FALSE", "False", "false", "F"), 0.0),
+}
+
+
+def of_one(function: Callable[..., Any]) -> Callable[..., Value]:
+    """A NumPy function of one array as a formula function."""
+    return lambda x: elementwise(function, x)
+
+
+def of_several(function: Callable[..., Any], arity: int) -> Callable[..., Value]:
+    """A NumPy function of a fixed number of arrays as a formula function."""
+
+    def apply(*values: Value) -> Value:
+        if len(values) != arity:
+            raise LmpyError(f"It takes {arity} arguments, not {len(values)}.")
+        try:
+            return elementwise(function, *values)
+        except TypeError as error:
+            raise LmpyError("It is not defined for real numbers.") from error
+
+    return apply
+
+
+def standardized(function: Callable[..., Any], density: bool = False) -> Callable[..., Value]:
+    """A function of the standard Gaussian, given R's arguments for any other."""
+
+    def apply(x: Value, mean: Any = 0.0, sd: Any = 1.0) -> Value:
+        def compute(q: Array, centre: Array, spread: Array) -> Array:
+            spread = np.where(spread > 0, spread, np.nan)
+            return np.asarray(function((q - centre) / spread) / (spread if density else 1.0))
+
+        return elementwise(compute, x, numbers(mean), numbers(sd))
+
+    return apply
+
+
+def identity(x: Value) -> Value:
+    return x
+
+
+def log(x: Value, base: Value = None) -> Value:
+    if base is None:
+        return elementwise(np.log, x)
+    exact = {(2.0,): np.log2, (10.0,): np.log10}.get(tuple(numbers(base).flat[:2].tolist()))
+    return (
+        elementwise(exact, x) if exact else elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
+    )
+
+
+def round_(x: Value, digits: Any = 0) -> Value:
+    return elementwise(partial(round_decimals, decimals=count(digits, "digits", -308, 308)), x)
+
+
+def signif(x: Value, digits: Any = 6) -> Value:
+    figures = count(digits, "digits", 1, 22)
+
+    def rounded(values: Array) -> Array:
+        decimals = figures - 1 - np.floor(np.log10(np.abs(values)))
+        scale = 10.0 ** np.abs(decimals)
+        up, down = np.rint(values * scale) / scale, np.rint(values / scale) * scale
+        return np.where(np.isfinite(decimals), np.where(decimals > 0, up, down), values)
+
+    return elementwise(rounded, x)
+
+
+def extreme(keeping_na: np.ufunc, skipping_na: np.ufunc) -> Callable[..., Value]:
+    """pmin or pmax."""
+
+    def apply(x: Value, *values: Value, na_rm: Any = False) -> Value:
+        pick = skipping_na if flag(na_rm, "na.rm") else keeping_na
+        return elementwise(lambda *arrays: reduce(pick, arrays), x, *values)
+
+    return apply
+
+
+def across_columns(keeping_na: Any, skipping_na: Any) -> Callable[..., Value]:
+    """rowSums or rowMeans."""
+
+    def apply(x: Value, na_rm: Any = False) -> Value:
+        values = numbers(x)
+        total = skipping_na if flag(na_rm, "na.rm") else keeping_na
+        return np.asarray(total(values if values.ndim == 2 else values[:, None], axis=1))
+
+    return apply
+
+
+def is_na(x: Value) -> Value:
+    return logical(is_missing(x))
+
+
+def as_logical(x: Value) -> Logical:
+    if isinstance(x, Factor):
+        return Logical(np.array([*(_TRUTHS.get(s, np.nan) for s in x.levels), np.nan])[x.codes])
+    return Logical(np.abs(np.sign(vector(x))))
+
+
+def xor(x: Value, y: Value) -> Value:
+    return as_logical(elementwise(np.subtract, as_logical(x), as_logical(y)))

@@ -1,0 +1,143 @@
+"""Functions that reduce a column to a value, which is then frozen for new data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from lmpy.data.values import (
+    Factor,
+    Time,
+    Value,
+    cells,
+    count,
+    flag,
+    number,
+    numbers,
+    text_vector,
+    vector,
+)
+from lmpy.expressions.functions.moments import check_some, extremes, spreads, sum_and_count
+from lmpy.expressions.functions.pooling import all_distinct, distinct, in_chunks, pooled
+from lmpy.expressions.functions.quantiles import quantiles
+from lmpy.expressions.functions.vectors import combine
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+
+_QUANTILE_METHODS = (
+    *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf"),
+    *("hazen", "weibull", "linear", "median_unbiased", "normal_unbiased"),
+)
+
+
+def _summarize(function: Callable[[Array], Any], x: Value, na_rm: Any) -> Value:
+    values = numbers(x).ravel()
+    missing = np.isnan(values)
+    if missing.any():
+        if not flag(na_rm, "na.rm"):
+            raise LmpyError("The values include NA, so the result is NA; add na.rm = TRUE.")
+        values = values[~missing]
+    result = np.array(function(values), dtype=float, ndmin=1)
+    if isinstance(x, Time):
+        return replace(x, values=result, duration=x.duration or function in (sd, iqr, mad))
+    return result
+
+
+def of_values(function: Callable[[Array], Any]) -> Callable[..., Value]:
+    """A statistic of one vector."""
+    return lambda x, na_rm=False: _summarize(function, x, na_rm)
+
+
+def of_all(function: Callable[[Array], Any]) -> Callable[..., Value]:
+    """A statistic of all its arguments together."""
+
+    def apply(x: Value, *values: Value, na_rm: Any = False) -> Value:
+        return _summarize(function, combine(x, *values) if values else x, na_rm)
+
+    return apply
+
+
+def total(values: Array) -> Any:
+    return sum_and_count(values)[0]
+
+
+def least(values: Array) -> Any:
+    return extremes(values)[0]
+
+
+def greatest(values: Array) -> Any:
+    return extremes(values)[1]
+
+
+def value_range(values: Array) -> Any:
+    return extremes(values)
+
+
+def var(values: Array, ddof: int = 1) -> Any:
+    [spread] = spreads([values])
+    return spread.squares / (spread.count - ddof) if spread.count > ddof else np.nan
+
+
+def sd(values: Array) -> Any:
+    return np.sqrt(var(values))
+
+
+def std(values: Array) -> Any:
+    return np.sqrt(var(values, ddof=0))
+
+
+def median(values: Array) -> Any:
+    return quantiles(values, [0.5])
+
+
+def iqr(values: Array) -> Any:
+    return np.diff(quantiles(values, [0.25, 0.75]))
+
+
+def mad(values: Array) -> Any:
+    return 1.4826 * median(np.abs(values - median(values)))
+
+
+def mean(x: Value, trim: Any = 0, na_rm: Any = False) -> Value:
+    share = min(number(trim, "trim"), 0.5)
+
+    def trimmed(values: Array) -> Any:
+        if in_chunks():
+            raise LmpyError("A trimmed mean cannot be learned in chunks. Write the number.")
+        check_some(len(values))
+        cut = min(int(len(values) * share), (len(values) - 1) // 2)
+        return np.sort(values)[cut : len(values) - cut].mean()
+
+    return _summarize(trimmed if share > 0 else lambda v: np.divide(*sum_and_count(v)), x, na_rm)
+
+
+def weighted_mean(x: Value, w: Value, na_rm: Any = False) -> Value:
+    values, weights = vector(x), vector(w)
+    if len(values) != len(weights):
+        raise LmpyError("x and w must have the same length.")
+    weighted = _summarize(total, values * weights, na_rm)
+    return numbers(weighted) / total(weights[~np.isnan(values)])
+
+
+def quantile(
+    x: Value, probs: Value = None, na_rm: Any = False, names: Any = True, type_: Any = 7
+) -> Value:
+    shares = np.linspace(0, 1, 5) if probs is None else vector(probs)
+    if not (np.abs(shares - 0.5) <= 0.5 + 1e-14).all():
+        raise LmpyError("probs must lie between 0 and 1.")
+    method: Any = _QUANTILE_METHODS[count(type_, "type", 1, 9) - 1]
+    return _summarize(lambda v: quantiles(v, shares.clip(0, 1), method), x, na_rm)
+
+
+def size(x: Value) -> Value:
+    return numbers(pooled(lambda: 0 if x is None else cells(x).size, add))
+
+
+def unique(x: Value) -> Value:
+    return distinct(all_distinct(x, "Write the values, as c(...)."))
+
+
+def levels(x: Value) -> Value:
+    return text_vector(list(x.levels)) if isinstance(x, Factor) and not x.text else None

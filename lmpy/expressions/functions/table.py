@@ -1,0 +1,175 @@
+"""The function table: each name that a formula may call, and what kind of function it is."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from lmpy.expressions.functions import (
+    bases,
+    codings,
+    dates,
+    factors,
+    intervals,
+    labels,
+    maths,
+    splines,
+    summaries,
+    vectors,
+)
+from lmpy.expressions.functions.calling import Function, Kind
+from lmpy.support.distributions import gaussian_density
+from lmpy.support.errors import LmpyError, suggestion
+
+_PACKAGES = ("base", "stats", "splines", "MASS", "mgcv", "dplyr")
+
+_BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
+    Kind.ROW_BY_ROW: {
+        **{name: maths.of_one(function) for name, function in maths.PLAIN.items()},
+        "pnorm": maths.standardized(maths.PLAIN["pnorm"]),
+        "dnorm": maths.standardized(gaussian_density, density=True),
+        "I": maths.identity,
+        "offset": maths.identity,
+        "log": maths.log,
+        "atan2": maths.of_several(np.arctan2, 2),
+        "round": maths.round_,
+        "signif": maths.signif,
+        "pmin": maths.extreme(np.minimum, np.fmin),
+        "pmax": maths.extreme(np.maximum, np.fmax),
+        "is.na": maths.is_na,
+        "is.nan": maths.is_na,
+        "xor": maths.xor,
+        "as.logical": maths.as_logical,
+        "rowSums": maths.across_columns(np.sum, np.nansum),
+        "rowMeans": maths.across_columns(np.mean, np.nanmean),
+        "ifelse": vectors.ifelse,
+        "np.where": vectors.ifelse,
+        "np.clip": maths.of_several(np.clip, 3),
+        "np.round": maths.round_,
+        "cbind": vectors.cbind,
+        "as.character": labels.as_character,
+        "tolower": labels.on_labels(str.lower),
+        "toupper": labels.on_labels(str.upper),
+        "trimws": labels.on_labels(str.strip),
+        "paste": labels.paste(" "),
+        "paste0": labels.paste(""),
+        "nchar": labels.nchar,
+        "startsWith": labels.starts_with,
+        "as.Date": dates.as_date,
+        "format": dates.format_date,
+        "weekdays": dates.named_part("%A"),
+        "months": dates.named_part("%B"),
+    },
+    Kind.CONFIGURED: {
+        "substr": labels.substr,
+        "findInterval": vectors.find_interval,
+        "contr.treatment": codings.contr_treatment,
+        "contr.SAS": codings.of_size("SAS"),
+        "contr.sum": codings.of_size("sum"),
+        "contr.helmert": codings.of_size("helmert"),
+        "contr.sdif": codings.of_size("sdif"),
+        "contr.poly": codings.contr_poly,
+        "Treatment": codings.patsy_treatment,
+        "Sum": codings.patsy_sum,
+        "Helmert": codings.of_size("helmert"),
+        "Diff": codings.of_size("sdif"),
+        "Poly": codings.patsy_poly,
+    },
+    Kind.LEARNS: {
+        "factor": factors.factor,
+        "as.factor": factors.as_factor,
+        "droplevels": factors.factor,
+        "ordered": factors.ordered,
+        "as.ordered": factors.ordered,
+        "interaction": factors.interaction,
+        "addNA": factors.add_na,
+        "relevel": factors.relevel,
+        "cut": intervals.cut,
+        "as.numeric": factors.as_numeric,
+        "as.double": factors.as_numeric,
+        "as.integer": factors.as_integer,
+        "C": codings.with_contrast,
+        "scale": bases.scale,
+        "center": bases.center,
+        "standardize": bases.standardize,
+        "poly": bases.poly,
+        "polym": bases.poly,
+        "bs": splines.bs,
+        "ns": splines.ns,
+        "cr": splines.cubic_regression(cyclic=False),
+        "cc": splines.cubic_regression(cyclic=True),
+        "te": splines.te,
+    },
+    Kind.SUMMARY: {
+        "mean": summaries.mean,
+        "median": summaries.of_values(summaries.median),
+        "sd": summaries.of_values(summaries.sd),
+        "var": summaries.of_values(summaries.var),
+        "IQR": summaries.of_values(summaries.iqr),
+        "mad": summaries.of_values(summaries.mad),
+        "min": summaries.of_all(summaries.least),
+        "max": summaries.of_all(summaries.greatest),
+        "sum": summaries.of_all(summaries.total),
+        "range": summaries.of_all(summaries.value_range),
+        "quantile": summaries.quantile,
+        "weighted.mean": summaries.weighted_mean,
+        "length": summaries.size,
+        "unique": summaries.unique,
+        "levels": summaries.levels,
+        "np.mean": summaries.mean,
+        "np.median": summaries.of_values(summaries.median),
+        "np.std": summaries.of_values(summaries.std),
+        "np.min": summaries.of_all(summaries.least),
+        "np.max": summaries.of_all(summaries.greatest),
+    },
+    Kind.POSITIONAL: {
+        "c": vectors.combine,
+        "seq": vectors.seq,
+        "seq_len": vectors.seq_len,
+        "seq_along": vectors.seq_along,
+        "rep": vectors.rep,
+        "rev": vectors.rev,
+        "sort": vectors.sort,
+        "rank": vectors.rank,
+        "ave": vectors.ave,
+        "cumsum": maths.of_one(np.cumsum),
+        "diff": maths.of_one(np.diff),
+        "matrix": vectors.matrix,
+    },
+}
+FUNCTIONS = {
+    name: Function(code, kind) for kind, group in _BY_KIND.items() for name, code in group.items()
+}
+
+_REFUSED = {
+    "lag": "R's lag() does not shift a column. Shift it in the data first, with .shift().",
+    "Error": "Error() strata and mixed models are not supported.",
+    "s": "Penalized smooths are not supported; use ns() or bs().",
+    "logit": "Write qlogis(p), with p a proportion.",
+    **dict.fromkeys(
+        ("rownames", "row.names"),
+        "A formula cannot read row names. Use the index, as in subset=~data.index.isin([...]).",
+    ),
+    **dict.fromkeys(
+        ("fitted", "residuals", "resid", "predict", "rstandard", "rstudent", "hatvalues"),
+        "A formula cannot reach a model. Compute the vector first, as in v = fitted(m), and use v.",
+    ),
+}
+
+
+@cache
+def find_function(name: str, package: str | None = None) -> Function:
+    """The table's entry for a name, or an error that says why there is none."""
+    if package is not None and package not in _PACKAGES:
+        raise LmpyError(f"The R package {package} is not available in formulas.")
+    if name in FUNCTIONS:
+        return FUNCTIONS[name]
+    prefix, _, short = name.partition(".")
+    if prefix == "numpy":
+        return find_function(f"np.{short}")
+    ufunc = vars(np).get(short) if prefix == "np" else None
+    if isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and ufunc.signature is None:
+        return Function(maths.of_several(ufunc, ufunc.nin), Kind.ROW_BY_ROW)
+    advice = f' To use your own, pass env={{"{name}": ...}}.{suggestion(name, FUNCTIONS)}'
+    raise LmpyError(_REFUSED.get(name, f"{name} is not a function that formulas can call.{advice}"))

@@ -1,0 +1,147 @@
+"""The coefficients, fitted values, residuals and counts of any fitted model."""
+
+from functools import partial
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+
+from lmpy.inference.term_shares import partial_residuals
+from lmpy.protocol import HasCovariance, HasScale, Model, needs, require
+from lmpy.support.checks import check_choice
+
+
+@needs(Model)
+def coef(model: Model, /) -> pd.Series:
+    """The coefficients, with NaN for aliased columns.
+
+    Parameters
+    ----------
+    model : fitted model
+
+    Returns
+    -------
+    Series
+        Indexed by R's names; a DataFrame if there are several responses.
+
+    Examples
+    --------
+    >>> from lmpy import coef, datasets, lm
+    >>> cats = datasets.load("cats")
+    >>> coef(lm("Hwt ~ Sex + Bwt", data=cats)).round(4).to_dict()
+    {'(Intercept)': -0.415, 'SexM': -0.0821, 'Bwt': 4.0758}
+    """
+    return model.coefficients
+
+
+@needs(Model)
+def fitted(model: Model, /) -> pd.Series:
+    """The fitted values, including any offset.
+
+    Parameters
+    ----------
+    model : fitted model
+
+    Returns
+    -------
+    Series
+        Labelled by the data's index.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, fitted, lm
+    >>> mtcars = datasets.load("mtcars")
+    >>> fitted(lm("mpg ~ wt", data=mtcars)).head(1).round(2).to_dict()
+    {'Mazda RX4': 23.28}
+    """
+    return model.fitted_values
+
+
+ResidualType: TypeAlias = Literal[
+    "response", "working", "pearson", "deviance", "normalized", "partial"
+]
+
+
+@needs(Model, each=partial(pd.concat, axis=1))
+def residuals(model: Model, /, type: ResidualType = "response") -> pd.Series | pd.DataFrame:
+    """The residuals.
+
+    Parameters
+    ----------
+    model : fitted model
+    type : {"response", "working", "pearson", "deviance", "normalized", "partial"}
+        The first two are the response less the fit; the next two multiply that by the square
+        root of the weight. As in R, Pearson residuals of `gls` and `nls` are also divided by
+        sigma. Normalized ones have their scale and any correlation taken out. Partial
+        residuals add each term's share of the fit back.
+
+    Returns
+    -------
+    Series
+        Labelled by the data's index. For partial residuals, a DataFrame with a column a term.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, residuals
+    >>> mtcars = datasets.load("mtcars")
+    >>> residuals(lm("mpg ~ wt", data=mtcars)).head(1).round(2).to_dict()
+    {'Mazda RX4': -2.28}
+    """
+    check_choice("type", type, get_args(ResidualType))
+    if type in ("response", "working"):
+        return model.residuals
+    if type == "partial":
+        return partial_residuals(model)
+    if type == "normalized":
+        scale = require(model, HasScale, 'type="normalized"').error_scale or np.nan
+        return model.frame.labelled(model.decorrelate(model.weighted_residuals / scale))
+    values = model.pearson_array if type == "pearson" else model.weighted_residuals
+    return model.frame.labelled(values.copy())
+
+
+@needs(Model)
+def nobs(model: Model, /) -> int:
+    """The number of rows in the fit, not counting those of zero weight.
+
+    Parameters
+    ----------
+    model : fitted model
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, nobs
+    >>> airquality = datasets.load("airquality")
+    >>> nobs(lm("Ozone ~ Wind", data=airquality))
+    116
+    """
+    return int(model.counts.n_obs)
+
+
+def _shared(counts: dict[str, int]) -> int:
+    return next(iter(counts.values()))
+
+
+@needs(HasCovariance, each=_shared)
+def df_residual(model: HasCovariance, /) -> int:
+    """The residual degrees of freedom.
+
+    Parameters
+    ----------
+    model : fitted model
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> from lmpy import datasets, df_residual, lm
+    >>> cats = datasets.load("cats")
+    >>> df_residual(lm("Hwt ~ Bwt", data=cats))
+    142
+    """
+    return int(model.df_residual)

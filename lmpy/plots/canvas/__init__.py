@@ -1,0 +1,38 @@
+"""What every plot is built from: figures, one style, text, point labels and marks.
+
+Nothing here imports matplotlib until it is called, and nothing changes rcParams.
+"""
+
+from lmpy.plots.canvas.figures import figure_of, panel, panels
+from lmpy.plots.canvas.labels import label_points
+from lmpy.plots.canvas.marks import band, graded_points, grouped_points, guide, line, points, stems
+from lmpy.plots.canvas.style import ACCENT, MAIN, MUTED, PALETTE, colour, dashes, ink, marker
+from lmpy.plots.canvas.text import PLAIN, colour_bar, footnote, legend, name_ticks, titles
+
+__all__ = [
+    "ACCENT",
+    "MAIN",
+    "MUTED",
+    "PALETTE",
+    "PLAIN",
+    "band",
+    "colour",
+    "colour_bar",
+    "dashes",
+    "figure_of",
+    "footnote",
+    "graded_points",
+    "grouped_points",
+    "guide",
+    "ink",
+    "label_points",
+    "legend",
+    "line",
+    "marker",
+    "name_ticks",
+    "panel",
+    "panels",
+    "points",
+    "stems",
+    "titles",
+]

@@ -1,0 +1,131 @@
+"""Points, lines, bands and stems. The cost of drawing them does not grow with the data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lmpy.plots.canvas.density import Crowd
+from lmpy.plots.canvas.style import ACCENT, DIVERGING, GRADED, MAIN, MUTED, colour, marker
+from lmpy.support.arrays import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.collections import Collection, PathCollection
+    from matplotlib.lines import Line2D
+
+MAX_POINTS = 10_000
+_RUNS = 1_000
+
+
+def points(ax: Axes, x: Any, y: Any, *, color: str = MAIN, **options: Any) -> PathCollection:
+    """A scatter of the finite points; options go to matplotlib's `scatter`.
+
+    Beyond `MAX_POINTS`, crowded places are shaded by their density, in `ax.images`, and only the
+    points that stand apart or at an edge are drawn one by one.
+    """
+    from matplotlib.colors import to_rgb
+
+    x, y = _finite(x, y)
+    look = _look(len(x))
+    if len(x) > MAX_POINTS:
+        crowd = Crowd.of(x, y)
+        crowd.shade(ax, np.outer(1 - 0.45 * crowd.depth**2, to_rgb(color)), crowd.opacity)
+        x, y = x[crowd.apart], y[crowd.apart]
+    return ax.scatter(x, y, color=color, **(look | options))
+
+
+def grouped_points(ax: Axes, x: Any, y: Any, groups: Any, count: int) -> list[PathCollection]:
+    """`points` in a colour and marker for each of `count` groups. Crowds blend their colours."""
+    from matplotlib.colors import to_rgba_array
+
+    x, y, groups = _finite(x, y, groups)
+    look = _look(len(x))
+    if len(x) > MAX_POINTS:
+        crowd, codes = Crowd.of(x, y), groups.astype(np.intp)
+        channels = to_rgba_array([colour(g) for g in range(count)]).T[:3]
+        crowd.shade(ax, np.column_stack([crowd.means(c[codes]) for c in channels]), crowd.opacity)
+        x, y, groups = x[crowd.apart], y[crowd.apart], groups[crowd.apart]
+    return [
+        ax.scatter(x[groups == g], y[groups == g], color=colour(g), marker=marker(g), **look)
+        for g in range(count)
+    ]
+
+
+def graded_points(
+    ax: Axes, x: Any, y: Any, values: Any, *, reach: float | None = None
+) -> PathCollection:
+    """`points` coloured by a number; a crowd takes the colour of its mean.
+
+    With `reach`, the colours part ways at zero and are at their strongest that far from it.
+    """
+    from matplotlib.colors import LinearSegmentedColormap, Normalize
+
+    # The scale comes from all the values, so that panels which lack different rows share it.
+    scale = Normalize() if reach is None else Normalize(-reach, reach)
+    scale.autoscale_None(_finite(values)[0])
+    palette = LinearSegmentedColormap.from_list("lmpy", GRADED if reach is None else DIVERGING)
+    x, y, values = _finite(x, y, values)
+    look = _look(len(x))
+    look.update(alpha=0.9, s=1.4 * look["s"])
+    if len(x) > MAX_POINTS:
+        crowd = Crowd.of(x, y)
+        crowd.shade(ax, palette(scale(crowd.means(values)))[:, :3], 1.0)
+        x, y, values = x[crowd.apart], y[crowd.apart], values[crowd.apart]
+    return ax.scatter(x, y, c=values, cmap=palette, norm=scale, **look)
+
+
+def _finite(*columns: Any) -> list[Array]:
+    arrays = [np.asarray(column, float) for column in columns]
+    finite = np.logical_and.reduce([np.isfinite(array) for array in arrays])
+    return arrays if finite.all() else [array[finite] for array in arrays]
+
+
+def _look(count: int) -> dict[str, Any]:
+    """Markers get smaller and fainter as they get more numerous."""
+    crowding = np.log10(max(count, 1))
+    return {
+        "s": float(np.interp(crowding, [1.5, 3, 4], [22, 10, 6])),
+        "alpha": float(np.interp(crowding, [1.5, 3, 4], [0.75, 0.55, 0.5])),
+        "linewidths": 0,
+    }
+
+
+def line(ax: Axes, x: Any, y: Any, *, color: str = ACCENT, **options: Any) -> Line2D:
+    """A curve; options go to matplotlib's `plot`."""
+    options = {"linewidth": 1.5} | options
+    return ax.plot(np.asarray(x, float), np.asarray(y, float), color=color, **options)[0]
+
+
+def band(
+    ax: Axes, x: Any, lower: Any, upper: Any, *, color: str = MAIN, alpha: float = 0.18
+) -> Collection:
+    """A shaded interval, behind the points."""
+    x, lower, upper = (np.asarray(values, float) for values in (x, lower, upper))
+    return ax.fill_between(x, lower, upper, color=color, alpha=alpha, linewidth=0, zorder=0.5)
+
+
+def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
+    """A faint reference line across the axes: upright at `x`, level at `y`."""
+    look: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": ":", "zorder": 0.8}
+    if x is not None:
+        ax.axvline(x, **look)
+    if y is not None:
+        ax.axhline(y, **look)
+
+
+def stems(ax: Axes, x: Any, y: Any, *, color: str = MAIN) -> Collection:
+    """A line from zero to each value, for increasing `x`.
+
+    Beyond `MAX_POINTS`, each run of neighbours is drawn as its highest and lowest stems, which
+    would hide the others.
+    """
+    x, y = _finite(x, y)
+    if len(x) > MAX_POINTS:
+        run = -(-len(x) // _RUNS)
+        runs = np.pad(y, (0, -len(y) % run), mode="edge").reshape(-1, run)
+        starts = np.arange(0, len(y), run)
+        shown = np.union1d(starts + runs.argmax(axis=1), starts + runs.argmin(axis=1))
+        x, y = x[shown], y[shown]
+    return ax.vlines(x, 0, y, color=color, linewidth=1.5 if len(x) < 80 else 0.8)

@@ -1,0 +1,91 @@
+"""Titles, ticks, legends and notes, in which users' text is shown as it is."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lmpy.plots.canvas.style import LABEL_SIZE, MUTED, SMALL_SIZE, TITLE_SIZE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Keywords for any matplotlib text, so that `$` never starts mathematics.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+_LINE = 48
+_LEGEND: dict[str, Any] = {
+    "fontsize": SMALL_SIZE,
+    "edgecolor": MUTED,
+    "framealpha": 0.8,
+    "handletextpad": 0.4,
+    "columnspacing": 0.6,
+}
+_LEGEND_INSIDE = 6
+_LEGEND_COLUMN = 18
+
+
+def _wrapped(text: Any, width: int = _LINE) -> str:
+    return textwrap.fill(str(text), width, max_lines=3, placeholder=" ...")
+
+
+def titles(ax: Axes, title: Any = None, x: Any = None, y: Any = None) -> None:
+    """Set the title and the axis labels that are given."""
+    if title is not None:
+        # A fixed height spares matplotlib measuring every tick again to place the title.
+        ax.set_title(_wrapped(title), fontsize=TITLE_SIZE, y=1.0, **PLAIN)
+    if x is not None:
+        ax.set_xlabel(_wrapped(x), fontsize=LABEL_SIZE, **PLAIN)
+    if y is not None:
+        ax.set_ylabel(_wrapped(y), fontsize=LABEL_SIZE, **PLAIN)
+
+
+def name_ticks(ax: Axes, axis: str, names: Iterable[Any], at: Any = None) -> None:
+    """Put names along the "x" or "y" axis, at 0, 1, 2, ... unless `at` says where."""
+    shown = [str(name) for name in names]
+    places = range(len(shown)) if at is None else at
+    if axis == "y":
+        ax.set_yticks(places, shown, **PLAIN)
+        return
+    crowded = len(shown) * (max(map(len, shown), default=0) + 1) > _LINE
+    ax.set_xticks(places, shown, rotation=90 if crowded else 0, **PLAIN)
+
+
+def legend(
+    ax: Axes,
+    handles: Sequence[Any],
+    names: Iterable[Any],
+    title: Any = None,
+    *,
+    beside: bool = False,
+    **options: Any,
+) -> None:
+    """A legend for these artists; a long one goes beside the axes. Options go to matplotlib."""
+    if beside or (len(handles) > _LEGEND_INSIDE and "loc" not in options):
+        columns = -(-len(handles) // _LEGEND_COLUMN)
+        options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns} | options
+    # matplotlib drops an entry whose name starts with "_", so the names are put in afterwards.
+    box = ax.legend(handles, ["-"] * len(handles), **(_LEGEND | options))
+    box.get_frame().set_linewidth(0.4)
+    for text, name in zip(box.get_texts(), names):
+        text.set(text=str(name), **PLAIN)
+    if title is not None:
+        box.set_title(str(title))
+        box.get_title().set(fontsize=SMALL_SIZE, **PLAIN)
+
+
+def colour_bar(ax: Axes, coloured: Any, name: Any, **options: Any) -> Axes:
+    """The key to an artist that is coloured by a number. Options go to matplotlib."""
+    bar = ax.figure.colorbar(coloured, ax=ax, aspect=30, **options)
+    bar.set_label(_wrapped(name), fontsize=LABEL_SIZE, **PLAIN)
+    bar.ax.tick_params(color=MUTED, length=3, labelsize=SMALL_SIZE)
+    bar.ax.spines[:].set_visible(False)
+    return bar.ax
+
+
+def footnote(ax: Axes, lines: Iterable[str]) -> None:
+    """Small print under the whole figure. Use it only on a figure that lmpy made."""
+    width = int(ax.figure.bbox.width / ax.figure.dpi * 15)
+    text = "\n".join(_wrapped(line, width) for line in lines)
+    ax.figure.supxlabel(text, fontsize=SMALL_SIZE, alpha=0.75, **PLAIN)

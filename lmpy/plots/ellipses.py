@@ -1,0 +1,115 @@
+"""Joint confidence regions of pairs of coefficients."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.inference.ellipse import Ellipse, chosen_coefficients, outline
+from lmpy.plots import canvas as draw
+from lmpy.protocol import HasCovariance, needs
+from lmpy.support.checks import check_level
+from lmpy.support.errors import LmpyError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_PLOTTED = 10
+
+
+def draw_ellipse(region: Ellipse, ax: Axes | None = None) -> Figure:
+    """The region, the estimate and, dashed, the two separate intervals."""
+    ax = draw.panel(ax)
+    _draw(ax, region)
+    draw.titles(ax, _title(region.level), *region.columns[:2])
+    return draw.figure_of(ax)
+
+
+def _title(level: float) -> str:
+    return f"{100 * level:g}% joint confidence region"
+
+
+def _draw(ax: Axes, region: Ellipse) -> None:
+    x, y = region.to_numpy().T[:2]
+    ax.fill(x, y, color=draw.MAIN, alpha=0.18, linewidth=0)
+    draw.line(ax, x, y, color=draw.MAIN)
+    corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]])
+    box = region.centre + corners * region.margins
+    draw.line(ax, *box.T, color=draw.MUTED, linewidth=0.8, linestyle="--")
+    draw.points(ax, *region.centre[:, None], color=draw.ACCENT, alpha=1)
+    # Zero is marked when it is in view, but the view is never stretched to reach it.
+    draw.guide(ax, x=0 if x.min() < 0 < x.max() else None, y=0 if y.min() < 0 < y.max() else None)
+
+
+@needs(HasCovariance)
+def ellipses(
+    model: HasCovariance,
+    /,
+    which: Any = None,
+    level: float = 0.95,
+    *,
+    vcov: Vcov = None,
+    cluster: Any = None,
+    axes: Any = None,
+) -> Figure:
+    """Plot the joint confidence region of every pair of coefficients.
+
+    Parameters
+    ----------
+    model : fitted model
+    which : list of str, optional
+        Two to ten coefficients' names. All that are not aliased by default.
+    level : float
+        The level of each region by itself.
+    vcov : str or matrix, optional
+        A type's name, such as "HC3", or a matrix from `vcov`.
+    cluster : str, array or list, optional
+        Cluster the errors, as in `vcov`.
+    axes : sequence of Axes, optional
+        One for each pair. By default the pairs form the lower triangle of a new figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, plots
+    >>> len(plots.ellipses(lm("mpg ~ wt + hp", data=datasets.load("mtcars"))).axes)
+    3
+    """
+    check_level(level)
+    chosen, covariance = chosen_coefficients(model, which), resolve_vcov(model, vcov, cluster)
+    if not 2 <= len(chosen) <= MAX_PLOTTED:
+        raise LmpyError(f"Name 2 to {MAX_PLOTTED} coefficients in which=; there are {len(chosen)}.")
+    side = len(chosen) - 1
+    places = [(row, column) for row in range(side) for column in range(row + 1)]
+    regions = [outline(covariance, chosen[[j, i + 1]], level, 100) for i, j in places]
+    panels = _triangle(side) if axes is None else draw.panels(len(places), axes)
+    for ax, region, (row, column) in zip(panels, regions, places):
+        _draw(ax, region)
+        x, y = region.columns
+        alone = axes is not None
+        draw.titles(
+            ax, x=x if alone or row == side - 1 else None, y=y if alone or not column else None
+        )
+    if axes is None:
+        lines = [f"{_title(level)} of each pair; dashed, the separate intervals."]
+        draw.footnote(panels[0], [*lines, *covariance.notes])
+    return draw.figure_of(panels[0])
+
+
+def _triangle(side: int) -> list[Axes]:
+    """The lower triangle of a new square grid, row by row."""
+    grid = draw.panels(side**2, columns=side, size=None if side == 1 else (2.7, 2.2))
+    kept = []
+    for place, ax in enumerate(grid):
+        if place % side > place // side:
+            ax.remove()
+        else:
+            ax.locator_params(nbins=4)
+            kept.append(ax)
+    return kept

@@ -1,0 +1,111 @@
+"""emmip(): the effects plot of one predictor, and the interaction plot of several."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.data.values import Time, cells
+from lmpy.marginal.grid import ReferenceGrid
+from lmpy.marginal.means import marginal_means
+from lmpy.marginal.report import Report, Settings
+from lmpy.marginal.specs import Specs
+from lmpy.plots import canvas as draw
+from lmpy.plots.marginal_means import draw_means, level_names
+from lmpy.protocol import HasCovariance, Linear, needs
+from lmpy.support.errors import LmpyError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_CURVE_POINTS = 100
+MAX_PANELS = 36
+
+
+@needs(HasCovariance, Linear)
+def emmip(
+    model: HasCovariance,
+    /,
+    formula: Any,
+    *,
+    at: Any = None,
+    weights: str = "equal",
+    type: str = "link",
+    cis: bool = True,
+    level: float = 0.95,
+    offset: float | None = None,
+    vcov: Vcov = None,
+    cluster: Any = None,
+    ax: Axes | None = None,
+    axes: Any = None,
+) -> Figure:
+    """Plot marginal means: the effect of one predictor, or the interaction of several.
+
+    Parameters
+    ----------
+    model : fitted model
+    formula : str
+        "x" for an effect; "trace ~ x" for a line at each level of `trace`; "trace ~ x | by"
+        for a panel at each level of `by` as well. Unless `at` says otherwise, a covariate runs
+        over its range as `x`, and takes its quartiles elsewhere in the formula.
+    cis : bool
+        Draw confidence intervals.
+    at, weights, type, level, offset, vcov, cluster
+        As in `emmeans`.
+    ax, axes : matplotlib Axes, optional
+        Where to draw: one, or one for each panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from lmpy import datasets, emmip, lm
+    >>> m = lm("breaks ~ wool * tension", data=datasets.load("warpbreaks"))
+    >>> emmip(m, "wool ~ tension").axes[0].get_xlabel()
+    'tension'
+    """
+    vcov = resolve_vcov(model, vcov, cluster)
+    asked = Specs.read(formula, None, model.spec.learned.columns)
+    if not asked.names:
+        raise LmpyError('The plot needs a predictor for its x axis, as in "trace ~ x".')
+    asked = replace(asked, names=asked.names + asked.left)
+    grid = ReferenceGrid.build(model, asked.names + asked.by, at)
+    names, by = asked.on(grid)
+    if len(names) == len(by):
+        raise LmpyError(f"{by[0]} cannot be both the x axis and the panels.")
+    held = {grid.find(name) for name in at or ()}
+    for name in names:
+        if name not in held:
+            grid = _spread_out(grid, name, along=name == names[0])
+    family = marginal_means(grid, names, by, weights, offset, vcov)
+    if len(family.groups) > MAX_PANELS:
+        raise LmpyError(f"That is {len(family.groups):,} panels; the limit is {MAX_PANELS}.")
+    report = Report(family, Settings(bool(cis), False, level, type=type))
+    panels = draw.panels(len(family.groups), axes if ax is None else ax, share=True)
+    for panel, members in zip(panels, family.groups):
+        figure = draw_means(report, panel, members, tuple(by))
+        if by:
+            levels = [f"{name} = {level_names(report, [name], members[0])}" for name in by]
+            draw.titles(panel, ", ".join(levels))
+    return figure
+
+
+def _spread_out(grid: ReferenceGrid, name: str, along: bool) -> ReferenceGrid:
+    """A covariate over its range if it is the x axis, and otherwise at its quartiles."""
+    axis = grid.axes[name]
+    if axis.discrete or axis.size > 1 or cells(axis.values).ndim == 2:
+        return grid
+    rows = grid.model.frame.positions
+    x = cells(axis.observed)[rows].astype(float)
+    if along:
+        values = np.linspace(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
+    else:
+        values = np.unique(np.nanquantile(x, [0.25, 0.5, 0.75]))
+    held = replace(axis.values, values=values) if isinstance(axis.values, Time) else values
+    return grid.replacing(replace(axis, values=held))

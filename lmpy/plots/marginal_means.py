@@ -1,0 +1,149 @@
+"""Drawing means as lines with intervals, and contrasts as a column of intervals."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lmpy.data.values import Time, cells
+from lmpy.marginal.axes import Axis
+from lmpy.marginal.report import Report
+from lmpy.marginal.tables import EstimateTable
+from lmpy.marginal.tukey import TukeyTable
+from lmpy.plots import canvas as draw
+from lmpy.printing.numbers import format_number
+from lmpy.support.arrays import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# A covariate with more values than this is drawn as a curve with a band.
+_MAX_MARKED = 12
+_MAX_NAMED = 60
+
+
+def draw_means(
+    report: Report, ax: Axes | None, members: Array | None = None, fixed: tuple[str, ...] = ()
+) -> Figure:
+    """Means against the first axis, with a trace for each level of the others not `fixed`."""
+    family, values = report.family, _limits(report)
+    if not family.axes:
+        return draw_intervals(["overall"], values, None, None, _mean_name(report), ax)
+    ax = draw.panel(ax)
+    along, *others = (name for name in family.axes if name not in fixed)
+    axis, traces = family.axes[along], replace(family, by=others).groups
+    if members is not None:
+        traces = [shown for rows in traces if len(shown := np.intersect1d(rows, members))]
+    measured = axis.is_numeric and cells(axis.values).ndim == 1
+    curve = measured and axis.size > _MAX_MARKED
+    named = not measured or (axis.discrete and not curve)
+    places = np.arange(axis.size) if named else _places(axis)
+    gap = min(0.08, 0.5 / len(traces)) if named else 0.0
+    handles = []
+    for i, rows in enumerate(traces):
+        x = places[family.codes[along][rows]] + gap * (i - (len(traces) - 1) / 2)
+        order = np.argsort(x)
+        handles.append(_trace(ax, x[order], values[:, rows[order]], i, curve, report))
+    if named:
+        step = -(-axis.size // _MAX_NAMED)
+        draw.name_ticks(ax, "x", axis.labels[::step], places[::step])
+        ax.set_xlim(-0.5, axis.size - 0.5)
+    elif _is_date(axis):
+        ax.xaxis_date()
+        ax.tick_params("x", labelrotation=30)
+    if others:
+        names = [level_names(report, others, rows[0]) for rows in traces]
+        draw.legend(ax, handles, names, ", ".join(others))
+    draw.titles(ax, x=along, y=_mean_name(report))
+    return draw.figure_of(ax)
+
+
+def level_names(report: Report, names: list[str], row: int) -> str:
+    """One mean's levels of some axes, with numbers kept short."""
+    family, shown = report.family, []
+    for name in names:
+        axis, code = family.axes[name], family.codes[name][row]
+        plain = isinstance(axis.values, np.ndarray)
+        shown.append(format_number(cells(axis.values)[code], 4) if plain else axis.labels[code])
+    return ", ".join(shown)
+
+
+def _is_date(axis: Axis) -> bool:
+    return isinstance(axis.values, Time) and not axis.values.duration
+
+
+def _places(axis: Axis) -> Array:
+    if isinstance(axis.values, Time) and _is_date(axis):
+        return axis.values.in_unit("days")
+    return cells(axis.values)
+
+
+def _trace(ax: Axes, x: Array, values: Array, group: int, curve: bool, report: Report) -> Any:
+    colour, (mean, lower, upper) = draw.colour(group), values
+    if report.settings.intervals and curve:
+        draw.band(ax, x, lower, upper, color=colour)
+    elif report.settings.intervals:
+        ax.vlines(x, lower, upper, color=colour, linewidth=1.2, alpha=0.7)
+    marks = {} if curve else {"marker": draw.marker(group), "markersize": 5}
+    return draw.line(ax, x, mean, color=colour, linestyle=draw.dashes(group), **marks)
+
+
+def _limits(report: Report) -> Array:
+    estimate = next(iter(report.columns.values()))
+    return np.array(
+        [estimate, *(report.columns.get(k, estimate) for k in ("lower.CL", "upper.CL"))]
+    )
+
+
+def _mean_name(report: Report) -> str:
+    family = report.family
+    response = family.model.spec.terms.variables[0].text
+    if family.kind == "trends":
+        return f"Slope of {response} in {family.heading.removesuffix('.trend')}"
+    return f"Estimated {response if report.scale is None else report.scale.response}"
+
+
+def draw_contrasts(report: Report, ax: Axes | None) -> Figure:
+    """Each contrast with its interval, beside the value that means no difference."""
+    title = f"{format_number(100 * report.settings.level)}% confidence intervals"
+    if report.method != "none":
+        title += f", {report.interval_method} adjustment"
+    name, nothing = next(iter(report.columns)), 0.0 if report.scale is None else 1.0
+    return draw_intervals(report.family.row_labels(), _limits(report), nothing, title, name, ax)
+
+
+def draw_intervals(
+    labels: list[str],
+    values: Array,
+    guide: float | None,
+    title: str | None,
+    name: str,
+    ax: Axes | None,
+) -> Figure:
+    """Rows of estimates, lower and upper limits, drawn from the top down."""
+    ax = draw.panel(ax, size=(5.6, 1.6 + 0.22 * min(len(labels), _MAX_NAMED)))
+    places, step = np.arange(len(labels)), -(-len(labels) // _MAX_NAMED)
+    ax.hlines(places, values[1], values[2], color=draw.MAIN, linewidth=1.2)
+    draw.points(ax, values[0], places, alpha=1)
+    draw.guide(ax, x=guide)
+    draw.name_ticks(ax, "y", labels[::step], places[::step])
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    draw.titles(ax, title, x=name)
+    return draw.figure_of(ax)
+
+
+def draw_estimates(table: EstimateTable, ax: Axes | None = None) -> Figure:
+    """A table of means, or of contrasts, with intervals whether or not it shows them."""
+    report = Report(table._report.family, table._report.settings.changed(intervals=True))
+    return draw_contrasts(report, ax) if report.family.contrasts else draw_means(report, ax)
+
+
+def draw_tukey(table: TukeyTable, ax: Axes | None = None) -> Figure:
+    """Each difference with its interval."""
+    title = f"{format_number(100 * table.conf_level)}% family-wise confidence level"
+    values = table[["diff", "lwr", "upr"]].to_numpy().T
+    name = f"Differences in mean levels of {table.term}"
+    return draw_intervals(list(table.index), values, 0.0, title, name, ax)

@@ -1,0 +1,52 @@
+"""What a model is, and what it may offer.
+
+An estimator supplies a few primitives, and each feature is written once, against the least that
+it needs. A feature names that with `needs` or `require`, and never asks which estimator it has.
+"""
+
+from lmpy.protocol.capabilities import (
+    HasCovariance,
+    HasLikelihood,
+    HasScale,
+    HasScores,
+    HasSquares,
+    LeastSquares,
+    Likelihood,
+    Linear,
+    OneResponse,
+    ResampledCovariance,
+    SeveralResponses,
+    gaussian_likelihood,
+    hat_values,
+    is_ordinary_fit,
+)
+from lmpy.protocol.dispatch import applies, extend, needs, offers, require
+from lmpy.protocol.goodness import UNMEASURED, FStatistic, Goodness
+from lmpy.protocol.model import Model, Points
+
+__all__ = [
+    "FStatistic",
+    "Goodness",
+    "HasCovariance",
+    "HasLikelihood",
+    "HasScale",
+    "HasScores",
+    "HasSquares",
+    "LeastSquares",
+    "Likelihood",
+    "Linear",
+    "Model",
+    "OneResponse",
+    "Points",
+    "ResampledCovariance",
+    "SeveralResponses",
+    "applies",
+    "extend",
+    "gaussian_likelihood",
+    "hat_values",
+    "UNMEASURED",
+    "is_ordinary_fit",
+    "needs",
+    "offers",
+    "require",
+]

@@ -1,0 +1,47 @@
+"""How much of the response a fit explains, and when that cannot be told from rounding."""
+
+import math
+from typing import NamedTuple
+
+from lmpy.linalg.factorization import Factorization
+from lmpy.support.arrays import EPSILON
+
+
+class FStatistic(NamedTuple):
+    """The F test of all terms against none."""
+
+    value: float
+    numdf: int
+    dendf: float
+
+
+class Goodness(NamedTuple):
+    """R-squared and F, and whether the response is constant or fitted perfectly."""
+
+    r_squared: float
+    adj_r_squared: float
+    fstatistic: FStatistic | None
+    constant: bool
+    perfect: bool
+
+
+UNMEASURED = Goodness(math.nan, math.nan, None, False, False)
+"""The goodness of a fit whose sums of squares do not add up."""
+
+
+def goodness_of(solved: Factorization, intercept: bool, n: int) -> Goodness:
+    """That of least squares. The sums of squares are about the mean only with an intercept."""
+    effects = solved.effects[int(intercept) :]
+    explained, rss, df = float(effects.dot(effects)), solved.rss, n - solved.rank
+    level = solved.effects.item(0) + solved.r.item(0, 0) * solved.y_shift if intercept else 0.0
+    noise = (2 * EPSILON) ** 2 * (level * level + explained + rss)
+    constant, perfect = explained + rss <= noise, df > 0 and rss <= 4 * noise
+    numdf = solved.rank - intercept
+    if not numdf:
+        return Goodness(0.0, 0.0, None, constant, perfect)
+    if constant:
+        return Goodness(math.nan, math.nan, FStatistic(math.nan, numdf, df), True, perfect)
+    total, variance = explained + rss, rss / df if df > 0 else math.nan
+    adjusted = 1 - variance * (n - intercept) / total
+    f = explained / numdf / variance if variance else math.inf
+    return Goodness(explained / total, adjusted, FStatistic(f, numdf, df), False, perfect)

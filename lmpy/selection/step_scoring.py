@@ -1,0 +1,176 @@
+"""How a stepwise search scores the model it stands on and those one term away."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from lmpy.formula.terms import Terms
+from lmpy.formula.update import update_formula
+from lmpy.linalg.factorization import Factorization
+from lmpy.protocol import LeastSquares, is_ordinary_fit
+from lmpy.selection.changes import additions, deletions
+from lmpy.selection.criteria import penalized
+from lmpy.selection.scope import Labelled, Term
+from lmpy.selection.workspace import MAX_EAGER_COLUMNS, Located, Workspace
+from lmpy.support.arrays import Array
+from lmpy.support.errors import listing, warn
+from lmpy.support.threads import progress
+from lmpy.validation.cv import CvResult, cross_validate
+from lmpy.validation.fold_sums import FoldSums
+from lmpy.validation.folds import Folds
+from lmpy.validation.held_out import learned_from_rows
+from lmpy.validation.same_rows import on_same_rows
+
+_TIE = 1e-11
+_MAX_CELLS_PER_CANDIDATE = 2_000_000
+
+Row: TypeAlias = tuple[int, float, float]
+
+
+class Scores(NamedTuple):
+    """Some models' ranks, residual sums of squares and criteria. The first is the current one."""
+
+    ranks: Array
+    rss: Array
+    values: Array
+
+
+class Scorer(Protocol):
+    """A criterion. `visit` moves to a model; the other methods then score its neighbours."""
+
+    name: str
+
+    def visit(self, terms: Terms) -> Scores: ...
+
+    def without(self, terms: Labelled) -> Scores: ...
+
+    def with_added(self, terms: Labelled) -> Scores: ...
+
+    def tie(self, value: float) -> float:
+        """The difference from `value` that is only rounding."""
+
+
+def moved(terms: Terms, move: str) -> str:
+    """The formula after a move such as "- x"."""
+    return update_formula(terms.formula, f"~ . {move}")
+
+
+@dataclass(eq=False)
+class ByPenalty:
+    """AIC or Cp, from updates of one factorization."""
+
+    space: Workspace
+    scale: float
+    k: float
+
+    def __post_init__(self) -> None:
+        self.name = "Cp" if self.scale else "AIC"
+
+    def visit(self, terms: Terms) -> Scores:
+        self._design: Located = self.space.locate(terms.term_sets)
+        self._fit = self._design.fit()
+        return self._scores(self._fit, [], [])
+
+    def without(self, terms: Labelled) -> Scores:
+        changes = deletions(self._design, self._fit, terms)
+        return self._scores(changes.base, changes.ranks, changes.rss)
+
+    def with_added(self, terms: Labelled) -> Scores:
+        changes = additions(self.space, self._design.spec.terms.term_sets, self._fit, list(terms))
+        return self._scores(changes.base, changes.ranks, changes.rss)
+
+    def tie(self, value: float) -> float:
+        return _TIE * (self.space.model.counts.n_obs + abs(value))
+
+    def _scores(self, base: Factorization, ranks: Any, rss: Any) -> Scores:
+        n, ranks = self.space.model.counts.n_obs, np.append(base.rank, ranks)
+        rss = np.where(ranks == n, 0.0, np.append(base.rss, rss))
+        return Scores(ranks, rss, penalized(rss, ranks, n, self.scale, self.k))
+
+
+class ByValidation:
+    """Cross-validated error on fixed folds, over the rows that the first model can predict."""
+
+    name = "CV"
+
+    def __init__(self, model: LeastSquares, folds: Folds, largest: Labelled) -> None:
+        self._model, self._folds = model, folds
+        first = cross_validate(model, folds)
+        first.report()
+        self._gaps = first.unpredicted
+        self._known = {frozenset(model.spec.terms.term_sets): self._row(model, first)}
+        self._passed_over: set[str] = set()
+        self._summed = None if first.n_unpredicted else _Summed.of(model, folds, largest)
+
+    def visit(self, terms: Terms) -> Scores:
+        self._terms = terms
+        return self._neighbours("", {})
+
+    def without(self, terms: Labelled) -> Scores:
+        return self._neighbours("-", terms)
+
+    def with_added(self, terms: Labelled) -> Scores:
+        scores = self._neighbours("+", terms)
+        failed = {label for label, v in zip(terms.values(), scores.values[1:]) if v == np.inf}
+        if new := sorted(failed - self._passed_over):
+            warn(
+                f"{listing(new)} was passed over: with it, some held-out rows cannot be predicted."
+            )
+            self._passed_over |= failed
+        return scores
+
+    def tie(self, value: float) -> float:
+        return _TIE * value
+
+    def _neighbours(self, sign: str, terms: Labelled) -> Scores:
+        current = frozenset(self._terms.term_sets)
+        rows = [self._known[current]]
+        for term, label in progress(terms.items(), len(terms), "step"):
+            if (key := current ^ {term}) not in self._known:
+                self._known[key] = self._score(key, f"{sign} {label}")
+            rows.append(self._known[key])
+        return Scores(*np.array(rows).T)
+
+    def _score(self, terms: frozenset[Term], move: str) -> Row:
+        if self._summed and (row := self._summed.score(terms)):
+            return row
+        fit = on_same_rows(self._model, moved(self._terms, move))
+        return self._row(fit, cross_validate(fit, self._folds))
+
+    def _row(self, fit: LeastSquares, result: CvResult) -> Row:
+        complete = not (result.unpredicted & ~self._gaps).any()
+        error = result.without(self._gaps).mse if complete else np.inf
+        return fit.rank, fit.factorization.rss, error
+
+
+@dataclass(eq=False)
+class _Summed:
+    """The largest model's sums by fold, which score the models within it without the rows."""
+
+    space: Workspace
+    sums: FoldSums
+
+    @classmethod
+    def of(cls, model: LeastSquares, folds: Folds, largest: Labelled) -> "_Summed | None":
+        """None where each training set would learn other columns, or the sums are too big."""
+        if folds.leave_one_out or not is_ordinary_fit(model) or len(largest) > MAX_EAGER_COLUMNS:
+            return None
+        if largest.keys() - set(model.spec.terms.term_sets):
+            model = on_same_rows(model, model.spec.terms.with_terms(largest.values()))
+        if learned_from_rows(model) or folds.count * model.spec.p**2 > _MAX_CELLS_PER_CANDIDATE:
+            return None
+        return cls(Workspace(model, {}), FoldSums(model, folds.codes[0], folds.count))
+
+    def score(self, terms: frozenset[Term]) -> Row | None:
+        """None unless the model has all its margins, and every training set fits it well."""
+        largest = self.space.model
+        if any(term - {name} not in terms for term in terms if len(term) > 1 for name in term):
+            return None
+        design = self.space.locate(term for term in largest.spec.terms.term_sets if term in terms)
+        if design.whole is not largest.factorization or (fit := design.fit()).aliased.any():
+            return None
+        squares = self.sums.squares_on(design.positions)
+        return (
+            None if squares is None else (fit.rank, fit.rss, squares.sum() / largest.counts.n_obs)
+        )

@@ -1,0 +1,1 @@
+"""A model's error on rows that it was not fitted to."""

@@ -1,0 +1,91 @@
+"""Each fold's cross-products, summed in one pass, and the training fits that follow from them."""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from lmpy.design.gram import gram, mixed_gram, self_products
+from lmpy.design.matrix import Chunk
+from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, factor_cross_products
+from lmpy.linalg.factorization import Factorization
+from lmpy.protocol import LeastSquares
+from lmpy.support.arrays import Array
+from lmpy.support.threads import ordered_map, row_slices
+
+MAX_SUMMED_CELLS = 20_000_000
+_STRETCH_CELLS = 1_000_000
+_ROWS_PER_FOLD = 2048
+_PANEL_ROWS = 256
+
+
+class FoldSums:
+    """The weighted cross-products of a fit's shifted columns and response, for each fold."""
+
+    def __init__(self, model: LeastSquares, codes: Array, count: int) -> None:
+        solved = model.factorization
+        self._model, self._codes, self._count = model, codes, count
+        self._shift = np.append(solved.shift, solved.y_shift)
+        self._whole = whole = model.design.append([model.frame.target]).shifted(self._shift)
+        width, per_fold = len(whole.plain), max(_ROWS_PER_FOLD, whole.p**2 // 16)
+        size = min(max(_STRETCH_CELLS // width, count * per_fold), MAX_SUMMED_CELLS // width)
+        self._own = np.zeros((count, whole.p, whole.p))
+        for part in ordered_map(self._of_stretch, row_slices(whole.n, size), "cv"):
+            self._own += part
+        # Adding up the other folds, where subtracting this one could cancel.
+        self._others = np.zeros_like(self._own)
+        np.cumsum(self._own[:-1], axis=0, out=self._others[1:])
+        self._others[:-1] += np.cumsum(self._own[:0:-1], axis=0)[::-1]
+
+    def _of_stretch(self, part: slice) -> Array:
+        """Rows are sorted by fold within a stretch, so that each column is read from cache."""
+        whole, weights, codes = self._whole, self._model.frame.weights, self._codes[part]
+        order = np.argsort(codes, kind="stable") + part.start
+        ends = np.bincount(codes, minlength=self._count).cumsum().tolist()
+        spans, sums = pairwise([0, *ends]), np.zeros((self._count, whole.p, whole.p))
+        if whole.wide:
+            for fold, (start, end) in enumerate(spans):
+                if len(rows := order[start:end]):
+                    sums[fold] = gram(whole.take(rows), None if weights is None else weights[rows])
+            return sums
+        columns = Chunk(whole.take(order), slice(None)).plain
+        if weights is not None:
+            columns *= np.sqrt(weights[order])
+        for fold, (start, end) in enumerate(spans):
+            split = end - (end - start) % _PANEL_ROWS
+            rest = columns[:, split:end]
+            sums[fold] = self_products(columns[:, start:split]) + rest @ rest.T
+        return sums
+
+    def trained(self, fold: int) -> Factorization | None:
+        """The fit without a fold, or None if the other folds have nothing to fit."""
+        model, sums = self._model, self._others[fold]
+        if not sums[-1, -1] > 0:
+            return None
+        remix, rule = partial(self._remix, fold), model.spec.rank_rule(model.tol)
+        return factor_cross_products(sums.copy(), remix, self._shift, model.spec.p, rule)[0][0]
+
+    def _remix(self, fold: int, mix: Array) -> Array:
+        training, weights = (self._codes != fold).astype(float), self._model.frame.weights
+        return mixed_gram(self._whole, training if weights is None else training * weights, mix)
+
+    def squares(self, coef: Array) -> Array | None:
+        """Each fold's sum of squared errors under its row of `coef`; None if that would cancel."""
+        mix = np.column_stack([-coef, np.ones(len(coef))])
+        squares = np.einsum("fi,fi->f", mix, (self._own @ mix[:, :, None])[:, :, 0])
+        sizes = np.einsum("fi,fii->f", mix**2, self._own)
+        return squares if (sizes <= MAX_AMPLIFICATION * squares).all() else None
+
+    def squares_on(self, columns: Array) -> Array | None:
+        """`squares` for the fits to some of the columns; None if any is ill-conditioned."""
+        training = self._others[:, columns[:, None], columns]
+        try:
+            inverse = np.linalg.inv(training)
+        except np.linalg.LinAlgError:
+            return None
+        inflation = np.einsum("fii,fii->fi", inverse, training)
+        if not ((inflation > 0) & (inflation < MAX_AMPLIFICATION)).all():
+            return None
+        coef = np.zeros((self._count, self._model.spec.p))
+        coef[:, columns] = np.einsum("fij,fj->fi", inverse, self._others[:, columns, -1])
+        return self.squares(coef)

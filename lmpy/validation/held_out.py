@@ -1,0 +1,128 @@
+"""Each row's prediction from a fit that did not see its fold."""
+
+from typing import Any
+
+import numpy as np
+
+from lmpy.data.tables import take_raw
+from lmpy.data.values import Factor
+from lmpy.design.frame import ModelFrame
+from lmpy.formula.nodes import Call
+from lmpy.inference.predict import predict
+from lmpy.inference.update import refit_on_rows
+from lmpy.protocol import Model, is_ordinary_fit
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, NewLevelError
+from lmpy.support.threads import progress
+from lmpy.validation.downdate import HeldOut, by_folds, leave_one_out
+from lmpy.validation.folds import Folds
+from lmpy.validation.same_rows import row_mask
+
+# What these learn only labels the levels, or only moves columns within the span of the design.
+_LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "relevel", "C"})
+_AFFINE = frozenset({"poly", "scale", "center", "standardize"})
+
+
+def learned_from_rows(model: Model) -> list[str]:
+    """The expressions through which other training rows would give other predictions."""
+    learned = model.spec.learned
+    states = {key.partition("#")[0] if key[-1].isdigit() else key for key in learned.states}
+    found = {*learned.summaries, *learned.positional, *states}
+    return sorted(found - _harmless(model)) if found else []
+
+
+def _harmless(model: Model) -> set[str]:
+    spec, terms = model.spec, model.spec.terms
+    present = {*terms.terms, ()} if terms.intercept else set(terms.terms)
+    harmless = set()
+    for v, variable in spec.variables.items():
+        node = terms.variables[v]
+        if not isinstance(node, Call) or node.function in spec.learned.functions:
+            continue
+        margins = {tuple(u for u in term if u != v) for term in terms.terms if v in term}
+        in_full = variable.contrast is not None and variable.contrast.keep is None
+        if (node.function in _LABELLING and in_full) or (
+            node.function in _AFFINE and margins <= present
+        ):
+            harmless.add(node.text)
+    # Inside another expression, as in as.numeric(factor(g)), what was learned does matter.
+    elsewhere = [node.text for node in terms.variables]
+    elsewhere += [value for value in model.call.options.values() if isinstance(value, str)]
+    return {text for text in harmless if sum(text in other for other in elsewhere) == 1}
+
+
+def hold_out(model: Model, folds: Folds) -> list[HeldOut]:
+    """The held-out predictions of each repeat."""
+    if is_ordinary_fit(model):
+        if folds.leave_one_out:
+            return [leave_one_out(model)]
+        if not learned_from_rows(model):
+            repeats = range(len(folds.codes))
+            return [by_folds(model, folds, r) for r in progress(repeats, len(repeats), "cv")]
+    return [HeldOut.of(predictions) for predictions in _by_refits(model, folds)]
+
+
+def _by_refits(model: Model, folds: Folds) -> Array:
+    frame, predictions = model.frame, np.full(folds.codes.shape, np.nan)
+    tasks = (
+        (repeat, fold, rows)
+        for repeat in range(len(folds.codes))
+        for fold, rows in enumerate(folds.held_out(repeat))
+    )
+    for repeat, fold, rows in progress(tasks, len(folds.codes) * folds.count, "cv"):
+        held = row_mask(frame, frame.positions[rows])
+        if folds.members is not None:
+            held |= folds.members == fold
+        try:
+            trained = refit_on_rows(model, np.flatnonzero(~held))
+            try:
+                predictions[repeat, rows] = _predict(model, trained, rows)
+            except NewLevelError:
+                rows = rows[~_with_absent_level(model, rows)]
+                predictions[repeat, rows] = _predict(model, trained, rows)
+        except LmpyError as error:
+            raise LmpyError(f"With fold {folds.labels[fold]} held out: {error}") from error
+    return predictions
+
+
+def _predict(model: Model, trained: Any, rows: Array) -> Array:
+    positions, options = model.frame.positions[rows], {}
+    if model.spec.offset is True:
+        options["offset"] = take_raw(model.call.options["offset"], positions)
+    return np.asarray(predict(trained, model.frame.source.take(positions), **options), dtype=float)
+
+
+def _factors(model: Model) -> dict[str, Factor]:
+    values, nodes = model.frame.values, model.spec.terms.variables
+    used = ((nodes[v].text, values[v]) for v in model.spec.variables)
+    return {name: value for name, value in used if isinstance(value, Factor)}
+
+
+def _unseen(frame: ModelFrame, factor: Factor, rows: Array) -> Array:
+    """For each of these rows, whether no other row of the fit has its level."""
+    codes = factor.codes[frame.positions]
+    seen = np.bincount(np.delete(codes, rows), minlength=len(factor.levels))
+    return np.asarray(seen[codes[rows]] == 0)
+
+
+def _with_absent_level(model: Model, rows: Array) -> Array:
+    absent = np.zeros(len(rows), dtype=bool)
+    for factor in _factors(model).values():
+        absent |= _unseen(model.frame, factor, rows)
+    return absent
+
+
+def absent_levels(model: Model, folds: Folds) -> list[str]:
+    """The levels that lie wholly within one fold, in words."""
+    frame, found = model.frame, []
+    counted = frame.counted
+    for name, factor in _factors(model).items():
+        levels, firsts, codes = np.unique(
+            factor.codes[frame.positions[counted]], return_index=True, return_inverse=True
+        )
+        for assigned in folds.codes[:, counted]:
+            spread = np.bincount(codes, assigned != assigned[firsts][codes]) > 0
+            for level, fold in zip(levels[~spread], assigned[firsts][~spread]):
+                where = "one row" if folds.leave_one_out else f"fold {folds.labels[fold]}"
+                found.append(f'{name} is "{factor.levels[level]}" only in {where}')
+    return list(dict.fromkeys(found))

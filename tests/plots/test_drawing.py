@@ -1,0 +1,100 @@
+"""What holds for every plot: figures, style, users' text and labels."""
+
+import itertools
+import os
+import pickle
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from drawn import labels, rendered
+from matplotlib.text import Text
+from support import base_frame, dataset
+
+from lmpy import LmpyError, lm, plot, plots
+from lmpy.plots import canvas as drawing
+
+
+def test_importing_lmpy_does_not_import_matplotlib():
+    code = "import sys, lmpy; lmpy.plots.qq; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_rcparams_are_left_alone_and_the_theme_is_followed():
+    m = lm("y ~ x", base_frame())
+    with plt.style.context(["dark_background", {"figure.facecolor": (0, 0, 0, 0)}]):
+        before = dict(plt.rcParams)
+        figure = plot(m)
+        assert dict(plt.rcParams) == before
+    assert figure.get_facecolor() == (0, 0, 0, 1)
+    assert figure.axes[0].texts[0].get_color() == "white"
+
+
+def test_given_axes_are_drawn_on_and_their_figure_returned():
+    m, figure = lm("y ~ x", base_frame()), plt.figure()
+    axes = figure.subfigures(1, 2)[0].subplots(2, 2)
+    assert plot(m, axes=axes) is figure and plt.get_fignums() == [figure.number]
+    assert all(ax.collections and ax.spines["top"].get_visible() for ax in axes.flat)
+    assert not figure.texts
+    with pytest.raises(LmpyError, match="4 panels, but only 1 axes"):
+        plot(m, ax=axes[0, 0])
+
+
+def test_a_figure_can_be_pickled_and_saved_in_any_format():
+    figure = pickle.loads(pickle.dumps(plot(lm("y ~ x", base_frame()), 5)))
+    assert rendered(figure, "pdf").startswith(b"%PDF") and b"<svg" in rendered(figure, "svg")
+
+
+def test_users_text_stays_text():
+    odd = ["$a^^b$", "_low", "<script>&%|"]
+    d = base_frame(g=(odd * 3)[:8]).rename(columns={"x": "$x^^$"})
+    m = lm("y ~ `$x^^$` + g", d.set_axis([f"${i}^^$" for i in range(8)]))
+    figures = [plot(m, 1), plots.residuals(m, color="g"), plots.coefficients({"_m": m, "$^^$": m})]
+    figures += [plots.fitted_curve(m, "g"), plots.pairs("~ `$x^^$` + g", d, color="$x^^$")]
+    for figure in figures:
+        assert rendered(figure)  # as mathematics, ^^ would be an error
+    assert {text.get_text() for text in figures[1].axes[-1].get_legend().get_texts()} == set(odd)
+    assert labels(figures[0].axes[0])[0] in m.residuals.index
+
+
+@pytest.mark.parametrize("size", [(7, 5), (4.5, 3.5)])
+def test_labels_do_not_overlap_at_any_size(size):
+    figure = plot(lm("mpg ~ wt", dataset("mtcars")), 2, id_n=20)
+    figure.set_size_inches(size)
+    figure.canvas.draw()
+    ax = figure.axes[0]
+    boxes = [Text.get_window_extent(text) for text in ax.texts]
+    assert len(boxes) == 20
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(ax.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_a_crowd_takes_the_colour_of_its_members():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(size=(2, 200_000))
+    by_group, by_value = drawing.panels(2)
+    drawing.grouped_points(by_group, x, y, x > 0.5, 2)
+    dots = drawing.graded_points(by_value, x, y, np.sign(x - 0.5), reach=1)
+    for ax in (by_group, by_value):
+        ends = ax.images[0].get_array()[50, [0, -1], :3]
+        assert list(map(plt.matplotlib.colors.to_hex, ends)) == ["#0072b2", "#d55e00"]
+    assert len(dots.get_offsets()) < 100
+
+
+def test_a_figure_appears_once_in_a_notebook(monkeypatch):
+    nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    cells = [
+        "import lmpy; m = lmpy.lm('mpg ~ wt', lmpy.datasets.load('mtcars')); m.plot(1)",
+        "figure = m.plot(1)",
+        "figure",
+        "m.plot(1); m.plot(2)",
+        "import matplotlib.pyplot as plt; lmpy.plots.qq(m, ax=plt.subplots()[1])",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    nbclient.NotebookClient(notebook, kernel_name="python3").execute()
+    shown = [sum("image/png" in out.get("data", {}) for out in c.outputs) for c in notebook.cells]
+    assert shown == [1, 1, 1, 2, 1]

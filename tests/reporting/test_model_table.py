@@ -1,0 +1,137 @@
+"""model_table: its cells, and their layout as text, LaTeX, HTML and Markdown."""
+
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+from support import base_frame, dataset
+
+from lmpy import LmpyError, lm, model_table, rlm, tidy
+
+CARS = dataset("mtcars")
+SMALL, LARGE = lm("mpg ~ wt", CARS), lm("mpg ~ wt * hp + factor(cyl)", CARS)
+AWKWARD = r"[<script>a_b & 5% $x$ | \# {~^} --"
+
+
+def cells(*models, **options):
+    return model_table(*models, **options).to_frame()
+
+
+def awkward_table():
+    m = lm("y ~ g", base_frame(g=pd.Categorical(["a", AWKWARD] * 4, ["a", AWKWARD])))
+    renamed = {"(Intercept)": AWKWARD, "y": AWKWARD}
+    return model_table(m, names=[AWKWARD], rename=renamed, caption=AWKWARD, notes=AWKWARD)
+
+
+def test_cells_are_the_models_own_numbers():
+    table = cells(SMALL, LARGE, vcov=[None, "HC3"])
+    assert list(table["(1)"][:7]) == ["mpg", "37.285***", "(1.878)", "-5.344***", "(0.559)", "", ""]
+    assert list(table["(1)"][-4:]) == ["32", "0.753", "0.745", "3.046"]
+    robust = tidy(LARGE, vcov="HC3")
+    assert list(table["(2)"][2:-4:2]) == [f"({error:.3f})" for error in robust["std_error"]]
+    stars = [sum(p < bound for bound in (0.05, 0.01, 0.001)) for p in robust["p_value"]]
+    assert [cell.count("*") for cell in table["(2)"][1:-4:2]] == stars
+    assert re.search(r"For \(2\): .*HC3", str(model_table(SMALL, LARGE, vcov=[None, "HC3"])))
+
+
+def test_what_goes_below_the_estimates():
+    def below(statistic):
+        return list(cells(SMALL, statistic=statistic, keep="wt", measures=[], stars=False)["(1)"])
+
+    assert below("conf_int") == ["mpg", "-5.344", "[-6.486, -4.203]"]
+    assert below("statistic")[2] == "(-9.559)"
+    assert below("p_value")[2] == "(<0.001)"
+    assert below(None) == ["mpg", "-5.344"]
+
+
+def test_choosing_and_naming_rows():
+    options = {"statistic": None, "measures": "aic", "rename": {"wt": "Weight"}}
+    table = cells(
+        {"A": SMALL, "B": LARGE}, keep=["factor(cyl)", "wt"], omit="factor(cyl)6", **options
+    )
+    assert list(table.index) == ["", "factor(cyl)8", "Weight", "AIC"]
+    assert list(table.loc["AIC"].items())[0] == ("A", "166.029")
+
+
+def test_an_interaction_has_one_row_in_either_order():
+    table = cells([lm("mpg ~ 0 + wt * hp", CARS), lm("mpg ~ hp * wt", CARS)], statistic=None)
+    assert list(table.index[1:5]) == ["(Intercept)", "wt", "hp", "wt:hp"]
+    assert all(table.loc["wt:hp"]) and "hp:wt" not in table.index
+
+
+def test_nothing_is_hidden():
+    m = lm("mpg ~ 0 + I(1e6 * wt) + wt", CARS)
+    assert list(cells(m)["(1)"][1:5]) == ["5.29e-06***", "(5.93e-07)", "NA", ""]
+    assert "uncentred" in str(model_table(m)) and "aliased" in str(model_table(m))
+    assert r"$5.29\times 10^{-6}$" in model_table(m).to_latex()
+    assert "Fitted by rlm" in str(model_table(rlm("mpg ~ wt", CARS)))
+
+
+def test_several_responses_take_a_column_each():
+    assert list(cells(lm("cbind(mpg, hp) ~ wt", CARS)).iloc[0]) == ["mpg", "hp"]
+
+
+def test_text_lines_up_the_decimal_points():
+    lines = str(model_table(SMALL)).splitlines()[4:8]
+    assert len({line.index(".") for line in lines}) == 1
+
+
+def test_html_holds_the_same_cells_as_text():
+    table = awkward_table()
+    rows = ElementTree.fromstring(table.to_html()).iter("tr")
+    found = [["".join(cell.itertext()) for cell in row] for row in rows]
+    frame = table.to_frame()
+    assert found == [["", AWKWARD], *map(list, zip(frame.index, frame[AWKWARD]))]
+
+
+def test_markdown_escapes_users_text():
+    text = awkward_table().to_markdown()
+    rows = [line for line in text.splitlines() if line.startswith("|")]
+    assert {len(re.split(r"(?<!\\)\|", row)) for row in rows} == {4}
+    assert text.count(r"\[&lt;script&gt;a\_b &amp; 5% \$x\$ \| \\\# {\~\^} --") == 6
+
+
+def test_latex_escapes_users_text():
+    text = awkward_table().to_latex()
+    assert text.count(r"{[}\textless{}script\textgreater{}a\_b \& 5\% \$x\$ \textbar{}") == 6
+    assert re.findall(r"\\(\w+)rule", text) == ["top", "mid", "mid", "bottom"]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles(tmp_path):
+    tables = awkward_table(), model_table(SMALL, LARGE, statistic="conf_int", label="tab:a_b")
+    body = "".join(table.to_latex() for table in tables)
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "t.tex").write_text(preamble + body + r"\end{document}")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+BAD = {
+    "names has 2 entries for 1": {"names": ["a", "b"]},
+    "vcov has 2 entries": {"vcov": ["HC1", "HC3"]},
+    "'w' is not a coefficient or term": {"keep": "w"},
+    "'hp' is not a coefficient or response": {"rename": {"hp": "Power"}},
+    "Did you mean 'r_squared'": {"measures": "rsquared"},
+    "statistic must be one of": {"statistic": "se"},
+    "stars must be": {"stars": [5, 1]},
+    "digits must be": {"digits": -1},
+    "label must be a key": {"label": "a}b"},
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_bad_input_is_named(message):
+    with pytest.raises(LmpyError, match=message):
+        model_table(SMALL, **BAD[message])
+
+
+def test_it_needs_models():
+    with pytest.raises(LmpyError, match="at least one"):
+        model_table()
+    with pytest.raises(LmpyError, match=r"Model \(2\) is a DataFrame"):
+        model_table(SMALL, CARS)
