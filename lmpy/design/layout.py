@@ -1,6 +1,8 @@
 """The design's columns: how each term is coded, where its columns lie, and their names."""
 
 import itertools
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,6 +16,8 @@ from lmpy.formula.terms import Terms
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
+
+_LABELS_OF = re.compile(r"^(?:factor|as\.factor|C)\(([\w.]+)\)$")
 
 
 @dataclass(slots=True)
@@ -59,7 +63,16 @@ class Layout:
         self.p = self.starts[-1]
         if self.p > MAX_COLUMNS:
             widest = max(range(len(widths)), key=widths.__getitem__)
-            raise too_wide(self.terms.labels[widest], widths[widest], self.p)
+            raise too_wide(
+                self.terms.labels[widest], widths[widest], self.p, self.factors_of(widest)
+            )
+
+    def factors_of(self, term: int) -> list[str]:
+        """The variables of a term that is made of factors alone; none for any other term."""
+        pieces = self.pieces[term]
+        if any(piece.coding is None for piece in pieces):
+            return []
+        return [self.terms.variables[piece.variable].text for piece in pieces]
 
     def _pieces(self) -> list[list[Piece]]:
         factors = {v for v, variable in self.variables.items() if variable.levels}
@@ -151,7 +164,16 @@ def make_unique(names: list[str]) -> list[str]:
     return unique
 
 
-def too_wide(label: str, width: int, total: int) -> LmpyError:
+def too_wide(label: str, width: int, total: int, factors: Sequence[str] = ()) -> LmpyError:
     """The error for a term that takes the design past its limit."""
     whole = f", and the design {total:,}" if total > width + 1 else ""
-    return LmpyError(f"{label} needs {width:,} columns{whole}; the limit is {MAX_COLUMNS:,}.")
+    problem = f"{label} needs {width:,} columns{whole}; the limit is {MAX_COLUMNS:,}."
+    return LmpyError(problem + absorb_advice(factors))
+
+
+def absorb_advice(factors: Sequence[str]) -> str:
+    """How to fit a term made of these factors without a column for each level."""
+    if not factors:
+        return ""
+    columns = "^".join(_LABELS_OF.sub(r"\1", factor) for factor in factors)
+    return f' To absorb its levels as fixed effects, write feols("y ~ x | {columns}", data).'

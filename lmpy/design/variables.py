@@ -58,7 +58,7 @@ def describe_variable(
         return NUMERIC
     if value.text and len(value.levels) > MAX_LEVELS and rows is None:
         check_text_predictor(name, value.levels[:1000])
-        raise too_wide(name, len(value.levels) - 1, 0)
+        raise too_wide(name, len(value.levels) - 1, 0, [name])
     levels = value.used_levels(rows)
     if value.text:
         check_text_predictor(name, levels)
@@ -67,7 +67,7 @@ def describe_variable(
             f"{name} has only one level in the rows used: {listing(levels, quote=True)}."
         )
     if len(levels) > MAX_COLUMNS:
-        raise too_wide(name, len(levels) - 1, 0)
+        raise too_wide(name, len(levels) - 1, 0, [name])
     check_similar_levels(name, levels)
     usual = _POLYNOMIAL if value.ordered else _TREATMENT
     return Variable(levels=levels, contrast=contrast or value.contrast or usual)

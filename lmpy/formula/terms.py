@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from lmpy.formula.algebra import Expansion, is_offset
+from lmpy.formula.bars import refuse_bars
 from lmpy.formula.nodes import Call, Chain, Name, Node, Unary, names_in
 from lmpy.formula.parser import parse
 from lmpy.support.caching import cached_property
@@ -93,6 +94,7 @@ def split_formula(source: str) -> tuple[Node | None, Node]:
         return None, tree.operand
     if isinstance(tree, Chain) and tree.operators == ("~",):
         return tree.operands[0], tree.operands[1]
+    refuse_bars(source, tree)
     message = "A formula has one ~, with the response on its left: y ~ x."
     raise FormulaError(with_caret(message, source, *tree.span))
 
@@ -115,6 +117,7 @@ def expand_formula(source: str, columns: Iterable[str] = ()) -> Terms:
 
 @lru_cache(maxsize=512)
 def _expand(source: str, columns: tuple[str, ...] | None) -> Terms:
+    refuse_bars(source, parse(source))
     response, right = split_formula(source)
     if columns is not None:
         right = _fill_dot(source, response, right, columns)

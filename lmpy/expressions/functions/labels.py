@@ -58,7 +58,10 @@ def merged(x: Factor) -> Factor:
 def check_level_count(size: int) -> None:
     """Refuse an identifier used as a factor, before its levels are sorted and labelled."""
     if size > MAX_LEVELS:
-        raise LmpyError(f"It has {size:,} levels; the limit is {MAX_COLUMNS:,} design columns.")
+        raise LmpyError(
+            f"It has {size:,} levels; the limit is {MAX_COLUMNS:,} design columns. To absorb "
+            'the levels as fixed effects, write feols("y ~ x | id", data).'
+        )
 
 
 def with_levels(name: str, x: Factor, levels: tuple[str, ...]) -> Factor:

@@ -144,7 +144,7 @@ FUNCTIONS = {
 
 _REFUSED = {
     "lag": "R's lag() does not shift a column. Shift it in the data first, with .shift().",
-    "Error": "Error() strata and mixed models are not supported.",
+    "Error": 'Error() strata need aov, as in aov("y ~ a * b + Error(subject/b)", data).',
     "s": "Penalized smooths are not supported; use ns() or bs().",
     "logit": "Write qlogis(p), with p a proportion.",
     **dict.fromkeys(
