@@ -1,6 +1,6 @@
 """Several responses on one design: R's mlm."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,15 @@ from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
 from lmpy.formula.nodes import quote_name
 from lmpy.formula.terms import expand_formula
+from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, Remix
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_numbers
 from lmpy.protocol import SeveralResponses, extend
 from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import LmpyError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +49,8 @@ class MlmResult(Result, SeveralResponses):
     """
 
     responses: dict[str, LmResult]
+    products: Array | None = field(default=None, kw_only=True)
+    """The `residual_products` of a model that does not hold its rows."""
 
     own_attributes = ("responses",)
 
@@ -75,6 +80,21 @@ class MlmResult(Result, SeveralResponses):
             one = replace(spec, terms=terms)
             responses[name] = LmResult(echoed, one, rows, counts, solved[j], tol)
         return cls(call, spec, frame, counts, responses)
+
+    @cached_property
+    def residual_products(self) -> Array:
+        if self.products is not None:
+            return self.products
+        if self.rows is None:
+            raise LmpyError(
+                "This needs the covariance between the responses, which the model's file is too "
+                "old to hold. Fit the model and save it again."
+            )
+        residuals = np.array([one.weighted_residuals for one in self.responses.values()])
+        return np.asarray(residuals @ residuals.T)
+
+    def portable(self) -> "MlmResult":
+        return self if self.rows is None else replace(self, products=self.residual_products)
 
     def _side_by_side(self, results: list[Any]) -> pd.DataFrame:
         return pd.concat(results, axis=1, keys=list(self.responses))
@@ -120,6 +140,20 @@ class MlmResult(Result, SeveralResponses):
         ]
         grid = Grid(columns, list(self.spec.names), gap=2)
         return ["", "Call:", self.call.text, "", "Coefficients:", grid, ""]
+
+
+def products_from_sums(solved: list[Factorization], gram: Array, remix: Remix) -> Array:
+    """The residuals' cross-products, from what `factor_cross_products` took and gave.
+
+    It takes another pass over the rows only if subtraction would lose too many digits.
+    """
+    k, effects = len(solved), np.array([one.effects for one in solved])
+    totals = gram[-k:, -k:]
+    products = totals - effects @ effects.T
+    if (products.diagonal() * MAX_AMPLIFICATION > totals.diagonal()).all():
+        return np.asarray(products)
+    slopes = np.column_stack([one.spread(one.centred_coef) for one in solved])
+    return remix(np.vstack([-slopes, np.eye(k)]))[-k:]
 
 
 extend(vcov, SeveralResponses, joint_vcov)
