@@ -8,7 +8,7 @@ from scipy import special
 
 from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
-from lmpy.diagnostics.shapiro import polynomial, shapiro_wilk
+from lmpy.diagnostics.shapiro import shapiro_wilk
 from lmpy.protocol import LeastSquares, Model, require
 from lmpy.smoothers.points import complete_points
 from lmpy.support.arrays import Array
@@ -101,5 +101,5 @@ def _lilliefors_p_value(statistic: float, n: int) -> float:
     modified = statistic * (math.sqrt(n) - 0.01 + 0.85 / math.sqrt(n))
     for lower, quartic in _LARGE_P_VALUES:
         if modified > lower:
-            return polynomial(quartic, modified)
+            return float(np.polyval(quartic, modified))
     return 1.0

@@ -4,7 +4,6 @@ SciPy has it too, but its results part from R's before the eighth digit, and it 
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
@@ -16,14 +15,6 @@ _CORRECTIONS = (
     (-2.706056, 4.434685, -2.071190, -0.147981, 0.221157, 0.0),
     (-3.582633, 5.682633, -1.752461, -0.293762, 0.042981, 0.0),
 )
-
-
-def polynomial(coefficients: Sequence[float], x: float) -> float:
-    """`np.polyval` for one number, at a tenth of its cost."""
-    value = 0.0
-    for coefficient in coefficients:
-        value = value * x + coefficient
-    return value
 
 
 def shapiro_wilk(values: Array) -> tuple[float, float]:
@@ -42,7 +33,7 @@ def _weights(n: int) -> Array:
     lower = special.ndtri(np.arange(0.625, n // 2) / (n + 0.25))
     length = math.sqrt(2 * lower.dot(lower))
     ends = [
-        score / length - polynomial(correction, n**-0.5)
+        score / length - np.polyval(correction, n**-0.5)
         for score, correction in zip(lower[: 2 if n > 5 else 1].tolist(), _CORRECTIONS)
     ]
     inner = lower[len(ends) :]
@@ -58,9 +49,9 @@ def _p_value(shortfall: float, n: int) -> float:
     z = math.log(shortfall)
     if n < 12:
         z = -math.log(0.459 * n - 2.273 - z)
-        mean = polynomial((-0.0006714, 0.025054, -0.39978, 0.544), n)
-        log_spread = polynomial((-0.0020322, 0.062767, -0.77857, 1.3822), n)
+        mean = np.polyval((-0.0006714, 0.025054, -0.39978, 0.544), n)
+        log_spread = np.polyval((-0.0020322, 0.062767, -0.77857, 1.3822), n)
     else:
-        mean = polynomial((0.0038915, -0.083751, -0.31082, -1.5861), math.log(n))
-        log_spread = polynomial((0.0030302, -0.082676, -0.4803), math.log(n))
+        mean = np.polyval((0.0038915, -0.083751, -0.31082, -1.5861), math.log(n))
+        log_spread = np.polyval((0.0030302, -0.082676, -0.4803), math.log(n))
     return float(special.ndtr((mean - z) / math.exp(log_spread)))
