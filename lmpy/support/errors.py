@@ -91,7 +91,4 @@ def listing(items: Any, limit: int = 8, *, quote: bool = False) -> str:
 def name_rows(index: pd.Index, positions: Any) -> str:
     """The rows at `positions`, by their labels."""
     noun = "row" if len(positions) == 1 else "rows"
-    if isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1:
-        # R counts from 1 and pandas from 0, so a bare number would mislead one kind of reader.
-        return f"{noun} {listing(positions + 1)} (counting from 1; index {listing(positions)})"
     return f"{noun} {listing(index[positions])}"

@@ -43,8 +43,8 @@ class TestRows:
             assert lmpy.nobs(lm("y ~ log(z - 1.5)", d)) == 6
         assert caught[0].filename == __file__
         for formula in ("y ~ log(z - 1)", "log(z - 1) ~ x"):
-            for frame in (d, d.reset_index()):
-                with pytest.raises(LmpyError, match=r"log\(z - 1\) is infinite in rows 3, 7"):
+            for frame, rows in ((d, "3, 7"), (d.reset_index(), "2, 6")):
+                with pytest.raises(LmpyError, match=rf"log\(z - 1\) is infinite in rows {rows}"):
                     lm(formula, frame)
 
     def test_nothing_to_fit(self):

@@ -101,7 +101,7 @@ def test_new_rows_beyond_the_data_or_incomplete():
     assert got.isna().tolist() == [False, False, False, True, True]
     assert got[:3].min() >= spline.variance_function().min()
     linear = iterative_wls("y ~ x", d, variance="~ u", method="squared")
-    with pytest.warns(LmpyWarning, match="not positive in row 1 "):
+    with pytest.warns(LmpyWarning, match="not positive in row 0,"):
         assert np.isnan(linear.predict(new, interval="prediction").lwr[0])
 
 
@@ -112,7 +112,7 @@ def test_new_rows_beyond_the_data_or_incomplete():
         ("y ~ x", {"variance": "g"}, 'variance="~ g"'),
         ("y ~ x", {"variance": "~ q"}, "q is not a column"),
         ("y ~ x", {"variance": "y ~ x"}, "one-sided"),
-        ("y ~ x", {"variance": "~ gap"}, "missing in row 1 "),
+        ("y ~ x", {"variance": "~ gap"}, "missing in row 0"),
         ("y ~ x", {"variance": [1, 2]}, "must be a string"),
         ("y ~ x", {"variance": "~ 0 + x", "method": "squared"}, "did not converge"),
         ("y ~ x", {"method": "abs"}, "method"),
