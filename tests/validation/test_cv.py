@@ -98,7 +98,7 @@ def test_an_array_offset_follows_its_rows():
 def test_an_absent_level_is_reported(formula, level, route):
     d = synthetic().reset_index(drop=True)
     d.loc[[4, 8], "g"] = level
-    with pytest.warns(LmpyWarning, match=f'rows 4, 8 .* is "{level}" only in fold 0'):
+    with pytest.warns(LmpyWarning, match=f'rows 4, 8, .* is "{level}" only in fold 0'):
         result = cv(lm(formula, d), np.arange(90) % 4)
     assert list(np.flatnonzero(result.predictions.isna())) == [4, 8]
     assert result.n_unpredicted == 2
