@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+import stat
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from lmpy.protocol import Model, needs
-from lmpy.store.record import describe, rebuild
+from lmpy.store.record import ModelDecoder, ModelEncoder
 from lmpy.support.errors import LmpyError
 
 FORMAT = "lmpy model"
@@ -19,7 +20,7 @@ VERSION = 2
 def save(model: Model, /, path: str | os.PathLike[str]) -> None:
     """Write a model to a JSON file, without any rows of its data.
 
-    An existing file is replaced only once the new one is complete.
+    An existing file is replaced only once the new one is complete, and keeps its permissions.
 
     Parameters
     ----------
@@ -35,12 +36,17 @@ def save(model: Model, /, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/cats.json").formula
     'Hwt ~ Bwt'
     """
-    body = _canonical(describe(model))
+    write_model(model, path)
+
+
+def write_model(model: Any, /, path: str | os.PathLike[str]) -> None:
+    """`save` for a model, or for a `saveable` result that holds models."""
+    body = _canonical(ModelEncoder().encode(model))
     header = {"format": FORMAT, "version": VERSION, "sha256": _digest(body)}
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     partial = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
     try:
-        with partial.open("x", encoding="utf-8") as file:
+        with open(partial, "x", encoding="utf-8", opener=_like(target)) as file:
             file.write(f'{json.dumps(header)[:-1]}, "model": {body}}}\n')
             file.flush()
             os.fsync(file.fileno())
@@ -52,13 +58,33 @@ def save(model: Model, /, path: str | os.PathLike[str]) -> None:
             partial.unlink()
 
 
+def _like(target: Path) -> Callable[[str, int], int]:
+    """An opener whose file has the target's group and permissions before it has any contents."""
+
+    def opener(name: str, flags: int) -> int:
+        if not target.is_file():
+            return os.open(name, flags, 0o666)
+        descriptor, old = os.open(name, flags, 0o600), target.stat()
+        mode = stat.S_IMODE(old.st_mode)
+        if os.stat(name).st_gid != old.st_gid:
+            try:
+                os.chown(name, -1, old.st_gid)
+            except PermissionError:  # another group must not inherit this one's access
+                mode &= ~stat.S_IRWXG
+        os.chmod(name, mode)
+        return descriptor
+
+    return opener
+
+
 def read_model(
     path: str | os.PathLike[str], classes: Mapping[str, type[Model]], env: Mapping[str, Any]
-) -> Model:
+) -> Any:
     """The model in a file, or an error that says what is wrong with the file."""
     try:
-        content = json.loads(Path(path).read_bytes())
-        return rebuild(_checked(path, content), classes, env, content["version"])
+        content = json.loads(Path(path).expanduser().read_bytes())
+        record = _checked(path, content)
+        return ModelDecoder(classes, env, content["version"]).decode(record)
     except LmpyError:
         raise
     except OSError as error:

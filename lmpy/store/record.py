@@ -1,7 +1,7 @@
 """A model without its rows, as the members of a JSON object, and back."""
 
-import dataclasses
 from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 from lmpy.design.call import Invocation
@@ -9,95 +9,97 @@ from lmpy.design.spec import DesignSpec
 from lmpy.expressions.evaluate import Learned
 from lmpy.formula.terms import expand_formula
 from lmpy.protocol import Model
-from lmpy.store.codec import decode, encode
+from lmpy.store.codec import Decoder, Encoder
 from lmpy.store.migrations import migrated
 from lmpy.support.errors import LmpyError, listing
 
 _COMMON = ("call", "spec", "rows")
-_LEARNED = ("columns", "constants", "summaries", "states")
+_LEARNED = [f.name for f in fields(Learned) if f.name not in ("functions", "positional")]
 
 
-def describe(model: Model) -> dict[str, Any]:
-    """The record of a model. Fields with `per_row` in their metadata are left out."""
-    model = model.portable()
-    kind = type(model)
-    fields = {
-        field.name: None
-        if field.metadata.get("per_row")
-        else _describe_field(getattr(model, field.name))
-        for field in dataclasses.fields(kind)
-        if field.name not in _COMMON
-    }
-    call = model.call
-    return {
-        "class": kind.__name__,
-        "call": {
-            "name": call.name,
-            "formula": call.formula,
-            "data": call.data_name,
-            "text": call.text,
-        },
-        "design": _describe_spec(model.spec),
-        "fields": fields,
-    }
+class ModelEncoder(Encoder):
+    """Also takes models, calls and designs, wherever they are."""
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, Model):
+            return {"$": "model", **self._model(value.portable())}
+        if isinstance(value, Invocation):
+            return {"$": "call", **_describe_call(value)}
+        if isinstance(value, DesignSpec):
+            return {"$": "design", **self._spec(value)}
+        return super().encode(value)
+
+    def _model(self, model: Model) -> dict[str, Any]:
+        return {
+            "class": type(model).__name__,
+            "call": _describe_call(model.call),
+            "design": self._spec(model.spec),
+            "fields": self.fields(model, skip=_COMMON),
+        }
+
+    def _spec(self, spec: DesignSpec) -> dict[str, Any]:
+        terms, learned = spec.terms, spec.learned
+        return {
+            # The text as typed keeps every digit of its numbers, but a dot must be written out.
+            "formula": terms.source if terms.typed == terms.formula else terms.formula,
+            "names": list(spec.names),
+            "variables": self.encode(
+                {terms.variables[v].text: found for v, found in spec.variables.items()}
+            ),
+            "offset": spec.offset,
+            **{name: self.encode(getattr(learned, name)) for name in _LEARNED},
+            "positional": sorted(learned.positional),
+            "functions": sorted(learned.functions),
+        }
 
 
-def _describe_field(value: Any) -> Any:
-    if isinstance(value, Model):
-        return {"$": "model", **describe(value)}
-    if isinstance(value, dict) and any(isinstance(item, Model) for item in value.values()):
-        return {"$": "models", "items": [[name, describe(item)] for name, item in value.items()]}
-    return encode(value)
+def _describe_call(call: Invocation) -> dict[str, Any]:
+    return {"name": call.name, "formula": call.formula, "data": call.data_name, "text": call.text}
 
 
-def _describe_spec(spec: DesignSpec) -> dict[str, Any]:
-    terms, learned = spec.terms, spec.learned
-    return {
-        # The text as typed keeps every digit of its numbers, but a dot must be written out.
-        "formula": terms.source if terms.typed == terms.formula else terms.formula,
-        "names": list(spec.names),
-        "variables": encode(
-            {terms.variables[v].text: found for v, found in spec.variables.items()}
-        ),
-        "offset": spec.offset,
-        **{name: encode(getattr(learned, name)) for name in _LEARNED},
-        "positional": sorted(learned.positional),
-        "functions": sorted(learned.functions),
-    }
+@dataclass
+class ModelDecoder(Decoder):
+    """Makes models of the given classes only, from a file of some version of the format."""
 
+    classes: Mapping[str, type[Model]]
+    env: Mapping[str, Any]
+    version: int
 
-def rebuild(
-    record: Any, classes: Mapping[str, type[Model]], env: Mapping[str, Any], version: int
-) -> Model:
-    """The model of a record. Only the given classes can be made."""
-
-    def field(stored: Any) -> Any:
-        kind = stored.get("$") if isinstance(stored, dict) else None
+    def decode(self, stored: Any) -> Any:
+        # In version 1 the outermost model has no "$".
+        kind = stored.get("$", "model") if isinstance(stored, dict) else None
+        if kind == "model":
+            return self._model(stored)
         if kind == "models":
-            return {name: rebuild(item, classes, env, version) for name, item in stored["items"]}
-        return rebuild(stored, classes, env, version) if kind == "model" else decode(stored)
+            return {name: self._model(item) for name, item in stored["items"]}
+        if kind == "call":
+            return _rebuild_call(stored)
+        return self._spec(stored) if kind == "design" else super().decode(stored)
 
-    stored = record["call"]
-    call = Invocation(stored["name"], None, stored["formula"], stored["data"], {}, stored["text"])
-    fields = {name: field(value) for name, value in record["fields"].items()}
-    kind, fields = migrated(record["class"], fields, version)
-    return classes[kind](call, _rebuild_spec(record["design"], env), None, **fields)
+    def _model(self, record: Any) -> Model:
+        own = {name: self.decode(value) for name, value in record["fields"].items()}
+        kind, own = migrated(record["class"], own, self.version)
+        call, spec = _rebuild_call(record["call"]), self._spec(record["design"])
+        return self.classes[kind](call, spec, None, **own)
 
-
-def _rebuild_spec(stored: Any, env: Mapping[str, Any]) -> DesignSpec:
-    if absent := [name for name in stored["functions"] if not callable(env.get(name))]:
-        raise LmpyError(
-            f"The model's formula calls {listing(absent)}, and a file holds no code. "
-            f'Give it again: load(path, env={{"{absent[0]}": ...}}).'
+    def _spec(self, stored: Any) -> DesignSpec:
+        if absent := [name for name in stored["functions"] if not callable(self.env.get(name))]:
+            raise LmpyError(
+                f"The model's formula calls {listing(absent)}, and a file holds no code. "
+                f'Give it again: load(path, env={{"{absent[0]}": ...}}).'
+            )
+        learned = Learned(
+            **{name: self.decode(stored[name]) for name in _LEARNED if name in stored},
+            functions={name: self.env[name] for name in stored["functions"]},
+            positional=set(stored["positional"]),
         )
-    learned = Learned(
-        **{name: decode(stored[name]) for name in _LEARNED},
-        functions={name: env[name] for name in stored["functions"]},
-        positional=set(stored["positional"]),
-    )
-    terms, found = expand_formula(stored["formula"]), decode(stored["variables"])
-    variables = {v: found[terms.variables[v].text] for v in terms.predictors}
-    spec = DesignSpec(terms, learned, variables, stored["offset"])
-    if list(spec.names) != stored["names"]:
-        raise ValueError("the columns do not match the formula")
-    return spec
+        terms, found = expand_formula(stored["formula"]), self.decode(stored["variables"])
+        variables = {v: found[terms.variables[v].text] for v in terms.predictors}
+        spec = DesignSpec(terms, learned, variables, stored["offset"])
+        if list(spec.names) != stored["names"]:
+            raise ValueError("the columns do not match the formula")
+        return spec
+
+
+def _rebuild_call(stored: Any) -> Invocation:
+    return Invocation(stored["name"], None, stored["formula"], stored["data"], {}, stored["text"])
