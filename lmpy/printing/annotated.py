@@ -22,12 +22,19 @@ class AnnotatedTable(pd.DataFrame):
         return table and table + as_html(note_lines(self.notes))
 
 
-def with_notes(table: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
-    """The table itself when there is nothing to say, else one that prints the notes."""
-    if not notes:
-        return table
-    noted = AnnotatedTable(table)
-    noted.notes, noted.attrs = notes, table.attrs
+def result_table(
+    data: Any, index: Any = None, columns: Any = None, *, notes: Sequence[str] = ()
+) -> AnnotatedTable:
+    """A result as a table, from whatever makes a DataFrame. Arrays are not copied."""
+    table = AnnotatedTable(data, index, columns, copy=False)
+    table.notes = notes
+    return table
+
+
+def with_notes(table: pd.DataFrame, notes: Sequence[str]) -> AnnotatedTable:
+    """A DataFrame as a result that prints these notes."""
+    noted = result_table(table, notes=notes)
+    noted.attrs = table.attrs
     return noted
 
 

@@ -4,11 +4,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import compress, count
 
 from lmpy.printing.markup import latex_figure, latex_text, markdown_text
 
 LINE_WIDTH = 80
 _CLOSERS = (")", "]")
+_ALERT = "background:#ffe08a;color:#000;padding:0.1em 0.4em;border-radius:0.25em"
 # A table for a paper: its frame, head, rows and cells. A notebook's own stripes would part each
 # estimate from its standard error, and its rule would part the two lines of a heading.
 _PAPER_STYLES = (
@@ -42,13 +44,15 @@ class Column:
     """A header and its cells, right-aligned unless `left` is set.
 
     With `marks`, such as significance stars, one follows each cell. They and closing brackets
-    hang outside the column, so that its digits line up.
+    hang outside the column, so that its digits line up. Cells that `alerts` picks stand out,
+    wherever there is more than plain text.
     """
 
     header: str
     cells: Sequence[str]
     left: bool = False
     marks: Sequence[str] | None = None
+    alerts: Sequence[bool] = ()
 
     def texts(self) -> list[str]:
         """The header and the cells as plain text."""
@@ -61,6 +65,8 @@ class Column:
     def html(self) -> list[str]:
         """The contents of the header and the cells in HTML."""
         texts = [html_text(text.strip()) for text in (self.header, *self.cells)]
+        for i in compress(count(1), self.alerts):
+            texts[i] = f'<strong style="{_ALERT}">{texts[i]}</strong>'
         if self.marks is None:
             return texts
         return [

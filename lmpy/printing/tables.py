@@ -1,12 +1,13 @@
 """R's two statistical layouts: the table of coefficients and the analysis-of-variance table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import (
@@ -16,7 +17,9 @@ from lmpy.printing.numbers import (
     significance_stars,
     zap_small,
 )
+from lmpy.printing.tidy_names import tidy_names
 from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_frame, label_index
 
 LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
@@ -109,12 +112,14 @@ def matrix_grid(table: pd.DataFrame, digits: int = 7, gap: int = 1) -> Grid:
 class AnovaTable(Printed, pd.DataFrame):
     """A DataFrame that prints as R prints an anova. Anything derived from it is a plain one."""
 
-    _metadata = ["heading", "notes", "undefined", "terms"]
+    _metadata = ["heading", "notes", "undefined", "terms", "tidy_names"]
     heading: Sequence[str] = ()
     notes: Sequence[str] = ()
     undefined: Array | None = None
     terms: Sequence[str] | None = None
     """What each row is about, where its label does not say."""
+    tidy_names: Mapping[str, str] | None = None
+    """The columns' names in `tidy`, by header, where they are not the usual ones."""
 
     @classmethod
     def build(
@@ -137,6 +142,13 @@ class AnovaTable(Printed, pd.DataFrame):
         numbers = self.select_dtypes("number")
         body = anova_parts(numbers, undefined, digits, stars)
         return [*self.heading, *body, *note_lines(self.notes)]
+
+    def _tidy(self, level: float | None) -> pd.DataFrame:
+        if level is not None:
+            raise LmpyError("conf_int= is for models, bootstraps and means, not a table of tests.")
+        terms = self.terms or [str(label) for label in self.index]
+        columns = zip(tidy_names(self.columns, self.tidy_names), self.to_numpy().T)
+        return result_table({"term": terms, **dict(columns)}, notes=self.notes)
 
     def format(self, digits: int = 5, signif_stars: bool = True) -> str:
         """The printout with other digits, or without significance stars."""

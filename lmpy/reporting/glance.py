@@ -1,4 +1,7 @@
-"""glance(): a model's measures of fit, as one row."""
+"""glance(): a model's measures of fit, as one row.
+
+Another kind of result joins by a method `_glance()`, or by `extend(glance, kind, answer)`.
+"""
 
 import math
 from typing import Any
@@ -8,8 +11,16 @@ import pandas as pd
 from lmpy.covariance.request import Vcov
 from lmpy.inference.likelihood import aic, bic, deviance, log_lik
 from lmpy.inference.summary import Summary
-from lmpy.printing.annotated import with_notes
-from lmpy.protocol import UNMEASURED, HasCovariance, HasLikelihood, HasScale, HasSquares, offers
+from lmpy.printing.annotated import result_table
+from lmpy.protocol import (
+    UNMEASURED,
+    HasCovariance,
+    HasLikelihood,
+    HasScale,
+    HasSquares,
+    needs,
+    offers,
+)
 from lmpy.reporting.estimates import (
     covariance_notes,
     has_estimates,
@@ -17,11 +28,12 @@ from lmpy.reporting.estimates import (
     stacked,
     summary_of,
 )
-from lmpy.reporting.tidy import is_test, of_test
+from lmpy.reporting.results import measures_row
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
 
 
+@needs()
 def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> pd.DataFrame:
     """A model's measures of fit as one row, with broom's columns in snake_case.
 
@@ -55,10 +67,10 @@ def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> pd.DataFrame
         )
     if has_estimates(x):
         found = summary_of(x, vcov, cluster)
-        return with_notes(pd.DataFrame([measures_of(found)]), covariance_notes(found))
-    if is_test(x) and vcov is None and cluster is None:
-        return of_test(x)
-    raise LmpyError(f"glance() needs a fitted model, not {type(x).__name__}.")
+        return result_table([measures_of(found)], notes=covariance_notes(found))
+    if vcov is not None or cluster is not None:
+        raise LmpyError(f"vcov= and cluster= are for models, not {type(x).__name__}.")
+    return measures_row(x)
 
 
 def measures_of(found: Summary) -> dict[str, Any]:
