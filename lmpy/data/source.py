@@ -97,9 +97,11 @@ class Source:
         return self.labels
 
     def column(self, name: str) -> Any:
-        """The column or per-row vector of this name, or None."""
+        """The column, else the index level, else the per-row vector of this name, or None."""
         position = self.positions.get(name)
         if position is None or self.table is None:
+            if self.table is not None and name in self.index.names:
+                return as_raw(self.index.get_level_values(name))
             return self.vectors.get(name)
         if position == _REPEATED:
             raise LmpyError(f"The data has more than one column named {name}; rename one of them.")
@@ -139,8 +141,6 @@ class Source:
         """Why a name has no value."""
         if (found := self._outside(name)) is not None:
             return f"{name} is a {type(found).__name__}, not a column, number or vector."
-        if self.labels is not None and name in self.labels.names:
-            return f"{name} is the data's index, not a column; use data.reset_index()."
         columns = list(self.positions)
         place = "the caller's scope" if self.env is None else "env"
         hint = misread_header_hint(name, columns) or suggestion(name, columns)
