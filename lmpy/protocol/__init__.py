@@ -5,6 +5,7 @@ it needs. A feature names that with `needs` or `require`, and never asks which e
 """
 
 from lmpy.protocol.capabilities import (
+    AbsorbsFactors,
     HasCovariance,
     HasLikelihood,
     HasScale,
@@ -15,7 +16,10 @@ from lmpy.protocol.capabilities import (
     Linear,
     OneResponse,
     ResampledCovariance,
+    SampleSize,
     SeveralResponses,
+    WholeMean,
+    absorbed_terms,
     gaussian_likelihood,
     hat_values,
     is_ordinary_fit,
@@ -25,6 +29,7 @@ from lmpy.protocol.goodness import UNMEASURED, FStatistic, Goodness
 from lmpy.protocol.model import Model, Points
 
 __all__ = [
+    "AbsorbsFactors",
     "FStatistic",
     "Goodness",
     "HasCovariance",
@@ -39,7 +44,10 @@ __all__ = [
     "OneResponse",
     "Points",
     "ResampledCovariance",
+    "SampleSize",
     "SeveralResponses",
+    "WholeMean",
+    "absorbed_terms",
     "applies",
     "extend",
     "gaussian_likelihood",

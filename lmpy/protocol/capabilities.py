@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.grouping import Grouping, Way, read_grouping
 from lmpy.design.least_squares import solve_frame
 from lmpy.design.matrix import DesignMatrix
 from lmpy.linalg.factorization import Basis, Factorization
@@ -45,6 +46,41 @@ class Linear(Model):
         return model.is_linear
 
 
+class AbsorbsFactors(Model):
+    """A mean with an effect for each level of some factors, beside the design's coefficients."""
+
+    meaning = "absorbed factors"
+    instead = 'Put them after a bar in feols(), as in "y ~ x | id".'
+
+    @classmethod
+    def offered_by(cls, model: Model) -> bool:
+        return isinstance(model, cls) and bool(model.absorbed_terms)
+
+    @property
+    def absorbed_terms(self) -> Sequence[str]:
+        """The factors' labels, such as "id" or "state^year"."""
+        raise NotImplementedError
+
+
+def absorbed_terms(model: Model) -> Sequence[str]:
+    """The labels of the factors that any model absorbs. Most absorb none."""
+    return model.absorbed_terms if offers(model, AbsorbsFactors) else ()
+
+
+class WholeMean(Model):
+    """A mean that the coefficients determine, so that their covariance gives its errors.
+
+    Slopes and differences within a row need no such thing.
+    """
+
+    meaning = "a coefficient for every part of the mean"
+    instead = "Write the absorbed factors as terms in lm(), or ask for slopes."
+
+    @classmethod
+    def offered_by(cls, model: Model) -> bool:
+        return not AbsorbsFactors.offered_by(model)
+
+
 class HasScale(Model):
     """An `error_scale`."""
 
@@ -64,6 +100,11 @@ class SeveralResponses(Model):
 
     meaning = "several responses"
     instead = "Bind them on the left of the formula with cbind()."
+
+    @property
+    def residual_products(self) -> Array:
+        """The weighted cross-products of the responses' residuals."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,6 +177,10 @@ class HasCovariance(Model):
         """
         raise NotImplementedError
 
+    def interval_notes(self, type: str, chosen: Array, level: float, **options: Any) -> list[str]:
+        """What a table of those limits must say."""
+        return []
+
     def present_terms(self, table: AnovaTable) -> AnovaTable:
         """The Wald tests of the terms, as R lays them out for this estimator."""
         return table
@@ -158,6 +203,19 @@ class ResampledCovariance(HasCovariance):
     def resampled_covariance(self, b: int, seed: SeedLike) -> Array:
         """The covariance of all the coefficients over b resamples."""
         raise NotImplementedError
+
+
+class SampleSize(NamedTuple):
+    """The counts in a sandwich's small-sample factors and degrees of freedom.
+
+    `clusters` has one for each way of clustering. With `by_fewest`, the least of them gives the
+    factor G / (G - 1) of every way and crossing.
+    """
+
+    rows: int
+    df: int
+    clusters: tuple[int, ...]
+    by_fewest: bool = False
 
 
 class HasScores(HasCovariance):
@@ -189,6 +247,22 @@ class HasScores(HasCovariance):
         """The hat values of the kept rows: 0 at zero weight, and exactly 1 where a row is fitted
         by a coefficient of its own. Never write to it."""
         return hat_values(self.score_design, self.factorization.to_orthonormal, self.frame.weights)
+
+    def grouping(self, way: Way) -> Grouping:
+        """The clusters of the counted rows."""
+        return read_grouping(self.frame, way)
+
+    def sample_size(self, groupings: Sequence[Grouping]) -> SampleSize | None:
+        """The counts under these ways of clustering, or under none, if not the plain ones."""
+        return None
+
+    def cluster_geometry(self, grouping: Grouping) -> tuple[DesignMatrix, Array] | None:
+        """A design of the counted rows, and the matrix that makes it orthonormal when weighted.
+
+        Their product spans all that is fitted across these clusters, and its first `rank` columns
+        are the model's own. None means that a correction for leverage is out of reach.
+        """
+        return self.frame.of_counted(self.score_design), self.factorization.to_orthonormal
 
 
 def hat_values(design: DesignMatrix, basis: Array, weights: Array | None) -> Array:
