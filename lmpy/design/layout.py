@@ -22,11 +22,15 @@ _LABELS_OF = re.compile(r"^(?:factor|as\.factor|C)\(([\w.]+)\)$")
 
 @dataclass(slots=True)
 class Variable:
-    """A predictor: a factor with `levels` and a `contrast`, or numeric columns with `suffixes`."""
+    """A predictor: a factor with `levels` and a `contrast`, or numeric columns with `suffixes`.
+
+    Without `stem`, the suffixes are the columns' whole names.
+    """
 
     suffixes: tuple[str, ...] = ("",)
     levels: tuple[str, ...] = ()
     contrast: Contrast | None = None
+    stem: bool = True
 
 
 @dataclass(slots=True)
@@ -101,7 +105,8 @@ class Layout:
         for term in self.pieces:
             columns, joint = [""], ""
             for piece in term:
-                stem = joint + self.terms.variables[piece.variable].text
+                v = piece.variable
+                stem = joint + (self.terms.variables[v].text if self.variables[v].stem else "")
                 columns = [fast + stem + slow for slow in piece.suffixes for fast in columns]
                 joint = ":"
             names += columns

@@ -119,7 +119,7 @@ def _check_magnitudes(name: str, value: Value, keep: Array, evaluator: Evaluator
 
 def _warn_of_lost_rows(terms: Terms, evaluator: Evaluator, gaps: dict[str, Array]) -> None:
     index = evaluator.source.index
-    used = {0, *terms.predictors, *terms.offsets}
+    used = terms.used
     removed = [node.text for v, node in enumerate(terms.variables) if v not in used]
     if costly := [name for name in removed if name in gaps]:
         anyway = _any([mask for name, mask in gaps.items() if name not in removed], len(index))

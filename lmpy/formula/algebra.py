@@ -15,11 +15,19 @@ from lmpy.formula.nodes import Call, Chain, Literal, Node, Unary
 from lmpy.support.errors import FormulaError, with_caret
 
 MAX_COLUMNS = 20_000
+_ON_TERMS = frozenset({"+", "-", "*", "/", ":", "^", "%in%", "|", "||"})
 
 
 def is_offset(node: Node) -> bool:
     """Whether a variable is an offset() rather than a predictor."""
     return isinstance(node, Call) and node.function == "offset"
+
+
+def is_term_operation(node: Node) -> bool:
+    """Whether a node of a right-hand side combines terms, rather than being a variable."""
+    if isinstance(node, Unary):
+        return node.operator in "(+-"
+    return isinstance(node, Chain) and _ON_TERMS.issuperset(node.operators)
 
 
 class Expansion:
@@ -71,7 +79,7 @@ class Expansion:
             return self._sum(node, adding)
         if first == "^":
             return self._power(node, adding)
-        if not set(node.operators) <= {"*", "/", ":", "%in%"}:
+        if not is_term_operation(node):
             return self._variable(node)
         terms = self.expand(node.operands[0], adding)
         for operator, operand in node.steps():

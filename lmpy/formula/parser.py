@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NoReturn
 
 from lmpy.formula.nodes import Call, Chain, Index, Literal, Member, Name, Node, Qualified, Unary
-from lmpy.formula.tokens import Token, tokenize
+from lmpy.formula.tokens import Token, check_length, tokenize
 from lmpy.support.errors import FormulaError, with_caret
 
 MAX_DEPTH = 100
@@ -29,11 +29,25 @@ _WORDS: dict[str, float | bool | None] = {
     "Inf": math.inf,
     **dict.fromkeys(("NaN", "NA", "NA_real_", "NA_integer_", "NA_character_"), math.nan),
 }
+_PYTHON_WORDS = {
+    "and": "&, as in x > 1 & z < 2",
+    "or": "|, as in x < 1 | x > 2",
+    "not": "!, as in !(x > 1)",
+    "in": '%in%, as in g %in% c("a", "b")',
+    "is": "is.na(x) or !is.na(x)",
+    "if": "ifelse(test, yes, no)",
+}
+
+
+def parse(source: str) -> Node:
+    """The syntax tree of one R expression, as a user typed it."""
+    check_length(source)
+    return parse_any_length(source)
 
 
 @lru_cache(maxsize=512)
-def parse(source: str) -> Node:
-    """The syntax tree of one R expression."""
+def parse_any_length(source: str) -> Node:
+    """The syntax tree of text that may hold a dot written out."""
     parser = _Parser(source)
     tree = parser.expression()
     if parser.next.kind != "end":
@@ -70,11 +84,25 @@ class _Parser:
         if token.kind == "end":
             self.fail("The formula ends too soon.", token)
         hint = ""
-        if token.kind in ("name", "number"):
+        if token.kind == "name" and (advice := self.python_advice()):
+            hint = f" {advice}"
+        elif token.kind in ("name", "number"):
             hint = " An operator may be missing; a column name such as `a b` needs backticks."
+        elif token.text == "=":
+            hint = " To compare, write ==."
         elif token.text == "<-":
             hint = " A formula cannot assign; to compare with a negative number, write `< -`."
         self.fail(f"Unexpected {token.text!r}.{hint}", token)
+
+    def python_advice(self) -> str:
+        """R's spelling of the Python word at which, or just after which, parsing stopped."""
+        before, here = self.tokens[self.position - 1], self.next
+        if here.text == "not" and self.tokens[self.position + 1].text == "in":
+            return "For `a not in b`, write !(a %in% b)."
+        for token in (here, before):
+            if token.kind == "name" and token.text in _PYTHON_WORDS:
+                return f"For `{token.text}`, write {_PYTHON_WORDS[token.text]}."
+        return ""
 
     def close(self, symbol: str, opening: Token) -> None:
         if self.next.kind == "end":

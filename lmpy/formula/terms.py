@@ -1,13 +1,14 @@
 """A formula expanded into R's terms, and R's rule for coding the factors in them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from lmpy.formula.algebra import Expansion, is_offset
+from lmpy.formula.algebra import Expansion, is_offset, is_term_operation
 from lmpy.formula.bars import refuse_bars
 from lmpy.formula.nodes import Call, Chain, Name, Node, Unary, names_in
-from lmpy.formula.parser import parse
+from lmpy.formula.parser import parse, parse_any_length
+from lmpy.formula.tokens import check_length, expanded
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import FormulaError, LmpyError, with_caret
 
@@ -33,7 +34,7 @@ class Terms:
     @cached_property
     def typed(self) -> str:
         """The formula in R's spelling, with any dot left as it is."""
-        return parse(self.source).text
+        return parse_any_length(self.source).text
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -50,11 +51,16 @@ class Terms:
         """The variables that some term uses."""
         return tuple(sorted({v for term in self.terms for v in term}))
 
+    @property
+    def used(self) -> set[int]:
+        """The variables that enter the fit, as opposed to those that were only removed."""
+        return {0, *self.predictors, *self.offsets}
+
     def with_terms(self, labels: Iterable[str]) -> str:
         """The formula with the same response, offsets and intercept, and these terms."""
         pieces = [*labels, *(self.variables[v].text for v in self.offsets)]
         right = " + ".join(pieces or ["1"]) + ("" if self.intercept else " - 1")
-        return f"~{right}" if self.response is None else f"{self.response.text} ~ {right}"
+        return _joined(self.response, right)
 
     def dummy_coded(self, factors: Collection[int]) -> set[tuple[int, int]]:
         """The (term, variable) pairs in which a factor gets all its dummies, not contrasts.
@@ -78,7 +84,13 @@ class Terms:
         return full
 
 
-def check_is_text(source: object) -> None:
+def check_is_text(source: str) -> None:
+    """Refuse a formula, as a user gave it, that is not a string or is too long."""
+    _check_is_string(source)
+    check_length(source)
+
+
+def _check_is_string(source: object) -> None:
     """Refuse a formula that is not a string, as when it has changed places with the data."""
     if not isinstance(source, str):
         raise LmpyError(
@@ -88,8 +100,8 @@ def check_is_text(source: object) -> None:
 
 def split_formula(source: str) -> tuple[Node | None, Node]:
     """The two sides of a formula. The left is None in a one-sided formula."""
-    check_is_text(source)
-    tree = parse(source)
+    _check_is_string(source)
+    tree = parse_any_length(source)
     if isinstance(tree, Unary) and tree.operator == "~":
         return None, tree.operand
     if isinstance(tree, Chain) and tree.operators == ("~",):
@@ -106,18 +118,44 @@ def is_dot(node: Node) -> bool:
 
 @lru_cache(maxsize=512)
 def _has_dot(source: str) -> bool:
-    return any(map(is_dot, split_formula(source)[1].walk()))
+    return any(_dots(split_formula(source)[1]))
+
+
+def _dots(node: Node) -> Iterator[Node]:
+    """The dots of an expression, but for those of a formula inside it."""
+    if is_dot(node):
+        yield node
+    elif not _is_formula(node):
+        for child in node.children:
+            yield from _dots(child)
+
+
+def _is_formula(node: Node) -> bool:
+    return isinstance(node, Chain) and node.operators[0] == "~"
+
+
+def refuse_dots_in_variables(source: str, node: Node) -> None:
+    """Refuse a dot that is not a term, where writing it out would add the columns up."""
+    if is_term_operation(node):
+        for child in node.children:
+            refuse_dots_in_variables(source, child)
+    elif not is_dot(node) and (dot := next(_dots(node), None)):
+        message = (
+            f"A dot (.) stands for terms, so it cannot be used inside {node.text}. "
+            "Write that for each column, or change the columns before fitting."
+        )
+        raise FormulaError(with_caret(message, source, *dot.span))
 
 
 def expand_formula(source: str, columns: Iterable[str] = ()) -> Terms:
     """The terms of a formula. A dot stands for those `columns` that the response does not use."""
-    check_is_text(source)
+    _check_is_string(source)
     return _expand(source, tuple(columns) if _has_dot(source) else None)
 
 
 @lru_cache(maxsize=512)
 def _expand(source: str, columns: tuple[str, ...] | None) -> Terms:
-    refuse_bars(source, parse(source))
+    refuse_bars(source, parse_any_length(source))
     response, right = split_formula(source)
     if columns is not None:
         right = _fill_dot(source, response, right, columns)
@@ -135,8 +173,8 @@ def _expand(source: str, columns: tuple[str, ...] | None) -> Terms:
             message = "An offset cannot be part of an interaction."
             raise FormulaError(with_caret(message, source, *variables[min(inside)].span))
     return Terms(
-        source=source,
-        formula=f"~{right.text}" if response is None else f"{response.text} ~ {right.text}",
+        source=expanded(source),
+        formula=_joined(response, right.text),
         response=response,
         variables=variables,
         terms=tuple(term for term in terms if offsets.isdisjoint(term)),
@@ -144,6 +182,10 @@ def _expand(source: str, columns: tuple[str, ...] | None) -> Terms:
         intercept=expansion.intercept,
         cautions=tuple(cautions),
     )
+
+
+def _joined(response: Node | None, right: str) -> str:
+    return expanded(f"~{right}" if response is None else f"{response.text} ~ {right}")
 
 
 def _positions(mask: int) -> tuple[int, ...]:
@@ -155,7 +197,8 @@ def _positions(mask: int) -> tuple[int, ...]:
 
 
 def _fill_dot(source: str, response: Node | None, right: Node, columns: Sequence[str]) -> Node:
-    span = next(filter(is_dot, right.walk())).span
+    refuse_dots_in_variables(source, right)
+    span = next(_dots(right)).span
     if not columns:
         message = "A dot stands for the other columns of data, but no data was given."
         raise FormulaError(with_caret(message, source, *span))
@@ -172,7 +215,7 @@ def substitute_dot(node: Node, value: Node, bare: bool = True) -> Node:
         return value if bare or not isinstance(value, Chain | Unary) else Unary("(", value)
     if isinstance(node, Unary):
         return replace(node, operand=substitute_dot(node.operand, value, node.operator == "("))
-    if isinstance(node, Chain):
+    if isinstance(node, Chain) and not _is_formula(node):
         only_adds = set(node.operators) == {"+"}
         return replace(
             node, operands=tuple(substitute_dot(o, value, only_adds) for o in node.operands)

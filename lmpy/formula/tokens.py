@@ -1,6 +1,7 @@
 """Splitting the text of an R expression into tokens, and R's breaking of long lines."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -33,10 +34,25 @@ class Token(NamedTuple):
     end: int
 
 
+class _Expanded(str):
+    """A formula that is past the limit only because lmpy wrote out its dot or its products."""
+
+    __slots__ = ()
+
+
+def expanded(text: str) -> str:
+    """Text that lmpy made from a formula, marked so that it is never too long."""
+    return _Expanded(text) if len(text) > MAX_LENGTH else text
+
+
+def check_length(source: str) -> None:
+    """Refuse typed text that is past the limit."""
+    if len(source) > MAX_LENGTH and not isinstance(source, _Expanded):
+        raise LmpyError(f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}.")
+
+
 def tokenize(source: str) -> Iterator[Token]:
     """The tokens of `source`, closed by one of kind "end"."""
-    if len(source) > MAX_LENGTH:
-        raise LmpyError(f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}.")
     position = 0
     while position < len(source):
         match = _TOKEN.match(source, position)
@@ -45,13 +61,25 @@ def tokenize(source: str) -> Iterator[Token]:
             problem = "is never closed" if character in "\"'`%" else "has no meaning in a formula"
             message = f"The character {character!r} {problem}."
             raise FormulaError(with_caret(message, source, position, position + 1))
-        kind, text = str(match.lastgroup), match.group()
+        kind = str(match.lastgroup)
+        end = _end_of_name(source, match.end()) if kind == "name" else match.end()
+        text = source[position:end]
         if kind in ("quoted", "string"):
             text = _ESCAPE.sub(_unescape, text[1:-1])
         if kind != "space":
-            yield Token(kind, "^" if (kind, text) == ("symbol", "**") else text, *match.span())
-        position = match.end()
+            text = "^" if (kind, text) == ("symbol", "**") else unicodedata.normalize("NFC", text)
+            yield Token(kind, text, position, end)
+        position = end
     yield Token("end", "", position, position + 1)
+
+
+def _end_of_name(source: str, end: int) -> int:
+    """A name goes on through combining accents and vowel signs, which \\w does not match."""
+    while end < len(source) and (
+        unicodedata.category(source[end])[0] in "LMN" or source[end] in "._"
+    ):
+        end += 1
+    return end
 
 
 def _unescape(match: re.Match[str]) -> str:
