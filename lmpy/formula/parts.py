@@ -1,0 +1,336 @@
+"""Formulas in several parts, divided by bars. R gives the bar three meanings.
+
+    feols      y ~ x | id + year | endogenous ~ instruments
+    ivreg      y ~ x + w | z + w,  or  y ~ exogenous | endogenous | instruments
+    lm_list    y ~ x | group
+
+The parts become one `PartTerms`. Its terms are the regressors, and its variables also hold those
+of the other parts, so that one frame drops a row which is incomplete in any of them.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache, partial
+from typing import Any, Literal, NoReturn, TypeAlias
+
+from lmpy.formula.lags import Panel, spread_lags, with_panel
+from lmpy.formula.nodes import Call, Chain, Index, Name, Node, Unary, names_in
+from lmpy.formula.nodes import Literal as Constant
+from lmpy.formula.parser import parse
+from lmpy.formula.terms import Terms, check_is_text, expand_formula, is_dot, substitute_dot
+from lmpy.formula.update import update_formula
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import FormulaError, with_caret
+
+Dialect: TypeAlias = Literal["feols", "ivreg", "lm_list"]
+
+_SHAPES = {
+    "feols": "y ~ x | id + year, with | endogenous ~ instruments at the end if there are any",
+    "ivreg": "y ~ x + w | z + w, with all the instruments after the bar",
+    "lm_list": "y ~ x | group",
+}
+_AS_FACTOR = ("factor", "as.factor", "C")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A formula's parts. With no `endogenous` part, `instruments` lists the exogenous terms too."""
+
+    dialect: Dialect
+    response: Node
+    regressors: Node
+    factors: Node | None = None
+    endogenous: Node | None = None
+    instruments: Node | None = None
+
+    @property
+    def text(self) -> str:
+        """The formula in R's spelling."""
+        later = [n.text for n in (self.factors, self.endogenous, self.instruments) if n is not None]
+        if self.dialect == "feols" and self.endogenous is not None:
+            later[-2:] = [" ~ ".join(later[-2:])]
+        return " | ".join([f"{self.response.text} ~ {self.regressors.text}", *later])
+
+
+@dataclass(frozen=True, eq=False)
+class PartTerms(Terms):
+    """The regressors' terms, with the other parts as positions in the same `variables`.
+
+    Each of `factors` is the variables whose combinations are absorbed, or are the groups.
+    """
+
+    parts: Parts
+    panel: Panel | None
+    factors: tuple[tuple[int, ...], ...]
+    instruments: tuple[tuple[int, ...], ...] | None
+    instruments_intercept: bool
+
+    @property
+    def absorbs(self) -> bool:
+        """Whether factors stand in for the intercept."""
+        return self.parts.dialect == "feols" and bool(self.factors)
+
+    @cached_property
+    def factor_labels(self) -> tuple[str, ...]:
+        """Labels such as "state^year"."""
+        return tuple("^".join(self.variables[v].text for v in one) for one in self.factors)
+
+    @property
+    def used(self) -> set[int]:
+        later = (*self.factors, *(self.instruments or ()))
+        return super().used | {v for term in later for v in term}
+
+    @property
+    def of_instruments(self) -> "PartTerms":
+        """The same with the instruments as its terms."""
+        return replace(self, terms=self.instruments or (), intercept=self.instruments_intercept)
+
+    @property
+    def without_parts(self) -> Terms:
+        """The regressors' formula alone."""
+        return expand_formula(f"{self.parts.response.text} ~ {self.parts.regressors.text}")
+
+    def dummy_coded(self, factors: Collection[int]) -> set[tuple[int, int]]:
+        return Terms.dummy_coded(replace(self, intercept=self.intercept or self.absorbs), factors)
+
+    def with_terms(self, labels: Iterable[str]) -> str:
+        endogenous = () if (part := self.parts.endogenous) is None else _alone(part).labels
+        plain = replace(self, intercept=self.intercept or self.absorbs)
+        first = Terms.with_terms(plain, [label for label in labels if label not in endogenous])
+        return replace(self.parts, regressors=parse(first).children[1]).text
+
+
+def split_parts(source: str, dialect: Dialect) -> Parts:
+    """The parts of a formula, or an error that shows the shape it should have."""
+    check_is_text(source)
+    tree = parse(source)
+    sides = tree.operands if isinstance(tree, Chain) and tree.operators[0] == "~" else ()
+    if len(sides) == 2 or (len(sides) == 3 and dialect == "feols"):
+        first, *later = _between_bars(sides[1])
+        whole = partial(Parts, dialect, sides[0], first)
+        if len(sides) == 3:
+            if len(later) in (1, 2) and len(_between_bars(sides[2])) == 1:
+                return whole(later[0] if len(later) == 2 else None, later[-1], sides[2])
+        elif dialect == "ivreg":
+            if len(later) in (1, 2):
+                return whole(None, later[0] if len(later) == 2 else None, later[-1])
+        elif len(later) == 1 or (not later and dialect == "feols"):
+            return whole(*later)
+    _fail(f"A formula for {dialect}() has the shape {_SHAPES[dialect]}.", source, tree)
+
+
+def _between_bars(node: Node) -> tuple[Node, ...]:
+    return node.operands if isinstance(node, Chain) and set(node.operators) == {"|"} else (node,)
+
+
+def _fail(message: str, source: str, node: Node) -> NoReturn:
+    raise FormulaError(with_caret(message, source, *node.span))
+
+
+def _alone(part: Node) -> Terms:
+    return expand_formula(f"~{spread_lags(part).text}")
+
+
+def expander(
+    dialect: Dialect, panel: Panel | None = None
+) -> Callable[[str, Iterable[str]], PartTerms]:
+    """What stands in for `expand_formula` when an estimator reads bars."""
+
+    def expand(source: str, columns: Iterable[str]) -> PartTerms:
+        check_is_text(source)
+        has_dot = "." in source and any(map(is_dot, parse(source).walk()))
+        return _expand(source, tuple(columns) if has_dot else (), dialect, panel)
+
+    return expand
+
+
+def grammar_of(terms: Terms) -> dict[str, Any] | None:
+    """What a file must keep, beside the text, to read a formula again."""
+    if not isinstance(terms, PartTerms):
+        return None
+    return {"dialect": terms.parts.dialect, "panel": terms.panel and list(terms.panel)}
+
+
+def expand_saved(source: str, grammar: dict[str, Any] | None) -> Terms:
+    """The terms of a saved formula."""
+    if grammar is None:
+        return expand_formula(source)
+    panel = grammar["panel"]
+    return _expand(source, (), grammar["dialect"], panel and Panel(*panel))
+
+
+@lru_cache(maxsize=128)
+def _expand(
+    source: str, columns: tuple[str, ...], dialect: Dialect, panel: Panel | None
+) -> PartTerms:
+    parts = _without_dots(split_parts(source, dialect), columns)
+
+    def side(*nodes: Node | None) -> Terms:
+        right = " + ".join(spread_lags(node).text for node in nodes if node is not None)
+        return expand_formula(f"{parts.response.text} ~ {right}")
+
+    if dialect == "feols":
+        main = side(parts.endogenous, parts.regressors)
+    else:
+        main = side(parts.regressors, parts.endogenous)
+    factors = _factors(source, parts)
+    found = {node.text: node for node in main.variables}
+
+    def place(node: Node) -> int:
+        found.setdefault(node.text, node)
+        return list(found).index(node.text)
+
+    absorbs, instruments, has_constant = dialect == "feols" and bool(factors), None, False
+    if parts.instruments is not None:
+        _check_roles(source, parts)
+        other = side(parts.endogenous and parts.regressors, parts.instruments)
+        has_constant = other.intercept
+        instruments = tuple(
+            tuple(sorted(place(other.variables[v]) for v in term)) for term in other.terms
+        )
+    places = tuple(tuple(map(place, factor)) for factor in factors)
+    typed = {node.text: node for node in parse(source).walk()}
+    variables = tuple(
+        with_panel(typed.get(text) or _spanning(node, parts.regressors.span), panel)
+        for text, node in found.items()
+    )
+    shared = {one.name: getattr(main, one.name) for one in fields(Terms)}
+    shared |= {"source": source, "formula": parts.text, "variables": variables}
+    shared |= {"response": variables[0], "intercept": main.intercept and not absorbs}
+    return PartTerms(
+        **shared,
+        parts=parts,
+        panel=panel,
+        factors=places,
+        instruments=instruments,
+        instruments_intercept=has_constant and not absorbs,
+    )
+
+
+def _spanning(node: Node, span: tuple[int, int]) -> Node:
+    """A node that was not typed as such, with its errors pointing at `span`."""
+    if isinstance(node, Call):
+        node = replace(node, arguments=tuple(_spanning(a, span) for a in node.arguments))
+    return replace(node, span=span)
+
+
+def _has_dot(node: Node) -> bool:
+    return any(map(is_dot, node.walk()))
+
+
+def _without_dots(parts: Parts, columns: tuple[str, ...]) -> Parts:
+    """A dot among the regressors is the columns of no other part; among ivreg's instruments it
+    is the regressors."""
+    if _has_dot(parts.regressors):
+        others = [parts.factors, parts.endogenous, parts.endogenous and parts.instruments]
+        taken = {name for node in others if node is not None for name in names_in(node)}
+        first = f"{parts.response.text} ~ {parts.regressors.text}"
+        filled = expand_formula(first, [name for name in columns if name not in taken]).formula
+        parts = replace(parts, regressors=_spanning(parse(filled).children[1], (0, 0)))
+    if parts.instruments is not None and _has_dot(parts.instruments):
+        parts = replace(parts, instruments=substitute_dot(parts.instruments, parts.regressors))
+    return parts
+
+
+def _check_roles(source: str, parts: Parts) -> None:
+    assert parts.instruments is not None
+    if _alone(parts.instruments).offsets and parts.endogenous is not None:
+        _fail("An offset cannot be an instrument.", source, parts.instruments)
+    if parts.response.text in _alone(parts.instruments).labels:
+        _fail("The response cannot be an instrument.", source, parts.instruments)
+    if parts.endogenous is None:
+        return
+    endogenous = _alone(parts.endogenous)
+    if not endogenous.terms:
+        _fail("This part must name the endogenous regressors.", source, parts.endogenous)
+    for role, part in (("exogenous", parts.regressors), ("an instrument", parts.instruments)):
+        for label, term in zip(endogenous.labels, endogenous.term_sets):
+            if term in _alone(part).term_sets:
+                _fail(f"{label} cannot be both endogenous and {role}.", source, part)
+
+
+def _factors(source: str, parts: Parts) -> list[tuple[Node, ...]]:
+    """Each factor after the bar, as the variables that it combines."""
+    if parts.factors is None:
+        return []
+    found = {frozenset(n.text for n in one): one for one in _summands(source, parts.factors)}
+    if parts.dialect == "lm_list" and len(found) != 1:
+        message = "lm_list() takes one grouping. For the combinations of several, write a^b."
+        _fail(message, source, parts.factors)
+    return list(found.values())
+
+
+def _summands(source: str, node: Node) -> list[tuple[Node, ...]]:
+    operators = set(node.operators) if isinstance(node, Chain) else set()
+    if isinstance(node, Constant) and node.value in (0, 1):
+        return []
+    if isinstance(node, Unary) and node.operator == "(":
+        return _summands(source, node.operand)
+    if operators == {"+"}:
+        return [one for child in node.children for one in _summands(source, child)]
+    if operators in ({"^"}, {":"}):
+        crossed = [_summands(source, child) for child in node.children]
+        if all(len(one) == 1 for one in crossed):
+            return [tuple({n.text: n for one in crossed for n in one[0]}.values())]
+    if isinstance(node, Index) and isinstance(node.target, Name):
+        slope = node.children[-1].text
+        advice = f"factor({node.target.text}):{slope} before the bar, or use lm_list()"
+        _fail(f"Varying slopes are not absorbed. Write {advice}.", source, node)
+    if isinstance(node, Constant | Unary) or is_dot(node) or operators & set("^:-*/~"):
+        _fail("After the bar, join factors by +, and combine two as a^b.", source, node)
+    if isinstance(node, Call) and node.function in _AS_FACTOR and len(node.arguments) == 1:
+        return [node.arguments]
+    return [(node,)]
+
+
+def update_parts(old: Parts, change: str) -> str:
+    """The formula in which each dot of `change` is that part of `old`.
+
+    Parts that `change` leaves out stay, and a factor part of 0 absorbs nothing.
+    """
+    check_is_text(change)
+    whole = f". {change}" if change.lstrip().startswith("~") else change
+    tree = parse(whole)
+    if (
+        isinstance(tree, Chain)
+        and tree.operators == ("~",)
+        and len(_between_bars(tree.children[1])) == 1
+    ):
+        new = Parts(old.dialect, *tree.operands)
+    else:
+        new = split_parts(whole, old.dialect)
+    first = update_formula(
+        f"{old.response.text} ~ {spread_lags(old.regressors).text}",
+        f"{new.response.text} ~ {spread_lags(new.regressors).text}",
+    )
+    return Parts(
+        old.dialect,
+        *parse(first).children[:2],
+        _updated_factors(old.factors, new.factors),
+        _updated(old.endogenous, new.endogenous),
+        _updated(old.instruments, new.instruments),
+    ).text
+
+
+def _updated(old: Node | None, new: Node | None) -> Node | None:
+    if new is None or not _has_dot(new):
+        return new or old
+    before = "1" if old is None else spread_lags(old).text
+    return parse(update_formula(f"~{before}", f"~{spread_lags(new).text}")).children[0]
+
+
+def _updated_factors(old: Node | None, new: Node | None) -> Node | None:
+    if new is None:
+        return old
+
+    def labels(node: Node | None) -> dict[frozenset[str], str]:
+        found = [[n.text for n in one] for one in _summands(node.text, node)] if node else []
+        return {frozenset(one): "^".join(one) for one in found}
+
+    adds = isinstance(new, Chain) and set(new.operators) <= {"+", "-"}
+    steps = zip(("+", *new.operators), new.operands) if isinstance(new, Chain) and adds else None
+    kept: dict[frozenset[str], str] = {}
+    for sign, node in steps or [("+", new)]:
+        named = labels(old if is_dot(node) else node)
+        kept = kept | named if sign == "+" else {k: v for k, v in kept.items() if k not in named}
+    return parse(" + ".join(kept.values())) if kept else None
