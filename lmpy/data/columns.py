@@ -47,7 +47,7 @@ _NUMERIC = ColumnType("numeric")
 
 def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
     """A NumPy or pandas array as a value. Dates take their unit from `like`, if it is given."""
-    if isinstance(raw, (Factor, Matrix)):
+    if isinstance(raw, (Factor, Matrix, Time, Logical)):
         return raw
     dtype = raw.dtype
     if dtype is _FLOAT and type(raw) is np.ndarray and raw.ndim == 1:

@@ -38,6 +38,7 @@ class Source:
     vectors: dict[str, Any] = field(default_factory=dict)
     constants: dict[str, Value] = field(default_factory=dict)
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    replaced: dict[str, Any] = field(default_factory=dict)
     positions: dict[str, int] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -80,6 +81,10 @@ class Source:
         fresh = Source.of(data, self.env)
         return replace(fresh, constants=dict(self.constants), functions=dict(self.functions))
 
+    def with_columns(self, changes: Mapping[str, Any]) -> "Source":
+        """The same with other values in some columns, index levels or outside vectors."""
+        return replace(self._copy(None), replaced={**self.replaced, **changes})
+
     def take(self, rows: Array) -> "Source":
         """The rows at these positions."""
         return replace(
@@ -87,6 +92,7 @@ class Source:
             table=None if self.table is None else self.table.take(rows),
             labels=self.index[rows],
             vectors={name: take_raw(raw, rows) for name, raw in self.vectors.items()},
+            replaced={name: take_raw(raw, rows) for name, raw in self.replaced.items()},
         )
 
     @property
@@ -98,6 +104,8 @@ class Source:
 
     def column(self, name: str) -> Any:
         """The column, else the index level, else the per-row vector of this name, or None."""
+        if name in self.replaced:
+            return self.replaced[name]
         position = self.positions.get(name)
         if position is None or self.table is None:
             if self.table is not None and name in self.index.names:

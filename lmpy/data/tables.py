@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from lmpy.data.values import SHORT_TEXT, Factor, Matrix, length, take, text_vector
+from lmpy.data.values import SHORT_TEXT, Factor, Logical, Matrix, Time, length, take, text_vector
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, listing
@@ -158,7 +158,7 @@ def _from_narwhals(series: Any) -> Any:
 
 def take_raw(raw: Any, rows: Array) -> Any:
     """Some rows of a column as `Table.column` gives it."""
-    return take(raw, rows) if isinstance(raw, Factor | Matrix) else raw[rows]
+    return take(raw, rows) if isinstance(raw, Factor | Matrix | Time | Logical) else raw[rows]
 
 
 def as_raw(values: Any) -> Any:
