@@ -1,15 +1,13 @@
-"""A table of formatted cells, and its layout as R's console text, HTML, LaTeX and Markdown."""
+"""A table of formatted cells, and its layout as R's console text and as HTML."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
-from itertools import compress, count
-
-from lmpy.printing.markup import latex_figure, latex_text, markdown_text
+from itertools import compress, count, groupby, takewhile
 
 LINE_WIDTH = 80
-_CLOSERS = (")", "]")
+CLOSERS = (")", "]")
 _ALERT = "background:#ffe08a;color:#000;padding:0.1em 0.4em;border-radius:0.25em"
 # A table for a paper: its frame, head, rows and cells. A notebook's own stripes would part each
 # estimate from its standard error, and its rule would part the two lines of a heading.
@@ -29,9 +27,10 @@ def text_width(text: str) -> int:
     return len(visible) + sum(unicodedata.east_asian_width(c) in "WF" for c in visible)
 
 
-def _pad(text: str, width: int, left: bool = False) -> str:
-    fill = " " * (width - text_width(text))
-    return text + fill if left else fill + text
+def pad(text: str, width: int, left: bool = False) -> str:
+    """The text filled with spaces to a width on a terminal."""
+    length = len(text) + width - text_width(text)
+    return text.ljust(length) if left else text.rjust(length)
 
 
 def html_text(text: str) -> str:
@@ -45,7 +44,7 @@ class Column:
 
     With `marks`, such as significance stars, one follows each cell. They and closing brackets
     hang outside the column, so that its digits line up. Cells that `alerts` picks stand out,
-    wherever there is more than plain text.
+    wherever there is more than plain text. Neighbours of one `group` have it as a common heading.
     """
 
     header: str
@@ -53,46 +52,41 @@ class Column:
     left: bool = False
     marks: Sequence[str] | None = None
     alerts: Sequence[bool] = ()
+    group: str = ""
+
+    def alerted(self) -> Iterator[int]:
+        """The positions of the cells that stand out."""
+        return compress(count(), self.alerts)
+
+    def marked(self) -> list[str]:
+        """The cells without padding, each followed by its mark."""
+        marks = self.marks or [""] * len(self.cells)
+        return [cell.strip() + mark for cell, mark in zip(self.cells, marks)]
+
+    def width(self) -> int:
+        """The columns that it takes on a terminal."""
+        return max(map(text_width, self.texts()))
 
     def texts(self) -> list[str]:
         """The header and the cells as plain text."""
         if self.marks is None:
             return [self.header, *self.cells]
         room = max([1, *map(len, self.marks)])
-        hung = [c + m.ljust(room - c.endswith(_CLOSERS)) for c, m in zip(self.cells, self.marks)]
+        hung = [c + m.ljust(room - c.endswith(CLOSERS)) for c, m in zip(self.cells, self.marks)]
         return [self.header + " " * room, *hung]
 
     def html(self) -> list[str]:
         """The contents of the header and the cells in HTML."""
         texts = [html_text(text.strip()) for text in (self.header, *self.cells)]
-        for i in compress(count(1), self.alerts):
-            texts[i] = f'<strong style="{_ALERT}">{texts[i]}</strong>'
+        for i in self.alerted():
+            texts[i + 1] = f'<strong style="{_ALERT}">{texts[i + 1]}</strong>'
         if self.marks is None:
             return texts
         return [
             f'{text}<span style="display:inline-block;text-align:left;'
-            f'width:{1.2 if text.endswith(_CLOSERS) else 1.6}em">{html_text(mark)}</span>'
+            f'width:{1.2 if text.endswith(CLOSERS) else 1.6}em">{html_text(mark)}</span>'
             for text, mark in zip(texts, ["", *self.marks])
         ]
-
-    def latex(self) -> list[str]:
-        """The header and the cells in LaTeX."""
-        cells = [(latex_text if self.left else latex_figure)(c.strip()) for c in self.cells]
-        for i, mark in enumerate(self.marks or ()):
-            if mark:
-                cells[i] += rf"\rlap{{$^{{{mark}}}$}}"
-            elif self.cells[i].endswith(_CLOSERS):
-                cells[i] += r"\kern-0.35em"
-        return [latex_text(self.header), *cells]
-
-    def markdown(self) -> list[str]:
-        """The header, the rule that sets the alignment, and the cells in Markdown."""
-        marks = self.marks or [""] * len(self.cells)
-        texts = [self.header, *(cell.strip() + mark for cell, mark in zip(self.cells, marks))]
-        texts = [markdown_text(text) for text in texts]
-        width = max(4, *map(text_width, texts))
-        header, *cells = (_pad(text, width, self.left) for text in texts)
-        return [header, ":".ljust(width, "-") if self.left else ":".rjust(width, "-"), *cells]
 
 
 @dataclass(frozen=True)
@@ -106,58 +100,84 @@ class Grid:
     labels: Sequence[str] | None = None
     gap: int = 1
     rules: Sequence[int] = ()
+    is_vector: bool = False
 
     @classmethod
     def vector(cls, names: Sequence[str], cells: Sequence[str], gap: int = 1) -> "Grid":
         """R's layout of a named vector: names above values, all of one width."""
         width = max(map(text_width, [*names, *cells]), default=0)
-        return cls([Column(n, [_pad(c, width)]) for n, c in zip(names, cells)], gap=gap)
+        columns = [Column(name, [pad(cell, width)]) for name, cell in zip(names, cells)]
+        return cls(columns, gap=gap, is_vector=True)
 
-    def text(self) -> str:
-        """The grid as R prints it."""
-        labels = ["", *self.labels] if self.labels is not None else []
-        margin = max(map(text_width, labels), default=0)
-        space = " " * self.gap
-        lines = []
-        for band in self._bands(margin):
-            rows = [
-                _pad(labels[i], margin, True) + space + body if labels else body + space
-                for i, body in enumerate(map(space.join, zip(*band)))
-            ]
-            if self.rules:
-                width = text_width(rows[0])
-                rows = self._ruled([row.rstrip() for row in rows], *(c * width for c in "=-="))
-            lines += rows
-        return "\n".join(lines)
+    @property
+    def height(self) -> int:
+        """The number of rows, without the header."""
+        return len(self.columns[0].cells if self.columns else self.labels or ())
 
-    def _ruled(self, rows: list[str], top: str, middle: str, bottom: str) -> list[str]:
-        """The header and the rows, with lines among them."""
-        above = set(self.rules or (0,))
-        body = [line for i, row in enumerate(rows[1:]) for line in (middle, row)[i not in above :]]
-        return [top, rows[0], *body, bottom]
+    def width(self, gap: int) -> int:
+        """The characters in a row, with `gap` more for each column."""
+        return sum(column.width() + gap for column in self.with_labels())
 
-    def _bands(self, margin: int) -> Iterator[list[list[str]]]:
-        band: list[list[str]] = []
-        used = margin
-        # A matrix must stay short of the line's last column; a vector may reach it.
-        limit = LINE_WIDTH if self.labels is None else LINE_WIDTH - 1
-        for column in self.columns:
-            texts = column.texts()
-            width = max(map(text_width, texts))
-            if band and used + width + self.gap > limit:
-                yield band
-                band, used = [], margin
-            band.append([_pad(text, width, column.left) for text in texts])
-            used += width + self.gap
-        yield band
-
-    def _with_labels(self) -> list[Column]:
+    def with_labels(self) -> list[Column]:
+        """The columns, after one for the labels if there are any."""
         stub = [] if self.labels is None else [Column("", self.labels, left=True)]
         return [*stub, *self.columns]
 
+    def groups(self) -> list[tuple[str, int]]:
+        """The headings above the headers and the columns that each spans, if there are any."""
+        names = [column.group for column in self.with_labels()]
+        return [(name, len(list(run))) for name, run in groupby(names)] if any(names) else []
+
+    def bands(self) -> Iterator["Grid"]:
+        """The pieces that R prints one below the other."""
+        margin = max(map(text_width, self.labels or ()), default=0)
+        # A matrix must stay short of the line's last column; a vector may reach it.
+        limit = LINE_WIDTH if self.labels is None else LINE_WIDTH - 1
+        return (replace(self, columns=b) for b in _fill(self.columns, limit - margin, self.gap))
+
+    def split(self, width: int, gap: int) -> list["Grid"]:
+        """Pieces that fit across a page, each with the columns of text that name the rows."""
+        if self.width(gap) <= width:
+            return [self]
+        names = list(takewhile(lambda column: column.left, self.columns[:-1]))
+        room = width - replace(self, columns=names).width(gap)
+        pieces = _fill(self.columns[len(names) :], max(room, width // 3), gap)
+        return [replace(self, columns=[*names, *piece]) for piece in pieces]
+
+    def text(self) -> str:
+        """The grid as R prints it."""
+        return "\n".join(line for band in self.bands() for line in band._lines())
+
+    def _lines(self) -> list[str]:
+        columns, space = self.with_labels(), " " * self.gap
+        texts = [column.texts() for column in columns]
+        widths = [max(map(text_width, column)) for column in texts]
+        padded = [[pad(t, n, c.left) for t in text] for c, text, n in zip(columns, texts, widths)]
+        end = space if self.labels is None else ""
+        rows = [space.join(row) + end for row in zip(*padded)]
+        if not self.rules:
+            return rows
+        double, single = (c * text_width(rows[0]) for c in "=-")
+        lines = [double, *self._group_line(widths), rows[0].rstrip()]
+        for i, row in enumerate(rows[1:]):
+            lines += [single, row.rstrip()] if i in self.rules else [row.rstrip()]
+        return [*lines, double]
+
+    def _group_line(self, widths: list[int]) -> list[str]:
+        headings, start = [], 0
+        for name, span in self.groups():
+            room = sum(widths[start : start + span]) + self.gap * (span - 1)
+            headings.append(pad(" " * ((room - text_width(name)) // 2) + name, room, True))
+            start += span
+        return [(" " * self.gap).join(headings).rstrip()] if headings else []
+
     def html(self) -> str:
-        """The grid as an HTML table that takes its colours from the page."""
-        columns = self._with_labels()
+        """The grid in HTML, in the page's colours. A long vector wraps, as it does in text."""
+        tables = [band._table() for band in (self.bands() if self.is_vector else [self])]
+        return f'<div style="overflow-x:auto">{"".join(tables)}</div>'
+
+    def _table(self) -> str:
+        columns = self.with_labels()
         labels = len(columns) - len(self.columns)
         table, head, stripe, padding = _PAPER_STYLES if self.rules else ("",) * 4
         rows = []
@@ -168,24 +188,31 @@ class Grid:
                 for j, text in enumerate(row)
             ]
             rows.append(f"<tr{stripe}>{''.join(cells)}</tr>")
+        headings = "".join(
+            f'<th colspan="{span}" style="text-align:center{padding}">{html_text(name)}</th>'
+            for name, span in self.groups()
+        )
+        above = f"<tr{stripe}>{headings}</tr>" if headings else ""
         return (
-            '<div style="overflow-x:auto"><table style="margin:0.3em 0;table-layout:auto;'
+            '<table style="margin:0.3em 0;table-layout:auto;'
             f'font-variant-numeric:tabular-nums{table}"><thead{head}>'
-            f"{''.join(rows[:1])}</thead><tbody>{''.join(rows[1:])}</tbody></table></div>"
+            f"{above}{''.join(rows[:1])}</thead><tbody>{''.join(rows[1:])}</tbody></table>"
         )
 
-    def latex(self) -> str:
-        """The grid as a tabular, which needs the booktabs package."""
-        columns = self._with_labels()
-        rows = [" & ".join(row) + r" \\" for row in zip(*(column.latex() for column in columns))]
-        alignment = "".join("l" if column.left else "r" for column in columns)
-        body = self._ruled(rows, r"\toprule", r"\midrule", r"\bottomrule")
-        return "\n".join([rf"\begin{{tabular}}{{{alignment}}}", *body, r"\end{tabular}"])
 
-    def markdown(self) -> str:
-        """The grid as a pipe table."""
-        rows = zip(*(column.markdown() for column in self._with_labels()))
-        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _fill(columns: Sequence[Column], room: int, gap: int) -> Iterator[list[Column]]:
+    """The columns, as many at a time as there is room for. A group is never parted."""
+    band: list[Column] = []
+    used = 0
+    for _, run in groupby(enumerate(columns), lambda entry: entry[1].group or entry[0]):
+        group = [column for _, column in run]
+        width = sum(column.width() + gap for column in group)
+        if band and used + width > room:
+            yield band
+            band, used = [], 0
+        band += group
+        used += width
+    yield band
 
 
 def _html_cell(tag: str, content: str, left: bool, look: str) -> str:

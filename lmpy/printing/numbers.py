@@ -9,20 +9,27 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from lmpy.printing.cells import Rounded, exact_values, remembering
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.checks import check_count
 
 
 def format_numbers(values: Iterable[float], digits: int = 7, *, nan: str = "NaN") -> list[str]:
-    """The values in one common layout, without padding."""
-    numbers = [float(value) + 0.0 for value in values]  # adding zero turns -0.0 into 0.0
-    layout = _common_layout([x for x in numbers if math.isfinite(x)], digits)
-    return [format(x, layout) if math.isfinite(x) else _not_finite(x, nan) for x in numbers]
+    """The values in one common layout, without padding. Each text remembers its value."""
+    numbers = [float(value) for value in values]
+    exact = exact_values(values) if isinstance(values, Rounded) else numbers
+    return remembering(_texts(numbers, digits, nan), exact)
 
 
 def format_number(value: float, digits: int = 7) -> str:
-    """One value to at most `digits` significant digits."""
-    return format_numbers([value], digits)[0]
+    """One value to at most `digits` significant digits, for a label or a sentence."""
+    return _texts([float(value)], digits, "NaN")[0]
+
+
+def _texts(numbers: list[float], digits: int, nan: str) -> list[str]:
+    layout = _common_layout([x for x in numbers if math.isfinite(x)], digits)
+    # Adding zero turns -0.0 into 0.0.
+    return [format(x + 0.0, layout) if math.isfinite(x) else _not_finite(x, nan) for x in numbers]
 
 
 def format_g(value: float, digits: int) -> str:
@@ -53,6 +60,11 @@ def _common_layout(numbers: list[float], digits: int) -> str:
 
 
 def round_decimals(values: Array, decimals: int) -> Array:
+    """The values rounded for show. Cells made from them remember the values as they were."""
+    return Rounded.of(round_like_r(values, decimals), values)
+
+
+def round_like_r(values: Array, decimals: int) -> Array:
     """R's rounding: the nearer of the two neighbours as doubles, and the even one on a tie."""
     if decimals == 0:
         return np.rint(values)
@@ -81,7 +93,7 @@ def format_p_values(values: Iterable[float], digits: int, *, nan: str = "NA") ->
     for group in (ordinary, small):
         cells[group] = format_numbers(p[group], digits)
     cells[p < EPSILON] = _bound(digits, max(map(len, cells[ordinary | small]), default=0))
-    return list(cells)
+    return remembering(cells, p.tolist())
 
 
 def _bound(digits: int, room: int) -> str:

@@ -68,8 +68,7 @@ def _estimate_cells(values: Array, digits: int) -> Array:
     """Estimates and errors share the decimals that give the smallest of them `digits` digits."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     leading = 1 + math.floor(math.log10(sizes.min())) if sizes.size else 1
-    rounded = round_decimals(values, max(1, digits - leading))
-    cells = format_numbers(rounded.ravel(), digits)
+    cells = format_numbers(round_decimals(values.ravel(), max(1, digits - leading)), digits)
     width = max(map(len, cells), default=0)
     return np.array([cell.rjust(width) for cell in cells], dtype=object).reshape(values.shape)
 

@@ -16,6 +16,7 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.inference.model_matrices import model_frame
 from lmpy.inference.predict import Interval, predict
 from lmpy.marginal.axes import columns_in
+from lmpy.printing.annotated import result_table
 from lmpy.protocol import LeastSquares, Model, OneResponse, needs, offers
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_level
@@ -184,4 +185,4 @@ def _joined(rows: pd.DataFrame, added: dict[str, Array]) -> pd.DataFrame:
     )
     joined = pd.concat([rows, more], axis=1, ignore_index=True)
     joined.columns = names
-    return joined
+    return result_table(joined, by_row=True)

@@ -1,0 +1,93 @@
+"""pandas' own display, but with the digits of small numbers, and without an ellipsis."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.support.arrays import Array
+
+# Beyond these, a table is shown by its ends as pandas shows any, with its size below.
+MOST_ROWS, MOST_COLUMNS = 1000, 100
+_DIGITS = 4
+
+
+def frame_text(table: pd.DataFrame, by_row: bool) -> str:
+    """The table for a console. Columns that do not fit continue below."""
+    width = pd.get_option("display.width") or 80
+    return str(pd.DataFrame.to_string(table, line_width=width, **_options(table, by_row)))
+
+
+def frame_html(table: pd.DataFrame, by_row: bool) -> str:
+    """The table for a notebook, where MathJax would read between dollar signs."""
+    html = pd.DataFrame.to_html(table, **_options(table, by_row)).replace("$", "<span>$</span>")
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
+
+
+def keep_digits(values: pd.Series, by_row: bool = False) -> pd.Series:
+    """The same Series, made to print in full. `by_row` leaves a long one cut as pandas cuts it.
+
+    A subclass would fail pandas' `assert_series_equal` against any plain Series, so this one
+    Series gets its own `to_string`, which its repr calls, and only if it needs that.
+    """
+    rows = _row_limit(len(values), by_row)
+    is_cut = rows is None and len(values) > (pd.get_option("display.max_rows") or np.inf)
+    if is_cut or _loses_digits(_ends(values.to_numpy(), rows)):
+        values.to_string = partial(_series_text, values, rows)
+    return values
+
+
+def _series_text(values: pd.Series, rows: int | None, *arguments: Any, **options: Any) -> Any:
+    if options.get("float_format") is None and _loses_digits(_ends(values.to_numpy(), rows)):
+        options["float_format"] = _number_text
+    if rows is None and "min_rows" in options:  # as repr asks
+        options["max_rows"] = None
+    return pd.Series.to_string(values, *arguments, **options)
+
+
+def _options(table: pd.DataFrame, by_row: bool) -> dict[str, Any]:
+    rows, is_wide = _row_limit(len(table), by_row), table.shape[1] > MOST_COLUMNS
+    if is_wide and rows is None:
+        rows = _row_limit(len(table), True)
+    formatters = {
+        name: _number_text
+        for name, column in table.items()
+        if _loses_digits(_ends(column.to_numpy(), rows))
+    }
+    return {
+        "formatters": formatters,
+        "max_rows": rows,
+        "max_cols": pd.get_option("display.max_columns") or 20 if is_wide else None,
+        "show_dimensions": "truncate",
+    }
+
+
+def _row_limit(n: int, by_row: bool) -> int | None:
+    """How many of the rows are shown, if not all."""
+    usual = pd.get_option("display.max_rows")
+    if not usual or n <= max(usual, 0 if by_row else MOST_ROWS):
+        return None
+    return int(pd.get_option("display.min_rows") or usual)
+
+
+def _ends(values: Array, rows: int | None) -> Array:
+    half = max(1, (rows or 0) // 2)
+    return values if rows is None else np.concatenate([values[:half], values[-half:]])
+
+
+def _loses_digits(values: Array) -> bool:
+    """Whether pandas would use fixed decimals, and they would cut a number short."""
+    if values.dtype.kind != "f" or pd.get_option("display.float_format") is not None:
+        return False
+    decimals = pd.get_option("display.precision")
+    sizes = np.abs(values[values != 0])
+    small = sizes[sizes < 10.0 ** (_DIGITS - 1 - max(decimals, 6))]
+    if not small.size or small.min() < 10.0**-decimals:
+        return False
+    return bool((np.abs(small.round(decimals) - small) > 1e-9 * small).any())
+
+
+def _number_text(value: float) -> str:
+    decimals = pd.get_option("display.precision")
+    return f"{value:.{_DIGITS - 1}e}" if 0 < abs(value) < 1e-3 else f"{value:.{decimals}f}"

@@ -1,0 +1,1 @@
+"""A printout in the formats of documents: one module a format, each given a `Report`."""

@@ -1,0 +1,143 @@
+"""A report as a Word document, with real tables that are ruled as a journal's are."""
+
+from typing import Any
+
+from lmpy.printing.exports.report import Report
+from lmpy.printing.grid import CLOSERS, Column, Grid, text_width
+from lmpy.support.errors import LmpyError
+
+try:
+    import docx
+    from docx.enum.section import WD_ORIENT
+    from docx.enum.table import WD_TABLE_ALIGNMENT
+    from docx.enum.text import WD_ALIGN_PARAGRAPH
+    from docx.oxml import parse_xml
+    from docx.oxml.ns import nsdecls
+    from docx.shared import Inches, Pt, RGBColor
+except ImportError as error:
+    raise LmpyError('to_docx() needs python-docx: pip install "lmpy[office]".') from error
+
+_FONT = "Times New Roman"
+_POINTS = 10
+# In ems of that font: the room allowed for a character, and the widths of a star and a bracket.
+_CHARACTER, _STAR, _BRACKET = 0.53, 0.5, 0.33
+_GAP = 3
+# The characters that fit across a page, upright and on its side.
+_PORTRAIT, _LANDSCAPE = 88, 122
+_NO_CONTROLS = dict.fromkeys([*range(32), 0xFFFE, 0xFFFF], " ")
+
+
+def write_word(report: Report, path: Any) -> None:
+    """Write the document. Its pages lie on their side if a table needs that."""
+    document = _document(any(grid.width(_GAP) > _PORTRAIT for grid in report.grids))
+    if report.caption:
+        document.add_paragraph(_clean(report.caption), "Caption")
+    foot, after_table = report.foot, False
+    for i, block in enumerate(report.blocks):
+        if isinstance(block, str):
+            look = document.add_paragraph(_clean(block), "Table Note" if i >= foot else None)
+            look.paragraph_format.keep_with_next = i < foot
+            look.paragraph_format.space_before = Pt(6 * after_table)
+            after_table = False
+            continue
+        for band in block.split(_LANDSCAPE, _GAP):
+            if after_table:  # or Word would join the two tables
+                document.add_paragraph()
+            _add_table(document, band)
+            after_table = True
+    document.save(path)
+
+
+def _clean(text: str) -> str:
+    return text.translate(_NO_CONTROLS).strip()
+
+
+def _document(is_wide: bool) -> Any:
+    document = docx.Document()
+    document.core_properties.author = document.core_properties.comments = ""
+    page = document.sections[0]
+    page.left_margin = page.right_margin = Inches(1)
+    if is_wide:
+        page.orientation = WD_ORIENT.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
+    styles: Any = document.styles
+    for name in ("Table Text", "Table Note"):
+        styles.add_style(name, styles["Normal"].type).base_style = styles["Normal"]
+    sizes = {"Normal": _POINTS, "Caption": 11, "Table Text": _POINTS, "Table Note": 9}
+    for name, points in sizes.items():
+        font, spacing = styles[name].font, styles[name].paragraph_format
+        font.name, font.size, font.color.rgb = _FONT, Pt(points), RGBColor(0, 0, 0)
+        spacing.space_after, spacing.line_spacing = Pt(2), 1
+    styles["Table Text"].paragraph_format.space_before = Pt(2)
+    styles["Caption"].paragraph_format.space_after = Pt(6)
+    styles["Caption"].paragraph_format.keep_with_next = True
+    return document
+
+
+def _add_table(document: Any, grid: Grid) -> None:
+    columns = grid.with_labels()
+    table = document.add_table(0, len(columns))
+    table.alignment, table.autofit = WD_TABLE_ALIGNMENT.LEFT, False
+    widths = [max(map(text_width, column.texts())) + _GAP for column in columns]
+    scale = _POINTS * _CHARACTER * min(1, _LANDSCAPE / sum(widths))
+    for target, width in zip(table.columns, widths):
+        target.width = Pt(width * scale)
+    style = document.styles["Table Text"].style_id
+    if groups := grid.groups():
+        _add_groups(table, groups, style)
+    texts = [[column.header, *column.marked()] for column in columns]
+    bold = [set(column.alerted()) for column in columns]
+    for i, row in enumerate(zip(*texts), -1):
+        top = 4 if i in grid.rules else 8 if i < 0 and not groups else 0
+        for cell, column, text, alerted in zip(_add_row(table, i < 0), columns, row, bold):
+            paragraph = _write(cell, text, style, i in alerted)
+            if not column.left:
+                paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+            if column.marks is not None:
+                paragraph.paragraph_format.right_indent = Pt(_POINTS * _indent(column, i))
+            _rule(cell, top, 8 if i == grid.height - 1 else 0)
+
+
+def _add_row(table: Any, is_heading: bool) -> Any:
+    """The cells of a new row. A heading is repeated on each page."""
+    row = table.add_row()
+    if is_heading:
+        row._tr.get_or_add_trPr().append(parse_xml(f"<w:tblHeader {nsdecls('w')}/>"))
+    return row.cells
+
+
+def _add_groups(table: Any, groups: list[tuple[str, int]], style: str) -> None:
+    cells, start = _add_row(table, True), 0
+    for name, span in groups:
+        merged = cells[start].merge(cells[start + span - 1])
+        _write(merged, name, style, False).alignment = WD_ALIGN_PARAGRAPH.CENTER
+        _rule(merged, 8, 4 if name else 0)
+        start += span
+
+
+def _write(cell: Any, text: str, style: str, bold: bool) -> Any:
+    paragraph = cell.paragraphs[0]
+    # Setting a style by name searches all the document's styles, for every cell.
+    paragraph._p.style = style
+    run = paragraph.add_run(_clean(text))
+    if bold:
+        run.bold = True
+    return paragraph
+
+
+def _indent(column: Column, i: int) -> float:
+    """The ems to leave on the right, so that digits line up whatever hangs after them."""
+    marks = column.marks or [""]
+    room = max(_BRACKET, _STAR * max(map(len, marks)))
+    if i < 0:
+        return room
+    return max(0, room - _STAR * len(marks[i]) - _BRACKET * column.cells[i].endswith(CLOSERS))
+
+
+def _rule(cell: Any, top: int, bottom: int) -> None:
+    """Draw lines above and below, in eighths of a point. python-docx leaves these to XML."""
+    sides = {"top": top, "bottom": bottom}
+    lines = "".join(f'<w:{side} w:val="single" w:sz="{n}"/>' for side, n in sides.items() if n)
+    if lines:
+        borders = parse_xml(f"<w:tcBorders {nsdecls('w')}>{lines}</w:tcBorders>")
+        cell._tc.get_or_add_tcPr().append(borders)
