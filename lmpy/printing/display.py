@@ -11,6 +11,8 @@ from lmpy.support.arrays import Array
 # Beyond these, a table is shown by its ends as pandas shows any, with its size below.
 MOST_ROWS, MOST_COLUMNS = 1000, 100
 _DIGITS = 4
+# A Series that holds its own method is freed only by the garbage collector, so it must be small.
+_LONGEST_SERIES = 100_000
 
 
 def frame_text(table: pd.DataFrame, by_row: bool) -> str:
@@ -31,6 +33,8 @@ def keep_digits(values: pd.Series, by_row: bool = False) -> pd.Series:
     A subclass would fail pandas' `assert_series_equal` against any plain Series, so this one
     Series gets its own `to_string`, which its repr calls, and only if it needs that.
     """
+    if len(values) > _LONGEST_SERIES:
+        return values
     rows = _row_limit(len(values), by_row)
     is_cut = rows is None and len(values) > (pd.get_option("display.max_rows") or np.inf)
     if is_cut or _loses_digits(_ends(values.to_numpy(), rows)):

@@ -75,9 +75,9 @@ def _tabulars(grid: Grid, gap: int) -> Iterator[tuple[str, int]]:
         header,
     ]
     for page in _row_ranges(grid):
-        body = [r"\midrule", *rows[page.start : page.start + 1]]
-        for i in page[1:]:
-            body += [r"\midrule", rows[i]] if i in grid.rules else [rows[i]]
+        body, ruled = [], {*grid.rules, page.start or None}
+        for i in page:
+            body += [r"\midrule", rows[i]] if i in ruled else [rows[i]]
         bottom = [r"\bottomrule", r"\end{tabular}}\par}\smallskip"]
         yield "\n".join([*top, *body, *bottom]), len(page) + 2
 
