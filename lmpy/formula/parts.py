@@ -116,7 +116,8 @@ def split_parts(source: str, dialect: Dialect) -> Parts:
                 return whole(None, later[0] if len(later) == 2 else None, later[-1])
         elif len(later) == 1 or (not later and dialect == "feols"):
             return whole(*later)
-    _fail(f"A formula for {dialect}() has the shape {_SHAPES[dialect]}.", source, tree)
+    message = f"A formula for {dialect}() has the shape {_SHAPES[dialect]}."
+    raise FormulaError(with_caret(message, source, *tree.span))
 
 
 def _between_bars(node: Node) -> tuple[Node, ...]:
@@ -303,9 +304,11 @@ def update_parts(old: Parts, change: str) -> str:
         f"{old.response.text} ~ {spread_lags(old.regressors).text}",
         f"{new.response.text} ~ {spread_lags(new.regressors).text}",
     )
+    response, regressors = parse(first).children
     return Parts(
         old.dialect,
-        *parse(first).children[:2],
+        response,
+        regressors,
         _updated_factors(old.factors, new.factors),
         _updated(old.endogenous, new.endogenous),
         _updated(old.instruments, new.instruments),

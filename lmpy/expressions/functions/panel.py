@@ -104,7 +104,7 @@ def _chosen(name: str, x: Value, ref: Value, keep: Value, drops_first: bool) -> 
     references = listed(ref, "ref")
     if absent := [level for level in references if level not in levels]:
         raise LmpyError(
-            f"The reference {listing(absent)} is not a value of {name}, which has {listing(levels)}."
+            f"ref {listing(absent)} is not among the values of {name}: {listing(levels)}."
         )
     if ref is None and keep is None and drops_first:
         references = levels[:1]

@@ -1,0 +1,132 @@
+"""Taking the effects of factors out of columns, by sums within levels.
+
+The factor with most levels is removed by its means. The others' effects then come from one small
+system in their levels, so the rows are visited a fixed number of times however badly the factors
+are connected.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from lmpy.linalg.level_graph import Levels
+from lmpy.linalg.level_system import LevelSystem, as_dense
+from lmpy.support.arrays import Array
+from lmpy.support.threads import ordered_map, row_slices
+
+# The equations are solved to these shares of a column's norm within the first factor, and in all.
+_OF_WITHIN, _OF_WHOLE = 1e-12, 1e-14
+_CACHED_ROWS = 32_768
+_LEVERAGE_CELLS = 500_000
+
+
+@dataclass
+class Swept:
+    """A column without the factors' `effects`, which add up to what was taken out of it.
+
+    `centred` and `raw` are its weighted norms beforehand, about its mean and about zero.
+    """
+
+    values: Array
+    effects: list[Array]
+    centred: float
+    raw: float
+    tolerance: float = field(default=0.0, repr=False)
+
+
+class Absorber:
+    """The projection that removes some factors. The weights must be positive."""
+
+    def __init__(self, factors: Sequence[Levels], weights: Array | None) -> None:
+        self.factors, self.weights = factors, weights
+        self._order = sorted(range(len(factors)), key=lambda i: -factors[i].size)
+        self._first, *self._others = (factors[i] for i in self._order)
+        self._totals = self._first.sums(weights)
+        self._system = (
+            LevelSystem(self._first, self._totals, self._others, weights) if self._others else None
+        )
+
+    @property
+    def rank(self) -> int:
+        """The number of effects that can be estimated, or else a bound that is a little high."""
+        return self._first.size + (0 if self._system is None else self._system.rank)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the factors but the largest have few enough levels for `leverage`."""
+        return self._system is None or self._system.is_dense
+
+    @property
+    def rank_is_exact(self) -> bool:
+        """Whether `rank` is more than a bound."""
+        return len(self.factors) <= 2 or self.is_small
+
+    def row_counts(self) -> list[Array]:
+        """The number of rows at each level of each factor."""
+        known = self._first if self.weights is None else None
+        return [self._totals if f is known else f.sums(None) for f in self.factors]
+
+    def sweep(self, columns: Sequence[Callable[[], Array]]) -> list[Swept]:
+        """Remove the factors from columns, each of which is made only when its turn comes."""
+        started = list(ordered_map(self._remove_first, columns))
+        swept = [one for one, _ in started]
+        if self._system is not None:
+            sides, tolerances = [side for _, side in started], [one.tolerance for one in swept]
+            solutions = self._system.solve(sides, tolerances)
+            list(ordered_map(partial(self._remove_others, self._system), [*zip(swept, solutions)]))
+        return swept
+
+    def _remove_first(self, column: Callable[[], Array]) -> tuple[Swept, Array]:
+        # Less one of its values, a column far from zero loses no digits in its means.
+        source = column()
+        origin = float(source[0])
+        values = np.subtract(source, origin, dtype=float)
+        means = self._first.sums(self._weighted(values)) / self._totals
+        _subtract(values, [(self._first, means)])
+        weighted, total = self._weighted(values), self._totals.sum()
+        within, mean = float(weighted @ values), float(self._totals @ means / total)
+        centred = math.sqrt(within + self._totals @ np.square(means - mean))
+        raw = math.hypot(centred, math.sqrt(total) * (origin + mean))
+        tolerance = _OF_WITHIN * math.sqrt(within) + _OF_WHOLE * centred
+        side = np.concatenate([np.zeros(0), *(f.sums(weighted) for f in self._others)])
+        return Swept(values, [means + origin], centred, raw, tolerance), side
+
+    def _remove_others(self, system: LevelSystem, task: tuple[Swept, Array]) -> None:
+        swept, solution = task
+        effects = [-system.first_effects(solution), *(solution[span] for span in system.spans)]
+        _subtract(swept.values, list(zip([self._first, *self._others], effects)))
+        effects[0] += swept.effects[0]
+        swept.effects = [effects[place] for place in np.argsort(self._order)]
+
+    def _weighted(self, values: Array) -> Array:
+        return values if self.weights is None else values * self.weights
+
+    def leverage(self) -> Array:
+        """Each row's leverage on the factors alone, if they are `is_small`."""
+        hat = 1 / self._totals[self._first.codes]
+        if (system := self._system) is not None:
+            whitener = system.whitener
+
+            def squares(rows: slice) -> Array:
+                firsts, places = np.unique(self._first.codes[rows], return_inverse=True)
+                means = sum(
+                    as_dense(link[firsts] @ whitener[span])
+                    for link, span in zip(system.links, system.spans)
+                )
+                columns = -(means / self._totals[firsts, None])[places]
+                for factor, span in zip(self._others, system.spans):
+                    columns += whitener[span][factor.codes[rows]]
+                return np.asarray(np.einsum("ij,ij->i", columns, columns))
+
+            slices = row_slices(len(hat), _LEVERAGE_CELLS // system.size)
+            hat += np.concatenate(list(ordered_map(squares, slices, "leverage")))
+        return self._weighted(hat)
+
+
+def _subtract(values: Array, effects: Sequence[tuple[Levels, Array]]) -> None:
+    for rows in row_slices(len(values), _CACHED_ROWS):
+        for factor, by_level in effects:
+            values[rows] -= by_level.take(factor.codes[rows])
