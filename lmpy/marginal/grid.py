@@ -49,7 +49,7 @@ class ReferenceGrid:
         axes = {}
         for v in nodes:
             if v in whole:
-                column = reads[v][:1] if _only_relabels(model, v) else []
+                column = reads[v][:1] if only_relabels(model, v) else []
                 aliases |= dict.fromkeys([nodes[v].text, *column], whole[v])
                 reads[v] = [whole[v]]
                 axes[whole[v]] = variable_axis(model, v, whole[v])
@@ -146,12 +146,12 @@ def _whole_factors(
             continue
         if any(isinstance(name, str) and find_variable(name, [text]) for name in named):
             whole[v] = text
-        elif model.rows is None and _only_relabels(model, v):
+        elif model.rows is None and only_relabels(model, v):
             whole[v] = reads[v][0]
     return whole
 
 
-def _only_relabels(model: HasCovariance, v: int) -> bool:
+def only_relabels(model: HasCovariance, v: int) -> bool:
     """Whether the variable has one level for each value of a column, as factor(x) has."""
     node = model.spec.terms.variables[v]
     while getattr(node, "function", "") in ("factor", "as.factor", "ordered", "relevel", "C"):

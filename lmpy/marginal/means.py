@@ -9,10 +9,10 @@ from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.report import Settings
 from lmpy.marginal.specs import Specs
 from lmpy.marginal.tables import means_table
-from lmpy.protocol import HasCovariance, Linear, needs
+from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
 
 
-@needs(HasCovariance, Linear)
+@needs(HasCovariance, Linear, WholeMean)
 def emmeans(
     model: HasCovariance,
     /,

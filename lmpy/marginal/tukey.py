@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.design.variables import find_variable
+from lmpy.formula.nodes import quote_name
 from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.marginal.adjust import Adjustment
 from lmpy.marginal.estimates import Combinations
@@ -22,7 +24,7 @@ from lmpy.marginal.specs import as_list
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.numbers import format_number, round_decimals
 from lmpy.printing.tables import matrix_grid
-from lmpy.protocol import HasCovariance, Linear, needs
+from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
 from lmpy.support.checks import check_level
 from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError, listing, suggestion
@@ -67,7 +69,7 @@ class TukeyTables(Printed, dict[str, TukeyTable]):
         return [*heading, *(part for table in self.values() for part in table._body())]
 
 
-@needs(HasCovariance, Linear)
+@needs(HasCovariance, Linear, WholeMean)
 def tukey_hsd(
     model: HasCovariance,
     /,
@@ -132,14 +134,23 @@ def _choose_terms(model: HasCovariance, which: Any) -> list[int]:
     }
     if not factors:
         raise LmpyError("The model has no factor, so it has no levels to compare.")
+    texts = [terms.variables[v].text for v in variables]
+
+    def find(name: str) -> str | None:
+        quoted = name if name.startswith("`") else quote_name(name)
+        wrapped = (f"{call}({quoted})" for call in ("factor", "as.factor", "C"))
+        spellings = (name, *wrapped, f'Q("{name}")', f'C(Q("{name}"))')
+        return next(filter(None, (find_variable(s, texts) for s in spellings)), None)
+
     chosen = []
     for name in map(str, as_list(which) or factors):
-        spellings = (name, f"factor({name})", f"C({name})", ":".join(name.split(":")[::-1]))
-        found = [label for s in spellings if (label := find_variable(s, factors))]
+        # A column's own name may hold a colon.
+        readings = [{find(name)}, set(map(find, re.split(r":(?=(?:[^`]*`[^`]*`)*[^`]*$)", name)))]
+        found = [t for wanted in readings for t in factors.values() if terms.term_sets[t] == wanted]
         if not found:
             hint = suggestion(name, factors) or f" Those are {listing(list(factors))}."
             raise LmpyError(f"{name!r} is not one of the model's terms of factors.{hint}")
-        chosen.append(factors[found[0]])
+        chosen.append(found[0])
     return chosen
 
 
