@@ -164,6 +164,9 @@ def build_frame(
     if learned is None and (rows is None or rows[-1] == len(response) - 1):
         check_last_row(evaluator)
 
+    if learned is None:
+        evaluator.release_summarised()
+
     def kept(column: Array | None) -> Any:
         return column if column is None or rows is None else column[rows]
 

@@ -1,7 +1,7 @@
 """Choosing the rows of a fit, and saying so whenever rows are lost for a surprising reason."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,7 +90,7 @@ def _any(masks: list[Array], n: int) -> Array:
 
 def _why_no_rows(gaps: dict[str, Array], chosen: Array) -> str:
     if not chosen.any():
-        return "The subset chooses no rows."
+        return "The subset chooses no rows, or drop= leaves none."
     if empty := [name for name, mask in gaps.items() if mask[chosen].all()]:
         return f"{listing(empty)} is missing in every row, so nothing is left to fit."
     counts = [f"{name} ({mask.sum():,})" for name, mask in gaps.items()]
@@ -139,7 +139,7 @@ def _made_missing(node: Node, evaluator: Evaluator, gap: Array) -> Array:
     asks_for_na = any(isinstance(n, Literal) and n.text.startswith("NA") for n in node.walk())
     if isinstance(node, Name) or asks_for_na:
         return _NO_ROWS
-    names = set(names_in(node))
+    names = {*names_in(node), *(part.text for part in node.walk())}
     inputs = [v for key, v in evaluator.columns.items() if {key, key.rpartition("$")[2]} & names]
     return np.flatnonzero(gap & ~_any([is_missing(value) for value in inputs], len(gap)))
 
@@ -148,19 +148,47 @@ def read_labels(given: Any) -> list[Any] | None:
     """One row label or several, as a new list. A tuple is one label of a MultiIndex."""
     if given is None:
         return None
+    if isinstance(given, Mapping | pd.DataFrame) or getattr(given, "ndim", 1) > 1:
+        raise LmpyError(f"drop= takes a row label or a list of them, not a {type(given).__name__}.")
     several = pd.api.types.is_list_like(given) and not isinstance(given, tuple)
-    labels = list(given) if several else [given]
-    if any(isinstance(label, bool | np.bool_) for label in labels):
+    labels = [_plain(label) for label in (given if several else [given])]
+    if any(isinstance(label, bool) for label in labels):
         raise LmpyError("drop= takes row labels, not True and False. Give a mask as subset=.")
+    if not all(map(pd.api.types.is_hashable, labels)):
+        raise LmpyError("drop= takes a flat list of row labels, with tuples for a MultiIndex.")
     return labels or None
+
+
+def _plain(label: Any) -> Any:
+    """A label as Python's own type, where it is a scalar of NumPy or Arrow."""
+    if isinstance(label, np.number | np.bool_ | np.str_) and not isinstance(label, np.timedelta64):
+        return label.item()
+    return label.as_py() if hasattr(label, "as_py") else label
 
 
 def labelled_rows(index: pd.Index, labels: Sequence[Any]) -> Array:
     """A mask of the rows that have these labels, each of which must occur."""
-    if absent := [label for label in labels if label not in index]:
-        hint = suggestion(absent[0], map(str, index)) if isinstance(absent[0], str) else ""
-        raise LmpyError(f"drop= names {listing(absent)}, which the data's index lacks.{hint}")
-    mask = np.zeros(len(index), dtype=bool)
+    mask, absent = np.zeros(len(index), dtype=bool), []
     for label in labels:
-        mask[index.get_loc(label)] = True
+        if label in index:
+            mask[index.get_loc(label)] = True
+        else:
+            absent.append(label)
+    if absent:
+        raise LmpyError(
+            f"drop= names {listing(absent)}, which the data's index lacks."
+            f"{_label_advice(index, absent[0])}"
+        )
     return mask
+
+
+def _label_advice(index: pd.Index, label: Any) -> str:
+    if isinstance(label, tuple) and index.nlevels == 1:
+        return " A tuple is one label; give several as a list."
+    if isinstance(label, str) and pd.api.types.is_numeric_dtype(index):
+        return " The labels are numbers, so write them without quotes."
+    if isinstance(label, str):
+        return suggestion(label, map(str, index))
+    if isinstance(label, int) and not pd.api.types.is_numeric_dtype(index):
+        return f' For the row at a position, counted from 1, write subset="-{abs(label)}".'
+    return " From a Series of results, pass its .index." if isinstance(label, float) else ""

@@ -16,6 +16,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.expressions.evaluate import Evaluator, Learned
 from lmpy.expressions.functions.codings import as_contrast
 from lmpy.expressions.functions.labels import MAX_LEVELS
+from lmpy.expressions.functions.panel import Indicators
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.formula.nodes import quote_name
 from lmpy.formula.parser import parse
@@ -52,6 +53,8 @@ def describe_variable(
         return NUMERIC
     if isinstance(value, Logical):
         return Variable(levels=("FALSE", "TRUE"), contrast=contrast or _TREATMENT)
+    if isinstance(value, Indicators):
+        return Variable(value.names, stem=False)
     if isinstance(value, Matrix) and len(value.names) > 1:
         return Variable(value.names)
     if not isinstance(value, Factor):

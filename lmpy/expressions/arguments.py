@@ -9,13 +9,14 @@ from lmpy.data.tables import aligned
 from lmpy.data.text import why_not_numeric
 from lmpy.data.values import Factor, Logical, Value, vector
 from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.subsets import subset_of
 from lmpy.formula.parser import parse
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
 _ONLY_MASKS = (
-    " subset must be True or False for each row, not numbers or positions. To choose rows by "
-    "label, pass data.index.isin(labels); by position, fit data.iloc[positions]."
+    " An array given as subset must be True or False for each row. To leave rows out by label, "
+    "pass drop=; to choose them by position, fit data.iloc[positions]."
 )
 
 
@@ -44,6 +45,8 @@ def read_subset(evaluator: Evaluator, given: Any) -> Array | None:
     """The subset as 1, 0 and NaN."""
     if given is None:
         return None
+    if isinstance(given, str):
+        return subset_of(evaluator, parse(given), given)
     value = read_rows(evaluator, "subset", given, _ONLY_MASKS)
     if not isinstance(value, Logical):
         raise LmpyError(_ONLY_MASKS.lstrip())

@@ -8,7 +8,7 @@ cannot be recorded, such as a rank, is refused there.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -17,12 +17,14 @@ import numpy as np
 from lmpy.data.columns import ColumnType, conform, read_column, type_of
 from lmpy.data.contrasts import SCHEMES, Contrast
 from lmpy.data.source import Source
-from lmpy.data.values import Logical, Value, length, text_vector
+from lmpy.data.values import Logical, Matrix, Value, length, text_vector
 from lmpy.expressions import operators
+from lmpy.expressions.derived import Deriver, is_string
 from lmpy.expressions.functions import user
 from lmpy.expressions.functions.calling import Kind, Learn
 from lmpy.expressions.functions.table import find_function
 from lmpy.expressions.functions.vectors import subscript
+from lmpy.expressions.summarised import OutsideUses, Summarised, kept_summary
 from lmpy.formula.nodes import (
     Call,
     Chain,
@@ -33,6 +35,7 @@ from lmpy.formula.nodes import (
     Node,
     Qualified,
     Unary,
+    names_in,
     quoted_column,
 )
 from lmpy.support.errors import FormulaError, LmpyError, NewLevelError, suggestion, with_caret
@@ -76,21 +79,42 @@ class Evaluator:
         self._text = ""
         # Rises each time a column is read, which tells per-row values from constants.
         self._reads = 0
+        self._uses = OutsideUses()
+        # For each column of new data that was read, the variable that it stands for.
+        self._claimed: dict[str, str] = {}
 
     def evaluate(self, node: Node, text: str, advice: str = "") -> Value:
         """The value of an expression, parsed from `text`, that must have one for every row.
 
         `advice` ends the error about any other length.
         """
-        self._text, before = text, self._reads
-        value = self._value(node) if type(node) is Name else self.constant(node, text)
-        if self._reads == before:
-            self._mark_positional(node)
+        value = self.any_length(node, text)
         n = len(self.source.index)
         if length(value) != n or isinstance(value, Contrast):
             message = f"{node.text} has {length(value):,} values, but the data has {n:,} rows."
             raise FormulaError(with_caret(message + advice, text, *node.span))
         return value
+
+    def any_length(self, node: Node, text: str) -> Value:
+        """The value of an expression that stands for the rows, whatever its length."""
+        self._text, before = text, self._reads
+        value = self._value(node) if type(node) is Name else self.constant(node, text)
+        if self._reads == before:
+            self._mark_positional(node)
+        return value
+
+    def release_summarised(self) -> None:
+        """Once all is evaluated, let go of the outside vectors that only summaries read."""
+        if not self._uses.summaries:
+            return
+        unused = self._uses.only_summarised()
+        for summary in self._uses.summaries:
+            if summary.vectors & unused:
+                self.learned.summaries[summary.node.text] = summary.value
+        for key in unused:
+            self.learned.constants.pop(key, None)
+            self.learned.columns.pop(key, None)
+        self._uses.release(self.source)
 
     def constant(self, node: Node, text: str) -> Value:
         """The value of an expression of any length."""
@@ -112,6 +136,9 @@ class Evaluator:
             return _literal(node.value)
         if self.frozen and node.text in self.learned.summaries:
             return self.learned.summaries[node.text]
+        if not self.frozen and (kept := kept_summary(self.source, node)) is not None:
+            self.learned.summaries[node.text] = kept
+            return kept
         if node.text in self.learned.positional:
             self._mark_positional(node)
         if isinstance(node, Call):
@@ -123,14 +150,32 @@ class Evaluator:
             return operand if node.operator == "(" else operators.unary(node.operator, operand)
         if isinstance(node, Index):
             return self._index(node)
+        if isinstance(node, Member) and self._is_derived(node):
+            return self._variable(node.text)
         if isinstance(node, Member) and isinstance(node.frame, Name):
             return self._variable(node.frame.name, node.name)
         if isinstance(node, Qualified) and node.name in SCHEMES:
             return Contrast(SCHEMES[node.name])
         raise LmpyError("This is not a column or a value.")
 
+    def _is_derived(self, node: Node) -> bool:
+        """Whether this comes from an outside model or frame. It is then a variable of its own."""
+        key, source = node.text, self.source
+        if key in self.learned.columns or key in self.learned.constants:
+            # Under its own key, a plain frame$column keeps the right to its bare name.
+            return not (isinstance(node, Member) and isinstance(node.frame, Name))
+        if self.frozen:
+            return False
+        is_new = key not in source.vectors and key not in source.constants
+        derived = Deriver(source, self._value).holds(node)
+        if derived and is_new:
+            self._uses.fetched.add(key)
+        return derived
+
     def _variable(self, name: str, member: str | None = None) -> Value:
         key = name if member is None else f"{name}${member}"
+        if key not in self.source.positions:
+            self._uses.whole.append(key)
         if key not in self.columns:
             found = self._recall(key, member) if self.frozen else self._find(key, name, member)
             if key not in self.learned.columns:
@@ -144,6 +189,7 @@ class Evaluator:
         raw = source.column(key)
         if raw is None and key not in source.constants:
             source.fetch(name, member)
+            self._uses.fetched.add(key)
             raw = source.column(key)
         if raw is not None:
             value = read_column(key, raw)
@@ -161,12 +207,17 @@ class Evaluator:
     def _recall(self, key: str, member: str | None) -> Value:
         if key in self.learned.constants:
             return self.learned.constants[key]
-        raw = self.source.column(key)
+        name, raw = key, self.source.column(key)
         if raw is None and member is not None:
-            raw = self.source.column(member)
+            name, raw = member, self.source.column(member)
         if raw is None:
-            hint = suggestion(member or key, self.source.positions)
-            raise LmpyError(f"The new data has no column {member or key}.{hint}")
+            hint = suggestion(name, self.source.positions)
+            raise LmpyError(f"The new data has no column {name}.{hint}")
+        if (other := self._claimed.setdefault(name, key)) != key:
+            raise LmpyError(
+                f"{other} and {key} are two variables, so one column {name} cannot stand for "
+                f'both. Name the new columns "{other}" and "{key}".'
+            )
         return conform(key, raw, self.learned.columns[key])
 
     def _mark_positional(self, node: Node) -> None:
@@ -198,12 +249,25 @@ class Evaluator:
         """A value that stands for all the training rows, and stays as it is for new ones."""
         if self.frozen and node.text in self.learned.summaries:
             return self.learned.summaries[node.text]
-        before = self._reads
+        before, first = self._reads, len(self._uses.whole)
         value = compute()
         if self._reads > before:
             self.learned.summaries[node.text] = value
         self._reads = before
+        self._note_summary(node, value, first)
         return value
+
+    def _note_summary(self, node: Node, value: Value, first: int) -> None:
+        """Put down to a summary the longer outside vectors read since `first`."""
+        whole = self._uses.whole
+        if self.frozen or len(whole) == first:
+            return
+        known = self.learned.constants | self.columns
+        longer = {key for key in whole[first:] if length(known[key]) > length(value)}
+        whole[first:] = [key for key in whole[first:] if key not in longer]
+        data = (*self.source.positions, *getattr(self.source.labels, "names", ()))
+        reads_data = not set(names_in(node)).isdisjoint(data)
+        self._uses.summaries.append(Summarised(node, value, longer, reads_data))
 
     def _chain(self, node: Chain) -> Value:
         if set(node.operators) <= {"%in%", "%*%"}:
@@ -219,26 +283,35 @@ class Evaluator:
         return result
 
     def _index(self, node: Index) -> Value:
-        last = node.subscripts[-1]
-        if (
-            isinstance(node.target, Name)
-            and isinstance(last, Literal)
-            and isinstance(last.value, str)
-        ):
-            known = node.target.name in self.source.positions
-            if not known and not any(node.subscripts[:-1]):
-                return self._variable(node.target.name, last.value)
-        before = self._reads
-        target = self._value(node.target)
+        if is_string(node.subscripts[0]) and self._is_derived(node):
+            return self._variable(node.text)
+        before, first = self._reads, len(self._uses.whole)
+        target, rest = self._target(node)
         per_row = self._reads > before
-        subscripts = [None if s is None else self._value(s) for s in node.subscripts]
+        subscripts = [None if s is None else self._value(s) for s in rest]
         value = subscript(target, subscripts)
-        if per_row and subscripts[0] is not None:
-            if length(value) == 1:
+        if subscripts[0] is not None and length(value) == 1 and (per_row or self._reads == before):
+            if per_row:
                 self.learned.summaries[node.text], self._reads = value, before
-            else:
-                self._mark_positional(node)
+            self._note_summary(node, value, first)
+        elif per_row and subscripts[0] is not None:
+            self._mark_positional(node)
         return value
+
+    def _target(self, node: Index) -> tuple[Value, tuple[Node | None, ...]]:
+        """What is subscripted, and by what. An outside frame gives only the chosen columns."""
+        target, (*rows, columns) = node.target, node.subscripts
+        if isinstance(target, Name) and target.name not in self.source.positions and len(rows) < 2:
+            chosen = replace(node, subscripts=(None, columns) if rows else (columns,))
+            if isinstance(columns, Literal) and isinstance(columns.value, str):
+                value = self._variable(target.name, columns.value)
+            elif self._is_derived(chosen):
+                value = self._variable(chosen.text)
+            else:
+                return self._value(target), node.subscripts
+            picked = rows[0] if rows else None
+            return value, (picked, None) if isinstance(value, Matrix) else (picked,)
+        return self._value(target), node.subscripts
 
     def _call(self, node: Call) -> Value:
         if (column := quoted_column(node)) is not None:
@@ -246,6 +319,8 @@ class Evaluator:
         own = (self.learned.functions.get if self.frozen else self.source.function)(node.function)
         if own is not None and node.package is None:
             return self._call_own(node, own)
+        if Deriver.may_call(node.function) and self._is_derived(node):
+            return self._variable(node.text)
         function = find_function(node.function, node.package)
         if function.kind is Kind.ROW_BY_ROW:
             return function.call(node, self._row_by_row(node, node.arguments))

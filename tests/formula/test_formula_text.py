@@ -47,8 +47,6 @@ class TestFormulaText:
     def test_slips_are_named(self):
         with pytest.raises(LmpyError, match="formula must be a string"):
             lm(d, "y ~ x")
-        with pytest.raises(LmpyError, match="x is the data's index"):
-            lm("y ~ x", d.set_index("x"))
         with pytest.raises(LmpyError, match="digits"):
             lm("y ~ x", d).summary().format(digits=0)
         assert list(lm("y ~ x", d).confint(level=np.float32(0.9))) == ["5 %", "95 %"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.text import why_not_numeric
-from lmpy.data.values import Factor, Value, count, flag, label_of, match_key, string, vector
+from lmpy.data.values import Factor, Value, flag, label_of, match_key, number, string, vector
 from lmpy.expressions.functions.calling import Learn, State
 from lmpy.expressions.functions.labels import (
     as_labels,
@@ -94,13 +94,25 @@ def add_na(learn: Learn, x: Value) -> Factor:
 
 
 def relevel(learn: Learn, x: Value, ref: Value) -> Factor:
-    if not isinstance(x, Factor) or x.ordered:
-        raise LmpyError("Only an unordered factor can be relevelled; wrap the column in factor().")
+    if isinstance(x, Factor) and x.ordered:
+        raise LmpyError("An ordered factor cannot be relevelled; use factor(x, ordered = FALSE).")
+    if not isinstance(x, Factor):
+        level = "".join(strings_of(ref, match_key)[:1])
+        raise LmpyError(
+            f'Only a factor can be relevelled. Write relevel(factor(x), ref = "{level}").'
+        )
     whole = as_factor(learn, x)
     if isinstance(ref, Factor):
         first = string(ref, "ref")
     else:
-        first = whole.levels[count(ref, "ref", 1, len(whole.levels)) - 1]
+        position = number(ref, "ref")
+        if position not in range(1, len(whole.levels) + 1):
+            level = match_key(position)
+            raise LmpyError(
+                f"As in R, a number is a position among the {len(whole.levels)} levels. "
+                f'For the level {level}, write ref = "{level}".'
+            )
+        first = whole.levels[int(position) - 1]
     if first not in whole.levels:
         raise LmpyError(f'"{first}" is not a level.{suggestion(first, whole.levels)}')
     return whole.recoded((first, *(level for level in whole.levels if level != first)))

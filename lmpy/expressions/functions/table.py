@@ -14,15 +14,17 @@ from lmpy.expressions.functions import (
     intervals,
     labels,
     maths,
+    panel,
     splines,
     summaries,
+    transforms,
     vectors,
 )
 from lmpy.expressions.functions.calling import Function, Kind
 from lmpy.support.distributions import gaussian_density
 from lmpy.support.errors import LmpyError, suggestion
 
-_PACKAGES = ("base", "stats", "splines", "MASS", "mgcv", "dplyr")
+_PACKAGES = ("base", "stats", "splines", "MASS", "mgcv", "dplyr", "car", "fixest")
 
 _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
     Kind.ROW_BY_ROW: {
@@ -48,6 +50,7 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
         "np.clip": maths.of_several(np.clip, 3),
         "np.round": maths.round_,
         "cbind": vectors.cbind,
+        "as.matrix": maths.identity,
         "as.character": labels.as_character,
         "tolower": labels.on_labels(str.lower),
         "toupper": labels.on_labels(str.upper),
@@ -64,6 +67,7 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
     Kind.CONFIGURED: {
         "substr": labels.substr,
         "findInterval": vectors.find_interval,
+        "basicPower": transforms.basic_power,
         "contr.treatment": codings.contr_treatment,
         "contr.SAS": codings.of_size("SAS"),
         "contr.sum": codings.of_size("sum"),
@@ -100,6 +104,13 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
         "cr": splines.cubic_regression(cyclic=False),
         "cc": splines.cubic_regression(cyclic=True),
         "te": splines.te,
+        "bcPower": transforms.bc_power,
+        "yjPower": transforms.yj_power,
+        "logit": transforms.logit,
+        "i": panel.indicators,
+        "l": panel.lag,
+        "f": panel.lead,
+        "d": panel.difference,
     },
     Kind.SUMMARY: {
         "mean": summaries.mean,
@@ -136,6 +147,9 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
         "cumsum": maths.of_one(np.cumsum),
         "diff": maths.of_one(np.diff),
         "matrix": vectors.matrix,
+        "which": vectors.which,
+        "which.max": vectors.which_extreme(np.nanargmax),
+        "which.min": vectors.which_extreme(np.nanargmin),
     },
 }
 FUNCTIONS = {
@@ -143,17 +157,15 @@ FUNCTIONS = {
 }
 
 _REFUSED = {
-    "lag": "R's lag() does not shift a column. Shift it in the data first, with .shift().",
+    "lag": (
+        "R's lag() does not shift a column. Shift it in the data first, with .shift(); "
+        "in a panel, feols(..., panel=(id, time)) has l(x)."
+    ),
     "Error": 'Error() strata need aov, as in aov("y ~ a * b + Error(subject/b)", data).',
     "s": "Penalized smooths are not supported; use ns() or bs().",
-    "logit": "Write qlogis(p), with p a proportion.",
     **dict.fromkeys(
-        ("rownames", "row.names"),
-        "A formula cannot read row names. Use the index, as in subset=~data.index.isin([...]).",
-    ),
-    **dict.fromkeys(
-        ("fitted", "residuals", "resid", "predict", "rstandard", "rstudent", "hatvalues"),
-        "A formula cannot reach a model. Compute the vector first, as in v = fitted(m), and use v.",
+        ("fitted", "residuals", "resid", "predict", "hatvalues", "coef", "rownames", "nrow"),
+        "A model or a frame cannot be read here. Make this a column, or a number in env.",
     ),
 }
 

@@ -16,7 +16,7 @@ def call(
     function: Callable[..., Any], node: Call, arguments: list[Value], per_row: list[bool]
 ) -> Value:
     """Call with NumPy arrays, and with Python scalars for constants of one value."""
-    given = [_to_python(value, rows) for value, rows in zip(arguments, per_row)]
+    given = [to_python(value, rows) for value, rows in zip(arguments, per_row)]
     positional = [value for name, value in zip(node.names, given) if name is None]
     named = {name: value for name, value in zip(node.names, given) if name is not None}
     try:
@@ -28,7 +28,7 @@ def call(
     return read_column(node.text, as_raw(result if np.ndim(result) else [result]))
 
 
-def _to_python(value: Value, per_row: bool) -> Any:
+def to_python(value: Value, per_row: bool) -> Any:
     """Always a copy, so that the function cannot change the user's data."""
     if value is None:
         return None
@@ -66,5 +66,5 @@ def is_row_by_row(
 
 def _same(a: Value, b: Value) -> bool:
     if isinstance(a, Factor) or isinstance(b, Factor):
-        return bool(np.array_equal(_to_python(a, True), _to_python(b, True)))
+        return bool(np.array_equal(to_python(a, True), to_python(b, True)))
     return cells(a).shape == cells(b).shape and np.allclose(cells(a), cells(b), 1e-12, 0, True)

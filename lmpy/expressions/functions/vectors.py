@@ -1,7 +1,9 @@
 """Functions that build, choose from and rearrange vectors."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from lmpy.data.values import (
     count,
     flag,
     is_missing,
+    label_of,
     length,
     number,
     numbers,
@@ -23,10 +26,10 @@ from lmpy.data.values import (
     vector,
 )
 from lmpy.expressions.elementwise import check_lengths
-from lmpy.expressions.functions.labels import as_labels, cross
+from lmpy.expressions.functions.labels import as_labels, cross, strings_of
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, suggestion
 
 MAX_SEQUENCE = 100_000_000
 
@@ -175,10 +178,36 @@ def subscript(target: Value, subscripts: list[Value]) -> Value:
         target = take(target, _positions(subscripts[0], length(target)))
     if not isinstance(target, Matrix) or subscripts[1] is None:
         return target
-    columns = _positions(subscripts[1], len(target.names))
+    columns = positions_among(subscripts[1], target.names)
     if len(columns) == 1:
         return target.values[:, columns[0]]
     return Matrix(target.values[:, columns], tuple(target.names[j] for j in columns))
+
+
+def positions_among(chosen: Value, labels: Collection[Any]) -> Array:
+    """The places, from zero, of the labels that a subscript names or counts to. None is all."""
+    if chosen is None:
+        return np.arange(len(labels))
+    if not isinstance(chosen, Factor):
+        return _positions(chosen, len(labels))
+    places = {
+        normalize("NFC", label_of(label)): i for i, label in reversed(list(enumerate(labels)))
+    }
+    names = strings_of(chosen, label_of)
+    if absent := [name for name in names if name not in places]:
+        raise LmpyError(f'Nothing is named "{absent[0]}".{suggestion(absent[0], places)}')
+    return np.array([places[name] for name in names], dtype=np.intp)
+
+
+def which(x: Value) -> Value:
+    if not isinstance(x, Logical):
+        raise LmpyError("The argument must be TRUE or FALSE, as in which(x > 0).")
+    return np.flatnonzero(x.values == 1) + 1.0
+
+
+def which_extreme(find: Callable[[Array], Any]) -> Callable[..., Value]:
+    """which.max or which.min."""
+    return lambda x: np.zeros(0) if is_missing(x).all() else np.array([find(vector(x)) + 1.0])
 
 
 def _positions(chosen: Value, size: int) -> Array:

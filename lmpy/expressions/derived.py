@@ -1,0 +1,235 @@
+"""Values that a formula derives from a fitted model or a frame outside its data.
+
+The source keeps the result, such as fitted(m) or d[, 2:3], and never the object itself. So a
+refit needs neither the model nor the frame, and a pickle holds no more than was used.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.columns import read_column
+from lmpy.data.source import Source
+from lmpy.data.tables import aligned, as_raw
+from lmpy.data.values import Value, label_of
+from lmpy.expressions.functions.user import to_python
+from lmpy.expressions.functions.vectors import positions_among
+from lmpy.formula.nodes import Call, Chain, Index, Member, Name, Node, names_in
+from lmpy.support.errors import LmpyError
+
+_OF_FRAMES: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("nrow", "NROW"), len),
+    **dict.fromkeys(("rownames", "row.names"), lambda frame: _row_names(frame)),
+}
+_AS_TEXT = ("subset", "weights", "offset")
+
+
+class Models(Protocol):
+    """What formulas need of fitted models, which lie in a higher layer."""
+
+    @property
+    def functions(self) -> Collection[str]:
+        """The names of the functions that take or make a model."""
+
+    def is_model(self, x: Any) -> bool: ...
+
+    def call(self, function: str, arguments: list[Any], options: dict[str, Any]) -> Any: ...
+
+    def member(self, x: Any, name: str) -> Any:
+        """R's x$name, of a model or of a result such as its summary."""
+
+    def on_rows(self, model: Any, values: Any, labels: pd.Index | None) -> Any:
+        """A result with NaN in the rows that the fit left out; None if it is not per row."""
+
+
+def mark(source: Source, node: Node) -> None:
+    """Record that the source holds the value of an expression."""
+    # A source forgets every key that begins "name$" when `env` gives that name anew.
+    source.constants.update({f"{name}${node.text}$": None for name in names_in(node)})
+
+
+def is_current(source: Source, node: Node) -> bool:
+    """Whether none of the expression's names has been given anew since it was marked."""
+    return all(f"{name}${node.text}$" in source.constants for name in names_in(node))
+
+
+@dataclass
+class Deriver:
+    """Derives values for one source. `constant` evaluates an argument."""
+
+    source: Source
+    constant: Callable[[Node], Value]
+
+    models: ClassVar[Models | None] = None
+    """Set once, by the layer that has the estimators."""
+
+    @classmethod
+    def may_call(cls, function: str) -> bool:
+        """Whether this is the name of a function of a model or a frame."""
+        return function in _OF_FRAMES or (
+            cls.models is not None and function in cls.models.functions
+        )
+
+    def holds(self, node: Node) -> bool:
+        """Whether this is a derived value. If so, the source now has it under its text."""
+        source, key = self.source, node.text
+        if (key in source.vectors or key in source.constants) and is_current(source, node):
+            return True
+        if not self._is_derived(node):
+            return False
+        source.vectors.pop(key, None)
+        source.constants.pop(key, None)
+        self._keep(key, *self._resolve(node))
+        mark(source, node)
+        return True
+
+    def _is_derived(self, node: Node) -> bool:
+        if isinstance(node, Call):
+            return self.may_call(node.function) and self.source.function(node.function) is None
+        if isinstance(node, Member):
+            if isinstance(node.frame, Name):
+                return self._is_model(self._outside(node.frame))
+            return self._is_derived(node.frame)
+        if not isinstance(node, Index):
+            return False
+        if isinstance(node.target, Name):
+            whole = self._outside(node.target)
+            if is_string(node.subscripts[0]):
+                return (
+                    len(node.subscripts) == 2 if is_frame(whole) else isinstance(whole, pd.Series)
+                )
+            return is_frame(whole)
+        # Other subscripts work on the value; only names need its labels.
+        return is_string(node.subscripts[0]) and self._is_derived(node.target)
+
+    def _is_model(self, x: Any) -> bool:
+        return self.models is not None and self.models.is_model(x)
+
+    def _outside(self, node: Name) -> Any:
+        return self.source._outside(node.name)
+
+    def _resolve(self, node: Node) -> tuple[Any, Any]:
+        """The object that an expression stands for, and the model whose rows it may follow."""
+        if isinstance(node, Name):
+            if (found := self._outside(node)) is None:
+                place = "the caller's scope" if self.source.env is None else "env"
+                raise LmpyError(f"{node.text} is not a model or a frame in {place}.")
+            return found, found if self._is_model(found) else None
+        if isinstance(node, Call) and self._is_derived(node):
+            return self._call(node)
+        if isinstance(node, Member):
+            whole, model = self._resolve(node.frame)
+            if is_frame(whole) or isinstance(whole, Mapping) or self.models is None:
+                found = _member(whole, node.name)
+                return found, found if self._is_model(found) else model
+            return self.models.member(whole, node.name), model
+        if isinstance(node, Index):
+            whole, model = self._resolve(node.target)
+            given = [None if s is None else self.constant(s) for s in node.subscripts]
+            return _subscripted(whole, given, node.double), model
+        raise LmpyError(f"{node.text} is not a model or a frame.")
+
+    def _call(self, node: Call) -> tuple[Any, Any]:
+        if node.function == "lm":
+            fit = self._fit(node)
+            return fit, fit
+        if not node.arguments:
+            raise LmpyError("An argument is missing.")
+        first, model = self._resolve(node.arguments[0])
+        if node.function in _OF_FRAMES:
+            if len(node.arguments) > 1 or not (is_frame(first) or isinstance(first, np.ndarray)):
+                raise LmpyError(f"{node.function}() takes one frame.")
+            return _OF_FRAMES[node.function](first), model
+        given = list(zip(node.names[1:], map(self._argument, node.arguments[1:])))
+        options = {name.replace(".", "_"): value for name, value in given if name is not None}
+        arguments = [value for name, value in given if name is None]
+        has_own_rows = any(is_frame(value) for _, value in given)
+        assert self.models is not None
+        result = self.models.call(node.function, [first, *arguments], options)
+        return result, None if has_own_rows else model
+
+    def _argument(self, node: Node) -> Any:
+        if isinstance(node, Name) and is_frame(found := self._outside(node)):
+            return found
+        return to_python(self.constant(node), per_row=False)
+
+    def _fit(self, node: Call) -> Any:
+        """A call of lm. Without data it sees the columns of the formula around it, as in R."""
+        unnamed = iter(("formula", "data", "subset", "weights"))
+        given = {name or next(unnamed, ""): part for name, part in zip(node.names, node.arguments)}
+        formula, data = given.pop("formula", None), given.pop("data", None)
+        if not isinstance(formula, Chain) or not set(given) <= set(_AS_TEXT):
+            raise LmpyError("Here lm() takes a formula, data, subset, weights and offset.")
+        options: dict[str, Any] = {name: part.text for name, part in given.items()}
+        rows = self.source if data is None else self._resolve(data)[0]
+        assert self.models is not None
+        return self.models.call("lm", [formula.text, rows], options | {"env": self.source.env})
+
+    def _keep(self, key: str, found: Any, model: Any) -> None:
+        source = self.source
+        if not (np.isscalar(found) or pd.api.types.is_list_like(found)):
+            raise LmpyError(f"It is a {type(found).__name__}, not a number or a vector.")
+        rows = None if np.isscalar(found) else found
+        if rows is not None and model is not None and self.models is not None:
+            rows = self.models.on_rows(model, found, source.labels)
+        if rows is not None and source.labels is None and len(rows) > 1:
+            source.labels = rows.index if _is_labelled(rows) else pd.RangeIndex(len(rows))
+        if rows is not None and source.labels is not None and len(rows) == len(source.labels):
+            source.vectors[key] = aligned(key, rows, source.labels)
+        else:
+            source.constants[key] = read_column(key, as_raw(found if np.ndim(found) else [found]))
+
+
+def is_frame(x: Any) -> bool:
+    """Whether this is a table of named columns, of any library."""
+    return hasattr(type(x), "columns") and hasattr(type(x), "__len__")
+
+
+def _is_labelled(x: Any) -> bool:
+    return isinstance(x, pd.Series | pd.DataFrame)
+
+
+def is_string(node: Node | None) -> bool:
+    """Whether a subscript is a name in quotes."""
+    return isinstance(getattr(node, "value", None), str)
+
+
+def _column_names(frame: Any) -> list[Any]:
+    return list(getattr(frame, "column_names", frame.columns))
+
+
+def _row_names(frame: Any) -> Any:
+    if not isinstance(frame, pd.DataFrame):
+        raise LmpyError("Only a pandas DataFrame has row names.")
+    return pd.Series(list(map(label_of, frame.index)), index=frame.index, dtype=object)
+
+
+def _member(whole: Any, name: str) -> Any:
+    if not (is_frame(whole) or isinstance(whole, Mapping)):
+        raise LmpyError(f"A {type(whole).__name__} has no {name}.")
+    names = list(whole) if isinstance(whole, Mapping) else _column_names(whole)
+    # R's se.fit is se_fit.
+    if found := [one for one in names if one in (name, name.replace(".", "_"))]:
+        return whole[found[0]]
+    raise LmpyError(f"It has no column named {name}.")
+
+
+def _subscripted(whole: Any, subscripts: list[Value], double: bool) -> Any:
+    """Entries of a Series, columns of a frame, or both rows and columns of a DataFrame."""
+    if isinstance(whole, pd.Series) and len(subscripts) == 1:
+        return whole.to_numpy()[positions_among(subscripts[0], whole.index)]
+    if not is_frame(whole) or len(subscripts) > (1 if double else 2):
+        raise LmpyError("A vector takes one subscript, and a frame one or two.")
+    names = _column_names(whole)
+    chosen = [names[j] for j in positions_among(subscripts[-1], names)]
+    if not isinstance(whole, pd.DataFrame):
+        if len(chosen) == 1 and (len(subscripts) == 1 or subscripts[0] is None):
+            return whole[chosen[0]]
+        whole = pd.DataFrame({name: np.asarray(whole[name]) for name in chosen})
+    part = whole[chosen[0] if len(chosen) == 1 else chosen]
+    if len(subscripts) == 2 and subscripts[0] is not None:
+        return part.iloc[positions_among(subscripts[0], whole.index)]
+    return part
