@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from lmpy.expressions.functions.maths import PLAIN
-from lmpy.formula.nodes import Call, Chain, Name, Node, Unary
+from lmpy.formula.nodes import Call, Chain, Name, Node, Unary, names_in
 from lmpy.support.distributions import gaussian_density
 from lmpy.support.errors import LmpyError
 
-Gradient: TypeAlias = dict[str, Any]
+Gradient: TypeAlias = dict[Any, Any]
 Dual: TypeAlias = tuple[Any, Gradient]
 
 
@@ -49,6 +49,7 @@ _SLOPES: dict[str, Callable[[Any, Any], Any]] = {
     "digamma": lambda x, y: special.polygamma(1, x),
     "factorial": lambda x, y: y * special.digamma(x + 1),
 }
+_ARITHMETIC = ("+", "-", "*", "/", "^")
 DIFFERENTIABLE = tuple(_SLOPES)
 
 
@@ -57,32 +58,58 @@ def differentiate(node: Node, parameters: Mapping[str, Any], fixed: Callable[[No
 
     `fixed` gives the value, a number or an array, of any part that holds no parameter.
     """
-    if not any(isinstance(part, Name) and part.name in parameters for part in node.walk()):
-        return fixed(node), {}
-    if isinstance(node, Name):
-        return np.float64(parameters[node.name]), {node.name: 1.0}
-    parts = [differentiate(child, parameters, fixed) for child in node.children]
-    if isinstance(node, Unary) and node.operator in "(+-":
-        return apply_operator("-", (0.0, {}), parts[0]) if node.operator == "-" else parts[0]
-    if isinstance(node, Chain) and set(node.operators) <= set("+-*/^"):
-        result = parts[0]
-        for operator, part in zip(node.operators, parts[1:]):
-            result = apply_operator(operator, result, part)
-        return result
+
+    def known(part: Node) -> Dual | None:
+        if not parameters.keys() & names_in(part):
+            return fixed(part), {}
+        if isinstance(part, Name):
+            return np.float64(parameters[part.name]), {part.name: 1.0}
+        return None
+
+    def combine(part: Node, children: list[Dual]) -> Dual:
+        if not has_rule(part):
+            raise LmpyError(f"{part.text} has no derivative that lmpy knows.")
+        return by_rule(part, children)
+
+    return carry(node, known, combine)
+
+
+def has_rule(node: Node) -> bool:
+    """Whether the derivative follows from those of the node's children."""
     if isinstance(node, Call):
-        name = node.function.removeprefix("np.")
-        if name == "I" and len(parts) == 1:
-            return parts[0]
-        if name in _SLOPES and len(parts) == 1:
-            return apply_function(name, parts[0])
-        if name == "log" and len(parts) == 2 and node.names[0] in (None, "x"):
-            return apply_operator(
-                "/", apply_function(name, parts[0]), apply_function(name, parts[1])
-            )
-    raise LmpyError(f"{node.text} has no derivative that lmpy knows.")
+        name, count = node.function.removeprefix("np."), len(node.arguments)
+        by_base = name == "log" and count == 2 and node.names[0] in (None, "x")
+        return by_base or (count == 1 and (name == "I" or name in _SLOPES))
+    if isinstance(node, Chain):
+        return all(operator in _ARITHMETIC for operator in node.operators)
+    return isinstance(node, Unary) and node.operator in "(+-"
 
 
-def apply_function(name: str, argument: Dual) -> Dual:
+def carry(
+    node: Node, known: Callable[[Node], Dual | None], combine: Callable[[Node, list[Dual]], Dual]
+) -> Dual:
+    """The chain rule, down to the `known` parts. `combine` makes a node of its children."""
+    if (found := known(node)) is not None:
+        return found
+    return combine(node, [carry(child, known, combine) for child in node.children])
+
+
+def by_rule(node: Node, parts: list[Dual]) -> Dual:
+    """A node that `has_rule`, from its children."""
+    result = parts[0]
+    if isinstance(node, Chain):
+        for operator, part in zip(node.operators, parts[1:]):
+            result = _apply_operator(operator, result, part)
+    elif isinstance(node, Unary) and node.operator == "-":
+        result = _apply_operator("-", (0.0, {}), result)
+    elif isinstance(node, Call) and (name := node.function.removeprefix("np.")) != "I":
+        result = _apply_function(name, result)
+        if len(parts) == 2:
+            result = _apply_operator("/", result, _apply_function(name, parts[1]))
+    return result
+
+
+def _apply_function(name: str, argument: Dual) -> Dual:
     """One of `DIFFERENTIABLE`, by the chain rule."""
     x, gradient = argument
     y = _VALUES[name](x)
@@ -93,7 +120,7 @@ def _scaled(gradient: Gradient, factor: Any) -> Gradient:
     return {name: factor * slope for name, slope in gradient.items()}
 
 
-def apply_operator(operator: str, left: Dual, right: Dual) -> Dual:
+def _apply_operator(operator: str, left: Dual, right: Dual) -> Dual:
     """One of + - * / ^, with its derivatives."""
     (a, by_a), (b, by_b) = left, right
     if operator == "+":

@@ -15,6 +15,7 @@ import numpy as np
 from lmpy.data.values import Value
 from lmpy.estimators.nls.curve import Curve
 from lmpy.estimators.nls.inputs import take_inputs
+from lmpy.linalg.factorization import solve_upper
 from lmpy.linalg.householder import triangle
 from lmpy.printing.numbers import format_number
 from lmpy.support.arrays import EPSILON, Array, column_squares
@@ -150,13 +151,18 @@ def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Poin
         raise LmpyError(f"The curve or its slope is not finite at {problem.describe(start)}.")
     if not free.any():
         return at(start[free])
-    values, iterations, converged = _descend(
-        residuals,
-        lambda values: at(values).reduced.take(columns, axis=1),
-        start[free],
-        problem.bounds[:, free],
-        max_iter + 1,
-    )
+    try:
+        values, iterations, converged = _descend(
+            residuals,
+            lambda values: at(values).reduced.take(columns, axis=1),
+            start[free],
+            problem.bounds[:, free],
+            max_iter + 1,
+        )
+    except LmpyError:
+        raise
+    except (ValueError, ArithmeticError) as error:  # SciPy met slopes that overflow or are NaN
+        raise _no_convergence(problem, [*latest.values()][-1], f"({error})") from error
     point = at(values)
     point.iterations = iterations
     if not converged:
@@ -212,7 +218,7 @@ def _finish(problem: Problem, point: Point, free: Array) -> Point:
             offset = explained / rest if rest > problem.noise else 0.0
             return Point(point.theta, point.reduced, iterations + extra, offset)
         theta = point.theta.copy()
-        theta[moving] -= np.linalg.solve(r[:-1, :-1], r[:-1, -1])
+        theta[moving] -= solve_upper(r[:-1, :-1], r[:-1, -1])
         theta = np.clip(theta, *problem.bounds)
         better = Point(theta, problem.reduced(theta))
         if not better.reduced[0, 0] <= point.reduced[0, 0] + problem.noise:
