@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.formula.tokens import wrap
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number
@@ -17,7 +18,7 @@ from lmpy.support.caching import cached_property
 from lmpy.support.checks import SeedLike
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.validation.downdate import HeldOut
-from lmpy.validation.folds import Folds, assign_folds
+from lmpy.validation.folds import Folds, assign_folds, mean_and_error
 from lmpy.validation.held_out import absent_levels, hold_out, learned_from_rows
 
 SELECTION_NOTE = (
@@ -92,11 +93,8 @@ class CvResult(Printed):
     @property
     def se(self) -> float:
         # Repeats use the same rows again, so they are averaged and never counted as more folds.
-        sizes, sums = self._totals
-        with np.errstate(divide="ignore", invalid="ignore"):
-            gaps = sums / sizes - (sums.sum(axis=1) / sizes.sum(axis=1))[:, None]
-            spread = np.nansum(sizes * gaps**2, axis=1) / sizes.sum(axis=1)
-            return float(np.sqrt(np.mean(spread / (np.count_nonzero(sizes, axis=1) - 1))))
+        errors = [mean_and_error(*repeat)[1] for repeat in zip(*self._totals)]
+        return float(np.sqrt(np.mean(np.square(errors))))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -106,7 +104,7 @@ class CvResult(Printed):
             repeats = pd.RangeIndex(1, len(sizes) + 1, name="repeat")
             index = pd.MultiIndex.from_product([repeats, index])
         means = sums / np.where(sizes > 0, sizes, np.nan)
-        return pd.DataFrame({"n": sizes.ravel(), "mse": means.ravel()}, index=index)
+        return result_table({"n": sizes.ravel(), "mse": means.ravel()}, index=index)
 
     @property
     def predictions(self) -> Any:

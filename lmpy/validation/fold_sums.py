@@ -1,12 +1,10 @@
 """Each fold's cross-products, summed in one pass, and the training fits that follow from them."""
 
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from lmpy.design.gram import gram, mixed_gram, self_products
-from lmpy.design.matrix import Chunk
+from lmpy.design.gram import gram, mixed_gram
 from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, factor_cross_products
 from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import LeastSquares
@@ -16,7 +14,6 @@ from lmpy.support.threads import ordered_map, row_slices
 MAX_SUMMED_CELLS = 20_000_000
 _STRETCH_CELLS = 1_000_000
 _ROWS_PER_FOLD = 2048
-_PANEL_ROWS = 256
 
 
 class FoldSums:
@@ -39,22 +36,13 @@ class FoldSums:
 
     def _of_stretch(self, part: slice) -> Array:
         """Rows are sorted by fold within a stretch, so that each column is read from cache."""
-        whole, weights, codes = self._whole, self._model.frame.weights, self._codes[part]
+        whole, frame, codes = self._whole, self._model.frame, self._codes[part]
         order = np.argsort(codes, kind="stable") + part.start
-        ends = np.bincount(codes, minlength=self._count).cumsum().tolist()
-        spans, sums = pairwise([0, *ends]), np.zeros((self._count, whole.p, whole.p))
-        if whole.wide:
-            for fold, (start, end) in enumerate(spans):
-                if len(rows := order[start:end]):
-                    sums[fold] = gram(whole.take(rows), None if weights is None else weights[rows])
-            return sums
-        columns = Chunk(whole.take(order), slice(None)).plain
-        if weights is not None:
-            columns *= np.sqrt(weights[order])
-        for fold, (start, end) in enumerate(spans):
-            split = end - (end - start) % _PANEL_ROWS
-            rest = columns[:, split:end]
-            sums[fold] = self_products(columns[:, start:split]) + rest @ rest.T
+        ends = np.bincount(codes, minlength=self._count).cumsum()
+        sums = np.zeros((self._count, whole.p, whole.p))
+        for fold, rows in enumerate(np.split(order, ends[:-1])):
+            if len(rows):
+                sums[fold] = gram(whole.take(rows), frame.weights_at(rows))
         return sums
 
     def trained(self, fold: int) -> Factorization | None:
@@ -66,8 +54,8 @@ class FoldSums:
         return factor_cross_products(sums.copy(), remix, self._shift, model.spec.p, rule)[0][0]
 
     def _remix(self, fold: int, mix: Array) -> Array:
-        training, weights = (self._codes != fold).astype(float), self._model.frame.weights
-        return mixed_gram(self._whole, training if weights is None else training * weights, mix)
+        training = self._model.frame.weighted((self._codes != fold).astype(float))
+        return mixed_gram(self._whole, training, mix)
 
     def squares(self, coef: Array) -> Array | None:
         """Each fold's sum of squared errors under its row of `coef`; None if that would cancel."""

@@ -7,13 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.columns import read_column
-from lmpy.data.source import Source
-from lmpy.data.tables import as_raw
-from lmpy.data.values import Factor, Value, cells, is_missing, take
 from lmpy.design.frame import ModelFrame
-from lmpy.expressions.arguments import read_rows
-from lmpy.expressions.evaluate import Evaluator
+from lmpy.design.grouping import Way, covers_fit_only, one_way, read_grouping, source_grouping
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_count, random_generator
 from lmpy.support.errors import LmpyError
@@ -109,30 +104,25 @@ def _deal(weighted: Array, count: int, rng: np.random.Generator) -> Array:
 
 def _read_folds(frame: ModelFrame, name: str, given: Any) -> Folds:
     """A fold for each distinct value that the kept rows have, in sorted order."""
-    value = _read_values(frame, name, given)
-    if cells(value).ndim != 1:
-        raise LmpyError(f"{name} must have one value for each row.")
-    rows = frame.rows if len(cells(value)) > len(frame.y) else None
-    kept = value if rows is None else take(value, rows)
-    if (gaps := np.flatnonzero(is_missing(kept))).size:
-        raise LmpyError(f"{name} is missing in {frame.name_rows(gaps)}.")
-    labels: list[Any]
-    if isinstance(value, Factor):
-        levels = value.used_levels(rows)
-        codes, labels = value.recoded(levels).codes, list(levels)
-    else:
-        codes, distinct = pd.factorize(cells(kept), sort=True)
-        codes = codes if rows is None else pd.Index(distinct).get_indexer(cells(value))
-        labels = [int(x) if x % 1 == 0 else x for x in distinct.tolist()]
-    if len(labels) < 2:
+    by_value = name == "folds" and isinstance(given, str)  # an expression, and not a formula
+    way = Way(given, (given,), name) if by_value else one_way(frame.source, given, name)
+    found = read_grouping(frame, way, weightless=True).in_order()
+    if found.count < 2:
         raise LmpyError(f"{name} has one value only, which leaves no rows to train on.")
-    codes = _narrow(codes, len(labels))
-    return Folds(codes[None], labels) if rows is None else Folds(codes[None, rows], labels, codes)
+    labels = [int(x) if isinstance(x, float) and x % 1 == 0 else x for x in found.labels.tolist()]
+    folds = Folds(_narrow(found.codes, found.count)[None], labels)
+    if frame.rows is not None and not covers_fit_only(frame, way):
+        everywhere = source_grouping(frame.source, way)
+        folds.members = np.append(found.labels.get_indexer(everywhere.labels), -1)[everywhere.codes]
+    return folds
 
 
-def _read_values(frame: ModelFrame, name: str, given: Any) -> Value:
-    """A value for every row of the data, or for the kept rows only."""
-    for_kept = pd.api.types.is_list_like(given) and len(given) == len(frame.y)
-    if for_kept and (not isinstance(given, pd.Series) or given.index.equals(frame.index)):
-        return read_column(name, as_raw(given))
-    return read_rows(Evaluator(Source.of(frame.source)), name, given)
+def mean_and_error(sizes: Array, sums: Array) -> tuple[Any, Any]:
+    """The mean squared error over the folds, and its standard error.
+
+    `sums` has each fold's sum of squared errors, or a row of them for several models.
+    """
+    sizes, sums = sizes[sizes > 0], sums[sizes > 0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean, shares = sums.sum(axis=0) / sizes.sum(), sizes / sizes.sum()
+        return mean, np.sqrt(shares @ ((sums.T / sizes).T - mean) ** 2 / (len(sizes) - 1))

@@ -1,6 +1,8 @@
 """ridge against MASS, lasso against glmnet and pcr against pls, with their paths and plots."""
 
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -198,8 +200,6 @@ def test_at_moves_along_the_path_and_update_stays_there():
     least = m.at(m.lambda_min)
     assert least.lambda_ == m.update(rule="min").lambda_ < m.lambda_
     np.testing.assert_allclose(least.update().coefficients, m.path.loc[m.lambda_min], atol=1e-10)
-    with pytest.raises(LmpyError, match="not on the path"):
-        m.at(0.123)
 
 
 @pytest.mark.parametrize(
@@ -269,3 +269,37 @@ def test_lasso_gives_the_slope_of_identical_columns_to_the_first(lambda_):
     twinned = lasso("mpg ~ hp + wt + twin + qsec", cars, **options)
     assert (twinned.path["twin"] == 0).all()
     np.testing.assert_allclose(twinned.coefficients.drop("twin"), plain.coefficients, rtol=1e-7)
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.5, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_path_is_optimal_at_every_penalty(alpha, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(25, 200)) + seed * rng.normal(size=(25, 1))
+    x = np.sign(x) if seed == 1 else np.hstack([x, x[:, :5]])
+    d = pd.DataFrame(x).add_prefix("x").assign(y=x[:, :4].sum(axis=1) + rng.normal(size=25))
+    m = lmpy.lasso("y ~ .", d, alpha=alpha, folds=3, seed=1, lambda_min_ratio=1e-3)
+    z, slopes = (x - x.mean(axis=0)) / x.std(axis=0), m.path.to_numpy()[:, 1:] * x.std(axis=0)
+    penalties = m.steps[:, None]
+    pulls = (d.y.to_numpy() - slopes @ z.T) @ z / 25 - penalties * (1 - alpha) * slopes / d.y.std(
+        ddof=0
+    )
+    shares = pulls / (alpha * penalties)
+    assert np.abs(shares).max() < 1 + 1e-7
+    np.testing.assert_allclose(shares[slopes != 0], np.sign(slopes[slopes != 0]), rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["ridge", "lasso"])
+def test_a_path_predicts_at_any_penalty(name):
+    cars, fit = dataset("mtcars"), getattr(lmpy, name)
+    m, want = fit("mpg ~ .", cars), fit("mpg ~ .", cars, lambda_=0.1234).predict(cars)
+    np.testing.assert_allclose(m.at(0.1234).predict(cars), want)
+    np.testing.assert_allclose(m.predict(cars, lambda_=[0.1234, 2])[0.1234], want)
+
+
+def test_lasso_in_threads_leaves_no_warning_filter():
+    cars = dataset("mtcars")
+    lmpy.lasso("mpg ~ .", cars, seed=1)  # importing scikit-learn adds filters of its own
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda seed: lmpy.lasso("mpg ~ .", cars, seed=seed), range(8)))
+    assert not [entry for entry in warnings.filters if entry[2] is Warning and entry[3]]

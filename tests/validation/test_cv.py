@@ -209,7 +209,7 @@ def test_compare_scores_all_on_the_same_rows():
         (lambda m: cv(m, 4, groups="cyl"), "as many groups, but there are 3"),
         (lambda m: cv(m, [1, 2]), "folds has 2 values"),
         (lambda m: cv(m, np.ones(32)), "one value only"),
-        (lambda m: cv(m, CARS.cyl.where(CARS.hp < 300)), "missing in row Maserati Bora"),
+        (lambda m: cv(m, CARS.cyl.where(CARS.hp < 300)), "missing from cyl in row Maserati Bora"),
         (lambda m: cv(m, "loo", repeats=2), "repeats is for random folds"),
         (lambda m: cv(m, seed="a"), "seed must"),
         (lambda m: cv(m.update("~ factor(cyl)"), "cyl"), "No held-out row can be predicted"),
@@ -225,3 +225,21 @@ def test_compare_scores_all_on_the_same_rows():
 def test_bad_input(call, message):
     with pytest.raises(LmpyError, match=message):
         call(lm("mpg ~ wt", CARS))
+
+
+def test_compare_ranks_only_likelihoods_that_compare():
+    cars, formulas = dataset("mtcars"), ("mpg ~ wt", "mpg ~ I(1e4 * hp)")
+    restricted = [lmpy.gls(f, cars, correlation="ar1") for f in formulas]
+    table = compare(*restricted, lmpy.iterative_wls("mpg ~ wt", cars, variance="~ wt"), folds=4, seed=1)
+    want = [m.update(method="ML").aic() for m in restricted]
+    np.testing.assert_allclose(table["aic"], [*want, np.nan])
+    assert "fits by ML" in str(table)
+
+
+def test_groups_is_a_formula():
+    m = lm("mpg ~ wt", cars := dataset("mtcars"))
+    assert cv(m, "loo", groups="gear:am").mse == pytest.approx(
+        cv(m, "loo", groups=10 * cars.gear + cars.am).mse
+    )
+    with pytest.raises(LmpyError, match="one way"):
+        cv(m, groups="gear + am")

@@ -107,7 +107,9 @@ class Compressed:
 
     def moments_of(self, block: Array, n: int) -> Moments:
         """The moments of the n rows that a block stands for."""
-        r = triangle(np.array(block, order="F"))
+        # A wide block cannot be made shorter, so it is only turned to put the constant in one row.
+        wide = len(block) < block.shape[1]
+        r = _constant_in_first_row(block) if wide else triangle(np.array(block, order="F"))
         total, means, centred = r[0, 0] ** 2, r[0, 1:] / r[0, 0], r[1:, 1:]
         spread = np.sqrt(column_squares(centred) / total)
         spread[spread <= NOISE * (np.abs(means) + np.abs(self.shift[1:]))] = 0.0
@@ -125,6 +127,13 @@ class Compressed:
         weights = self.frame.weights_at(rows)
         block, shift = self._factor(self.design.take(rows), self.y[rows], weights)
         return np.asarray(block + np.outer(block[:, 0], shift - self.shift))
+
+
+def _constant_in_first_row(block: Array) -> Array:
+    """The rows after one Householder reflection."""
+    normal = block[:, 0].copy()
+    normal[0] += np.copysign(np.linalg.norm(normal), normal[0])
+    return np.asarray(block - np.outer(normal, 2 / (normal @ normal) * (normal @ block)))
 
 
 def all_but_each(blocks: Sequence[Array], outside: Sequence[Array] = ()) -> Iterator[Array]:

@@ -4,15 +4,20 @@ Least-angle regression gives the lasso's path exactly, however correlated the pr
 can lose its way among ties. Coordinate descent follows a mix of penalties, but crawls when
 predictors are nearly collinear. So each point is checked, and one that fails is solved again by
 SciPy's nonnegative least squares, which minds neither. That is slower, except for a single
-penalty on a few columns, where it goes first.
+penalty on a few columns, where it goes first. With more columns than rows, `wide_path` replaces
+both of scikit-learn's solvers.
 """
 
 import math
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from lmpy.estimators.penalized.active_set import wide_path
 from lmpy.estimators.penalized.compressed import Moments, reciprocal
 from lmpy.linalg.rank import NOISE
 from lmpy.support.arrays import Array, column_squares
@@ -38,6 +43,21 @@ def scikit_learn() -> Any:
     return sklearn
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide scikit-learn's warnings, as every solution is checked here.
+
+    `catch_warnings` swaps the whole list of filters, so between threads it can leave one behind.
+    """
+    filters: Any = warnings.filters
+    filters.insert(0, entry := ("ignore", None, Warning, re.compile("sklearn"), 0))
+    try:
+        yield
+    finally:
+        if entry in filters:
+            filters.remove(entry)
+
+
 def _has_ties(values: Array) -> bool:
     ordered = np.sort(values)
     return bool(np.count_nonzero(ordered[1:] - ordered[:-1] <= _TIE * ordered[1:]))
@@ -53,7 +73,7 @@ class ElasticNet:
         self.x = np.asfortranarray(moments.x * (reciprocal(self.scales) / root))
         self.y = moments.y / (root * self.y_scale or math.inf)
         self.xy, self.norms = self.y @ self.x, np.sqrt(column_squares(self.x))
-        self.gram = self.x.T @ self.x if len(self.x) >= self.x.shape[1] else False
+        self.gram = self.x.T @ self.x if len(self.x) >= self.x.shape[1] else None
         self.steepest = float(np.abs(self.xy).max() * self.y_scale)
 
     @property
@@ -102,13 +122,16 @@ class ElasticNet:
             path, solved = self._by_dual(penalties[0])
             if solved:
                 return path
-        unchecked = scikit_learn().config_context(skip_parameter_validation=True)
-        with warnings.catch_warnings(), unchecked:
-            warnings.filterwarnings("ignore", module="sklearn")  # every solution is checked here
-            if self.alpha == 1:
-                path, solved = self._by_angles(penalties)
-            else:
-                path, solved = self._by_descent(penalties, gap, start)
+        if self.gram is None:
+            sharp = penalties * self.alpha
+            path = wide_path(self.x, self.y, sharp, penalties - sharp, start)
+            solved = self._is_optimal(path, penalties[:, None])
+        else:
+            with _quietly(), scikit_learn().config_context(skip_parameter_validation=True):
+                if self.alpha == 1:
+                    path, solved = self._by_angles(penalties)
+                else:
+                    path, solved = self._by_descent(penalties, gap, start)
         for i in np.flatnonzero(~solved):
             path[i : i + 1], mended = self._by_dual(penalties[i])
             if not mended:
@@ -124,14 +147,10 @@ class ElasticNet:
         # The solver stops within an absolute 1e-7 of the last penalty, so make that penalty large.
         boost = _BOOST / penalties[-1]
         options = {"method": "lasso", "alpha_min": _BOOST, "max_iter": 20 * len(self.y) + 500}
-        if self.gram is False:
-            knots, _, corners = solvers.lars_path(self.x, self.y * (boost * len(self.y)), **options)
-            corners = corners.T / (boost * len(self.y))
-        else:
-            knots, _, corners = solvers.lars_path_gram(
-                self.xy * boost, self.gram, n_samples=1, **options
-            )
-            corners = corners.T / boost
+        knots, _, corners = solvers.lars_path_gram(
+            self.xy * boost, self.gram, n_samples=1, **options
+        )
+        corners = corners.T / boost
         places = np.interp(-penalties * boost, -knots, np.arange(len(knots)))
         before, share = places.astype(int), (places % 1)[:, None]
         after = np.minimum(before + 1, len(knots) - 1)
@@ -179,7 +198,7 @@ class ElasticNet:
             check_input=False,
             tol=gap,
             max_iter=_MAX_SWEEPS,
-            selection="random" if len(self.y) >= len(self.xy) > _FEW_COLUMNS else "cyclic",
+            selection="random" if len(self.xy) > _FEW_COLUMNS else "cyclic",
             random_state=0,
         )
         return path.T, gaps * len(self.y) <= 10 * gap

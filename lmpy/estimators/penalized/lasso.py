@@ -184,7 +184,9 @@ def _default_path(net: ElasticNet, settings: dict[str, Any]) -> tuple[Array, Arr
     ratio = settings["lambda_min_ratio"] or (1e-2 if net.moments.n < len(net.xy) else 1e-4)
     penalties = net.largest_penalty * ratio ** np.linspace(0, 1, settings["nlambda"])
     slopes, shares = np.zeros((0, len(net.xy))), np.zeros(0)
-    size = len(penalties) if net.alpha == 1 else _BATCH  # least angles cannot resume a path
+    size = (
+        len(penalties) if net.alpha == 1 or net.gram is None else _BATCH
+    )  # least angles cannot resume a path
     for start in range(0, len(penalties), size):
         batch = net.slopes(penalties[start : start + size], EXACT, slopes[-1] if start else None)
         slopes, shares = np.concatenate([slopes, batch]), np.append(shares, net.explained(batch))

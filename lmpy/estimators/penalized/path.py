@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,10 +14,12 @@ from lmpy.design.frame import Counts
 from lmpy.design.matrix import DesignMatrix
 from lmpy.estimators.methods import Result
 from lmpy.estimators.penalized.compressed import Compressed
+from lmpy.inference.predict import predict
 from lmpy.inference.summary import Summary
 from lmpy.inference.summary_layout import dropped_lines
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.paths import Curves, plot_curves
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
@@ -24,7 +27,7 @@ from lmpy.printing.tables import matrix_grid
 from lmpy.protocol import extend
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.checks import check_choice
+from lmpy.support.checks import check_choice, check_count
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
@@ -83,27 +86,33 @@ class PathResult(Result):
     def path(self) -> pd.DataFrame:
         """The coefficients on the original scale, with a row for each step."""
         values = self._uncentred(self.centred_path)
-        return pd.DataFrame(values, self._step_index, self.spec.names.view(), copy=False)
+        return result_table(values, self._step_index, self.spec.names.view())
 
     @property
     def table(self) -> pd.DataFrame:
         """The size, fit and estimated prediction error of each step."""
-        return pd.DataFrame(self.scores, self._step_index)
+        return result_table(self.scores, self._step_index)
 
     def at(self, step: float) -> Self:
-        """The fit at another step of the path."""
+        """The fit at another step. One that is not on the path is solved for, exactly."""
         wanted = read_steps(self.argument, step)
         if len(wanted) > 1:
             raise LmpyError(f"at() takes one value of {self.argument}; .path has them all.")
         place = int(np.abs(self.steps - wanted).argmin())
         nearest = self.steps[place].item()
-        if abs(nearest - wanted[0]) > 1e-6 * nearest:
+        on_path = abs(nearest - wanted[0]) <= 1e-6 * nearest
+        if not on_path and self.rows is None:
             raise LmpyError(
-                f"{wanted[0]:g} is not on the path; the nearest step is {nearest:.7g}. "
-                f"Use update({self.argument}={wanted[0]:g}) to fit it."
+                f"{wanted[0]:g} is not on the path, and solving for it needs the rows of the data. "
+                f"The nearest step is {nearest:.7g}."
             )
-        call = replace(self.call, options=self.call.options | {self.argument: nearest})
-        return replace(self, call=call, chosen=place, rule=None)
+        if not on_path and self.steps.dtype.kind == "i":
+            check_count(self.argument, step, 0)
+        options = self.call.options | {
+            self.argument: nearest if on_path else wanted.astype(self.steps.dtype).item()
+        }
+        moved = replace(self, call=replace(self.call, options=options), chosen=place, rule=None)
+        return moved if on_path else replace(moved, steps=wanted, chosen=0).refit(self.frame)
 
     def measures(self) -> dict[str, Any]:
         """The row that `glance` shows."""
@@ -159,7 +168,17 @@ class PathResult(Result):
         return [*lines, grid, *note_lines(self.spec.notes), ""]
 
 
+def _predict_at(model: PathResult, /, *arguments: Any, **options: Any) -> Any:
+    """`predict`, which for a path also takes the step, under the estimator's own name for it."""
+    step = options.pop(model.argument, None)
+    if np.ndim(step):
+        steps = {one: _predict_at(model.at(one), *arguments, **options) for one in step}
+        return pd.concat(steps, axis=1, names=[model.argument.rstrip("_")])
+    return inspect.unwrap(predict)(model if step is None else model.at(step), *arguments, **options)
+
+
 extend(plot, PathResult, PathResult.draw_path)
+extend(predict, PathResult, _predict_at)
 
 
 def read_steps(name: str, given: Any) -> Array:

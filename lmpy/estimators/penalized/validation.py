@@ -10,9 +10,8 @@ from lmpy.estimators.penalized.compressed import Compressed, Moments, all_but_ea
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import progress
-from lmpy.validation.folds import assign_folds
+from lmpy.validation.folds import assign_folds, mean_and_error
 
-DEFAULT_FOLDS = 10
 MAX_WRITTEN_CELLS = 200_000
 # With fewer rows than this in a fold, glmnet takes the standard error over rows, not folds.
 _MIN_FOLD_ROWS = 3
@@ -20,10 +19,8 @@ _MIN_FOLD_ROWS = 3
 
 def held_out_rows(frame: ModelFrame, folds: Any, seed: Any) -> list[Array]:
     """The rows of positive weight in each fold."""
-    wanted = min(DEFAULT_FOLDS, frame.n_obs) if folds is None else folds
-    held = assign_folds(frame, wanted, seed=seed).held_out()
-    if frame.weights is not None:
-        held = [counted for rows in held if len(counted := rows[frame.weights[rows] > 0])]
+    weights, every = frame.every_weight, assign_folds(frame, folds, seed=seed).held_out()
+    held = [counted for rows in every if len(counted := rows[weights[rows] > 0])]
     if len(held) < 2:
         raise LmpyError("Only one fold has rows of positive weight, which leaves none to train on.")
     return held
@@ -51,10 +48,7 @@ def cross_validate(
         errors, weights = (block[:, -1:] - block[:, :-1] @ coef.T) ** 2, block[:, 0] ** 2
         squares.append(errors if by_row else errors.sum(axis=0, keepdims=True))
         totals.append(weights if by_row else weights.sum(keepdims=True))
-    weights = np.concatenate(totals)
-    means, shares = np.concatenate(squares) / weights[:, None], weights / weights.sum()
-    mean = shares @ means
-    return {"CV": mean, "SE": np.sqrt(shares @ (means - mean) ** 2 / (len(shares) - 1))}
+    return dict(zip(("CV", "SE"), mean_and_error(np.concatenate(totals), np.concatenate(squares))))
 
 
 def choose(scores: dict[str, Array], rule: str) -> int:
