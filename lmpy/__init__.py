@@ -26,8 +26,10 @@ from lmpy.diagnostics.report import diagnose
 from lmpy.diagnostics.reset import resettest
 from lmpy.diagnostics.serial import bgtest, dwtest
 from lmpy.diagnostics.variance import bptest, ncv_test
+from lmpy.estimators.best_subsets import regsubsets
 from lmpy.estimators.chunked.fitting import lm_chunked
 from lmpy.estimators.gls.fit import gls
+from lmpy.estimators.in_formulas import open_models_to_formulas
 from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.load import load
@@ -51,11 +53,13 @@ from lmpy.inference.model_matrices import effects, model_frame, model_matrix
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary
 from lmpy.inference.update import update
+from lmpy.marginal.average_effects import avg_comparisons, avg_predictions, avg_slopes
 from lmpy.marginal.means import emmeans
 from lmpy.marginal.trends import emtrends
 from lmpy.marginal.tukey import tukey_hsd
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.emmip import emmip
+from lmpy.printing.annotated import result_table
 from lmpy.reporting.augment import augment
 from lmpy.reporting.glance import glance
 from lmpy.reporting.model_table import model_table
@@ -68,7 +72,6 @@ from lmpy.selection.criteria import extract_aic, mallows_cp
 from lmpy.selection.single_terms import add1, drop1
 from lmpy.selection.splitting import select_then_infer
 from lmpy.selection.stepwise import step
-from lmpy.selection.subsets.search import regsubsets
 from lmpy.smoothers.lowess import lowess
 from lmpy.smoothers.spline import smooth_spline
 from lmpy.store.files import save
@@ -76,7 +79,9 @@ from lmpy.support.errors import FormulaError, LmpyError, LmpyWarning, NewLevelEr
 from lmpy.support.guesses import package_guess
 from lmpy.validation.cv import cv
 
-__version__ = "0.1.0"
+open_models_to_formulas()
+
+__version__ = "0.2.0"
 
 __all__ = [
     "Bootstrap",
@@ -91,6 +96,9 @@ __all__ = [
     "alias",
     "anova",
     "augment",
+    "avg_comparisons",
+    "avg_predictions",
+    "avg_slopes",
     "bgtest",
     "bic",
     "bootstrap",
@@ -152,6 +160,7 @@ __all__ = [
     "regsubsets",
     "resettest",
     "residuals",
+    "result_table",
     "ridge",
     "rlm",
     "rstandard",

@@ -71,6 +71,7 @@ NEEDS = {
     "scale": "sigma",
     "covariance": "confint vcov df_residual delta_method linear_hypothesis ellipse",
     "covariance linear": "anova emmeans emtrends emmip tukey_hsd",
+    "covariance rows": "avg_slopes avg_comparisons avg_predictions",
     "likelihood": "log_lik aic bic",
     "likelihood linear": "lrtest",
     "squares": "deviance",

@@ -25,6 +25,7 @@ from lmpy.diagnostics.report import diagnose
 from lmpy.diagnostics.reset import resettest
 from lmpy.diagnostics.serial import bgtest, dwtest
 from lmpy.diagnostics.variance import bptest, ncv_test
+from lmpy.estimators.best_subsets import regsubsets
 from lmpy.inference.anova import anova
 from lmpy.inference.comparison import lrtest
 from lmpy.inference.delta import delta_method
@@ -38,6 +39,7 @@ from lmpy.inference.predict import predict
 from lmpy.inference.summary import Summary, summary
 from lmpy.inference.summary_layout import lm_layout
 from lmpy.inference.update import update
+from lmpy.marginal.average_effects import avg_comparisons, avg_predictions, avg_slopes
 from lmpy.marginal.means import emmeans
 from lmpy.marginal.trends import emtrends
 from lmpy.marginal.tukey import tukey_hsd
@@ -54,7 +56,6 @@ from lmpy.selection.criteria import extract_aic, mallows_cp
 from lmpy.selection.single_terms import add1, drop1
 from lmpy.selection.splitting import select_then_infer
 from lmpy.selection.stepwise import step
-from lmpy.selection.subsets.search import regsubsets
 from lmpy.store.files import save
 from lmpy.support.errors import suggestion
 from lmpy.support.guesses import model_guess
@@ -83,6 +84,9 @@ class Result(Model):
     alias = alias
     anova = anova
     augment = augment
+    avg_comparisons = avg_comparisons
+    avg_predictions = avg_predictions
+    avg_slopes = avg_slopes
     bgtest = bgtest
     bic = bic
     bootstrap = bootstrap

@@ -9,11 +9,13 @@ import pandas as pd
 
 from lmpy.design.layout import make_unique
 from lmpy.inference.extractors import nobs
-from lmpy.inference.likelihood import aic, bic
 from lmpy.inference.nested import check_same_data
+from lmpy.inference.update import update
+from lmpy.printing.annotated import result_table
 from lmpy.protocol import (
     HasCovariance,
     HasLikelihood,
+    Likelihood,
     Model,
     OneResponse,
     is_ordinary_fit,
@@ -72,14 +74,15 @@ def compare(
     check_same_data(models, given_weights=True)
     columns = {
         "df": [_df(model) for model in models],
-        "adj_r_squared": [m.goodness.adj_r_squared for m in models],
+        "adj_r_squared": [np.nan if m.learns_weights else m.goodness.adj_r_squared for m in models],
         "cp": _cp(models),
-        "aic": [aic(m) if offers(m, HasLikelihood) else np.nan for m in models],
-        "bic": [bic(m) if offers(m, HasLikelihood) else np.nan for m in models],
     }
+    likelihoods, notes = _comparable_likelihoods(models)
+    columns["aic"] = [one.criterion(2) if one else np.nan for one in likelihoods]
+    columns["bic"] = [one.criterion(np.log(one.n)) if one else np.nan for one in likelihoods]
     columns["cv_mse"], columns["cv_se"] = _errors(models, folds, repeats, groups, seed)
     labels = make_unique([_label(model) for model in models]) if names is None else list(names)
-    return pd.DataFrame(columns, index=label_index(labels))
+    return result_table(columns, label_index(labels), notes=notes)
 
 
 def _label(model: Model) -> str:
@@ -89,6 +92,28 @@ def _label(model: Model) -> str:
 def _df(model: Model) -> float:
     """The degrees of freedom that a model uses, if it counts them."""
     return nobs(model) - model.df_residual if offers(model, HasCovariance) else np.nan
+
+
+def _comparable_likelihoods(models: Sequence[Model]) -> tuple[list[Likelihood | None], list[str]]:
+    """Each model's likelihood, or None where it cannot be set beside the others; and why."""
+    found = [
+        m.likelihood() if offers(m, HasLikelihood) and not m.learns_weights else None
+        for m in models
+    ]
+    notes = []
+    if any(model.learns_weights for model in models):
+        notes.append(
+            "A fit that estimated its weights has no AIC or BIC: they would count as free."
+        )
+    if len({one.key for one in found if one}) > 1:
+        notes.append(
+            "These restricted likelihoods do not compare, so AIC and BIC are those of fits by ML."
+        )
+        for i, (model, one) in enumerate(zip(models, found)):
+            if one and one.key != "ML":
+                again: Any = None if model.rows is None else update(model, method="ML")
+                found[i] = again and again.likelihood()
+    return found, notes
 
 
 def _cp(models: Sequence[Model]) -> list[float]:

@@ -54,7 +54,8 @@ def submodel(model: LeastSquares, spec: DesignSpec, solved: Factorization) -> Le
     }
     spec = replace(spec, learned=replace(spec.learned, columns=columns))
     options = dict(model.call.options)
-    if isinstance(contrasts := options.pop("contrasts", None), Mapping):
+    if isinstance(options.get("contrasts"), Mapping):
+        contrasts = options.pop("contrasts")
         texts = [node.text for node in spec.terms.variables]
         if still_used := {k: v for k, v in contrasts.items() if find_variable(k, texts)}:
             options["contrasts"] = still_used

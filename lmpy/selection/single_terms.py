@@ -1,7 +1,7 @@
 """add1() and drop1(): tables of the models one term away."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def drop1(
     scope: Any = None,
     *,
     scale: float = 0.0,
-    test: str | None = None,
+    test: Literal["none", "F", "Chisq"] | None = None,
     k: float = 2.0,
 ) -> AnovaTable:
     """Compare a model with each that lacks the columns of one term.
@@ -83,7 +83,7 @@ def add1(
     scope: Any,
     *,
     scale: float = 0.0,
-    test: str | None = None,
+    test: Literal["none", "F", "Chisq"] | None = None,
     k: float = 2.0,
 ) -> AnovaTable:
     """Compare a model with each that has the columns of one more term.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from lmpy.support.errors import LmpyError
 from lmpy.validation.cv import SELECTION_NOTE
 from lmpy.validation.same_rows import row_mask
 
+M = TypeVar("M", bound=LeastSquares)
+
 
 @needs(LeastSquares)
 def select_then_infer(
-    model: LeastSquares,
+    model: M,
     /,
     scope: Any = None,
     *,
@@ -25,7 +27,7 @@ def select_then_infer(
     seed: SeedLike = None,
     select: Callable[..., Any] = step,
     **options: Any,
-) -> Any:
+) -> M:
     """Choose a model on a random part of the rows, and fit it to the rest.
 
     The second part had no say in the choice, so its p-values and intervals mean what they say,
@@ -82,11 +84,9 @@ def select_then_infer(
     return replace(fit, path=chosen.path if offers(chosen, LeastSquares) else None, notes=notes)
 
 
-def _fit_part(
-    model: LeastSquares, formula: str | None, positions: Any, purpose: str
-) -> LeastSquares:
+def _fit_part(model: M, formula: str | None, positions: Any, purpose: str) -> M:
     try:
-        fit: LeastSquares = update(model, formula, subset=row_mask(model.frame, positions))
+        fit = update(model, formula, subset=row_mask(model.frame, positions))
     except LmpyError as error:
         raise LmpyError(f"In the {len(positions):,} rows drawn to {purpose}: {error}") from error
     return fit

@@ -40,6 +40,7 @@ class Scorer(Protocol):
     """A criterion. `visit` moves to a model; the other methods then score its neighbours."""
 
     name: str
+    held_back: bool
 
     def visit(self, terms: Terms) -> Scores: ...
 
@@ -58,11 +59,17 @@ def moved(terms: Terms, move: str) -> str:
 
 @dataclass(eq=False)
 class ByPenalty:
-    """AIC or Cp, from updates of one factorization."""
+    """AIC or Cp, from updates of one factorization.
+
+    AIC falls without bound as a fit nears saturation. So in a scope that `can_saturate`, a term
+    enters only if it also lowers the small-sample form, AICc. `held_back` says if that mattered.
+    """
 
     space: Workspace
     scale: float
     k: float
+    can_saturate: bool
+    held_back: bool = False
 
     def __post_init__(self) -> None:
         self.name = "Cp" if self.scale else "AIC"
@@ -78,7 +85,17 @@ class ByPenalty:
 
     def with_added(self, terms: Labelled) -> Scores:
         changes = additions(self.space, self._design.spec.terms.term_sets, self._fit, list(terms))
-        return self._scores(changes.base, changes.ranks, changes.rss)
+        scores = self._scores(changes.base, changes.ranks, changes.rss)
+        return self._short_of_saturation(scores) if self.can_saturate else scores
+
+    def _short_of_saturation(self, scores: Scores) -> Scores:
+        parameters, values = scores.ranks + 1, scores.values
+        spare = self.space.model.counts.n_obs - parameters - 1
+        correction = 0.0 if self.scale else self.k * parameters * (parameters + 1)
+        corrected = np.where(spare > 0, values + correction / np.maximum(spare, 1), np.inf)
+        barred = (corrected >= corrected[0]) & (values < values[0])
+        self.held_back = bool(barred.any())
+        return scores._replace(values=np.where(barred, np.inf, values))
 
     def tie(self, value: float) -> float:
         return _TIE * (self.space.model.counts.n_obs + abs(value))
@@ -92,7 +109,7 @@ class ByPenalty:
 class ByValidation:
     """Cross-validated error on fixed folds, over the rows that the first model can predict."""
 
-    name = "CV"
+    name, held_back = "CV", False
 
     def __init__(self, model: LeastSquares, folds: Folds, largest: Labelled) -> None:
         self._model, self._folds = model, folds

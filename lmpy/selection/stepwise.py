@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -24,17 +24,24 @@ from lmpy.validation.cv import SELECTION_NOTE
 from lmpy.validation.folds import assign_folds
 from lmpy.validation.same_rows import costly_variables, on_same_rows
 
+M = TypeVar("M", bound=LeastSquares)
+
 _NO_GAIN = 1e-7
+_LEAST_DF = 2
+_SATURATION = (
+    "The scope has enough columns to fit these rows exactly, so the search stopped where the "
+    "small-sample criterion, AICc, did."
+)
 
 
 @needs(LeastSquares)
 def step(
-    model: LeastSquares,
+    model: M,
     /,
     scope: Any = None,
     *,
-    direction: str | None = None,
-    criterion: str = "aic",
+    direction: Literal["both", "backward", "forward"] | None = None,
+    criterion: Literal["aic", "bic", "cp", "cv"] = "aic",
     k: float | None = None,
     scale: float = 0.0,
     steps: int = 1000,
@@ -42,7 +49,7 @@ def step(
     folds: Any = None,
     groups: Any = None,
     seed: SeedLike = None,
-) -> Any:
+) -> M:
     """Choose a model by adding or dropping one term at a time.
 
     Every model is fitted to the same rows; a warning names any variable whose missing values
@@ -100,7 +107,11 @@ def step(
     else:
         scorer = _by_penalty(space, largest, criterion, k, scale)
     search = _Search(scorer, bounds, direction, space.model.counts.n_obs, trace)
-    return _result(space, *search.run(space.model.spec.terms, steps))
+    terms, path = search.run(space.model.spec.terms, steps)
+    if scorer.held_back:
+        space.notes.append(_SATURATION)
+        warn(_SATURATION)
+    return cast(M, _result(space, terms, path))
 
 
 def _check_criterion(criterion: str, k: Any, scale: Any, for_cv: tuple[Any, ...]) -> None:
@@ -121,7 +132,7 @@ def _by_penalty(
         full = space.locate(largest).fit()
         scale = reference_variance(full.rss, n - full.rank)
     usual = math.log(n) if criterion == "bic" else 2.0
-    return ByPenalty(space, scale, usual if k is None else k)
+    return ByPenalty(space, scale, usual if k is None else k, space.width(largest) >= n - _LEAST_DF)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The columns of all the models that a search may visit, factored once where possible."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -140,15 +141,20 @@ class Workspace:
         first = 0 if terms.variables[0].text in names else 1
         return terms.variables[first:], extra.values[first:]
 
+    def width(self, terms: Iterable[Term]) -> float:
+        """The number of columns that these terms have beside their margins."""
+        variables = {name: self._variables[v] for name, v in self._numbers.items()}
+        widths = {
+            n: len(x.levels) - 1 if x.levels else len(x.suffixes) for n, x in variables.items()
+        }
+        return self._terms.intercept + sum(
+            math.prod(widths[name] for name in term) for term in terms
+        )
+
     def prepare(self, terms: Iterable[Term]) -> None:
         """Factor the largest model now, unless it is wide, so that the rows are read once."""
         terms = list(terms)
-        widths = {
-            name: len(self._variables[v].levels or self._variables[v].suffixes)
-            for name, v in self._numbers.items()
-        }
-        size = sum(np.prod([widths[name] for name in term], dtype=float) for term in terms)
-        if self.model.rows is not None and size <= MAX_EAGER_COLUMNS:
+        if self.model.rows is not None and self.width(terms) <= MAX_EAGER_COLUMNS:
             self.locate(terms)
 
     def locate(self, terms: Iterable[Term]) -> Located:

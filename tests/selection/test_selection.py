@@ -284,3 +284,12 @@ def test_the_two_parts_share_no_row():
 def test_bad_input(call, message):
     with pytest.raises(LmpyError, match=message):
         call(lm("mpg ~ wt", CARS))
+
+
+@pytest.mark.parametrize("criterion", ["aic", "bic"])
+@pytest.mark.parametrize("n", [8, 12, 21])
+def test_a_forward_search_stops_before_it_saturates(n, criterion):
+    d = pd.DataFrame(np.random.default_rng(n).normal(size=(n, 21))).add_prefix("v")
+    with pytest.warns(LmpyWarning, match="AICc"):
+        m = step(lm("v0 ~ 1", d), list(d.columns[1:]), criterion=criterion)
+    assert m.df_residual > 2 and "AICc" in str(m.summary())

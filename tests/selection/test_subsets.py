@@ -119,3 +119,16 @@ def test_the_plot_has_the_best_subset_on_top():
 def test_bad_input(options, message):
     with pytest.raises(LmpyError, match=message):
         regsubsets("mpg ~ wt + hp + I(2 * wt)", CARS, **options)
+
+
+@pytest.mark.parametrize("contrasts", [None, {"factor(cyl)": "contr.sum"}])
+def test_every_best_subset_becomes_a_model(contrasts):
+    cars = dataset("mtcars")
+    cars.loc[cars.index[:2], "qsec"] = np.nan
+    formula = "mpg ~ poly(hp, 3) + factor(cyl) * wt + I(am == 1) + qsec + offset(drat)"
+    found = regsubsets(formula, cars, nbest=2, contrasts=contrasts, weights="carb")
+    for size in range(1, 10):
+        for place in 1, 2:
+            m = found.model(size, place)
+            assert m.nobs() == 30 and "select_then_infer" in str(m.summary())
+            np.testing.assert_allclose(np.sort(m.coefficients), np.sort(found.coef(size, place)))

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from lmpy.design.call import Invocation
 from lmpy.inference.summary import summary
+from lmpy.inference.update import update
+from lmpy.printing.annotated import result_table
+from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.protocol import LeastSquares, extend
 from lmpy.selection.criteria import penalized
+from lmpy.selection.subsets.formula import formula_of_columns
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice
 from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
+from lmpy.validation.cv import SELECTION_NOTE
+from lmpy.validation.same_rows import on_same_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,6 +65,7 @@ class Subsets(Printed):
     """
 
     full: LeastSquares
+    call: Invocation
     method: str
     nbest: int
     forced_in: Array
@@ -99,7 +107,7 @@ class Subsets(Printed):
             np.array(list(self.criteria.values())).T,
             pd.Index(self._sizes, name="size"),
         )
-        return pd.DataFrame(values, index, label_index(list(self.criteria)), copy=False)
+        return result_table(values, index, label_index(list(self.criteria)))
 
     @property
     def variables(self) -> pd.Series:
@@ -127,17 +135,31 @@ class Subsets(Printed):
             raise LmpyError(f"{criterion} is undefined: the model of all columns fits exactly.")
         return np.argsort(CRITERIA[criterion][1] * values, kind="stable")
 
-    def coef(self, size: int, place: int = 1) -> pd.Series:
-        """The coefficients of the best subset of a size, or of the one in another `place`."""
+    def _columns(self, size: int, place: int) -> Array:
         found = np.flatnonzero((self._sizes == size) & (self._places == place))
         if not len(found):
             raise LmpyError(
                 f"There is no subset of size {size} in place {place}: the sizes run from "
                 f"{self._sizes[0]} to {self._sizes[-1]}, with up to {self.nbest} of each."
             )
-        columns = np.flatnonzero(self.members[found[0]])
+        return np.flatnonzero(self.members[found[0]])
+
+    def model(self, size: int, place: int = 1) -> LeastSquares:
+        """The best subset of a size, or the one in another `place`, fitted to the same rows."""
+        formula = formula_of_columns(self.full.spec, self._columns(size, place))
+        fit = update(self.full, formula) if self.full.streams else on_same_rows(self.full, formula)
+        if fit.counts.n_obs != self.full.counts.n_obs:
+            raise LmpyError(
+                "This subset would be fitted to more rows. "
+                "Leave out the incomplete ones with subset=."
+            )
+        return replace(fit, notes=(*fit.notes, SELECTION_NOTE))
+
+    def coef(self, size: int, place: int = 1) -> pd.Series:
+        """The same subset's coefficients, under the names of the full model's columns."""
+        columns = self._columns(size, place)
         names = label_index(self.full.spec.names[columns])
-        return pd.Series(self.full.on_columns(columns).coef.copy(), index=names)
+        return keep_digits(pd.Series(self.full.on_columns(columns).coef.copy(), index=names))
 
     def plot(self, ax: Axes | None = None, *, scale: str = "bic") -> Figure:
         """A row for each subset, the best on top, with its columns filled in.
@@ -160,7 +182,7 @@ class Subsets(Printed):
         labels = [f"{size}  ( {place} )" for size, place in zip(self._sizes, self._places)]
         return [
             "Subset selection object",
-            f"Call: {self.full.call.text}",
+            f"Call: {self.call.text}",
             f"{len(names)} Variables {' (and intercept)' if first else ''}",
             Grid(forced, names),
             f"{self.nbest} subsets of each size up to {self._sizes[-1]}",

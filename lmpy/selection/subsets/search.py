@@ -1,107 +1,24 @@
-"""regsubsets(): from a formula or a fit to the best subsets of its columns."""
+"""From a fit to the best subsets of its columns."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from lmpy.design.call import prepare_design
-from lmpy.design.frame import Counts
-from lmpy.design.least_squares import solve_frame
+from lmpy.design.call import Invocation
 from lmpy.design.spec import DesignSpec
 from lmpy.linalg.rank import Sizes
-from lmpy.protocol import LeastSquares, Model, require
+from lmpy.protocol import LeastSquares
 from lmpy.selection.subsets.best_so_far import BestSoFar
 from lmpy.selection.subsets.exhaustive import MAX_COLUMNS, exhaustive
 from lmpy.selection.subsets.greedy import Problem, backward, forward
 from lmpy.selection.subsets.result import Subsets
 from lmpy.support.arrays import Array
-from lmpy.support.checks import check_choice, check_count, check_tol
 from lmpy.support.errors import LmpyError, listing, suggestion
 
-_METHODS = {"exhaustive": exhaustive, "forward": forward, "backward": backward}
+METHODS = {"exhaustive": exhaustive, "forward": forward, "backward": backward}
 
 
-def regsubsets(
-    formula: str | LeastSquares,
-    data: Any = None,
-    *,
-    nvmax: int | None = None,
-    nbest: int = 1,
-    method: str = "exhaustive",
-    force_in: Any = None,
-    force_out: Any = None,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    na_action: str = "omit",
-    contrasts: Mapping[str, Any] | None = None,
-    tol: float = 1e-7,
-    env: Mapping[str, Any] | None = None,
-) -> Subsets:
-    """Find the subsets of each size with the smallest residual sum of squares.
-
-    As in R's leaps, the units are the design's columns, so a factor's dummies enter one by one.
-
-    Parameters
-    ----------
-    formula : str or LmResult
-        The model with all candidates. A fitted one needs no data, and need not hold its rows.
-    data : DataFrame, optional
-    nvmax : int, optional
-        The largest size; by default all columns.
-    nbest : int
-        How many subsets of each size to keep.
-    method : {"exhaustive", "forward", "backward"}
-    force_in, force_out : str or list of str, optional
-        Columns or terms that every subset has, or that none has.
-    subset, weights, offset, na_action, contrasts, tol, env
-        As in `lm`.
-
-    Returns
-    -------
-    Subsets
-        With ``table``, ``variables``, ``which``, ``best()``, ``coef()`` and ``plot()``.
-
-    Examples
-    --------
-    >>> from lmpy import datasets, regsubsets
-    >>> found = regsubsets("mpg ~ .", datasets.load("mtcars"), nvmax=3)
-    >>> found.table.round(2)
-             rss   rsq  adjr2     cp    bic
-    size
-    1     278.32  0.75   0.74  11.63 -37.79
-    2     191.17  0.83   0.82   1.22 -46.35
-    3     169.29  0.85   0.83   0.10 -46.77
-    >>> found.variables[3]
-    'wt + qsec + am'
-    """
-    check_choice("method", method, _METHODS)
-    check_count("nbest", nbest, 1)
-    if nvmax is not None:
-        check_count("nvmax", nvmax, 1)
-    options = {"subset": subset, "weights": weights, "offset": offset, "contrasts": contrasts}
-    if isinstance(formula, Model):
-        given = [name for name, v in {"data": data, "env": env, **options}.items() if v is not None]
-        if given or na_action != "omit" or tol != 1e-7:
-            name = given[0] if given else "na_action or tol"
-            raise LmpyError(f"{name} goes with a formula; a fitted model has its own.")
-        full = require(formula, LeastSquares, "regsubsets()")
-    else:
-        full = _fit(formula, data, env, options | {"na_action": na_action, "tol": tol})
-    forced = _columns(full.spec, "force_in", force_in), _columns(full.spec, "force_out", force_out)
-    return _search(full, method, nvmax, nbest, *forced)
-
-
-def _fit(
-    formula: str, data: Any, env: Mapping[str, Any] | None, options: dict[str, Any]
-) -> LeastSquares:
-    check_tol(tol := options["tol"])
-    call, spec, frame, _ = prepare_design(regsubsets, formula, data, env, options)
-    return LeastSquares(call, spec, None, Counts.of(frame), solve_frame(spec, frame, tol), tol)
-
-
-def _columns(spec: DesignSpec, argument: str, given: Any) -> Array:
+def forced_columns(spec: DesignSpec, argument: str, given: Any) -> Array:
     """A mask of the columns that have these names, or belong to terms that do."""
     mask = np.zeros(spec.p, dtype=bool)
     for name in [] if given is None else np.atleast_1d(np.asarray(given, dtype=object)):
@@ -115,14 +32,16 @@ def _columns(spec: DesignSpec, argument: str, given: Any) -> Array:
     return mask
 
 
-def _search(
+def search(
     full: LeastSquares,
+    call: Invocation,
     method: str,
     nvmax: int | None,
     nbest: int,
     forced_in: Array,
     forced_out: Array,
 ) -> Subsets:
+    """The best subsets of the columns of `full`. `call` is what the printout echoes."""
     if (both := forced_in & forced_out).any():
         raise LmpyError(f"{listing(full.spec.names[both])} is forced both in and out.")
     always = forced_in | (full.spec.assign == 0)
@@ -135,14 +54,14 @@ def _search(
     if largest < 1:
         raise LmpyError("No column is left to choose, given nvmax, force_in and force_out.")
     leaders = BestSoFar(len(optional), largest, nbest)
-    _METHODS[method](problem, leaders)
+    METHODS[method](problem, leaders)
     found = [entry for entries in leaders.best for entry in entries]
     members = np.tile(always, (len(found), 1))
     packed = b"".join([subset.to_bytes(len(optional) // 8 + 1, "little") for _, subset in found])
     bits = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
     members[:, optional] = bits.reshape(len(found), -1)[:, : len(optional)]
     rss = np.array([value for value, _ in found])
-    return Subsets(full, method, nbest, forced_in, forced_out, members, rss)
+    return Subsets(full, call, method, nbest, forced_in, forced_out, members, rss)
 
 
 def _check_size(method: str, columns: int, room: int) -> None:

@@ -1,0 +1,330 @@
+"""avg_slopes(), avg_comparisons() and avg_predictions(): a model's effects, averaged over rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.data.values import Value, length, numbers
+from lmpy.design.layout import make_unique
+from lmpy.inference.coefficient_table import CoefficientTable
+from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.linalg.rank import NOISE
+from lmpy.marginal.axes import Axis
+from lmpy.marginal.counterfactual import Population, Predictor
+from lmpy.marginal.schemes import pairs_of
+from lmpy.marginal.specs import as_list
+from lmpy.printing.annotated import notes_of, result_table, with_notes
+from lmpy.protocol import HasCovariance, WholeMean, needs
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_level
+from lmpy.support.errors import LmpyError, listing
+from lmpy.support.threads import progress
+
+# As a share of the spread: small enough for curves, and large enough for rounding.
+_STEP = 1e-5
+_JUMP = 1e-3
+_PAIRS = {"reference": "trt.vs.ctrl", "sequential": "consec", "pairwise": "revpairwise"}
+_SPANS = ("sd", "2sd", "iqr", "minmax")
+MAX_SETTINGS = 10_000
+
+Effects: TypeAlias = list[tuple[str, Array]]
+"""Labelled differences of averages, each with a row for each group."""
+
+
+@needs(HasCovariance)
+def avg_slopes(
+    model: HasCovariance,
+    /,
+    variables: str | Sequence[str] | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    newdata: Any = None,
+    level: float = 0.95,
+    vcov: Vcov = None,
+    cluster: Any = None,
+) -> pd.DataFrame:
+    """The slope of the fit in each predictor, averaged over the rows, as in marginaleffects.
+
+    With polynomials or interactions no coefficient is "the effect of x", but this is. A factor,
+    a logical or a column of 0 and 1 gets its levels' differences from the first instead.
+
+    Parameters
+    ----------
+    model : fitted model
+    variables : str or list of str, optional
+        Columns of the data. By default, all that the predictors use.
+    by : str or list of str, optional
+        Columns or expressions. Each of their groups is averaged by itself.
+    newdata : DataFrame or dict, optional
+        The rows to average over. By default those of the fit, each counting once.
+    level : float
+        The confidence level.
+    vcov, cluster : optional
+        The covariance, as in `summary`.
+
+    Returns
+    -------
+    DataFrame
+        term, contrast, any `by` columns, and the columns of `tidy`.
+
+    Examples
+    --------
+    >>> from lmpy import avg_slopes, datasets, lm
+    >>> m = lm("mpg ~ poly(wt, 2) * hp", data=datasets.load("mtcars"))
+    >>> avg_slopes(m, "wt")[["estimate", "std_error"]].round(2).to_numpy().tolist()
+    [[-4.09, 0.63]]
+    """
+    check_level(level)
+    rows = Population(model, newdata, by, "avg_slopes()")
+    effects = {}
+    for x in map(rows.predictor, sorted(rows.names(variables))):
+        effects[x.name] = _slope(rows, x) if x.levels is None else _between_levels(rows, x, None)
+    return _effects_table(rows, effects, resolve_vcov(model, vcov, cluster), level)
+
+
+@needs(HasCovariance)
+def avg_comparisons(
+    model: HasCovariance,
+    /,
+    variables: str | Sequence[str] | Mapping[str, Any] | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    newdata: Any = None,
+    level: float = 0.95,
+    vcov: Vcov = None,
+    cluster: Any = None,
+) -> pd.DataFrame:
+    """The change in the fit when a predictor changes in every row, averaged over the rows.
+
+    Parameters
+    ----------
+    model : fitted model
+    variables : str, list of str or dict, optional
+        Columns of the data. A number rises by 1, and levels are compared with the first. A dict
+        gives each its own change: a pair of values; for a number also a step, "sd", "2sd", "iqr"
+        or "minmax"; for levels also "reference", "sequential" or "pairwise".
+    by, newdata, level, vcov, cluster
+        As in `avg_slopes`.
+
+    Returns
+    -------
+    DataFrame
+        term, contrast, any `by` columns, and the columns of `tidy`.
+
+    Examples
+    --------
+    >>> from lmpy import avg_comparisons, datasets, lm
+    >>> m = lm("Hwt ~ Sex * Bwt", data=datasets.load("cats"))
+    >>> avg_comparisons(m, {"Bwt": [2, 3]})["estimate"].round(2).tolist()
+    [3.77]
+    """
+    check_level(level)
+    rows, effects = Population(model, newdata, by, "avg_comparisons()"), {}
+    for name, change in sorted(_settings(rows, variables).items()):
+        x = rows.predictor(name)
+        if pd.api.types.is_list_like(change):
+            effects[name] = _between_values(rows, x, change)
+        else:
+            effects[name] = (_by_step if x.levels is None else _between_levels)(rows, x, change)
+    return _effects_table(rows, effects, resolve_vcov(model, vcov, cluster), level)
+
+
+@needs(HasCovariance, WholeMean)
+def avg_predictions(
+    model: HasCovariance,
+    /,
+    variables: str | Sequence[str] | Mapping[str, Any] | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    newdata: Any = None,
+    level: float = 0.95,
+    vcov: Vcov = None,
+    cluster: Any = None,
+) -> pd.DataFrame:
+    """The average prediction over the rows, as they are or with some predictors set for all.
+
+    Parameters
+    ----------
+    model : fitted model
+    variables : str, list of str or dict, optional
+        Columns to set: to each level, to Tukey's five numbers, or to the values in a dict.
+    by, newdata, level, vcov, cluster
+        As in `avg_slopes`.
+
+    Returns
+    -------
+    DataFrame
+        The values that were set, any `by` columns, and the columns of `tidy`.
+
+    Examples
+    --------
+    >>> from lmpy import avg_predictions, datasets, lm
+    >>> m = lm("Hwt ~ Sex * Bwt", data=datasets.load("cats"))
+    >>> avg_predictions(m, "Sex")["estimate"].round(2).tolist()
+    [10.16, 10.56]
+    """
+    check_level(level)
+    asked = [] if variables is None else as_list(variables)
+    rows = Population(
+        model, newdata, [b for b in as_list(by) if b not in asked], "avg_predictions()"
+    )
+    if newdata is not None and model.spec.offset is True:
+        raise LmpyError(
+            "The model's offset was an array, so new rows have none. Use offset() in the formula."
+        )
+    settings = {} if variables is None else _settings(rows, variables)
+    xs = [rows.predictor(name) for name in settings]
+    axes = [Axis(x.name, _values(rows, x, settings[x.name]), None, True) for x in xs]
+    if (count := math.prod(axis.size for axis in axes)) > MAX_SETTINGS:
+        raise LmpyError(
+            f"{listing(list(settings))} have {count:,} combinations; the limit is {MAX_SETTINGS:,}."
+        )
+    cells = list(np.ndindex(*(axis.size for axis in axes)))
+    averages = [
+        rows.average({x.name: x.held_at(axis.values, i) for x, axis, i in zip(xs, axes, cell)})
+        for cell in progress(cells, count, "avg_predictions")
+    ]
+    labels = {axis.name: axis.column(codes) for axis, codes in zip(axes, np.array(cells).T)}
+    return _table(rows, labels, averages, resolve_vcov(model, vcov, cluster), level)
+
+
+def _settings(rows: Population, variables: Any) -> dict[str, Any]:
+    names = rows.names(variables)
+    return (
+        dict(zip(names, variables.values()))
+        if isinstance(variables, Mapping)
+        else dict.fromkeys(names)
+    )
+
+
+def _values(rows: Population, x: Predictor, given: Any) -> Value:
+    """The values that were given for a predictor; else its levels, or its five numbers."""
+    if given is not None:
+        kind = rows.model.spec.learned.columns[x.name]
+        return (
+            Axis(x.name, x.values if x.levels is None else x.levels, None, False)
+            .at(given, kind)
+            .values
+        )
+    if x.levels is not None:
+        return x.levels
+    ordered = np.sort(numbers(x.values))
+    lower, upper = ordered[: (len(ordered) + 1) // 2], ordered[len(ordered) // 2 :]
+    five = [ordered[0], np.median(lower), np.median(ordered), np.median(upper), ordered[-1]]
+    return x.moved_to(np.unique(five))
+
+
+def _slope(rows: Population, x: Predictor) -> Effects:
+    values = numbers(x.values)
+    spread = np.nanstd(values) or np.nanmax(np.abs(values)) or 1.0
+    # A column that never reaches zero may be under a logarithm, so its steps must not either.
+    sizes = (
+        np.minimum(np.abs(values), spread)
+        if np.nanmin(values) > 0
+        else np.full(len(values), spread)
+    )
+
+    def quotient(share: float) -> Array:
+        step = np.maximum(share * sizes, 4 * np.spacing(np.abs(values)))
+        high, low = values + step, values - step
+        above, below = (
+            rows.average({x.name: x.moved_to(v)}, np.nan_to_num(high - low, nan=1.0))
+            for v in (high, low)
+        )
+        return np.asarray(above - below)
+
+    slope = quotient(_STEP)
+    if not x.smooth:
+        jumps = (
+            np.abs(quotient(_STEP / 8) - slope)
+            > _JUMP * np.abs(slope).max(axis=0) + NOISE * np.abs(slope).max()
+        )
+        if jumps.any() or not slope.any():
+            raise LmpyError(
+                f"The fit moves in jumps with {x.name}, so it has no slope. "
+                "Use avg_comparisons(), or name the other variables."
+            )
+    return [("dY/dX", slope)]
+
+
+def _by_step(rows: Population, x: Predictor, change: Any) -> Effects:
+    values, change = numbers(x.values), 1 if change is None else change
+    if isinstance(change, Real) and math.isfinite(change):
+        label, ends = f"{float(change):+g}", [values, values + float(change)]
+    else:
+        check_choice(f"The change in {x.name}, if it is no number or pair,", change, _SPANS)
+        half = np.nanstd(values, ddof=1) / (2 if change == "sd" else 1)
+        label, limits = {
+            "sd": ("(x + sd/2) - (x - sd/2)", np.nanmean(values) + np.array([-half, half])),
+            "2sd": ("(x + sd) - (x - sd)", np.nanmean(values) + np.array([-half, half])),
+            "iqr": ("Q3 - Q1", np.nanquantile(values, [0.25, 0.75])),
+            "minmax": ("Max - Min", np.nanquantile(values, [0, 1])),
+        }[change]
+        ends = [np.full(len(values), limit) for limit in limits]
+    low, high = (rows.average({x.name: x.moved_to(end)}) for end in ends)
+    return [(label, high - low)]
+
+
+def _between_values(rows: Population, x: Predictor, pair: Any) -> Effects:
+    held = replace(x, levels=_values(rows, x, pair))
+    if length(held.levels) != 2:
+        raise LmpyError(f"A comparison in {x.name} needs two different values, not {pair!r}.")
+    return _between_levels(rows, held, None)
+
+
+def _between_levels(rows: Population, x: Predictor, scheme: Any) -> Effects:
+    check_choice(f"The comparison in {x.name}, if it is no pair,", scheme or "reference", _PAIRS)
+    labels = x.labels
+    levels = progress(range(len(labels)), len(labels), x.name)
+    averages = [rows.average({x.name: x.held_at(x.levels, i)}) for i in levels]
+    pairs = zip(*pairs_of(_PAIRS[scheme or "reference"], len(labels)))
+    return [(f"{labels[i]} - {labels[j]}", averages[i] - averages[j]) for i, j in pairs]
+
+
+def _effects_table(
+    rows: Population, effects: dict[str, Effects], covariance: Covariance, level: float
+) -> pd.DataFrame:
+    found = [(name, *effect) for name, some in effects.items() for effect in some]
+    if not found:
+        raise LmpyError("The model has no predictor that varies, so it has no effects.")
+    terms, contrasts, averages = zip(*found)
+    labels = {"term": np.array(terms, dtype=object), "contrast": np.array(contrasts, dtype=object)}
+    table = _table(rows, labels, averages, covariance, level)
+    # Within a term the groups come first, as in R.
+    groups = np.tile(np.arange(len(rows.keys)), len(terms))
+    order = np.lexsort((groups, pd.factorize(table.iloc[:, 0])[0]))
+    return with_notes(table.take(order).reset_index(drop=True), notes_of(table))
+
+
+def _table(
+    rows: Population,
+    labels: dict[str, Any],
+    averages: Sequence[Array],
+    covariance: Covariance,
+    level: float,
+) -> pd.DataFrame:
+    """A row for each group within each of the labelled averages."""
+    found = rows.combinations(covariance, np.vstack(averages))
+    values, errors = found.estimates
+    testable = not warn_if_degenerate(rows.model).constant
+    tests = CoefficientTable(pd.RangeIndex(len(found)), values, errors, found.df, testable)
+    columns = tests.columns | dict(zip(("conf_low", "conf_high"), tests.limits(level)))
+    if covariance.freedom.varies:
+        columns["df"] = np.asarray(found.df)
+    setting, group = np.divmod(np.arange(len(found)), len(rows.keys))
+    keys = [values[setting] for values in labels.values()]
+    keys += [column.array[group] for _, column in rows.keys.items()]
+    names = make_unique([*columns, *labels, *rows.keys.columns])[len(columns) :]
+    notes = covariance.notes
+    if np.isnan(tests.estimates).any():
+        notes.append(
+            "NaN marks an average that the data cannot estimate: the fit is rank-deficient."
+        )
+    return result_table(dict(zip(names, keys)) | columns, notes=notes)

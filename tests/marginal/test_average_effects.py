@@ -1,0 +1,110 @@
+"""Average slopes, comparisons and predictions, and standardized coefficients, against R."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import assert_matches, dataset, reference
+
+import lmpy
+from lmpy import LmpyError, LmpyWarning, avg_comparisons, avg_predictions, avg_slopes, lm
+
+R = reference("average")
+CARS = dataset("mtcars").assign(
+    g=lambda d: pd.Categorical(d.gear.astype(int)), B=lambda d: d.vs == 1
+)
+
+
+@pytest.fixture
+def m(solver):
+    return lm("mpg ~ poly(wt, 2) * am + g + log(hp):wt + B + factor(cyl)", CARS, weights="qsec")
+
+
+def check(table, key):
+    # R differentiates by the coefficients numerically, which leaves it four or five digits.
+    assert_matches(table[["estimate", "std_error"]], R[key], 1e-4)
+
+
+def test_slopes(m):
+    table = avg_slopes(m)
+    check(table, "slopes")
+    assert "\n".join(table["term"] + " " + table["contrast"]) == R["slopes labels"]["text"]
+    check(avg_slopes(m, ["wt", "g"], by=["am", "cyl"], vcov="HC3"), "slopes by")
+    check(avg_slopes(m, "wt", newdata=CARS.head(9)), "slopes new")
+    check(avg_slopes(lmpy.nls("mpg ~ a + b / wt", CARS, {"a": 1, "b": 10})), "nls")
+
+
+def test_comparisons(m):
+    check(avg_comparisons(m), "comparisons")
+    changes = {
+        "wt": [2, "sd", "2sd", "iqr", "minmax", [2, 3]],
+        "g": ["pairwise", "sequential", [5, 4]],
+    }
+    for name, some in changes.items():
+        for change in some:
+            check(
+                avg_comparisons(m, {name: change}),
+                f"{name} {np.ravel(change)[0]} {np.size(change)}",
+            )
+
+
+def test_predictions(m):
+    check(avg_predictions(m), "predictions")
+    check(avg_predictions(m, by="g"), "predictions by")
+    check(avg_predictions(m, ["wt", "g"]), "predictions set")
+
+
+def test_a_linear_term_has_its_coefficient_as_its_slope_whatever_the_origin():
+    d = CARS.assign(
+        t=1.7e9 + 60 * np.arange(32),
+        day=pd.date_range("2024", periods=32)[::-1].to_numpy()[np.argsort(CARS.qsec)],
+    )
+    d.loc[d.index[:3], "hp"] = np.nan
+    m = lm("mpg ~ t + day + hp", d, offset=d.wt.to_numpy(), weights="carb - 1")
+    columns = ["estimate", "std_error", "p_value", "conf_low"]
+    want = m.tidy(conf_int=True, cluster="gear").set_index("term").loc[["day", "hp", "t"], columns]
+    np.testing.assert_allclose(avg_slopes(m, cluster="gear")[columns], want, rtol=1e-6)
+
+
+def test_a_model_without_rows_takes_newdata(tmp_path):
+    m = lm("mpg ~ wt * g + log(hp)", CARS)
+    m.save(tmp_path / "m.json")
+    again = lmpy.load(tmp_path / "m.json")
+    pd.testing.assert_frame_equal(
+        avg_slopes(again, newdata=CARS.head(3)), avg_slopes(m, newdata=CARS.head(3))
+    )
+    with pytest.raises(LmpyError, match="newdata="):
+        avg_slopes(again)
+
+
+def test_what_the_data_cannot_say_is_nan_or_refused():
+    empty_cell = avg_comparisons(lm("mpg ~ factor(cyl) * g", CARS), "g")
+    assert empty_cell["estimate"].isna().tolist() == [True, False]
+    for formula in "mpg ~ carb + I(carb > 2)", "mpg ~ cut(carb, c(0, 2.5, 9))":
+        with pytest.raises(LmpyError, match="jumps"):
+            avg_slopes(lm(formula, CARS))
+    with pytest.raises(LmpyError, match="undefined"):
+        avg_slopes(lm("mpg ~ sqrt(carb - 1)", CARS))
+    with pytest.raises(LmpyError, match="Did you mean 'wt'"):
+        avg_slopes(lm("mpg ~ wt", CARS), "Wt")
+    with pytest.warns(LmpyWarning, match="leave out"):
+        avg_predictions(lm("mpg ~ wt", CARS), newdata={"wt": [1, None]})
+
+
+def test_a_kink_has_a_slope():
+    m = lm("mpg ~ wt + pmax(wt - 3, 0)", CARS)
+    b = m.coefficients
+    assert avg_slopes(m)["estimate"].item() == pytest.approx(
+        b.iloc[1] + b.iloc[2] * (CARS.wt > 3).mean()
+    )
+
+
+def test_standardized_coefficients():
+    fits = {
+        "logs": lm("log(mpg) ~ log(hp) + sqrt(wt) + am * g + factor(cyl)", CARS),
+        "weights": lm("mpg ~ wt + I(wt^2) + qsec", CARS, weights="qsec"),
+        "missing": lm("Ozone ~ Wind * Temp", dataset("airquality")),
+    }
+    for key, fit in fits.items():
+        assert_matches(fit.tidy(standardize=True)["estimate"], R[f"standard {key}"])
+    chosen = lm("mpg ~ wt", CARS, subset="wt > 2").tidy(standardize=True)["estimate"][1]
+    assert chosen == pytest.approx(CARS.query("wt > 2")[["mpg", "wt"]].corr().iloc[0, 1])

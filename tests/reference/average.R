@@ -1,0 +1,26 @@
+suppressMessages({ library(marginaleffects); library(effectsize) })
+options(marginaleffects_safe = FALSE)
+numbers <- function(x) unname(as.matrix(as.data.frame(x)[c("estimate", "std.error")]))
+# The slopes are linear in the coefficients, so a long step in those is exact, and less noisy.
+slopes <- function(...) avg_slopes(..., numderiv = list("fdcenter", eps = 0.1))
+cars <- transform(mtcars, g = factor(gear), B = vs == 1)
+
+m <- lm(mpg ~ poly(wt, 2) * am + g + log(hp):wt + B + factor(cyl), cars, weights = qsec)
+expect("slopes", numbers(slopes(m)))
+expect("slopes labels", with(avg_slopes(m), paste(term, contrast)))
+expect("slopes by", numbers(slopes(m, variables = c("wt", "g"), by = c("am", "cyl"), vcov = "HC3")))
+expect("slopes new", numbers(slopes(m, variables = "wt", newdata = head(cars, 9))))
+expect("comparisons", numbers(avg_comparisons(m)))
+for (change in list(2, "sd", "2sd", "iqr", "minmax", c(2, 3)))
+  expect(paste("wt", change[1], length(change)), numbers(avg_comparisons(m, variables = list(wt = change))))
+for (change in list("pairwise", "sequential", c("5", "4")))
+  expect(paste("g", change[1], length(change)), numbers(avg_comparisons(m, variables = list(g = change))))
+expect("predictions", numbers(avg_predictions(m)))
+expect("predictions by", numbers(avg_predictions(m, by = "g")))
+expect("predictions set", numbers(avg_predictions(m, variables = c("wt", "g"))))
+expect("nls", numbers(avg_slopes(nls(mpg ~ a + b / wt, cars, list(a = 1, b = 10)), variables = "wt", newdata = cars)))
+
+standard <- function(m) suppressMessages(standardize_parameters(m))$Std_Coefficient
+expect("standard logs", standard(lm(log(mpg) ~ log(hp) + sqrt(wt) + am * g + factor(cyl), cars)))
+expect("standard weights", standard(lm(mpg ~ wt + I(wt^2) + qsec, cars, weights = qsec)))
+expect("standard missing", standard(lm(Ozone ~ Wind * Temp, airquality)))
