@@ -94,4 +94,4 @@ def _loses_digits(values: Array) -> bool:
 
 def _number_text(value: float) -> str:
     decimals = pd.get_option("display.precision")
-    return f"{value:.{_DIGITS - 1}e}" if 0 < abs(value) < 1e-3 else f"{value:.{decimals}f}"
+    return format(value, f" .{_DIGITS - 1}e" if 0 < abs(value) < 1e-3 else f" .{decimals}f")

@@ -1,5 +1,6 @@
 """A table of formatted cells, and its layout as R's console text and as HTML."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from itertools import compress, count, groupby, takewhile
 
 LINE_WIDTH = 80
 CLOSERS = (")", "]")
+_DECIMALS = re.compile(r"\(?<?-?\d+\.(\d+)\)?")
 _ALERT = "background:#ffe08a;color:#000;padding:0.1em 0.4em;border-radius:0.25em"
 # A table for a paper: its frame, head, rows and cells. A notebook's own stripes would part each
 # estimate from its standard error, and its rule would part the two lines of a heading.
@@ -43,7 +45,7 @@ class Column:
     """A header and its cells, right-aligned unless `left` is set.
 
     With `marks`, such as significance stars, one follows each cell. They and closing brackets
-    hang outside the column, so that its digits line up. Cells that `alerts` picks stand out,
+    hang outside the column, so that its decimal points line up. Cells that `alerts` picks stand out,
     wherever there is more than plain text. Neighbours of one `group` have it as a common heading.
     """
 
@@ -63,6 +65,12 @@ class Column:
         marks = self.marks or [""] * len(self.cells)
         return [cell.strip() + mark for cell, mark in zip(self.cells, marks)]
 
+    def shortfalls(self) -> list[int]:
+        """How many decimals each cell has fewer than the longest. Only numbers have any."""
+        found = [_DECIMALS.fullmatch(cell) for cell in self.cells]
+        most = max((len(one[1]) for one in found if one), default=0)
+        return [most - len(one[1]) if one else 0 for one in found]
+
     def width(self) -> int:
         """The columns that it takes on a terminal."""
         return max(map(text_width, self.texts()))
@@ -72,7 +80,10 @@ class Column:
         if self.marks is None:
             return [self.header, *self.cells]
         room = max([1, *map(len, self.marks)])
-        hung = [c + m.ljust(room - c.endswith(CLOSERS)) for c, m in zip(self.cells, self.marks)]
+        hung = [
+            cell + mark.ljust(room + short - cell.endswith(CLOSERS))
+            for cell, mark, short in zip(self.cells, self.marks, self.shortfalls())
+        ]
         return [self.header + " " * room, *hung]
 
     def html(self) -> list[str]:
@@ -83,9 +94,9 @@ class Column:
         if self.marks is None:
             return texts
         return [
-            f'{text}<span style="display:inline-block;text-align:left;'
+            f'{text}<span style="display:inline-block;text-align:left;margin-right:{short}ch;'
             f'width:{1.2 if text.endswith(CLOSERS) else 1.6}em">{html_text(mark)}</span>'
-            for text, mark in zip(texts, ["", *self.marks])
+            for text, mark, short in zip(texts, ["", *self.marks], [0, *self.shortfalls()])
         ]
 
 
@@ -152,21 +163,24 @@ class Grid:
         columns, space = self.with_labels(), " " * self.gap
         texts = [column.texts() for column in columns]
         widths = [max(map(text_width, column)) for column in texts]
+        headings = self._fit_groups(widths)
         padded = [[pad(t, n, c.left) for t in text] for c, text, n in zip(columns, texts, widths)]
         end = space if self.labels is None else ""
         rows = [space.join(row) + end for row in zip(*padded)]
         if not self.rules:
             return rows
         double, single = (c * text_width(rows[0]) for c in "=-")
-        lines = [double, *self._group_line(widths), rows[0].rstrip()]
+        lines = [double, *headings, rows[0].rstrip()]
         for i, row in enumerate(rows[1:]):
             lines += [single, row.rstrip()] if i in self.rules else [row.rstrip()]
         return [*lines, double]
 
-    def _group_line(self, widths: list[int]) -> list[str]:
+    def _fit_groups(self, widths: list[int]) -> list[str]:
+        """The line of the groups' headings, if any. It widens columns that are too narrow."""
         headings, start = [], 0
         for name, span in self.groups():
             room = sum(widths[start : start + span]) + self.gap * (span - 1)
+            widths[start] += max(0, text_width(name) - room)
             headings.append(pad(" " * ((room - text_width(name)) // 2) + name, room, True))
             start += span
         return [(" " * self.gap).join(headings).rstrip()] if headings else []

@@ -1,25 +1,36 @@
-"""The cells of a table of models: estimates with their stars, and what goes below them."""
+"""The cells of a table of models: estimates with their stars, and what goes with them."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lmpy.inference.summary import Summary
+from lmpy.printing.cells import Cell
 from lmpy.printing.numbers import format_number
 from lmpy.reporting.estimates import limits_of
 
+
+class Statistic(NamedTuple):
+    """What goes with an estimate: its heading when beside it, and its legend when below."""
+
+    header: str
+    legend: str
+
+
 STATISTICS = {
-    "std_error": "Standard errors in parentheses.",
-    "statistic": "t statistics in parentheses.",
-    "p_value": "P-values in parentheses.",
-    "conf_int": "{level}% confidence intervals in brackets.",
+    "std_error": Statistic("Std. error", "Standard errors"),
+    "statistic": Statistic("t", "t statistics"),
+    "p_value": Statistic("p", "P-values"),
+    "conf_int": Statistic("{level}% CI", "{level}% confidence intervals"),
 }
 MEASURES = {
     "nobs": "Observations",
     "r_squared": "R-squared",
     "adj_r_squared": "Adjusted R-squared",
+    "within_r_squared": "Within R-squared",
     "sigma": "Residual std. error",
     "statistic": "F statistic",
     "p_value": "P-value of F",
@@ -30,75 +41,126 @@ MEASURES = {
     "bic": "BIC",
     "deviance": "Deviance",
 }
+_USUAL_DIGITS = 3
+_MOST_DECIMALS = 6
 _HUGE = 1e10
+# The most that two significant digits can be out by.
+_ROUNDING = 0.05
 
 
 @dataclass(frozen=True)
 class Style:
     """How numbers are shown. A p-value earns a star for each of the `bounds` that it is below."""
 
-    statistic: str | None
+    statistics: list[str]
     level: float
     bounds: list[float]
-    digits: int
+    digits: int | None
+    is_wide: bool
 
     @property
     def lines(self) -> int:
         """The lines that each coefficient takes."""
-        return 1 if self.statistic is None else 2
+        return 1 if self.is_wide else 1 + len(self.statistics)
 
-    def number(self, value: float) -> str:
-        """Fixed decimals, unless they would hide the value or run to a great length."""
-        if not math.isfinite(value):
-            return "NA" if math.isnan(value) else format_number(value)
-        fixed = f"{value + 0.0:.{self.digits}f}"
-        if value and not (float(fixed) and abs(value) < _HUGE):
-            return f"{value:.{max(self.digits - 1, 1)}e}"
-        return fixed
+    @property
+    def decimals(self) -> int:
+        """The decimals of a number of ordinary size."""
+        return _USUAL_DIGITS if self.digits is None else self.digits
 
-    def p_value(self, p: float) -> str:
+    def layout(self, value: float, error: float = math.nan) -> str:
+        """The format that a number shares with its error: more decimals if either needs them."""
+        sizes = [abs(x) for x in (value, error) if x and math.isfinite(x)]
+        if 0 < abs(value) < 1e-3 * error < math.inf:  # beside its error, it is zero
+            sizes = [error]
+        decimals = max(map(self._decimals_of, sizes), default=self.decimals)
+        if decimals > max(self.decimals, _MOST_DECIMALS) or max(sizes, default=0) >= _HUGE:
+            # A small estimate alone does not cost its error the fixed decimals.
+            if not 0 < abs(value) < error < _HUGE or self._decimals_of(error) > _MOST_DECIMALS:
+                return f".{max(self.decimals - 1, 1)}e"
+            decimals = _MOST_DECIMALS
+        return f".{decimals}f"
+
+    def _decimals_of(self, size: float) -> int:
+        """The usual, or those of two significant digits if the usual would misstate it.
+
+        Decimals that the user chose give way only for a number that would show as zero.
+        """
+        shown = round(size, self.decimals)
+        if shown and (self.digits is not None or abs(shown - size) <= _ROUNDING * size):
+            return self.decimals
+        return 1 - math.floor(math.log10(size))
+
+    def p_value(self, p: float) -> Cell:
         """A p-value, or a bound if it is too small for the decimals."""
-        least = 10.0 ** -(digits := max(self.digits, 2))
-        return "NA" if math.isnan(p) else f"{'<' if p < least else ''}{max(p, least):.{digits}f}"
+        least = 10.0 ** -(digits := max(self.decimals, 2))
+        text = "NA" if math.isnan(p) else f"{'<' if p < least else ''}{max(p, least):.{digits}f}"
+        return Cell(text, p)
 
     def measure(self, name: str, value: Any) -> str:
-        """A measure of fit, blank if the model has none."""
-        if value is None or isinstance(value, int | str | np.integer):
-            return "" if value is None else str(value)
-        return self.p_value(value) if name == "p_value" else self.number(value)
+        """A measure of fit or an entry of the user's, blank if there is none."""
+        if isinstance(value, bool | np.bool_):
+            return "Yes" if value else "No"
+        if isinstance(value, Integral):
+            return Cell(str(value), value)
+        if not isinstance(value, Real):
+            return "" if value is None else Cell(str(value), str(value))
+        number = float(value)
+        if name == "p_value":
+            return self.p_value(number)
+        return _number(number, f".{self.decimals}f" if "r_squared" in name else self.layout(number))
 
     def coefficient_cells(
         self, fit: Summary, positions: list[int | None]
-    ) -> tuple[list[str], list[str]]:
-        """The cells and their marks for some coefficients, blank where the position is None."""
-        columns = fit.table.columns
-        p = columns["p_value"]
-        estimates, below = columns["estimate"].tolist(), self._below(fit, p.tolist())
-        counts = (p[:, None] < np.array(self.bounds)).sum(axis=1).tolist()
-        cells: list[str] = []
-        marks: list[str] = []
-        for i in positions:
-            known = i is not None and not math.isnan(estimates[i])
-            lines = ("", "") if i is None else (self.number(estimates[i]), below[i] * known)
-            cells += lines[: self.lines]
-            marks += ("" if i is None else "*" * counts[i], "")[: self.lines]
-        return cells, marks
+    ) -> tuple[list[list[str]], list[str]]:
+        """For some coefficients, the estimate followed by its statistics, and the stars.
 
-    def _below(self, fit: Summary, p: list[float]) -> list[str]:
-        if self.statistic == "conf_int":
-            limits = zip(*limits_of(fit, self.level))
-            return [f"[{self.number(low)}, {self.number(high)}]" for low, high in limits]
-        if self.statistic in ("std_error", "statistic"):
-            return [
-                f"({self.number(value)})" for value in fit.table.columns[self.statistic].tolist()
-            ]
-        return [f"({self.p_value(value)})" for value in p]
+        Where a position is None they are blank.
+        """
+        columns = {name: values.tolist() for name, values in fit.table.columns.items()}
+        if "conf_int" in self.statistics:
+            columns["conf_int"] = limits_of(fit, self.level).T.tolist()
+        rows, marks = [], []
+        for i in positions:
+            if i is None or math.isnan(estimate := columns["estimate"][i]):
+                rows.append(["" if i is None else "NA", *[""] * len(self.statistics)])
+                marks.append("")
+                continue
+            layout = self.layout(estimate, columns["std_error"][i])
+            others = (self._statistic(name, columns[name][i], layout) for name in self.statistics)
+            rows.append([_number(estimate, layout), *others])
+            marks.append("*" * sum(columns["p_value"][i] < bound for bound in self.bounds))
+        return rows, marks
+
+    def _statistic(self, name: str, value: Any, layout: str) -> Cell:
+        if name == "conf_int":
+            low, high = (_number(limit, layout) for limit in value)
+            return Cell(f"[{low}, {high}]", tuple(value))
+        if name == "statistic":
+            layout = f".{self.decimals}{'e' if abs(value) >= _HUGE else 'f'}"
+        cell = self.p_value(value) if name == "p_value" else _number(value, layout)
+        return cell if self.is_wide else Cell(f"({cell})", value)
+
+    def headers(self) -> list[str]:
+        """The headers of one model's columns in the wide layout."""
+        return ["Estimate", *(self._with_level(STATISTICS[s].header) for s in self.statistics)]
 
     def legend(self) -> list[str]:
         """The lines that explain the brackets and the stars."""
-        lines = []
-        if self.statistic is not None:
-            lines.append(STATISTICS[self.statistic].format(level=format_number(100 * self.level)))
+        lines = [
+            f"{self._with_level(STATISTICS[name].legend)} in "
+            f"{'brackets' if name == 'conf_int' else 'parentheses'}."
+            for name in ([] if self.is_wide else self.statistics)
+        ]
         if self.bounds:
             lines.append(", ".join(f"{'*' * k} p < {b:g}" for k, b in enumerate(self.bounds, 1)))
         return lines
+
+    def _with_level(self, text: str) -> str:
+        return text.format(level=format_number(100 * self.level))
+
+
+def _number(value: float, layout: str) -> Cell:
+    if not math.isfinite(value):
+        return Cell("NA" if math.isnan(value) else format_number(value), value)
+    return Cell(format(value, f"z{layout}"), value)

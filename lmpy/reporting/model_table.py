@@ -1,23 +1,41 @@
 """model_table(): several models side by side, as a paper sets them."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from lmpy.inference.summary import Summary
 from lmpy.marginal.specs import as_list
+from lmpy.printing.cells import Cell
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.paper import PaperTable
-from lmpy.protocol import UNMEASURED, ResampledCovariance, is_ordinary_fit, offers
+from lmpy.protocol import ResampledCovariance, offers
+from lmpy.reporting.cautions import cautions
 from lmpy.reporting.cells import MEASURES, STATISTICS, Style
-from lmpy.reporting.estimates import covariance_notes, has_estimates, responses_of, summary_of
+from lmpy.reporting.estimates import has_estimates, responses_of, summary_of
 from lmpy.reporting.glance import measures_of
+from lmpy.reporting.rows import Rows
+from lmpy.reporting.titles import Titles
 from lmpy.support.checks import check_choice, check_level
-from lmpy.support.errors import LmpyError, suggestion
+from lmpy.support.errors import LmpyError
 
-_USUAL_MEASURES = ("nobs", "r_squared", "adj_r_squared", "sigma")
+StatisticName: TypeAlias = Literal["std_error", "statistic", "p_value", "conf_int"]
+_Line: TypeAlias = tuple[str, list[str]]
+"""A row below the coefficients: its label, and a cell for each fit."""
+
+_USUAL_MEASURES = ("nobs", "r_squared", "adj_r_squared", "within_r_squared", "sigma")
 _USUAL_STARS = (0.05, 0.01, 0.001)
+_USUAL_STATISTICS = {"long": ["std_error"], "wide": ["std_error", "conf_int", "p_value"]}
+_FACTORS = "Yes marks a factor that is in the model, though its coefficients may not be shown."
+
+
+class _Entry(NamedTuple):
+    """One response of the model at `position`."""
+
+    position: int
+    heading: str
+    response: str
+    fit: Summary
 
 
 def model_table(
@@ -25,14 +43,16 @@ def model_table(
     names: Sequence[str] | None = None,
     vcov: Any = None,
     cluster: Any = None,
-    statistic: str | None = "std_error",
+    layout: Literal["long", "wide"] = "long",
+    statistic: StatisticName | Sequence[StatisticName] | Literal["auto"] | None = "auto",
     conf_level: float = 0.95,
     stars: bool | Sequence[float] = True,
-    digits: int = 3,
+    digits: int | None = None,
     keep: Any = None,
     omit: Any = None,
     rename: Mapping[str, str] | None = None,
     measures: Any = _USUAL_MEASURES,
+    add_rows: Mapping[str, Any] | None = None,
     caption: str | None = None,
     label: str | None = None,
     notes: Any = None,
@@ -49,19 +69,25 @@ def model_table(
         The covariance for every model, or a list with one for each. The notes say which.
     cluster : str, array or list, optional
         Cluster the errors, as in `vcov`.
-    statistic : {"std_error", "statistic", "p_value", "conf_int", None}
-        What goes below each estimate.
+    layout : {"long", "wide"}
+        Whether an estimate's statistics go below it, or beside it in columns of their own.
+    statistic : {"std_error", "statistic", "p_value", "conf_int"}, list of these, or None
+        What goes with each estimate: by default its error, and if wide its interval and p too.
     conf_level : float
     stars : bool or list of float
         The p-values below which an estimate gets one more star: by default 0.05, 0.01, 0.001.
-    digits : int
-        The decimals. A number that would show as zero is written with an exponent.
+    digits : int, optional
+        The decimals, by default 3. An estimate and its error get more if either is small.
     keep, omit : str or list of str, optional
         The coefficients to show, in this order, or to leave out. A term stands for all of its.
+        A factor that is left out, or that a model absorbs, gets a row of Yes and No.
     rename : dict, optional
-        Labels for coefficients and responses.
+        Titles for variables, terms, coefficients and responses. A variable's title is carried
+        into its levels, transforms and interactions.
     measures : list of str
         Columns of `glance` to show at the foot.
+    add_rows : dict, optional
+        Rows of your own, by label: a list with an entry for each model, or one entry for all.
     caption, label : str, optional
         The title, and the key for LaTeX's cross-references.
     notes : str or list of str, optional
@@ -70,7 +96,8 @@ def model_table(
     Returns
     -------
     PaperTable
-        It prints as text, and has ``to_latex()``, ``to_html()`` and ``to_markdown()``.
+        It prints as text, and has ``to_latex()``, ``to_html()``, ``to_markdown()``,
+        ``to_docx(path)`` and ``to_excel(path)``.
 
     Examples
     --------
@@ -84,48 +111,53 @@ def model_table(
     Bwt            4.034***   4.076***
                   (0.250)    (0.295)
     ----------------------------------
+    Sex               No        Yes
+    ----------------------------------
     Observations     144        144
     ==================================
     Standard errors in parentheses.
     * p < 0.05, ** p < 0.01, *** p < 0.001
+    Yes marks a factor that is in the model, though its coefficients may not be shown.
     """
-    style = _style(statistic, conf_level, stars, digits)
-    headings, responses, fits = map(list, zip(*_read_models(models, names, vcov, cluster)))
-    terms, places = _merge_terms(fits)
-    shown = _choose(terms, places, fits, keep, omit)
-    titles = _renamed(rename, terms + responses)
-    values = [measures_of(fit) for fit in fits]
-    foot = as_list(measures)
-    for name in foot:
-        check_choice("measures", name, [*MEASURES, *(key for row in values for key in row)])
-    foot = [name for name in foot if any(name in row for row in values)]
-    columns = []
-    for heading, response, fit, place, row in zip(headings, responses, fits, places, values):
-        cells, marks = style.coefficient_cells(fit, [place.get(t) for t in shown])
-        cells = [titles[response], *cells, *(style.measure(name, row.get(name)) for name in foot)]
-        columns.append(Column(heading, cells, marks=["", *marks, *[""] * len(foot)]))
-    body = [text for t in shown for text in (titles[terms[t]], "")[: style.lines]]
-    labels = ["", *body, *(MEASURES.get(name, name) for name in foot)]
-    grid = Grid(columns, labels, gap=2, rules=(1, 1 + len(body)))
-    below = [*style.legend(), *_cautions(headings, fits, foot), *map(str, as_list(notes))]
-    return PaperTable(grid, caption, label, below)
+    style, titles = _style(layout, statistic, conf_level, stars, digits), Titles(rename)
+    entries = list(_read_models(models, names, vcov, cluster))
+    fits = [entry.fit for entry in entries]
+    rows = Rows.of(fits)
+    shown = rows.choose(fits, keep, omit)
+    terms = {row: term for own in reversed(rows.terms) for row, term in own.items()}
+    labels = [titles.coefficient(name, terms.get(row)) for row, name in enumerate(rows.names)]
+    variables = {node.text: node for fit in fits for node in fit.model.spec.terms.variables}
+    factors = [
+        (titles.factor(name, variables), [style.measure("", has) for has in included])
+        for name, included in rows.unseen_factors(fits, shown).items()
+    ]
+    entries = [entry._replace(response=titles.expression(entry.response)) for entry in entries]
+    titles.check()
+    measured = _measure_lines(fits, measures, style)
+    sections = [factors + _own_lines(add_rows, entries, style), list(measured.values())]
+    places = [[place.get(row) for row in shown] for place in rows.places]
+    grid = _grid(entries, places, [labels[row] for row in shown], sections, style)
+    below = [*style.legend(), *([_FACTORS] if factors else [])]
+    below += cautions([entry.heading for entry in entries], fits, list(measured))
+    return PaperTable(grid, caption, label, [*below, *map(str, as_list(notes))])
 
 
-def _style(statistic: Any, level: float, stars: Any, digits: Any) -> Style:
-    check_choice("statistic", statistic, (*STATISTICS, None))
+def _style(layout: str, statistic: Any, level: float, stars: Any, digits: Any) -> Style:
+    check_choice("layout", layout, tuple(_USUAL_STATISTICS))
+    statistics = _USUAL_STATISTICS[layout] if statistic == "auto" else as_list(statistic)
+    for name in statistics:
+        check_choice("statistic", name, tuple(STATISTICS))
     check_level(level)
-    if not (isinstance(digits, int) and 0 <= digits <= 15):
+    if not (digits is None or isinstance(digits, int) and 0 <= digits <= 15):
         raise LmpyError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
     bounds = _USUAL_STARS if stars is True else as_list(stars or None)
     if not all(isinstance(bound, Real) and 0 < float(bound) < 1 for bound in bounds):
         raise LmpyError(f"stars must be True, False or a list of p-values, not {stars!r}.")
-    return Style(statistic, level, sorted(set(bounds), reverse=True), digits)
+    return Style(statistics, level, sorted(set(bounds), reverse=True), digits, layout == "wide")
 
 
-def _read_models(
-    models: Any, names: Any, vcov: Any, cluster: Any
-) -> Iterator[tuple[str, str, Summary]]:
-    """Each column's heading, response and estimates. Several responses take a column each."""
+def _read_models(models: Any, names: Any, vcov: Any, cluster: Any) -> Iterator[_Entry]:
+    """What each column is about. Several responses take a column each."""
     if len(models) == 1 and isinstance(models[0], Mapping):
         models, names = list(models[0].values()), names or list(models[0])
     elif len(models) == 1 and isinstance(models[0], list | tuple):
@@ -137,10 +169,10 @@ def _read_models(
     for argument, given in (("names", names), ("vcov", covariances)):
         if len(given) != len(models):
             raise LmpyError(f"{argument} has {len(given)} entries for {len(models)} models.")
-    for model, name, covariance in zip(models, names, covariances):
+    for i, (model, name, covariance) in enumerate(zip(models, names, covariances)):
         for response, one in (responses_of(model) or {"": model}).items():
             fit = _with_errors(one, name, covariance, cluster)
-            yield str(name), response or fit.model.spec.terms.variables[0].text, fit
+            yield _Entry(i, str(name), response or fit.model.spec.terms.variables[0].text, fit)
 
 
 def _with_errors(model: Any, name: str, vcov: Any, cluster: Any) -> Summary:
@@ -158,82 +190,76 @@ def _with_errors(model: Any, name: str, vcov: Any, cluster: Any) -> Summary:
     return fit
 
 
-def _merge_terms(fits: list[Summary]) -> tuple[list[str], list[dict[int, int]]]:
-    """All the coefficients' names, and for each model which of its own stands in each row.
-
-    The coefficient a:b of one model shares a row with b:a of another.
-    """
-    names = ["(Intercept)"] if any("(Intercept)" in fit.table.names[:1] for fit in fits) else []
-    rows: dict[Any, int] = dict.fromkeys(names, 0)
-    places = []
-    for fit in fits:
-        place: dict[int, int] = {}
-        own = set(fit.table.names)
-        for position, name in enumerate(fit.table.names):
-            parts = tuple(sorted(name.split(":")))
-            row = rows.get(name, rows.get(parts))
-            if row is None or row in place or (names[row] != name and names[row] in own):
-                row = len(names)
-                names.append(name)
-            rows[name] = rows[parts] = row
-            place[row] = position
-        places.append(place)
-    return names, places
+def _measure_lines(fits: list[Summary], measures: Any, style: Style) -> dict[str, _Line]:
+    """Those of the measures that some model has."""
+    rows, names = [measures_of(fit) for fit in fits], as_list(measures)
+    for name in names:
+        check_choice("measures", name, [*MEASURES, *(key for row in rows for key in row)])
+    return {
+        name: (MEASURES.get(name, name), [style.measure(name, row.get(name)) for row in rows])
+        for name in names
+        if any(name in row for row in rows)
+    }
 
 
-def _choose(
-    terms: list[str], places: list[dict[int, int]], fits: list[Summary], keep: Any, omit: Any
-) -> list[int]:
-    """The rows to show."""
-    if keep is None and omit is None:
-        return list(range(len(terms)))
-    meant: dict[str, list[int]] = {}
-    for fit, place in zip(fits, places):
-        spec = fit.model.spec
-        for row, position in place.items():
-            meant.setdefault(name := fit.table.names[position], []).append(row)
-            if position < spec.p and spec.names[position] == name and spec.assign[position]:
-                meant.setdefault(spec.terms.labels[spec.assign[position] - 1], []).append(row)
-
-    def rows(names: Any) -> list[int]:
-        for name in as_list(names):
-            _check_known(name, meant, "coefficient or term")
-        return list(dict.fromkeys(row for name in as_list(names) for row in meant[name]))
-
-    omitted = set(rows(omit))
-    return [t for t in (range(len(terms)) if keep is None else rows(keep)) if t not in omitted]
+def _own_lines(add_rows: Any, entries: list[_Entry], style: Style) -> list[_Line]:
+    if not isinstance(add_rows, Mapping | None):
+        raise LmpyError('add_rows must be a dict of rows, such as {"Controls": ["No", "Yes"]}.')
+    lines, models = [], entries[-1].position + 1
+    for label, given in (add_rows or {}).items():
+        if isinstance(given, Mapping | set):
+            raise LmpyError(f"add_rows needs a list for {label!r}, in the order of the models.")
+        values = as_list(given) or [None]
+        if len(values) == models:
+            values = [values[entry.position] for entry in entries]
+        elif values[0] is given or given is None:
+            values *= len(entries)
+        elif len(values) != len(entries):
+            raise LmpyError(f"add_rows has {len(values)} entries in {label!r} for {models} models.")
+        lines.append((str(label), [style.measure("", value) for value in values]))
+    return lines
 
 
-def _renamed(rename: Any, names: list[str]) -> dict[str, str]:
-    if not isinstance(rename, Mapping | None):
-        raise LmpyError('rename must be a dict of labels, such as {"wt": "Weight"}.')
-    titles = {name: name for name in names}
-    for name, title in (rename or {}).items():
-        _check_known(name, titles, "coefficient or response")
-        titles[name] = str(title)
-    return titles
+def _grid(
+    entries: list[_Entry],
+    places: list[list[int | None]],
+    titles: list[str],
+    sections: list[list[_Line]],
+    style: Style,
+) -> Grid:
+    """The coefficients, then each section of lines below a rule."""
+    labels = [] if style.is_wide else [""]  # for the responses
+    rules = [len(labels)]
+    labels += [text for title in titles for text in (title, *[""] * (style.lines - 1))]
+    for section in sections:
+        rules.append(len(labels))
+        labels += [label for label, _ in section]
+    arrange, columns = _beside if style.is_wide else _below, []
+    for j, (entry, place) in enumerate(zip(entries, places)):
+        foot = [cells[j] for section in sections for _, cells in section]
+        columns += arrange(entry, *style.coefficient_cells(entry.fit, place), foot, style)
+    return Grid(columns, labels, gap=2, rules=rules)
 
 
-def _check_known(name: Any, known: Mapping[str, Any], what: str) -> None:
-    if not isinstance(name, str) or name not in known:
-        raise LmpyError(f"{name!r} is not a {what} of these models.{suggestion(str(name), known)}")
+def _below(
+    entry: _Entry, rows: list[list[str]], stars: list[str], foot: list[str], style: Style
+) -> list[Column]:
+    cells = [Cell(entry.response, entry.response), *(cell for row in rows for cell in row), *foot]
+    marks = ["", *(text for mark in stars for text in (mark, *[""] * (style.lines - 1)))]
+    return [Column(entry.heading, cells, marks=marks + [""] * len(foot))]
 
 
-def _cautions(headings: list[str], fits: list[Summary], foot: list[str]) -> list[str]:
-    """What a reader must know about some of the columns, each said once."""
-    concerned: dict[str, list[str]] = {}
-    for heading, fit in zip(headings, fits):
-        model, said = fit.model, covariance_notes(fit)
-        if not is_ordinary_fit(model):
-            said.append(f"Fitted by {model.call.name}.")
-        has_r_squared = model.goodness is not UNMEASURED and any("r_squared" in m for m in foot)
-        if has_r_squared and model.is_uncentred:
-            said.append("With no intercept, R-squared is uncentred.")
-        if any(map(math.isnan, fit.table.estimates)):
-            said.append("NA marks an aliased coefficient.")
-        for text in said:
-            concerned.setdefault(text, []).append(heading)
+def _beside(
+    entry: _Entry, rows: list[list[str]], stars: list[str], foot: list[str], style: Style
+) -> list[Column]:
+    group = (" " if entry.heading.endswith(")") else ": ").join([entry.heading, entry.response])
+    blanks = [""] * len(foot)
     return [
-        text if len(some) == len(fits) else f"For {', '.join(dict.fromkeys(some))}: {text}"
-        for text, some in concerned.items()
+        Column(
+            header,
+            [*(row[k] for row in rows), *(blanks if k else foot)],
+            marks=([""] * len(rows) if k else stars) + blanks,
+            group=group,
+        )
+        for k, header in enumerate(style.headers())
     ]

@@ -64,6 +64,8 @@ def _tabulars(grid: Grid, gap: int) -> Iterator[tuple[str, int]]:
     """The grid as one tabular, or as several that each fit on a page."""
     columns, width = grid.with_labels(), grid.width(gap)
     header, *rows = (" & ".join(row) + r" \\" for row in zip(*map(_cells, columns)))
+    # A star that starts a row would be read as part of the line break before it.
+    rows = ["{}" + row if row.startswith("*") else row for row in rows]
     size = next((name for name, room in _SIZES.items() if width <= room), r"\scriptsize")
     top = [
         # Stars hang into the space between the columns.
@@ -109,9 +111,10 @@ def _cells(column: Column) -> list[str]:
     cells = [(latex_text if column.left else latex_figure)(c.strip()) for c in column.cells]
     for i in column.alerted():
         cells[i] = rf"\textbf{{{cells[i]}}}"
-    for i, mark in enumerate(column.marks or ()):
+    for i, (mark, short) in enumerate(zip(column.marks or (), column.shortfalls())):
         if mark:
             cells[i] += rf"\rlap{{$^{{{mark}}}$}}"
         elif column.cells[i].endswith(CLOSERS):
             cells[i] += r"\kern-0.35em"
+        cells[i] += r"\enspace" * short
     return [latex_text(column.header), *cells]

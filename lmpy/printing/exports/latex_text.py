@@ -42,7 +42,7 @@ _ESCAPES = str.maketrans(
         **dict.fromkeys(map(chr, [*range(32), 127, *range(0x2000, 0x200B), 0x202F]), " "),
         **{c: "\\" + c for c in "&%$#_{}"},
         # At the start of a row, these would be read as arguments of the line break before it.
-        **{c: f"{{{c}}}" for c in "[]*"},
+        **{c: f"{{{c}}}" for c in "[]"},
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lmpy.printing.exports.report import Report
-from lmpy.printing.grid import CLOSERS, Column, Grid, text_width
+from lmpy.printing.grid import CLOSERS, Column, Grid
 from lmpy.support.errors import LmpyError
 
 try:
@@ -19,8 +19,8 @@ except ImportError as error:
 
 _FONT = "Times New Roman"
 _POINTS = 10
-# In ems of that font: the room allowed for a character, and the widths of a star and a bracket.
-_CHARACTER, _STAR, _BRACKET = 0.53, 0.5, 0.33
+# In ems of that font: the room allowed for a character, a digit or star, and a bracket.
+_CHARACTER, _DIGIT, _BRACKET = 0.53, 0.5, 0.33
 _GAP = 3
 # The characters that fit across a page, upright and on its side.
 _PORTRAIT, _LANDSCAPE = 88, 122
@@ -78,7 +78,7 @@ def _add_table(document: Any, grid: Grid) -> None:
     columns = grid.with_labels()
     table = document.add_table(0, len(columns))
     table.alignment, table.autofit = WD_TABLE_ALIGNMENT.LEFT, False
-    widths = [max(map(text_width, column.texts())) + _GAP for column in columns]
+    widths = [column.width() + _GAP for column in columns]
     scale = _POINTS * _CHARACTER * min(1, _LANDSCAPE / sum(widths))
     for target, width in zip(table.columns, widths):
         target.width = Pt(width * scale)
@@ -87,14 +87,15 @@ def _add_table(document: Any, grid: Grid) -> None:
         _add_groups(table, groups, style)
     texts = [[column.header, *column.marked()] for column in columns]
     bold = [set(column.alerted()) for column in columns]
+    indents = [_indents(column) for column in columns]
     for i, row in enumerate(zip(*texts), -1):
         top = 4 if i in grid.rules else 8 if i < 0 and not groups else 0
-        for cell, column, text, alerted in zip(_add_row(table, i < 0), columns, row, bold):
-            paragraph = _write(cell, text, style, i in alerted)
-            if not column.left:
+        for j, (cell, text) in enumerate(zip(_add_row(table, i < 0), row)):
+            paragraph = _write(cell, text, style, i in bold[j])
+            if not columns[j].left:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-            if column.marks is not None:
-                paragraph.paragraph_format.right_indent = Pt(_POINTS * _indent(column, i))
+            if indents[j]:
+                paragraph.paragraph_format.right_indent = Pt(_POINTS * indents[j][i + 1])
             _rule(cell, top, 8 if i == grid.height - 1 else 0)
 
 
@@ -125,13 +126,15 @@ def _write(cell: Any, text: str, style: str, bold: bool) -> Any:
     return paragraph
 
 
-def _indent(column: Column, i: int) -> float:
-    """The ems to leave on the right, so that digits line up whatever hangs after them."""
-    marks = column.marks or [""]
-    room = max(_BRACKET, _STAR * max(map(len, marks)))
-    if i < 0:
-        return room
-    return max(0, room - _STAR * len(marks[i]) - _BRACKET * column.cells[i].endswith(CLOSERS))
+def _indents(column: Column) -> list[float]:
+    """The ems to leave right of the header and each cell, so that decimal points line up."""
+    if not column.marks:
+        return []
+    room = max(_BRACKET, _DIGIT * max(map(len, column.marks)))
+    return [room] + [
+        max(0, room + _DIGIT * (short - len(mark)) - _BRACKET * cell.endswith(CLOSERS))
+        for cell, mark, short in zip(column.cells, column.marks, column.shortfalls())
+    ]
 
 
 def _rule(cell: Any, top: int, bottom: int) -> None:

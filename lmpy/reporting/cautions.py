@@ -1,0 +1,31 @@
+"""The notes below a table of models: what a reader must know about some of its columns."""
+
+import math
+
+from lmpy.inference.summary import Summary
+from lmpy.protocol import UNMEASURED, is_ordinary_fit
+from lmpy.reporting.estimates import covariance_notes
+
+
+def cautions(headings: list[str], fits: list[Summary], measures: list[str]) -> list[str]:
+    """Each note once, with the columns that it concerns unless that is all of them."""
+    concerned: dict[str, list[str]] = {}
+    for heading, fit in zip(headings, fits):
+        for text in _of_fit(fit, measures):
+            concerned.setdefault(text, []).append(heading)
+    return [
+        text if len(some) == len(fits) else f"For {', '.join(dict.fromkeys(some))}: {text}"
+        for text, some in concerned.items()
+    ]
+
+
+def _of_fit(fit: Summary, measures: list[str]) -> list[str]:
+    model, said = fit.model, covariance_notes(fit)
+    if not is_ordinary_fit(model):
+        said.append(f"Fitted by {model.call.name}.")
+    has_r_squared = model.goodness is not UNMEASURED and any("r_squared" in m for m in measures)
+    if has_r_squared and model.is_uncentred:
+        said.append("With no intercept, R-squared is uncentred.")
+    if any(map(math.isnan, fit.table.estimates)):
+        said.append("NA marks an aliased coefficient.")
+    return said
