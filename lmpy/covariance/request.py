@@ -1,5 +1,6 @@
 """From `vcov=` and `cluster=` to a covariance, and vcov(), which gives its matrix."""
 
+from functools import singledispatch
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from lmpy.covariance.combinations import Covariance, Freedom
 from lmpy.covariance.sandwich import Sandwich, read_sandwich, sandwich_covariance
+from lmpy.printing.annotated import AnnotatedTable
 from lmpy.protocol import (
     HasCovariance,
     HasScores,
@@ -27,10 +29,10 @@ Vcov: TypeAlias = "VcovType | pd.DataFrame | Array | Covariance | None"
 RESAMPLES = 1000
 
 
-class CovarianceMatrix(pd.DataFrame):
+class CovarianceMatrix(AnnotatedTable):
     """A DataFrame that remembers how it was made. Anything derived from it is a plain one."""
 
-    _metadata = ["_kind", "_middle", "_freedom"]
+    _metadata = [*AnnotatedTable._metadata, "_kind", "_middle", "_freedom"]
     _kind: str | None = None
     _middle: Array | None = None
     _freedom: Freedom | None = None
@@ -85,6 +87,12 @@ def _computed(model: HasCovariance, sandwich: Sandwich | None) -> Covariance:
         return Covariance(model, Freedom(model.df_residual), *sandwich_covariance(scored, sandwich))
     if offers(model, ResampledCovariance):
         return resampled(model, None, 0)  # a fixed seed, so that a model's tables agree
+    return own_covariance(model)
+
+
+@singledispatch
+def own_covariance(model: HasCovariance) -> Covariance:
+    """The covariance that a model's own assumptions give. An estimator may register another."""
     return Covariance(model, Freedom(model.df_residual))
 
 

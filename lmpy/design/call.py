@@ -1,6 +1,7 @@
 """From an estimator's arguments to its design, and the record of that call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.rows import read_labels
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import build_spec
-from lmpy.formula.terms import check_is_text, expand_formula
+from lmpy.formula.terms import Terms, check_is_text, expand_formula
 from lmpy.formula.tokens import wrap
 from lmpy.support.errors import LmpyError, listing
 
@@ -50,6 +51,8 @@ def _echo(name: str, value: Any) -> str:
         return "TRUE" if value else "FALSE"
     if name == "drop":
         return f"c({listing(value, quote=isinstance(value[0], str))})"
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        return f"c({listing(value, quote=True)})"
     if isinstance(value, Mapping):
         return f"list({', '.join(f'{k} = {_echo(name, v)}' for k, v in value.items())})"
     return f"{value:g}" if isinstance(value, int | float) else "<values>"
@@ -61,6 +64,7 @@ def prepare(
     data: Any,
     env: Mapping[str, Any] | None,
     options: dict[str, Any],
+    expand: Callable[[str, Iterable[str]], Terms] = expand_formula,
 ) -> tuple[Invocation, DesignSpec, ModelFrame]:
     """The steps that every estimator takes from a formula and data to a design.
 
@@ -68,7 +72,7 @@ def prepare(
     """
     check_is_text(formula)
     source = Source.of(data, env)
-    terms = expand_formula(formula, source.positions)
+    terms = expand(formula, source.positions)
     options = options | {"drop": read_labels(options.get("drop"))}
     get = options.get
     frame, learned = build_frame(
@@ -92,6 +96,7 @@ def describe_call(
     given = {}
     for name, value in options.items():
         if value is not (usual := defaults.get(name)) and not _same_setting(value, usual):
+            value = deepcopy(value) if name == "contrasts" else value
             is_array = name in PER_ROW_OPTIONS and not isinstance(value, str)
             given[name] = aligned(name, value, source.index) if is_array else value
     return Invocation(function.__name__, function, formula, source.name, given)
@@ -107,9 +112,10 @@ def prepare_design(
     data: Any,
     env: Mapping[str, Any] | None,
     options: dict[str, Any],
+    expand: Callable[[str, Iterable[str]], Terms] = expand_formula,
 ) -> tuple[Invocation, DesignSpec, ModelFrame, DesignMatrix]:
     """`prepare` for an estimator of a single response, with the design matrix."""
-    call, spec, frame = prepare(function, formula, data, env, options)
+    call, spec, frame = prepare(function, formula, data, env, options, expand)
     if frame.y.ndim == 2:
         raise LmpyError(f"{call.name}() takes one response, not {frame.y.shape[1]}.")
     return call, spec, frame, design_of(spec, frame)

@@ -155,7 +155,7 @@ def read_grouping(frame: ModelFrame, way: Way, weightless: bool = False) -> Grou
     Labels may be given for every row of the data, or only for the rows of the fit.
     """
     if covers_fit_only(frame, way):
-        found, rows = _coded(way, as_raw(way.parts[0])), None
+        found, rows = grouping_of(way, as_raw(way.parts[0])), None
     else:
         found, rows = source_grouping(frame.source, way), frame.rows
     chosen = None if weightless or frame.n_obs == len(frame.y) else frame.counted
@@ -180,7 +180,7 @@ def covers_fit_only(frame: ModelFrame, way: Way) -> bool:
 
 def source_grouping(source: Source, way: Way) -> Grouping:
     """The groups of every row of the data, with the code -1 where a label is missing."""
-    return crossed([_coded(way, row_values(source, part, way.argument)) for part in way.parts])
+    return crossed([grouping_of(way, row_values(source, part, way.argument)) for part in way.parts])
 
 
 def row_values(source: Source, given: Any, argument: str) -> Any:
@@ -221,7 +221,8 @@ def crossed(groupings: Sequence[Grouping]) -> Grouping:
     return Grouping(codes, pd.MultiIndex(levels, places, verify_integrity=False))
 
 
-def _coded(way: Way, raw: Any) -> Grouping:
+def grouping_of(way: Way, raw: Any) -> Grouping:
+    """The groups of a column as it is stored, or of a value."""
     if isinstance(raw, pd.Categorical):
         declared = pd.Categorical.from_codes(np.arange(len(raw.categories)), dtype=raw.dtype)
         return _occurring(raw.codes, pd.CategoricalIndex(declared))

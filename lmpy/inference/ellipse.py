@@ -38,6 +38,7 @@ class Ellipse(AnnotatedTable):
     """
 
     _metadata = ["notes", "centre", "margins", "level"]
+    _by_row = True
     centre: Array
     margins: Array
     level: float

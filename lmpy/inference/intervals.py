@@ -8,13 +8,13 @@ import pandas as pd
 
 from lmpy.covariance.request import Vcov, resampled, resolve_vcov
 from lmpy.inference.coefficient_table import Adjust, CoefficientTable
-from lmpy.printing.annotated import notes_of, with_notes
+from lmpy.printing.annotated import notes_of, result_table, with_notes
 from lmpy.printing.numbers import percent_labels
 from lmpy.protocol import HasCovariance, ResampledCovariance, needs, require
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_choice, check_level
 from lmpy.support.errors import LmpyError, suggestion
-from lmpy.support.labels import float_frame, label_index
+from lmpy.support.labels import label_index
 
 
 def _by_response(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -85,7 +85,8 @@ def confint(
             raise LmpyError(f'adjust= is for type="wald", not for "{type}" intervals.')
         options = drawn | ({} if given is None else {"covariance": given})
         lower, upper = model.own_limits(type, chosen, level, **options)
-        return interval_table(lower, upper, names, level)
+        notes = model.interval_notes(type, chosen, level, **options)
+        return with_notes(interval_table(lower, upper, names, level), notes)
     covariance = given or (resampled(model, b, seed) if drawn else resolve_vcov(model))
     count = np.count_nonzero(~np.isnan(model.coef_array[np.unique(chosen)])) if adjust else 1
     lower, upper = CoefficientTable.of(covariance).limits(level, int(count), adjust)[:, chosen]
@@ -97,7 +98,7 @@ def confint(
 
 def interval_table(lower: Array, upper: Array, names: pd.Index, level: float) -> pd.DataFrame:
     """Limits under R's column labels, such as "2.5 %"."""
-    return float_frame(np.array([lower, upper]).T, names, limit_labels(level))
+    return result_table(np.array([lower, upper]).T, names, limit_labels(level))
 
 
 @lru_cache(maxsize=32)

@@ -14,8 +14,18 @@ from lmpy.design.newdata import NewRows, Rows, per_row
 from lmpy.inference.coefficient_table import wald_limits
 from lmpy.inference.response_scale import ResponseScale, response_scale
 from lmpy.inference.term_shares import TermShares
-from lmpy.printing.annotated import with_notes
-from lmpy.protocol import HasCovariance, HasSquares, Model, Points, needs, offers, require
+from lmpy.printing.annotated import result_table, with_notes
+from lmpy.printing.display import keep_digits
+from lmpy.protocol import (
+    HasCovariance,
+    HasSquares,
+    Model,
+    Points,
+    WholeMean,
+    needs,
+    offers,
+    require,
+)
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, name_rows, warn
@@ -101,6 +111,7 @@ def predict(
     covariance = None
     if se_fit or interval in ("confidence", "prediction"):
         uncertain = require(model, HasCovariance, "A standard error or interval")
+        require(model, WholeMean, "A standard error or interval")
         covariance = resolve_vcov(uncertain, vcov, cluster)
     if interval == "prediction":
         noise = require(model, HasSquares, "A prediction interval").variance
@@ -127,9 +138,9 @@ def predict(
     if back is not None:
         columns = _transformed(columns, back)
     if len(columns) == 1:
-        return rows.labelled(columns["fit"])
+        return keep_digits(rows.labelled(columns["fit"]), by_row=True)
     table = rows.labelled(np.array(list(columns.values())).T, _labels(*columns))
-    return with_notes(table, notes)
+    return with_notes(result_table(table, by_row=True), notes)
 
 
 @cache
@@ -152,7 +163,8 @@ def _means(
         mean = known
     elif rows.offset is not None:
         mean += rows.offset
-    if isinstance(rows, NewRows) and offers(model, HasCovariance) and model.rank < design.p:
+    is_new = known is None and isinstance(rows, NewRows)
+    if is_new and offers(model, HasCovariance) and model.rank < design.p:
         _blank_non_estimable(mean, non_estimable(model, design), rows)
     return mean, variance
 
@@ -169,7 +181,7 @@ def _terms_table(columns: dict[str, Array], shares: TermShares, rows: Rows) -> p
     if len(columns) > 1:
         values = np.hstack(list(columns.values()))
         labels = pd.MultiIndex.from_product([list(columns), labels])
-    table = rows.labelled(values, labels)
+    table = result_table(rows.labelled(values, labels), by_row=True)
     table.attrs["constant"] = shares.constant
     return table
 

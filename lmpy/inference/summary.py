@@ -13,6 +13,7 @@ from lmpy.covariance.request import Vcov, resampled, resolve_vcov
 from lmpy.inference.coefficient_table import CoefficientTable
 from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.inference.wald import SINGULAR, effects_are_zero, wald_test
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, as_text
 from lmpy.protocol import (
     FStatistic,
@@ -26,8 +27,9 @@ from lmpy.protocol import (
 )
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import SeedLike, check_choice
+from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError, listing
-from lmpy.support.labels import float_frame, label_index
+from lmpy.support.labels import label_index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +59,7 @@ class Summary(Printed):
         values, names = self.table.values()[: len(self.model.headers)], self.table.names
         if (aliased := np.isnan(values[0])).any():
             values, names = values[:, ~aliased], names[~aliased]
-        return float_frame(values.T, names, _labels(self.model.headers[: len(values)]))
+        return result_table(values.T, names, _labels(self.model.headers[: len(values)]))
 
     @property
     def sigma(self) -> float:
@@ -89,7 +91,7 @@ class Summary(Printed):
     def cov_unscaled(self) -> pd.DataFrame:
         """The inverse of X'WX, for the coefficients that are not aliased."""
         inverse = require(self.model, HasCovariance, "cov_unscaled").factorization.inverse
-        return float_frame(inverse @ inverse.T, self.coefficients.index, self.coefficients.index)
+        return result_table(inverse @ inverse.T, self.coefficients.index, self.coefficients.index)
 
     @property
     def notes(self) -> list[str]:
@@ -114,6 +116,18 @@ class Summary(Printed):
     def _parts(self, digits: int = 4, stars: bool = True) -> list[Part]:
         return self.model.summary_parts(self, digits, stars)
 
+    def _figures(self) -> dict[str, float]:
+        found = {
+            "Residual standard error": self.sigma,
+            "R-squared": self.r_squared,
+            "Adjusted R-squared": self.adj_r_squared,
+        }
+        if (f := self.fstatistic) is not None:
+            found |= {"F": f.value, "Numerator df": f.numdf, "Denominator df": f.dendf}
+            found["P-value of F"] = float(f_p_value(*f))
+        known = {name: x for name, x in found.items() if not math.isnan(x)}
+        return known | {"Observations": self.model.counts.n_obs}
+
 
 _labels = cache(label_index)
 
@@ -127,6 +141,9 @@ class Summaries(Printed, dict[str, Summary]):
             for name, one in self.items()
             for part in (f"Response {name} :", *one._parts(digits, stars), "")
         ]
+
+    def _figures(self) -> dict[str, float]:
+        return {f"{y}: {name}": x for y, one in self.items() for name, x in one._figures().items()}
 
     def format(self, digits: int = 4, signif_stars: bool = True) -> str:
         """The printout with other digits, or without significance stars."""
@@ -183,6 +200,19 @@ def summary(
     >>> round(summary(lm("Hwt ~ Sex + Bwt", data=cats)).r_squared, 4)
     0.6468
     """
+    return coefficient_summary(model, se, vcov=vcov, cluster=cluster, b=b, seed=seed)
+
+
+def coefficient_summary(
+    model: Model,
+    se: Literal["boot"] | None = None,
+    *,
+    vcov: Vcov = None,
+    cluster: Any = None,
+    b: int = 200,
+    seed: SeedLike = None,
+) -> Summary:
+    """`summary` with the table of coefficients, even for a model whose own is another table."""
     check_choice("se", se, (None, "boot"))
     fit, given = warn_if_degenerate(model), vcov is not None or cluster is not None
     if se is not None and given:

@@ -8,7 +8,7 @@ import pandas as pd
 from lmpy.data.tables import take_raw
 from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.variables import find_variable
-from lmpy.formula.terms import expand_formula
+from lmpy.formula.parser import parse
 from lmpy.protocol import Model, needs
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -56,7 +56,7 @@ def update(model: M, /, formula: str | None = None, **changes: Any) -> M:
     if formula is not None:
         text = model.changed_formula(formula)
         if isinstance(options.get("contrasts"), Mapping):
-            names = [node.text for node in expand_formula(text).variables]
+            names = [node.text for node in parse(text).walk()]
             still_used = {k: v for k, v in options["contrasts"].items() if find_variable(k, names)}
             options["contrasts"] = still_used or None
     return _fit_again(model, text, source, options | changes)
