@@ -1,6 +1,8 @@
 """Contrast schemes, and the coding of a factor's levels as columns."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from patsy import contrasts as patsy
@@ -8,6 +10,7 @@ from patsy import contrasts as patsy
 from lmpy.linalg.householder import orthogonal_complement
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, suggestion
+from lmpy.support.memory import require_memory
 
 _R_SCHEMES = ("treatment", "sum", "helmert", "poly", "SAS", "sdif")
 SCHEMES = {
@@ -15,8 +18,14 @@ SCHEMES = {
     **{f"contr.{name}": name for name in _R_SCHEMES},
     **{name.capitalize(): name for name in ("treatment", "sum", "helmert", "poly")},
     "Diff": "sdif",
+    **{f"contr.{name}": name for name in ("Treatment", "Sum", "Helmert")},
 }
+# car's schemes are R's with other names for the columns.
+_CAR_SCHEMES = {"Treatment": "[T.{}]", "Sum": "[S.{}]", "Helmert": "[H.{}]"}
 MAX_POLYNOMIAL_LEVELS = 95
+
+ContrastsLike: TypeAlias = Mapping[str, Any] | str | Sequence[str]
+"""A choice for each named factor, one scheme for all, or a pair for unordered and ordered ones."""
 
 
 @dataclass(frozen=True)
@@ -24,17 +33,21 @@ class Contrast:
     """A request for a coding, made before the factor's levels are known.
 
     `base` is the reference level (the omitted one, for sums) as a label or a position from
-    zero. `size` is the number of levels that the request expects, and `keep` the number of
-    columns wanted. The scheme "matrix" brings its own `matrix` and `names`.
+    zero, or as a float while it may still be either. `size` is the number of levels that the
+    request expects, and `keep` the number of columns wanted. The scheme "matrix" brings its own
+    `matrix`, with `names` for its columns and perhaps `labels` for its rows. `implied` says that
+    the scheme was not asked for, but follows from the column's type.
     """
 
     scheme: str
-    base: str | int | None = None
+    base: str | int | float | None = None
     size: int | None = None
     keep: int | None = None
     matrix: Array | None = None
     names: tuple[str, ...] = ()
     scores: tuple[float, ...] | None = None
+    labels: tuple[str, ...] | None = None
+    implied: bool = False
 
 
 @dataclass(slots=True)
@@ -55,7 +68,10 @@ class Coding:
 
     def dense(self) -> Array:
         """The coding with a row for each level."""
-        return self.expand(np.eye(self.width)) if self.matrix is None else self.matrix
+        if self.matrix is not None:
+            return self.matrix
+        _check_room(2 * self.size * self.width, f"A coding of {self.size:,} levels")
+        return self.expand(np.eye(self.width))
 
     def expand(self, by_column: Array) -> Array:
         """From coefficients of the columns to a value for each level."""
@@ -79,15 +95,24 @@ class Coding:
         """The coding of an interaction, in which this factor varies fastest."""
         size = self.size * slower.size
         if self.marked is None or slower.marked is None:
+            _check_room(size * self.width * slower.width, f"An interaction of {size:,} cells")
             return Coding(size, matrix=np.kron(slower.dense(), self.dense()))
         return Coding(size, (self.marked + self.size * slower.marked[:, None]).ravel())
+
+
+def _check_room(cells: int, what: str) -> None:
+    require_memory(cells, what, "Treatment contrasts need no such matrix.")
 
 
 def code_levels(
     name: str, levels: tuple[str, ...], contrast: Contrast
 ) -> tuple[Coding, tuple[str, ...]]:
     """The coding of a factor's levels, and the suffixes of its columns."""
+    if contrast.scheme in _CAR_SCHEMES:
+        return _as_car_names_them(name, levels, contrast)
     size = len(levels)
+    if contrast.labels is not None:
+        contrast = _in_order_of(name, levels, contrast)
     expected = len(contrast.matrix) if contrast.matrix is not None else contrast.size
     if expected not in (None, size):
         found = f"{name} has {size} in the rows used: {listing(levels)}"
@@ -98,19 +123,62 @@ def code_levels(
         # Given only a number of levels, R has no labels, and numbers the columns.
         suffixes = [levels[i] if contrast.size is None else str(i + 1) for i in marked]
         return Coding(size, np.array(marked)), tuple(suffixes)
+    _check_room(3 * size * size, f"The contrast matrix of {name}, with {size:,} levels,")
     matrix, suffixes = _matrix(name, levels, contrast)
     return Coding(size, matrix=matrix[:, : contrast.keep]), tuple(suffixes[: contrast.keep])
 
 
-def _base_position(name: str, levels: tuple[str, ...], base: str | int | None, usual: int) -> int:
+def _as_car_names_them(
+    name: str, levels: tuple[str, ...], contrast: Contrast
+) -> tuple[Coding, tuple[str, ...]]:
+    coding, suffixes = code_levels(name, levels, replace(contrast, scheme=contrast.scheme.lower()))
+    if contrast.scheme == "Sum" and contrast.size is None:
+        suffixes = levels[: len(suffixes)]
+    return coding, tuple(map(_CAR_SCHEMES[contrast.scheme].format, suffixes))
+
+
+def _in_order_of(name: str, levels: tuple[str, ...], contrast: Contrast) -> Contrast:
+    """The rows of a labelled matrix, matched to the levels."""
+    assert contrast.matrix is not None and contrast.labels is not None
+    labels = contrast.labels
+    rows = [find_level(level, labels) for level in levels]
+    if None not in rows and len(set(rows)) == len(labels) == len(levels):
+        return replace(contrast, matrix=contrast.matrix[np.array(rows)])
+    if labels == tuple(map(str, range(len(labels)))):  # pandas' index of an unlabelled table
+        return contrast
+    raise LmpyError(
+        f"The contrasts of {name} are labelled {listing(labels)}, but its levels in the rows used "
+        f"are {listing(levels)}. To match them by position, pass .to_numpy()."
+    )
+
+
+def find_level(label: str, levels: Sequence[str]) -> int | None:
+    """The place of a label among levels, where a number may have another spelling: 1e+05."""
+    if label in levels:
+        return levels.index(label)
+    number = _as_number(label)
+    return next((i for i, level in enumerate(levels) if _as_number(level) == number), None)
+
+
+def _as_number(label: str) -> float:
+    try:
+        return float(label)
+    except ValueError:
+        return np.nan
+
+
+def _base_position(name: str, levels: tuple[str, ...], base: str | float | None, usual: int) -> int:
     if isinstance(base, str):
         if base not in levels:
             raise LmpyError(f'"{base}" is not a level of {name}.{suggestion(base, levels)}')
         return levels.index(base)
     position = usual if base is None else base
-    if not -len(levels) <= position < len(levels):
-        raise LmpyError(f"The reference level of {name} lies outside its {len(levels)} levels.")
-    return position % len(levels)
+    if position not in range(-len(levels), len(levels)):
+        raise LmpyError(
+            f"The reference of {name} is neither a level nor a position among its "
+            f"{len(levels)} levels: {listing(levels)}."
+        )
+    return int(position) % len(levels)
 
 
 def _matrix(name: str, levels: tuple[str, ...], contrast: Contrast) -> tuple[Array, list[str]]:
@@ -165,8 +233,8 @@ def _completed(name: str, matrix: Array, keep: int | None) -> Array:
     size, width = matrix.shape
     if not np.isfinite(matrix).all():
         raise LmpyError(f"The contrast matrix of {name} has missing or infinite entries.")
-    wanted = size - 1 if keep is None else min(keep, size - 1)
-    if width >= wanted:
+    wanted = size - 1 if keep is None else keep
+    if width >= min(wanted, size - 1):
         return matrix[:, :wanted]
     with_constant = np.column_stack([np.ones(size), matrix])
     if np.linalg.matrix_rank(with_constant) <= width:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ class ModelFrame:
     `values` has one entry for each of the terms' variables, on *every* row of the source.
     `rows` gives the positions of the kept rows, and `dropped` of those that the subset chose
     but missing values removed. `rows` is None when all are kept. `y`, `weights` and `offset`
-    cover the kept rows only; `y` has two dimensions when there are several responses.
+    cover the kept rows only; `y` has two dimensions when there are several responses, and
+    then `offset` may have two as well.
     """
 
     source: Source
@@ -54,7 +56,7 @@ class ModelFrame:
     @property
     def target(self) -> Array:
         """What the design is fitted to: the response less any offset."""
-        return self.y if self.offset is None else (self.y.T - self.offset).T
+        return self.y if self.offset is None else (self.y.T - self.offset.T).T
 
     @cached_property
     def n_obs(self) -> int:
@@ -122,6 +124,7 @@ class Counts:
     weighted: bool
     sum_log_weights: float
     residual_spread: tuple[bool, Array] | None = None
+    covariate_means: dict[str, Array] | None = None
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "Counts":
@@ -148,14 +151,12 @@ def build_frame(
     check_choice("na_action", na_action, ("omit", "exclude", "fail"))
     if terms.response is None:
         raise LmpyError(f"The formula {terms.formula} has no response on the left of the ~.")
-    for caution in terms.cautions:
-        warn(caution)
     evaluator = Evaluator(source, learned)
-    values = [evaluator.evaluate(node, terms.source) for node in terms.variables]
+    values = evaluate_variables(terms, evaluator)
     response = _numeric(f"The response {terms.response.text}", values[0])
     extra = {
         "weights": read_numbers(evaluator, "weights", weights),
-        "offset": read_numbers(evaluator, "offset", offset),
+        "offset": read_numbers(evaluator, "offset", offset, several=True),
     }
     chosen = read_subset(evaluator, subset)
     if drop:
@@ -171,6 +172,8 @@ def build_frame(
         return column if column is None or rows is None else column[rows]
 
     total = total_offset(terms, values, extra["offset"])
+    if total is not None and total.ndim == 2 and total.shape != response.shape:
+        raise LmpyError(f"The offset has {total.shape[1]} columns; it needs one for each response.")
     frame = ModelFrame(
         source,
         values,
@@ -185,12 +188,27 @@ def build_frame(
     return frame, evaluator.learned
 
 
+def evaluate_variables(terms: Terms, evaluator: Evaluator) -> list[Value]:
+    """Each of the formula's variables on every row, after any warnings about the formula."""
+    for caution in terms.cautions:
+        warn(caution)
+    return [evaluator.evaluate(node, terms.source) for node in terms.variables]
+
+
 def total_offset(terms: Terms, values: list[Value], argument: Array | None) -> Array | None:
-    """The sum of the formula's offsets and the offset argument."""
-    total = argument
-    for v in terms.offsets:
-        part = vector(_numeric(terms.variables[v].text, values[v]))
-        total = part if total is None else total + part
+    """The sum of the formula's offsets and the offset argument.
+
+    Of a matrix, one of several responses takes its own column.
+    """
+    parts = [_numeric(terms.variables[v].text, values[v]) for v in terms.offsets]
+    parts += [] if argument is None else [argument]
+    if not parts:
+        return None
+    if len({part.shape[1] for part in parts if part.ndim == 2}) > 1:
+        raise LmpyError("The offsets have different numbers of columns.")
+    total: Array = reduce(np.add, (part.T for part in parts)).T
+    if total.ndim == 2 and (j := terms.response_column) is not None and j < total.shape[1]:
+        return total[:, j]
     return total
 
 

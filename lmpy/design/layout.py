@@ -66,10 +66,15 @@ class Layout:
         self.starts = list(itertools.accumulate(widths, initial=int(self.terms.intercept)))
         self.p = self.starts[-1]
         if self.p > MAX_COLUMNS:
-            widest = max(range(len(widths)), key=widths.__getitem__)
+            widest = self.widest
             raise too_wide(
                 self.terms.labels[widest], widths[widest], self.p, self.factors_of(widest)
             )
+
+    @cached_property
+    def widest(self) -> int:
+        """The term with the most columns."""
+        return int(np.argmax(np.diff(self.starts)))
 
     def factors_of(self, term: int) -> list[str]:
         """The variables of a term that is made of factors alone; none for any other term."""

@@ -93,17 +93,18 @@ def new_rows(spec: DesignSpec, newdata: Any, offset: Any = None) -> NewRows:
 
 
 def _offset_argument(spec: DesignSpec, evaluator: Evaluator, given: Any) -> Array | None:
+    several = spec.terms.response_column is not None
     if given is not None:
         if spec.offset is None:
             raise LmpyError("The model was fitted without an offset argument, so it takes none.")
-        return per_row(evaluator.source, "offset", given)
+        return per_row(evaluator.source, "offset", given, several)
     if spec.offset is True:
         raise LmpyError("The model's offset was an array; pass offset= for the new rows.")
-    return read_numbers(evaluator, "offset", spec.offset)
+    return read_numbers(evaluator, "offset", spec.offset, several)
 
 
-def per_row(source: Source, name: str, given: Any) -> Array:
+def per_row(source: Source, name: str, given: Any, several: bool = False) -> Array:
     """A number, an expression or an array as a value for each row of the source."""
     if isinstance(given, int | float | np.number):
         return np.full(len(source.index), float(given))
-    return np.asarray(read_numbers(Evaluator(source), name, given))
+    return np.asarray(read_numbers(Evaluator(source), name, given, several))

@@ -7,10 +7,12 @@ import pandas as pd
 
 from lmpy.design.layout import Variable, layout_of
 from lmpy.expressions.evaluate import Learned
+from lmpy.formula.nodes import names_in
 from lmpy.formula.terms import Terms
 from lmpy.linalg.rank import RankRule
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.errors import listing
 
 
 @dataclass(eq=False)
@@ -59,9 +61,30 @@ class DesignSpec:
 
     @property
     def notes(self) -> list[str]:
-        """The units in which dates and durations entered the model."""
-        return [
+        """The units in which dates and durations entered, and why a factor has .L and .Q."""
+        units = [
             f"{name} is in {column.unit}{' since 1970-01-01' if column.kind == 'date' else ''}."
             for name, column in self.learned.columns.items()
             if column.unit is not None
+        ]
+        if not (trends := self._unasked_trends()):
+            return units
+        verb = "is an ordered categorical" if len(trends) == 1 else "are ordered categoricals"
+        return [
+            *units,
+            f"{listing(trends)} {verb}, so .L and .Q are linear and quadratic trends over the "
+            'levels. To compare each level with the first, pass contrasts="contr.treatment".',
+        ]
+
+    def _unasked_trends(self) -> list[str]:
+        """The factors that have polynomial contrasts only because their column is ordered."""
+        ordered = {k.rpartition("$")[2] for k, c in self.learned.columns.items() if c.ordered}
+        if not ordered:
+            return []
+        used = {p.variable for term in self.pieces for p in term if p.suffixes[0] == ".L"}
+        return [
+            self.terms.variables[v].text
+            for v, variable in self.variables.items()
+            if v in used and variable.contrast is not None and variable.contrast.implied
+            if ordered.intersection(names_in(self.terms.variables[v]))
         ]

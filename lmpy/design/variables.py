@@ -1,20 +1,22 @@
 """Settling each predictor's levels and contrasts, which completes the specification."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
-import pandas as pd
 
-from lmpy.data.contrasts import SCHEMES, Contrast
+from lmpy.data.contrasts import SCHEMES, Contrast, ContrastsLike
 from lmpy.data.source import Source
 from lmpy.data.text import check_similar_levels, check_text_predictor
 from lmpy.data.values import Factor, Logical, Matrix, Value
+from lmpy.design.footprint import check_fit_memory
 from lmpy.design.frame import ModelFrame
 from lmpy.design.layout import NUMERIC, Variable, too_wide
 from lmpy.design.spec import DesignSpec
 from lmpy.expressions.evaluate import Evaluator, Learned
-from lmpy.expressions.functions.codings import as_contrast
+from lmpy.expressions.functions.codings import as_contrast, from_numbers, with_reference
 from lmpy.expressions.functions.labels import MAX_LEVELS
 from lmpy.expressions.functions.panel import Indicators
 from lmpy.formula.algebra import MAX_COLUMNS
@@ -24,20 +26,34 @@ from lmpy.formula.terms import Terms
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, suggestion
 
-_TREATMENT, _POLYNOMIAL = Contrast("treatment"), Contrast("poly")
+_TREATMENT, _POLYNOMIAL = Contrast("treatment"), Contrast("poly", implied=True)
 
 
 def build_spec(
     terms: Terms,
     frame: ModelFrame,
     learned: Learned,
-    contrasts: Mapping[str, Any] | None = None,
+    contrasts: ContrastsLike | None = None,
+    offset: Any = None,
+) -> DesignSpec:
+    """The specification of a fit, which is refused if there is no memory for it."""
+    spec = settle_variables(terms, frame.values, frame.rows, learned, contrasts, offset)
+    check_fit_memory(spec, len(frame.y))
+    return spec
+
+
+def settle_variables(
+    terms: Terms,
+    values: list[Value],
+    rows: Array | None,
+    learned: Learned,
+    contrasts: ContrastsLike | None,
     offset: Any = None,
 ) -> DesignSpec:
     """Settle each predictor's levels and contrasts from the rows that are kept."""
-    chosen = read_contrasts(contrasts, terms, frame.values) if contrasts is not None else {}
+    chosen = read_contrasts(contrasts, terms, values) if contrasts is not None else {}
     variables = {
-        v: describe_variable(terms.variables[v].text, frame.values[v], frame.rows, chosen.get(v))
+        v: describe_variable(terms.variables[v].text, values[v], rows, chosen.get(v))
         for v in terms.predictors
     }
     return DesignSpec(
@@ -77,45 +93,60 @@ def describe_variable(
 
 
 def read_contrasts(
-    contrasts: Mapping[str, Any], terms: Terms, values: list[Value]
+    contrasts: ContrastsLike, terms: Terms, values: list[Value]
 ) -> dict[int, Contrast]:
     """The `contrasts` argument, keyed by variable."""
-    if not isinstance(contrasts, Mapping):
-        raise LmpyError('contrasts must be a dict, such as {"g": "contr.sum"}.')
     factors = {
         node.text: v
         for v, node in enumerate(terms.variables)
         if isinstance(values[v], Factor | Logical)
     }
+    if not isinstance(contrasts, Mapping):
+        return _for_all(contrasts, {v: values[v] for v in factors.values()})
     chosen = {}
     for name, given in contrasts.items():
-        if (v := find_variable(name, factors)) is None:
-            hint = suggestion(name, factors)
+        if (text := find_variable(str(name), factors)) is None:
+            hint = suggestion(str(name), factors)
             raise LmpyError(f"contrasts names {name}, which is not a factor of the model.{hint}")
-        chosen[factors[v]] = _read_contrast(name, given, values[factors[v]])
+        chosen[factors[text]] = with_reference(_read(name, given), values[factors[text]])
     return chosen
 
 
 def find_variable(name: str, texts: Iterable[str]) -> str | None:
     """Which of the variables' texts a user's name means, whatever its spaces and backticks."""
+    name = normalize("NFC", name)
     wanted = {name.replace(" ", ""), quote_name(name).replace(" ", "")}
     matches = [text for text in texts if text.replace(" ", "") in wanted]
     return next((t for t in matches if t in (name, quote_name(name))), next(iter(matches), None))
 
 
-def _read_contrast(name: str, given: Any, value: Value) -> Contrast:
-    if isinstance(given, str):
-        if given in SCHEMES:
-            return Contrast(SCHEMES[given])
-        if "(" not in given and "::" not in given:
-            raise LmpyError(f"{given!r} is not a contrast scheme.{suggestion(given, SCHEMES)}")
-        return as_contrast(Evaluator(Source(None, {})).constant(parse(given), given))
-    names: tuple[str, ...] = ()
-    if isinstance(given, pd.DataFrame):
-        names = () if isinstance(given.columns, pd.RangeIndex) else tuple(map(str, given.columns))
-        if isinstance(value, Factor) and set(given.index) == set(levels := value.used_levels()):
-            given = given.loc[list(levels)]
-    if np.ndim(given) not in (1, 2):
-        raise LmpyError(f"The contrasts of {name} must be a scheme's name or a matrix.")
-    matrix = np.array(given, dtype=float).reshape(len(given), -1)
-    return Contrast("matrix", keep=matrix.shape[1], matrix=matrix, names=names)
+def _for_all(given: Any, factors: dict[int, Value]) -> dict[int, Contrast]:
+    """One scheme, or R's pair for unordered and ordered factors. C(g, ...) keeps its own."""
+    pair = [given, given] if isinstance(given, str) else given
+    if not (isinstance(pair, list | tuple) and [type(name) for name in pair] == [str, str]):
+        raise LmpyError(
+            'contrasts must be a scheme such as "contr.sum", a pair of them for unordered and '
+            'ordered factors, or a dict such as {"g": "contr.sum"}.'
+        )
+    schemes = [_read("all factors", name) for name in pair]
+    return {
+        v: with_reference(schemes[isinstance(value, Factor) and value.ordered], value)
+        for v, value in factors.items()
+        if not (isinstance(value, Factor) and value.contrast)
+    }
+
+
+def _read(name: str, given: Any) -> Contrast:
+    if not isinstance(given, str):
+        contrast, is_matrix = from_numbers(name, given)
+    elif given in SCHEMES:
+        return Contrast(SCHEMES[given])
+    elif "(" in given or "::" in given:
+        value = Evaluator(Source(None, {})).constant(parse(given), given)
+        contrast, is_matrix = as_contrast(value), isinstance(value, Matrix)
+    else:
+        raise LmpyError(f"{given!r} is not a contrast scheme.{suggestion(given, SCHEMES)}")
+    # R takes a matrix here as it is, but completes a vector.
+    if is_matrix and contrast.matrix is not None:
+        return replace(contrast, keep=contrast.matrix.shape[1])
+    return contrast

@@ -7,7 +7,7 @@ import pandas as pd
 from lmpy.data.columns import read_column
 from lmpy.data.tables import aligned
 from lmpy.data.text import why_not_numeric
-from lmpy.data.values import Factor, Logical, Value, vector
+from lmpy.data.values import Factor, Logical, Matrix, Value, numbers, vector
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.subsets import subset_of
 from lmpy.formula.parser import parse
@@ -31,14 +31,17 @@ def read_rows(evaluator: Evaluator, name: str, given: Any, advice: str = "") -> 
     return read_column(name, aligned(name, given, evaluator.source.index, advice))
 
 
-def read_numbers(evaluator: Evaluator, name: str, given: Any) -> Array | None:
-    """A numeric per-row argument, or None if it was not given."""
+def read_numbers(
+    evaluator: Evaluator, name: str, given: Any, several: bool = False
+) -> Array | None:
+    """A numeric per-row argument, or None if it was not given. With `several`, also a matrix."""
     if given is None:
         return None
     value = read_rows(evaluator, name, given)
     if isinstance(value, Factor):
         raise LmpyError(f"{name} must be numeric. {why_not_numeric(value.levels, value.text)}")
-    return vector(value)
+    wide = several and isinstance(value, Matrix) and len(value.names) > 1
+    return numbers(value) if wide else vector(value)
 
 
 def read_subset(evaluator: Evaluator, given: Any) -> Array | None:

@@ -197,7 +197,8 @@ def is_string(node: Node | None) -> bool:
     return isinstance(getattr(node, "value", None), str)
 
 
-def _column_names(frame: Any) -> list[Any]:
+def column_names(frame: Any) -> list[Any]:
+    """The names of a frame's columns."""
     return list(getattr(frame, "column_names", frame.columns))
 
 
@@ -210,7 +211,7 @@ def _row_names(frame: Any) -> Any:
 def _member(whole: Any, name: str) -> Any:
     if not (is_frame(whole) or isinstance(whole, Mapping)):
         raise LmpyError(f"A {type(whole).__name__} has no {name}.")
-    names = list(whole) if isinstance(whole, Mapping) else _column_names(whole)
+    names = list(whole) if isinstance(whole, Mapping) else column_names(whole)
     # R's se.fit is se_fit.
     if found := [one for one in names if one in (name, name.replace(".", "_"))]:
         return whole[found[0]]
@@ -223,7 +224,7 @@ def _subscripted(whole: Any, subscripts: list[Value], double: bool) -> Any:
         return whole.to_numpy()[positions_among(subscripts[0], whole.index)]
     if not is_frame(whole) or len(subscripts) > (1 if double else 2):
         raise LmpyError("A vector takes one subscript, and a frame one or two.")
-    names = _column_names(whole)
+    names = column_names(whole)
     chosen = [names[j] for j in positions_among(subscripts[-1], names)]
     if not isinstance(whole, pd.DataFrame):
         if len(chosen) == 1 and (len(subscripts) == 1 or subscripts[0] is None):

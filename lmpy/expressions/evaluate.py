@@ -7,12 +7,13 @@ cannot be recorded, such as a rank, is refused there.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmpy.data.columns import ColumnType, conform, read_column, type_of
 from lmpy.data.contrasts import SCHEMES, Contrast
@@ -22,6 +23,7 @@ from lmpy.expressions import operators
 from lmpy.expressions.derived import Deriver, is_string
 from lmpy.expressions.functions import user
 from lmpy.expressions.functions.calling import Kind, Learn
+from lmpy.expressions.functions.codings import from_numbers
 from lmpy.expressions.functions.table import find_function
 from lmpy.expressions.functions.vectors import subscript
 from lmpy.expressions.summarised import OutsideUses, Summarised, kept_summary
@@ -335,13 +337,29 @@ class Evaluator:
         return function.call(node, arguments)
 
     def _arguments(self, node: Call) -> list[Value]:
-        """The arguments' values. After C()'s factor, a bare `sum` or `poly` names a contrast."""
         return [
-            Contrast(SCHEMES[a.name])
-            if node.function == "C" and i and isinstance(a, Name) and a.name in SCHEMES
-            else self._value(a)
-            for i, a in enumerate(node.arguments)
+            self.named_contrast(node, i) or self._value(argument)
+            for i, argument in enumerate(node.arguments)
         ]
+
+    def named_contrast(self, node: Call, position: int) -> Contrast | None:
+        """The argument of C() that is a bare scheme such as `sum`, or names labelled numbers."""
+        argument, keyword = node.arguments[position], node.names[position]
+        if node.function != "C" or not position or not isinstance(argument, Name):
+            return None
+        if argument.name in SCHEMES:
+            return Contrast(SCHEMES[argument.name])
+        key, source = f"{argument.name}$(contrast)", self.source
+        is_contrast = position == 1 if keyword is None else keyword.startswith("c")
+        if is_contrast and not self.frozen:
+            if key not in source.constants:
+                given = source._outside(argument.name)
+                if isinstance(given, pd.Series | pd.DataFrame | Mapping):
+                    source.constants[key] = from_numbers(node.arguments[0].text, given)[0]
+            if key in source.constants:
+                self.learned.constants[key] = source.constants[key]
+        found = self.learned.constants.get(key) if is_contrast else None
+        return found if isinstance(found, Contrast) else None
 
     def _call_own(self, node: Call, function: Callable[..., Any]) -> Value:
         start = self._reads

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from lmpy.formula.algebra import Expansion, is_offset, is_term_operation
 from lmpy.formula.bars import refuse_bars
-from lmpy.formula.nodes import Call, Chain, Name, Node, Unary, names_in
+from lmpy.formula.nodes import Call, Chain, Index, Literal, Name, Node, Unary, names_in
 from lmpy.formula.parser import parse, parse_any_length
 from lmpy.formula.tokens import check_length, expanded
 from lmpy.support.caching import cached_property
@@ -52,9 +52,17 @@ class Terms:
         return tuple(sorted({v for term in self.terms for v in term}))
 
     @property
+    def response_column(self) -> int | None:
+        """Which of several responses this is, from zero, if it is written (cbind(a, b))[, 2]."""
+        match self.response:
+            case Index(Unary("(", _), (None, Literal(float(position)))):
+                return int(position) - 1
+        return None
+
+    @property
     def used(self) -> set[int]:
         """The variables that enter the fit, as opposed to those that were only removed."""
-        return {0, *self.predictors, *self.offsets}
+        return {*self.predictors, *self.offsets, *([] if self.response is None else [0])}
 
     def with_terms(self, labels: Iterable[str]) -> str:
         """The formula with the same response, offsets and intercept, and these terms."""

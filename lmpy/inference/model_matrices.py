@@ -1,29 +1,55 @@
 """The variables, design and effects of a fit, written out."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
+from lmpy.data.contrasts import ContrastsLike
+from lmpy.data.source import Source
 from lmpy.data.values import Factor, Logical, Matrix, Value, cells, take
+from lmpy.design.footprint import check_dense_memory
+from lmpy.design.frame import evaluate_variables
 from lmpy.design.layout import make_unique
-from lmpy.protocol import LeastSquares, Linear, Model, needs
+from lmpy.design.matrix import DesignMatrix, build_matrix
+from lmpy.design.newdata import new_rows
+from lmpy.design.rows import choose_rows
+from lmpy.design.spec import DesignSpec
+from lmpy.design.variables import settle_variables
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.formula.terms import check_is_text, expand_formula
+from lmpy.protocol import LeastSquares, Linear, Model, extend, needs
+from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_frame, float_series, label_index
 
 
 @needs(Linear)
-def model_matrix(model: Model, /) -> pd.DataFrame:
-    """The design matrix, written out in full.
+def model_matrix(
+    model: Model | str,
+    /,
+    data: Any = None,
+    *,
+    contrasts: ContrastsLike | None = None,
+    env: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """The design matrix of a fit or of a formula, written out in full.
 
     Parameters
     ----------
-    model : fitted model
+    model : fitted model or str
+        A formula needs no response, and nothing is fitted. Incomplete rows are left out.
+    data : DataFrame or dict, optional
+        The formula's data. With a model, new rows, coded as in the fit and NaN if incomplete.
+    contrasts, env : optional
+        For a formula, as in `lm`.
 
     Returns
     -------
     DataFrame
-        A row for each row of the fit. ``attrs["assign"]`` gives each column's term.
+        Labelled by the data's index. ``attrs["assign"]`` gives each column's term.
 
     Examples
     --------
@@ -31,10 +57,48 @@ def model_matrix(model: Model, /) -> pd.DataFrame:
     >>> cats = datasets.load("cats")
     >>> list(model_matrix(lm("Hwt ~ Sex * Bwt", data=cats)))
     ['(Intercept)', 'SexM', 'Bwt', 'SexM:Bwt']
+    >>> model_matrix("~ Sex + log(Bwt)", cats, contrasts="contr.sum").head(1).round(2)
+       (Intercept)  Sex1  log(Bwt)
+    1          1.0   1.0      0.69
     """
-    values = model.design.dense()
-    table: pd.DataFrame = float_frame(values, model.frame.index, model.spec.names)
-    table.attrs["assign"] = model.spec.assign.tolist()
+    assert isinstance(model, Model)  # a formula goes to _of_formula
+    if contrasts is not None or env is not None:
+        raise LmpyError("A model keeps its own contrasts and env; give them with a formula.")
+    if data is None:
+        return _written_out(model.spec, model.design, model.frame.index)
+    new = new_rows(replace(model.spec, offset=None), data)
+    check_dense_memory(model.spec, len(new.source.index), copies=1 if new.rows is None else 2)
+    return _with_assign(new.labelled(new.design.dense(), model.spec.names), model.spec)
+
+
+def _of_formula(
+    formula: str,
+    /,
+    data: Any = None,
+    *,
+    contrasts: ContrastsLike | None = None,
+    env: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    check_is_text(formula)
+    source = Source.of(data, env)
+    terms, evaluator = expand_formula(formula, source.positions), Evaluator(source)
+    values = evaluate_variables(terms, evaluator)
+    rows = choose_rows(terms, evaluator, values, {}, None, "omit")[0]
+    spec = settle_variables(terms, values, rows, evaluator.learned, contrasts)
+    index = source.index if rows is None else source.index[rows]
+    return _written_out(spec, build_matrix(spec, values, rows, len(index)), index)
+
+
+extend(model_matrix, str, _of_formula)
+
+
+def _written_out(spec: DesignSpec, design: DesignMatrix, index: pd.Index) -> pd.DataFrame:
+    check_dense_memory(spec, design.n)
+    return _with_assign(float_frame(design.dense(), index, spec.names), spec)
+
+
+def _with_assign(table: pd.DataFrame, spec: DesignSpec) -> pd.DataFrame:
+    table.attrs["assign"] = spec.assign.tolist()
     return table
 
 
@@ -65,8 +129,8 @@ def model_frame(model: Model, /) -> pd.DataFrame:
         columns |= _as_columns(getattr(node, "name", node.text), take(value, frame.positions))
     if frame.weights is not None:
         columns["(weights)"] = frame.weights
-    if model.spec.offset is not None:
-        columns["(offset)"] = frame.offset
+    if model.spec.offset is not None and (offset := frame.offset) is not None:
+        columns |= _as_columns("(offset)", offset if offset.ndim == 1 else Matrix.numbered(offset))
     if all(column.dtype == float for column in columns.values()):
         values = np.array(list(columns.values())).T
         return float_frame(values, frame.index, label_index(list(columns)))
@@ -109,6 +173,7 @@ def effects(model: LeastSquares, /) -> pd.Series:
     {'(Intercept)': -127.57, 'Bwt': 23.41}
     """
     frame, kept = model.frame, model.factorization.kept
+    check_dense_memory(model.spec, len(frame.y), copies=3)
     x, y = model.design.dense()[:, kept], frame.target[:, None]
     x, y = (frame.of_counted(frame.rooted(values)) for values in (x, y))
     if len(kept):

@@ -16,6 +16,7 @@ from scipy import special
 from lmpy.data.source import Source
 from lmpy.data.values import number, vector
 from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.functions.transforms import LOG_POWER
 from lmpy.formula.nodes import Call, Chain, Index, Literal, Node, Unary
 from lmpy.formula.terms import split_formula
 from lmpy.protocol import Model
@@ -72,6 +73,24 @@ def _power(exponent: float) -> Step:
     return Step(
         lambda z: np.copysign(size(z) ** root, z if odd else 1.0),
         lambda z: root * size(z) ** (root - 1),
+    )
+
+
+def _box_cox(power: float) -> Step:
+    if abs(power) <= LOG_POWER:
+        return Step(np.exp, np.exp)
+
+    def base(z: Array) -> Array:
+        return np.maximum(1 + power * z, 0.0)
+
+    return Step(lambda z: base(z) ** (1 / power), lambda z: base(z) ** (1 / power - 1))
+
+
+def _yeo_johnson(power: float) -> Step:
+    above, below = _box_cox(power), _box_cox(2 - power)
+    return Step(
+        lambda z: np.where(z < 0, 1 - below.inverse(-z), above.inverse(z) - 1),
+        lambda z: np.where(z < 0, below.slope(-z), above.slope(z)),
     )
 
 
@@ -158,11 +177,35 @@ class _Peeler:
             self.steps.append(_logarithm(base))
         elif name == "power" and settings and (exponent := self.constant(settings[0])):
             self._raise_to(inner, exponent)
+        elif name in ("bcPower", "yjPower", "basicPower"):
+            self._power_family(node, name)
+        elif name == "logit" and node.names[0] in (None, "p"):
+            state = learned.states[node.text]
+            slope = (1 - 2 * state["adjust"]) / state["whole"]
+            self.steps += [_FUNCTIONS["qlogis"], _affine(slope, state["adjust"])]
         elif name in _FUNCTIONS and not settings:
             self.steps.append(_FUNCTIONS[name])
         elif name != "I":
             self._refuse(node)
         return inner
+
+    def _power_family(self, node: Call, name: str) -> None:
+        """One of car's transformations, given its power and at most the Jacobian's adjustment."""
+        settings = list(zip(node.names, node.arguments))[1:]
+        powers = [part for given, part in settings if "lambda".startswith(given or "")]
+        others = [given for given, _ in settings if given and not "lambda".startswith(given)]
+        power = self.constant(powers[0]) if powers else None
+        plain = len(powers) <= (1 if name == "basicPower" else 2) and node.names[0] in (None, "U")
+        if power is None or not plain or any(given[0] != "j" for given in others):
+            self._refuse(node)
+        if (state := self.model.spec.learned.states.get(node.text)) is not None:
+            self.steps.append(_affine(state["factor"][0]))
+        if name == "yjPower":
+            self.steps.append(_yeo_johnson(power))
+        elif name == "bcPower":
+            self.steps.append(_box_cox(power))
+        else:
+            self.steps.append(_power(power) if abs(power) > LOG_POWER else _FUNCTIONS["log"])
 
     def _chain(self, node: Chain) -> Node:
         """Take off the last operator, since operators apply from left to right."""

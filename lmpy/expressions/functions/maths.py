@@ -19,7 +19,7 @@ from lmpy.data.values import (
     vector,
 )
 from lmpy.expressions.elementwise import elementwise
-from lmpy.printing.numbers import round_decimals
+from lmpy.printing.numbers import round_like_r
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
@@ -92,7 +92,7 @@ def log(x: Value, base: Value = None) -> Value:
 
 
 def round_(x: Value, digits: Any = 0) -> Value:
-    return elementwise(partial(round_decimals, decimals=count(digits, "digits", -308, 308)), x)
+    return elementwise(partial(round_like_r, decimals=count(digits, "digits", -308, 308)), x)
 
 
 def signif(x: Value, digits: Any = 6) -> Value:
