@@ -9,12 +9,12 @@ import pandas as pd
 
 from lmpy.formula.tokens import wrap
 from lmpy.linalg.rank import NOISE
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array, column_squares
-from lmpy.support.labels import float_frame
 
 _NEGLIGIBLE = 1e-9
 _MAX_DENOMINATOR = 2000
@@ -67,7 +67,7 @@ def alias(model: LeastSquares, /) -> Aliases:
     """
     solved, names = model.factorization, model.spec.names
     aliased, kept = names[solved.aliased], names[solved.kept]
-    return Aliases(model.formula, float_frame(recipes(model).T, aliased, kept))
+    return Aliases(model.formula, result_table(recipes(model).T, aliased, kept))
 
 
 def recipes(model: LeastSquares) -> Array:

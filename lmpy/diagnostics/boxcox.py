@@ -136,6 +136,10 @@ class BoxCox(Printed):
         labels = percent_labels([(1 - level) / 2, (1 + level) / 2])
         return pd.Series(ends, index=label_index(labels), name="lambda")
 
+    def _figures(self) -> dict[str, float]:
+        low, high = self.confint()
+        return {"lambda": self.lambda_, "2.5 %": low, "97.5 %": high}
+
     def _parts(self) -> list[Part]:
         best, low, high = (format_number(value, 4) for value in (self.lambda_, *self.confint()))
         return [

@@ -9,6 +9,7 @@ import pandas as pd
 
 from lmpy.diagnostics.aliasing import recipes
 from lmpy.linalg.rank import NOISE
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import matrix_grid
@@ -64,7 +65,7 @@ class Collinearity(Printed):
     @property
     def eigenvectors(self) -> pd.DataFrame:
         """A row for each component: its loadings on the scaled predictors."""
-        return pd.DataFrame(self._vectors, self._numbers, self._names, copy=True)
+        return result_table(self._vectors.copy(), self._numbers, self._names)
 
     @property
     def proportions(self) -> pd.DataFrame:
@@ -87,7 +88,7 @@ class Collinearity(Printed):
     def combinations(self) -> pd.DataFrame:
         """The near-constant combinations in the predictors' own units, the most constant first."""
         weights = np.reshape([self._weights(k) for k in self._weak], (-1, len(self._names)))
-        return pd.DataFrame(weights / self._scales, self._numbers[self._weak], self._names)
+        return result_table(weights / self._scales, self._numbers[self._weak], self._names)
 
     def relation(self, component: int) -> str:
         """A component in words, such as "x - 2 z is about 5 (sd 0.1)", without its minor terms."""

@@ -6,7 +6,8 @@ from typing import Any
 
 from lmpy.data.source import name_in_caller
 from lmpy.printing.document import Part, Printed
-from lmpy.printing.numbers import format_number, format_p_values
+from lmpy.printing.grid import Column, Grid
+from lmpy.printing.numbers import format_number, format_numbers, format_p_values
 
 _WIDTH = 71
 
@@ -22,6 +23,21 @@ class HypothesisTest(Printed):
     df: int | tuple[int, int] | None
     p_value: float
     alternative: str | None = None
+
+    def _exported(self) -> list[Part]:
+        figures: dict[str, Any] = {self.symbol: self.statistic}
+        if isinstance(self.df, tuple):
+            figures |= {"df1": self.df[0], "df2": self.df[1]}
+        elif self.df is not None:
+            figures["df"] = self.df
+        columns = [Column(name, format_numbers([value], 5)) for name, value in figures.items()]
+        columns.append(Column("p-value", format_p_values([self.p_value], 4)))
+        below = [f"Alternative hypothesis: {self.alternative}"] if self.alternative else []
+        return [self.method, Grid(columns), self._subject, *below]
+
+    @property
+    def _subject(self) -> str:
+        return f"Data: {self.data_name}"
 
     def _parts(self) -> list[Part]:
         figures = [f"{self.symbol} = {format_number(self.statistic, 5)}"]

@@ -70,12 +70,16 @@ def bptest(
 class ScoreTest(HypothesisTest):
     """The score test of constant variance; `data_name` is its variance formula."""
 
+    @property
+    def _subject(self) -> str:
+        return f"Variance formula: ~ {self.data_name}"
+
     def _parts(self) -> list[Part]:
         statistic, p = format_number(self.statistic), format_number(self.p_value, 5)
         p = "< 2.22e-16" if self.p_value < EPSILON else p
         return [
             f"{self.method} ",
-            f"Variance formula: ~ {self.data_name} ",
+            f"{self._subject} ",
             f"{self.symbol} = {statistic}, Df = {self.df}, p = {p}",
         ]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmpy.plots import canvas as draw
-from lmpy.resampling.intervals import type_name
+from lmpy.resampling.intervals import IntervalType, type_name
 from lmpy.resampling.result import Bootstrap
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -35,7 +35,7 @@ def draw_replicates(
     parm: Any = None,
     *,
     level: float = 0.95,
-    type: str = "percentile",
+    type: IntervalType | None = None,
     ax: Any = None,
     axes: Any = None,
 ) -> Figure:
@@ -44,7 +44,7 @@ def draw_replicates(
     varied = boot.se.dropna().index
     limits = boot.confint(list(varied[:_MAX_PANELS]) if parm is None else parm, level, type)
     hidden = len(varied) - len(limits) if parm is None else 0
-    label = f"{100 * level:g}% {type_name(type)} interval"
+    label = f"{100 * level:g}% {type_name(type, boot.run)} interval"
     if not len(limits):
         raise LmpyError("The bootstrap has no replicates to plot.")
     panels = draw.panels(len(limits), axes)

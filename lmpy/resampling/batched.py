@@ -7,6 +7,7 @@ one product of the counts with the pairwise products of Q's columns. New errors 
 design move the fit by Q' times those errors.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,7 +15,6 @@ import numpy as np
 
 from lmpy.design.matrix import Chunk
 from lmpy.protocol import LeastSquares
-from lmpy.resampling.units import Units
 from lmpy.support.arrays import Array
 
 # Beyond this rank, or below this many replicates, pairwise products cost more than refits.
@@ -23,8 +23,7 @@ MIN_BATCH = 3
 # A ridge keeps singular resamples from raising; a correction then takes it out again.
 _RIDGE = 1e-11
 _MAX_INFLATION = 1e4
-_PAIR_CELLS = 200_000
-_MAX_CELLS = 4_000_000
+_PAIR_CELLS, _PAIR_ROWS = 200_000, 4096
 
 
 @dataclass(eq=False)
@@ -59,7 +58,7 @@ def move_by_errors(model: LeastSquares, errors: Array) -> Moves:
 def move_by_counts(model: LeastSquares, counts: Array) -> Moves:
     """The fits with the rows taken as often as each row of `counts` says."""
     rank = model.rank
-    products = _cross_products(model, counts)[:, _pair_places(rank + 1)]
+    products = _cross_products(model, counts)[:, pair_places(rank + 1)]
     inverses = np.linalg.inv(products[:, :rank, :rank] + _RIDGE * np.eye(rank))
     doubtful = ~(np.abs(np.einsum("bii->bi", inverses)).max(axis=1, initial=0) < _MAX_INFLATION)
     inverses += _RIDGE * (inverses @ inverses)
@@ -67,7 +66,7 @@ def move_by_counts(model: LeastSquares, counts: Array) -> Moves:
 
 
 @cache
-def _pair_places(size: int) -> Array:
+def pair_places(size: int) -> Array:
     """Where each entry of a symmetric matrix is, in its lower triangle read row by row."""
     i, j = np.indices((size, size))
     high = np.maximum(i, j)
@@ -76,10 +75,17 @@ def _pair_places(size: int) -> Array:
 
 def _cross_products(model: LeastSquares, counts: Array) -> Array:
     """The lower triangle of [Q e]' C [Q e] for each row of counts."""
+    totals = np.zeros((len(counts), (model.rank + 1) * (model.rank + 2) // 2))
+    for part, _, pairs in pairwise_products(model):
+        totals += counts[:, part].astype(float) @ pairs.T
+    return totals
+
+
+def pairwise_products(model: LeastSquares) -> Iterator[tuple[slice, Array, Array]]:
+    """For each slice of rows: the columns of [Q e], and their products in pairs, both as rows."""
     design, size = model.centred_design, model.rank + 1
     times, width = design.multiplier(model.factorization.to_orthonormal), size * (size + 1) // 2
-    totals = np.zeros((len(counts), width))
-    step = max(256, _PAIR_CELLS // width)
+    step = max(256, min(_PAIR_CELLS // width, _PAIR_ROWS))
     for start in range(0, design.n, step):
         part = slice(start, start + step)
         columns = np.vstack([times(Chunk(design, part)).T, model.residual_array[part]])
@@ -88,36 +94,4 @@ def _cross_products(model: LeastSquares, counts: Array) -> Array:
         for i in range(size):
             first = i * (i + 1) // 2
             np.multiply(columns[: i + 1], columns[i], out=pairs[first : first + i + 1])
-        totals += counts[:, part].astype(float) @ pairs.T
-    return totals
-
-
-def classical_errors(model: LeastSquares, residuals: Array, loadings: Array) -> Array:
-    """Standard errors under constant variance, for each row of weighted residuals.
-
-    `loadings` has a row for each quantity, which gives it in the basis Q.
-    """
-    variances = np.einsum("bi,bi->b", residuals, residuals) / model.df_residual
-    return np.sqrt(np.outer(variances, np.einsum("ki,ki->k", loadings, loadings)))
-
-
-def sandwich_errors(
-    model: LeastSquares,
-    residuals: Array,
-    loadings: Array,
-    units: Units,
-    counts: Array | float = 1.0,
-    inverses: Array | None = None,
-) -> Array:
-    """The same with only the units assumed independent: HC0, or its form for clusters."""
-    size, n = residuals.shape
-    variances = np.empty((size, len(loadings)))
-    step = max(1, _MAX_CELLS // 16 // (size * n))
-    for start in range(0, len(loadings), step):
-        some = loadings[start : start + step]
-        directions = some[:, None] if inverses is None else (inverses @ some.T).transpose(2, 0, 1)
-        flat = directions.reshape(directions.shape[0] * directions.shape[1], model.rank)
-        scores = units.totals(along_rows(model, flat).reshape(len(some), -1, n) * residuals)
-        scores *= scores
-        variances[:, start : start + step] = (scores * counts).sum(axis=2).T
-    return np.sqrt(variances)
+        yield part, columns, pairs

@@ -1,14 +1,14 @@
 """bootstrap(): from a model and a method to a run."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from lmpy.protocol import HasCovariance, Model, OneResponse, needs, offers
 from lmpy.resampling.draws import Seed
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
-from lmpy.resampling.report import cautions
+from lmpy.resampling.report import cautions, own_cluster
 from lmpy.resampling.result import Bootstrap
 from lmpy.resampling.rows import RowScheme
 from lmpy.resampling.run import FAILED, Run, Scheme
@@ -26,7 +26,7 @@ _USUAL_B = 1000
 def bootstrap(
     model: Model,
     /,
-    method: str = "cases",
+    method: Literal["cases", "cluster", "residuals", "wild", "gaussian", "t"] | None = None,
     b: int = _USUAL_B,
     *,
     statistic: Callable[[Any], Any] | None = None,
@@ -42,10 +42,10 @@ def bootstrap(
     Parameters
     ----------
     model : fitted model
-    method : {"cases", "cluster", "residuals", "wild", "gaussian", "t"}
+    method : {"cases", "cluster", "residuals", "wild", "gaussian", "t"}, optional
         Resample rows, or whole clusters; or keep the design and add to the fitted values
         resampled residuals, the residuals with random signs, or errors from a fitted normal or
-        t distribution.
+        t distribution. The default is "cluster" if there are clusters, and otherwise "cases".
     b : int
         The number of replicates.
     statistic : callable, optional
@@ -56,7 +56,7 @@ def bootstrap(
         The resamples to use, one to a row, for "cases", "cluster" or "residuals". They count
         from 0 among the fit's rows of positive weight, or its clusters as they first appear.
     cluster : str or array, optional
-        Each row's cluster, for "cluster" and "wild".
+        Each row's cluster, for "cluster" and "wild". The default is the model's own.
 
     Returns
     -------
@@ -69,8 +69,11 @@ def bootstrap(
     >>> boot = bootstrap(lm("Hwt ~ Sex * Bwt", data=cats), "cases", 10_000, seed=1)
     >>> boot.confint("SexM:Bwt").round(1)
               2.5 %  97.5 %
-    SexM:Bwt    0.3     3.1
+    SexM:Bwt    0.1     3.2
     """
+    if cluster is None and method in (None, "cluster", "wild"):
+        cluster = own_cluster(model)
+    method = ("cases" if cluster is None else "cluster") if method is None else method
     check_choice("method", method, METHODS)
     check_count("b", b, 2)
     scheme = build_scheme(model, method, cluster)

@@ -18,6 +18,10 @@ from lmpy.support.threads import single_threaded_blas
 NOISE_METHODS = ("gaussian", "t", "residuals", "wild")
 MIN_DF, MAX_DF = 1.0, 1000.0
 _MAX_T_SAMPLE = 100_000
+# Signs give so few clusters too few distinct samples, and Webb's six weights give enough.
+FEW_CLUSTERS = 12
+_SIGNS = np.array([-1.0, 1.0])
+_WEBB = np.outer(_SIGNS, np.sqrt([0.5, 1.0, 1.5])).ravel()
 
 
 @dataclass(eq=False)
@@ -40,21 +44,21 @@ class NoiseScheme:
 
     def __post_init__(self) -> None:
         model, estimated = self.model, np.count_nonzero(~np.isnan(self.model.coef_array))
-        self._df_residual = (
+        self.df_residual = (
             model.df_residual if offers(model, HasCovariance) else model.frame.n_obs - estimated
         )
-        if self._df_residual <= 0:
+        if self.df_residual <= 0:
             raise LmpyError("The fit has no residual degrees of freedom to draw errors from.")
 
     @cached_property
     def sigma(self) -> float:
         """The standard deviation of Gaussian errors."""
-        return float(np.sqrt(self._residuals @ self._residuals / self._df_residual))
+        return float(np.sqrt(self._residuals @ self._residuals / self.df_residual))
 
     @cached_property
     def adjusted(self) -> Array:
         """The residuals, scaled up to the errors' variance. NaN where they say nothing."""
-        model, inflation = self.model, self.model.frame.n_obs / self._df_residual
+        model, inflation = self.model, self.model.frame.n_obs / self.df_residual
         if offers(model, LeastSquares):
             inflation = 1 / np.where(model.leverage < 1, 1 - model.leverage, np.nan)
         return np.where(self.roots > 0, self._residuals * np.sqrt(inflation), np.nan)
@@ -78,16 +82,27 @@ class NoiseScheme:
             return self.student[1] * rng.standard_t(self.student[0], shape)
         return self.pool[rng.integers(len(self.pool), size=shape)]
 
+    @property
+    def multipliers(self) -> Array:
+        """The equally likely weights of the wild method."""
+        return _WEBB if self.units.are_clusters and self.units.count <= FEW_CLUSTERS else _SIGNS
+
+    def unit_weights(self, batch: Batch) -> Array:
+        """The wild method's weight for each unit, in a row for each replicate."""
+        shape, multipliers = (batch.size, self.units.count), self.multipliers
+        return multipliers[
+            batch.seed.generator().integers(len(multipliers), size=shape, dtype="i1")
+        ]
+
     def draw(self, batch: Batch) -> Array:
         """A row of errors for each replicate."""
-        shape, rng = (batch.size, self.units.count), batch.seed.generator()
         if self.method == "wild":
-            signs = 2 * rng.integers(2, size=shape, dtype=np.int8) - 1
-            return np.asarray(self.units.to_rows(signs) * self._own_errors)
+            return np.asarray(self.units.to_rows(self.unit_weights(batch)) * self._own_errors)
         if self.indices is not None:
             centred = self.units.totals(np.nan_to_num(self.adjusted - np.nanmean(self.adjusted)))
             return self.units.to_rows(centred[batch.picks(self.units.count, self.indices)])
-        return self.units.to_rows(self.new_errors(rng, shape))
+        shape = (batch.size, self.units.count)
+        return self.units.to_rows(self.new_errors(batch.seed.generator(), shape))
 
     @cached_property
     def _own_errors(self) -> Array:

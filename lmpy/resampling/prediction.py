@@ -9,7 +9,14 @@ import pandas as pd
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.inference.predict import predict, relative_variance
-from lmpy.resampling.intervals import Normal, Quantiles, build_rule, tails_of, warn_of_extremes
+from lmpy.resampling.intervals import (
+    Quantiles,
+    Rule,
+    build_rule,
+    tails_of,
+    type_name,
+    warn_of_limits,
+)
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.run import Run, spread
 from lmpy.resampling.targets import LinearTarget
@@ -20,6 +27,7 @@ from lmpy.support.labels import label_index
 from lmpy.support.threads import progress, row_slices
 
 _MAX_CELLS = 1_000_000
+_MAX_COVARIANCE_CELLS = 25_000_000
 
 
 def predict_limits(
@@ -29,7 +37,7 @@ def predict_limits(
     *,
     interval: str,
     level: float,
-    type: str,
+    type: str | None,
     inner: int | None,
     weights: Any,
     offset: Any,
@@ -48,31 +56,46 @@ def predict_limits(
     else:
         rows = new_rows(model.spec, newdata, offset)
         design, mean = rows.design, mean if rows.rows is None else mean[rows.rows]
+    name = type_name(type, run)
     if interval == "prediction":
-        noise = _new_errors(run, type)
+        if type is not None and name != "percentile":
+            raise LmpyError(
+                "type= is for confidence intervals; prediction intervals have one type."
+            )
+        noise, spreads = _new_errors(run)
         scales = np.sqrt(np.broadcast_to(relative_variance(model, rows, mean, weights), design.n))
+    elif name in ("studentized", "symmetric") and _shares_covariances(run, design.n):
+        run = replace(run, covariances=run.effect_covariances(name == "symmetric"))
     table, extreme = np.full((design.n, 4), np.nan), False
     parts = row_slices(design.n, max(1, _MAX_CELLS // max(run.b, design.p))) if design.n else []
     for part in progress(parts, len(parts), "predict"):
         block = LinearTarget(target.coefficients, mean[part], design.dense(part))
         values = block.from_changes(coefficients - target.coefficients)
-        rule: Quantiles | Normal
+        rule: Rule
         if interval == "prediction":
-            rule = Quantiles(2 * mean[part] - values + noise[:, None] * scales[part])
+            misses = mean[part] - values + noise[:, None] * scales[part]
+            rule = Quantiles(mean[part] + misses / spreads[:, None])
         else:
-            rule = build_rule(replace(run, target=block), values, type, inner)
+            rule = build_rule(replace(run, target=block), values, name, inner)
         limits, ran_out = rule.limits(tails_of(level))
         table[part] = np.column_stack([mean[part], *limits, spread(values)])
         extreme |= bool(ran_out.any())
-    warn_of_extremes(["the predictions"] if extreme else [])
+    warn_of_limits(np.array(["the predictions"]), table[:, 1:2], np.array([extreme]))
     return rows.labelled(table, label_index(["fit", "lwr", "upr", "se_fit"]))
 
 
-def _new_errors(run: Run, type: str) -> Array:
-    """An error of a new observation for each replicate; every new row shares them."""
+def _shares_covariances(run: Run, rows: int) -> bool:
+    """Whether one pass for the replicates' covariances costs less than one for each row."""
+    rank = run.scheme.model.rank if run.has_formula else 0
+    return 0 < rank < rows and run.b * rank**2 <= _MAX_COVARIANCE_CELLS
+
+
+def _new_errors(run: Run) -> tuple[Array, Array]:
+    """For each replicate: an error of a new observation, and how far off a sample's spread is.
+
+    Dividing by the second allows for the errors' spread being an estimate, as t does.
+    """
     scheme = run.scheme
-    if type != "percentile":
-        raise LmpyError("type= is for confidence intervals; prediction intervals have one type.")
     if scheme.model.is_correlated:
         raise LmpyError("A model with correlated errors has intervals only for the mean.")
     if not isinstance(scheme, NoiseScheme):
@@ -82,4 +105,5 @@ def _new_errors(run: Run, type: str) -> Array:
             "The wild bootstrap gives each row its own variance, so it has none for a new "
             "observation. Use another method, with weights if the variance is not constant."
         )
-    return scheme.new_errors(run.spare_seed.generator(), (run.b,))
+    rng, df = run.spare_seed.generator(), scheme.df_residual
+    return scheme.new_errors(rng, (run.b,)), np.sqrt(rng.chisquare(df, run.b) / df)

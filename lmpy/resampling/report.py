@@ -7,7 +7,8 @@ import numpy as np
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import matrix_grid
-from lmpy.protocol import LeastSquares, offers
+from lmpy.protocol import HasCovariance, LeastSquares, offers
+from lmpy.resampling.noise import FEW_CLUSTERS
 from lmpy.support.errors import listing
 
 _TITLES = {
@@ -26,8 +27,10 @@ def printout(boot: Any) -> list[Part]:
     what = f'{boot.b:,} replicates by the method "{boot.method}"'
     if boot.df is not None:
         what += f", with {format_number(boot.df, 4)} degrees of freedom"
-    if units.count < model.frame.n_obs:
+    if units.are_clusters:
         what += f", of {units.count:,} clusters"
+        what += " with Webb's weights" * (boot.method == "wild" and units.count <= FEW_CLUSTERS)
+    what += f'. Intervals are of the type "{boot.interval_type}"'
     return [
         *("", _TITLES[boot.method], "", "", "Call:", model.call.text, "", ""),
         "Bootstrap Statistics :",
@@ -36,11 +39,26 @@ def printout(boot: Any) -> list[Part]:
     ]
 
 
+def own_cluster(model: Any) -> Any:
+    """The clusters that the model's covariance has by default, if any."""
+    return model.covariance_request[1] if offers(model, HasCovariance) else None
+
+
 def cautions(boot: Any) -> list[str]:
     """Why the replicates may say less than they seem to."""
     model, found = boot.run.scheme.model, []
     if losses := _losses(boot):
         found.append(" ".join(losses))
+    if boot.method not in ("cluster", "wild") and own_cluster(model) is not None:
+        found.append(
+            f'The model\'s errors are clustered, but "{boot.method}" takes the rows as '
+            'independent; "cluster" and "wild" do not.'
+        )
+    if offers(model, HasCovariance) and "HAC" in str(model.covariance_request[0]):
+        found.append(
+            "The model's covariance allows for serial correlation, but resampling does not. "
+            'A fit by gls(correlation="ar1") is resampled with its correlation.'
+        )
     keeps_errors = boot.method == "wild" or boot.n_deficient
     if keeps_errors and offers(model, LeastSquares) and (model.leverage == 1).any():
         rows = model.frame.name_rows(np.flatnonzero(model.leverage == 1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,18 @@ from lmpy.covariance.request import vcov
 from lmpy.inference.intervals import coefficient_positions, confint, interval_table
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary
+from lmpy.printing.annotated import result_table
+from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed
 from lmpy.protocol import extend
 from lmpy.resampling.intervals import (
-    Normal,
-    Quantiles,
+    IntervalType,
+    Rule,
     build_rule,
+    default_type,
     tails_of,
     type_name,
-    warn_of_extremes,
+    warn_of_limits,
 )
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.prediction import predict_limits
@@ -46,6 +49,8 @@ class Bootstrap(Printed):
         A row for each replicate; NaN where a resample could not give the value.
     estimate, bias, se : Series
     method : str
+    interval_type : str
+        The type that `confint`, `p_values`, `predict` and `plot` use by default.
     b, n_deficient, n_failed : int
         The numbers of resamples: in all, rank-deficient, and for which the fit failed.
     df : float or None
@@ -63,7 +68,7 @@ class Bootstrap(Printed):
     method: str
     run: Run
     found: Replicates
-    _rules: dict[tuple[Any, ...], Quantiles | Normal] = field(default_factory=dict)
+    _rules: dict[tuple[Any, ...], Rule] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_rules": {}}
@@ -76,11 +81,15 @@ class Bootstrap(Printed):
         return self.run.scheme.model.coefficients.index
 
     def _series(self, values: Array, name: str) -> pd.Series:
-        return pd.Series(values, index=self._names, name=name, copy=True)
+        return keep_digits(pd.Series(values, index=self._names, name=name, copy=True))
 
     @property
     def b(self) -> int:
         return self.run.b
+
+    @property
+    def interval_type(self) -> str:
+        return default_type(self.run)
 
     @property
     def replicates(self) -> pd.DataFrame:
@@ -116,13 +125,12 @@ class Bootstrap(Printed):
         values, names = self.found.values, self._names
         if np.isfinite(values).all():
             centred = values - values.mean(axis=0)
-            return pd.DataFrame(centred.T @ centred / (self.b - 1), names, names.view())
-        return pd.DataFrame(np.where(np.isfinite(values), values, np.nan), columns=names).cov()
+            return result_table(centred.T @ centred / (self.b - 1), names, names)
+        known = pd.DataFrame(np.where(np.isfinite(values), values, np.nan), columns=names)
+        return result_table(known.cov())
 
-    def _rule(
-        self, type: str, inner: int | None, chosen: Array | None = None
-    ) -> Quantiles | Normal:
-        key = (type_name(type), inner, None if chosen is None else chosen.tobytes())
+    def _rule(self, type: str | None, inner: int | None, chosen: Array | None = None) -> Rule:
+        key = (type_name(type, self.run), inner, None if chosen is None else chosen.tobytes())
         if key not in self._rules:
             run, values = self.run, self.found.values
             if chosen is not None and isinstance(run.target, LinearTarget):
@@ -134,7 +142,7 @@ class Bootstrap(Printed):
         self,
         parm: Any = None,
         level: float = 0.95,
-        type: str = "percentile",
+        type: IntervalType | None = None,
         *,
         inner: int | None = None,
     ) -> pd.DataFrame:
@@ -145,11 +153,15 @@ class Bootstrap(Printed):
         parm : str or list of str, optional
             The names of the values. All by default.
         level : float
-        type : {"percentile", "basic", "normal", "studentized", "bca", "double"}
-            "pivotal" is another name for "basic".
+        type : str, optional
+            The default is one that holds its level in small samples: "symmetric", which is
+            studentized, for least-squares coefficients; "restricted" for those under the wild
+            method; and "expanded" for resampled clusters, a statistic and most other estimators.
+            "percentile", "basic" (or "pivotal"), "normal", "studentized" and "bca" are R's,
+            and "double" calibrates the first.
         inner : int, optional
-            The size of each inner bootstrap: 250 for "double", and 50 for "studentized" where
-            the standard error has no formula.
+            The size of each inner bootstrap: 250 for "double", and 50 for "studentized" and
+            "symmetric" where the standard error has no formula.
         """
         check_level(level)
         chosen = coefficient_positions(self._names, parm)
@@ -159,16 +171,17 @@ class Bootstrap(Printed):
         else:
             limits, extreme = self._rule(type, inner).limits(tails_of(level))
             limits, extreme = limits[:, chosen], extreme[chosen]
-        warn_of_extremes(names[extreme])
+        warn_of_limits(names, limits, extreme)
         if (undefined := np.isnan(limits[0]) & (spread(self.found.values[:, chosen]) > 0)).any():
             warn(
-                f"The {type} interval of {listing(names[undefined])} is undefined: all "
-                "replicates lie on one side of the estimate, or have no standard error."
+                f"The {type_name(type, self.run)} interval of {listing(names[undefined])} is "
+                "undefined: all replicates lie on one side of the estimate, or there is no "
+                "standard error."
             )
         return interval_table(limits[0], limits[1], names, level)
 
     def p_values(
-        self, null: Any = 0.0, type: str = "percentile", *, inner: int | None = None
+        self, null: Any = 0.0, type: IntervalType | None = None, *, inner: int | None = None
     ) -> pd.Series:
         """Two-sided p-values: one less the level at which the interval just reaches `null`.
 
@@ -193,9 +206,9 @@ class Bootstrap(Printed):
         self,
         newdata: Any = None,
         *,
-        interval: str = "confidence",
+        interval: Literal["confidence", "prediction"] = "confidence",
         level: float = 0.95,
-        type: str = "percentile",
+        type: IntervalType | None = None,
         inner: int | None = None,
         se_fit: bool = False,
         weights: Any = None,
@@ -220,23 +233,23 @@ class Bootstrap(Printed):
             newdata,
             interval=interval,
             level=level,
-            type=type_name(type),
+            type=type,
             inner=inner,
             weights=weights,
             offset=offset,
         )
-        return table if se_fit else table.iloc[:, :3]
+        return result_table(table if se_fit else table.iloc[:, :3], by_row=True)
 
     def summary(self) -> pd.DataFrame:
         """The original values with their bias and standard error."""
-        return pd.concat([self.estimate, self.bias, self.se], axis=1)
+        return result_table(pd.concat([self.estimate, self.bias, self.se], axis=1))
 
     def plot(
         self,
         parm: Any = None,
         *,
         level: float = 0.95,
-        type: str = "percentile",
+        type: IntervalType | None = None,
         ax: Any = None,
         axes: Any = None,
     ) -> Figure:

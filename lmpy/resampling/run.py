@@ -1,18 +1,19 @@
 """Running a scheme for a target, and the further passes that some intervals need."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from lmpy.protocol import LeastSquares, offers
+from lmpy.protocol import HasCovariance, LeastSquares, ResampledCovariance, offers
 from lmpy.resampling import batched
 from lmpy.resampling.draws import Batch, Seed, batches
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.refit import BadStatistic, unidentified
 from lmpy.resampling.rows import Jackknife, RowScheme
+from lmpy.resampling.studentizing import Formula, assumes_equal_errors, quadratic_forms
 from lmpy.resampling.targets import LinearTarget, Statistic
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -33,9 +34,9 @@ class Replicates:
     extra: Array
 
     @classmethod
-    def blank(cls, size: int, width: int, extra: bool) -> "Replicates":
+    def blank(cls, size: int, width: int, extra: int = 0) -> "Replicates":
         """Room for results."""
-        values, more = np.full((size, width), np.nan), np.full((size, width * extra), np.nan)
+        values, more = np.full((size, width), np.nan), np.full((size, extra), np.nan)
         return cls(values, np.full(size, FINE, dtype=np.int8), more)
 
 
@@ -51,11 +52,21 @@ class Run:
     target: LinearTarget | Statistic
     b: int
     seed: Seed
+    covariances: tuple[Array, Array] | None = None
+    """What `effect_covariances` gave, where many targets share it."""
 
     @property
     def closed_form(self) -> bool:
         """Whether the replicates, and their standard errors, follow from the factorization."""
         return offers(self.scheme.model, LeastSquares) and isinstance(self.target, LinearTarget)
+
+    @property
+    def has_formula(self) -> bool:
+        """Whether a replicate's standard errors need no inner bootstrap."""
+        model = self.scheme.model
+        classical = offers(model, HasCovariance) and not offers(model, ResampledCovariance)
+        assumed = classical and assumes_equal_errors(self.scheme)
+        return self.closed_form or (assumed and isinstance(self.target, LinearTarget))
 
     @property
     def spare_seed(self) -> Seed:
@@ -64,43 +75,59 @@ class Run:
 
     def replicates(self) -> Replicates:
         """The target in each replicate."""
-        if self.closed_form:
-            return self._collect(ordered_map(self._at_once, self.batches(), "bootstrap"), False)
-        return self._one_by_one(None)
+        return self._at_once(None) if self.closed_form else self._one_by_one()
 
-    def studentized(self, inner: int) -> tuple[Array, Array]:
-        """Each replicate's t statistic, and the fit's standard errors by the same rule.
+    def standard_errors(self, corrected: bool, inner: int) -> tuple[Array, Array]:
+        """Those of each replicate, and the fit's own by the same rule.
 
-        Those have a formula for least squares, and come from an inner bootstrap otherwise.
+        They come from a `Formula` where there is one, and from an inner bootstrap otherwise.
         """
-        if self.closed_form:
-            work = partial(self._at_once, errors=True)
-            found = self._collect(ordered_map(work, self.batches(), "bootstrap"), True)
-            errors = self._own_errors(self.scheme, 0)
-        else:
+        if not (self.has_formula and isinstance(self.target, LinearTarget)):
             found = self._one_by_one(lambda *at: spread(self._inner(inner, *at)))
-            errors = spread(self.replicates().values)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return (found.values - self.target.estimate) / found.extra, errors
+            return found.extra, spread(self.replicates().values)
+        if self.covariances is None:
+            each, own = self._variances(Formula(corrected))
+        else:
+            loadings = self.target.loadings(self.scheme.model)
+            each, (own,) = (quadratic_forms(stack, loadings) for stack in self.covariances)
+        return np.sqrt(np.maximum(each, 0)), np.sqrt(np.maximum(own, 0))
+
+    def effect_covariances(self, corrected: bool) -> tuple[Array, Array]:
+        """The covariance in the fit's basis Q: a stack for the replicates, and one for the fit."""
+        solved = self.scheme.model.factorization
+        effects = LinearTarget(solved.coef, np.zeros(solved.rank), solved.raw_r)
+        each, own = replace(self, target=effects)._variances(Formula(corrected, joint=True))
+        return each.reshape(self.b, solved.rank, -1), own.reshape(1, solved.rank, -1)
+
+    def _variances(self, formula: Formula) -> tuple[Array, Array]:
+        extra, width = partial(self._of_fit, formula), formula.width(len(self.target.estimate))
+        found = self._at_once(formula) if self.closed_form else self._one_by_one(extra, width)
+        return found.extra, extra(self.scheme, 0)
+
+    def _of_fit(self, formula: Formula, scheme: Scheme, _: int) -> Array:
+        assert isinstance(self.target, LinearTarget)
+        return formula.of_fit(scheme, self.target.loadings(scheme.model))
 
     def calibration(self, inner: int) -> Array:
         """For each replicate, the share of its own replicates that lie below the estimate."""
         estimate = self.target.estimate
-        return self._one_by_one(lambda *at: share_below(self._inner(inner, *at), estimate)).extra
+        found = self._one_by_one(lambda *at: share_below(self._inner(inner, *at), estimate))
+        return np.where(np.isnan(found.values), np.nan, found.extra)
 
-    def acceleration(self) -> Array:
-        """BCa's acceleration: a sixth of the skewness of the jackknife's influence values."""
+    def influence(self) -> Array:
+        """How far each value moves without each unit, or without each of some groups of them."""
         scheme = self.scheme
-        symmetric = isinstance(scheme, NoiseScheme) and scheme.method != "residuals"
-        if self.closed_form and symmetric:
-            return np.zeros(len(self.target.estimate))
         if scheme.model.is_correlated:
             raise LmpyError("BCa leaves out rows as if they were independent; use another type.")
         jackknife = Jackknife(scheme.model, scheme.units, self.seed.child(0, _JACKKNIFE))
         values = replace(self, scheme=jackknife, b=jackknife.size).replicates().values
-        influence = np.nan_to_num(self.target.estimate - values)
-        size = np.linalg.norm(influence, axis=0)
-        return np.asarray(((influence / np.where(size > 0, size, 1)) ** 3).sum(axis=0) / 6)
+        return np.nan_to_num(self.target.estimate - values)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the replicates are symmetric about the estimate, whatever the data."""
+        scheme = self.scheme
+        return self.closed_form and isinstance(scheme, NoiseScheme) and scheme.method != "residuals"
 
     def evaluate(self, drawn: Array) -> tuple[Scheme, Array, int]:
         """Refit to one draw: the scheme around that fit, the target's values and the status."""
@@ -114,17 +141,10 @@ class Run:
         model = self.scheme.model
         return batches(self.b, len(model.frame.y), len(model.coef_array), self.seed)
 
-    def _collect(self, parts: Iterator[Replicates], extra: bool) -> Replicates:
-        whole, start = Replicates.blank(self.b, len(self.target.estimate), extra), 0
-        for part in parts:
-            place = slice(start, start := start + len(part.status))
-            whole.values[place], whole.status[place] = part.values, part.status
-            whole.extra[place] = part.extra
-        return whole
-
-    def _one_by_one(self, extra: Extra | None) -> Replicates:
+    def _one_by_one(self, extra: Extra | None = None, width: int | None = None) -> Replicates:
         """Serially, since the user's function need not be safe in threads."""
-        found = Replicates.blank(self.b, len(self.target.estimate), extra is not None)
+        count = len(self.target.estimate)
+        found = Replicates.blank(self.b, count, 0 if extra is None else width or count)
         draws = (drawn for batch in self.batches() for drawn in self.scheme.draw(batch))
         for i, drawn in enumerate(progress(draws, self.b, "bootstrap")):
             self._refit(found, i, drawn, extra)
@@ -134,7 +154,7 @@ class Run:
         try:
             around, found.values[i], found.status[i] = self.evaluate(drawn)
             if extra is not None:
-                found.extra[i] = np.where(np.isnan(found.values[i]), np.nan, extra(around, i))
+                found.extra[i] = extra(around, i)
         except BadStatistic:
             raise
         except LmpyError:
@@ -143,21 +163,31 @@ class Run:
     def _inner(self, size: int, around: Scheme, i: int) -> Array:
         return Run(around, self.target, size, self.seed.child(i, _INNER)).replicates().values
 
-    def _at_once(self, batch: Batch, errors: bool = False) -> Replicates:
+    def _at_once(self, formula: Formula | None) -> Replicates:
+        count, batches = len(self.target.estimate), self.batches()
+        whole = Replicates.blank(self.b, count, formula.width(count) if formula else 0)
+        parts = ordered_map(partial(self._batch, formula), batches, "bootstrap")
+        for part, batch in zip(parts, batches):
+            place = slice(batch.start, batch.stop)
+            whole.values[place], whole.status[place] = part.values, part.status
+            whole.extra[place] = part.extra
+        return whole
+
+    def _batch(self, formula: Formula | None, batch: Batch) -> Replicates:
         scheme, model, target = self.scheme, self.scheme.model, self.target
         assert isinstance(target, LinearTarget)
-        drawn = scheme.draw(batch)
-        found = Replicates.blank(batch.size, len(target.estimate), errors)
+        drawn, count = scheme.draw(batch), len(target.estimate)
+        found = Replicates.blank(batch.size, count, formula.width(count) if formula else 0)
         left = np.arange(batch.size)
         if (moves := self._moves(drawn)) is not None:
             solved = model.factorization
             changes = moves.steps @ solved.spread(solved.inverse).T
             found.values = target.from_changes(changes + (solved.coef - target.coefficients))
-            if errors:
-                found.extra = self._batch_errors(drawn, moves, target.loadings(model))
+            if formula:
+                found.extra = formula.of_batch(scheme, drawn, moves, target.loadings(model))
             left = left[moves.doubtful]
         for i in left.tolist():
-            self._refit(found, i, drawn[i], self._own_errors if errors else None)
+            self._refit(found, i, drawn[i], partial(self._of_fit, formula) if formula else None)
         return found
 
     def _moves(self, drawn: Array) -> batched.Moves | None:
@@ -168,28 +198,6 @@ class Run:
             if model.rank > batched.MAX_RANK or len(drawn) < batched.MIN_BATCH:
                 return None
             return batched.move_by_counts(model, scheme.units.to_rows(drawn))
-
-    def _batch_errors(self, drawn: Array, moves: batched.Moves, loadings: Array) -> Array:
-        scheme, model = self.scheme, self.scheme.model
-        explained = batched.along_rows(model, moves.steps)
-        if isinstance(scheme, NoiseScheme):
-            return _errors(scheme, drawn - explained, loadings)
-        residuals = model.weighted_residuals - explained
-        return batched.sandwich_errors(
-            model, residuals, loadings, scheme.units, drawn, moves.inverses
-        )
-
-    def _own_errors(self, scheme: Scheme, _: int) -> Array:
-        assert isinstance(self.target, LinearTarget)
-        residuals = scheme.model.weighted_residuals[None]
-        return np.asarray(_errors(scheme, residuals, self.target.loadings(scheme.model))[0])
-
-
-def _errors(scheme: Scheme, residuals: Array, loadings: Array) -> Array:
-    """Standard errors on the model's own design, assuming no more than the scheme does."""
-    if isinstance(scheme, NoiseScheme) and scheme.method != "wild":
-        return batched.classical_errors(scheme.model, residuals, loadings)
-    return batched.sandwich_errors(scheme.model, residuals, loadings, scheme.units)
 
 
 def centre(values: Array) -> Array:

@@ -1,5 +1,7 @@
 """simulate(): new responses from a fitted model."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 
@@ -14,7 +16,12 @@ from lmpy.support.threads import ordered_map
 
 @needs(OneResponse)
 def simulate(
-    model: Model, /, nsim: int = 1, seed: SeedLike = None, *, method: str = "gaussian"
+    model: Model,
+    /,
+    nsim: int = 1,
+    seed: SeedLike = None,
+    *,
+    method: Literal["gaussian", "t", "residuals", "wild"] = "gaussian",
 ) -> pd.DataFrame:
     """Draw new responses for the rows of the fit: the fitted values plus new errors.
 

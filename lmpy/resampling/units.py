@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.covariance.clusters import read_grouping, read_ways
 from lmpy.design.frame import ModelFrame
+from lmpy.design.grouping import one_way, read_grouping
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
@@ -34,6 +34,11 @@ class Units:
         codes = np.full(n, count := int(found.max()) + 1)
         codes[counted] = found
         return cls(count, codes)
+
+    @cached_property
+    def are_clusters(self) -> bool:
+        """Whether any unit has several rows."""
+        return self.codes is not None and int((self.codes < self.count).sum()) > self.count
 
     def to_rows(self, values: Array) -> Array:
         """Values for the units, along the last axis, as values for the rows: 0 in no unit."""
@@ -68,10 +73,7 @@ class Units:
 
 
 def _clusters(frame: ModelFrame, cluster: Any) -> Array:
-    way, *others = read_ways(cluster)
-    if others:
-        raise LmpyError("The bootstrap resamples one way of clustering, not several.")
-    codes = read_grouping(frame, way).codes
+    codes = read_grouping(frame, one_way(frame.source, cluster, "cluster")).by_appearance().codes
     if not codes.any():
         raise LmpyError("cluster has only one value; at least two clusters are needed.")
     return codes

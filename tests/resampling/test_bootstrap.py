@@ -14,9 +14,10 @@ from threadpoolctl import threadpool_limits
 import lmpy
 from lmpy import LmpyError, LmpyWarning, bootstrap, coef, lm, simulate
 from lmpy.resampling import batched, draws, rows
-from lmpy.resampling.intervals import TYPES
+from lmpy.resampling.intervals import TYPES, acceleration_of
 
 R = reference("bootstrap")
+FOR_CASES = [type for type in TYPES if type != "restricted"]
 METHODS = ("cases", "cluster", "residuals", "wild", "gaussian", "t")
 MODELS = {
     "crossed": ("Hwt ~ Sex * Bwt", "cats", {}),
@@ -86,7 +87,9 @@ def test_t_errors_are_fitted_as_in_mass():
 
 def test_cats_interaction():
     boot = bootstrap(fit("crossed"), "cases", 10_000, seed=1)
-    np.testing.assert_allclose(boot.confint("SexM:Bwt").iloc[0], [0.23, 3.13], atol=0.08)
+    np.testing.assert_allclose(
+        boot.confint("SexM:Bwt", type="percentile").iloc[0], [0.23, 3.13], atol=0.08
+    )
 
 
 def coverage(method, types, trials, b, **options):
@@ -107,7 +110,7 @@ def coverage(method, types, trials, b, **options):
 @pytest.mark.parametrize("method", METHODS)
 def test_each_interval_covers_at_about_its_level(method):
     # The standard error of each share is 0.028.
-    np.testing.assert_allclose(coverage(method, TYPES[:5], 200, 199), 0.8, atol=0.07)
+    np.testing.assert_allclose(coverage(method, [*TYPES[:5], None], 200, 199), 0.8, atol=0.07)
 
 
 def test_double_bootstrap_covers_at_about_its_level():
@@ -122,7 +125,7 @@ def test_double_bootstrap_widens_to_the_t_interval():
         np.ptp(table.loc["x"])
         for table in (
             m.confint(level=0.9),
-            boot.confint(level=0.9),
+            boot.confint(None, 0.9, "percentile"),
             boot.confint(None, 0.9, "double"),
         )
     )
@@ -140,9 +143,9 @@ def test_spreads_match_their_formulas():
     np.testing.assert_allclose(studentized, m.confint(), rtol=0.02)
 
 
-def test_wild_clusters_share_a_sign():
-    boot = bootstrap(fit("weighted"), "wild", 200, cluster="cyl", seed=1)
-    assert boot.replicates["wt"].round(10).nunique() == 2**3
+def test_few_wild_clusters_share_one_of_six_weights():
+    boot = bootstrap(fit("weighted"), "wild", 3000, cluster="cyl", seed=1)
+    assert boot.replicates["wt"].round(10).nunique() == 6**3 and "Webb" in str(boot)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -153,14 +156,14 @@ def test_batches_equal_refits(name, method, solver):
     pd.testing.assert_frame_equal(quick.replicates, plain.replicates, rtol=1e-9)
 
 
-@pytest.mark.parametrize("type", TYPES)
+@pytest.mark.parametrize("type", FOR_CASES)
 def test_p_values_invert_intervals(type):
     boot = bootstrap(fit("weighted"), "cases", 399, seed=1)
     for _, ends in boot.confint(level=0.8, type=type).items():
         np.testing.assert_allclose(boot.p_values(ends, type), 0.2, atol=0.02)
 
 
-@pytest.mark.parametrize("type", TYPES)
+@pytest.mark.parametrize("type", FOR_CASES)
 def test_one_coefficient_gets_the_same_interval_alone(type):
     boot = bootstrap(lm("mpg ~ wt + I(2 * wt) + hp", dataset("mtcars")), b=49, seed=1)
     names = ["hp", "I(2 * wt)"]
@@ -208,7 +211,7 @@ def test_wild_warns_of_a_row_without_a_residual():
 
 def test_few_replicates_are_called_out():
     with pytest.warns(LmpyWarning, match="most extreme replicate"):
-        bootstrap(fit("offset"), b=20, seed=1).confint()
+        bootstrap(fit("offset"), b=15, seed=1).confint()
 
 
 def test_statistic_sees_the_resample_as_its_data():
@@ -248,12 +251,14 @@ def test_other_estimators_are_refitted():
 
 def test_grouped_jackknife_keeps_the_acceleration(monkeypatch):
     m = lm("y ~ 1", {"y": np.random.default_rng(1).lognormal(0, 1.5, 900)})
-    exact = bootstrap(m, b=2, seed=1).run.acceleration()
+    exact = acceleration_of(bootstrap(m, b=2, seed=1).run.influence())
     monkeypatch.setattr(rows, "MAX_EXACT_JACKKNIFE", 10)
-    assert bootstrap(m, b=2, seed=1).run.acceleration() == pytest.approx(exact, rel=0.25)
+    assert acceleration_of(bootstrap(m, b=2, seed=1).run.influence()) == pytest.approx(
+        exact, rel=0.25
+    )
 
 
-@pytest.mark.parametrize("type", TYPES)
+@pytest.mark.parametrize("type", FOR_CASES)
 def test_predictions_equal_a_statistic_or_a_coefficient(type):
     d = dataset("mtcars")
     boot = bootstrap(lm("mpg ~ wt + offset(hp / 50)", d), b=99, seed=1)
@@ -335,7 +340,7 @@ def test_printout_and_plot():
         ({"b": 1}, "at least 2"),
         ({"seed": -1}, "seed must be"),
         ({"method": "cluster"}, "needs cluster="),
-        ({"cluster": "g"}, "cluster= is for"),
+        ({"method": "cases", "cluster": "g"}, "cluster= is for"),
         ({"method": "cluster", "cluster": [1] * 8}, "two clusters"),
         ({"method": "cluster", "cluster": [1, 2] * 3 + [np.nan, 1]}, "missing.*row 7"),
         ({"indices": np.ones((5, 7), int)}, "8 columns"),

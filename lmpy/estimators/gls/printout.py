@@ -72,7 +72,7 @@ def summary_parts(summary: Any) -> list[Part]:
     quartiles = pd.Series(model.residual_spread[1], ["Min", "Q1", "Med", "Q3", "Max"])
     return [
         *_head(model),
-        Grid([Column(name, [format_number(value)]) for name, value in fit.items()], [" "]),
+        Grid([Column(name, format_numbers([value])) for name, value in fit.items()], [" "]),
         *(["", *structure] if structure else []),
         *("", "Coefficients:", _table(summary.coefficients), ""),
         *((" Correlation: ", _correlations(summary), "") if model.rank > 1 else ()),

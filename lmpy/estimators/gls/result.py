@@ -19,6 +19,7 @@ from lmpy.estimators.methods import Result
 from lmpy.inference.extractors import residuals
 from lmpy.inference.summary import Summary
 from lmpy.linalg.factorization import Factorization
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part
 from lmpy.printing.tables import AnovaTable
 from lmpy.protocol import HasLikelihood, LeastSquares, Likelihood, gaussian_likelihood
@@ -229,7 +230,7 @@ class GlsResult(Result, HasLikelihood):
 
 
 def _with_estimates(limits: Array, estimates: Array, names: pd.Index) -> pd.DataFrame:
-    return pd.DataFrame(np.insert(limits, 1, estimates, axis=1), names, printout.LIMITS.view())
+    return result_table(np.insert(limits, 1, estimates, axis=1), names, printout.LIMITS)
 
 
 def _solve(

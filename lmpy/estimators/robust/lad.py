@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from lmpy.printing.document import Part, note_lines
 from lmpy.printing.numbers import format_number
 from lmpy.protocol import ResampledCovariance
 from lmpy.resampling.bootstrap import bootstrap
-from lmpy.resampling.intervals import TYPES
+from lmpy.resampling.intervals import IntervalType
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_tol
 
@@ -48,13 +48,13 @@ class LadResult(Result, ResampledCovariance):
         return np.asarray(bootstrap(self, "cases", b, seed=seed).vcov())
 
     def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
-        return (
-            (*TYPES, "perc", "norm", "stud", "pivotal", "wald") if covariance is None else ("wald",)
-        )
+        resampled = [name for name in get_args(IntervalType) if name != "restricted"]
+        return (*resampled, "wald") if covariance is None else ("wald",)
 
     def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array:
         resamples = bootstrap(self, "cases", **options)
-        return np.asarray(resamples.confint(self.coef_names[chosen], level, type)).T
+        limits = resamples.confint(self.coef_names[chosen], level, cast(IntervalType, type))
+        return np.asarray(limits).T
 
     def measures(self) -> dict[str, Any]:
         return {"objective": self.objective}
