@@ -45,8 +45,8 @@ class Column:
     """A header and its cells, right-aligned unless `left` is set.
 
     With `marks`, such as significance stars, one follows each cell. They and closing brackets
-    hang outside the column, so that its decimal points line up. Cells that `alerts` picks stand out,
-    wherever there is more than plain text. Neighbours of one `group` have it as a common heading.
+    hang outside the column, so that its decimal points line up. Cells that `alerts` picks stand
+    out, except in plain text. Neighbours of one `group` have it as a common heading.
     """
 
     header: str

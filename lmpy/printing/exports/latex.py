@@ -11,8 +11,8 @@ from lmpy.printing.grid import CLOSERS, Column, Grid
 _PAGE_LINES = 42
 _PAGE_WIDTH = 69
 # How many digits fit on a line at each size. The smallest may reach into the margins.
-_SIZES = {"": _PAGE_WIDTH, r"\small": 75, r"\footnotesize": 81, r"\scriptsize": 106}
-_GAP, _STARRED_GAP = 2, 4
+_SIZES = {"": _PAGE_WIDTH, r"\small": 75, r"\footnotesize": 81, r"\scriptsize": 122}
+_GAP = 2
 
 
 def latex(report: Report) -> str:
@@ -55,21 +55,21 @@ def _pieces(report: Report) -> Iterator[tuple[str, int]]:
             size = r"\footnotesize " if i >= foot else ""
             yield rf"{{{size}{latex_text(block)}\par}}", len(block) // _PAGE_WIDTH + (i < foot)
             continue
-        gap = _STARRED_GAP if any(column.marks for column in block.columns) else _GAP
-        for band in block.split(max(_SIZES.values()), gap):
-            yield from _tabulars(band, gap)
+        for band in block.split(max(_SIZES.values()), _GAP):
+            yield from _tabulars(band)
 
 
-def _tabulars(grid: Grid, gap: int) -> Iterator[tuple[str, int]]:
+def _tabulars(grid: Grid) -> Iterator[tuple[str, int]]:
     """The grid as one tabular, or as several that each fit on a page."""
-    columns, width = grid.with_labels(), grid.width(gap)
+    columns, width = grid.with_labels(), grid.width(_GAP)
     header, *rows = (" & ".join(row) + r" \\" for row in zip(*map(_cells, columns)))
     # A star that starts a row would be read as part of the line break before it.
     rows = ["{}" + row if row.startswith("*") else row for row in rows]
     size = next((name for name, room in _SIZES.items() if width <= room), r"\scriptsize")
+    # Stars hang into the space between the columns.
+    space = 1 if any(any(column.marks or ()) for column in columns) else 0.5
     top = [
-        # Stars hang into the space between the columns.
-        rf"\smallskip{{{size}\setlength{{\tabcolsep}}{{{gap / 4:g}em}}"
+        rf"\smallskip{{{size}\setlength{{\tabcolsep}}{{{space}em}}"
         + (r"\makebox[\linewidth]{%" if width > _SIZES[r"\footnotesize"] else "{%"),
         rf"\begin{{tabular}}{{{''.join('l' if column.left else 'r' for column in columns)}}}",
         r"\toprule",

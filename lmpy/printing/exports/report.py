@@ -1,5 +1,6 @@
 """A printout set for a document: a caption, then lines and ruled tables."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 from lmpy.printing.grid import Column, Grid
 
 _NOT_TITLES = (":", " of")
+_LIST_ENTRY = re.compile(r"\$(?:([A-Za-z][\w.]*)|`(.+)`)")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Report:
         blocks: list[str | Grid] = []
         for part in parts:
             if isinstance(part, Grid):
+                blocks[-2:] = map(_as_heading, blocks[-2:])
                 blocks.append(_for_paper(part))
             elif (line := " ".join(part.split())) not in ("", "---"):
                 blocks.append(line)
@@ -40,6 +43,12 @@ class Report:
         """The position of the first of the lines below the last table."""
         ends = [i + 1 for i, block in enumerate(self.blocks) if isinstance(block, Grid)]
         return max(ends, default=len(self.blocks))
+
+
+def _as_heading(block: str | Grid) -> str | Grid:
+    """R prints "$name" above each table of a list."""
+    found = isinstance(block, str) and _LIST_ENTRY.fullmatch(block)
+    return f"{found[1] or found[2]}:" if found else block
 
 
 def _is_title(block: str | Grid) -> bool:

@@ -18,18 +18,22 @@ except ImportError as error:
     raise LmpyError('to_docx() needs python-docx: pip install "lmpy[office]".') from error
 
 _FONT = "Times New Roman"
-_POINTS = 10
-# In ems of that font: the room allowed for a character, a digit or star, and a bracket.
-_CHARACTER, _DIGIT, _BRACKET = 0.53, 0.5, 0.33
+# In ems: a digit or star of that font, its bracket, and room for a character if it is substituted.
+_DIGIT, _BRACKET, _CHARACTER = 0.5, 0.33, 0.66
 _GAP = 3
-# The characters that fit across a page, upright and on its side.
-_PORTRAIT, _LANDSCAPE = 88, 122
+# Between the margins, in points.
+_PORTRAIT, _LANDSCAPE = 468, 648
+_LARGEST, _SMALLEST = 10, 8
+_MOST_CHARACTERS = 156
 _NO_CONTROLS = dict.fromkeys([*range(32), 0xFFFE, 0xFFFF], " ")
 
 
 def write_word(report: Report, path: Any) -> None:
     """Write the document. Its pages lie on their side if a table needs that."""
-    document = _document(any(grid.width(_GAP) > _PORTRAIT for grid in report.grids))
+    ems = _CHARACTER * max((grid.width(_GAP) for grid in report.grids), default=1)
+    page = _PORTRAIT if ems * _SMALLEST <= _PORTRAIT else _LANDSCAPE
+    points = max(_SMALLEST, min(_LARGEST, int(page / max(ems, 1))))
+    document = _document(page == _LANDSCAPE, points)
     if report.caption:
         document.add_paragraph(_clean(report.caption), "Caption")
     foot, after_table = report.foot, False
@@ -40,10 +44,10 @@ def write_word(report: Report, path: Any) -> None:
             look.paragraph_format.space_before = Pt(6 * after_table)
             after_table = False
             continue
-        for band in block.split(_LANDSCAPE, _GAP):
+        for band in block.split(_MOST_CHARACTERS, _GAP):
             if after_table:  # or Word would join the two tables
                 document.add_paragraph()
-            _add_table(document, band)
+            _add_table(document, band, points)
             after_table = True
     document.save(path)
 
@@ -52,7 +56,7 @@ def _clean(text: str) -> str:
     return text.translate(_NO_CONTROLS).strip()
 
 
-def _document(is_wide: bool) -> Any:
+def _document(is_wide: bool, table_points: int) -> Any:
     document = docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
     page = document.sections[0]
@@ -63,7 +67,7 @@ def _document(is_wide: bool) -> Any:
     styles: Any = document.styles
     for name in ("Table Text", "Table Note"):
         styles.add_style(name, styles["Normal"].type).base_style = styles["Normal"]
-    sizes = {"Normal": _POINTS, "Caption": 11, "Table Text": _POINTS, "Table Note": 9}
+    sizes = {"Normal": _LARGEST, "Caption": 11, "Table Text": table_points, "Table Note": 9}
     for name, points in sizes.items():
         font, spacing = styles[name].font, styles[name].paragraph_format
         font.name, font.size, font.color.rgb = _FONT, Pt(points), RGBColor(0, 0, 0)
@@ -74,12 +78,12 @@ def _document(is_wide: bool) -> Any:
     return document
 
 
-def _add_table(document: Any, grid: Grid) -> None:
+def _add_table(document: Any, grid: Grid, points: int) -> None:
     columns = grid.with_labels()
     table = document.add_table(0, len(columns))
     table.alignment, table.autofit = WD_TABLE_ALIGNMENT.LEFT, False
     widths = [column.width() + _GAP for column in columns]
-    scale = _POINTS * _CHARACTER * min(1, _LANDSCAPE / sum(widths))
+    scale = min(points * _CHARACTER, _LANDSCAPE / max(sum(widths), 1))
     for target, width in zip(table.columns, widths):
         target.width = Pt(width * scale)
     style = document.styles["Table Text"].style_id
@@ -95,7 +99,7 @@ def _add_table(document: Any, grid: Grid) -> None:
             if not columns[j].left:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
             if indents[j]:
-                paragraph.paragraph_format.right_indent = Pt(_POINTS * indents[j][i + 1])
+                paragraph.paragraph_format.right_indent = Pt(points * indents[j][i + 1])
             _rule(cell, top, 8 if i == grid.height - 1 else 0)
 
 
