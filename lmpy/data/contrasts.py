@@ -186,8 +186,9 @@ def _matrix(name: str, levels: tuple[str, ...], contrast: Contrast) -> tuple[Arr
     numbered = [str(i) for i in range(1, size)]
     if contrast.matrix is not None:
         matrix = _completed(name, contrast.matrix, contrast.keep)
-        names = [*contrast.names, *[""] * size] if contrast.names else numbered
-        return matrix, names[: matrix.shape[1]]
+        width = matrix.shape[1]
+        names = [*contrast.names, *[""] * size] if contrast.names else range(1, width + 1)
+        return matrix, list(map(str, names))[:width]
     suffixes = numbered
     if contrast.scheme == "sum":
         scheme = patsy.Sum(omit=_base_position(name, levels, contrast.base, -1))

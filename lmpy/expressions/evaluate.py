@@ -91,6 +91,8 @@ class Evaluator:
         `advice` ends the error about any other length.
         """
         value = self.any_length(node, text)
+        if self.source.labels is None and length(value) > 1:  # no data, and values typed out
+            self.source.labels = pd.RangeIndex(length(value))
         n = len(self.source.index)
         if length(value) != n or isinstance(value, Contrast):
             message = f"{node.text} has {length(value):,} values, but the data has {n:,} rows."

@@ -59,7 +59,7 @@ def model_matrix(
     ['(Intercept)', 'SexM', 'Bwt', 'SexM:Bwt']
     >>> model_matrix("~ Sex + log(Bwt)", cats, contrasts="contr.sum").head(1).round(2)
        (Intercept)  Sex1  log(Bwt)
-    1          1.0   1.0      0.69
+    0          1.0   1.0      0.69
     """
     assert isinstance(model, Model)  # a formula goes to _of_formula
     if contrasts is not None or env is not None:
