@@ -1,4 +1,4 @@
-"""Marginal means, Tukey's differences, and broom's tables. The fit itself is not timed."""
+"""Marginal means, Tukey's differences, broom's tables and exports. The fit is not timed."""
 
 from functools import partial
 
@@ -122,6 +122,52 @@ def broom(n: int, p: int) -> list[Case]:
     ]
 
 
+def summary_exports(n: int, p: int) -> list[Case]:
+    """A summary in the formats that statsmodels also writes. The layouts differ."""
+    f = additive(p)
+    fit = f"import statsmodels.formula.api as smf; m = smf.ols({f!r}, d).fit()"
+    return [
+        Case(
+            f"summary as {name}, {n:,} x {p}",
+            partial(numeric, n, p),
+            ours(f, f"summary(m).to_{name.lower()}()", "len(out)"),
+            python={"statsmodels": Side(f"m.summary().as_{name.lower()}()", "len(out)", fit)},
+            rtol=None,
+        )
+        for name in ("LaTeX", "HTML")
+    ]
+
+
+def office_exports(n: int, p: int) -> list[Case]:
+    """A table of n rows, beside the usual way to put a DataFrame in a workbook or a document."""
+    data, size = partial(numeric, n, p), f"{n:,} x {p}"
+    setup = "import docx, io; file = io.BytesIO(); t = result_table(d)"
+    cells = "pd.read_excel(file)"
+    words = "[[c.text for c in row.cells] for row in docx.Document(file).tables[0].rows[1:]]"
+    by_hand = (
+        f"{setup}\ndef write():\n"
+        "    table = (document := docx.Document()).add_table(0, d.shape[1])\n"
+        "    for row in [d.columns, *d.to_numpy().round(6)]:\n"
+        "        for cell, value in zip(table.add_row().cells, row): cell.text = str(value)\n"
+        "    document.save(file)"
+    )
+    return [
+        Case(
+            f"table to Excel, {size}",
+            data,
+            Side("t.to_excel(file)", cells, setup),
+            python={"pandas": Side("d.to_excel(file, index=False)", cells, setup)},
+        ),
+        Case(
+            f"table to Word, {size}",
+            data,
+            Side("t.to_docx(file)", words, setup),
+            python={"python-docx": Side("write()", words, by_hand)},
+            rtol=None,  # each rounds in its own way
+        ),
+    ]
+
+
 CASES = [
     *marginal(200, 3),
     *marginal(100_000, 50),
@@ -129,4 +175,6 @@ CASES = [
     plot(100_000, 20),
     *broom(200, 3),
     *broom(300_000, 10),
+    *summary_exports(200, 10),
+    *office_exports(1000, 6),
 ]

@@ -54,11 +54,10 @@ def _options(table: pd.DataFrame, by_row: bool) -> dict[str, Any]:
     rows, is_wide = _row_limit(len(table), by_row), table.shape[1] > MOST_COLUMNS
     if is_wide and rows is None:
         rows = _row_limit(len(table), True)
-    formatters = {
-        name: _number_text
-        for name, column in table.items()
-        if _loses_digits(_ends(column.to_numpy(), rows))
-    }
+    formatters = [
+        _number_text if _loses_digits(_ends(column.to_numpy(), rows)) else None
+        for _, column in table.items()
+    ]
     return {
         "formatters": formatters,
         "max_rows": rows,

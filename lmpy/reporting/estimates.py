@@ -7,7 +7,7 @@ import pandas as pd
 
 from lmpy.covariance.request import Vcov
 from lmpy.inference.intervals import confint
-from lmpy.inference.summary import Summaries, Summary, summary
+from lmpy.inference.summary import Summaries, Summary, coefficient_summary
 from lmpy.printing.annotated import notes_of, with_notes
 from lmpy.protocol import HasCovariance, Model, SeveralResponses, offers, require
 from lmpy.support.arrays import Array
@@ -28,7 +28,7 @@ def responses_of(x: Any) -> dict[str, Any] | None:
 def summary_of(x: Model | Summary, vcov: Vcov, cluster: Any) -> Summary:
     """A model's summary. A summary stands for itself."""
     if isinstance(x, Model):
-        return summary(x, vcov=vcov, cluster=cluster)
+        return coefficient_summary(x, vcov=vcov, cluster=cluster)
     if vcov is not None or cluster is not None:
         raise LmpyError("vcov= and cluster= need a model; a summary has its covariance already.")
     return x
@@ -42,7 +42,9 @@ def covariance_notes(found: Summary) -> list[str]:
 def limits_of(found: Summary, level: float, seed: SeedLike = None) -> Array:
     """The model's usual confidence limits, under the summary's covariance: lower, then upper."""
     model = require(found.model, HasCovariance, "A confidence interval")
-    given = found.covariance if found.vcov_kind else None
+    # A classical covariance must be given too, where the model's own default is another.
+    is_own = not found.vcov_kind and all(part is None for part in model.covariance_request)
+    given = None if is_own else found.covariance
     drawn = seed if found.covariance is None else None
     return np.asarray(confint(model, level=level, vcov=given, seed=drawn)).T
 
@@ -51,4 +53,5 @@ def stacked(tables: dict[str, pd.DataFrame], name: str) -> pd.DataFrame:
     """The tables one below the other, after a first column `name` that holds their keys."""
     whole = pd.concat(tables.values(), ignore_index=True)
     whole.insert(0, name, [key for key, table in tables.items() for _ in range(len(table))])
-    return with_notes(whole, notes_of(next(iter(tables.values()))))
+    notes = dict.fromkeys(note for table in tables.values() for note in notes_of(table))
+    return with_notes(whole, list(notes))

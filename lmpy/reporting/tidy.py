@@ -11,9 +11,10 @@ import pandas as pd
 
 from lmpy.covariance.request import Vcov
 from lmpy.inference.coefficient_table import COLUMNS
+from lmpy.inference.standardize import standardized
 from lmpy.inference.summary import Summary
-from lmpy.printing.annotated import result_table
-from lmpy.protocol import needs
+from lmpy.printing.annotated import notes_of, result_table, with_notes
+from lmpy.protocol import Model, needs, require
 from lmpy.reporting.estimates import (
     covariance_notes,
     has_estimates,
@@ -26,6 +27,8 @@ from lmpy.reporting.results import rows_of
 from lmpy.support.checks import SeedLike, check_level
 from lmpy.support.errors import LmpyError
 
+_STANDARDIZED = "The model was refitted with its numeric columns standardized."
+
 
 @needs()
 def tidy(
@@ -35,6 +38,7 @@ def tidy(
     conf_level: float = 0.95,
     *,
     exponentiate: bool = False,
+    standardize: bool = False,
     vcov: Vcov = None,
     cluster: Any = None,
     seed: SeedLike = None,
@@ -51,6 +55,8 @@ def tidy(
     conf_level : float
     exponentiate : bool
         Give exp of a model's estimates and limits, as suits a log response.
+    standardize : bool
+        Refit a model with each numeric column at mean 0 and standard deviation 1.
     vcov : str or matrix, optional
         The covariance for a model, such as "HC3".
     cluster : str, array or list, optional
@@ -74,6 +80,11 @@ def tidy(
     """
     check_level(conf_level)
     level = conf_level if conf_int else None
+    if standardize:
+        refitted = _standardized(x, vcov)
+        options = {"exponentiate": exponentiate, "vcov": vcov, "cluster": cluster, "seed": seed}
+        table = tidy(refitted, conf_int, conf_level, **options)
+        return with_notes(table, [_STANDARDIZED, *notes_of(table)])
     if (responses := responses_of(x)) is not None:
         parts = {y: summary_of(model, vcov, cluster) for y, model in responses.items()}
         tables = {y: _of_model(part, level, exponentiate, seed) for y, part in parts.items()}
@@ -83,6 +94,12 @@ def tidy(
     if exponentiate or vcov is not None or cluster is not None:
         raise LmpyError(f"exponentiate= and vcov= are for models, not {type(x).__name__}.")
     return rows_of(x, level)
+
+
+def _standardized(x: Any, vcov: Vcov) -> Model:
+    if not isinstance(vcov, str | None):
+        raise LmpyError('standardize= refits the model, so vcov= must be a name, such as "HC3".')
+    return standardized(require(x, Model, "standardize="))
 
 
 def _of_model(found: Summary, level: float | None, exponentiate: bool, seed: Any) -> pd.DataFrame:

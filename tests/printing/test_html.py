@@ -33,3 +33,10 @@ def test_only_a_table_for_a_paper_turns_off_the_stripes():
     m = lm("mpg ~ wt", dataset("mtcars"))
     assert {row.get("style") for row in page(model_table(m)).iter("tr")} == {"background:none"}
     assert {row.get("style") for row in page(m.summary()).iter("tr")} == {None}
+
+
+def test_many_coefficients_wrap():
+    m = lm("y ~ factor(g)", {"y": range(104), "g": [*range(52)] * 2})
+    rows = [["".join(cell.itertext()) for cell in head[0]] for head in page(m).iter("thead")]
+    assert sum(rows, []) == list(m.coefficients.index)
+    assert max(len("".join(row)) for row in rows) < 80

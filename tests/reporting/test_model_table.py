@@ -70,6 +70,67 @@ def test_nothing_is_hidden():
     assert "Fitted by rlm" in str(model_table(rlm("mpg ~ wt", CARS)))
 
 
+def test_an_estimate_shares_its_decimals_with_its_error():
+    def pair(scale, **options):
+        return list(cells(lm(f"I(mpg * {scale}) ~ wt", CARS), keep="wt", **options)["(1)"][1:3])
+
+    assert pair(5.3e-4) == ["-0.00283***", "(0.00030)"]
+    assert pair(2.5e-3) == ["-0.0134***", "(0.0014)"]
+    assert pair(2.5e-3, digits=3) == ["-0.013***", "(0.001)"]
+    assert pair(5.3e-4, statistic="conf_int") == ["-0.00283***", "[-0.00344, -0.00223]"]
+    assert pair(3e9) == ["-1.60e+10***", "(1.68e+09)"]
+    level = lm("y ~ x", {"y": [1, 2, 2, 1], "x": [1, 2, 3, 4]})
+    assert list(cells(level, keep="x")["(1)"][1:3]) == ["0.000", "(0.316)"]
+
+
+def test_the_wide_layout():
+    table = model_table({"A": SMALL, "B": lm("hp ~ qsec", CARS)}, layout="wide", conf_level=0.9)
+    frame = table.to_frame()
+    assert list(frame["A: mpg"].columns) == ["Estimate", "Std. error", "90% CI", "p"]
+    assert list(frame.loc["wt"]) == ["-5.344***", "0.559", "[-6.293, -4.396]", "<0.001", *[""] * 4]
+    assert list(frame.loc["Observations"][::4]) == ["32", "32"]
+    assert r"\multicolumn{4}{c}{B: hp}" in table.to_latex() and 'colspan="4"' in table.to_html()
+    assert "parentheses" not in str(table)
+
+
+def test_rows_of_the_users_own():
+    rows = {"Controls": [False, True], "Mean": [20.09, None], "Sample": "All", "Waves": (1, 2)}
+    table = cells(SMALL, lm("cbind(mpg, hp) ~ wt", CARS), add_rows=rows)
+    assert table.loc[list(rows)].to_numpy().tolist() == [
+        ["No", "Yes", "Yes"],
+        ["20.090", "", ""],
+        ["All", "All", "All"],
+        ["1", "2", "2"],
+    ]
+
+
+def titles(formula, rename, data=CARS):
+    return list(cells(lm(formula, data), rename=rename, statistic=None, measures=[]).index[2:])
+
+
+def test_a_title_is_carried_into_levels_transforms_and_interactions():
+    wanted = ["Weight", "Cyl: 6", "Cyl: 8", "Weight × Cyl: 6", "Weight × Cyl: 8"]
+    for key in ("cyl", "factor(cyl)"):
+        assert titles("mpg ~ wt * factor(cyl)", {"wt": "Weight", key: "Cyl"}) == wanted
+    assert titles("mpg ~ log(wt) + wt:hp", {"wt": "W"}) == ["log(W)", "W × hp"]
+    assert titles("mpg ~ wt * factor(am)", {"factor(am)1": "Manual"})[2] == "wt × Manual"
+    assert titles("mpg ~ wt * hp", {"wt": "W", "hp:wt": "Both"}) == ["W", "hp", "Both"]
+    assert titles("mpg ~ wt + wt:factor(am)", {"wt:factor(am)": "Gap"}) == ["wt", "Gap: 1"]
+
+
+def test_a_title_goes_only_to_its_own_variable():
+    data = base_frame(g=["a", "x:b"] * 4, gx=[1, 5, 2, 2, 7, 1, 9, 4]).rename(columns={"z": "z z"})
+    found = titles("y ~ g * x + gx + `z z`", {"g": "G", "x": "X", "z z": "Z"}, data)
+    assert found == ["G: x:b", "X", "gx", "Z", "G: x:b × X"]
+
+
+def test_a_factor_that_is_left_out_gets_a_row():
+    table = cells(SMALL, LARGE, lm("mpg ~ wt + C(cyl)", CARS), keep="wt", measures=[])
+    assert list(table.index) == ["", "wt", "", "factor(cyl)"]
+    assert list(table.iloc[-1]) == ["No", "Yes", "Yes"]
+    assert "Yes" not in str(model_table(SMALL, LARGE, omit="factor(cyl)6"))
+
+
 def test_several_responses_take_a_column_each():
     assert list(cells(lm("cbind(mpg, hp) ~ wt", CARS)).iloc[0]) == ["mpg", "hp"]
 
@@ -120,6 +181,9 @@ BAD = {
     "statistic must be one of": {"statistic": "se"},
     "stars must be": {"stars": [5, 1]},
     "digits must be": {"digits": -1},
+    "layout must be one of": {"layout": "across"},
+    "add_rows must be a dict": {"add_rows": ["a"]},
+    "add_rows has 2 entries in 'a' for 1": {"add_rows": {"a": [1, 2]}},
     "label must be a key": {"label": "a}b"},
 }
 

@@ -68,9 +68,10 @@ def _tabulars(grid: Grid) -> Iterator[tuple[str, int]]:
     size = next((name for name, room in _SIZES.items() if width <= room), r"\scriptsize")
     # Stars hang into the space between the columns.
     space = 1 if any(any(column.marks or ()) for column in columns) else 0.5
+    # The width is a guess, so what comes near the margins is centred whatever its true width.
     top = [
         rf"\smallskip{{{size}\setlength{{\tabcolsep}}{{{space}em}}"
-        + (r"\makebox[\linewidth]{%" if width > _SIZES[r"\footnotesize"] else "{%"),
+        + (r"\makebox[\linewidth]{%" if width > _PAGE_WIDTH - 10 else "{%"),
         rf"\begin{{tabular}}{{{''.join('l' if column.left else 'r' for column in columns)}}}",
         r"\toprule",
         *_group_lines(grid),

@@ -1,0 +1,46 @@
+"""How other kinds of result join tidy and glance, and tidy's options for a model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import dataset
+
+from lmpy import LmpyError, anova, glance, lm, tidy
+from lmpy.protocol import extend
+
+CARS = dataset("mtcars")
+M = lm("mpg ~ wt", CARS)
+
+
+def test_a_result_joins_by_its_methods():
+    class Own:
+        def _tidy(self, level):
+            return pd.DataFrame({"level": [level]})
+
+        def _glance(self):
+            return pd.DataFrame({"n": [3]})
+
+    assert tidy(Own(), conf_int=True, conf_level=0.9)["level"].item() == 0.9
+    assert glance(Own()).to_markdown().split()[-2] == "3"
+
+
+def test_a_result_joins_by_extend():
+    class Own:
+        pass
+
+    extend(tidy, Own, lambda x, vcov=None: pd.DataFrame({"vcov": [vcov]}))
+    assert tidy(Own(), vcov="HC1")["vcov"].item() == "HC1"
+
+
+def test_a_table_names_its_own_columns():
+    table = anova(M)
+    table.tidy_names = {"F value": "f"}
+    assert list(tidy(table).columns) == ["term", "df", "sumsq", "meansq", "f", "p_value"]
+
+
+def test_standardizing_is_said_and_needs_a_model():
+    assert "standardized" in str(tidy(M, standardize=True))
+    with pytest.raises(LmpyError, match="standardize= needs a fitted model"):
+        tidy(M.summary(), standardize=True)
+    with pytest.raises(LmpyError, match="must be a name"):
+        tidy(M, standardize=True, vcov=np.eye(2))
