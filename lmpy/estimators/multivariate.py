@@ -8,15 +8,13 @@ import pandas as pd
 
 from lmpy.covariance.request import vcov
 from lmpy.covariance.responses import joint_vcov
-from lmpy.data.values import Matrix
 from lmpy.design.call import Invocation
 from lmpy.design.frame import Counts, ModelFrame
-from lmpy.design.layout import make_unique
+from lmpy.design.responses import split_responses
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
 from lmpy.formula.nodes import quote_name
-from lmpy.formula.terms import expand_formula
 from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, Remix
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.document import Part
@@ -64,21 +62,10 @@ class MlmResult(Result, SeveralResponses):
         tol: float,
     ) -> "MlmResult":
         """Split a joint fit into one model for each response."""
-        whole, counts = frame.values[0], Counts.of(frame)
-        assert isinstance(whole, Matrix)
-        tags = (
-            ("",) * len(solved)
-            if whole.names == Matrix.numbered(whole.values).names
-            else whole.names
-        )
-        responses = {}
-        for j, name in enumerate(make_unique([t or f"Y{j}" for j, t in enumerate(tags, 1)])):
-            left = spec.terms.variables[0].text
-            terms = expand_formula(f"({left})[, {j + 1}]{spec.terms.formula.removeprefix(left)}")
-            rows = replace(frame, values=[whole.values[:, j], *frame.values[1:]], y=frame.y[:, j])
+        counts, responses, left = Counts.of(frame), {}, spec.terms.variables[0].text
+        for (name, (one, rows)), fit in zip(split_responses(spec, frame).items(), solved):
             echoed = replace(call, formula=quote_name(name) + call.formula.removeprefix(left))
-            one = replace(spec, terms=terms)
-            responses[name] = LmResult(echoed, one, rows, counts, solved[j], tol)
+            responses[name] = LmResult(echoed, one, rows, counts, fit, tol)
         return cls(call, spec, frame, counts, responses)
 
     @cached_property
@@ -130,9 +117,8 @@ class MlmResult(Result, SeveralResponses):
         return self._first.df_residual
 
     def _parts(self) -> list[Part]:
-        cells = np.reshape(
-            format_numbers(self.coef_array.ravel(), 4, nan="NA"), self.coef_array.shape
-        )
+        texts = format_numbers(self.coef_array.ravel(), 4, nan="NA")
+        cells = np.array(texts, dtype=object).reshape(self.coef_array.shape)
         width = max(map(len, cells.flat), default=0)
         columns = [
             Column(name, [cell.rjust(width) for cell in cells[:, j]], left=True)
