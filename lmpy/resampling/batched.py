@@ -77,7 +77,7 @@ def _cross_products(model: LeastSquares, counts: Array) -> Array:
     """The lower triangle of [Q e]' C [Q e] for each row of counts."""
     totals = np.zeros((len(counts), (model.rank + 1) * (model.rank + 2) // 2))
     for part, _, pairs in pairwise_products(model):
-        totals += counts[:, part].astype(float) @ pairs.T
+        totals += counts[:, part] @ pairs.T
     return totals
 
 

@@ -27,7 +27,9 @@ class RowScheme:
         n = self.units.count
         picks = batch.picks(n, self.indices)
         picks += n * np.arange(batch.size)[:, None]
-        return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+        counts = np.zeros(picks.shape)  # as floats, for BLAS; bincount would need a second copy
+        np.add.at(counts.ravel(), picks.ravel(), 1.0)
+        return counts
 
     def replicate(self, drawn: Array) -> "RowScheme":
         """The same scheme around the fit to one draw."""
@@ -47,4 +49,4 @@ class Jackknife(RowScheme):
         self.groups = seed.generator().permutation(units.count) % self.size
 
     def draw(self, batch: Batch) -> Array:
-        return (self.groups != np.arange(batch.start, batch.stop)[:, None]).astype(np.intp)
+        return (self.groups != np.arange(batch.start, batch.stop)[:, None]).astype(float)

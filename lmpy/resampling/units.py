@@ -63,6 +63,7 @@ class Units:
 
     def resample(self, counts: Array) -> tuple[Array, "Units"]:
         """The rows when each unit is taken so many times, and the units that the copies form."""
+        counts = counts.astype(np.intp)
         repeats = self.to_rows(counts)
         rows = np.repeat(np.arange(len(repeats)), repeats)
         if self.codes is None:
