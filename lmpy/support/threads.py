@@ -4,17 +4,21 @@ The split never depends on the number of threads, and BLAS is held to one thread
 task, so a result is the same to the last bit on any number of cores.
 """
 
+import dataclasses
+import itertools
+import math
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from lmpy.support.calls import within_this_call
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,18 +26,11 @@ R = TypeVar("R")
 MAX_THREADS = min(os.cpu_count() or 1, 8)
 PROGRESS_AFTER_SECONDS = 2.0
 _WAKES_THREADS, _WORTH_THREADS = 5e4, 2e9
+_RUN_SECONDS, _RUN_BYTES = 1.0, 32e6
 
 # BLAS limits are process-wide, so one caller at a time owns them and the others run serially.
-_owner = threading.Lock()
-
-
-def _reset_after_fork() -> None:
-    global _owner
-    _owner = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)
+# This holds the owner's record of the limits that it found, if there is an owner.
+_owner: dict[str, dict[Any, int]] = {}
 
 
 @cache
@@ -41,22 +38,42 @@ def _blas() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _limit(found: dict[Any, int]) -> int:
+    """Take the limits, if they are free, noting them in `found` before they change."""
+    if _owner.setdefault("limits", found) is not found:
+        return 1
+    found.update({library: library.get_num_threads() for library in _blas()})
+    for library in found:
+        library.set_num_threads(1)
+    return min([*found.values(), MAX_THREADS])
+
+
+def _restore(found: dict[Any, int] | None) -> None:
+    """Undo `_limit`, however far it got. Doing so twice does no harm."""
+    if found is not None and _owner.get("limits") is found:
+        for library, threads in found.items():
+            library.set_num_threads(threads)
+        _owner.clear()
+
+
+if hasattr(os, "register_at_fork"):  # the owner's thread does not live on in the child
+    os.register_at_fork(after_in_child=lambda: _restore(_owner.get("limits")))
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[int]:
-    """Hold BLAS to one thread, and give the number of threads that the user's limits allow."""
-    owner = _owner
-    if not owner.acquire(blocking=False):
-        yield 1
-        return
-    allowed = {library: library.get_num_threads() for library in _blas()}
+    """Hold BLAS to one thread, and give the number of threads that the user's limits allow.
+
+    Never yield inside it: a generator may be abandoned, or kept alive by a traceback.
+    """
+    found: dict[Any, int] = {}
     try:
-        for library in allowed:
-            library.set_num_threads(1)
-        yield min([*allowed.values(), MAX_THREADS])
+        yield _limit(found)
     finally:
-        for library, threads in allowed.items():
-            library.set_num_threads(threads)
-        owner.release()
+        try:
+            _restore(found)
+        finally:  # in case Ctrl-C broke into the first attempt
+            _restore(found)
 
 
 def blas_for(flops: float) -> AbstractContextManager[Any]:
@@ -75,25 +92,74 @@ def row_slices(n: int, size: int) -> list[slice]:
 
 
 def ordered_map(work: Callable[[T], R], tasks: Sequence[T], label: str = "lmpy") -> Iterator[R]:
-    """Yield `work(task)` for each task in order, holding only a few results at a time."""
+    """Yield `work(task)` for each task in order, holding only a short run of results at a time.
+
+    No thread runs and no limit holds while the caller has control, so it may stop at any point.
+    """
     if len(tasks) == 1:
-        yield work(tasks[0])
-        return
-    with single_threaded_blas() as threads:
-        results = map(work, tasks) if threads == 1 else _threaded(work, tasks, threads)
-        yield from progress(results, len(tasks), label)
+        return map(work, tasks)
+    return progress(_in_runs(work, tasks), len(tasks), label)
 
 
-def _threaded(work: Callable[[T], R], tasks: Sequence[T], threads: int) -> Iterator[R]:
-    # A pool for each call costs microseconds, and leaves no thread behind to break a fork.
+def _in_runs(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+    start = 0
+    while start < len(tasks):
+        with single_threaded_blas() as threads:
+            results = _run(within_this_call(work), tasks, start, threads)
+        start += len(results)
+        results.reverse()
+        while results:
+            yield results.pop()
+
+
+def _run(work: Callable[[T], R], tasks: Sequence[T], start: int, threads: int) -> list[R]:
+    """The results from `start` on, until they have taken a while or fill much memory."""
+    places, stop = itertools.count(start), threading.Event()
+    deadline = time.monotonic() + _RUN_SECONDS
+    results: dict[int, R] = {}
+    errors: dict[int, Exception] = {}
+    held = 0
+
+    def take_turns() -> None:
+        nonlocal held
+        try:
+            while (place := next(places)) < len(tasks):
+                try:
+                    results[place] = work(tasks[place])
+                except Exception as error:
+                    errors[place] = error
+                    return
+                held += _bytes_in(results[place])
+                spent = held > _RUN_BYTES or time.monotonic() > deadline
+                if stop.is_set() or spent:
+                    return
+        finally:
+            stop.set()
+
+    # A pool for each run costs microseconds, and leaves no thread behind to break a fork.
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[R]] = deque()
-        for task in tasks:
-            pending.append(pool.submit(work, task))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        try:
+            helpers = [pool.submit(take_turns) for _ in range(min(threads, len(tasks) - start) - 1)]
+            take_turns()
+        finally:
+            stop.set()
+    for helper in helpers:
+        helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[place] for place in sorted(results)]
+
+
+def _bytes_in(result: Any, depth: int = 4) -> int:
+    """Roughly the size of the arrays in a result."""
+    if hasattr(result, "shape"):
+        return 8 * math.prod(result.shape)
+    if dataclasses.is_dataclass(result):
+        result = [getattr(result, field.name, None) for field in dataclasses.fields(result)]
+    parts = result.values() if isinstance(result, dict) else result
+    if not depth or not isinstance(result, list | tuple | dict):
+        return 8
+    return sum(_bytes_in(part, depth - 1) for part in parts)
 
 
 def progress(items: Iterable[T], total: int | None, label: str) -> Iterator[T]:
