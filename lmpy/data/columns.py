@@ -1,45 +1,53 @@
 """Reading a column of any dtype as an R value, without copying where that can be avoided."""
 
-import datetime
-from dataclasses import dataclass, replace
+import uuid
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from lmpy.data.arrow import from_arrow
+from lmpy.data.categories import from_categories
 from lmpy.data.collation import collation_order
+from lmpy.data.dates import read_dates, read_durations
 from lmpy.data.values import (
-    SECONDS,
     SHORT_TEXT,
     Factor,
     Logical,
     Matrix,
     Time,
     Value,
+    exact_labels,
+    factor_of,
     is_missing,
-    label_of,
     match_key,
     text_vector,
+    wholes,
 )
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing
 
-_NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_NUMBER_OBJECTS = {"floating", "mixed-integer-float", "empty"}
 _DATE_OBJECTS = {"date", "datetime", "datetime64"}
 _FLOAT = np.dtype(float)
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(slots=True)
 class ColumnType:
-    """What a column was when the model was fitted, so that new data can be held to it."""
+    """What a column was when the model was fitted, so that new data can be held to it.
+
+    `epsilon` is the relative spacing of the numbers, if they were stored in less than float64.
+    """
 
     kind: str
     levels: tuple[str, ...] = ()
     ordered: bool = False
     unit: str | None = None
     zone: str | None = None
+    epsilon: float = 0.0
 
 
 _NUMERIC = ColumnType("numeric")
@@ -50,55 +58,88 @@ def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
     if isinstance(raw, (Factor, Matrix, Time, Logical)):
         return raw
     dtype = raw.dtype
-    if dtype is _FLOAT and type(raw) is np.ndarray and raw.ndim == 1:
-        return raw
-    if isinstance(raw, np.ndarray) and dtype.kind in "fiub":
+    if isinstance(raw, np.ndarray) and dtype.kind in "fiub" and raw.ndim <= 2:
         if raw.ndim == 2:
-            return Matrix.numbered(raw.astype(float, copy=False))
+            return Matrix.numbered(np.asarray(raw, dtype=float))
         if dtype.kind == "b":
             return Logical(raw.astype(float))
-        return raw.astype(float, copy=False) if dtype.kind == "f" else raw
+        return raw.astype(_FLOAT if dtype.kind == "f" else dtype.newbyteorder("="), copy=False)
     if isinstance(dtype, pd.CategoricalDtype):
-        return _factor(raw.codes, dtype.categories.tolist(), ordered=bool(dtype.ordered))
+        return from_categories(raw.codes, dtype.categories.tolist(), bool(dtype.ordered))
     if isinstance(raw, pd.arrays.ArrowStringArray) and len(raw) < SHORT_TEXT:
         return text_vector(raw.__arrow_array__().to_pylist())
     if isinstance(dtype, pd.StringDtype) or _holds_only_strings(raw):
         codes, levels = pd.factorize(raw)
-        return Factor(codes, tuple(levels.tolist()), text=True)
-    if raw.ndim != 1:
+        return factor_of(codes, levels.tolist(), text=True)
+    if isinstance(dtype, pd.ArrowDtype):
+        return read_column(name, from_arrow(name, raw.__arrow_array__()), like)
+    if isinstance(dtype, pd.SparseDtype):
+        return read_column(name, _dense(raw), like)
+    if isinstance(raw, pd.arrays.NumpyExtensionArray):
+        return read_column(name, raw.to_numpy(), like)
+    if raw.ndim != 1 or getattr(dtype, "names", None):
         raise LmpyError(f"{name} must be a vector or a numeric matrix.")
-    # Naming the dtype stops pandas from converting objects to its own strings first.
-    objects = isinstance(raw, np.ndarray) and dtype.kind in "OUS"
-    return _read_series(name, pd.Series(raw, dtype=object if objects else None, copy=False), like)
+    try:
+        return _read_series(name, _as_series(raw), like)
+    except LmpyError:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise LmpyError(f"{name} cannot be read as a column: {error}") from error
 
 
 def _holds_only_strings(raw: Any) -> bool:
-    return isinstance(raw, np.ndarray) and raw.ndim == 1 and types.infer_dtype(raw) == "string"
+    objects = isinstance(raw, np.ndarray) and raw.dtype.kind in "OU"
+    return objects and raw.ndim == 1 and types.infer_dtype(raw) == "string"
+
+
+def _dense(raw: Any) -> Any:
+    if raw.dtype.subtype.kind in "iub" and pd.isna(raw.fill_value):
+        values = np.full(len(raw), None)
+        values[~raw.isna()] = raw.sp_values
+        return values
+    return np.asarray(raw)
+
+
+def _as_series(raw: Any) -> pd.Series:
+    # Naming the dtype stops pandas from converting objects to its own strings first.
+    if isinstance(raw, np.ndarray) and raw.dtype.kind in "OUST":
+        return pd.Series(raw.astype(object, copy=False), dtype=object, copy=False)
+    return pd.Series(raw, copy=False)
 
 
 def _read_series(name: str, series: pd.Series, like: ColumnType | None) -> Value:
     dtype = series.dtype
-    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
-        return read_column(name, series.array.__arrow_array__().to_pandas().array)
-    if isinstance(dtype, pd.ArrowDtype) and str(dtype.pyarrow_dtype) == "null":
-        return np.full(len(series), np.nan)
-    content = types.infer_dtype(series, skipna=True) if dtype.kind in "OV" else dtype.kind
+    content = dtype.kind
+    if content in "OV":
+        content = types.infer_dtype(series.dropna())
+    unit = None if like is None else like.unit
     if content in ("b", "boolean"):
-        return Logical(series.to_numpy(dtype=float, na_value=np.nan))
-    if content in ("i", "u") and not series.hasnans:
-        whole: Array = series.to_numpy(dtype=dtype.numpy_dtype)
-        return whole
-    if content in ("i", "u", "f") or content in _NUMBER_OBJECTS:
+        return Logical(_floats(series))
+    if content in ("i", "u"):
+        return wholes(series.to_numpy(dtype.numpy_dtype, na_value=0), series.isna().to_numpy())
+    if content == "integer" or (content == "decimal" and all(map(_is_whole, series.dropna()))):
+        return _whole_objects(series)
+    if content in ("f", "decimal") or content in _NUMBER_OBJECTS:
         return _floats(series)
-    if content == "M" or content in _DATE_OBJECTS:
-        return _dates(series, like)
+    if content in ("M", "period") or content in _DATE_OBJECTS:
+        fitted = like is not None and like.kind == "date"
+        return read_dates(series, unit, like.zone if like else None, fitted)
     if content in ("m", "timedelta", "timedelta64"):
-        return _time(_seconds(pd.to_timedelta(series).astype("timedelta64[us]")), like, True)
-    if content == "period":
-        return _dates(series.dt.to_timestamp(), like)
-    if content == "c":
+        return read_durations(series, unit)
+    if content in ("c", "complex"):
         raise LmpyError(f"{name} holds complex numbers, which cannot be modelled.")
     return _objects(name, series)
+
+
+def _is_whole(number: Decimal) -> bool:
+    """Whether it is written without decimals, as the types of scale 0 are."""
+    return number.as_tuple().exponent == 0
+
+
+def _whole_objects(series: pd.Series) -> Array:
+    missing, exact = series.isna().to_numpy(), np.zeros(len(series), dtype=object)
+    exact[~missing] = list(map(int, series.to_numpy()[~missing]))
+    return wholes(exact, missing)
 
 
 def _floats(series: pd.Series) -> Array:
@@ -114,8 +155,11 @@ def _objects(name: str, series: pd.Series) -> Value:
     except (TypeError, NotImplementedError) as error:
         raise LmpyError(f"{name} holds lists or other containers, not single values.") from error
     items = distinct.tolist()
-    if any(isinstance(item, str | bytes) for item in items):
-        return _factor(codes, items, text=True)
+    if any(isinstance(item, str | bytes | uuid.UUID) for item in items):
+        return from_categories(codes, items, text=True)
+    if items and all(isinstance(item, pd.Interval) for item in items):
+        codes, distinct = pd.factorize(series, sort=True)
+        return from_categories(codes, distinct.tolist())
     # Mixed kinds of number, or missing values of several spellings.
     if all(isinstance(item, bool | np.bool_) for item in items):
         return Logical(_floats(series))
@@ -124,56 +168,21 @@ def _objects(name: str, series: pd.Series) -> Value:
     raise LmpyError(f"{name} holds values of type {type(items[0]).__name__}: {listing(items, 3)}.")
 
 
-def _factor(codes: Array, items: list[Any], ordered: bool = False, text: bool = False) -> Factor:
-    labels = tuple(item if type(item) is str else _category_label(item) for item in items)
-    factor = Factor(codes, labels, ordered, text)
-    distinct = tuple(dict.fromkeys(labels))
-    return factor if len(distinct) == len(labels) else factor.recoded(distinct)
+def stored_epsilon(raw: Any) -> float:
+    """The relative spacing of a column's numbers if it is float32 or coarser, and else 0."""
+    dtype: Any = getattr(raw, "dtype", _FLOAT)
+    if dtype is _FLOAT:
+        return 0.0
+    dtype = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0
 
 
-def _category_label(item: Any) -> str:
-    if isinstance(item, datetime.datetime) and item.time() == datetime.time():
-        return item.date().isoformat()
-    return item.decode() if isinstance(item, bytes) else label_of(item)
-
-
-def _dates(series: pd.Series, like: ColumnType | None) -> Time:
-    if isinstance(series.dtype, pd.ArrowDtype):
-        series = series.array.__arrow_array__().to_pandas()
-    if series.dtype.kind != "M":
-        aware = any(getattr(item, "tzinfo", None) for item in series.dropna().head(1))
-        series = pd.to_datetime(series, utc=aware)
-    zone = None if series.dt.tz is None else str(series.dt.tz)
-    if like is not None and like.kind == "date":
-        if (zone is None) != (like.zone is None):
-            raise LmpyError("Dates with a time zone cannot be mixed with dates that have none.")
-        zone = like.zone
-    if zone is None:
-        return _time(_seconds(series), like, False)
-    # A day is a calendar day on the wall clock; a second is a second everywhere.
-    local = _time(_seconds(series.dt.tz_convert(zone).dt.tz_localize(None)), like, False)
-    if local.unit == "days":
-        return replace(local, zone=zone)
-    return Time(_seconds(series.dt.tz_convert(None)), "seconds", zone=zone)
-
-
-def _seconds(series: pd.Series) -> Array:
-    whole, part = np.divmod(series.to_numpy().view(np.int64), _TICKS[series.dt.unit])
-    return np.where(series.isna(), np.nan, whole + part / _TICKS[series.dt.unit])
-
-
-def _time(seconds: Array, like: ColumnType | None, duration: bool) -> Time:
-    if like is not None and like.unit is not None:
-        unit = like.unit
-    else:
-        unit = "seconds" if (seconds % SECONDS["days"] > 0).any() else "days"
-    return Time(seconds / SECONDS[unit], unit, duration)
-
-
-def type_of(value: Value) -> ColumnType:
-    """The type to remember for a column."""
-    if type(value) is np.ndarray:
-        return _NUMERIC
+def type_of(value: Value, raw: Any = None) -> ColumnType:
+    """The type to remember for a column, which was read from `raw`."""
+    if isinstance(value, np.ndarray):
+        epsilon = stored_epsilon(raw)
+        return ColumnType("numeric", epsilon=epsilon) if epsilon else _NUMERIC
     if isinstance(value, Factor):
         if value.text:
             return ColumnType("text")
@@ -183,7 +192,7 @@ def type_of(value: Value) -> ColumnType:
             "duration" if value.duration else "date", unit=value.unit, zone=value.zone
         )
     if isinstance(value, Matrix):
-        return ColumnType("matrix", value.names)
+        return ColumnType("matrix", value.names, epsilon=stored_epsilon(raw))
     return ColumnType("logical") if isinstance(value, Logical) else _NUMERIC
 
 
@@ -220,13 +229,20 @@ def _numbers_as_levels(value: Value, levels: tuple[str, ...]) -> Factor | None:
     if isinstance(value, Logical):
         codes = np.nan_to_num(value.values, nan=-1).astype(np.intp)
         return Factor(codes, ("FALSE", "TRUE")) if {"FALSE", "TRUE"} >= set(levels) else None
-    parsed = pd.to_numeric(pd.Series(levels), errors="coerce")
-    if parsed.hasnans or not parsed.is_unique:
+    try:
+        by_key = {match_key(_parsed(level)): level for level in levels}
+    except ValueError:
         return None
-    by_key = {match_key(number): level for number, level in zip(parsed.tolist(), levels)}
-    codes, distinct = pd.factorize(value)
-    keys = map(match_key, distinct.tolist())
-    return Factor(codes, tuple(by_key.get(key, key) for key in keys))
+    if len(by_key) < len(levels):
+        return None
+    if not isinstance(keyed := exact_labels(value), Factor):
+        codes, distinct = pd.factorize(value)
+        keyed = Factor(codes, tuple(map(match_key, distinct.tolist())))
+    return Factor(keyed.codes, tuple(by_key.get(key, key) for key in keyed.levels))
+
+
+def _parsed(label: str) -> float:
+    return int(label) if label.removeprefix("-").isdecimal() else float(label)
 
 
 def _all_missing(n: int, fitted: ColumnType) -> Value:

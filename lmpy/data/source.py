@@ -1,12 +1,12 @@
 """Where a formula's names are found: the data, then `env`, else the caller's scope.
 
-Whatever is taken from outside the data is copied in when it is first used. So a model never
-changes with the caller's variables, and a pickle of it holds only those that it needs.
+Whatever is taken from outside the data is copied in when it is first used, so a model never
+changes with the caller's variables. Names are compared in one Unicode form.
 """
 
 import datetime
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress, repeat
 from operator import is_
@@ -16,9 +16,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import read_column
-from lmpy.data.tables import Table, aligned, as_raw, as_table, take_raw
+from lmpy.data.memory import foreign_kind, private
+from lmpy.data.ownership import Borrowed, BorrowedTable, held_value
+from lmpy.data.tables import DictTable, Table, TakenTable, aligned, as_raw, as_table, take_raw
 from lmpy.data.text import misread_header_hint
-from lmpy.data.values import Value
+from lmpy.data.values import Value, one_form
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, calling_frame, suggestion
 
@@ -40,9 +42,11 @@ class Source:
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
     replaced: dict[str, Any] = field(default_factory=dict)
     positions: dict[str, int] = field(init=False)
+    lender: BorrowedTable | None = field(init=False)
+    """The table, if the values that are read from it may be views of the user's memory."""
 
     def __post_init__(self) -> None:
-        names = [] if self.table is None else self.table.names
+        names = () if self.table is None else one_form(self.table.names)
         self.positions = dict(zip(names, range(len(names))))
         if len(self.positions) < len(names):
             for position, name in enumerate(names):
@@ -50,9 +54,13 @@ class Source:
                     self.positions[name] = _REPEATED
         if self.table is not None:
             self.labels = self.table.index
+        self.lender = self.table if isinstance(self.table, BorrowedTable) else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"env": None if self.env is None else {}}
+        """A pickle holds no `env`, and no view of anything but its own table."""
+        whole = self.table is None or isinstance(self.table, DictTable)
+        state = vars(self if whole else self.only(self.positions))
+        return state | {"env": None if self.env is None else {}}
 
     @classmethod
     def of(cls, data: Any, env: Mapping[str, Any] | None = None) -> "Source":
@@ -62,9 +70,11 @@ class Source:
         if isinstance(data, Source):
             return data._copy(env)
         table = None if data is None else as_table(data)
-        return cls(table, None if env is None else dict(env), name_in_caller(data))
+        return cls(table, None if env is None else _held(env), name_in_caller(data))
 
     def _copy(self, env: Mapping[str, Any] | None) -> "Source":
+        env = None if env is None else _held(env)
+
         def unless_given(found: dict[str, Any]) -> dict[str, Any]:
             return {k: v for k, v in found.items() if env is None or k.split("$")[0] not in env}
 
@@ -78,7 +88,8 @@ class Source:
 
     def with_data(self, data: Any) -> "Source":
         """Other data, with the same constants and functions."""
-        fresh = Source.of(data, self.env)
+        fresh = Source.of(data)
+        fresh.env = fresh.env if self.env is None else {**(fresh.env or {}), **self.env}
         return replace(fresh, constants=dict(self.constants), functions=dict(self.functions))
 
     def with_columns(self, changes: Mapping[str, Any]) -> "Source":
@@ -87,38 +98,70 @@ class Source:
 
     def take(self, rows: Array) -> "Source":
         """The rows at these positions."""
+        labels = self.index[rows]
         return replace(
             self,
-            table=None if self.table is None else self.table.take(rows),
-            labels=self.index[rows],
+            table=None if self.table is None else TakenTable(self.table, np.array(rows), labels),
+            labels=labels,
             vectors={name: take_raw(raw, rows) for name, raw in self.vectors.items()},
             replaced={name: take_raw(raw, rows) for name, raw in self.replaced.items()},
+        )
+
+    def only(self, names: Container[str]) -> "Source":
+        """The columns and outside values of these names, and nothing that leads to any other."""
+
+        def named(found: dict[str, Any]) -> dict[str, Any]:
+            stems = {key: key.partition("$")[0] for key in found}
+            return {
+                k: found[k] for k, stem in stems.items() if k in names or not stem or stem in names
+            }
+
+        table = self.table
+        if table is not None:
+            kept = {n: j for n, j in self.positions.items() if n in names and j != _REPEATED}
+            table = DictTable(list(kept), [table.column(j) for j in kept.values()], self.index)
+        return replace(
+            self,
+            table=table,
+            env=None if self.env is None else {},
+            vectors=named(self.vectors),
+            constants=named(self.constants),
+            functions=named(self.functions),
         )
 
     @property
     def index(self) -> pd.Index:
         """The row labels."""
+        if self.lender is not None:
+            return self.lender.index
         if self.labels is None:
             raise LmpyError("The formula uses no data: pass data=, or name vectors in scope.")
         return self.labels
 
     def column(self, name: str) -> Any:
         """The column, else the index level, else the per-row vector of this name, or None."""
+        name = name if name.isascii() else one_form([name])[0]
         if name in self.replaced:
             return self.replaced[name]
         position = self.positions.get(name)
         if position is None or self.table is None:
-            if self.table is not None and name in self.index.names:
-                return as_raw(self.index.get_level_values(name))
-            return self.vectors.get(name)
+            return self.vectors.get(name) if self.table is None else self._level_or_vector(name)
         if position == _REPEATED:
             raise LmpyError(f"The data has more than one column named {name}; rename one of them.")
         return self.table.column(position)
 
+    def _level_or_vector(self, name: str) -> Any:
+        levels = one_form(level if isinstance(level, str) else "" for level in self.index.names)
+        if name not in levels:
+            return self.vectors.get(name)
+        if levels.count(name) > 1:
+            raise LmpyError(f"The index has more than one level named {name}; rename one of them.")
+        return as_raw(self.index.get_level_values(levels.index(name)))
+
     def fetch(self, name: str, member: str | None = None) -> None:
         """Look outside the data for `name`, or for `name$member`, and keep what is found."""
         key = name if member is None else f"{name}${member}"
-        found = self._outside(name)
+        found = self.outside(name)
         if member is not None and found is not None:
             found = _member(name, found, member)
         if isinstance(found, _SCALARS):
@@ -126,7 +169,7 @@ class Source:
         elif _is_vector(found):
             if self.labels is None and len(found) > 1:
                 labelled = isinstance(found, pd.Series | pd.DataFrame)
-                self.labels = found.index if labelled else pd.RangeIndex(len(found))
+                self.labels = private(found.index) if labelled else pd.RangeIndex(len(found))
             if self.labels is not None and len(found) == len(self.labels) > 1:
                 self.vectors[key] = aligned(key, found, self.labels)
             else:
@@ -138,16 +181,20 @@ class Source:
             self.functions[name] = self.env[name]
         return self.functions.get(name)
 
-    def _outside(self, name: str) -> Any:
+    def outside(self, name: str) -> Any:
+        """The value of a name in `env`, or else in the caller's scope. None if there is none."""
         if self.env is not None:
-            return self.env.get(name)
+            found = self.env.get(name)
+            return found.read() if isinstance(found, Borrowed) else found
         frame = calling_frame()[0]
         local = frame.f_locals
         return local[name] if name in local else frame.f_globals.get(name)
 
+    _outside = outside
+
     def not_found(self, name: str) -> str:
         """Why a name has no value."""
-        if (found := self._outside(name)) is not None:
+        if (found := self.outside(name)) is not None:
             return f"{name} is a {type(found).__name__}, not a column, number or vector."
         columns = list(self.positions)
         place = "the caller's scope" if self.env is None else "env"
@@ -155,11 +202,15 @@ class Source:
         return f"{name} is not a column of the data, nor a value in {place}.{hint}"
 
 
+def _held(env: Mapping[str, Any]) -> dict[str, Any]:
+    names = one_form(map(str, env))
+    return {name: held_value(name, value) for name, value in zip(names, env.values())}
+
+
 def _is_vector(value: Any) -> bool:
     if isinstance(value, (*_VECTORS, pd.DataFrame)):
         return getattr(value, "ndim", 1) > 0
-    foreign = type(value).__module__.startswith(("polars", "pyarrow"))
-    return foreign and hasattr(value, "__len__") and not hasattr(value, "columns")
+    return foreign_kind(value) in ("polars column", "arrow column")
 
 
 def _member(name: str, frame: Any, member: str) -> Any:
@@ -172,11 +223,12 @@ def _member(name: str, frame: Any, member: str) -> Any:
             f"{name} is a {type(frame).__name__}, not a frame, so $ cannot be used. "
             "Put the vector in a variable first, and use that."
         )
-    if names.count(member) != 1:
-        problem = "more than one column" if member in names else "no column"
-        hint = "" if member in names else suggestion(member, map(str, names))
+    texts = one_form(map(str, names))
+    if texts.count(member) != 1:
+        problem = "more than one column" if member in texts else "no column"
+        hint = "" if member in texts else suggestion(member, texts)
         raise LmpyError(f"{name} has {problem} named {member}.{hint}")
-    return frame[member]
+    return frame[names[texts.index(member)]]
 
 
 def name_in_caller(data: Any) -> str | None:

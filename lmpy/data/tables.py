@@ -1,57 +1,62 @@
-"""One interface over pandas, dict and narwhals frames, each safe from the user's later edits."""
+"""One interface over pandas, polars, Arrow and dicts, and the vectors given beside them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.data.values import SHORT_TEXT, Factor, Logical, Matrix, Time, length, take, text_vector
+from lmpy.data.arrow import ArrowTable, from_arrow
+from lmpy.data.memory import as_arrow, foreign_kind, memory_of, private, private_frame
+from lmpy.data.ownership import Table as Table
+from lmpy.data.ownership import UsersTable, held
+from lmpy.data.polars_frames import PolarsTable, from_polars
+from lmpy.data.values import Factor, Logical, Matrix, Time, Wholes, length, take, wholes
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, listing
 
 _ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb", "pyarrow._dataset")
-
-
-class Table(Protocol):
-    """Named columns of equal length, with row labels."""
-
-    @property
-    def names(self) -> list[str]: ...
-
-    @property
-    def index(self) -> pd.Index: ...
-
-    def column(self, position: int) -> Any:
-        """The column as a NumPy array, a pandas array or a Factor."""
-
-    def take(self, rows: Array) -> "Table":
-        """The rows at these positions."""
+_VALUES = (Factor, Matrix, Time, Logical)
+_FLOAT = np.dtype(float)
+_FEW_COLUMNS = 12
 
 
 def as_table(data: Any, argument: str = "data", keep: bool = True) -> Table:
-    """Wrap the user's data. With `keep`, it will not change when the original does."""
-    if isinstance(data, pd.DataFrame):
-        if not keep:
-            return PandasTable(data)
-        lazy_copy = _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True
-        return PandasTable(data.copy(deep=not lazy_copy))
+    """Wrap the user's data. With `keep`, no later edit of the original can pass unnoticed."""
     if isinstance(data, Mapping):
         return DictTable.build(data)
+    table = _users_table(data, argument)
+    if not keep:
+        return table
+    if isinstance(data, pd.DataFrame) and not (
+        _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True
+    ):
+        return table.copy(slice(None))  # where an ordinary assignment edits the columns in place
+    return held(table)
+
+
+def _users_table(data: Any, argument: str) -> UsersTable:
+    if isinstance(data, pd.DataFrame):
+        return PandasTable(data)
+    if foreign_kind(data) == "polars frame":
+        return PolarsTable(data)
+    if foreign_kind(data) == "arrow frame":
+        return ArrowTable(as_arrow(data))
     kind = type(data).__name__
     streamed = isinstance(data, str | Iterator | PathLike) or callable(data)
     lazy = kind == "LazyFrame" or type(data).__module__.startswith(_LAZY_LIBRARIES)
-    if streamed or lazy:
+    if streamed or lazy or kind == "RecordBatchReader":
         raise LmpyError(f"{argument} is a {kind}, not a frame in memory. Use lm_chunked to fit it.")
     import narwhals as nw
 
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return NarwhalsTable(frame.clone() if keep else frame)
+        native = frame.to_native()
+        return _users_table(native if foreign_kind(native) else frame.to_pandas(), argument)
     raise LmpyError(
         f"{argument} must be a pandas or polars DataFrame, a pyarrow Table or a dict of columns, "
         f"not {kind}."
@@ -64,7 +69,7 @@ class PandasTable:
 
     frame: pd.DataFrame
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(map(str, self.frame.columns.tolist()))
 
@@ -72,13 +77,47 @@ class PandasTable:
     def index(self) -> pd.Index:
         return self.frame.index
 
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        return list(self.frame.dtypes.values)
+
+    @cached_property
+    def _matrix(self) -> tuple[Array, dict[int, int]]:
+        """The float64 columns as rows, if they lie in one array, and the row of each.
+
+        Reading them so costs about as much as reading a few as Series.
+        """
+        if len(self.names) > _FEW_COLUMNS:
+            floats = [j for j, dtype in enumerate(self._dtypes) if dtype is _FLOAT]
+            part = self.frame.select_dtypes(_FLOAT)
+            # Columns that lie apart would be copied, as the first row shows at no cost.
+            first = part.iloc[:1]
+            if part.shape[1] == len(floats) and np.shares_memory(first.values, first.values):
+                return part.to_numpy().T, dict(zip(floats, range(len(floats))))
+        return np.zeros((0, 0)), {}
+
     def column(self, position: int) -> Any:
+        matrix, rows = self._matrix
+        if position in rows:
+            return matrix[rows[position]]
         labels = self.frame.columns
         by_label = labels.is_unique and labels.nlevels == 1  # several times quicker than iloc
         return _values(self.frame[labels[position]] if by_label else self.frame.iloc[:, position])
 
-    def take(self, rows: Array) -> Table:
-        return PandasTable(self.frame.take(rows))
+    def memory(self, position: int) -> list[Array]:
+        return memory_of(self.column(position))
+
+    def view(self) -> "PandasTable":
+        return PandasTable(self.frame.copy(deep=False))
+
+    def copy(self, part: slice) -> UsersTable:
+        frame = self.frame if part == slice(None) else self.frame.iloc[part]
+        if self._dtypes.count(_FLOAT) == len(self._dtypes):
+            matrix = np.array(frame.to_numpy().T, order="C")
+            return DictTable(self.names, list(matrix), private(frame.index))
+        made = PandasTable(private_frame(frame, self._dtypes))
+        made.names, made._dtypes = self.names, self._dtypes
+        return made
 
 
 @dataclass
@@ -93,7 +132,7 @@ class DictTable:
     def build(cls, data: Mapping[Any, Any]) -> "DictTable":
         labelled = [v.index for v in data.values() if isinstance(v, pd.Series)]
         sizes = [len(v) for v in data.values() if pd.api.types.is_list_like(v)]
-        index = labelled[0] if labelled else pd.RangeIndex(max(sizes, default=1))
+        index = private(labelled[0]) if labelled else pd.RangeIndex(max(sizes, default=1))
         columns = [
             aligned(str(name), v if pd.api.types.is_list_like(v) else [v] * len(index), index)
             for name, v in data.items()
@@ -103,29 +142,33 @@ class DictTable:
     def column(self, position: int) -> Any:
         return self.columns[position]
 
-    def take(self, rows: Array) -> Table:
-        return DictTable(self.names, [take_raw(c, rows) for c in self.columns], self.index[rows])
+    def memory(self, position: int) -> list[Array]:
+        return memory_of(self.columns[position])
+
+    def view(self) -> "DictTable":
+        return self
+
+    def copy(self, part: slice) -> "DictTable":
+        return DictTable(self.names, [private(c[part]) for c in self.columns], self.index[part])
 
 
 @dataclass
-class NarwhalsTable:
-    """A polars DataFrame, a pyarrow Table, or any other eager frame that narwhals knows."""
+class TakenTable:
+    """Some rows of another table, whose columns are gathered when they are first read."""
 
-    frame: Any
+    whole: Table
+    rows: Array
+    index: pd.Index
+    _read: dict[int, Any] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def names(self) -> list[str]:
-        return list(self.frame.columns)
-
-    @cached_property
-    def index(self) -> pd.Index:
-        return pd.RangeIndex(len(self.frame))
+        return self.whole.names
 
     def column(self, position: int) -> Any:
-        return _from_narwhals(self.frame.get_column(self.names[position]))
-
-    def take(self, rows: Array) -> Table:
-        return NarwhalsTable(self.frame[rows])
+        if position not in self._read:
+            self._read[position] = take_raw(self.whole.column(position), self.rows)
+        return self._read[position]
 
 
 def _values(series: pd.Series) -> Any:
@@ -133,52 +176,44 @@ def _values(series: pd.Series) -> Any:
     return series.values if isinstance(dtype, np.dtype) and dtype.kind not in "mM" else series.array
 
 
-def _from_narwhals(series: Any) -> Any:
-    import narwhals as nw
-
-    dtype = series.dtype
-    if isinstance(dtype, nw.dtypes.FloatType | nw.dtypes.IntegerType):
-        return series.to_numpy()
-    if series.implementation.is_pyarrow():
-        return pd.arrays.ArrowExtensionArray(series.to_native())
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        # Only an Enum declares an order; a polars Categorical sorts like text.
-        declared = dtype == nw.Enum
-        if not declared and len(series) < SHORT_TEXT:
-            return text_vector(series.to_list())
-        levels = dtype.categories if declared else series.unique().drop_nulls().to_list()
-        coded = series if declared else series.cast(nw.String).cast(nw.Enum(levels))
-        codes = coded.to_native().to_physical().cast(int).fill_null(-1).to_numpy()
-        return Factor(codes, tuple(levels), text=not declared)
-    if dtype == nw.Datetime and dtype.time_zone:
-        instants = pd.Series(series.to_numpy()).dt.tz_localize("UTC")
-        return instants.dt.tz_convert(dtype.time_zone).array
-    return series.to_numpy()
-
-
 def take_raw(raw: Any, rows: Array) -> Any:
     """Some rows of a column as `Table.column` gives it."""
-    return take(raw, rows) if isinstance(raw, Factor | Matrix | Time | Logical) else raw[rows]
+    if isinstance(getattr(raw, "dtype", None), pd.ArrowDtype):
+        raw = from_arrow("The column", raw.__arrow_array__())  # Arrow cannot take from every type
+    return take(raw, rows) if isinstance(raw, _VALUES) else raw[rows]
 
 
 def as_raw(values: Any) -> Any:
     """A private copy of any vector or matrix, in a form that `read_column` takes."""
+    if isinstance(values, _VALUES):
+        return values
     if isinstance(values, np.ma.MaskedArray):
-        values = pd.Series(values)
+        return _unmasked(values)
     if isinstance(values, np.ndarray):
-        return np.array(values, ndmin=1)
+        return values if isinstance(values, Wholes) else np.array(values, ndmin=1)
     if isinstance(values, pd.DataFrame):
         if others := list(values.select_dtypes(exclude=["number", "bool"])):
             raise LmpyError(f"A frame used as a matrix must be numeric, but has {listing(others)}.")
         matrix = Matrix.numbered(values.to_numpy(dtype=float, na_value=np.nan, copy=True))
         unnamed = isinstance(values.columns, pd.RangeIndex)
         return matrix if unnamed else Matrix(matrix.values, tuple(map(str, values.columns)))
-    if type(values).__module__.startswith(("polars", "pyarrow")):
-        import narwhals as nw
+    if (kind := foreign_kind(values)) == "polars column":
+        return from_polars(private(values))
+    if kind == "arrow column":
+        return pd.arrays.ArrowExtensionArray(private(values))
+    series = pd.Series(values)
+    if series.dtype == _FLOAT and isinstance(values, list | tuple) and series.hasnans:
+        # pandas makes floats of whole numbers among which one is missing.
+        return np.array(values, dtype=object)
+    return private(_values(series))
 
-        if hasattr(values, "buffers"):
-            return pd.arrays.ArrowExtensionArray(values)
-        return _from_narwhals(nw.from_native(values, series_only=True).alias("copy"))
+
+def _unmasked(values: Any) -> Any:
+    missing = np.ma.getmaskarray(values)
+    if values.dtype.kind in "iu" and values.ndim == 1:
+        return wholes(values.filled(0).copy(), missing)
+    if values.dtype.kind == "f" or values.ndim > 1:
+        return np.where(missing, np.nan, values.data)
     return _values(pd.Series(values)).copy()
 
 
@@ -196,7 +231,7 @@ def aligned(name: str, values: Any, index: pd.Index, advice: str = "") -> Any:
             "To match by position, pass .to_numpy()."
         )
     raw = as_raw(values)
-    size = length(raw) if isinstance(raw, Factor | Matrix) else len(raw)
+    size = length(raw) if isinstance(raw, _VALUES) else len(raw)
     if size != len(index):
         raise LmpyError(
             f"{name} has {size:,} values, but the data has {len(index):,} rows.{advice}"

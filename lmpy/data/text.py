@@ -11,6 +11,16 @@ _DRESSED_NUMBER = re.compile(
     r"(\d{1,3}([ ,.'\u00a0\u202f]\d{3})+([.,]\d*)?|\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
     r"\s*[%$\u20ac\u00a3\u00a5)]?\s*"
 )
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"\s*(\d{4}([-/.])[01]?\d\2[0-3]?\d|[0-3]?\d([-/])[0-3]?\d\3(\d\d){1,2}"
+    rf"|[0-3]?\d\.[01]?\d\.\d{{4}}|[0-3]?\d[- ]?{_MONTH}[- ]?(\d\d){{1,2}}"
+    rf"|{_MONTH} [0-3]?\d,? \d{{4}})([T ,]+\d\d?:\d\d.*)?\s*",
+    re.IGNORECASE,
+)
+# Months and times of day are fair categories, as long as they are few.
+_PART_OF_DATE = re.compile(r"\d{4}[-/](0[1-9]|1[0-2])|[0-2]?\d:[0-5]\d(:[0-5]\d(\.\d+)?)?")
+MAX_DIGIT_LEVELS, _MAX_DATE_PARTS = 10, 24
 _SURELY_MISSING = {"?", "#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#null!"}
 _MAYBE_MISSING = {"", ".", "-", "--", "na", "n/a", "n.a.", "nan", "null", "<na>", "missing"}
 _SAMPLE = 2000
@@ -44,7 +54,14 @@ def why_not_numeric(levels: Sequence[str], text: bool) -> str:
 def check_text_predictor(name: str, levels: Sequence[str]) -> None:
     """Refuse text that R would silently fit as a factor, when that cannot be what was meant."""
     advice = f"{_READ_HINT}, or write factor({name}) if these are categories."
-    if _mostly_numbers(levels) and not all(map(str.isdecimal, levels)):
+    if _mostly_dates(levels):
+        raise LmpyError(
+            f"{name} is text that holds dates or times: {listing(levels, 3, quote=True)}. Convert "
+            f"it with pd.to_datetime, or write factor({name}) if these are categories."
+        )
+    if all(map(str.isdecimal, levels)):
+        _check_digits(name, levels)
+    elif _mostly_numbers(levels):
         raise LmpyError(f"{name} is text that looks numeric: {_in_the_way(levels)}. {advice}")
     folded = [level.strip().lower() for level in levels[:_SAMPLE]]
     if not _SURELY_MISSING.isdisjoint(folded):
@@ -53,6 +70,22 @@ def check_text_predictor(name: str, levels: Sequence[str]) -> None:
     if not _MAYBE_MISSING.isdisjoint(folded):
         found = [s for s, key in zip(levels, folded) if key in _MAYBE_MISSING]
         warn(f"{name} has the level {listing(found, quote=True)}, which may mean missing. {advice}")
+
+
+def _mostly_dates(levels: Sequence[str]) -> bool:
+    sample = [s for s in levels[:_SAMPLE] if s.strip().lower() not in _MAYBE_MISSING]
+    if 2 * sum(1 for level in sample if _DATE.fullmatch(level)) > len(sample):
+        return True
+    return len(sample) > _MAX_DATE_PARTS and all(map(_PART_OF_DATE.fullmatch, sample))
+
+
+def _check_digits(name: str, levels: Sequence[str]) -> None:
+    """Digits alone are labels if they are few, or if leading zeros show them to be codes."""
+    if len(levels) > MAX_DIGIT_LEVELS and not any(s[0] == "0" and len(s) > 1 for s in levels):
+        raise LmpyError(
+            f"{name} is text that looks numeric: {listing(levels, 5, quote=True)}. Convert it with "
+            f"pd.to_numeric, or write factor({name}) if these are categories."
+        )
 
 
 def check_similar_levels(name: str, levels: Sequence[str]) -> None:

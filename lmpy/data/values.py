@@ -6,10 +6,13 @@ and never write to it.
 """
 
 import math
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from lmpy.data.collation import collation_order
 from lmpy.data.contrasts import Contrast
@@ -21,6 +24,8 @@ from lmpy.support.errors import LmpyError
 SECONDS = {"days": 86400.0, "seconds": 1.0}
 # Below this many rows, a Python dict codes text before a library's hash table is set up.
 SHORT_TEXT = 600
+# Whole numbers below this have the same labels as floats; R writes the float 100000 as 1e+05.
+_PLAIN_WHOLE = 100_000
 
 
 @dataclass(slots=True)
@@ -92,13 +97,51 @@ class Time:
         )
 
 
+class Wholes(np.ndarray[Any, np.dtype[Any]]):
+    """Whole numbers that no integer dtype can hold, as some are missing or too long.
+
+    It is a float64 vector that also keeps the `exact` numbers, for when they are used as labels.
+    Its rows keep them too, and arithmetic gives a plain array.
+    """
+
+    exact: Array | None = None
+
+    def __getitem__(self, rows: Any) -> Any:
+        chosen = np.asarray(self)[rows]
+        return chosen if self.exact is None or chosen.ndim != 1 else _kept(chosen, self.exact[rows])
+
+    def __array_wrap__(self, result: Any, context: Any = None, scalar: bool = False) -> Any:
+        return np.asarray(result)[()]
+
+    def __reduce__(self) -> Any:
+        return _kept, (np.asarray(self), self.exact)
+
+
+def _kept(values: Array, exact: Array | None) -> Wholes:
+    made = values.view(Wholes)
+    made.exact = exact
+    return made
+
+
+def wholes(exact: Array, missing: Array) -> Array:
+    """Whole numbers as a vector. `exact` may hold Python's integers, and has 0 where `missing`."""
+    if exact.dtype.kind == "O" and -(2**63) <= exact.min(initial=0) <= exact.max(initial=0) < 2**63:
+        exact = exact.astype(np.int64)
+    if exact.dtype.kind != "O" and not missing.any():
+        return exact
+    values = exact.astype(float)
+    small = max(values.max(initial=0), -values.min(initial=0)) < _PLAIN_WHOLE
+    values[missing] = np.nan
+    return values if small else _kept(values, exact)
+
+
 Value: TypeAlias = Array | Logical | Factor | Matrix | Time | Contrast | None
 
 
 def cells(value: Value) -> Array:
     """The array under a value, with a row for each of its rows."""
     if isinstance(value, np.ndarray):
-        return value
+        return np.asarray(value)
     if isinstance(value, Factor):
         return value.codes
     if isinstance(value, Contrast) or value is None:
@@ -115,7 +158,7 @@ def length(value: Value) -> int:
 
 def take(value: Value, rows: Any) -> Value:
     """Some rows of a value."""
-    chosen = cells(value)[rows]
+    chosen = (value if isinstance(value, Wholes) else cells(value))[rows]
     if isinstance(value, Factor):
         return replace(value, codes=chosen)
     return replace(value, values=chosen) if isinstance(value, Logical | Matrix | Time) else chosen
@@ -193,7 +236,34 @@ def text_vector(strings: list[str | None]) -> Factor:
     levels: Any = tuple(distinct)
     position = dict(zip((None, *levels), range(-1, len(levels))))
     codes = np.fromiter(map(position.__getitem__, strings), np.intp, len(strings))
-    return Factor(codes, levels, text=True)
+    return factor_of(codes, levels, text=True)
+
+
+def one_form(texts: Iterable[str]) -> tuple[str, ...]:
+    """Texts in Unicode's composed form, so that those which look alike are equal."""
+    texts = tuple(texts)
+    if all(map(str.isascii, texts)):
+        return texts
+    return tuple(unicodedata.normalize("NFC", text) for text in texts)
+
+
+def factor_of(
+    codes: Array, labels: Iterable[str], ordered: bool = False, text: bool = False
+) -> Factor:
+    """A factor in which labels that are the same text are one level."""
+    factor = Factor(codes, one_form(labels), ordered, text)
+    if len(set(factor.levels)) == len(factor.levels):
+        return factor
+    return factor.recoded(tuple(dict.fromkeys(factor.levels)))
+
+
+def exact_labels(value: Value) -> Value:
+    """`Wholes` as a factor of their exact digits, and any other value as it is."""
+    if not isinstance(value, Wholes) or value.exact is None:
+        return value
+    present, codes = ~np.isnan(value), np.full(len(value), -1)
+    codes[present], distinct = pd.factorize(value.exact[present], sort=True)
+    return Factor(codes, tuple(map(str, distinct.tolist())))
 
 
 def label_of(item: Any) -> str:

@@ -95,7 +95,11 @@ def report_rank(
         names = listing(spec.names[solved.aliased])
         raise LmpyError(f"The fit is singular: {names} can be made from the columns before it.")
     if len(approximate):
+        coarse = spec.rank_rule(tol).coarse
+        advice = (
+            "Some were stored with few digits, as float32 is." if coarse else "Centring may help."
+        )
         warn(
             f"{listing(spec.names[approximate])} was dropped: it is nearly, but not exactly, a "
-            f"combination of the columns before it (tol = {tol:g}). Centring may help."
+            f"combination of the columns before it (tol = {tol:g}). {advice}"
         )

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lmpy.data.ownership import BorrowedTable, guard
 from lmpy.data.values import Value, cells
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
 from lmpy.design.frame import ModelFrame
@@ -21,6 +22,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.caching import cached_property
+from lmpy.support.memory import require_memory
 from lmpy.support.threads import ordered_map, row_slices
 
 T = TypeVar("T")
@@ -31,6 +33,7 @@ MAX_CHUNK_ROWS = 65_536
 _CHUNK_CELLS = 500_000
 
 
+@guard("numeric", "coded")
 @dataclass(eq=False)
 class DesignMatrix:
     """n rows and p columns, less `shift` in each column if that is set.
@@ -46,6 +49,7 @@ class DesignMatrix:
     rows: Array | None = None
     shift: Array | None = None
     appended: tuple[Array, ...] = ()
+    lender: BorrowedTable | None = None
 
     def take(self, rows: Array) -> "DesignMatrix":
         """The rows at these positions, which may repeat. No column of the data is copied."""
@@ -57,7 +61,7 @@ class DesignMatrix:
     def shifted(self, shift: Array) -> "DesignMatrix":
         """The same less a constant in each numeric column."""
         return DesignMatrix(
-            self.n, self.p, self.numeric, self.coded, self.rows, shift, self.appended
+            self.n, self.p, self.numeric, self.coded, self.rows, shift, self.appended, self.lender
         )
 
     def append(self, columns: Sequence[Array]) -> "DesignMatrix":
@@ -65,7 +69,9 @@ class DesignMatrix:
         shift = None if self.shift is None else np.append(self.shift, np.zeros(len(columns)))
         appended = (*self.appended, *columns)
         p = self.p + len(columns)
-        return DesignMatrix(self.n, p, self.numeric, self.coded, self.rows, shift, appended)
+        return DesignMatrix(
+            self.n, p, self.numeric, self.coded, self.rows, shift, appended, self.lender
+        )
 
     @cached_property
     def wide(self) -> list[CodedBlock]:
@@ -85,6 +91,7 @@ class DesignMatrix:
     def dense(self, part: slice | None = None) -> Array:
         """The matrix, or a slice of its rows, as a new array in Fortran order."""
         chunk = Chunk(self, slice(0, self.n) if part is None else part)
+        require_memory(self.p * chunk.size, "The design matrix", "Use fewer rows or columns.")
         out = np.empty((self.p, chunk.size))
         chunk.fill(out, self.coded, range(self.p))
         return out.T
@@ -197,7 +204,9 @@ class Chunk(Window):
 
 def design_of(spec: DesignSpec, frame: ModelFrame) -> DesignMatrix:
     """The design matrix of a frame's kept rows."""
-    return build_matrix(spec, frame.values, frame.rows, len(frame.y))
+    design = build_matrix(spec, frame.values, frame.rows, len(frame.y))
+    design.lender = frame.source.lender
+    return design
 
 
 def build_matrix(spec: DesignSpec, values: list[Value], rows: Array | None, n: int) -> DesignMatrix:

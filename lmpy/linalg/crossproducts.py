@@ -18,6 +18,7 @@ import numpy as np
 
 from lmpy.linalg.cholesky import ordered_cholesky
 from lmpy.linalg.factorization import Factorization, invert_upper, solve_upper
+from lmpy.linalg.householder import without_noise
 from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -72,7 +73,14 @@ def factor_cross_products(
         settled = sizes.floors(rule, state.keep)[:p]
         if (state.remainders[:p] > settled)[state.keep[:p]].all():
             approximate = sizes.approximate(state.remainders, ~state.keep)
-            return _undo_mix(state, redone, mix, shift, p), approximate[approximate < p]
+            fits, approximate = (
+                _undo_mix(state, redone, mix, shift, p),
+                approximate[approximate < p],
+            )
+            if rule.coarse and fits[0].rank:
+                fits, lost = without_noise(fits, rule)
+                approximate = np.union1d(approximate, lost)
+            return fits, approximate
         floors[:p] = np.maximum(floors[:p], settled)
     raise LmpyError("The design is too ill-conditioned to fit; centre or rescale its columns.")
 

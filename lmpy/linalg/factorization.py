@@ -7,6 +7,7 @@ from scipy.linalg import blas, lapack
 
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.caching import cached_property
+from lmpy.support.memory import require_memory
 
 
 @dataclass(eq=False)
@@ -92,10 +93,20 @@ class Basis:
         return full
 
     @cached_property
+    def dependence(self) -> Array:
+        """The shifted, kept columns times this are the shifted, aliased ones."""
+        return solve_upper(self.r[:, self.kept], self.r[:, self.aliased])
+
+    @cached_property
     def null_space(self) -> Array:
-        """For each aliased column, the combination of shifted columns that is zero."""
+        """For each aliased column, the combination of shifted columns that is zero.
+
+        With far more columns than rows this is nearly p x p, which `dependence` never is.
+        """
         aliased = np.flatnonzero(self.aliased)
-        basis = self.spread(-solve_upper(self.r[:, self.kept], self.r[:, aliased]))
+        what = f"Relating the {len(aliased):,} aliased columns to the others"
+        require_memory(len(self.coef) * len(aliased), what, "Use fewer terms, ridge() or lasso().")
+        basis = self.spread(-self.dependence)
         basis[aliased, np.arange(len(aliased))] = 1.0
         return basis
 

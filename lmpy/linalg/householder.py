@@ -9,21 +9,18 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.linalg.factorization import Basis, Factorization
+from lmpy.linalg.factorization import Basis, Factorization, solve_upper
 from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.support.arrays import Array, column_squares
 
 
 def triangle(matrix: Array) -> Array:
     """The R of a QR factorization. A Fortran-ordered `matrix` is overwritten."""
-    n, p = matrix.shape
+    p = matrix.shape[1]
     if not matrix.size:
         return np.zeros((0, p))
     packed = lapack.dgeqrf(matrix, lwork=32 * p, overwrite_a=True)[0]
-    if n < p:
-        return np.asfortranarray(np.triu(packed))
-    upper: Array = lapack.dtpttr(p, lapack.dtrttp(packed[:p])[0])[0]  # a quicker np.triu
-    return upper
+    return np.asfortranarray(np.triu(packed[:p]))
 
 
 def orthogonal_complement(matrix: Array) -> Array:
@@ -46,7 +43,8 @@ def factor_dense(
     """
     r = triangle(matrix)
     sizes = Sizes.measure(rule, r[0, :p], np.sqrt(column_squares(r[1:, :p])), shift[:p])
-    if len(r) >= p and np.count_nonzero(abs(r.diagonal()[:p]) > sizes.floors(rule)) == p:
+    doubtful = np.maximum(sizes.floors(rule), sizes.most_noise(rule))
+    if len(r) >= p and np.count_nonzero(abs(r.diagonal()[:p]) > doubtful) == p:
         kept = np.arange(p)
         approximate = kept[:0]
     else:
@@ -72,10 +70,20 @@ def _drop_aliased(r: Array, p: int, sizes: Sizes, rule: RankRule) -> tuple[Array
     keep, remainders = np.ones(p, dtype=bool), np.zeros(p)
     floors, rank = sizes.floors(rule), 0
     referred_to = {*rule.lower_powers.values(), *(main for _, main in rule.main_effects)}
+    most_noise = np.broadcast_to(sizes.most_noise(rule), p)
+
+    def is_noise(j: int) -> bool:
+        kept = np.flatnonzero(keep[:j])
+        coef = solve_upper(r[:rank, kept], r[:rank, j])
+        return bool(remainders[j] <= sizes.noise(rule, j, kept, coef))
+
     for j in range(p):
+        if rank == len(r):  # there are no rows left to tell further columns apart
+            keep[j:] = False
+            break
         rest = r[rank : j + 1, j]
         remainders[j] = math.sqrt(rest.dot(rest))
-        if remainders[j] <= floors[j]:
+        if remainders[j] <= floors[j] or (remainders[j] <= most_noise[j] and is_noise(j)):
             keep[j], rest[:] = False, 0.0
             floors = sizes.floors(rule, keep) if j in referred_to else floors
             continue
@@ -107,6 +115,19 @@ def factor_columns(whole: Factorization, columns: Array, rule: RankRule) -> Fact
     stacked[:-1, :-1], stacked[:-1, -1] = r[:, columns], effects
     stacked[-1, -1] = np.sqrt(whole.rss)
     return factor_dense(stacked, shift, len(columns), rule)[0][0]
+
+
+def without_noise(fits: list[Factorization], rule: RankRule) -> tuple[list[Factorization], Array]:
+    """Fits on one design, less the columns that only coarse data's rounding kept; and those."""
+    first = fits[0]
+    p = len(first.coef)
+    sizes = Sizes.measure(rule, first.r[0], np.sqrt(column_squares(first.r[1:])), first.shift)
+    remainders = np.abs(first.r[np.arange(first.rank), first.kept])
+    if (remainders > np.broadcast_to(sizes.most_noise(rule), p)[first.kept]).all():
+        return fits, first.kept[:0]
+    again = [factor_columns(fit, np.arange(p), rule) for fit in fits]
+    lost = np.setdiff1d(first.kept, again[0].kept)
+    return again if len(lost) else fits, lost
 
 
 def independent_columns(basis: Basis, columns: Array, rule: RankRule) -> Array:

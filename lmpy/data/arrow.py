@@ -1,0 +1,183 @@
+"""Arrow's tables, and its columns as the NumPy and pandas arrays that `read_column` takes."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.categories import from_categories
+from lmpy.data.values import SHORT_TEXT, Factor, Logical, text_vector, wholes
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import LmpyError
+
+# The name under which pandas stores an index that has none.
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+
+
+@dataclass
+class ArrowTable:
+    """A pyarrow Table. An index that pandas stored in it labels the rows, and is no column."""
+
+    frame: Any
+
+    @cached_property
+    def _stored_index(self) -> list[Any]:
+        """For each level, the name of its column or the description of a range."""
+        described = (self.frame.schema.pandas_metadata or {}).get("index_columns", [])
+        held = self.frame.column_names
+        return [level for level in described if isinstance(level, dict) or held.count(level) == 1]
+
+    @cached_property
+    def _positions(self) -> list[int]:
+        names = enumerate(self.frame.column_names)
+        return [j for j, n in names if not (n in self._stored_index or UNNAMED_INDEX.fullmatch(n))]
+
+    @cached_property
+    def names(self) -> list[str]:
+        held = self.frame.column_names
+        return [held[j] for j in self._positions]
+
+    @cached_property
+    def index(self) -> pd.Index:
+        stored, n = self._stored_index, self.frame.num_rows
+        if stored and isinstance(span := stored[0], dict):
+            index = pd.RangeIndex(span["start"], span["stop"], span["step"], name=span["name"])
+            # A slice, a filter or a batch keeps the description of the whole.
+            return index if len(index) == n else pd.RangeIndex(n)
+        if not stored:
+            return pd.RangeIndex(n)
+        names = [None if UNNAMED_INDEX.fullmatch(name) else name for name in stored]
+        levels = [copy_arrow(self.frame[name]).to_pandas() for name in stored]
+        if len(levels) > 1:
+            return pd.MultiIndex.from_arrays(levels, names=names)
+        return pd.Index(levels[0]).rename(names[0])
+
+    def column(self, position: int) -> Any:
+        field = self.frame.field(self._positions[position])
+        raw = from_arrow(field.name, self.frame.column(self._positions[position]))
+        # polars writes an Enum as ordered, and a Categorical in the order that its values came.
+        marks = b" ".join(field.metadata or ())
+        if isinstance(raw, Factor) and b"_PL_" in marks:
+            return replace(raw, ordered=False, text=b"_PL_CATEGORICAL" in marks)
+        return raw
+
+    def memory(self, position: int) -> list[Array]:
+        return arrow_memory(self.frame.column(self._positions[position]))
+
+    def view(self) -> "ArrowTable":
+        return self
+
+    def copy(self, part: slice) -> "ArrowTable":
+        import pyarrow as pa
+
+        columns = [copy_arrow(column[part]) for column in self.frame.columns]
+        return ArrowTable(pa.Table.from_arrays(columns, schema=self.frame.schema))
+
+
+def from_arrow(name: str, column: Any) -> Any:
+    """An Array or ChunkedArray as a value, or as an array that is not Arrow's."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    kind, types = column.type, pa.types
+    if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
+        return column.to_numpy()
+    if types.is_integer(kind):
+        return wholes(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    if types.is_boolean(kind):
+        return Logical(column.cast(pa.float64()).to_numpy())
+    if types.is_dictionary(kind):
+        return _from_dictionary(name, column)
+    if types.is_run_end_encoded(kind):
+        return from_arrow(name, pc.run_end_decode(column))
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        if len(column) < SHORT_TEXT:
+            return text_vector(column.to_pylist())
+        coded = _from_dictionary(name, column.cast(pa.large_string()).dictionary_encode())
+        return replace(coded, text=True)
+    if types.is_decimal(kind) and kind.scale > 0:
+        # Through text, as the direct cast can miss the nearest float.
+        return column.cast(pa.large_string()).cast(pa.float64()).to_numpy()
+    if types.is_interval(kind):
+        return _from_intervals(name, column)
+    if types.is_nested(kind):
+        raise LmpyError(f"{name} holds lists or other containers, not single values.")
+    if types.is_timestamp(kind) or types.is_duration(kind) or types.is_date(kind):
+        return column.to_pandas(date_as_object=False).array
+    if getattr(kind, "extension_name", "").startswith("pandas."):
+        return kind.to_pandas_dtype().__from_arrow__(column)
+    if getattr(kind, "extension_name", "") == "arrow.opaque":
+        raise LmpyError(f"{name} has the type {kind.type_name}, which cannot be read; cast it.")
+    return np.fromiter(column.to_pylist(), dtype=object, count=len(column))
+
+
+def _from_dictionary(name: str, column: Any) -> Factor:
+    """Each chunk may have a dictionary of its own; their levels are taken as they come."""
+    import pyarrow as pa
+
+    if pa.types.is_nested(column.type.value_type):
+        raise LmpyError(f"{name} holds lists or other containers, not single values.")
+    positions: dict[Any, int] = {}
+    parts, last = [np.zeros(0, dtype=np.intp)], None
+    for chunk in column.chunks:
+        if last is None or not chunk.dictionary.equals(last):
+            last = chunk.dictionary
+            items = _items(name, last)
+            places = [-1 if pd.isna(i) else positions.setdefault(i, len(positions)) for i in items]
+            lookup = np.array([*places, -1])
+        parts.append(lookup[chunk.indices.cast(pa.int64()).fill_null(-1).to_numpy()])
+    return from_categories(np.concatenate(parts), list(positions), column.type.ordered)
+
+
+def _items(name: str, dictionary: Any) -> list[Any]:
+    from_pandas = getattr(dictionary.type, "extension_name", "").startswith("pandas.")
+    return list(from_arrow(name, dictionary) if from_pandas else dictionary.to_pylist())
+
+
+def _from_intervals(name: str, column: Any) -> Any:
+    spans = column.to_pylist()
+    if any(span.months for span in spans if span is not None):
+        raise LmpyError(f"{name} holds spans of months, whose length varies. Give it in days.")
+    day = 86_400 * 10**9
+    ticks = [None if span is None else span.days * day + span.nanoseconds for span in spans]
+    return pd.array([None if t is None else pd.Timedelta(t) for t in ticks], "timedelta64[ns]")
+
+
+def _may_be_shared(kind: Any) -> bool:
+    """Whether Arrow can lay this type over a NumPy array, which its owner may go on to change."""
+    from pyarrow import types
+
+    if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
+        return True
+    kind = getattr(kind, "storage_type", kind)
+    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_temporal(kind))
+
+
+def arrow_memory(column: Any) -> list[Array]:
+    """Views of the memory under a ChunkedArray that another owner could change."""
+    from pyarrow import types
+
+    views = []
+    for chunk in column.chunks if _may_be_shared(column.type) else ():
+        if types.is_run_end_encoded(chunk.type):
+            views += [np.frombuffer(buffer, np.uint8) for buffer in chunk.buffers() if buffer]
+        elif len(chunk):
+            chunk = chunk.indices if types.is_dictionary(chunk.type) else chunk
+            width = chunk.type.bit_width // 8
+            plain = types.is_float64(chunk.type) and not chunk.null_count
+            held = np.frombuffer(chunk.buffers()[1], np.uint8)[chunk.offset * width :]
+            views.append(held[: len(chunk) * width].view(float if plain else np.uint8))
+    return views
+
+
+def copy_arrow(column: Any) -> Any:
+    """A ChunkedArray that nobody else can change."""
+    import pyarrow as pa
+
+    if not _may_be_shared(column.type):
+        return column
+    return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in column.chunks], column.type)

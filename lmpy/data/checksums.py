@@ -1,0 +1,63 @@
+"""Checksums that tell whether an array has changed, at about the speed of reading it.
+
+Each block of an array is multiplied by fixed random keys, so moving a value counts as a change.
+Finite float64 goes to BLAS, which sees any change beyond the rounding error of the block's sum.
+Other floats are taken by their bits, and everything else by its bytes.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.support.arrays import Array
+
+# Short enough that BLAS sums a block on one thread, and so always in the same order.
+_BLOCK = 2048
+_IN_CACHE = 32 * _BLOCK
+_KEYS = np.random.default_rng(0).uniform(1, 2, _BLOCK)
+_ODD_KEYS = np.random.default_rng(1).integers(2**32, size=_BLOCK, dtype=np.uint32) | np.uint32(1)
+
+
+class Checksum(NamedTuple):
+    """`size` is a weighted sum of the values if all are finite float64, and else 0."""
+
+    sums: bytes
+    size: float
+
+
+def checksum(arrays: Iterable[Array]) -> Checksum:
+    """The checksum of some arrays of any dtype. Objects count by their identity."""
+    with np.errstate(all="ignore"):
+        parts = [_of_vector(a if a.ndim == 1 else a.ravel(order="K")) for a in arrays]
+    sizes = [part.size for part in parts]
+    return Checksum(b"".join([part.sums for part in parts]), sum(sizes) if all(sizes) else 0.0)
+
+
+def _of_vector(values: Array) -> Checksum:
+    if values.dtype == np.float64:
+        sums = _keyed_sums(values)
+        if np.isfinite(size := sums.sum()):
+            return Checksum(sums.tobytes(), float(size))
+    pieces = [values[start : start + _IN_CACHE] for start in range(0, len(values), _IN_CACHE)]
+    if values.dtype.kind == "f" and values.itemsize <= 8:
+        bits = (piece.view(f"i{values.itemsize}").astype(float) for piece in pieces)
+        return Checksum(b"".join([_keyed_sums(piece).tobytes() for piece in bits]), 0.0)
+    if values.flags.c_contiguous and not values.dtype.hasobject:
+        return Checksum(_of_bytes(values.view(np.uint8)), 0.0)
+    copies = (np.frombuffer(piece.tobytes(), np.uint8) for piece in pieces)
+    return Checksum(b"".join(map(_of_bytes, copies)), 0.0)
+
+
+def _keyed_sums(values: Array) -> Array:
+    blocks, rest = divmod(len(values), _BLOCK)
+    sums = np.empty((blocks + 1, 1))
+    np.matmul(values[: blocks * _BLOCK].reshape(blocks, 1, _BLOCK), _KEYS, out=sums[:-1])
+    sums[-1] = np.dot(values[blocks * _BLOCK :], _KEYS[:rest])
+    return sums
+
+
+def _of_bytes(values: Array) -> bytes:
+    whole = len(values) - len(values) % (4 * _BLOCK)
+    words = values[:whole].view(np.uint32).reshape(-1, _BLOCK)
+    return bytes(np.einsum("ij,j->i", words, _ODD_KEYS).tobytes() + values[whole:].tobytes())
