@@ -7,16 +7,19 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from lmpy.data.ownership import BorrowedTable
 from lmpy.design.call import Invocation
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.newdata import NewRows, Rows, rows_to_predict
 from lmpy.design.spec import DesignSpec
 from lmpy.formula.update import update_formula
+from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_numbers
 from lmpy.protocol.goodness import UNMEASURED, Goodness
+from lmpy.protocol.pickling import pickled_rows
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
@@ -76,6 +79,11 @@ class Model(Printed):
     def coef_names(self) -> pd.Index:
         """The coefficients' labels."""
         return self.spec.names
+
+    @property
+    def lender(self) -> BorrowedTable | None:
+        """What `guard` checks, for an estimator whose own fields hold views of the data."""
+        return None if self.rows is None else self.rows.source.lender
 
     @cached_property
     def design(self) -> DesignMatrix:
@@ -215,7 +223,7 @@ class Model(Printed):
     @property
     def coefficients(self) -> pd.Series:
         """The coefficients by name, with NaN for aliased columns."""
-        return float_series(self.coef_array.copy(), self.coef_names)
+        return keep_digits(float_series(self.coef_array.copy(), self.coef_names))
 
     @property
     def residuals(self) -> pd.Series:
@@ -236,4 +244,14 @@ class Model(Printed):
 
     def __getstate__(self) -> dict[str, Any]:
         """Only the fields are pickled; what is cached is computed again when needed."""
-        return {one.name: getattr(self, one.name) for one in fields(self)}
+        state = {one.name: getattr(self, one.name) for one in fields(self)}
+        if self.rows is not None:
+            state |= pickled_rows(self.call, self.spec, self.rows)
+        return state
+
+    def __copy__(self) -> Self:
+        """A model is immutable, and unlike a pickle a copy still reaches the unused columns."""
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
