@@ -25,6 +25,7 @@ except ImportError as error:
 
 _ROWS, _COLUMNS = 1_048_576, 16_384
 _WIDEST = 60
+_PROPERTIES = ("num_format", "bold", "top", "bottom")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]\d+)?", re.ASCII)
 _SHAPE = re.compile(r"\d+(\.\d+)?(e)?")
 _ZEROS = str.maketrans("123456789", "0" * 9)
@@ -108,21 +109,21 @@ class _Sheet:
         self._put(self.row, j, column.header, self.look(align=align, bold=True, top=1))
         marks = column.marks or [""] * grid.height
         room = max(map(len, marks), default=0)
+        last, looks = grid.height - 1, {}
         for i, (text, mark) in enumerate(zip(column.cells, marks)):
             value = _value(text, column.left)
-            look = self.look(
-                align=align,
-                bold=i in alerted,
-                top=int(i in grid.rules),
-                bottom=int(i == grid.height - 1),
-                num_format=_number_format(value, text, mark, room),
-            )
-            self._put(self.row + 1 + i, j, value, look)
+            rules = int(i in grid.rules), int(i == last)
+            key = _number_format(value, text, mark, room), i in alerted, *rules
+            if key not in looks:
+                looks[key] = self.look(align=align, **dict(zip(_PROPERTIES, key)))
+            self._put(self.row + 1 + i, j, value, looks[key])
         longest = max(map(text_width, [column.header, *column.cells])) + room
         self.widths[j] = max(self.widths.get(j, 8), longest)
 
     def _put(self, row: int, j: int, value: Any, look: Any) -> None:
-        if isinstance(value, str) and value:
+        if isinstance(value, float):
+            self.cells.write_number(row, j, value, look)
+        elif isinstance(value, str) and value:
             self.cells.write_string(row, j, value, look)
         else:
             self.cells.write(row, j, value, look)
@@ -151,21 +152,23 @@ def _value(text: str, left: bool) -> Any:
     value = text.value
     if not text or text.isspace():
         return ""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else text.strip()
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, float | Real):
-        return float(value) if math.isfinite(value) else text.strip()
+    if isinstance(value, Real):  # a whole number of more digits, such as a key, would be changed
+        return float(value) if abs(value) < 1e15 else text.strip()
     if isinstance(value, date) and getattr(value, "tzinfo", None) is None and value.year >= 1900:
         return value
     return value if isinstance(value, str) else text.strip()
 
 
 def _number_format(value: Any, text: str, mark: str, room: int) -> str:
+    if isinstance(value, float):
+        return _format_like(text.translate(_ZEROS), mark, room)
     if isinstance(value, date):
         return "yyyy-mm-dd hh:mm:ss" if ":" in text else "yyyy-mm-dd"
-    if not isinstance(value, float):
-        return "General"
-    return _format_like(text.translate(_ZEROS), mark, room)
+    return "General"
 
 
 @lru_cache(1024)

@@ -1,5 +1,7 @@
 """A report as a Word document, with real tables that are ruled as a journal's are."""
 
+from html import escape
+from itertools import repeat
 from typing import Any
 
 from lmpy.printing.exports.report import Report
@@ -9,8 +11,6 @@ from lmpy.support.errors import LmpyError
 try:
     import docx
     from docx.enum.section import WD_ORIENT
-    from docx.enum.table import WD_TABLE_ALIGNMENT
-    from docx.enum.text import WD_ALIGN_PARAGRAPH
     from docx.oxml import parse_xml
     from docx.oxml.ns import nsdecls
     from docx.shared import Inches, Pt, RGBColor
@@ -21,6 +21,8 @@ _FONT = "Times New Roman"
 # In ems: a digit or star of that font, its bracket, and room for a character if it is substituted.
 _DIGIT, _BRACKET, _CHARACTER = 0.5, 0.33, 0.66
 _GAP = 3
+_TWIPS = 20  # to a point
+_THICK, _THIN = 8, 4  # in eighths of a point
 # Between the margins, in points.
 _PORTRAIT, _LANDSCAPE = 468, 648
 _LARGEST, _SMALLEST = 10, 8
@@ -47,8 +49,10 @@ def write_word(report: Report, path: Any) -> None:
         for band in block.split(_MOST_CHARACTERS, _GAP):
             if after_table:  # or Word would join the two tables
                 document.add_paragraph()
-            _add_table(document, band, points)
+            document.element.body.sectPr.addprevious(parse_xml(_table(band, points)))
             after_table = True
+    if after_table:  # a document must end with a paragraph
+        document.add_paragraph()
     document.save(path)
 
 
@@ -78,56 +82,57 @@ def _document(is_wide: bool, table_points: int) -> Any:
     return document
 
 
-def _add_table(document: Any, grid: Grid, points: int) -> None:
-    columns = grid.with_labels()
-    table = document.add_table(0, len(columns))
-    table.alignment, table.autofit = WD_TABLE_ALIGNMENT.LEFT, False
-    widths = [column.width() + _GAP for column in columns]
-    scale = min(points * _CHARACTER, _LANDSCAPE / max(sum(widths), 1))
-    for target, width in zip(table.columns, widths):
-        target.width = Pt(width * scale)
-    style = document.styles["Table Text"].style_id
-    if groups := grid.groups():
-        _add_groups(table, groups, style)
-    texts = [[column.header, *column.marked()] for column in columns]
-    bold = [set(column.alerted()) for column in columns]
-    indents = [_indents(column) for column in columns]
-    for i, row in enumerate(zip(*texts), -1):
-        top = 4 if i in grid.rules else 8 if i < 0 and not groups else 0
-        for j, (cell, text) in enumerate(zip(_add_row(table, i < 0), row)):
-            paragraph = _write(cell, text, style, i in bold[j])
-            if not columns[j].left:
-                paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-            if indents[j]:
-                paragraph.paragraph_format.right_indent = Pt(points * indents[j][i + 1])
-            _rule(cell, top, 8 if i == grid.height - 1 else 0)
+def _table(grid: Grid, points: int) -> str:
+    """The table as XML, since python-docx has no call for rules or for a repeated heading."""
+    columns, groups = grid.with_labels(), grid.groups()
+    sizes = [column.width() + _GAP for column in columns]
+    scale = _TWIPS * min(points * _CHARACTER, _LANDSCAPE / max(sum(sizes), 1))
+    widths = [int(size * scale) for size in sizes]
+    rules = [_rules(0 if groups else _THICK, 0)]
+    rules += [
+        _rules(_THIN * (i in grid.rules), _THICK * (i == grid.height - 1))
+        for i in range(grid.height)
+    ]
+    cells = (_cells(column, width, rules, points) for column, width in zip(columns, widths))
+    header, *rows = map("".join, zip(*cells))
+    headings = [_group_cells(groups), header] if groups else [header]
+    return "".join(
+        [
+            f'<w:tbl {nsdecls("w")}><w:tblPr><w:tblStyle w:val="TableNormal"/>',
+            f'<w:tblW w:w="{sum(widths)}" w:type="dxa"/><w:tblLayout w:type="fixed"/></w:tblPr>',
+            *("<w:tblGrid>", *(f'<w:gridCol w:w="{n}"/>' for n in widths), "</w:tblGrid>"),
+            *(f"<w:tr><w:trPr><w:tblHeader/></w:trPr>{row}</w:tr>" for row in headings),
+            *(f"<w:tr>{row}</w:tr>" for row in rows),
+            "</w:tbl>",
+        ]
+    )
 
 
-def _add_row(table: Any, is_heading: bool) -> Any:
-    """The cells of a new row. A heading is repeated on each page."""
-    row = table.add_row()
-    if is_heading:
-        row._tr.get_or_add_trPr().append(parse_xml(f"<w:tblHeader {nsdecls('w')}/>"))
-    return row.cells
+def _cells(column: Column, width: int, rules: list[str], points: int) -> list[str]:
+    """The header and the cells of one column."""
+    texts, alerted = [column.header, *column.marked()], set(column.alerted())
+    align = f'<w:jc w:val="{"left" if column.left else "right"}"/>'
+    looks = [f'<w:ind w:right="{int(ems * points * _TWIPS)}"/>{align}' for ems in _indents(column)]
+    return [
+        _cell(text, f'<w:tcW w:w="{width}" w:type="dxa"/>{rule}', look, i in alerted)
+        for i, (text, rule, look) in enumerate(zip(texts, rules, looks or repeat(align)), -1)
+    ]
 
 
-def _add_groups(table: Any, groups: list[tuple[str, int]], style: str) -> None:
-    cells, start = _add_row(table, True), 0
-    for name, span in groups:
-        merged = cells[start].merge(cells[start + span - 1])
-        _write(merged, name, style, False).alignment = WD_ALIGN_PARAGRAPH.CENTER
-        _rule(merged, 8, 4 if name else 0)
-        start += span
+def _group_cells(groups: list[tuple[str, int]]) -> str:
+    centred = '<w:jc w:val="center"/>'
+    return "".join(
+        _cell(name, f'<w:gridSpan w:val="{span}"/>{_rules(_THICK, _THIN * bool(name))}', centred)
+        for name, span in groups
+    )
 
 
-def _write(cell: Any, text: str, style: str, bold: bool) -> Any:
-    paragraph = cell.paragraphs[0]
-    # Setting a style by name searches all the document's styles, for every cell.
-    paragraph._p.style = style
-    run = paragraph.add_run(_clean(text))
-    if bold:
-        run.bold = True
-    return paragraph
+def _cell(text: str, frame: str, look: str, bold: bool = False) -> str:
+    font = "<w:rPr><w:b/></w:rPr>" if bold else ""
+    return (
+        f'<w:tc><w:tcPr>{frame}</w:tcPr><w:p><w:pPr><w:pStyle w:val="TableText"/>{look}</w:pPr>'
+        f"<w:r>{font}<w:t>{escape(_clean(text))}</w:t></w:r></w:p></w:tc>"
+    )
 
 
 def _indents(column: Column) -> list[float]:
@@ -141,10 +146,7 @@ def _indents(column: Column) -> list[float]:
     ]
 
 
-def _rule(cell: Any, top: int, bottom: int) -> None:
-    """Draw lines above and below, in eighths of a point. python-docx leaves these to XML."""
+def _rules(top: int, bottom: int) -> str:
     sides = {"top": top, "bottom": bottom}
     lines = "".join(f'<w:{side} w:val="single" w:sz="{n}"/>' for side, n in sides.items() if n)
-    if lines:
-        borders = parse_xml(f"<w:tcBorders {nsdecls('w')}>{lines}</w:tcBorders>")
-        cell._tc.get_or_add_tcPr().append(borders)
+    return lines and f"<w:tcBorders>{lines}</w:tcBorders>"
