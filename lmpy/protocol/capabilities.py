@@ -1,9 +1,9 @@
 """What a model may offer. An estimator opts in to a capability by deriving from its class."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self, TypeGuard
+from typing import Any, ClassVar, NamedTuple, Self, TypeGuard, cast
 
 import numpy as np
 import pandas as pd
@@ -116,6 +116,8 @@ class HasCovariance(Model):
 
     factorization: Basis
     tol: float
+    kept_covariance: Any = field(default=None, kw_only=True)
+    """The default covariance of a model that no longer has the rows to compute it."""
 
     meaning = "a covariance of the coefficients"
     instead = "bootstrap() gives standard errors and intervals for any model."
@@ -144,6 +146,8 @@ class HasCovariance(Model):
     @property
     def covariance_request(self) -> tuple[Any, Any]:
         """The `vcov=` and `cluster=` that apply when a function is given neither."""
+        if self.kept_covariance is not None:
+            return cast(tuple[Any, Any], self.kept_covariance.request)
         return self.call.options.get("vcov"), self.call.options.get("cluster")
 
     @cached_property
@@ -264,6 +268,10 @@ class HasScores(HasCovariance):
         """
         return self.frame.of_counted(self.score_design), self.factorization.to_orthonormal
 
+    def nested_levels(self, grouping: Grouping) -> Array | None:
+        """The counted rows' levels of the factor that was swept out of that design, if one was."""
+        return None
+
 
 def hat_values(design: DesignMatrix, basis: Array, weights: Array | None) -> Array:
     """Each row's leverage, where `basis` makes the weighted design orthonormal."""
@@ -358,6 +366,10 @@ class LeastSquares(HasSquares):
     factorization: Factorization
     path: pd.DataFrame | None = field(default=None, kw_only=True)
     """The moves by which step() reached this model, if it did."""
+    search: Callable[[Array], "LeastSquares"] | None = field(
+        default=None, kw_only=True, metadata={"per_row": True}
+    )
+    """The search that chose this model, repeated on some rows of its source."""
 
     meaning = "the geometry of least squares, as in a model from lm()"
     instead = "Fit the same formula with lm()."
