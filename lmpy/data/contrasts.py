@@ -14,11 +14,11 @@ from lmpy.support.memory import require_memory
 
 _R_SCHEMES = ("treatment", "sum", "helmert", "poly", "SAS", "sdif")
 SCHEMES = {
+    **{f"contr.{name}": name for name in ("Treatment", "Sum", "Helmert")},
     **{name: name for name in _R_SCHEMES},
     **{f"contr.{name}": name for name in _R_SCHEMES},
     **{name.capitalize(): name for name in ("treatment", "sum", "helmert", "poly")},
     "Diff": "sdif",
-    **{f"contr.{name}": name for name in ("Treatment", "Sum", "Helmert")},
 }
 # car's schemes are R's with other names for the columns.
 _CAR_SCHEMES = {"Treatment": "[T.{}]", "Sum": "[S.{}]", "Helmert": "[H.{}]"}

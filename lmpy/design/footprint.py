@@ -4,14 +4,17 @@ from lmpy.design.layout import absorb_advice
 from lmpy.design.spec import DesignSpec
 from lmpy.support.memory import require_memory
 
-# The solvers hold about this many arrays the size of the triangular factor at once.
-_WORKING_COPIES = 5.5
+# The solvers hold about this many arrays the size of the triangular factor at once. They take
+# more when columns are aliased, as those of nested or crossed factors often are.
+_COPIES, _COPIES_IF_ALIASED = 5.5, 8.0
+_FEW_COLUMNS = 100
 
 
 def check_fit_memory(spec: DesignSpec, n_rows: int) -> None:
     """Refuse a fit whose factorization there is no room for, and name its widest term."""
-    if spec.p > 100:
-        cells = _WORKING_COPIES * min(n_rows, spec.p) * spec.p
+    if spec.p > _FEW_COLUMNS:
+        codings = sum(piece.coding is not None for term in spec.pieces for piece in term)
+        cells = (_COPIES_IF_ALIASED if codings > 1 else _COPIES) * min(n_rows, spec.p) * spec.p
         remedy = absorb_advice(spec.layout.factors_of(spec.layout.widest))
         what = f"A fit of {_columns(spec)}"
         require_memory(cells, what, remedy or "Use fewer terms or fewer columns.")

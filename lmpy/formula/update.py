@@ -27,7 +27,8 @@ def update_formula(old: str, change: str) -> str:
     elif old_left is not None:
         left = substitute_dot(left, old_left)
     right, removed = _without_subtracted_offsets(right)
-    right = substitute_dot(right, Unary("(", old_right))
+    whole = Unary("(", old_right) if isinstance(old_right, Chain | Unary) else old_right
+    right = substitute_dot(right, whole)
     terms = expand_formula(f"{'' if left is None else left.text} ~ {right.text}")
     for caution in terms.cautions:
         warn(caution)

@@ -1,3 +1,4 @@
+suppressMessages(library(car))
 for (line in strsplit(readLines(file.path(folder, "formulas.txt")), "\t")) {
   frame <- get(line[1])
   m <- lm(as.formula(line[2]), frame)

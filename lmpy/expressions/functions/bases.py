@@ -15,6 +15,7 @@ from lmpy.expressions.functions.pooling import pooled
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
+from lmpy.support.memory import require_memory
 
 
 def present(values: Array) -> Array:
@@ -24,6 +25,14 @@ def present(values: Array) -> Array:
     if np.isinf(values).any():
         raise LmpyError("The values include Inf.")
     return values[~np.isnan(values)]
+
+
+def check_basis_size(rows: int, columns: int, copies: int = 2) -> None:
+    """Refuse a basis that is past the limit, or that there is no memory to build."""
+    if columns > MAX_COLUMNS:
+        raise LmpyError(f"It has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    what = f"A basis of {rows:,} rows and {columns:,} columns"
+    require_memory(copies * max(rows, columns) * columns, what, "Use fewer columns, or lm_chunked.")
 
 
 def _columns(x: Value) -> list[Array]:
@@ -95,8 +104,7 @@ def poly(
     check_lengths(x, *values)
     columns = [column for value in (x, *values) for column in _columns(value)]
     order = count(1 if degree is None else degree, "degree", 1, 1000)
-    if (size := math.comb(order + len(columns), order) - 1) > MAX_COLUMNS:
-        raise LmpyError(f"It has {size:,} columns; the limit is {MAX_COLUMNS:,}.")
+    check_basis_size(len(columns[0]), math.comb(order + len(columns), order) - 1)
     if flag(raw, "raw"):
         bases = [np.array([c**k for k in range(1, order + 1)]) for c in columns]
     else:

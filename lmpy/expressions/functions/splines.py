@@ -1,5 +1,6 @@
 """Spline bases: R's bs and ns on SciPy's B-splines, and mgcv's cr, cc and te through patsy."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,12 +8,11 @@ import numpy as np
 import patsy
 
 from lmpy.data.values import Matrix, Value, count, flag, length, number, numbers, string, vector
-from lmpy.expressions.functions.bases import present
+from lmpy.expressions.functions.bases import check_basis_size, present
 from lmpy.expressions.functions.calling import Learn, State
 from lmpy.expressions.functions.moments import check_some, extremes
 from lmpy.expressions.functions.pooling import all_distinct, pooled
 from lmpy.expressions.functions.quantiles import quantiles
-from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.linalg.householder import orthogonal_complement
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_choice
@@ -72,10 +72,11 @@ def _inner_count(df: Value, without_knots: int) -> int:
     return max(0, wanted - without_knots)
 
 
-def _b_splines(state: State, degree: int, mix: Callable[[Any], Array]) -> Any:
+def _b_splines(state: State, degree: int, rows: int, mix: Callable[[Any], Array]) -> Any:
     """The spline whose values are the B-splines times the matrix that `mix` makes from them."""
     from scipy.interpolate import BSpline
 
+    check_basis_size(rows, len(state["knots"]) + degree)
     low, high = state["boundary"]
     knots = np.array([low] * (degree + 1) + state["knots"] + [high] * (degree + 1))
     # A knot on the boundary makes a B-spline that is zero everywhere, and an empty end interval.
@@ -101,7 +102,9 @@ def bs(
     low, high = state["boundary"]
     if ((values < low) | (values > high)).any():
         warn(f"{learn.text} is extrapolated beyond its boundary knots, {low:g} and {high:g}.")
-    spline = _b_splines(state, power, lambda plain: np.eye(plain.c.shape[1])[:, not constant :])
+    spline = _b_splines(
+        state, power, len(values), lambda plain: np.eye(plain.c.shape[1])[:, not constant :]
+    )
     return Matrix.numbered(spline(values))
 
 
@@ -122,7 +125,7 @@ def ns(
         chosen = np.eye(plain.c.shape[1])[:, not constant :]
         return chosen @ orthogonal_complement((plain(ends, nu=2) @ chosen).T)
 
-    spline = _b_splines(state, 3, without_curvature)
+    spline = _b_splines(state, 3, len(values), without_curvature)
     within = np.clip(values, *ends)
     basis = spline(within)
     if (beyond := np.flatnonzero(np.abs(values - within) > 0)).size:
@@ -181,6 +184,7 @@ def cubic_regression(cyclic: bool) -> Callable[..., Matrix]:
 
         state = learn(compute)
         (low, high), known = state["boundary"], np.isfinite(values)
+        check_basis_size(len(values), len(state["knots"]) + 2, copies=5)
         try:
             rows = (patsy.cc if cyclic else patsy.cr)(
                 np.append(values[known], low),
@@ -202,6 +206,5 @@ def te(learn: Learn, x: Value, *values: Value, constraints: Value = None) -> Mat
     if any(length(value) != length(x) for value in values):
         raise LmpyError("Each argument must be a basis with a row for each row of the data.")
     margins = [np.atleast_2d(numbers(value).T).T for value in (x, *values)]
-    if (size := np.prod([m.shape[1] for m in margins], dtype=float)) > MAX_COLUMNS:
-        raise LmpyError(f"It has {size:,.0f} columns; the limit is {MAX_COLUMNS:,}.")
+    check_basis_size(length(x), math.prod(margin.shape[1] for margin in margins))
     return _constrained(learn, patsy.te(*margins), constraints)
