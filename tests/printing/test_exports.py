@@ -209,6 +209,11 @@ def test_a_column_added_in_place_is_exported():
     assert [row[-1] for row in from_html(table)[0]] == ["remark", "heavy", "rest"]
 
 
+@pytest.mark.parametrize("read", [*TEXTS, from_excel])
+def test_an_empty_table_keeps_its_notes(read):
+    assert "Nothing" in read(result_table(None, notes="Nothing."))[1]
+
+
 def test_tables_share_a_workbook(tmp_path):
     with pd.ExcelWriter(tmp_path / "all.xlsx", engine="xlsxwriter") as book:
         M.summary().to_excel(book, sheet_name="Fit")
@@ -269,7 +274,7 @@ def test_a_long_or_wide_table_continues_without_loss():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_and_fits_the_page(tmp_path):
-    symbols = "≥ ≤ β Δ Α µ × ± − ² ₁ → ∞ √ ° € é ü ñ ł – — “a” ’ ½ …"
+    symbols = "≥ ≤ β Δ Α µ × ± − ² ₁ → ∞ √ ° € é ü ñ ł ę þ « – — “a” ’ ½ …"
     results = [make()[0] for make in RESULTS.values()]
     results += [
         AWKWARD.emmeans("g"),

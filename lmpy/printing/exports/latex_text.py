@@ -1,4 +1,4 @@
-"""Users' text written so that LaTeX shows it as it is, with no package and under any engine."""
+"""Users' text written so that LaTeX shows it as it is, with no package."""
 
 import re
 import unicodedata
@@ -34,8 +34,12 @@ _MATHEMATICS = {
     "−": "-",
     "′": "'",
     "″": "''",
-    "«": r"\ll",
-    "»": r"\gg",
+}
+# Letters and quotation marks that LaTeX's default encoding lacks.
+_T1 = {
+    **{c: f"k{{{plain}}}" for c, plain in zip("ąęįųĄĘĮŲ", "aeiuAEIU", strict=True)},
+    **{entry[0]: entry[1:] for entry in ["þth", "ÞTH", "ðdh", "ÐDH", "đdj", "ĐDJ", "ŋng", "ŊNG"]},
+    **dict(zip("«»„‚", ("guillemotleft", "guillemotright", "quotedblbase", "quotesinglbase"))),
 }
 _ESCAPES = str.maketrans(
     {
@@ -51,6 +55,7 @@ _ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
         '"': r"\texttt{\char34}",
+        **{c: rf"{{\fontencoding{{T1}}\selectfont\{command}}}" for c, command in _T1.items()},
         **{c: rf"\ensuremath{{{command}}}" for c, command in _MATHEMATICS.items()},
     }
 )

@@ -26,7 +26,7 @@ class Report:
         for part in parts:
             if isinstance(part, Grid):
                 blocks[-2:] = map(_as_heading, blocks[-2:])
-                blocks.append(_for_paper(part))
+                blocks += [grid] if (grid := _for_paper(part)).with_labels() else []
             elif (line := " ".join(part.split())) not in ("", "---"):
                 blocks.append(line)
         if caption is None and len(blocks) > 1 and _is_title(blocks[0]):
