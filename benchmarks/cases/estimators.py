@@ -64,6 +64,14 @@ def pair(
     return [case(SMALL[0], min(SMALL[1], large[1])), case(*large)]
 
 
+def wide() -> pd.DataFrame:
+    """Ten of 4,000 correlated predictors matter."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(120, 4000)) + 0.5 * rng.normal(size=(120, 1))
+    y = x[:, :10].sum(axis=1) + 2 * rng.normal(size=120)
+    return pd.DataFrame(np.column_stack([y, x]), columns=["y", *(f"x{j}" for j in range(4000))])
+
+
 def glmnet(function: str, arguments: str) -> str:
     """glmnet from the formula, since it takes only a matrix."""
     return f"glmnet::{function}(model.matrix(F, d)[, -1], d$y, {arguments})"
@@ -122,6 +130,22 @@ CASES = [
             },
             rtol=2e-2,  # glmnet interpolates each fold's own path
         )
+    ),
+    *(
+        Case(
+            f"{name}, path and 10 folds, 120 x 4,000",
+            wide,
+            Side(f"lasso('y ~ .', d, alpha={alpha}, folds=np.arange(120) % 10)", "out.table.CV"),
+            {
+                "glmnet": Side(
+                    f"glmnet::cv.glmnet(as.matrix(d[-1]), d$y, alpha = {alpha}, foldid = 0:119 %% 10 + 1)",
+                    "out$cvm",
+                )
+            },
+            goal=1,
+            rtol=5e-2,  # glmnet interpolates each fold's own path, and stops short of the optimum
+        )
+        for name, alpha in (("lasso", 1), ("elastic net", 0.5))
     ),
     *pair(
         "pcr, 10 folds",

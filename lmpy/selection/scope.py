@@ -64,6 +64,8 @@ class Scope:
     def read(cls, model: Model, given: Any) -> "Scope":
         """From an upper bound, or a dict of "lower" and "upper". None means the model itself."""
         own = labelled(model.spec.terms)
+        if isinstance(given, Scope):
+            return given
         if given is None:
             return cls({}, own)
         bounds = given if isinstance(given, Mapping) else {"upper": given}

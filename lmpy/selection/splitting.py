@@ -8,10 +8,10 @@ import numpy as np
 
 from lmpy.inference.update import update
 from lmpy.protocol import LeastSquares, Model, needs, offers
+from lmpy.selection.repeated import SELECTION_NOTE
 from lmpy.selection.stepwise import step
 from lmpy.support.checks import SeedLike, random_generator
 from lmpy.support.errors import LmpyError
-from lmpy.validation.cv import SELECTION_NOTE
 from lmpy.validation.same_rows import row_mask
 
 M = TypeVar("M", bound=LeastSquares)

@@ -1,6 +1,6 @@
 """How a stepwise search scores the model it stands on and those one term away."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -112,6 +112,7 @@ class ByValidation:
     name, held_back = "CV", False
 
     def __init__(self, model: LeastSquares, folds: Folds, largest: Labelled) -> None:
+        model = replace(model, search=None)  # its terms are taken as given
         self._model, self._folds = model, folds
         first = cross_validate(model, folds)
         first.report()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -14,13 +15,13 @@ from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import AnovaTable
 from lmpy.protocol import LeastSquares, needs
 from lmpy.selection.criteria import check_penalty, reference_variance
+from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
 from lmpy.selection.scope import Labelled, Scope, labelled
 from lmpy.selection.step_scoring import ByPenalty, ByValidation, Scorer, Scores, moved
 from lmpy.selection.workspace import Workspace
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_choice, check_count
 from lmpy.support.errors import LmpyError, listing, warn
-from lmpy.validation.cv import SELECTION_NOTE
 from lmpy.validation.folds import assign_folds
 from lmpy.validation.same_rows import costly_variables, on_same_rows
 
@@ -111,7 +112,18 @@ def step(
     if scorer.held_back:
         space.notes.append(_SATURATION)
         warn(_SATURATION)
-    return cast(M, _result(space, terms, path))
+    again = partial(
+        step,
+        scope=bounds,
+        direction=direction,
+        criterion=criterion,
+        k=k,
+        scale=scale,
+        steps=steps,
+        seed=seed,
+    )
+    repeat = RepeatedSearch.of(space.model, again, folds=folds, groups=groups)
+    return cast(M, replace(_result(space, terms, path), search=repeat))
 
 
 def _check_criterion(criterion: str, k: Any, scale: Any, for_cv: tuple[Any, ...]) -> None:

@@ -19,12 +19,7 @@ from lmpy.support.checks import SeedLike
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.validation.downdate import HeldOut
 from lmpy.validation.folds import Folds, assign_folds, mean_and_error
-from lmpy.validation.held_out import absent_levels, hold_out, learned_from_rows
-
-SELECTION_NOTE = (
-    "step() chose these terms on the same rows, so the p-values are too small and the "
-    "intervals too narrow. select_then_infer() gives valid ones."
-)
+from lmpy.validation.held_out import absent_levels, hold_out, learned_from_rows, search_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,15 +178,15 @@ def prior_weights(model: Model) -> Array | None:
 
 
 def leak_notes(model: Model, folds: Folds) -> list[str]:
-    """What the held-out rows had a say in."""
+    """What was, or was not, learned afresh without the held-out rows."""
+    if search_of(model) is not None:
+        return ["The search that chose the terms was repeated in each fold."]
     notes = []
     if folds.leave_one_out and is_ordinary_fit(model) and (kept := learned_from_rows(model)):
         notes.append(
             f"The closed form keeps {listing(kept)} as learned from all rows. "
             f"folds={model.frame.n_obs} learns it afresh without each."
         )
-    if SELECTION_NOTE in model.notes:
-        notes.append("The terms came from a search that is not repeated in each fold.")
     return notes
 
 

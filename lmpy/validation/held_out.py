@@ -1,5 +1,7 @@
 """Each row's prediction from a fit that did not see its fold."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from lmpy.design.frame import ModelFrame
 from lmpy.formula.nodes import Call
 from lmpy.inference.predict import predict
 from lmpy.inference.update import refit_on_rows
-from lmpy.protocol import Model, is_ordinary_fit
+from lmpy.protocol import LeastSquares, Model, is_ordinary_fit, offers
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, NewLevelError
 from lmpy.support.threads import progress
@@ -51,9 +53,14 @@ def _harmless(model: Model) -> set[str]:
     return {text for text in harmless if sum(text in other for other in elsewhere) == 1}
 
 
+def search_of(model: Model) -> Callable[[Array], Model] | None:
+    """The search that chose the model's terms, if one did."""
+    return model.search if offers(model, LeastSquares) else None
+
+
 def hold_out(model: Model, folds: Folds) -> list[HeldOut]:
     """The held-out predictions of each repeat."""
-    if is_ordinary_fit(model):
+    if is_ordinary_fit(model) and search_of(model) is None:
         if folds.leave_one_out:
             return [leave_one_out(model)]
         if not learned_from_rows(model):
@@ -74,7 +81,7 @@ def _by_refits(model: Model, folds: Folds) -> Array:
         if folds.members is not None:
             held |= folds.members == fold
         try:
-            trained = refit_on_rows(model, np.flatnonzero(~held))
+            trained = (search_of(model) or partial(refit_on_rows, model))(np.flatnonzero(~held))
             try:
                 predictions[repeat, rows] = _predict(model, trained, rows)
             except NewLevelError:

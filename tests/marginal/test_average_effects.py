@@ -105,6 +105,8 @@ def test_standardized_coefficients():
         "missing": lm("Ozone ~ Wind * Temp", dataset("airquality")),
     }
     for key, fit in fits.items():
-        assert_matches(fit.tidy(standardize=True)["estimate"], R[f"standard {key}"])
+        assert_matches(
+            fit.tidy(standardize=True)["estimate"].dropna().to_numpy(), R[f"standard {key}"]
+        )
     chosen = lm("mpg ~ wt", CARS, subset="wt > 2").tidy(standardize=True)["estimate"][1]
     assert chosen == pytest.approx(CARS.query("wt > 2")[["mpg", "wt"]].corr().iloc[0, 1])

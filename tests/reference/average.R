@@ -18,7 +18,7 @@ for (change in list("pairwise", "sequential", c("5", "4")))
 expect("predictions", numbers(avg_predictions(m)))
 expect("predictions by", numbers(avg_predictions(m, by = "g")))
 expect("predictions set", numbers(avg_predictions(m, variables = c("wt", "g"))))
-expect("nls", numbers(avg_slopes(nls(mpg ~ a + b / wt, cars, list(a = 1, b = 10)), variables = "wt", newdata = cars)))
+expect("nls", numbers(slopes(nls(mpg ~ a + b / wt, cars, list(a = 1, b = 10)), variables = "wt", newdata = cars)))
 
 standard <- function(m) suppressMessages(standardize_parameters(m))$Std_Coefficient
 expect("standard logs", standard(lm(log(mpg) ~ log(hp) + sqrt(wt) + am * g + factor(cyl), cars)))

@@ -94,7 +94,7 @@ def test_the_path_and_the_note_survive_pickling():
     chosen = pickle.loads(pickle.dumps(step(start)))
     assert type(chosen) is lmpy.LmResult
     assert list(chosen.path["Step"][:3]) == ["", "- cyl", "- vs"]
-    assert str(step(chosen).summary()).count("Note: step() chose") == 1
+    assert str(step(chosen).summary()).count("Note: A search chose") == 1
     assert start.path is None
     assert "Note" not in str(start.summary())
 
@@ -293,3 +293,20 @@ def test_a_forward_search_stops_before_it_saturates(n, criterion):
     with pytest.warns(LmpyWarning, match="AICc"):
         m = step(lm("v0 ~ 1", d), list(d.columns[1:]), criterion=criterion)
     assert m.df_residual > 2 and "AICc" in str(m.summary())
+
+
+def test_cross_validation_repeats_the_search_in_each_fold():
+    d = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 9))).add_prefix("v")
+    folds = np.arange(40) % 4
+    searches = [
+        lambda m: step(m, criterion="bic"),
+        lambda m: step(m, criterion="cv", folds=m.frame.index.to_numpy() % 3),
+        lambda m: lmpy.regsubsets(m, force_in="v1").model(3),
+    ]
+    for search in searches:
+        want = pd.concat(
+            search(lm("v0 ~ .", d[folds != k])).predict(d[folds == k]) for k in range(4)
+        )
+        np.testing.assert_allclose(
+            lmpy.cv(search(lm("v0 ~ .", d)), folds).predictions, want.sort_index()
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,7 @@ from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.protocol import LeastSquares, extend
 from lmpy.selection.criteria import penalized
+from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
 from lmpy.selection.subsets.formula import formula_of_columns
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -24,7 +26,6 @@ from lmpy.support.checks import check_choice
 from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
-from lmpy.validation.cv import SELECTION_NOTE
 from lmpy.validation.same_rows import on_same_rows
 
 if TYPE_CHECKING:
@@ -153,7 +154,12 @@ class Subsets(Printed):
                 "This subset would be fitted to more rows. "
                 "Leave out the incomplete ones with subset=."
             )
-        return replace(fit, notes=(*fit.notes, SELECTION_NOTE))
+        names = self.full.spec.names
+        forced = list(names[self.forced_in]), list(names[self.forced_out])
+        again = RepeatedSearch.of(
+            self.full, partial(_best_again, size, place, self.method, *forced)
+        )
+        return replace(fit, search=again, notes=(*fit.notes, SELECTION_NOTE))
 
     def coef(self, size: int, place: int = 1) -> pd.Series:
         """The same subset's coefficients, under the names of the full model's columns."""
@@ -193,3 +199,17 @@ class Subsets(Printed):
 
 
 extend(summary, Subsets, Subsets.summary)
+
+
+def _best_again(
+    size: int,
+    place: int,
+    method: str,
+    force_in: list[str],
+    force_out: list[str],
+    full: LeastSquares,
+) -> LeastSquares:
+    from lmpy.selection.subsets.search import search  # which makes a Subsets
+
+    forced = full.spec.names.isin(force_in), full.spec.names.isin(force_out)
+    return search(full, full.call, method, size, place, *forced).model(size, place)
