@@ -86,17 +86,24 @@ class Deriver:
         mark(source, node)
         return True
 
+    def advice(self, name: str) -> str:
+        """R's spelling of a name such as m.residuals or d.x, which Python's users type."""
+        owner, _, member = name.partition(".")
+        found = self.source.outside(owner) if member else None
+        known = is_frame(found) or self._is_model(found)
+        return f" In a formula, write {owner}${member}." if known else ""
+
     def _is_derived(self, node: Node) -> bool:
         if isinstance(node, Call):
             return self.may_call(node.function) and self.source.function(node.function) is None
         if isinstance(node, Member):
             if isinstance(node.frame, Name):
-                return self._is_model(self._outside(node.frame))
+                return self._is_model(self.source.outside(node.frame.name))
             return self._is_derived(node.frame)
         if not isinstance(node, Index):
             return False
         if isinstance(node.target, Name):
-            whole = self._outside(node.target)
+            whole = self.source.outside(node.target.name)
             if is_string(node.subscripts[0]):
                 return (
                     len(node.subscripts) == 2 if is_frame(whole) else isinstance(whole, pd.Series)
@@ -108,13 +115,10 @@ class Deriver:
     def _is_model(self, x: Any) -> bool:
         return self.models is not None and self.models.is_model(x)
 
-    def _outside(self, node: Name) -> Any:
-        return self.source._outside(node.name)
-
     def _resolve(self, node: Node) -> tuple[Any, Any]:
         """The object that an expression stands for, and the model whose rows it may follow."""
         if isinstance(node, Name):
-            if (found := self._outside(node)) is None:
+            if (found := self.source.outside(node.name)) is None:
                 place = "the caller's scope" if self.source.env is None else "env"
                 raise LmpyError(f"{node.text} is not a model or a frame in {place}.")
             return found, found if self._is_model(found) else None
@@ -152,7 +156,7 @@ class Deriver:
         return result, None if has_own_rows else model
 
     def _argument(self, node: Node) -> Any:
-        if isinstance(node, Name) and is_frame(found := self._outside(node)):
+        if isinstance(node, Name) and is_frame(found := self.source.outside(node.name)):
             return found
         return to_python(self.constant(node), per_row=False)
 

@@ -204,7 +204,7 @@ class Evaluator:
         elif key in _CONSTANTS:
             value = _literal(_CONSTANTS[key])
         else:
-            raise LmpyError(source.not_found(name))
+            raise LmpyError(source.not_found(name) + Deriver(source, self._value).advice(name))
         self.learned.constants[key] = value
         return value
 
@@ -355,7 +355,7 @@ class Evaluator:
         is_contrast = position == 1 if keyword is None else keyword.startswith("c")
         if is_contrast and not self.frozen:
             if key not in source.constants:
-                given = source._outside(argument.name)
+                given = source.outside(argument.name)
                 if isinstance(given, pd.Series | pd.DataFrame | Mapping):
                     source.constants[key] = from_numbers(node.arguments[0].text, given)[0]
             if key in source.constants:

@@ -132,6 +132,8 @@ def test_two_variables_never_share_a_new_column():
         ("fitted(cars)", "needs a fitted model"),
         ("fitted(m, 2)", "do not suit"),
         ("fitted()", "missing"),
+        ("m.fitted_values", r"write m\$fitted_values"),
+        ("cars.wt", r"write cars\$wt"),
         ("m$call", "not available"),
         ("summary(m)$`__class__`", "not available"),
         ("summary(m)", "not a number or a vector"),

@@ -1,15 +1,14 @@
 """Cutting numbers into intervals."""
 
-import itertools
 from typing import Any
 
 import numpy as np
 
+from lmpy.data.intervals import interval_labels
 from lmpy.data.values import Factor, Logical, Value, count, flag, label_of, length, vector
 from lmpy.expressions.functions.calling import Learn
 from lmpy.expressions.functions.labels import merged, strings_of
 from lmpy.expressions.functions.moments import extremes
-from lmpy.printing.numbers import format_g
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing
 
@@ -34,7 +33,7 @@ def cut(
     if isinstance(labels, Logical) and length(labels) == 1 and not flag(labels, "labels"):
         return np.where(codes < 0, np.nan, codes + 1.0)
     if labels is None:
-        names = _interval_labels(edges, on_right, closed, count(dig_lab, "dig.lab", 1, 22))
+        names = interval_labels(edges, on_right, closed, count(dig_lab, "dig.lab", 1, 22))
     elif len(names := strings_of(labels, label_of)) != len(edges) - 1:
         raise LmpyError(f"There are {len(names)} labels for {len(edges) - 1} intervals.")
     return merged(Factor(codes, tuple(names), flag(ordered_result, "ordered_result")))
@@ -52,17 +51,3 @@ def _breaks(values: Array, breaks: Value) -> Array:
     edges = np.linspace(low, high, count(breaks, "breaks", 2) + 1)
     edges[[0, -1]] += [-span / 1000, span / 1000]
     return edges
-
-
-def _interval_labels(edges: Array, right: bool, closed: bool, least_digits: int) -> list[str]:
-    for digits in range(least_digits, 23):
-        # R pads Inf to the width of -Inf.
-        ends = [" Inf" if e == np.inf else format_g(e, digits) for e in edges.tolist()]
-        if len(set(ends)) == len(ends):
-            break
-    labels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in itertools.pairwise(ends)]
-    if closed and right:
-        labels[0] = "[" + labels[0][1:]
-    elif closed:
-        labels[-1] = labels[-1][:-1] + "]"
-    return labels
