@@ -17,7 +17,14 @@ from lmpy.formula.lags import Panel, spread_lags, with_panel
 from lmpy.formula.nodes import Call, Chain, Index, Name, Node, Unary, names_in
 from lmpy.formula.nodes import Literal as Constant
 from lmpy.formula.parser import parse
-from lmpy.formula.terms import Terms, check_is_text, expand_formula, is_dot, substitute_dot
+from lmpy.formula.terms import (
+    Terms,
+    check_is_text,
+    expand_formula,
+    is_dot,
+    refuse_dots_in_variables,
+    substitute_dot,
+)
 from lmpy.formula.update import update_formula
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import FormulaError, with_caret
@@ -164,7 +171,7 @@ def expand_saved(source: str, grammar: dict[str, Any] | None) -> Terms:
 def _expand(
     source: str, columns: tuple[str, ...], dialect: Dialect, panel: Panel | None
 ) -> PartTerms:
-    parts = _without_dots(split_parts(source, dialect), columns)
+    parts = _without_dots(source, split_parts(source, dialect), columns)
 
     def side(*nodes: Node | None) -> Terms:
         right = " + ".join(spread_lags(node).text for node in nodes if node is not None)
@@ -219,16 +226,18 @@ def _has_dot(node: Node) -> bool:
     return any(map(is_dot, node.walk()))
 
 
-def _without_dots(parts: Parts, columns: tuple[str, ...]) -> Parts:
+def _without_dots(source: str, parts: Parts, columns: tuple[str, ...]) -> Parts:
     """A dot among the regressors is the columns of no other part; among ivreg's instruments it
     is the regressors."""
     if _has_dot(parts.regressors):
+        refuse_dots_in_variables(source, parts.regressors)
         others = [parts.factors, parts.endogenous, parts.endogenous and parts.instruments]
         taken = {name for node in others if node is not None for name in names_in(node)}
         first = f"{parts.response.text} ~ {parts.regressors.text}"
         filled = expand_formula(first, [name for name in columns if name not in taken]).formula
         parts = replace(parts, regressors=_spanning(parse(filled).children[1], (0, 0)))
     if parts.instruments is not None and _has_dot(parts.instruments):
+        refuse_dots_in_variables(source, parts.instruments)
         parts = replace(parts, instruments=substitute_dot(parts.instruments, parts.regressors))
     return parts
 

@@ -7,7 +7,7 @@ are connected.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -27,14 +27,14 @@ _LEVERAGE_CELLS = 500_000
 class Swept:
     """A column without the factors' `effects`, which add up to what was taken out of it.
 
-    `centred` and `raw` are its weighted norms beforehand, about its mean and about zero.
+    `norm` is its weighted norm; `centred` and `raw` were those about its mean and about zero.
     """
 
     values: Array
     effects: list[Array]
+    norm: float
     centred: float
     raw: float
-    tolerance: float = field(default=0.0, repr=False)
 
 
 class Absorber:
@@ -74,10 +74,23 @@ class Absorber:
         started = list(ordered_map(self._remove_first, columns))
         swept = [one for one, _ in started]
         if self._system is not None:
-            sides, tolerances = [side for _, side in started], [one.tolerance for one in swept]
-            solutions = self._system.solve(sides, tolerances)
+            tolerances = [_OF_WITHIN * one.norm + _OF_WHOLE * one.centred for one in swept]
+            solutions = self._system.solve([side for _, side in started], tolerances)
             list(ordered_map(partial(self._remove_others, self._system), [*zip(swept, solutions)]))
         return swept
+
+    def effects_of_sums(self, sums: Sequence[Array]) -> list[Array]:
+        """The effects in columns of moderate size, from their sums at each factor's levels."""
+        first, *others = (sums[i] for i in self._order)
+        means = first / self._totals[:, None]
+        if (system := self._system) is None:
+            return [means]
+        sides = np.vstack([own - link.T @ means for own, link in zip(others, system.links)])
+        tolerances = _OF_WITHIN * np.sqrt(np.abs(first).sum(axis=0))
+        solved = np.array(system.solve(list(sides.T), list(tolerances)))
+        means -= np.array([system.first_effects(one) for one in solved]).T
+        effects = [means, *(solved[:, span].T for span in system.spans)]
+        return [effects[place] for place in np.argsort(self._order)]
 
     def _remove_first(self, column: Callable[[], Array]) -> tuple[Swept, Array]:
         # Less one of its values, a column far from zero loses no digits in its means.
@@ -90,15 +103,15 @@ class Absorber:
         within, mean = float(weighted @ values), float(self._totals @ means / total)
         centred = math.sqrt(within + self._totals @ np.square(means - mean))
         raw = math.hypot(centred, math.sqrt(total) * (origin + mean))
-        tolerance = _OF_WITHIN * math.sqrt(within) + _OF_WHOLE * centred
         side = np.concatenate([np.zeros(0), *(f.sums(weighted) for f in self._others)])
-        return Swept(values, [means + origin], centred, raw, tolerance), side
+        return Swept(values, [means + origin], math.sqrt(within), centred, raw), side
 
     def _remove_others(self, system: LevelSystem, task: tuple[Swept, Array]) -> None:
         swept, solution = task
         effects = [-system.first_effects(solution), *(solution[span] for span in system.spans)]
         _subtract(swept.values, list(zip([self._first, *self._others], effects)))
         effects[0] += swept.effects[0]
+        swept.norm = math.sqrt(self._weighted(swept.values) @ swept.values)
         swept.effects = [effects[place] for place in np.argsort(self._order)]
 
     def _weighted(self, values: Array) -> Array:

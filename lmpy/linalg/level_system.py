@@ -279,7 +279,7 @@ class LevelSystem:
 
     @cached_property
     def _direct(self) -> Operator:
-        """Nearly an inverse of S: a tiny ridge stands in for the levels that cannot be estimated."""
+        """Nearly an inverse of S: a tiny ridge fixes the levels that cannot be estimated."""
         across, corner = self._border
         m, diagonal = len(across), self._core_diagonal
         ridged = self._core + sparse.diags_array(np.where(diagonal > 0, _RIDGE * diagonal, 1.0))
@@ -350,6 +350,6 @@ def _refined(
     for _ in range(_MAX_REFINEMENTS):
         solution += inverse(residual)
         residual, before = clean(side - times(solution)), size
-        if not (size := residual @ scaled(residual)) < before / 2:
+        if not (size := float(residual @ scaled(residual))) < before / 2:
             break
     return solution if size <= tolerance**2 else None

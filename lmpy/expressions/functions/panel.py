@@ -29,8 +29,7 @@ from lmpy.formula.nodes import Call
 from lmpy.formula.parser import parse
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, warn
-
-_MAX_CELLS = 1_000_000_000
+from lmpy.support.memory import require_memory
 
 
 @dataclass(slots=True)
@@ -61,8 +60,10 @@ def indicators(
         else:
             ends = [""] if var is None else [f":{names[1]}"]
         width = len(stems) * len(ends)
-        if width > MAX_COLUMNS or width * length(factor_var) > _MAX_CELLS:
-            raise LmpyError(f"It needs {width:,} columns. Absorb the factor after the bar instead.")
+        remedy = "Absorb the factor after the bar instead."
+        if width > MAX_COLUMNS:
+            raise LmpyError(f"It needs {width:,} columns; the limit is {MAX_COLUMNS:,}. {remedy}")
+        require_memory(width * length(factor_var), f"A matrix of {width:,} columns", remedy)
         return state | {"factor": names[0], "names": [a + b for a in stems for b in ends]}
 
     state = learn(compute)

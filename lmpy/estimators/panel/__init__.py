@@ -1,0 +1,1 @@
+"""Estimators whose formulas have bars: fixed effects, instruments, and one fit a group."""

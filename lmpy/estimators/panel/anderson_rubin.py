@@ -1,0 +1,63 @@
+"""Anderson and Rubin's (1949) confidence set, which is valid however weak the instruments are.
+
+It holds each b at which the excluded instruments explain nothing of y - b x. Their coefficients
+g are linear in b and the covariance V of those is quadratic, so the set's ends, where g' V^-1 g
+equals its critical value c, are the real roots of det(c V - g g'): a quadratic eigenproblem.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy import linalg, special
+
+from lmpy.support.arrays import Array
+from lmpy.support.saveable import saveable
+
+_LARGEST_ROOT = 1e12
+
+
+@saveable
+@dataclass(eq=False)
+class AndersonRubin:
+    """The test at b = `origin` + `unit` t, where g = g0 - t g1 and V = V0 - t V1 + t^2 V2.
+
+    The F statistic is `factor` g' V^-1 g over the number of instruments, on `denominator`.
+    """
+
+    origin: float
+    unit: float
+    estimates: Array
+    variances: Array
+    factor: float
+    denominator: float
+
+    def pieces(self, level: float) -> list[tuple[float, float]] | None:
+        """The set's intervals, which may be none or unbounded. None if there is no test."""
+        (g0, g1), (v0, v1, v2), k = self.estimates, self.variances, self.estimates.shape[1]
+        critical = k * special.fdtri(k, self.denominator, level) / self.factor
+        if not (math.isfinite(critical) and np.isfinite(self.variances).all()):
+            return None
+        constant = critical * v0 - np.outer(g0, g0)
+        linear = np.outer(g0, g1) + np.outer(g1, g0) - critical * v1
+        square = critical * v2 - np.outer(g1, g1)
+        zero, one = np.zeros((k, k)), np.eye(k) * np.abs(constant).max()
+        roots = linalg.eigvals(
+            np.block([[zero, one], [-constant, -linear]]), np.block([[one, zero], [zero, square]])
+        )
+        ends = np.unique(roots[np.abs(roots) < _LARGEST_ROOT].real).tolist()
+        found: list[tuple[float, float]] = []
+        for low, high in pairwise([-math.inf, *ends, math.inf]):
+            t = _between(low, high)
+            g = g0 - t * g1
+            if g @ np.linalg.solve(v0 - t * v1 + t * t * v2, g) <= critical:
+                start = found.pop()[0] if found and found[-1][1] == low else low
+                found.append((start, high))
+        return [(self.origin + self.unit * a, self.origin + self.unit * b) for a, b in found]
+
+
+def _between(low: float, high: float) -> float:
+    if math.isinf(low):
+        return 0.0 if math.isinf(high) else high - 1 - abs(high)
+    return low + 1 + abs(low) if math.isinf(high) else (low + high) / 2

@@ -1,0 +1,94 @@
+"""The factors after a formula's bar, read as groupings of the rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.source import Source
+from lmpy.data.values import Factor, Value, match_key
+from lmpy.design.frame import ModelFrame
+from lmpy.design.grouping import Grouping, Way, crossed, grouping_of
+from lmpy.design.spec import DesignSpec
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.formula.nodes import Name, Node
+from lmpy.formula.parts import PartTerms
+from lmpy.support.arrays import Array
+
+
+def terms_of(spec: DesignSpec) -> PartTerms:
+    """The terms of a formula that was read with its bars."""
+    assert isinstance(spec.terms, PartTerms)
+    return spec.terms
+
+
+def source_factors(terms: PartTerms, frame: ModelFrame) -> list[Grouping]:
+    """Each factor on every row of the frame's data."""
+    return [
+        crossed([_grouping(frame.source, terms.variables[v], frame.values[v]) for v in factor])
+        for factor in terms.factors
+    ]
+
+
+def kept_factors(terms: PartTerms, frame: ModelFrame) -> list[Grouping]:
+    """Each factor on the rows of the fit."""
+    found = source_factors(terms, frame)
+    return found if frame.rows is None else [one.take(frame.rows) for one in found]
+
+
+def new_factors(spec: DesignSpec, source: Source) -> list[Grouping]:
+    """Each factor on new rows, with any expression frozen as it was in the fit."""
+    terms, evaluator = terms_of(spec), Evaluator(source, spec.learned)
+
+    def grouping(node: Node) -> Grouping:
+        stored = isinstance(node, Name) and source.column(node.name) is not None
+        return _grouping(source, node, None if stored else evaluator.evaluate(node, terms.source))
+
+    return [crossed([grouping(terms.variables[v]) for v in factor]) for factor in terms.factors]
+
+
+def _grouping(source: Source, node: Node, value: Value) -> Grouping:
+    """A column is read as it is stored, which keeps its labels' type, unless it is coded text."""
+    is_text = isinstance(value, Factor) and value.text
+    raw = source.column(node.name) if isinstance(node, Name) and not is_text else None
+    way = Way(node.text, (node.text,), "A factor after the bar")
+    return grouping_of(way, value if raw is None else raw)
+
+
+def places_among(known: pd.Index, grouping: Grouping) -> Array:
+    """Each row's place among the labels of a fit, or -1. The number 7 matches the text "7"."""
+    places = known.get_indexer(grouping.labels)
+    if (places < 0).any() and _kinds(known) != _kinds(grouping.labels):
+        place = {key: i for i, key in enumerate(_keys(known))}
+        places = np.array([place.get(key, -1) for key in _keys(grouping.labels)], dtype=np.intp)
+    return np.asarray(np.append(places, -1)[grouping.codes])
+
+
+def _levels(labels: pd.Index) -> Sequence[pd.Index]:
+    return [labels.get_level_values(i) for i in range(labels.nlevels)]
+
+
+def _kinds(labels: pd.Index) -> list[str]:
+    return [pd.api.types.infer_dtype(np.asarray(level)) for level in _levels(labels)]
+
+
+def _keys(labels: pd.Index) -> list[tuple[str, ...]]:
+    return list(zip(*(map(_key, level.tolist()) for level in _levels(labels))))
+
+
+def _key(label: Any) -> str:
+    return match_key(label).removesuffix(" 00:00:00")
+
+
+def label_texts(labels: pd.Index) -> list[str]:
+    """The labels for a message, with a combination's parts joined as in fixest."""
+    return ["_".join(key) for key in _keys(labels)]
+
+
+def in_level_order(labels: pd.Index) -> tuple[Array, pd.Index]:
+    """The positions that put labels in the order of R's levels, and the plain labels in it."""
+    ordered = Grouping(np.arange(len(labels)), labels).in_order()
+    plain = [pd.Index(np.asarray(level)) for level in _levels(ordered.labels)]
+    index = plain[0] if len(plain) == 1 else pd.MultiIndex.from_arrays(plain)
+    return np.argsort(ordered.codes), index

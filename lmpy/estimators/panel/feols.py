@@ -1,0 +1,235 @@
+"""feols(): least squares, or two stages, with factors of any size absorbed as fixed effects."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from lmpy.covariance.request import VcovType
+from lmpy.design.call import Invocation, lm_options, prepare_design
+from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.least_squares import least_squares, report_rank
+from lmpy.design.matrix import design_of
+from lmpy.design.spec import DesignSpec
+from lmpy.estimators.lm_result import LmResult
+from lmpy.estimators.methods import Result
+from lmpy.estimators.panel.absorption import Absorption
+from lmpy.estimators.panel.capabilities import AbsorbedCounts, Absorbing, InParts
+from lmpy.estimators.panel.factors import terms_of
+from lmpy.estimators.panel.fixef import fixef
+from lmpy.estimators.panel.indicators import on_kept_levels
+from lmpy.estimators.panel.instrument_tests import Stages
+from lmpy.estimators.panel.instrumented import Instrumented
+from lmpy.estimators.panel.ivreg import fit_two_stages
+from lmpy.estimators.panel.printout import diagnostic_parts, feols_layout
+from lmpy.estimators.panel.two_stage import Stack, instruments_spec, solve_stages
+from lmpy.estimators.panel.within import Within
+from lmpy.formula.lags import read_panel
+from lmpy.formula.parts import expander
+from lmpy.inference.summary import Summary, summary
+from lmpy.printing.document import Part
+from lmpy.protocol import HasSquares
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.checks import check_tol
+from lmpy.support.errors import LmpyError, listing, suggestion, warn
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FeolsResult(Absorbing, Result):
+    """A fit with absorbed factors. It prints as its summary does.
+
+    Attributes
+    ----------
+    coefficients : Series
+        The slopes; NaN for a regressor that the factors absorb. `fixef` gives the effects.
+    residuals, fitted_values : Series
+    r_squared, adj_r_squared, df_residual
+        As for `lm` with the dummies written out.
+    within_r_squared : float
+    """
+
+    own_attributes = ("fixef", "within_r_squared")
+    fixef = fixef
+
+    def _parts(self) -> list[Part]:
+        return summary(self)._parts()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WithinResult(FeolsResult, HasSquares):
+    """Least squares within the factors."""
+
+    def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
+        return feols_layout(self, summary, digits, stars)
+
+    def refit(self, frame: ModelFrame) -> "WithinResult":
+        """The same estimator on other rows of the same design."""
+        return _least_squares(self.call, self.spec, frame, self.tol)[0]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class WithinIvResult(Instrumented, FeolsResult):
+    """Two stages within the factors."""
+
+    instruments: Within | None = field(metadata={"per_row": True})
+
+    @cached_property
+    def stages(self) -> Stages:
+        within = self.swept
+        assert self.first is not None
+        assert self.instruments is not None
+        return Stages(self.first, self.instruments.design, within.design, within.response.values)
+
+    @property
+    def structural_residuals(self) -> Array:
+        return self.within_residuals
+
+    def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
+        tests = diagnostic_parts(summary.diagnostics, digits, stars)
+        notes = self.instrument_notes(summary.covariance)
+        return feols_layout(self, summary, digits, stars, tests, notes)
+
+    def refit(self, frame: ModelFrame) -> "WithinIvResult":
+        """The same estimator on other rows of the same design."""
+        assert self.first is not None
+        return _two_stages(self.call, self.spec, self.first.spec, frame, self.tol)[0]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PooledResult(InParts, LmResult):
+    """What feols() gives when it absorbs nothing: a fit by `lm` that may have lags."""
+
+
+def feols(
+    formula: str,
+    data: Any = None,
+    *,
+    panel: Sequence[str] | None = None,
+    subset: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    na_action: str = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    tol: float = 1e-7,
+    env: Mapping[str, Any] | None = None,
+    drop: Any = None,
+    vcov: VcovType | None = None,
+    cluster: Any = None,
+) -> FeolsResult:
+    """Fit a linear model with fixed effects, which are absorbed and never written as dummies.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ x | id + year"``, with the factors after the bar; ``a^b`` is their combinations.
+        Instruments come last: ``"y ~ x | id | endogenous ~ z"``. ``i(year, treated, ref=2000)``
+        gives an event study's indicators.
+    panel : pair of str, optional
+        The columns or index levels of the unit and the time. With them, ``l(x, 1)``, ``f(x, 1)``
+        and ``d(x)`` are lags, leads and differences within units, which never bridge a gap.
+    data, subset, weights, offset, na_action, contrasts, tol, env, drop, vcov, cluster
+        As for `lm`.
+
+    Returns
+    -------
+    FeolsResult
+        With no factor to absorb, it is the result of `lm` or of `ivreg`.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, feols
+    >>> deaths = datasets.load("Fatalities")
+    >>> m = feols("I(1e4 * fatal/pop) ~ beertax | state + year", deaths, cluster="state")
+    >>> m.coefficients.round(3).to_dict()
+    {'beertax': -0.64}
+    """
+    check_tol(tol)
+    keys = read_panel(panel)
+    options: dict[str, Any] = {"panel": keys and tuple(keys)}
+    options |= lm_options(subset, weights, offset, na_action, contrasts, drop)
+    options |= {"tol": tol, "vcov": vcov, "cluster": cluster}
+    call, spec, frame, _ = prepare_design(
+        feols, formula, data, env, options, expander("feols", keys)
+    )
+    _check_panel(keys, frame)
+    spec, frame = on_kept_levels(spec, frame)
+    terms = terms_of(spec)
+    model: Any
+    if terms.instruments is None:
+        fit = _least_squares if terms.absorbs else _pooled
+        model, approximate = fit(call, spec, frame, tol)
+    elif terms.absorbs:
+        model, approximate = _two_stages(call, spec, instruments_spec(spec, frame), frame, tol)
+    else:
+        return cast(FeolsResult, fit_two_stages(call, spec, frame, tol))
+    report_rank(spec, model.factorization, approximate, tol, singular_ok=True)
+    if terms.absorbs and (absorbed := _absorbed_note(spec, model.swept)):
+        warn(absorbed[0])
+    return cast(FeolsResult, model)
+
+
+def _check_panel(keys: Sequence[str] | None, frame: ModelFrame) -> None:
+    for name in keys or ():
+        if frame.source.column(name) is None:
+            hint = suggestion(name, frame.source.positions)
+            raise LmpyError(f"panel names {name}, which is no column or index level.{hint}")
+
+
+def _pooled(
+    call: Invocation, spec: DesignSpec, frame: ModelFrame, tol: float
+) -> tuple[PooledResult, Array]:
+    design, rule = design_of(spec, frame), spec.rank_rule(tol)
+    (solved,), approximate = least_squares(design, frame.target, frame.weights, rule)
+    return PooledResult(call, spec, frame, Counts.of(frame), solved, tol), approximate
+
+
+def _least_squares(
+    call: Invocation, spec: DesignSpec, frame: ModelFrame, tol: float
+) -> tuple[WithinResult, Array]:
+    within = Within.of(Absorption.of(terms_of(spec), frame), design_of(spec, frame), frame)
+    solved, approximate = within.solve(frame.weights, spec.rank_rule(tol))
+    shared = _shared(call, spec, within)
+    return WithinResult(call, spec, frame, Counts.of(frame), solved, tol, **shared), approximate
+
+
+def _two_stages(
+    call: Invocation, spec: DesignSpec, instruments: DesignSpec, frame: ModelFrame, tol: float
+) -> tuple[WithinIvResult, Array]:
+    stack = Stack.of(spec, instruments, frame, tol)
+    within = Within.of(Absorption.of(terms_of(spec), frame), stack.design, frame)
+    whole = within.solve(frame.weights, stack.rule)[0]
+    fit = solve_stages(spec, stack, whole, tol, within.floors(stack.rule)[stack.places])
+    model = WithinIvResult(
+        *(call, spec, frame, Counts.of(frame), fit.solved, tol),
+        **_shared(call, spec, within.select(stack.places)),
+        instruments=within.select(np.arange(instruments.p)),
+        endogenous=tuple(fit.first.endogenous.tolist()),
+        first=fit.first,
+    )
+    return model, fit.approximate
+
+
+def _shared(call: Invocation, spec: DesignSpec, within: Within) -> dict[str, Any]:
+    counts, notes = AbsorbedCounts.of(within), _absorbed_note(spec, within)
+    if counts.singletons:
+        notes.append(
+            f"Singletons, which an effect of their own fits exactly: {counts.singletons:,} of the "
+            "rows. They count as observations, but not in robust or clustered errors."
+        )
+    if not within.absorption.absorber.rank_is_exact:
+        notes.append(
+            "The degrees of freedom allow for dependences between pairs of factors only, so they "
+            "may be a little low."
+        )
+    weights = call.options.get("weights")
+    text = weights if isinstance(weights, str) else "as given"
+    return {"absorbed": counts, "within": within, "weights_text": text, "notes": tuple(notes)}
+
+
+def _absorbed_note(spec: DesignSpec, within: Within) -> list[str]:
+    names = [name for name, column in zip(spec.names, within.columns) if not column.norm]
+    if not names:
+        return []
+    return [f"The fixed effects absorb {listing(names)}, whose coefficient is therefore NaN."]

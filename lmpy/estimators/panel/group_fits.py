@@ -1,0 +1,146 @@
+"""One least-squares fit for each group of a frame's rows, and their measures side by side."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.least_squares import choose_shift, least_squares
+from lmpy.design.matrix import DesignMatrix
+from lmpy.linalg.grouped import GroupedFactorization, factor_groups
+from lmpy.linalg.level_graph import Levels
+from lmpy.linalg.rank import RankRule
+from lmpy.support.arrays import EPSILON, Array
+from lmpy.support.caching import cached_property
+from lmpy.support.distributions import f_p_value
+from lmpy.support.memory import require_memory
+from lmpy.support.saveable import saveable
+from lmpy.support.threads import progress
+
+# Beyond these rows x columns^2 in the average group, a call of the usual solver costs less.
+_MAX_BATCHED_WORK = 150_000
+
+
+def members(codes: Array, size: int) -> tuple[Array, Array]:
+    """The positions of the rows in order of their groups, and where each group starts."""
+    order = np.argsort(codes.astype(np.min_scalar_type(size)), kind="stable")
+    return order, np.append(0, np.cumsum(np.bincount(codes, minlength=size)))
+
+
+@saveable
+@dataclass(eq=False)
+class GroupFits:
+    """Each group's factorization, and its counts of rows."""
+
+    solved: GroupedFactorization
+    intercept: bool
+    n_obs: Array
+    n_dropped: Array
+    sum_log_weights: Array | None
+
+    @classmethod
+    def of(
+        cls, design: DesignMatrix, frame: ModelFrame, groups: Levels, dropped: Array, rule: RankRule
+    ) -> "GroupFits":
+        """Fit the groups of the kept rows. `dropped` has those of the incomplete ones."""
+        counted = Levels(frame.of_counted(groups.codes), groups.size)
+        n_obs, weights = counted.sums(None).astype(int), frame.counted_weights
+        whole = frame.of_counted(design.append([frame.target]))
+        logs = None if weights is None else counted.sums(np.log(weights))
+        n_dropped = np.bincount(dropped, minlength=groups.size)
+        return cls(_solve(whole, counted, weights, rule), rule.intercept, n_obs, n_dropped, logs)
+
+    def counts(self, group: int) -> Counts:
+        """One group's."""
+        logs = self.sum_log_weights
+        n, lost = int(self.n_obs[group]), int(self.n_dropped[group])
+        return Counts(n, lost, logs is not None, 0.0 if logs is None else float(logs[group]))
+
+    @cached_property
+    def rank(self) -> Array:
+        """The number of coefficients that each group can estimate."""
+        return np.asarray(self.solved.kept.sum(axis=0))
+
+    @property
+    def df(self) -> Array:
+        """The residual degrees of freedom."""
+        return np.asarray(self.n_obs - self.rank)
+
+    @cached_property
+    def rss(self) -> Array:
+        """The residual sums of squares, exactly 0 where the fit must be exact."""
+        return np.where(self.df > 0, self.solved.rss, 0.0)
+
+    @cached_property
+    def variance(self) -> Array:
+        """Each group's own estimate of the errors' variance."""
+        return np.asarray(self.rss / np.where(self.df > 0, self.df, np.nan))
+
+    @property
+    def errors(self) -> Array:
+        """The classical standard errors, with a column for each group."""
+        return np.asarray(np.sqrt(self.solved.unscaled_variances * self.variance))
+
+    @cached_property
+    def _explained(self) -> Array:
+        return np.asarray(np.square(self.solved.r[int(self.intercept) :, -1]).sum(axis=0))
+
+    @cached_property
+    def constant(self) -> Array:
+        """A mask of the groups whose response varies by no more than its rounding."""
+        r, total = self.solved.r, self._explained + self.rss
+        level = r[0, -1] + r[0, 0] * self.solved.shift[-1] if self.intercept else 0.0
+        # A group's mean is a plain sum, whose rounding grows with its rows.
+        shifted = r[0, -1] * np.sqrt(self.n_obs) if self.intercept else 0.0
+        return np.asarray(total <= (2 * EPSILON) ** 2 * (level**2 + shifted**2 + total))
+
+    def measures(self) -> dict[str, Any]:
+        """The columns of `glance`."""
+        n, numdf = np.where(self.n_obs > 0, self.n_obs, np.nan), self.rank - self.intercept
+        total = np.where(self.constant, np.nan, self._explained + self.rss)
+        tested = np.where(numdf > 0, numdf, np.nan)
+        logs = 0.0 if self.sum_log_weights is None else self.sum_log_weights
+        with np.errstate(divide="ignore", invalid="ignore"):
+            f = np.where(self.constant, np.nan, self._explained / tested / self.variance)
+            log_lik = (logs - n * (np.log(2 * math.pi * self.rss / n) + 1)) / 2
+            adjusted = 1 - self.variance * (n - self.intercept) / total
+            r_squared = self._explained / total
+        return {
+            "r_squared": np.where(numdf > 0, r_squared, 0 * n),
+            "adj_r_squared": np.where(numdf > 0, adjusted, 0 * n),
+            "sigma": np.sqrt(self.variance),
+            "statistic": f,
+            "p_value": f_p_value(f, tested, self.df),
+            "df": tested,
+            "log_lik": log_lik,
+            "aic": 2 * (self.rank + 1 - log_lik),
+            "bic": np.log(n) * (self.rank + 1) - 2 * log_lik,
+            "deviance": self.rss + 0 * n,
+            "df_residual": self.df,
+            "nobs": self.n_obs,
+        }
+
+
+def _solve(
+    whole: DesignMatrix, groups: Levels, weights: Array | None, rule: RankRule
+) -> GroupedFactorization:
+    """Fit the last column of `whole` on the others."""
+    p = whole.p - 1
+    require_memory(3 * groups.size * p * p, f"Fitting {p:,} columns in {groups.size:,} groups")
+    if whole.n * whole.p**2 <= _MAX_BATCHED_WORK * groups.size:
+        require_memory(whole.n * whole.p, "The design of all the groups")
+        shift = choose_shift(whole, weights, rule.intercept)
+        solved, left = factor_groups(whole.shifted(shift).dense().T, groups, weights, shift, rule)
+    else:
+        solved, left = GroupedFactorization.empty(p, groups.size), np.flatnonzero(groups.sums(None))
+    if len(left):
+        order, starts = members(*groups)
+        design = DesignMatrix(whole.n, p, whole.numeric, whole.coded, whole.rows)
+        for group in progress(left.tolist(), len(left), "lm_list"):
+            rows = order[starts[group] : starts[group + 1]]
+            own = None if weights is None else weights[rows]
+            fits = least_squares(design.take(rows), whole.appended[0][rows], own, rule)[0]
+            solved.store(group, fits[0])
+    return solved

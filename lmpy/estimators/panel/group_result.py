@@ -1,0 +1,260 @@
+"""What lm_list() returns: a mapping from each group's label to its fit."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.tables import take_raw
+from lmpy.data.values import take
+from lmpy.design.call import PER_ROW_OPTIONS, Invocation
+from lmpy.design.frame import ModelFrame
+from lmpy.design.grouping import Grouping
+from lmpy.design.spec import DesignSpec
+from lmpy.estimators.lm import lm
+from lmpy.estimators.lm_result import LmResult
+from lmpy.estimators.panel.factors import label_texts, places_among, terms_of
+from lmpy.estimators.panel.group_fits import GroupFits, members
+from lmpy.inference.extractors import coef, fitted, nobs
+from lmpy.inference.intervals import confint
+from lmpy.inference.likelihood import sigma
+from lmpy.inference.predict import predict
+from lmpy.inference.summary import summary
+from lmpy.inference.update import update
+from lmpy.printing.annotated import result_table
+from lmpy.printing.document import Part, Printed, note_lines
+from lmpy.printing.numbers import format_number
+from lmpy.printing.tables import matrix_grid
+from lmpy.reporting.glance import glance
+from lmpy.reporting.tidy import tidy
+from lmpy.store.files import save
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import LmpyError, listing, suggestion
+from lmpy.support.saveable import saveable
+
+MAX_PRINTED_GROUPS = 60
+
+
+class UnknownGroupError(LmpyError, KeyError):
+    """A label that is not one of the groups'."""
+
+    __str__ = LmpyError.__str__
+
+
+@dataclass(eq=False)
+class GroupedRows:
+    """A frame, with the group of each of its kept rows and of each dropped one that has a group."""
+
+    frame: ModelFrame
+    codes: Array
+    dropped: Array
+    dropped_codes: Array
+    size: int
+
+    @cached_property
+    def _members(self) -> list[tuple[Array, Array]]:
+        return [members(codes, self.size) for codes in (self.codes, self.dropped_codes)]
+
+    def of_group(self, group: int) -> tuple[ModelFrame, Array]:
+        """One group's frame, whose data is those rows alone, and their positions in the whole."""
+        kept, lost = (order[starts[group] : starts[group + 1]] for order, starts in self._members)
+        frame = self.frame
+        used, lost = kept if frame.rows is None else frame.rows[kept], self.dropped[lost]
+        rows = np.union1d(used, lost) if len(lost) else used
+        own = ModelFrame(
+            frame.source.take(rows),
+            [take(value, rows) for value in frame.values],
+            rows.searchsorted(used) if len(lost) else None,
+            rows.searchsorted(lost),
+            frame.y[kept],
+            frame.weights_at(kept),
+            None if frame.offset is None else frame.offset[kept],
+            frame.exclude,
+        )
+        return own, rows
+
+
+@saveable
+@dataclass(frozen=True, eq=False, repr=False)
+class LmList(Printed, Mapping[Any, LmResult]):
+    """One linear model for each group. ``fits[label]`` is that group's, as `lm` gives it.
+
+    `coef`, `confint`, `tidy`, `glance`, `summary`, `sigma`, `nobs`, `predict`, `fitted`, `update`
+    and `save` take all the groups at once, as functions or as methods.
+
+    Attributes
+    ----------
+    coefficients : DataFrame
+        A row for each group.
+    residuals, fitted_values : Series
+    formula : str
+    """
+
+    call: Invocation
+    spec: DesignSpec
+    labels: pd.Index
+    fits: GroupFits
+    tol: float
+    rows: GroupedRows | None = field(metadata={"per_row": True})
+    saved: list[LmResult] | None = None
+    """In a file, the fits that have a default covariance, which needs the rows."""
+
+    coef = coef
+    confint = confint
+    fitted = fitted
+    glance = glance
+    nobs = nobs
+    predict = predict
+    save = save
+    sigma = sigma
+    summary = summary
+    tidy = tidy
+    update = update
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.labels)
+
+    def __getitem__(self, label: Any) -> LmResult:
+        try:
+            place = self.labels.get_loc(label)
+        except (KeyError, TypeError, pd.errors.InvalidIndexError):
+            place = self._place_by_text(label)
+        return self.fit_of(
+            place if isinstance(place, int | np.integer) else self._place_by_text(label)
+        )
+
+    def _place_by_text(self, label: Any) -> int:
+        given = pd.Index([label])
+        if given.nlevels == self.labels.nlevels:
+            place = int(places_among(self.labels, Grouping(np.zeros(1, dtype=int), given))[0])
+            if place >= 0:
+                return place
+        texts = label_texts(self.labels)
+        raise UnknownGroupError(
+            f"{label!r} is not a group; they are {listing(texts)}.{suggestion(str(label), texts)}"
+        )
+
+    def fit_of(self, group: int | np.integer[Any]) -> LmResult:
+        """The fit of the group at this place."""
+        if self.saved is not None:
+            return self.saved[group]
+        spec, call, frame = self._plain_spec, self.call, None
+        options = {k: v for k, v in call.options.items() if k not in ("subset", "drop")}
+        if self.rows is not None:
+            frame, rows = self.rows.of_group(int(group))
+            for name in options.keys() & set(PER_ROW_OPTIONS):
+                if not isinstance(options[name], str):
+                    options[name] = take_raw(options[name], rows)
+        name = f"{call.data_name or 'data'}[{self.group_name} == {self._text(group)}, ]"
+        own = Invocation("lm", call.function and lm, spec.terms.formula, name, options)
+        solved = self.fits.solved.of_group(int(group))
+        solved = replace(solved, rss=float(self.fits.rss[group]))
+        return LmResult(own, spec, frame, self.fits.counts(int(group)), solved, self.tol)
+
+    def _text(self, group: Any) -> str:
+        return listing(label_texts(self.labels[group : group + 1]), quote=True)
+
+    @cached_property
+    def _plain_spec(self) -> DesignSpec:
+        spec = self.spec
+        return DesignSpec(terms_of(spec).without_parts, spec.learned, spec.variables, spec.offset)
+
+    @property
+    def group_name(self) -> str:
+        """The grouping as the formula has it."""
+        return terms_of(self.spec).factor_labels[0]
+
+    @property
+    def has_own_covariance(self) -> bool:
+        """Whether the fits' default covariance is not the classical one."""
+        return self.saved is not None or bool(self.call.options.keys() & {"vcov", "cluster"})
+
+    @property
+    def grouped_rows(self) -> GroupedRows:
+        """The rows, or an error if the fits came from a file."""
+        if self.rows is None:
+            raise LmpyError(
+                "This needs the rows of the data, which fits loaded from a file do not hold. "
+                "Fit them again on data in memory."
+            )
+        return self.rows
+
+    def portable(self) -> "LmList":
+        """The fits as a file keeps them."""
+        return replace(self, saved=list(self.values())) if self.has_own_covariance else self
+
+    @property
+    def formula(self) -> str:
+        """The formula in R's spelling."""
+        return self.spec.terms.formula
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """A row for each group, with NaN for what it cannot estimate."""
+        return result_table(self.fits.solved.coef.T, self.labels, self.spec.names, by_row=True)
+
+    @property
+    def fitted_values(self) -> pd.Series:
+        """Each row's fitted value from its own group, labelled by the data's index."""
+        return fitted(cast(Any, self))
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response less the fitted values."""
+        frame = self.grouped_rows.frame
+        return frame.labelled(frame.y) - self.fitted_values.to_numpy()
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The groups that cannot estimate everything."""
+        fits, notes = self.fits, []
+        small, short = fits.n_obs < self.spec.p, fits.rank < self.spec.p
+        for mask, text in (
+            (small, "Some coefficients are NaN where there are fewer rows than columns"),
+            (short & ~small, "Some coefficients are NaN where the design is singular"),
+            (~short & (fits.df == 0), "Standard errors are NaN where the fit is exact"),
+        ):
+            if mask.any():
+                names = listing(label_texts(self.labels[mask]), quote=True)
+                notes.append(f"{text}: {self.group_name} {names}.")
+        return notes
+
+    def head_parts(self) -> list[Part]:
+        """The call, as nlme shows it."""
+        return ["Call:", f"  Model: {self.formula} ", f"   Data: {self.call.data_name} ", ""]
+
+    def shown(self, table: pd.DataFrame) -> list[Part]:
+        """A table with a row for each group, or its first rows if the groups are many."""
+        first = table.iloc[:MAX_PRINTED_GROUPS]
+        grid = matrix_grid(first.set_axis(label_texts(self.labels[:MAX_PRINTED_GROUPS])))
+        more = len(table) - len(first)
+        return [grid, *([f" [ {more:,} more groups ]"] if more else [])]
+
+    def pooled(self) -> tuple[float, int]:
+        """The residual standard error of all the groups together, and its degrees of freedom."""
+        df = int(self.fits.df.sum())
+        return (float(np.sqrt(self.fits.rss.sum() / df)) if df else np.nan), df
+
+    def _parts(self) -> list[Part]:
+        pooled, df = self.pooled()
+        return [
+            *self.head_parts(),
+            *("Coefficients:", *self.shown(self.coefficients), ""),
+            f"Degrees of freedom: {self.fits.n_obs.sum()} total; {df} residual",
+            f"Residual standard error: {format_number(pooled)}",
+            *note_lines([*self.notes, *self.spec.notes]),
+        ]
+
+    def __dir__(self) -> list[str]:
+        methods = "coef confint fitted glance nobs predict save sigma summary tidy update"
+        attributes = "coefficients fitted_values formula residuals items keys values"
+        return sorted([*methods.split(), *attributes.split()])

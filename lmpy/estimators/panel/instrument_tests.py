@@ -1,0 +1,238 @@
+"""Tests of a fit's instruments. Each is an auxiliary regression under the fit's covariance."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from lmpy.covariance.combinations import Covariance, estimate_combinations
+from lmpy.covariance.request import resolve_vcov
+from lmpy.design.least_squares import least_squares
+from lmpy.design.matrix import DesignMatrix
+from lmpy.design.spec import DesignSpec
+from lmpy.estimators.panel.absorption import Absorption
+from lmpy.estimators.panel.anderson_rubin import AndersonRubin
+from lmpy.estimators.panel.capabilities import InParts
+from lmpy.estimators.panel.two_stage import FirstStage
+from lmpy.inference.wald import Hypothesis, WaldTest, effects_are_zero, wald_test
+from lmpy.linalg.factorization import Factorization
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.distributions import chisq_p_value, f_p_value
+from lmpy.support.errors import LmpyError
+from lmpy.support.labels import label_index
+from lmpy.support.saveable import saveable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Auxiliary(InParts):
+    """Least squares on other columns of a fit's rows, within the same factors."""
+
+    factorization: Factorization
+    parent: InParts
+    columns: DesignMatrix
+    target: Array
+
+    @property
+    def absorption(self) -> Absorption | None:
+        return self.parent.absorption
+
+    @property
+    def coef_names(self) -> pd.Index:
+        return label_index(range(self.columns.p))
+
+    @property
+    def df_residual(self) -> int:
+        return max(0, self.parent.df_residual + self.parent.rank - self.rank)
+
+    @property
+    def variance(self) -> float:
+        return self.factorization.rss / self.df_residual if self.df_residual else math.nan
+
+    @cached_property
+    def design(self) -> DesignMatrix:
+        return self.columns
+
+    @cached_property
+    def residual_array(self) -> Array:
+        return np.asarray(self.target - self.linear_predictor(self.columns))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class UnderTheNull(Auxiliary):
+    """The same with the scores of the target itself, as a score test needs."""
+
+    @property
+    def score_values(self) -> Array:
+        return self.frame.weighted(self.target)
+
+
+@dataclass(eq=False)
+class Stages:
+    """A two-stage fit's columns on its rows, without any absorbed factors."""
+
+    first: FirstStage
+    instruments: DesignMatrix
+    regressors: DesignMatrix
+    response: Array
+
+    def regressor(self, j: int) -> Array:
+        """One column, written out."""
+        return self.regressors.dot(np.eye(1, self.regressors.p, j)[0])
+
+    @cached_property
+    def projections(self) -> list[Array]:
+        """The first stage's fitted values of each endogenous column, less that column's shift."""
+        centred = self.instruments.shifted(self.first.shift)
+        return [centred.dot(column) for column in self.first.coefficients.T]
+
+
+class Evidence(Protocol):
+    """The tests under one covariance. A row of a test holds df1, df2, its statistic and p."""
+
+    @property
+    def first_stage(self) -> Array: ...
+    @property
+    def wu_hausman(self) -> Array: ...
+    @property
+    def sargan(self) -> Array: ...
+    @property
+    def hansen(self) -> Array: ...
+    @property
+    def anderson_rubin(self) -> AndersonRubin | None: ...
+
+
+@saveable
+@dataclass(eq=False)
+class SavedEvidence:
+    """The same as a file keeps it."""
+
+    first_stage: Array
+    wu_hausman: Array
+    sargan: Array
+    hansen: Array
+    anderson_rubin: AndersonRubin | None
+
+    @classmethod
+    def of(cls, tests: Evidence) -> "SavedEvidence":
+        """Run them all."""
+        rows = tests.first_stage, tests.wu_hausman, tests.sargan, tests.hansen
+        return cls(*rows, tests.anderson_rubin)
+
+
+@dataclass(eq=False)
+class InstrumentTests:
+    """`Evidence` from the rows, each test run when it is first wanted."""
+
+    covariance: Covariance
+    model: InParts
+    stages: Stages
+    residuals: Array
+
+    def _regress(
+        self,
+        spec: DesignSpec,
+        columns: DesignMatrix,
+        target: Array,
+        kind: type[Auxiliary] = Auxiliary,
+    ) -> Auxiliary:
+        model, frame = self.model, self.model.frame
+        solved = least_squares(columns, target, frame.weights, spec.rank_rule(model.tol))[0][0]
+        return kind(
+            model.call, spec, frame, model.counts, solved, model.tol, model, columns, target
+        )
+
+    def _on_instruments(self, target: Array, kind: type[Auxiliary] = Auxiliary) -> Auxiliary:
+        return self._regress(self.stages.first.spec, self.stages.instruments, target, kind)
+
+    def _covariance(self, fit: Auxiliary) -> Covariance:
+        if self.covariance.middle is not None and not self.covariance.raw:
+            raise LmpyError("The tests of instruments need the classical covariance.")
+        return resolve_vcov(fit, "const")
+
+    @cached_property
+    def _first_fits(self) -> list[Covariance]:
+        columns = map(self.stages.regressor, self.stages.first.endogenous)
+        return [self._covariance(self._on_instruments(column)) for column in columns]
+
+    @cached_property
+    def _first_tests(self) -> list[WaldTest]:
+        excluded = Hypothesis.zero(self.stages.first.excluded)
+        return [wald_test(covariance, excluded) for covariance in self._first_fits]
+
+    @cached_property
+    def first_stage(self) -> Array:
+        """For each endogenous regressor, that the excluded instruments explain nothing of it."""
+        return np.array([_f_row(test) for test in self._first_tests]).reshape(-1, 4)
+
+    @cached_property
+    def wu_hausman(self) -> Array:
+        """That the first stage's fitted values add nothing to least squares."""
+        columns = self.stages.regressors.append(self.stages.projections)
+        fit = self._regress(self.model.spec, columns, self.stages.response)
+        added = effects_are_zero(fit, slice(self.model.rank, None))
+        return _f_row(wald_test(self._covariance(fit), added))
+
+    @cached_property
+    def _residual_fit(self) -> Auxiliary:
+        return self._on_instruments(self.residuals, UnderTheNull)
+
+    @cached_property
+    def sargan(self) -> Array:
+        """n times the share of the residuals that the instruments explain."""
+        if not (df := len(self.stages.first.surplus)):
+            return _chi_square_row(math.nan, 0)
+        weights = self.model.frame.every_weight
+        centred = self.residuals - np.average(self.residuals, weights=weights)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share = 1 - self._residual_fit.factorization.rss / (weights @ np.square(centred))
+        return _chi_square_row(self.model.counts.n_obs * share, df)
+
+    @cached_property
+    def hansen(self) -> Array:
+        """The same hypothesis under a sandwich covariance, which makes it Hansen's J."""
+        surplus = self.stages.first.surplus
+        if not len(surplus) or self.covariance.middle is None or self.covariance.raw:
+            return _chi_square_row(math.nan, len(surplus))
+        test = wald_test(self._covariance(self._residual_fit), Hypothesis.zero(surplus))
+        return _chi_square_row(test.chisq, test.df)
+
+    @cached_property
+    def anderson_rubin(self) -> AndersonRubin | None:
+        """The test of the one endogenous regressor's coefficient."""
+        if len(self.stages.first.endogenous) != 1:
+            return None
+        (of_x,), (test,), excluded = self._first_fits, self._first_tests, self.stages.first.excluded
+        x, y = self.stages.regressor(self.stages.first.endogenous[0]), self.stages.response
+        # About the least-squares slope, in units that make the two residuals of one length.
+        rooted = self.model.frame.rooted
+        x_left, y_left = (
+            rooted(fit.residual_array) for fit in (of_x.model, self._on_instruments(y))
+        )
+        origin = float(x_left @ y_left / (x_left @ x_left))
+        unit = float(np.linalg.norm(y_left - origin * x_left) / np.linalg.norm(x_left))
+        at_0, at_1 = (
+            self._covariance(self._on_instruments(y - b * x)) for b in (origin, origin + unit)
+        )
+        v0, v2 = at_0.of(excluded), unit**2 * of_x.of(excluded)
+        g0, g1 = (estimate_combinations(one.model, excluded) for one in (at_0, of_x))
+        return AndersonRubin(
+            origin,
+            unit,
+            np.array([g0, unit * g1]),
+            np.array([v0, v0 + v2 - at_1.of(excluded), v2]),
+            test.f * test.df / test.chisq if test.chisq else 1.0,
+            test.denominator,
+        )
+
+
+def _f_row(test: WaldTest) -> Array:
+    p_value = f_p_value(test.f, test.df, test.denominator)
+    return np.array([test.df, test.denominator, test.f, p_value], dtype=float)
+
+
+def _chi_square_row(statistic: float, df: int) -> Array:
+    p_value = chisq_p_value(statistic, df) if df else math.nan
+    return np.array([df, math.nan, statistic, p_value], dtype=float)

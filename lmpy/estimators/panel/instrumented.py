@@ -1,0 +1,209 @@
+"""What every two-stage fit offers: its scores, its diagnostics and Anderson-Rubin intervals."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.request import resolve_vcov
+from lmpy.design.matrix import DesignMatrix
+from lmpy.estimators.panel.capabilities import InParts
+from lmpy.estimators.panel.instrument_tests import (
+    Evidence,
+    InstrumentTests,
+    SavedEvidence,
+    Stages,
+)
+from lmpy.estimators.panel.two_stage import FirstStage
+from lmpy.inference.coefficient_table import CoefficientTable
+from lmpy.linalg.factorization import Factorization
+from lmpy.printing.annotated import result_table
+from lmpy.printing.numbers import format_number, format_p_values
+from lmpy.protocol import Model
+from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
+from lmpy.support.errors import listing, warn
+
+WEAK_F = 23.1
+"""Below this first-stage F, the bias of two stages may exceed a tenth of its worst case."""
+ANDERSON_RUBIN = ("anderson-rubin", "ar")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Instrumented(InParts):
+    """A fit whose `factorization` is that of the regressors' projections on the instruments.
+
+    A file keeps the tests under the classical and the default covariance, by their kinds.
+    """
+
+    factorization: Factorization = field(kw_only=False)
+    endogenous: tuple[int, ...]
+    first: FirstStage | None = field(metadata={"per_row": True})
+    saved_tests: dict[str | None, SavedEvidence] | None = None
+
+    @property
+    def stages(self) -> Stages:
+        """The columns of both stages."""
+        raise NotImplementedError
+
+    @property
+    def structural_residuals(self) -> Array:
+        """The residuals, with a finite value at zero weight."""
+        return self.residual_array
+
+    @property
+    def rss(self) -> float:
+        """The weighted sum of the squared residuals, which are those of the real regressors."""
+        return self.factorization.rss
+
+    @property
+    def variance(self) -> float:
+        return self.rss / self.df_residual if self.df_residual else math.nan
+
+    @property
+    def error_scale(self) -> float:
+        return math.sqrt(self.variance)
+
+    @cached_property
+    def score_design(self) -> DesignMatrix:
+        """The regressors, with the endogenous ones replaced by their projections."""
+        design, shift = self.centred_design, self.factorization.shift
+        columns = {j: v + shift[j] for j, v in zip(self.endogenous, self.stages.projections)}
+        mixed = [b for b in design.coded if any(j in columns for j in b.columns.flat)]
+        for j in (j for block in mixed for j in block.columns.flat if j not in columns):
+            columns[int(j)] = self.stages.regressor(j)
+        if design.rows is not None:  # a design's columns hold every row of the data
+            for j, values in columns.items():
+                columns[j] = np.zeros(design.rows.max() + 1)
+                columns[j][design.rows] = values
+        numeric = dict(design.numeric) | {j: (values,) for j, values in columns.items()}
+        coded = [block for block in design.coded if not any(block is one for one in mixed)]
+        return replace(design, numeric=list(numeric.items()), coded=coded)
+
+    # The tests of the instruments
+
+    @cached_property
+    def _latest(self) -> dict[str, tuple[Covariance | None, Evidence]]:
+        return {}
+
+    def evidence(self, covariance: Covariance | None) -> Evidence:
+        """The tests under a covariance, or under the model's default."""
+        known = self._latest.get("tests")
+        if known is not None and known[0] is covariance:
+            return known[1]
+        chosen = covariance or resolve_vcov(self)
+        if self.saved_tests is not None:
+            return self.saved_tests.get(chosen.kind, self.saved_tests[None])
+        tests = InstrumentTests(chosen, self, self.stages, self.structural_residuals)
+        self._latest["tests"] = covariance, tests
+        return tests
+
+    def portable(self) -> Model:
+        kept: Any = super().portable()
+        both = resolve_vcov(self, "const"), resolve_vcov(self)
+        tests = self.saved_tests or {c.kind: SavedEvidence.of(self.evidence(c)) for c in both}
+        return replace(kept, saved_tests=tests)
+
+    def diagnostics(self, covariance: Covariance | None) -> pd.DataFrame:
+        """R's table of the weak-instrument, Wu-Hausman and Sargan tests."""
+        columns = ["df1", "df2", "statistic", "p-value"]
+        if not self.endogenous:
+            return result_table(np.zeros((0, 4)), None, columns)
+        tests, names = self.evidence(covariance), self.coef_names[list(self.endogenous)]
+        weak = [f"Weak instruments ({name})" for name in names]
+        labels = [*(weak if len(weak) > 1 else ["Weak instruments"]), "Wu-Hausman", "Sargan"]
+        rows = np.vstack([tests.first_stage, tests.wu_hausman, tests.sargan])
+        return result_table(rows, labels, columns)
+
+    def summary_extras(self, covariance: Covariance | None) -> Any:
+        extras = {name: lambda v=v: v for name, v in super().summary_extras(covariance).items()}
+        return _Lazy(extras | {"diagnostics": lambda: self.diagnostics(covariance)})
+
+    def instrument_notes(self, covariance: Covariance | None) -> list[str]:
+        """What a summary says of the instruments, beside R's table."""
+        if not self.endogenous:
+            return []
+        notes, tests = [], self.evidence(covariance)
+        if covariance is not None and covariance.raw:
+            notes.append("The diagnostic tests use the classical covariance.")
+        elif not math.isnan(tests.hansen[2]):
+            j, p = format_number(tests.hansen[2], 4), format_p_values([tests.hansen[3]], 3)[0]
+            notes.append(
+                f"Sargan's test assumes equal, independent errors. Under this covariance, Hansen's "
+                f"J is {j}, p-value: {p}."
+            )
+        if len(weak := np.array(self.endogenous)[tests.first_stage[:, 2] < WEAK_F]):
+            notes.append(
+                f"The instruments are weak for {listing(self.coef_names[weak])} (F < {WEAK_F}), "
+                "so the standard errors and t tests may mislead."
+            )
+            if len(self.endogenous) == 1:
+                notes.append(self._set_in_words(covariance, 0.95))
+        return notes
+
+    # Intervals
+
+    def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
+        if len(self.endogenous) != 1 or (covariance is not None and covariance.raw):
+            return ("wald",)
+        is_weak = self.evidence(covariance).first_stage[0, 2] < WEAK_F
+        return (*ANDERSON_RUBIN, "wald") if is_weak else ("wald", *ANDERSON_RUBIN)
+
+    def _set(self, covariance: Covariance | None, level: float) -> list[tuple[float, float]] | None:
+        test = self.evidence(covariance).anderson_rubin
+        return None if test is None else test.pieces(level)
+
+    def _set_in_words(self, covariance: Covariance | None, level: float) -> str:
+        subject = (
+            f"The {100 * level:g}% Anderson-Rubin set for {self.coef_names[self.endogenous[0]]}"
+        )
+        if (pieces := self._set(covariance, level)) is None:
+            return f"{subject} is undefined, since the instruments' covariance is singular."
+        if not pieces:
+            return f"{subject} is empty: the data reject every value, and so the instruments."
+        spans = (f"{format_number(a, 4)} to {format_number(b, 4)}" for a, b in pieces)
+        return f"{subject}, which is valid under weak instruments, is {' and '.join(spans)}."
+
+    def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array:
+        covariance = options.get("covariance")
+        limits = CoefficientTable.of(covariance or resolve_vcov(self)).limits(level)
+        if self.endogenous[0] in chosen:
+            if not (pieces := self._set(covariance, level)):
+                warn(self._set_in_words(covariance, level))
+            limits[:, self.endogenous[0]] = (pieces[0][0], pieces[-1][1]) if pieces else math.nan
+        return np.asarray(limits[:, chosen])
+
+    def interval_notes(self, type: str, chosen: Array, level: float, **options: Any) -> list[str]:
+        covariance, is_own = options.get("covariance"), chosen == self.endogenous[0]
+        notes = [self._set_in_words(covariance, level)] if is_own.any() else []
+        if not is_own.all():
+            notes.append("The exogenous terms have Wald intervals, which need strong instruments.")
+        return [*(covariance or resolve_vcov(self)).notes, *notes]
+
+
+class _Lazy(Mapping[str, Any]):
+    """Values that are computed when they are first read."""
+
+    def __init__(self, makers: dict[str, Callable[[], Any]]) -> None:
+        self._makers, self._made = makers, dict[str, Any]()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._made:
+            self._made[name] = self._makers[name]()
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (list(self.items()),)

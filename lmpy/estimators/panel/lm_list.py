@@ -1,0 +1,133 @@
+"""lm_list(): one linear model for each group of the rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.covariance.request import VcovType
+from lmpy.design.call import lm_options, prepare_design
+from lmpy.design.frame import ModelFrame
+from lmpy.design.grouping import Grouping
+from lmpy.estimators.panel import group_functions
+from lmpy.estimators.panel.factors import in_level_order, source_factors, terms_of
+from lmpy.estimators.panel.group_fits import GroupFits
+from lmpy.estimators.panel.group_result import GroupedRows, LmList
+from lmpy.formula.parts import expander, update_parts
+from lmpy.inference.extractors import coef, df_residual, fitted, nobs, residuals
+from lmpy.inference.intervals import confint
+from lmpy.inference.likelihood import aic, bic, deviance, log_lik, sigma
+from lmpy.inference.predict import predict
+from lmpy.inference.summary import summary
+from lmpy.inference.update import update
+from lmpy.linalg.level_graph import Levels
+from lmpy.protocol import extend
+from lmpy.reporting.glance import glance
+from lmpy.reporting.tidy import tidy
+from lmpy.store.files import save, write_model
+from lmpy.support.checks import check_tol
+from lmpy.support.errors import warn
+
+
+def lm_list(
+    formula: str,
+    data: Any = None,
+    *,
+    subset: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    na_action: str = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    tol: float = 1e-7,
+    env: Mapping[str, Any] | None = None,
+    drop: Any = None,
+    vcov: VcovType | None = None,
+    cluster: Any = None,
+) -> LmList:
+    """Fit one linear model to each group of the rows.
+
+    The groups share their columns: a factor's levels, and whatever `poly`, `scale` or a spline
+    learns, come from all the rows. A group that is too small or singular has NaN for what it cannot
+    estimate, and a warning names it.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ x | group"``. ``a^b`` groups by the combinations of two columns.
+    data, subset, weights, offset, na_action, contrasts, tol, env, drop, vcov, cluster
+        As for `lm`.
+
+    Returns
+    -------
+    LmList
+        A mapping from each label to that group's `LmResult`. `coef`, `confint`, `tidy`, `glance`
+        and `predict` take all the groups at once.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm_list
+    >>> fits = lm_list("Hwt ~ Bwt | Sex", datasets.load("cats"))
+    >>> fits.coefficients["Bwt"].round(2).to_dict()
+    {'F': 2.64, 'M': 4.31}
+    >>> round(fits["F"].r_squared, 3)
+    0.283
+    """
+    check_tol(tol)
+    options = lm_options(subset, weights, offset, na_action, contrasts, drop)
+    options |= {"tol": tol, "vcov": vcov, "cluster": cluster}
+    expand = expander("lm_list")
+    call, spec, frame, design = prepare_design(lm_list, formula, data, env, options, expand)
+    terms = terms_of(spec)
+    rows, labels = _grouped(frame, source_factors(terms, frame)[0])
+    labels = labels.set_names([terms.variables[v].text for v in terms.factors[0]])
+    groups = Levels(rows.codes, rows.size)
+    found = GroupFits.of(design, frame, groups, rows.dropped_codes, spec.rank_rule(tol))
+    fits = LmList(call, spec, labels, found, tol, rows)
+    for note in fits.notes:
+        warn(note)
+    return fits
+
+
+def _grouped(frame: ModelFrame, grouping: Grouping) -> tuple[GroupedRows, pd.Index]:
+    """The groups in the order of R's levels. One whose rows are all incomplete is still listed."""
+    dropped = frame.dropped[grouping.codes[frame.dropped] >= 0]
+    if frame.rows is not None:
+        grouping = grouping.take(np.concatenate([frame.rows, dropped]))
+    order, labels = in_level_order(grouping.labels)
+    is_sorted = (np.diff(order) > 0).all()
+    codes, n = grouping.codes if is_sorted else np.argsort(order)[grouping.codes], len(frame.y)
+    return GroupedRows(frame, codes[:n], dropped, codes[n:], len(labels)), labels
+
+
+def _update(fits: LmList, /, formula: str | None = None, **changes: Any) -> LmList:
+    source, options = fits.grouped_rows.frame.source, dict(fits.call.options)
+    if "data" in changes:
+        for name in ("subset", "weights", "offset"):  # the other data may be in another order
+            if name in options and not isinstance(options[name], str):
+                options[name] = pd.Series(options[name], index=source.index)
+        source = source.with_data(changes.pop("data"))
+    terms = terms_of(fits.spec)
+    text = terms.source if formula is None else update_parts(terms.parts, formula)
+    return lm_list(text, source, **options | changes)
+
+
+def _measure(name: str) -> Any:
+    return lambda fits, /: pd.Series(fits.fits.measures()[name], fits.labels, name=name)
+
+
+_ANSWERS: dict[Any, Any] = {
+    coef: lambda fits, /: fits.coefficients,
+    residuals: lambda fits, /: fits.residuals,
+    fitted: group_functions.fitted_groups,
+    confint: group_functions.confint_groups,
+    glance: group_functions.glance_groups,
+    predict: group_functions.predict_groups,
+    summary: group_functions.summary_groups,
+    tidy: group_functions.tidy_groups,
+    save: write_model,
+    update: _update,
+    **{f: _measure(f.__name__) for f in (aic, bic, deviance, df_residual, log_lik, nobs, sigma)},
+}
+for _function, _answer in _ANSWERS.items():
+    extend(_function, LmList, _answer)

@@ -1,0 +1,137 @@
+"""The summaries of feols() and ivreg(), as fixest and ivreg lay them out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lmpy.estimators.panel.capabilities import Absorbing
+from lmpy.inference.summary import Summary
+from lmpy.inference.summary_layout import lm_layout
+from lmpy.printing.document import Part, note_lines
+from lmpy.printing.grid import Column, Grid
+from lmpy.printing.numbers import (
+    format_g,
+    format_number,
+    format_numbers,
+    format_p_values,
+    round_decimals,
+    significance_stars,
+)
+from lmpy.printing.tables import LEGEND
+from lmpy.support.arrays import EPSILON, Array
+from lmpy.support.distributions import f_p_value
+
+_SMALL = 1e-5
+
+
+def feols_layout(
+    model: Absorbing,
+    summary: Summary,
+    digits: int,
+    stars: bool,
+    tests: Sequence[Part] = (),
+    notes: Sequence[str] = (),
+) -> list[Part]:
+    """The factors, the slopes and the measures of fit, with two more digits than `lm` shows."""
+    counts, digits = model.counts, digits + 2
+    sizes = (f"{name}: {size:,}" for name, size in zip(model.absorbed_terms, model.absorbed.levels))
+    rmse = format_number((model.rss / counts.n_obs) ** 0.5, digits)
+    lost = [f"{counts.n_dropped:,} incomplete rows were dropped."] if counts.n_dropped else []
+    return [
+        f"{'TSLS' if tests else 'OLS'} estimation, Dep. Var.: {model.spec.terms.variables[0].text}",
+        f"Observations: {counts.n_obs:,}",
+        *([f"Weights: {model.weights_text}"] if counts.weighted else []),
+        f"Fixed-effects: {',  '.join(sizes)}",
+        f"Standard-errors: {'IID' if summary.vcov_kind is None else summary.vcov_kind} ",
+        *_slope_parts(summary, digits, stars),
+        f"RMSE: {rmse}     Adj. R2: {_shown(summary.adj_r_squared, digits)}",
+        f"{' ' * (len(rmse) + 9)}Within R2: {_shown(model.within_r_squared, digits)}",
+        *tests,
+        *note_lines([*lost, *summary_notes(summary), *notes]),
+    ]
+
+
+def summary_notes(summary: Summary) -> list[str]:
+    """A summary's notes but that on the covariance, which this layout states in its head."""
+    kind = summary.vcov_kind
+    return [note for note in summary.notes if kind is None or kind not in note]
+
+
+def _rounded(values: Array, digits: int) -> Array:
+    """A number below 1 keeps `digits` decimals, unless they would leave nothing of it."""
+    sizes, shown = np.abs(values), round_decimals(values, digits)
+    plain = (sizes >= 1) | (sizes < _SMALL * 10.0 ** (6 - digits))
+    return shown if not plain.any() else np.where(plain, values, shown)
+
+
+def _shown(value: float, digits: int) -> str:
+    return format_numbers(_rounded(np.array([value]), digits), digits)[0]
+
+
+def _slope_parts(summary: Summary, digits: int, stars: bool) -> list[Part]:
+    table = summary.coefficients
+    if not len(table):
+        return []
+    *numbers, p = table.to_numpy().T
+    cells = [format_numbers(_rounded(values, digits), digits) for values in numbers]
+    shown = zip(format_p_values(p, digits - 1, nan="NaN"), p)
+    cells.append(["< 2.2e-16" if value < EPSILON else cell for cell, value in shown])
+    columns = [Column(name, column) for name, column in zip(table.columns, cells)]
+    if stars:
+        columns.append(Column("", [significance_stars(one).ljust(3) for one in p], left=True))
+    return [Grid(columns, list(table.index)), *(["---", LEGEND] if stars else [])]
+
+
+def diagnostic_parts(table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+    """The tests of the instruments."""
+    if not len(table):
+        return []
+    df1, df2, statistic, p = table.to_numpy().T
+    places = max(1, min(5, digits - 1))
+    cells = [
+        format_numbers(df1, digits),
+        format_numbers(df2, digits, nan="NA"),
+        format_numbers(round_decimals(statistic, places), digits, nan="NA"),
+        format_p_values(p, places),
+    ]
+    columns = [Column(name, column) for name, column in zip(table.columns, cells)]
+    if stars and (p < 0.1).any():
+        columns.append(Column("", [significance_stars(one) for one in p], left=True))
+    return ["", "Diagnostic tests:", Grid(columns, list(table.index))]
+
+
+def ivreg_layout(summary: Summary, digits: int, stars: bool, notes: Sequence[str]) -> list[Part]:
+    """That of `lm`, with the diagnostic tests above the legend and a Wald test for F."""
+    parts = lm_layout(summary, digits, stars)
+    start = next(i for i, part in enumerate(parts) if str(part).startswith("Residual standard"))
+    end = next(
+        i for i in range(start, len(parts)) if not str(parts[i]).startswith(("Residual", "  ("))
+    )
+    table = [part for part in parts[: start - 1] if part not in ("---", LEGEND)]
+    p_values = np.append(summary.table.values()[3], summary.diagnostics["p-value"])
+    return [
+        *table,
+        *diagnostic_parts(summary.diagnostics, digits, stars),
+        *(["---", LEGEND] if stars and (p_values < 0.1).any() else []),
+        *parts[start - 1 : end],
+        *_fit_lines(summary, digits),
+        *note_lines([*summary.notes, *notes]),
+        "",
+    ]
+
+
+def _fit_lines(summary: Summary, digits: int) -> list[str]:
+    if summary.fstatistic is None:
+        return []
+    f, numdf, dendf = summary.fstatistic
+    r2, adjusted, wald = (
+        format_g(value, digits).rjust(digits + 1)
+        for value in (summary.r_squared, summary.adj_r_squared, f)
+    )
+    p_value = format_p_values([f_p_value(f, numdf, dendf)], digits)[0]
+    denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits)
+    return [
+        f"Multiple R-Squared: {r2},\tAdjusted R-squared: {adjusted} ",
+        f"Wald test: {wald} on {numdf} and {denominator} DF,  p-value: {p_value} ",
+    ]

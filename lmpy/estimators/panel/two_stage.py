@@ -1,0 +1,149 @@
+"""Two-stage least squares from one factorization.
+
+The instruments, then the other regressors, are factored with the response. The first rows of that
+triangle are the regressors' projections on the instruments, so both stages are small matrices.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lmpy.design.blocks import CodedBlock
+from lmpy.design.frame import ModelFrame
+from lmpy.design.matrix import DesignMatrix, design_of
+from lmpy.design.spec import DesignSpec
+from lmpy.design.variables import build_spec
+from lmpy.estimators.panel.factors import terms_of
+from lmpy.linalg.factorization import Basis, Factorization, solve_upper
+from lmpy.linalg.householder import factor_columns, factor_dense, orthogonal_complement
+from lmpy.linalg.rank import RankRule
+from lmpy.support.arrays import Array, column_squares
+from lmpy.support.errors import LmpyError, listing
+
+
+@dataclass(eq=False)
+class Stack:
+    """The instruments' columns followed by the regressors' other ones, which are at `places`."""
+
+    instruments: DesignSpec
+    design: DesignMatrix
+    places: Array
+    rule: RankRule
+
+    @classmethod
+    def of(
+        cls, spec: DesignSpec, instruments: DesignSpec, frame: ModelFrame, tol: float
+    ) -> "Stack":
+        """A column that has one name in both designs is held once."""
+        x, z = design_of(spec, frame), design_of(instruments, frame)
+        places, p = instruments.names.get_indexer(spec.names), z.p
+        numeric, coded = list(z.numeric), list(z.coded)
+        for j, product in x.numeric:
+            if places[j] < 0:
+                numeric.append((p, product))
+                places[j], p = p, p + 1
+        for block in x.coded:
+            if (places[block.columns] < 0).any():
+                columns = p + np.arange(block.columns.size).reshape(block.columns.shape)
+                coded.append(CodedBlock(block.factors, block.coding, block.products, columns))
+                places[block.columns], p = columns, p + columns.size
+        rule = instruments.rank_rule(tol)
+        rule.intercept &= spec.terms.intercept
+        return cls(instruments, DesignMatrix(x.n, p, numeric, coded, x.rows), places, rule)
+
+
+def instruments_spec(spec: DesignSpec, frame: ModelFrame) -> DesignSpec:
+    """The instruments' columns. A factor that is also a regressor keeps its coding."""
+    own = build_spec(terms_of(spec).of_instruments, frame, spec.learned)
+    variables = {v: spec.variables.get(v, variable) for v, variable in own.variables.items()}
+    return DesignSpec(own.terms, spec.learned, variables)
+
+
+@dataclass(eq=False)
+class FirstStage:
+    """How the instruments explain the regressors.
+
+    `coefficients` and `shift` give the `endogenous` columns' projections from the instruments'
+    shifted columns. The rows of `excluded` are the combinations of instruments that are no
+    regressor, and those of `surplus` the ones that explain no regressor either.
+    """
+
+    spec: DesignSpec
+    endogenous: Array
+    coefficients: Array
+    shift: Array
+    excluded: Array
+    surplus: Array
+
+
+@dataclass(eq=False)
+class TwoStages:
+    """The second stage has the triangle of the projected regressors, and the RSS of the real."""
+
+    solved: Factorization
+    first: FirstStage
+    approximate: Array
+
+
+def solve_stages(
+    spec: DesignSpec, stack: Stack, whole: Factorization, tol: float, floors: Array | None = None
+) -> TwoStages:
+    """Both stages, from the fit to the stack. `floors` are remainders that count as nothing."""
+    p, width = spec.p, stack.instruments.p
+    count = int(np.count_nonzero(whole.kept < width))
+    rule, x = spec.rank_rule(tol), whole.r[:, stack.places]
+    rule.intercept = stack.rule.intercept
+    shift = np.append(whole.shift[stack.places], whole.y_shift)
+    kept = factor_columns(whole, stack.places, rule).kept
+    least = tol * np.sqrt(column_squares(x[int(rule.intercept) :]))
+    least = least if floors is None else np.maximum(least, floors)
+    endogenous = kept[(np.sqrt(column_squares(x[count:])) > least)[kept]]
+    exogenous = np.setdiff1d(kept, endogenous)
+    if count < len(kept):
+        raise _too_few(spec, stack, whole, endogenous, count - len(exogenous))
+    projected = np.zeros((count + 1, p + 1), order="F")
+    projected[:count, :p], projected[:count, p] = x[:count], whole.effects[:count]
+    (second,), approximate = factor_dense(projected, shift, p, rule)
+    remainders = np.abs(second.r[np.arange(second.rank), second.kept])
+    if not np.array_equal(second.kept, kept) or (remainders <= least[kept] / 10).any():
+        raise LmpyError(
+            f"The instruments do not identify {listing(spec.names[endogenous])}: beside the "
+            "exogenous regressors they explain nothing, or the same thing, of them."
+        )
+    left = whole.effects - x[:, kept] @ second.centred_coef
+    z = whole.r[:count, :width]
+
+    def beyond(columns: Array) -> Array:
+        rows = (orthogonal_complement(x[:count, columns]).T if len(columns) else np.eye(count)) @ z
+        rows[:, : int(rule.intercept)] = 0.0
+        return np.asarray(rows)
+
+    coefficients = np.zeros((width, len(endogenous)))
+    pivots = whole.kept[:count]
+    coefficients[pivots] = solve_upper(z[:, pivots], x[:count, endogenous])
+    first = FirstStage(
+        stack.instruments,
+        endogenous,
+        coefficients,
+        whole.shift[:width],
+        beyond(exogenous),
+        beyond(kept),
+    )
+    return TwoStages(replace(second, rss=float(left @ left + whole.rss)), first, approximate)
+
+
+def _too_few(
+    spec: DesignSpec, stack: Stack, whole: Basis, endogenous: Array, excluded: int
+) -> LmpyError:
+    def counted(count: int, noun: str) -> str:
+        return f"{count} {noun}{'' if count == 1 else 's'}"
+
+    names = stack.instruments.names
+    idle = [n for n, lost in zip(names, whole.aliased) if lost and n not in spec.names]
+    why = f" {listing(idle)} adds nothing to the other instruments and factors." if idle else ""
+    if terms_of(spec).parts.endogenous is None:
+        why += " Exogenous regressors must be listed on both sides of the bar."
+    return LmpyError(
+        f"There are too few instruments: {counted(len(endogenous), 'endogenous regressor')} "
+        f"({listing(spec.names[endogenous])}), but {counted(excluded, 'excluded instrument')}.{why}"
+    )
