@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.data.ownership import BorrowedTable, guard
 from lmpy.data.source import Source
 from lmpy.data.text import why_not_numeric
 from lmpy.data.values import Factor, Matrix, Value, numbers, vector
@@ -23,6 +24,7 @@ from lmpy.support.errors import LmpyError, name_rows, warn
 from lmpy.support.labels import labelled
 
 
+@guard("values", "y", "weights", "offset")
 @dataclass(eq=False)
 class ModelFrame:
     """Evaluated variables, and the response, weights and offset of the rows in the fit.
@@ -48,10 +50,19 @@ class ModelFrame:
         """The position of each kept row in the source."""
         return np.arange(len(self.y)) if self.rows is None else self.rows
 
-    @cached_property
+    @property
+    def lender(self) -> BorrowedTable | None:
+        """The user's table, if the values may be views of it."""
+        return self.source.lender
+
+    @property
     def index(self) -> pd.Index:
         """The labels of the kept rows."""
-        return self.source.index if self.rows is None else self.source.index[self.rows]
+        return self.source.index if self.rows is None else self._kept_labels
+
+    @cached_property
+    def _kept_labels(self) -> pd.Index:
+        return self.source.index[self.rows]
 
     @property
     def target(self) -> Array:

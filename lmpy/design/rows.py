@@ -48,6 +48,8 @@ def choose_rows(
         raise LmpyError("The data has no rows.")
     named = [(node.text, value) for node, value in zip(terms.variables, values)]
     named += [(name, value) for name, value in extra.items() if value is not None]
+    if (lender := evaluator.source.lender) is not None:  # its checksums have seen every value
+        named = [pair for pair in named if not SMALLEST < abs(lender.size_of(pair[1])) < LARGEST]
     suspect = _suspects(named, len(index))
     if not suspect and subset is None:
         return None, _NO_ROWS

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.layout import Variable, layout_of
+from lmpy.design.precision import coarse_columns
 from lmpy.expressions.evaluate import Learned
 from lmpy.formula.nodes import names_in
 from lmpy.formula.terms import Terms
-from lmpy.linalg.rank import RankRule
+from lmpy.linalg.rank import RankRule, Rounding
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import listing
@@ -46,18 +47,24 @@ class DesignSpec:
         """The positions of the columns of `terms.terms[term]`."""
         return np.arange(self.starts[term], self.starts[term + 1])
 
+    @cached_property
+    def coarse(self) -> dict[int, Rounding]:
+        """The columns that come from data stored in less than float64."""
+        return coarse_columns(self.layout, self.learned.columns)
+
     def rank_rule(self, tol: float, columns: Array | None = None) -> RankRule:
         """How rank is decided for this design, or for some of its columns in the given order."""
         intercept = self.terms.intercept
         lower, mains = self.layout.lower_powers, self.layout.main_effects
+        coarse = self.coarse
         if columns is not None:
-            place = (
-                {column: i for i, column in enumerate(columns.tolist())} if lower or mains else {}
-            )
+            special = lower or mains or coarse
+            place = {column: i for i, column in enumerate(columns.tolist())} if special else {}
+            coarse = {place[a]: rounding for a, rounding in coarse.items() if a in place}
             lower = {place[a]: place[b] for a, b in lower.items() if a in place and b in place}
             mains = [(place[a], place[b]) for a, b in mains if a in place and b in place]
             intercept = bool(intercept and len(columns) and columns[0] == 0)
-        return RankRule(tol, intercept, lower, mains)
+        return RankRule(tol, intercept, lower, mains, coarse)
 
     @property
     def notes(self) -> list[str]:

@@ -197,7 +197,7 @@ class Evaluator:
             raw = source.column(key)
         if raw is not None:
             value = read_column(key, raw)
-            self.learned.columns[key] = type_of(value)
+            self.learned.columns[key] = type_of(value, raw)
             return value
         if key in source.constants:
             value = source.constants[key]

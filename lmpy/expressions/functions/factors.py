@@ -67,7 +67,7 @@ def _keyed(x: Value, exclude: Any) -> Factor:
 
 def _level_labels(x: Value, keys: list[str], labels: Value) -> list[str]:
     if labels is None:
-        real = isinstance(x, np.ndarray) and x.dtype.kind == "f"
+        real = type(x) is np.ndarray and x.dtype.kind == "f"
         # R writes a round double such as 100000 as 1e+05.
         return [label_of(float(k)) if real and k.endswith("0000") else k for k in keys]
     given = strings_of(labels, label_of)

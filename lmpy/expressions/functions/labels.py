@@ -9,7 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.values import Factor, Logical, Time, Value, cells, count, match_key, string, vector
+from lmpy.data.values import (
+    Factor,
+    Logical,
+    Time,
+    Value,
+    cells,
+    count,
+    exact_labels,
+    match_key,
+    string,
+    vector,
+)
 from lmpy.expressions.elementwise import check_lengths
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.support.arrays import Array
@@ -20,7 +31,7 @@ MAX_LEVELS = 5 * MAX_COLUMNS
 
 def as_labels(x: Value, label: Callable[[Any], str] = match_key) -> Factor:
     """Any vector as a factor of its distinct values, in their natural order."""
-    if isinstance(x, Factor):
+    if isinstance(x := exact_labels(x), Factor):
         return x
     if isinstance(x, Logical):
         return Factor(np.nan_to_num(x.values, nan=-1).astype(np.int8), ("FALSE", "TRUE"))
