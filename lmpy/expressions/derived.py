@@ -87,11 +87,12 @@ class Deriver:
         return True
 
     def advice(self, name: str) -> str:
-        """R's spelling of a name such as m.residuals or d.x, which Python's users type."""
+        """What to write for a model's name, or for Python's m.residuals or d.x."""
         owner, _, member = name.partition(".")
-        found = self.source.outside(owner) if member else None
-        known = is_frame(found) or self._is_model(found)
-        return f" In a formula, write {owner}${member}." if known else ""
+        found = self.source.outside(owner)
+        if member and (is_frame(found) or self._is_model(found)):
+            return f" In a formula, write {owner}${member}."
+        return f" Make a vector such as fitted({name}) a column." if self._is_model(found) else ""
 
     def _is_derived(self, node: Node) -> bool:
         if isinstance(node, Call):

@@ -7,7 +7,7 @@ from lmpy.data.values import Factor, Logical, Value, label_of, length, vector
 from lmpy.expressions.derived import is_current, mark
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import strings_of
-from lmpy.formula.nodes import Call, Node, Unary
+from lmpy.formula.nodes import Call, Name, Node, Unary
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, suggestion
 
@@ -30,6 +30,8 @@ def subset_of(evaluator: Evaluator, node: Node, text: str) -> Array:
     finally:
         learned.positional = earlier
     n = len(source.index)
+    if node.text in ("NULL", "TRUE"):
+        return np.ones(n)
     if isinstance(value, Logical):
         if length(value) != n:
             raise LmpyError(
@@ -89,7 +91,8 @@ def _positions(node: Node, value: Value, index: pd.Index) -> tuple[Array, bool]:
 
 def _check_choice_only(node: Node, places: Array, n: int) -> None:
     """Rows stay in the data's order, once each, so a subset must not be meant to change that."""
-    if len(places) == n or len(np.unique(places)) < len(places):
+    only_reorders = len(places) == n and (isinstance(node, Name) or (np.diff(places) < 0).any())
+    if only_reorders or len(np.unique(places)) < len(places):
         raise LmpyError(
             f"The subset {node.text} is a number for every row, or repeats rows. Compare it, as "
             "in x > 0, or to repeat or reorder rows, fit data.iloc[positions]."

@@ -15,7 +15,7 @@ for (f in c("abs(residuals(m)) ~ fitted(m)", "resid(m, type = 'pearson') ~ predi
 for (w in c("1/fitted(m)^2", "1/fitted(lm(abs(residuals(m)) ~ fitted(m)))^2"))
   expect(paste("weights", w), coef(eval(bquote(lm(mpg ~ wt, cars, weights = .(str2lang(w)))))))
 out <- c(3, 9)
-for (s in c("-c(17, 20)", "-1", "5:25", "c(30, 2, 11, 7)", "-(1:4)", "-out", "seq(1, 32, by = 2)",
+for (s in c("-c(17, 20)", "-1", "5:25", "NULL", "TRUE", "1:32", "which(mpg > 0)", "c(30, 2, 11, 7)", "-(1:4)", "-out", "seq(1, 32, by = 2)",
             "-which.max(cooks.distance(m))", "which(cyl > 4)", "abs(rstudent(m)) < 2",
             "rownames(cars) != 'Valiant'", "c('Valiant', 'Fiat 128', 'Volvo 142E')"))
   expect(paste("subset", s), coef(eval(bquote(lm(mpg ~ wt, cars, subset = .(str2lang(s)))))))

@@ -166,10 +166,6 @@ _REFUSED = {
     ),
     "Error": 'Error() strata need aov, as in aov("y ~ a * b + Error(subject/b)", data).',
     "s": "Penalized smooths are not supported; use ns() or bs().",
-    **dict.fromkeys(
-        ("fitted", "residuals", "resid", "predict", "hatvalues", "coef", "rownames", "nrow"),
-        "A model or a frame cannot be read here. Make this a column, or a number in env.",
-    ),
 }
 
 
