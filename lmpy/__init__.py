@@ -35,6 +35,10 @@ from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.load import load
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.estimators.nls.fit import nls
+from lmpy.estimators.panel.feols import feols
+from lmpy.estimators.panel.fixef import fixef
+from lmpy.estimators.panel.ivreg import ivreg
+from lmpy.estimators.panel.lm_list import lm_list
 from lmpy.estimators.penalized.lasso import lasso
 from lmpy.estimators.penalized.pcr import pcr
 from lmpy.estimators.penalized.ridge import ridge
@@ -127,18 +131,22 @@ __all__ = [
     "emmip",
     "emtrends",
     "extract_aic",
+    "feols",
     "fitted",
+    "fixef",
     "glance",
     "gls",
     "hatvalues",
     "influence",
     "influence_measures",
     "iterative_wls",
+    "ivreg",
     "lad",
     "lasso",
     "linear_hypothesis",
     "lm",
     "lm_chunked",
+    "lm_list",
     "load",
     "log_lik",
     "lowess",

@@ -101,7 +101,7 @@ def test_a_kink_has_a_slope():
 def test_standardized_coefficients():
     fits = {
         "logs": lm("log(mpg) ~ log(hp) + sqrt(wt) + am * g + factor(cyl)", CARS),
-        "weights": lm("mpg ~ wt + I(wt^2) + qsec", CARS, weights="qsec"),
+        "weights": lm("mpg ~ wt + I(wt^2) + qsec", CARS, weights="carb"),
         "missing": lm("Ozone ~ Wind * Temp", dataset("airquality")),
     }
     for key, fit in fits.items():

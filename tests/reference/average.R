@@ -22,5 +22,5 @@ expect("nls", numbers(slopes(nls(mpg ~ a + b / wt, cars, list(a = 1, b = 10)), v
 
 standard <- function(m) suppressMessages(standardize_parameters(m))$Std_Coefficient
 expect("standard logs", standard(lm(log(mpg) ~ log(hp) + sqrt(wt) + am * g + factor(cyl), cars)))
-expect("standard weights", standard(lm(mpg ~ wt + I(wt^2) + qsec, cars, weights = qsec)))
+expect("standard weights", standard(lm(mpg ~ wt + I(wt^2) + qsec, cars, weights = carb)))
 expect("standard missing", standard(lm(Ozone ~ Wind * Temp, airquality)))
