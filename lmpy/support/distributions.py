@@ -23,7 +23,13 @@ def t_multiplier(level: float, df: Any) -> Any:
 
 def f_p_value(statistic: Any, df1: Any, df2: Any) -> Any:
     """The upper tail of the F distribution."""
-    return special.fdtrc(df1, df2, statistic)
+    p = special.fdtrc(df1, df2, statistic)
+    if p.all():
+        return p
+    # fdtrc gives 0 below 1e-308. R goes on to 1e-323, and so does this slower function.
+    with np.errstate(all="ignore"):
+        share = 1 / (1 + np.divide(df2, np.multiply(df1, statistic)))
+    return np.where(p == 0, special.betaincc(np.divide(df1, 2), np.divide(df2, 2), share), p)[()]
 
 
 def chisq_p_value(statistic: Any, df: Any) -> Any:
