@@ -1,6 +1,7 @@
 """Variance inflation factors, generalized to terms of several columns (Fox and Monette, 1992)."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from scipy.linalg import lapack
 
 from lmpy.design.spec import DesignSpec
 from lmpy.formula.nodes import names_in
+from lmpy.printing.annotated import result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
@@ -16,7 +18,7 @@ from lmpy.support.labels import label_index
 
 
 @needs(LeastSquares)
-def vif(model: LeastSquares, /, type: str = "terms") -> pd.DataFrame:
+def vif(model: LeastSquares, /, type: Literal["terms", "predictor"] = "terms") -> pd.DataFrame:
     """How much correlation among the predictors inflates the variance of each term.
 
     Parameters
@@ -65,7 +67,7 @@ def vif(model: LeastSquares, /, type: str = "terms") -> pd.DataFrame:
 def _table(values: Array, labels: Sequence[str], texts: dict[str, list[str]]) -> pd.DataFrame:
     gvif, df, adjusted = values.T
     columns = {"GVIF": gvif, "Df": df.astype(int), "GVIF^(1/(2*Df))": adjusted}
-    return pd.DataFrame(columns | texts, label_index(labels), copy=False)
+    return result_table(columns | texts, label_index(labels))
 
 
 def predictor_groups(spec: DesignSpec) -> dict[str, tuple[list[int], set[str]]]:
@@ -95,7 +97,8 @@ def inflation(model: LeastSquares, groups: list[list[int]]) -> Array:
     its block of their inverse.
     """
     solved, first = model.factorization, int(model.spec.terms.intercept)
-    factor, inverse = solved.r[first:, solved.kept[first:]], solved.centred_inverse[first:, first:]
+    kept = slice(first, None) if model.rank == model.spec.p else solved.kept[first:]
+    factor, inverse = solved.r[first:, kept], solved.centred_inverse[first:, first:]
     single = np.log(np.einsum("ij,ij->j", factor, factor) * np.einsum("ij,ij->i", inverse, inverse))
     bounds = solved.kept[first:].searchsorted(model.spec.starts).tolist()
     logs, df = np.full(len(groups), np.nan), np.zeros(len(groups))
@@ -107,8 +110,11 @@ def inflation(model: LeastSquares, groups: list[list[int]]) -> Array:
         elif len(columns) == 1:
             logs[g] = single[columns[0]]
         elif columns:
-            logs[g] = _log_gram_determinant(factor[:, columns])
-            logs[g] += _log_gram_determinant(inverse[columns].T)
+            # A group and the rest have one GVIF, so the fewer columns are factored.
+            if 2 * len(columns) > len(single):
+                columns = np.setdiff1d(np.arange(len(single)), columns).tolist()
+            logs[g] = _log_gram_determinant(factor[: max(columns) + 1, columns])
+            logs[g] += _log_gram_determinant(inverse[columns, min(columns) :].T)
     with np.errstate(over="ignore"):
         return np.array([np.exp(logs), df, np.exp(logs / (2 * df))]).T
 

@@ -1,0 +1,118 @@
+"""feols, ivreg and lm_list on 1e6 rows of 100,000 units, and lm with 4,000 dummies."""
+
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import Case, Side
+
+PERIODS = 10
+ESTIMATES = "out[['estimate', 'std_error']]"
+BACK_ENDS = {"alternating": "pf.MapDemeaner()", "LSMR": "pf.LsmrDemeaner()"}
+
+
+@cache
+def workers(n: int = 10**6) -> pd.DataFrame:
+    """Workers over ten years, with firms that are connected in three ways, and groups of 50."""
+    rng, units = np.random.default_rng(1), n // PERIODS
+    unit, year = np.divmod(np.arange(n), PERIODS)
+    firms = units * 43 // 1000
+    has_moved = (rng.random(units) < 0.2)[unit] & (year >= rng.integers(1, PERIODS, units)[unit])
+    employers = rng.integers(0, units // 5, (2, units))
+    ability, (z, noise) = rng.normal(size=units)[unit], rng.normal(size=(2, n))
+    x = ability + z + noise / 2 + rng.normal(size=n)
+    w = rng.normal(size=n) + unit / units
+    return pd.DataFrame(
+        {
+            "y": x - w + ability + year / 10 + noise,
+            "x": x,
+            "w": w,
+            "z": z,
+            "id": unit,
+            "year": 2000 + year,
+            "at_random": rng.integers(0, firms, n),
+            "in_chain": unit * firms // units + rng.integers(0, 2, n),
+            "seldom": employers[has_moved.astype(int), unit],
+            "group": rng.integers(0, n // 50, n),
+        }
+    )
+
+
+def columns(*names: str, n: int = 10**6) -> pd.DataFrame:
+    """Only what a job uses, so that no peer pays for copying the rest."""
+    return workers(n)[list(dict.fromkeys(["y", "x", "w", "id", *names]))].copy()
+
+
+def fixest(formula: str, answer: str = "out[, 1:2]") -> Side:
+    fit = f"fixest::feols({formula}, d, cluster = ~id, nthreads = 2, notes = FALSE)"
+    return Side(f"fixest::coeftable({fit})", answer)
+
+
+def pyfixest(formula: str, demeaner: str = "None", answer: str = "out.iloc[:, :2]") -> Side:
+    options = f"vcov={{'CRV1': 'id'}}, copy_data=False, store_data=False, demeaner={demeaner}"
+    return Side(f"pf.feols({formula!r}, d, {options}).tidy()", answer, "import pyfixest as pf")
+
+
+def absorbing(name: str, factors: list[str], goal: float, back_ends: str, n: int = 10**6) -> Case:
+    """The table with errors clustered by unit. The peers stop iterating at about five digits."""
+    formula = f"y ~ x + w | {' + '.join(factors)}"
+    return Case(
+        f"feols, {name}",
+        partial(columns, *factors, n=n),
+        Side(f"tidy(feols({formula!r}, d, vcov='HC1', cluster='id'))", ESTIMATES),
+        {"fixest": fixest(formula)},
+        {f"pyfixest, {end}": pyfixest(formula, BACK_ENDS[end]) for end in back_ends.split()},
+        goal,
+        rtol=1e-4,
+    )
+
+
+def dummies() -> pd.DataFrame:
+    return columns(n=40_000).assign(id=lambda d: d["id"].astype("category"))
+
+
+def on_dummies(name: str, code: str, setup: str = "") -> Case:
+    """Work on a fit with 4,000 dummies, which should take no longer than three fits."""
+    fit = "lm('y ~ x + w + id', d)"
+    ours = Side(
+        code,
+        "0",
+        f"import tempfile; path = tempfile.gettempdir() + '/dummies.json'; m = {fit}; {setup}",
+    )
+    return Case(
+        f"lm, 4,000 dummies: {name}", dummies, ours, {}, {"the fit": Side(fit, "0")}, 1 / 3, None
+    )
+
+
+BY_GROUP = "t[, as.list(.lm.fit(cbind(1, x, w), y)$coefficients), keyby = group]"
+
+CASES = [
+    absorbing("one factor", ["id"], 6, "alternating LSMR"),
+    absorbing("unit and year", ["id", "year"], 3, "alternating LSMR"),
+    absorbing("three factors, well connected", ["id", "year", "at_random"], 2, "alternating LSMR"),
+    absorbing("three factors, a chain", ["id", "year", "in_chain"], 3, "LSMR"),
+    absorbing("three factors, few movers", ["id", "year", "seldom"], 3, "LSMR"),
+    absorbing("unit and year, 1e7 rows", ["id", "year"], 3, "", 10**7),
+    Case(
+        "ivreg",
+        partial(columns, "z"),
+        Side("tidy(ivreg('y ~ x + w | z + w', d, vcov='HC1', cluster='id'))", ESTIMATES),
+        {"fixest": fixest("y ~ w | x ~ z")},
+        {
+            "pyfixest": pyfixest(
+                "y ~ w | x ~ z", answer="out.loc[['Intercept', 'x', 'w']].iloc[:, :2]"
+            )
+        },
+        10,
+    ),
+    Case(
+        "lm_list, 20,000 groups; data.table gives only the coefficients",
+        partial(columns, "group"),
+        Side("tidy(lm_list('y ~ x + w | group', d))", "out['estimate']"),
+        {"data.table": Side(BY_GROUP, "base::t(out[, -1])", "t <- data.table::as.data.table(d)")},
+    ),
+    on_dummies("vif", "vif(m)"),
+    on_dummies("save", "save(m, path)"),
+    on_dummies("load", "load(path)", "save(m, path)"),
+]
