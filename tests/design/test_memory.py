@@ -27,6 +27,8 @@ def small_machine(monkeypatch):
         ("y ~ poly(x, 500)", r"In poly\(x, 500\): A basis .* 320 MB"),
         ("y ~ bs(x, 500)", r"In bs\(x, 500\): A basis"),
         ("y ~ cr(x, df = 500)", r"In cr\(x, df = 500\): A basis"),
+        ("y ~ rep(1, 1e8)", "A sequence of 100,000,000 values"),
+        ("y ~ I(1:1e7)", "A sequence of 10,000,000 values"),
         ("y ~ te(ns(x, 30), ns(y, 30))", "900 columns needs"),
     ],
 )

@@ -30,6 +30,7 @@ from lmpy.expressions.functions.labels import as_labels, cross, strings_of
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, suggestion
+from lmpy.support.memory import require_memory
 
 MAX_SEQUENCE = 100_000_000
 
@@ -88,11 +89,21 @@ def colon(start: Value, stop: Value) -> Value:
     return _steps(first, last, 1.0 if last >= first else -1.0)
 
 
+def _with_room(size: int) -> int:
+    """The length of a sequence that there is memory to build."""
+    require_memory(3 * size, f"A sequence of {size:,} values")
+    return size
+
+
+def _length_out(given: Value) -> int:
+    return _with_room(count(given, "length.out", 0, MAX_SEQUENCE))
+
+
 def _steps(first: float, last: float, step: float) -> Array:
     spans = (last - first) / step if step else 0.0 if first == last else -1.0
     if not 0 <= spans < MAX_SEQUENCE:
         raise LmpyError(f"The sequence must reach its end within {MAX_SEQUENCE:,} steps.")
-    values = first + step * np.arange(int(spans + 1e-10) + 1)
+    values = first + step * np.arange(_with_room(int(spans + 1e-10) + 1))
     return np.minimum(values, last) if step > 0 else np.maximum(values, last)
 
 
@@ -104,7 +115,7 @@ def seq(from_: Value = None, to: Value = None, by: Value = None, length_out: Val
         if by is None:
             return colon(numbers(first), to)
         return _steps(first, number(1 if to is None else to, "to"), number(by, "by"))
-    size = count(length_out, "length.out", 0, MAX_SEQUENCE)
+    size = _length_out(length_out)
     if from_ is not None and to is not None:
         if by is not None:
             raise LmpyError("Give only three of from, to, by and length.out.")
@@ -114,7 +125,7 @@ def seq(from_: Value = None, to: Value = None, by: Value = None, length_out: Val
 
 
 def seq_len(length_out: Value) -> Value:
-    return np.arange(1.0, count(length_out, "length.out", 0, MAX_SEQUENCE) + 1)
+    return np.arange(1.0, _length_out(length_out) + 1)
 
 
 def seq_along(along_with: Value) -> Value:
@@ -126,11 +137,13 @@ def rep(x: Value, times: Any = 1, each: Any = 1, length_out: Value = None) -> Va
     size = length(x) * copies
     if len(repeats) not in (1, size) or not (repeats >= 0).all():
         raise LmpyError("times must be one count, or one for each value.")
-    if max(size, repeats.sum() * (size if len(repeats) == 1 else 1)) > MAX_SEQUENCE:
+    longest = max(size, repeats.sum() * (size if len(repeats) == 1 else 1))
+    if longest > MAX_SEQUENCE:
         raise LmpyError(f"The result would have more than {MAX_SEQUENCE:,} values.")
+    _with_room(int(longest))
     rows = np.repeat(np.arange(length(x)), copies)
     if length_out is not None:
-        return take(x, np.resize(rows, count(length_out, "length.out", 0, MAX_SEQUENCE)))
+        return take(x, np.resize(rows, _length_out(length_out)))
     whole = repeats.astype(int)
     return take(x, np.tile(rows, whole[0]) if len(whole) == 1 else np.repeat(rows, whole))
 
