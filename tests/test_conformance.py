@@ -39,7 +39,8 @@ def reloaded(model):
 
 
 D, F = make_data(), "y ~ x + z + g"
-# Each model has a coefficient x. The words are its capabilities, as in NEEDS.
+# Each model has a coefficient x. The words are its capabilities, as in NEEDS. Unless it
+# "absorbs" factors, its coefficients also give the whole "mean".
 ALL = "one linear rows scale covariance scores likelihood squares geometry"
 MODELS = {
     "lm": (lambda: lmpy.lm(F, D), ALL),
@@ -58,6 +59,15 @@ MODELS = {
         lambda: lmpy.nls("y ~ a + x * u + exp(k * z)", D, {"a": 0, "x": 1, "k": 1}),
         "one rows scale covariance scores likelihood squares",
     ),
+    "feols": (
+        lambda: lmpy.feols("y ~ x + z + g | id", D),
+        "one linear rows scale covariance scores likelihood squares absorbs",
+    ),
+    "feols with an instrument": (
+        lambda: lmpy.feols("y ~ z + g | id | x ~ u", D),
+        "one linear rows scale covariance scores absorbs",
+    ),
+    "ivreg": (lambda: lmpy.ivreg(f"{F} | u + z + g", D), "one linear rows scale covariance scores"),
     "ridge": (lambda: lmpy.ridge(F, D, lambda_=2), "one linear rows"),
     "lasso": (lambda: lmpy.lasso(F, D, lambda_=0.05), "one linear rows"),
     "pcr": (lambda: lmpy.pcr(F, D, ncomp=2), "one linear rows"),
@@ -70,8 +80,10 @@ NEEDS = {
     "linear rows": "model_matrix",
     "scale": "sigma",
     "covariance": "confint vcov df_residual delta_method linear_hypothesis ellipse",
-    "covariance linear": "anova emmeans emtrends emmip tukey_hsd",
-    "covariance rows": "avg_slopes avg_comparisons avg_predictions",
+    "covariance linear": "anova emtrends",
+    "covariance linear mean": "emmeans emmip tukey_hsd",
+    "covariance rows": "avg_slopes avg_comparisons",
+    "covariance rows mean": "avg_predictions",
     "likelihood": "log_lik aic bic",
     "likelihood linear": "lrtest",
     "squares": "deviance",
@@ -97,8 +109,8 @@ ARGUMENTS = {
 }
 OPTIONS = [
     ("predict", {"newdata": D.head(), "scale": "response"}, ""),
-    ("predict", {"newdata": D.head(), "interval": "confidence", "se_fit": True}, "covariance"),
-    ("predict", {"newdata": D.head(), "interval": "prediction"}, "squares"),
+    ("predict", {"newdata": D.head(), "interval": "confidence", "se_fit": True}, "covariance mean"),
+    ("predict", {"newdata": D.head(), "interval": "prediction"}, "squares mean"),
     ("predict", {"type": "terms"}, "covariance linear rows"),
     ("residuals", {"type": "pearson"}, "rows"),
     ("residuals", {"type": "normalized"}, "scale rows"),
@@ -120,8 +132,13 @@ def fitted(name):
     return MODELS[name][0]()
 
 
+def capabilities_of(name):
+    words = set(MODELS[name][1].split())
+    return words if "absorbs" in words else words | {"mean"}
+
+
 def having(*capabilities):
-    names = [name for name, (_, has) in MODELS.items() if set(capabilities) <= set(has.split())]
+    names = [name for name in MODELS if set(capabilities) <= capabilities_of(name)]
     return pytest.mark.parametrize("name", names)
 
 
@@ -129,7 +146,7 @@ def check_cell(name, function, options, needed):
     try:
         result = getattr(lmpy, function)(fitted(name), **ARGUMENTS.get(function, {}) | options)
     except LmpyError as error:
-        assert not needed <= set(MODELS[name][1].split()), error
+        assert not needed <= capabilities_of(name), error
         assert "positive" in needed or any(word in str(error) for word in ("needs", "not hold"))
     else:
         assert function == "save" or repr(result)
@@ -184,7 +201,7 @@ def test_every_route_to_a_coefficient_agrees(name, given):
         )
 
 
-@having("covariance", "rows")
+@having("covariance", "rows", "mean")
 def test_standard_errors_of_predictions_are_those_of_the_jacobian(name):
     m = fitted(name)
     table = m.predict(interval="confidence", se_fit=True)
