@@ -34,6 +34,10 @@ def linear_hypothesis(
 ) -> AnovaTable:
     """Test linear restrictions on the coefficients, all together.
 
+    With several responses, a hypothesis holds for each, and gets the four multivariate tests, or
+    the one named by ``test=``; ``p=`` is a matrix that combines the responses. Names such as
+    "y1:x" state a hypothesis across responses.
+
     Parameters
     ----------
     model : fitted model
@@ -68,7 +72,7 @@ def linear_hypothesis(
     if len(broken := np.flatnonzero(non_estimable_combinations(model, matrix))):
         aliased = listing(model.coef_names[model.factorization.aliased])
         raise LmpyError(f"{lines[broken[0]]} cannot be tested, because {aliased} is aliased.")
-    kept = _independent(matrix, target, lines)
+    kept = independent_restrictions(matrix, target, lines)
     df = len(kept)
     restrictions = Hypothesis(matrix[kept], target[kept], df)
     covariance = resolve_vcov(model, vcov, cluster)
@@ -94,7 +98,7 @@ def linear_hypothesis(
     return table
 
 
-def _independent(matrix: Array, target: Array, lines: list[str]) -> list[int]:
+def independent_restrictions(matrix: Array, target: Array, lines: list[str]) -> list[int]:
     """The restrictions that do not follow from earlier ones. It is an error if one denies them."""
     if len(matrix) == 1:
         return [0]
