@@ -18,7 +18,7 @@ from lmpy.data.values import number, vector
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.transforms import LOG_POWER
 from lmpy.formula.nodes import Call, Chain, Index, Literal, Node, Unary
-from lmpy.formula.terms import split_formula
+from lmpy.formula.parser import parse_any_length
 from lmpy.protocol import Model
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import gaussian_density
@@ -240,8 +240,7 @@ class _Peeler:
 
 def _response_node(formula: str) -> Node:
     """The response, or the argument of cbind() that one of several responses stands for."""
-    node = split_formula(formula)[0]
-    assert node is not None
+    node = parse_any_length(formula).children[0]
     match node:
         case Index(Unary("(", Call("cbind", parts)), (None, Literal(float(position)))):
             return parts[int(position) - 1] if position <= len(parts) else node

@@ -212,3 +212,10 @@ def test_differences_do_not_depend_on_the_origin_of_a_parameter(shape, origin):
 def test_a_start_with_a_vanishing_gradient_is_an_error_and_no_more():
     with pytest.raises(LmpyError, match="did not converge"):
         nls("y ~ a * exp(b * x)", base_frame(), {"a": 1, "b": -400})
+
+
+def test_a_curve_may_read_another_fit():
+    cars = dataset("mtcars")
+    first = lmpy.lm("mpg ~ wt", cars)
+    m = nls("mpg ~ a * fitted(first)", cars, {"a": 2}, env={"first": first})
+    assert m.coefficients["a"] == pytest.approx(1)

@@ -11,9 +11,10 @@ from lmpy.data.values import Factor, Logical, Value, length, take, vector
 from lmpy.design.frame import ModelFrame, build_frame
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.nls.curve import Curve
+from lmpy.expressions.derived import Deriver
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import with_levels
-from lmpy.formula.nodes import Member, Name, Node, quoted_column
+from lmpy.formula.nodes import Call, Member, Name, Node, quoted_column
 from lmpy.formula.terms import Terms
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -59,7 +60,8 @@ def _columns(curve: Curve, source: Source) -> list[Node]:
 
 
 def _leaves(node: Node) -> list[Node]:
-    if isinstance(node, Name | Member) or quoted_column(node) is not None:
+    derived = isinstance(node, Call) and Deriver.may_call(node.function)
+    if derived or isinstance(node, Name | Member) or quoted_column(node) is not None:
         return [node]
     return [leaf for child in node.children for leaf in _leaves(child)]
 

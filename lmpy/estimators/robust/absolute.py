@@ -19,10 +19,12 @@ from lmpy.estimators.robust.problem import Problem
 from lmpy.linalg.rank import NOISE
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
+from lmpy.support.memory import require_memory
 from lmpy.support.threads import progress
 
 _MIN_NEAR = 150
 _MAX_ROUNDS = 100
+_COPIES = 6
 _MAX_NEWTON_STEPS = 40
 _MAX_HALVINGS = 10
 _MAX_CONDITION = 1e3
@@ -146,6 +148,11 @@ def _solve_clusters(
 
     totals = np.bincount(clusters, weights)
     means = np.bincount(clusters, weights * residuals) / totals
+    require_memory(
+        _COPIES * len(totals) * problem.x.p,
+        f"lad's programme in {problem.x.p:,} columns",
+        "Use fewer terms or levels, or rlm().",
+    )
     rows = _cluster_sums(problem, weights, clusters, len(totals)) / totals[:, None]
     # The solver's tolerances are absolute, so every number is brought near 1.
     unit = unit or max(float(np.median(np.abs(means))), problem.noise) or 1.0
