@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.categories import from_categories
-from lmpy.data.values import SHORT_TEXT, Factor, Logical, text_vector, wholes
+from lmpy.data.values import Factor, Logical, wholes
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
@@ -95,8 +95,6 @@ def from_arrow(name: str, column: Any) -> Any:
     if types.is_run_end_encoded(kind):
         return from_arrow(name, pc.run_end_decode(column))
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        if len(column) < SHORT_TEXT:
-            return text_vector(column.to_pylist())
         coded = _from_dictionary(name, column.cast(pa.large_string()).dictionary_encode())
         return replace(coded, text=True)
     if types.is_decimal(kind) and kind.scale > 0:

@@ -14,7 +14,6 @@ from lmpy.data.categories import from_categories
 from lmpy.data.collation import collation_order
 from lmpy.data.dates import read_dates, read_durations
 from lmpy.data.values import (
-    SHORT_TEXT,
     Factor,
     Logical,
     Matrix,
@@ -24,7 +23,6 @@ from lmpy.data.values import (
     factor_of,
     is_missing,
     match_key,
-    text_vector,
     wholes,
 )
 from lmpy.support.arrays import Array
@@ -66,8 +64,6 @@ def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
         return raw.astype(_FLOAT if dtype.kind == "f" else dtype.newbyteorder("="), copy=False)
     if isinstance(dtype, pd.CategoricalDtype):
         return from_categories(raw.codes, dtype.categories.tolist(), bool(dtype.ordered))
-    if isinstance(raw, pd.arrays.ArrowStringArray) and len(raw) < SHORT_TEXT:
-        return text_vector(raw.__arrow_array__().to_pylist())
     if isinstance(dtype, pd.StringDtype) or _holds_only_strings(raw):
         codes, levels = pd.factorize(raw)
         return factor_of(codes, levels.tolist(), text=True)

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.arrow import UNNAMED_INDEX, from_arrow
-from lmpy.data.values import SHORT_TEXT, Logical, factor_of, text_vector, wholes
+from lmpy.data.values import Logical, factor_of, text_vector, wholes
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
+
+# Below this many rows, a dict has coded the text before polars has planned its queries.
+_SHORT_TEXT = 2000
 
 
 @dataclass
@@ -56,7 +59,7 @@ def from_polars(series: Any) -> Any:
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         # Only an Enum declares an order; a polars Categorical sorts like text.
         declared = dtype == pl.Enum
-        if not declared and len(series) < SHORT_TEXT:
+        if not declared and len(series) < _SHORT_TEXT:
             return text_vector(series.to_list())
         levels = (dtype.categories if declared else series.unique().drop_nulls()).to_list()
         coded = series if declared else series.cast(pl.String).cast(pl.Enum(levels))

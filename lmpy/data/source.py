@@ -190,8 +190,6 @@ class Source:
         local = frame.f_locals
         return local[name] if name in local else frame.f_globals.get(name)
 
-    _outside = outside
-
     def not_found(self, name: str) -> str:
         """Why a name has no value."""
         if (found := self.outside(name)) is not None:

@@ -22,8 +22,6 @@ from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
 SECONDS = {"days": 86400.0, "seconds": 1.0}
-# Below this many rows, a Python dict codes text before a library's hash table is set up.
-SHORT_TEXT = 600
 # Whole numbers below this have the same labels as floats; R writes the float 100000 as 1e+05.
 _PLAIN_WHOLE = 100_000
 

@@ -1,5 +1,6 @@
 """The two kinds of block that a design matrix is made of, and a window on some of its rows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from lmpy.data.contrasts import Coding
 from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
 
 Product: TypeAlias = tuple[Array, ...]
 """Columns of the data to be multiplied together. The empty product is a column of ones."""
@@ -42,6 +44,10 @@ class Window:
         self.size = size
         self._cells: dict[tuple[int, ...], Array] = {}
 
+    @cached_property
+    def _starts(self) -> Array:
+        return np.arange(self.size + 1)
+
     def product(self, product: Product) -> Any:
         """These rows of a product, in whatever numeric dtype; the empty product is just 1."""
         if len(product) < 2:
@@ -60,3 +66,11 @@ class Window:
                 codes = codes + factors[0].size * self.cells(factors[1:])
             self._cells[key] = codes
         return self._cells[key]
+
+    def summing(self, factors: tuple[CodedFactor, ...], scale: Array) -> Any:
+        """The sparse matrix that sums a column, times `scale`, within the factors' cells."""
+        from scipy import sparse
+
+        size = math.prod(factor.size for factor in factors)
+        entries = scale.astype(float, copy=False), self.cells(factors), self._starts
+        return sparse.csc_array(entries, shape=(size, self.size))

@@ -5,7 +5,6 @@ written-out column, by its own cells; against another coded block, by the cells 
 together. Contrasts are applied once, to the totals.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -16,10 +15,10 @@ from lmpy.design.blocks import CodedBlock, CodedFactor, Product
 from lmpy.design.matrix import Chunk, DesignMatrix
 from lmpy.support.arrays import Array
 
-# OpenBLAS multiplies small matrices without packing them first, which for a few dozen columns
-# is three times as fast as one large syrk. So a narrow chunk is cut into panels.
+# With AVX-512, OpenBLAS multiplies small matrices without packing them first, which for a few
+# columns is two to four times as fast as one large syrk. So a narrow chunk is cut into panels.
 _PANEL_ROWS = 256
-_PANEL_COLUMNS = 60
+_PANEL_COLUMNS = 32
 
 
 @dataclass(slots=True)
@@ -102,27 +101,30 @@ def _coded_sums(
     plain: Array,
     weights: Array | None,
 ) -> Iterator[Array]:
-    def scale(product: Product) -> Array | None:
-        if not product:
-            return weights
-        return chunk.product(product) if weights is None else chunk.product(product) * weights
+    def scale(product: Product) -> Array:
+        values = chunk.product(product) if product else None
+        if weights is None:
+            return ones if values is None else values
+        return weights if values is None else values * weights
 
+    ones = np.ones(chunk.size if strips else 0)
+    by_strip = {}
     for strip in strips:
-        codes, size, by = (
-            chunk.cells(strip.block.factors),
-            strip.block.coding.size,
-            scale(strip.product),
-        )
-        sums = np.empty((size, len(plain)))
+        summing = chunk.summing(strip.block.factors, scale(strip.product))
+        by_strip[id(strip)] = sums = np.empty((summing.shape[0], len(plain)))
         for j, column in enumerate(plain):
-            sums[:, j] = np.bincount(codes, column if by is None else column * by, size)
+            sums[:, j] = summing @ column
         yield sums
     for a, b in pairs:
-        both = _union(a.block, b.block)
-        size = math.prod(factor.size for factor in both)
-        yield np.bincount(chunk.cells(both), scale(a.product + b.product), size).astype(
-            float, copy=False
-        )
+        if _variables(a) == _variables(b) and not b.product and chunk.design.has_ones:
+            yield by_strip[id(a)][:, 0].copy()
+        else:
+            both = _union(a.block, b.block)
+            yield chunk.summing(both, scale(a.product + b.product)) @ ones
+
+
+def _variables(strip: _Strip) -> list[int]:
+    return [factor.variable for factor in strip.block.factors]
 
 
 def _union(a: CodedBlock, b: CodedBlock) -> tuple[CodedFactor, ...]:

@@ -13,7 +13,7 @@ from lmpy.linalg.factorization import Basis, Factorization
 from lmpy.linalg.householder import factor_dense
 from lmpy.linalg.rank import RankRule
 from lmpy.linalg.refine import needs_refinement, refine
-from lmpy.support.arrays import Array, column_sums
+from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.support.threads import blas_for
 
@@ -61,7 +61,7 @@ def choose_shift(design: DesignMatrix, weights: Array | None, intercept: bool) -
 
 def _means(matrix: Array, weights: Array | None) -> Array:
     if weights is None:
-        return column_sums(matrix) / len(matrix)
+        return matrix.sum(axis=0) / len(matrix)
     return np.dot(weights, matrix) / weights.sum()
 
 

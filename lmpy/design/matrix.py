@@ -88,6 +88,12 @@ class DesignMatrix:
             mask[block.columns] = False
         return np.flatnonzero(mask)
 
+    @property
+    def has_ones(self) -> bool:
+        """Whether the first column is all ones."""
+        ones = any(j == 0 and not product for j, product in self.numeric[:1])
+        return ones and (self.shift is None or not self.shift[0])
+
     def dense(self, part: slice | None = None) -> Array:
         """The matrix, or a slice of its rows, as a new array in Fortran order."""
         chunk = Chunk(self, slice(0, self.n) if part is None else part)
@@ -112,7 +118,9 @@ class DesignMatrix:
         ]
 
         def times(chunk: Chunk) -> Array:
-            result: Array = np.dot(chunk.plain.T, on_plain)
+            # The columns lie in rows, and keeping them so is quicker unless tables are added.
+            plain = chunk.plain
+            result: Array = np.dot(plain.T, on_plain) if tables else np.dot(on_plain.T, plain).T
             for factors, product, table in tables:
                 values = table.take(chunk.cells(factors), axis=0)
                 if product:
@@ -136,6 +144,18 @@ class DesignMatrix:
     def row_norms(self, matrix: Array) -> Array:
         """The squared length of each row of `X @ matrix`."""
         return self.map_rows(matrix, lambda rows: column_squares(rows.T))
+
+    def dot_and_norms(self, vector: Array, matrix: Array) -> tuple[Array, Array]:
+        """`dot(vector)` and `row_norms(matrix)` from one pass over the rows."""
+        products, norms = np.empty(self.n), np.empty(self.n)
+        times_vector, times_matrix = self.multiplier(vector), self.multiplier(matrix)
+
+        def fill(chunk: Chunk) -> None:
+            products[chunk.part] = times_vector(chunk)
+            norms[chunk.part] = column_squares(times_matrix(chunk).T)
+
+        list(self.map_chunks(fill, matrix.shape[1]))
+        return products, norms
 
     def cross(self, values: Array) -> Array:
         """X' times an n-vector or an n x k matrix."""

@@ -22,6 +22,7 @@ def error_variance(model: LeastSquares) -> float:
 
 
 def _slack(model: LeastSquares) -> Array:
+    """1 - h. Each measure takes it first, as the pass for the leverage gives the residuals too."""
     slack: Array = 1 - model.leverage
     slack[slack == 0] = np.nan
     return slack
@@ -35,7 +36,8 @@ def _blank_unweighted(model: LeastSquares, values: Array) -> Array:
 
 def predictive_residuals(model: LeastSquares) -> Array:
     """Each row's weighted error when it is predicted from the other rows."""
-    return _blank_unweighted(model, model.weighted_residuals / _slack(model))
+    slack = _slack(model)
+    return _blank_unweighted(model, model.weighted_residuals / slack)
 
 
 def standardized_residuals(model: LeastSquares) -> Array:
@@ -48,7 +50,8 @@ def studentized_residuals(model: LeastSquares) -> Array:
     """The residuals over their standard errors, with sigma estimated without the row."""
     slack = _slack(model)
     with np.errstate(divide="ignore", invalid="ignore"):
-        values = model.weighted_residuals / np.sqrt(_deleted_variances(model, slack) * slack)
+        slack *= _deleted_variances(model, slack)
+        values = np.divide(model.weighted_residuals, np.sqrt(slack, out=slack), out=slack)
     return _blank_unweighted(model, values)
 
 
@@ -60,10 +63,11 @@ def deleted_sigmas(model: LeastSquares) -> Array:
 def _deleted_variances(model: LeastSquares, slack: Array) -> Array:
     df, rss = model.df_residual, model.factorization.rss
     if df < 2 or math.isnan(error_variance(model)):
-        left = np.full(len(model.frame.y), np.nan)
+        left = np.full(len(slack), np.nan)
     else:
         # fmin turns the NaN at leverage 1 into the whole sum: that row's residual is zero.
-        left = np.fmin(rss - np.square(model.weighted_residuals) / slack, rss)
+        left = np.square(model.weighted_residuals) / slack
+        np.fmin(np.subtract(rss, left, out=left), rss, out=left)
         for row in (left < _CANCELLATION * rss).nonzero()[0].tolist():
             left[row] = _rss_without(model, row)
         left /= df - 1
@@ -74,20 +78,23 @@ def _deleted_variances(model: LeastSquares, slack: Array) -> Array:
 
 def _rss_without(model: LeastSquares, row: int) -> float:
     """The sum of squares from the other rows' own residuals, for a row that dwarfs them."""
-    solved, design, weights = model.factorization, model.centred_design, model.frame.weights
+    solved, design, frame = model.factorization, model.centred_design, model.frame
     basis = solved.to_orthonormal
     direction = basis @ design.take(np.array([row])).dot(basis)[0]
     pull = model.residual_array[row] / (1 - model.leverage[row])
-    pull *= 1.0 if weights is None else weights[row]
-    others = model.residual_array + design.dot(direction) * pull
+    others = model.residual_array + design.dot(direction) * (pull * frame.every_weight[row])
     others[row] = 0.0
-    return float(np.dot(others if weights is None else others * weights, others))
+    return float(np.dot(frame.weighted(others), others))
 
 
 def cook_distances(model: LeastSquares) -> Array:
     """How far each row moves the fitted values, in units of rank times the variance."""
     scale = model.rank * error_variance(model) or math.nan
-    return np.asarray(np.square(model.weighted_residuals / _slack(model)) * model.leverage / scale)
+    distances = _slack(model)
+    np.square(np.divide(model.weighted_residuals, distances, out=distances), out=distances)
+    distances *= model.leverage
+    distances /= scale
+    return distances
 
 
 def fit_changes(model: LeastSquares) -> Array:
@@ -131,14 +138,12 @@ def coefficient_changes(
 
 def change_factors(model: LeastSquares, columns: Array | None, scaled: bool) -> tuple[Array, Array]:
     """A matrix and a number for each row: its changes are its centred predictors times both."""
-    solved, weights = model.factorization, model.frame.weights
+    solved = model.factorization
     chosen = slice(None) if columns is None else columns
     mix = solved.spread(solved.centred_inverse @ solved.inverse[chosen].T)
     slack = _slack(model)
-    pull = model.residual_array / slack
+    pull = model.frame.weighted(model.residual_array / slack)
     pull[model.leverage == 1] = 0.0
-    if weights is not None:
-        pull *= weights
     if scaled:
         mix /= np.sqrt(solved.unscaled_variances[chosen])
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -1,12 +1,13 @@
 """R's measures of each row's influence, labelled by the data's index."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import pandas as pd
 
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.layout import row_parts
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
@@ -21,9 +22,13 @@ def warn_if_perfect(model: LeastSquares) -> None:
         warn("The fit is essentially perfect, so measures scaled by its residuals are undefined.")
 
 
-def _scaled(model: LeastSquares, values: Array, columns: pd.Index | None = None) -> Any:
+def _scaled(model: LeastSquares, values: Array) -> pd.Series:
     warn_if_perfect(model)
-    return model.frame.labelled(values, columns)
+    return model.frame.labelled(values)
+
+
+def _by_coefficient(model: LeastSquares, changes: Array) -> pd.DataFrame:
+    return result_table(model.frame.labelled(changes, estimable_names(model)), by_row=True)
 
 
 def estimable_names(model: LeastSquares) -> pd.Index:
@@ -56,7 +61,7 @@ def hatvalues(model: LeastSquares, /) -> pd.Series:
 
 
 @needs(LeastSquares)
-def rstandard(model: LeastSquares, /, type: str = "sd.1") -> pd.Series:
+def rstandard(model: LeastSquares, /, type: Literal["sd.1", "predictive"] = "sd.1") -> pd.Series:
     """The standardized residuals.
 
     Parameters
@@ -172,7 +177,7 @@ def dfbeta(model: LeastSquares, /) -> pd.DataFrame:
     >>> dfbeta(m)["wt"].nlargest(1).round(3).to_dict()
     {'Chrysler Imperial': 0.525}
     """
-    return model.frame.labelled(deletion.coefficient_changes(model), estimable_names(model))
+    return _by_coefficient(model, deletion.coefficient_changes(model))
 
 
 @needs(LeastSquares)
@@ -195,7 +200,8 @@ def dfbetas(model: LeastSquares, /) -> pd.DataFrame:
     >>> dfbetas(m)["wt"].nlargest(1).round(3).to_dict()
     {'Chrysler Imperial': 1.006}
     """
-    return _scaled(model, deletion.coefficient_changes(model, scaled=True), estimable_names(model))
+    warn_if_perfect(model)
+    return _by_coefficient(model, deletion.coefficient_changes(model, scaled=True))
 
 
 @needs(LeastSquares)

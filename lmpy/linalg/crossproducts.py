@@ -16,8 +16,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.linalg.cholesky import ordered_cholesky
-from lmpy.linalg.factorization import Factorization, invert_upper, solve_upper
+from lmpy.linalg.dummies import cholesky_and_inverse
+from lmpy.linalg.factorization import Factorization, solve_upper
 from lmpy.linalg.householder import without_noise
 from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.support.arrays import Array
@@ -89,13 +89,12 @@ def _factor_round(gram: Array, floors: Array, p: int) -> _Round:
     squares = gram.diagonal()
     norms = np.sqrt(squares)
     usable = np.maximum(floors, _RESOLUTION * norms)
-    design, keep = ordered_cholesky(gram[:p, :p], usable[:p])
+    design, keep, inverse = cholesky_and_inverse(gram[:p, :p], usable[:p])
     pivots = design if keep.all() else design[:, keep]
     responses = solve_upper(pivots, gram[:p, p:][keep], transposed=True)
     r = np.concatenate([design.T, responses.T]).T
     keep = np.concatenate([keep, np.zeros(len(gram) - p, dtype=bool)])
     others = np.flatnonzero(~keep)
-    inverse = invert_upper(pivots)
     on_pivots = solve_upper(pivots, r[:, others])
 
     remainders, weak = np.empty(len(gram)), np.empty(len(gram), dtype=bool)

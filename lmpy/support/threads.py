@@ -156,10 +156,11 @@ def _bytes_in(result: Any, depth: int = 4) -> int:
         return 8 * math.prod(result.shape)
     if dataclasses.is_dataclass(result):
         result = [getattr(result, field.name, None) for field in dataclasses.fields(result)]
-    parts = result.values() if isinstance(result, dict) else result
-    if not depth or not isinstance(result, list | tuple | dict):
+    if not (depth and isinstance(result, list | tuple | dict)):
         return 8
-    return sum(_bytes_in(part, depth - 1) for part in parts)
+    parts = result.values() if isinstance(result, dict) else result
+    sizes = [_bytes_in(part, depth - 1) for part in itertools.islice(parts, 20)]
+    return sum(sizes) * len(result) // max(1, len(sizes))
 
 
 def progress(items: Iterable[T], total: int | None, label: str) -> Iterator[T]:

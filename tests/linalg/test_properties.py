@@ -15,6 +15,7 @@ import lmpy
 from lmpy import LmpyError, LmpyWarning, lm
 from lmpy.expressions.functions.table import FUNCTIONS
 from lmpy.formula.parser import parse
+from lmpy.linalg import dummies
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
@@ -126,7 +127,7 @@ def test_row_order_and_units_change_nothing(formula, solver):
 def test_one_row_predicts_as_in_a_batch(formula, solver):
     model, new = lm(formula, random_frame(500, 3)), random_frame(12, 4)
     alone = pd.concat(model.predict(new[i : i + 1], interval="prediction") for i in range(12))
-    pd.testing.assert_frame_equal(alone, model.predict(new, interval="prediction"), rtol=1e-11)
+    pd.testing.assert_frame_equal(model.predict(new, interval="prediction"), alone, rtol=1e-11)
 
 
 def test_threads_change_no_bit():
@@ -151,3 +152,29 @@ def test_hard_columns_on_large_data():
     np.testing.assert_allclose(raw.residuals, safe.residuals, atol=1e-8)
     t_values = [m.summary().coefficients["t value"].iloc[3] for m in (raw, safe)]
     np.testing.assert_allclose(*t_values, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ g",
+        "y ~ 0 + g",
+        "y ~ x + z + g",
+        "y ~ x + g + z + h",
+        "y ~ g + nested + x",
+        "y ~ nested + g",
+    ],
+)
+def test_many_dummies_factor_as_any_columns_do(formula, monkeypatch):
+    rng = np.random.default_rng(5)
+    g = np.append(np.arange(250), rng.integers(250, size=1250))
+    d = pd.DataFrame(rng.normal(size=(len(g), 3)), columns=[*"yxz"]).assign(
+        g=pd.Categorical(g), h=pd.Categorical(rng.integers(7, size=len(g))), nested=np.sin(g)
+    )
+    weights = rng.uniform(0.1, 10, len(g))
+    quick = lm(formula, d, weights=weights)
+    monkeypatch.setattr(dummies, "MIN_DUMMIES", 10**6)
+    plain = lm(formula, d, weights=weights)
+    np.testing.assert_allclose(quick.coefficients, plain.coefficients, rtol=1e-9, atol=1e-11)
+    np.testing.assert_allclose(quick.vcov(), plain.vcov(), rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(quick.hatvalues(), plain.hatvalues(), rtol=1e-10)
