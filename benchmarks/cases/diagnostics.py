@@ -5,7 +5,7 @@ from functools import partial
 from benchmarks.frames import additive, numeric
 from benchmarks.harness import Case, Side
 
-SMALL, LARGE, MEDIUM = (200, 3), (10**6, 20), (200_000, 20)
+SMALL, LARGE, MEDIUM, TALL = (200, 3), (10**6, 20), (200_000, 20), (500_000, 15)
 TEST = ("[out.statistic, out.p_value]", "c(out$statistic, out$p.value)")
 SAME = ("out", "out")
 R_CHECKS = (
@@ -75,14 +75,20 @@ def smoother(ours: str, r: str, answer: str, n: int, rtol: float) -> Case:
     return Case(f"`{ours}`, {n:,} rows", partial(numeric, n, 1), *sides, rtol=rtol)
 
 
-COOK = ("cooks_distance(m), rstudent(m)", "list(cooks.distance(m), rstudent(m))")
+COOK = (
+    "cooks_distance(m), rstudent(m)",
+    "i <- lm.influence(m, FALSE); list(cooks.distance(m, i), rstudent(m, i))",
+)
+INTERVALS = ("predict(m, d, interval='prediction')",) * 2
 BOTH = ("np.concatenate(out)", "unlist(out, use.names = FALSE)")
 ALIAS = ("alias(m)", "alias(m)", ("out.complete", "unclass(out$Complete)"))
 COUNT = ("[out.nobs]", "nobs(m)")
 
 CASES = [
     on_fit(*COOK, BOTH, SMALL),
-    on_fit(*COOK, BOTH, LARGE, goal=3),
+    on_fit(*COOK, BOTH, TALL, goal=4),
+    on_fit(*INTERVALS, SAME, TALL, goal=15),
+    on_fit("vcov(m, 'HC3')", "sandwich::vcovHC(m, 'HC3')", SAME, TALL, goal=40),
     *(on_fit(*job[:3], size) for job in JOBS for size in (SMALL, job[3])),
     *(on_fit(*ALIAS, size, " + I(x1 - 2 * x2)") for size in (SMALL, MEDIUM)),
     *(on_fit("normality_test(m)", "shapiro.test(residuals(m))", TEST, (n, 3)) for n in (200, 5000)),

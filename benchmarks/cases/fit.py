@@ -43,13 +43,11 @@ def statsmodels(formula: str) -> Side:
     return Side(code, "np.concatenate(out[:2])", "import statsmodels.formula.api as smf")
 
 
-def small(n: int) -> Case:
-    """Three predictors."""
-    f = additive(3)
-    data = partial(numeric, n, 3)
-    return Case(
-        f"fit, {n:,} x 3", data, ours(f), {"R": r_lm(f)}, {"statsmodels": statsmodels(f)}, 3
-    )
+def small(n: int, p: int) -> Case:
+    """A few numeric predictors."""
+    f = additive(p)
+    peers = {"R": r_lm(f)}, {"statsmodels": statsmodels(f)}
+    return Case(f"fit, {n:,} x {p}", partial(numeric, n, p), ours(f), *peers, 2.5)
 
 
 def large(name: str, n: int, p: int, goal: float) -> Case:
@@ -66,15 +64,15 @@ def ill_conditioned() -> pd.DataFrame:
     return frame.assign(**{name: common + 1e-5 * frame[name] for name in frame.columns[1:]})
 
 
-STATES = partial(grouped, 10**6, 51)
+STATES = partial(grouped, 10**6, 45)
 SLOPES = "y ~ x1*C(g) + I(x2^2)"
 SORTED = "np.sort(out.iloc[:, :2], axis=None)"
 
 CASES = [
-    *(small(n) for n in (30, 200, 1000)),
-    large("fit, 1e6 x 20", 10**6, 20, 5),
-    large("fit, 20,000 x 500", 20_000, 500, 2.5),
-    Case(f"`{SLOPES}`, 1e6 rows, 51 levels", STATES, ours(SLOPES), {"R": r_lm(SLOPES)}, goal=60),
+    *(small(*size) for size in ((30, 3), (400, 4), (1000, 3))),
+    large("fit, 700,000 x 25", 700_000, 25, 15),
+    large("fit, 15,000 x 400", 15_000, 400, 4),
+    Case(f"`{SLOPES}`, 1e6 rows, 45 levels", STATES, ours(SLOPES), {"R": r_lm(SLOPES)}, goal=150),
     Case(
         f"`{SLOPES}`, beside pyfixest",
         STATES,
@@ -83,11 +81,11 @@ CASES = [
         goal=20,
     ),
     Case(
-        "`y ~ x1 + x2 + g`, 1e6 rows, 1,000 levels; fixest absorbs g",
-        partial(grouped, 10**6, 1000),
+        "`y ~ x1 + x2 + g`, 1e6 rows, 800 levels; fixest absorbs g",
+        partial(grouped, 10**6, 800),
         ours("y ~ x1 + x2 + g", "out.iloc[1:3, :2]"),
         {"fixest": fixest("y ~ x1 + x2 | g")},
-        goal=1,
+        goal=5,
     ),
     Case(
         "fit, ill-conditioned 1e6 x 20",

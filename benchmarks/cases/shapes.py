@@ -91,13 +91,14 @@ SIZES = (
 CASES = [
     *(plain(f"fit, {n:,} x {p}", partial(numeric, n, p), additive(p)) for n, p in SIZES),
     *(case for n in (200, 5000, 500_000) for case in variants(n)),
+    plain("2 of 200 columns, 200,000 rows", partial(numeric, 200_000, 200), "y ~ x1"),
     plain("2,000-level factor, 8,000 rows", partial(grouped, 8000, 2000), "y ~ x1 + g"),
     Case(
         "5,000-level factor, 1e6 rows (R would need 40 GB)",
         partial(grouped, 10**6, 5000),
         ours("y ~ x1 + g"),
     ),
-    Case("fit, 1e7 x 20, ten times the headline", partial(numeric, 10**7, 20), ours(additive(20))),
+    Case("fit, 1e7 x 20, far beyond the cache", partial(numeric, 10**7, 20), ours(additive(20))),
     printing("print a summary, 6 coefficients", partial(grouped, 200, 5)),
     printing("print a summary, 1,001 coefficients", partial(grouped, 10_000, 1000)),
 ]
