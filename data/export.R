@@ -1,5 +1,9 @@
 # Writes the bundled data sets from the installed R packages: Rscript data/export.R
-sets <- list(airquality = airquality, cats = MASS::cats, mtcars = mtcars,
+data(CigarettesSW, Fatalities, package = "AER")
+by_year <- function(d) transform(d, year = as.integer(as.character(year)))
+traffic <- c("state", "year", "fatal", "pop", "beertax", "unemp", "income", "drinkage", "jail")
+sets <- list(airquality = airquality, cats = MASS::cats, CigarettesSW = by_year(CigarettesSW),
+             Fatalities = by_year(Fatalities[traffic]), mtcars = mtcars,
              Prestige = carData::Prestige, tvdoctor = faraway::tvdoctor, warpbreaks = warpbreaks)
 for (name in names(sets)) {
   labelled <- name %in% c("mtcars", "Prestige", "tvdoctor")

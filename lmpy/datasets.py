@@ -1,5 +1,6 @@
 """Small classic data sets, and two that are read from outside because they may not be bundled."""
 
+import io
 import os
 from pathlib import Path
 
@@ -8,16 +9,19 @@ import pandas as pd
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError
 
-_COURSE = "http://www.stat.cmu.edu/~cshalizi/mreg/15"
+_COURSE = "https://www.stat.cmu.edu/~cshalizi/mreg/15"
 ADDRESSES = {
     "mobility": f"{_COURSE}/dap/1/mobility.csv",
     "real-estate": f"{_COURSE}/hw/08/real-estate.csv",
 }
-_RESPONSES = {"mobility": "Mobility", "real-estate": "Price"}
+# What shows that a file is whole: its response, its rows and its columns.
+_SHAPES = {"mobility": ("Mobility", 729, 7), "real-estate": ("Price", 522, 12)}
 # For each bundled set: whether its first column labels the rows, and its factors' levels.
 _BUNDLED: dict[str, tuple[bool, dict[str, list[str]]]] = {
     "airquality": (False, {}),
     "cats": (False, {"Sex": ["F", "M"]}),
+    "CigarettesSW": (False, {}),
+    "Fatalities": (False, {"jail": ["no", "yes"]}),
     "mtcars": (True, {}),
     "Prestige": (True, {"type": ["bc", "prof", "wc"]}),
     "tvdoctor": (True, {}),
@@ -33,9 +37,10 @@ def load(name: str) -> pd.DataFrame:
     Parameters
     ----------
     name : str
-        "airquality", "cats", "mtcars", "Prestige", "tvdoctor" or "warpbreaks", which are
-        bundled; or "mobility" or "real-estate", which are read from the folder named by the
-        environment variable LMPY_DATA, or else from their author's course site.
+        "airquality", "cats", "CigarettesSW", "Fatalities", "mtcars", "Prestige", "tvdoctor" or
+        "warpbreaks", which are bundled; or "mobility" or "real-estate", which are read from the
+        folder named by the environment variable LMPY_DATA, or else from their author's course
+        site.
 
     Returns
     -------
@@ -59,18 +64,30 @@ def load(name: str) -> pd.DataFrame:
 
 
 def _load_outside(name: str) -> pd.DataFrame:
-    from urllib.request import urlopen
+    from http.client import HTTPException
 
     folder, address = os.environ.get("LMPY_DATA"), ADDRESSES[name]
     path = Path(folder, f"{name}.csv") if folder else None
+    response, rows, columns = _SHAPES[name]
     try:
-        with path.open("rb") if path else urlopen(address, timeout=_TIMEOUT_SECONDS) as file:
-            table = pd.read_csv(file)
-        if _RESPONSES[name] not in table:
-            raise ValueError(f"it has no column {_RESPONSES[name]}")
-    except (OSError, ValueError) as error:
+        table = pd.read_csv(path or _download(address))
+        if response not in table:
+            raise ValueError(f"it has no column {response}")
+        if not path and table.shape != (rows, columns):
+            found = f"{len(table):,} rows and {table.shape[1]} columns"
+            raise ValueError(f"it has {found}, not {rows} and {columns}")
+    except (OSError, ValueError, HTTPException) as error:
         raise LmpyError(
             f"{path or address} could not be read ({error}). Download {address}, save it as "
             f"{name}.csv in a folder, and set the environment variable LMPY_DATA to that folder."
         ) from error
     return table
+
+
+def _download(address: str) -> io.BytesIO:
+    from urllib.request import urlopen
+
+    with urlopen(address, timeout=_TIMEOUT_SECONDS) as answer:
+        if address.startswith("https:") and not answer.url.startswith("https:"):
+            raise ValueError(f"it was redirected to {answer.url}, which is not https")
+        return io.BytesIO(answer.read())  # reading it whole notices a body that ends early

@@ -4,6 +4,7 @@ import functools
 import http.server
 import threading
 
+import pandas as pd
 import pytest
 from support import assert_digits, outside
 
@@ -20,14 +21,16 @@ def test_bundled_sets_keep_labels_and_levels():
 
 def test_outside_sets_come_from_a_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("LMPY_DATA", str(tmp_path))
-    with pytest.raises(LmpyError, match="Download http.*mobility.csv.*LMPY_DATA"):
+    with pytest.raises(LmpyError, match="Download https://.*mobility.csv.*LMPY_DATA"):
         datasets.load("mobility")
     (tmp_path / "mobility.csv").write_text("Mobility,Commute\n0.1,0.3\n")
     assert datasets.load("mobility").to_dict("list") == {"Mobility": [0.1], "Commute": [0.3]}
 
 
 def test_outside_sets_come_from_a_server(tmp_path, monkeypatch):
-    (tmp_path / "homes.csv").write_text("ID,Price\n1,360000\n")
+    homes = pd.DataFrame(1, range(522), range(11)).assign(Price=360000)
+    for name, table in {"homes": homes, "short": homes[:500], "narrow": homes.iloc[:, 1:]}.items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
     (tmp_path / "moved.csv").write_text("<html>This page has moved</html>")
     monkeypatch.delenv("LMPY_DATA", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -37,8 +40,13 @@ def test_outside_sets_come_from_a_server(tmp_path, monkeypatch):
         site = f"http://127.0.0.1:{server.server_port}"
         try:
             monkeypatch.setitem(datasets.ADDRESSES, "real-estate", f"{site}/homes.csv")
-            assert datasets.load("real-estate").Price.tolist() == [360000]
-            for name, cause in (("absent", "404"), ("moved", "no column Price")):
+            assert datasets.load("real-estate").Price.tolist() == [360000] * 522
+            for name, cause in (
+                ("absent", "404"),
+                ("moved", "no column Price"),
+                ("short", "500 rows and 12 columns, not 522 and 12"),
+                ("narrow", "11 columns"),
+            ):
                 monkeypatch.setitem(datasets.ADDRESSES, "real-estate", f"{site}/{name}.csv")
                 with pytest.raises(LmpyError, match=f"{cause}.*LMPY_DATA"):
                     datasets.load("real-estate")

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.diagnostics.deletion import cook_distances, standardized_residuals
+from lmpy.printing.annotated import result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_count
-from lmpy.support.labels import float_frame, label_index
+from lmpy.support.labels import label_index
 
 _MEASURES = ("cooks_distance", "hat", "rstandard", "residual")
 _COLUMNS = label_index(list(_MEASURES))
@@ -58,7 +59,7 @@ def _of_frame(n: int, by: str, model: LeastSquares) -> pd.DataFrame:
     sizes[frame.every_weight == 0] = -np.inf
     top = _largest(min(n, frame.n_obs), sizes)
     values = np.array([column[top] for column in columns]).T
-    return float_frame(values, frame.index.take(top), _COLUMNS.view())
+    return result_table(values, frame.index.take(top), _COLUMNS.view())
 
 
 def _of_chunk(n: int, by: str, streamed: bool, model: LeastSquares) -> pd.DataFrame:

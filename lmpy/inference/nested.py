@@ -1,21 +1,25 @@
 """Comparing models: that they were fitted to the same data, and whether one holds the other."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from lmpy.data.values import Factor, Value, cells
+from lmpy.data.values import Factor, Matrix, Value, cells, is_missing, take
 from lmpy.design.matrix import Chunk
 from lmpy.expressions.arguments import read_numbers
 from lmpy.expressions.evaluate import Evaluator
+from lmpy.formula.nodes import names_in, quote_name
+from lmpy.inference.embedding import Embedding, find_embedding, offsets_of, same_definitions
 from lmpy.inference.wald import Hypothesis, columns_add_nothing
-from lmpy.protocol import HasCovariance, LeastSquares, Model, offers
+from lmpy.protocol import HasCovariance, LeastSquares, Model, absorbed_terms, offers
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing
 
+_AS_FACTOR = re.compile(r"^(?:factor|as\.factor|C)\(([^,()]+)\)$")
 _PROBES = 2
 _NESTING_TOLERANCE = 1e-6
 
@@ -60,8 +64,36 @@ def _difference(a: Model, b: Model) -> str | None:
         if not len(only := counts.index[counts != 0]):
             return f"the values of {responses[0]} differ, or their order does"
         sizes = f"{len(x.y):,} and {len(y.y):,}"
-        return f"they use different rows ({sizes}); only one has the rows labelled {listing(only)}"
+        labels = f"only one has the rows labelled {listing(only)}"
+        return f"they use different rows ({sizes}); {labels}. {_row_advice(a, b)}"
     return None if _equal(x.every_weight, y.every_weight) else "their weights differ"
+
+
+def _row_advice(a: Model, b: Model) -> str:
+    """How to fit two models to the same rows."""
+    culprits = list(dict.fromkeys([*_incomplete(a, b), *_incomplete(b, a)]))
+    subsets = [model.call.options.get("subset") for model in (a, b)]
+    if not culprits or not all(isinstance(subset, str | None) for subset in subsets):
+        shared = "Fit both with the same data, subset= and drop="
+        return (
+            f"{shared}, leaving out the rows that miss {listing(culprits)}" if culprits else shared
+        )
+    chosen = [f"({subset})" for subset in dict.fromkeys(subsets) if subset]
+    condition = " & ".join([*chosen, *(f"!is.na({text})" for text in culprits)])
+    return f"Leave the incomplete rows out of both, with update(model, subset={condition!r})"
+
+
+def _incomplete(model: Model, other: Model) -> list[str]:
+    """The variables whose missing values cost `model` rows that `other` may have."""
+    theirs, found = {node.text for node in other.spec.terms.variables}, []
+    for v, node in enumerate(model.spec.terms.variables if model.counts.n_dropped else ()):
+        value = None if model.rows is None else take(model.rows.values[v], model.rows.dropped)
+        if node.text in theirs or not (value is None or is_missing(value).any()):
+            continue
+        wide = v in model.spec.variables and len(model.spec.variables[v].suffixes) > 1
+        columns = [quote_name(n) for n in names_in(node) if n in model.spec.learned.columns]
+        found += columns if wide or isinstance(value, Matrix) else [node.text]
+    return found
 
 
 def _relabelled(a: pd.Index, b: pd.Index) -> bool:
@@ -76,49 +108,87 @@ def _equal(a: Array, b: Array) -> bool:
 def _summary_difference(a: LeastSquares, b: LeastSquares) -> str | None:
     """What can be told apart without the rows."""
     if a.counts.n_obs != b.counts.n_obs:
-        return f"they use different rows ({a.counts.n_obs:,} and {b.counts.n_obs:,})"
+        sizes = f"{a.counts.n_obs:,} and {b.counts.n_obs:,}"
+        return f"they use different rows ({sizes}). {_row_advice(a, b)}"
     if not np.isclose(a.counts.sum_log_weights, b.counts.sum_log_weights, rtol=1e-9, atol=1e-9):
         return "their weights differ"
     totals = [(m.factorization.raw_effects**2).sum() + m.factorization.rss for m in (a, b)]
-    if _offsets(a) == _offsets(b) and not np.isclose(totals[0], totals[1], rtol=1e-9, atol=0):
+    if offsets_of(a) == offsets_of(b) and not np.isclose(totals[0], totals[1], rtol=1e-9, atol=0):
         return "they were fitted to different rows or values"
     return None
-
-
-def _offsets(model: Model) -> set[str | bool | None]:
-    terms = model.spec.terms
-    return {model.spec.offset, *(terms.variables[v].text for v in terms.offsets)}
 
 
 def is_nested(small: HasCovariance, large: HasCovariance) -> bool:
     """Whether every mean that `small` can fit, `large` can fit too."""
     if not (small.is_linear and large.is_linear):
         return True  # curves cannot be told apart, so only a worse fit can show otherwise
-    by_terms = _has_all_terms(small, large)
-    if small.rows is None or large.rows is None:
-        return by_terms
-    return (by_terms and _same_variables(small, large)) or _spans(*_ordinary(small, large))
+    blind = small.rows is None or large.rows is None
+    if absorbed_terms(small) or absorbed_terms(large):
+        return _holds_by_terms(small, large) and (
+            same_definitions(small, large) if blind else _shared_variables_agree(small, large)
+        )
+    if blind:
+        return find_embedding(small, large) is not None
+    return _same_terms(small, large) or _spans(*_ordinary(small, large))
+
+
+def _holds_by_terms(small: HasCovariance, large: HasCovariance) -> bool:
+    """Whether each term and absorbed factor of `small` is one of `large`, or a margin of one."""
+    absorbed = [_factor_sets(model) for model in (small, large)]
+    coded = {
+        large.spec.terms.variables[v].text for v, x in large.spec.variables.items() if x.levels
+    }
+    dummies = [_bare(term) for term in large.spec.terms.term_sets if term <= coded]
+    factors = {
+        small.spec.terms.variables[v].text for v, x in small.spec.variables.items() if x.levels
+    }
+    own = set(small.spec.terms.term_sets) - set(large.spec.terms.term_sets)
+    wanted = [*absorbed[0], *map(_bare, own)]
+    return (
+        all(term <= factors for term in own)
+        and all(any(term <= held for held in (*absorbed[1], *dummies)) for term in wanted)
+        and offsets_of(small) == offsets_of(large)
+    )
+
+
+def _factor_sets(model: Model) -> list[frozenset[str]]:
+    return [_bare(label.split("^")) for label in absorbed_terms(model)]
+
+
+def _bare(term: Iterable[str]) -> frozenset[str]:
+    """The columns of some factors: factor(id) has the levels that absorbing id has."""
+    return frozenset(_AS_FACTOR.sub(r"\1", text.strip()) for text in term)
+
+
+def _same_terms(small: HasCovariance, large: HasCovariance) -> bool:
+    """Whether `large` has all the terms of `small`, made of the same numbers."""
+    return (
+        _has_all_terms(small, large)
+        and small.spec.offset is None
+        and _same_columns(small, large)
+        and _shared_variables_agree(small, large)
+    )
 
 
 def _has_all_terms(small: HasCovariance, large: HasCovariance) -> bool:
     a, b = small.spec.terms, large.spec.terms
     within = set(a.term_sets) <= set(b.term_sets) and a.intercept <= b.intercept
-    return within and _offsets(small) == _offsets(large)
+    return within and offsets_of(small) == offsets_of(large)
 
 
-def _same_variables(small: HasCovariance, large: HasCovariance) -> bool:
-    """Whether the columns of one name are the same numbers, as they are for the same data."""
-    if small.spec.offset is not None or not _same_columns(small, large):
-        return False
+def _shared_variables_agree(small: HasCovariance, large: HasCovariance) -> bool:
+    """Whether the variables of one name are the same numbers, as they are for the same data."""
     theirs = {n.text: v for n, v in zip(large.spec.terms.variables, large.frame.values)}
     terms = small.spec.terms
-    same_rows = small.frame.rows is large.frame.rows or _equal(
-        small.frame.positions, large.frame.positions
-    )
-    return same_rows and all(
-        _same_value(small.frame.values[v], theirs[terms.variables[v].text])
+    return all(
+        _same_value(_kept(small, small.frame.values[v]), _kept(large, theirs[text]))
         for v in (*terms.predictors, *terms.offsets)
+        if (text := terms.variables[v].text) in theirs
     )
+
+
+def _kept(model: Model, value: Value) -> Value:
+    return value if model.frame.rows is None else take(value, model.frame.rows)
 
 
 def _same_value(a: Value, b: Value) -> bool:
@@ -147,11 +217,26 @@ def _spans(small: HasCovariance, large: HasCovariance) -> bool:
 
 def restriction(small: HasCovariance, large: HasCovariance) -> Hypothesis:
     """The hypothesis on the coefficients of `large` that makes it `small`, which it holds."""
-    by_terms, blind = _has_all_terms(small, large), small.rows is None or large.rows is None
-    if by_terms and (_same_columns(small, large) if blind else _same_variables(small, large)):
+    if set(_factor_sets(small)) != set(_factor_sets(large)):
+        raise LmpyError(
+            "Absorbed effects have no Wald test, so both models must absorb the same factors. "
+            'For the F test of their sums of squares, pass vcov="const".'
+        )
+    blind = small.rows is None or large.rows is None
+    if absorbed_terms(large) or (not blind and _same_terms(small, large)):
         extra = np.flatnonzero(~large.spec.names.isin(small.spec.names))
         return columns_add_nothing(large, extra, extra[:0])
-    small, large = _ordinary(small, large)
+    if blind:
+        found = find_embedding(small, large)
+        assert found is not None
+    else:
+        small, large = _ordinary(small, large)
+        found = _embedding_on_rows(small, large)
+    beyond = np.linalg.qr(found.inside, mode="complete")[0][:, small.rank :].T
+    return Hypothesis(beyond @ large.factorization.raw_r, beyond @ found.moved, len(beyond))
+
+
+def _embedding_on_rows(small: HasCovariance, large: HasCovariance) -> Embedding:
     inner, outer, design = small.factorization, large.factorization, large.centred_design
     weights = large.frame.every_weight
     times = small.centred_design.multiplier(inner.to_orthonormal)
@@ -161,9 +246,7 @@ def restriction(small: HasCovariance, large: HasCovariance) -> Hypothesis:
 
     basis = outer.to_orthonormal
     inside = basis.T @ reduce(np.add, small.centred_design.map_chunks(products, design.p))
-    beyond = np.linalg.qr(inside, mode="complete")[0][:, inner.rank :].T
-    moved = basis.T @ design.cross(weights * _offset_gap(small, large))
-    return Hypothesis(beyond @ outer.raw_r, beyond @ moved, len(beyond))
+    return Embedding(inside, basis.T @ design.cross(weights * _offset_gap(small, large)))
 
 
 def _offset_gap(small: HasCovariance, large: HasCovariance) -> Array:

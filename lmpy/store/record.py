@@ -6,8 +6,9 @@ from typing import Any
 
 from lmpy.design.call import Invocation
 from lmpy.design.spec import DesignSpec
+from lmpy.design.trimming import trimmed
 from lmpy.expressions.evaluate import Learned
-from lmpy.formula.terms import expand_formula
+from lmpy.formula.parts import expand_saved, grammar_of
 from lmpy.protocol import Model
 from lmpy.store.codec import Decoder, Encoder
 from lmpy.store.migrations import migrated
@@ -38,10 +39,11 @@ class ModelEncoder(Encoder):
         }
 
     def _spec(self, spec: DesignSpec) -> dict[str, Any]:
-        terms, learned = spec.terms, spec.learned
+        terms, learned = spec.terms, trimmed(spec).learned
         return {
             # The text as typed keeps every digit of its numbers, but a dot must be written out.
             "formula": terms.source if terms.typed == terms.formula else terms.formula,
+            "grammar": grammar_of(terms),
             "names": list(spec.names),
             "variables": self.encode(
                 {terms.variables[v].text: found for v, found in spec.variables.items()}
@@ -93,7 +95,8 @@ class ModelDecoder(Decoder):
             functions={name: self.env[name] for name in stored["functions"]},
             positional=set(stored["positional"]),
         )
-        terms, found = expand_formula(stored["formula"]), self.decode(stored["variables"])
+        terms = expand_saved(stored["formula"], stored.get("grammar"))
+        found = self.decode(stored["variables"])
         variables = {v: found[terms.variables[v].text] for v in terms.predictors}
         spec = DesignSpec(terms, learned, variables, stored["offset"])
         if list(spec.names) != stored["names"]:

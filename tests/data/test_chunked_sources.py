@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from chunked_support import assert_close, assert_same_fit, awkward, in_chunks
 
+import lmpy
 from lmpy import LmpyError, lm, lm_chunked, most_influential, vcov
 from lmpy.data.sources import batches, parquet
 from lmpy.data.sources import dask_partitions as partitions
@@ -228,11 +229,79 @@ def test_another_order_or_division_is_no_change():
     assert_same_fit(lm_chunked(FORMULA, source), lm(FORMULA, D))
 
 
+def noisy(frame, size):
+    """A source whose numbers are rounded differently in every pass."""
+    rng = np.random.default_rng(1)
+
+    def source():
+        jittered = {c: frame[c] * (1 + size * rng.normal(size=len(frame))) for c in ("y", "x", "z")}
+        return in_chunks(frame.assign(**jittered).sample(frac=1, random_state=rng))()
+
+    return source
+
+
+def test_another_order_of_summation_is_no_change():
+    for frame in (D, D.assign(x=D.x + 1.7e9, z=D.z * 1e-30)):
+        model = lm_chunked("y ~ poly(x, 2) + I(z > 0) + g", noisy(frame, 2e-16))
+        assert_close(vcov(model, "HC3"), vcov(lm(model.formula, frame), "HC3"), 1e-4)
+    assert_close(lm_chunked(FORMULA, noisy(D, 2e-16)).coefficients, lm(FORMULA, D).coefficients)
+    with pytest.raises(LmpyError, match="changed between passes"):
+        lm_chunked(FORMULA, noisy(D, 1e-7))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_small_change_is_not_taken_for_rounding(seed):
+    rng = np.random.default_rng(seed)
+    frame = awkward(3000).dropna(ignore_index=True).eval("t = 1.7e9 + 100 * x")
+    frame["late"] = frame.z * (frame.index > 2000) * 1e4
+    i, j = rng.choice(2000, 2, replace=False)
+    swapped = frame.z.copy()
+    swapped[[i, j]] = frame.z[[j, i]].to_numpy()
+    source = [frame]
+    model = lm_chunked("y ~ z + t + g + late", lambda: in_chunks(source[0])())
+    for change in (
+        {"y": frame.y + 1e-4 * (frame.index == i)},
+        {"t": frame.t + (frame.index == i)},
+        {"z": swapped},
+        {"z": -frame.z},
+        {"y": frame.y.mask(frame.index == i)},
+        {"g": frame.g.mask(frame.index == i, "b" if frame.g[i] == "d" else "d")},
+    ):
+        source[0] = frame.assign(**change)
+        with pytest.raises(LmpyError, match="changed between passes"):
+            vcov(model, "HC1")
+
+
+REREADS = {
+    "add1": lambda m: lmpy.add1(m, "~ x + z"),
+    "step": lambda m: lmpy.step(m, scope="~ x + z").coefficients,
+    "update": lambda m: m.update(". ~ z").coefficients,
+    "update twice": lambda m: m.update(weights="w").update(subset="z > 0").coefficients,
+    "lrtest": lambda m: lmpy.lrtest(m, ". ~ . + z"),
+    "sandwich": lambda m: vcov(m, "HC3"),
+    "clusters": lambda m: vcov(m, cluster="firm"),
+    "most_influential": lambda m: most_influential(m).iloc[:, :4].to_numpy(),
+}
+
+
+@pytest.mark.parametrize("kind", ["file", "dataset", "duckdb", "polars", "dask", "csv"])
+@pytest.mark.parametrize("name", REREADS)
+def test_a_second_reading_is_right_or_refused(name, kind, tmp_path):
+    model = lm_chunked("y ~ x", SOURCES[kind](tmp_path))
+    assert_close(REREADS[name](model), REREADS[name](lm("y ~ x", D)))
+    for path in tmp_path.glob("*.parquet"):
+        pd.read_parquet(path).eval("y = y + z").to_parquet(path, index=False)
+    D.eval("y = y + z").to_csv(tmp_path / "d.csv", index=False)
+    with pytest.raises(LmpyError, match="changed between passes|Could not read"):
+        REREADS[name](model)
+
+
 def test_a_file_that_changes_after_the_fit(tmp_path):
     model = lm_chunked("y ~ x", thirds(tmp_path))
     write(tmp_path, pd.concat([D[:70], D[:70]]))
     with pytest.raises(LmpyError, match="changed between passes.*part0.parquet"):
         vcov(model, "HC1")
+    assert model.update(source=tmp_path).df_residual == model.df_residual + 69
 
 
 @pytest.mark.parametrize(

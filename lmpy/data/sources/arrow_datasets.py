@@ -11,10 +11,10 @@ Kinds = dict[str, tuple[str, str]]
 """For each column, its kind and the first file that has it."""
 
 
-def data_columns(schema: Any) -> list[str]:
-    """The names in an Arrow schema, less any that hold a pandas index."""
+def stored_index(schema: Any) -> list[str]:
+    """The names in an Arrow schema that hold a pandas index."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in schema.names if name not in index]
+    return [name for name in schema.names if name in index]
 
 
 def check_columns(name: str, wanted: list[str], present: Any) -> None:
@@ -25,7 +25,9 @@ def check_columns(name: str, wanted: list[str], present: Any) -> None:
 
 def dataset_reader(dataset: Any) -> Sequential:
     """A reader that keeps the Dataset's own filter, format and file system."""
-    return Sequential(partial(_batches, dataset), data_columns(dataset.schema))
+    return Sequential(
+        partial(_batches, dataset), dataset.schema.names, stored_index(dataset.schema)
+    )
 
 
 def _batches(dataset: Any, columns: list[str]) -> Iterator[Batch]:
@@ -58,7 +60,8 @@ def _scanned(dataset: Any, columns: list[str]) -> Iterator[Batch]:
             schema, keys = fragment.physical_schema, fragment.partition_expression
             check_columns(name, columns, [*schema.names, *get_partition_keys(keys)])
             _check_kinds(name, schema, columns, kinds)
-        yield Batch(name, pa.Table.from_batches([batch]), start)
+            _check_widths(name, schema, batch.schema)
+        yield Batch(name, pa.Table.from_batches([batch]).replace_schema_metadata(), start)
         start += len(batch)
 
 
@@ -68,6 +71,19 @@ def _check_kinds(name: str, schema: Any, columns: list[str], kinds: Kinds) -> No
             kind, where = kinds.setdefault(field.name, (found, name))
             if kind != found:
                 raise LmpyError(f"{field.name} is {kind} in {where}, but {found} in {name}.")
+
+
+def _check_widths(name: str, stored: Any, read: Any) -> None:
+    """Arrow refuses any other cast that loses digits, but rounds floats without a word."""
+    from pyarrow.types import is_floating
+
+    for field in read:
+        own = stored.field(field.name).type if field.name in stored.names else field.type
+        if is_floating(own) and is_floating(field.type) and own.bit_width > field.type.bit_width:
+            raise LmpyError(
+                f"{field.name} is {own} in {name}, which the dataset would round to {field.type}. "
+                "Give the dataset a schema=, or pass the path itself."
+            )
 
 
 def _kind(arrow_type: Any) -> str:

@@ -1,6 +1,7 @@
 """What every source of chunks offers, and the reader for those that give them one by one."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 MAX_BATCH_ROWS = 131_072
 _BATCH_CELLS = 2_000_000
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass
@@ -32,9 +34,13 @@ class Batch:
 
 
 class Reader(Protocol):
-    """A source that can be read any number of times. It leaves out chunks without rows."""
+    """A source that can be read any number of times. It leaves out chunks without rows.
+
+    `index_names` are those of `names` that label the rows, which a formula's dot leaves out.
+    """
 
     names: list[str]
+    index_names: list[str]
 
     def first(self, columns: list[str]) -> Batch | None:
         """The first rows, if there are any."""
@@ -48,6 +54,11 @@ class Reader(Protocol):
 def batch_rows(columns: list[str]) -> int:
     """How many rows to ask for at a time, where the choice is ours."""
     return min(MAX_BATCH_ROWS, max(4096, _BATCH_CELLS // len(columns)))
+
+
+def named_levels(levels: Iterable[Any], columns: list[str]) -> list[str]:
+    """The levels of a pandas index that a formula can name."""
+    return [name for name in levels if isinstance(name, str) and name not in columns]
 
 
 def merged(merge: Callable[[T, T], T], parts: Iterable[T | None]) -> T | None:
@@ -104,15 +115,24 @@ class Sequential:
     """
 
     def __init__(
-        self, batches: Callable[[list[str]], Iterator[Batch]], names: list[str] | None = None
+        self,
+        batches: Callable[[list[str]], Iterator[Batch]],
+        names: list[str] | None = None,
+        index_names: Iterable[str] = (),
     ) -> None:
         self._batches, self._selects = batches, names is not None
         self._begun: tuple[list[str], Iterator[Batch]] | None = None
         if names is None:
             if (batch := self.first([])) is None:
                 raise LmpyError("The source has no rows.")
-            names = as_table(batch.frame, keep=False).names
-        self.names = names
+            table = as_table(batch.frame, keep=False)
+            index_names = named_levels(table.index.names, table.names)
+            names = [*table.names, *index_names]
+        # DuckDB and polars read an unnamed index that pandas stored as if it were a column.
+        self.names, self.index_names = (
+            names,
+            [*index_names, *filter(_STORED_INDEX.fullmatch, names)],
+        )
 
     def _start(self, columns: list[str]) -> Iterator[Batch]:
         begun, self._begun = self._begun, None

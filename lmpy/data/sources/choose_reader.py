@@ -17,8 +17,10 @@ def open_source(source: Any) -> Reader:
     """The reader for anything that lm_chunked takes."""
     library, kind = type(source).__module__.lstrip("_").split(".")[0], type(source).__name__
     with reading("the source"):
-        if isinstance(source, str | os.PathLike):
-            return ParquetReader(os.fspath(source))
+        if _is_path(source):
+            return ParquetReader([os.fspath(source)])
+        if isinstance(source, list | tuple) and source and all(map(_is_path, source)):
+            return ParquetReader([os.fspath(path) for path in source])
         if library == "pyarrow" and hasattr(source, "scanner"):
             return dataset_reader(source)
         if kind == "DuckDBPyRelation":
@@ -37,16 +39,35 @@ def open_source(source: Any) -> Reader:
             "afresh, such as lambda: pd.read_csv(path, chunksize=100_000)."
         )
     raise LmpyError(
-        "The source must be a Parquet file, folder or glob, a pyarrow Dataset, a DuckDB relation, "
-        f"a polars LazyFrame, a Dask DataFrame or a function that yields frames, not {kind}."
+        "The source must be a Parquet file, folder or glob, a list of them, a pyarrow Dataset, "
+        "a DuckDB relation, a polars LazyFrame, a Dask DataFrame or a function that yields frames, "
+        f"not {kind}."
     )
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
 def _from_duckdb(relation: Any, columns: list[str]) -> Iterator[Batch]:
     import pyarrow as pa
 
-    quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in columns)
-    return numbered(lambda: pa.RecordBatchReader.from_stream(relation.project(quoted)))
+    kinds = {name: kind.id for name, kind in zip(relation.columns, relation.types)}
+    chosen = ", ".join(_duckdb_column(name, kinds[name]) for name in columns)
+    return numbered(lambda: pa.RecordBatchReader.from_stream(relation.project(chosen)))
+
+
+def _duckdb_column(name: str, kind: str) -> str:
+    """The SQL for a column, in a type that keeps its meaning in Arrow."""
+    quoted = value = '"' + name.replace('"', '""') + '"'
+    if kind in ("uhugeint", "bignum", "varint"):
+        value = f"{quoted}::VARCHAR::DECIMAL(38, 0)"
+    elif kind == "bit":
+        value = f"{quoted}::VARCHAR"
+    elif kind == "date" or kind.startswith("timestamp"):
+        problem = "'" + name.replace("'", "''") + " holds an infinite date'"
+        value = f"CASE WHEN isinf({quoted}) THEN error({problem}) ELSE {quoted} END"
+    return f"{value} AS {quoted}"
 
 
 def _from_polars(frame: Any, columns: list[str]) -> Iterator[Batch]:

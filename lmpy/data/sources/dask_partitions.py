@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from lmpy.data.sources.batches import MAX_BATCH_ROWS, Batch, merged, reading
+from lmpy.data.sources.batches import MAX_BATCH_ROWS, Batch, merged, named_levels, reading
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import PROGRESS_AFTER_SECONDS, progress
 
@@ -19,10 +19,12 @@ class DaskReader:
     def __init__(self, frame: Any) -> None:
         self._frame = frame
         self._labels = {str(label): label for label in frame.columns}
-        self.names = [str(label) for label in frame.columns]
+        self.index_names = named_levels([frame.index.name], list(self._labels))
+        self.names = [*map(str, frame.columns), *self.index_names]
 
     def _partitions(self, columns: list[str]) -> list[Any]:
-        return list(self._frame[[self._labels[name] for name in columns]].to_delayed())
+        labels = [self._labels[name] for name in columns if name not in self.index_names]
+        return list(self._frame[labels].to_delayed())
 
     def first(self, columns: list[str]) -> Batch | None:
         with reading("the Dask DataFrame"):

@@ -1,4 +1,4 @@
-"""A chunk's columns: their types beside those of the other chunks, and their checksum."""
+"""A chunk's columns: their values, and their types beside those of the other chunks."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,13 +11,9 @@ from lmpy.data.columns import ColumnType, read_column, type_of
 from lmpy.data.source import Source
 from lmpy.data.sources.batches import Batch
 from lmpy.data.tables import DictTable, as_table
-from lmpy.data.values import Factor, Time, Value, is_missing, numbers
+from lmpy.data.values import Factor, Value, is_missing
 from lmpy.expressions.functions.labels import MAX_LEVELS
-from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-_MISSING = np.array([np.nan]).view(np.uint64)
 
 
 @dataclass
@@ -32,28 +28,43 @@ Types = dict[str, Seen]
 """A column that has shown only missing values has no entry."""
 
 
-def read_batch(batch: Batch, columns: list[str], known: Types) -> tuple[Source, Types, list[Value]]:
-    """The chunk as a source for formulas, with its columns' types and values."""
+@dataclass
+class Read:
+    """A chunk as a source for formulas, with its columns' types and values.
+
+    `single` names the columns that were stored as float32.
+    """
+
+    source: Source
+    types: Types
+    values: dict[str, Value]
+    single: set[str]
+
+
+def read_batch(batch: Batch, columns: list[str], known: Types) -> Read:
+    """Some columns of a chunk. Those of a `known` type need not be searched for a value."""
     table = as_table(batch.frame, batch.name, keep=False)
     whole, index = Source(table, {}), table.index
     if not isinstance(batch.frame, pd.DataFrame):
         index = pd.RangeIndex(batch.start, batch.start + len(index))
-    raws, types, values = list[Any](), Types(), []
+    raws, types, values, single = list[Any](), Types(), dict[str, Value](), set[str]()
     for name in columns:
         if (raw := whole.column(name)) is None:
             raise LmpyError(f"There is no column {name}.")
         value = read_column(name, raw)
         if name in batch.text and isinstance(value, Factor):
             value = replace(value, text=True)
+        if str(getattr(raw, "dtype", "")).lower() in ("float32", "float[pyarrow]"):
+            single.add(name)
         found = type_of(value)
         if (name in known and found == known[name].type) or not is_missing(value).all():
             types[name] = Seen(found, batch.name)
         else:
-            value = np.full(len(index), np.nan)
-        # What can be is passed on as read, so that text is coded only once.
-        raws.append(value if isinstance(value, Factor | np.ndarray) else raw)
-        values.append(value)
-    return Source(DictTable(columns, raws, index), {}), types, values
+            raw = value = np.full(len(index), np.nan)
+        # Text is passed on as read, so that it is coded only once.
+        raws.append(value if isinstance(value, Factor) else raw)
+        values[name] = value
+    return Read(Source(DictTable(columns, raws, index), {}), types, values, single)
 
 
 def widened(first: Types, second: Types) -> Types:
@@ -91,21 +102,3 @@ def _describe(column: ColumnType) -> str:
     if column.ordered:
         return f"an ordered factor ({' < '.join(column.levels[:8])})"
     return column.kind + (f" in the zone {column.zone}" if column.zone else "")
-
-
-def checksum(values: list[Value], n: int) -> int:
-    """A sum of hashes of the rows, which depends neither on their order nor on the chunks."""
-    hashes, shifted = np.zeros(n, dtype=np.uint64), np.empty(n, dtype=np.uint64)
-    for value in values:
-        for bits in _bits(value).reshape(n, -1).T:
-            hashes += bits
-            hashes ^= np.right_shift(hashes, np.uint64(32), out=shifted)
-            hashes *= _MIXER
-    return int(hashes.sum())
-
-
-def _bits(value: Value) -> Array:
-    if isinstance(value, Factor):
-        hashed = pd.util.hash_array(np.array(value.levels, dtype=object), categorize=False)
-        return np.append(hashed, _MISSING).take(value.codes)
-    return (value.in_unit("seconds") if isinstance(value, Time) else numbers(value)).view(np.uint64)

@@ -1,12 +1,10 @@
 """What expressions need from a source, and which of them chunks cannot give."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from lmpy.data.contrasts import SCHEMES
 from lmpy.data.source import Source
 from lmpy.data.tables import DictTable
 from lmpy.data.values import length
@@ -20,7 +18,7 @@ from lmpy.support.errors import FormulaError, LmpyError, with_caret
 
 # The functions that learn from more than one argument. Any other takes the rest as settings.
 _SIDE_BY_SIDE = {"poly", "polym", "interaction", "te", "weighted.mean"}
-_OF_SEVERAL = {*_SIDE_BY_SIDE, "min", "max", "range", "sum"}
+_OF_SEVERAL = {*_SIDE_BY_SIDE, "min", "max", "range", "sum", "i"}
 _ACROSS_ROWS = (
     "depends on the other rows or on their order, so it cannot be computed a chunk at a time. "
     "Make it a column of the source, or write its value."
@@ -90,7 +88,10 @@ class Needs:
         return isinstance(node, Name | Member) or quoted_column(node) is not None
 
     def _visit_call(self, node: Call, text: str) -> bool:
-        per_row = [not scheme and self._visit(a, text) for a, scheme in _arguments(node)]
+        per_row = [
+            self._evaluator.named_contrast(node, i) is None and self._visit(argument, text)
+            for i, argument in enumerate(node.arguments)
+        ]
         inner = {part.text for part in node.walk() if part is not node}
         step = Step(node, text, inner, per_row)
         own = self._evaluator.source.function(node.function) if node.package is None else None
@@ -111,13 +112,6 @@ class Needs:
         if kind in (Kind.LEARNS, Kind.SUMMARY):
             self.steps[node.text] = step
         return any(per_row) and kind is not Kind.SUMMARY
-
-
-def _arguments(node: Call) -> Iterator[tuple[Node, bool]]:
-    """Each argument, and whether it is the bare name of a contrast, as in C(g, sum)."""
-    for i, argument in enumerate(node.arguments):
-        named = isinstance(argument, Name) and argument.name in SCHEMES
-        yield argument, node.function == "C" and i > 0 and named
 
 
 def _check_arguments(step: Step) -> None:

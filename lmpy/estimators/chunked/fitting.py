@@ -1,13 +1,14 @@
 """lm_chunked(): lm for data that memory cannot hold."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from lmpy.covariance.request import VcovType
+from lmpy.data.contrasts import ContrastsLike
 from lmpy.data.source import Source
-from lmpy.data.sources.choose_reader import open_source
 from lmpy.design.call import PER_ROW_OPTIONS, describe_call
 from lmpy.design.least_squares import report_rank
 from lmpy.estimators.chunked.expressions import Needs
@@ -16,9 +17,9 @@ from lmpy.estimators.chunked.result import ChunkedResult, Origin
 from lmpy.estimators.chunked.scan import Scan
 from lmpy.estimators.chunked.sums import Recipe, products, sum_up
 from lmpy.estimators.lm_result import LmResult
-from lmpy.estimators.multivariate import MlmResult
+from lmpy.estimators.multivariate import MlmResult, products_from_sums
 from lmpy.formula.parser import parse
-from lmpy.formula.terms import expand_formula
+from lmpy.formula.terms import check_is_text, expand_formula
 from lmpy.linalg.crossproducts import factor_cross_products
 from lmpy.support.checks import check_choice, check_tol
 from lmpy.support.errors import LmpyError, collected_warnings
@@ -32,7 +33,7 @@ def lm_chunked(
     weights: str | None = None,
     offset: str | None = None,
     na_action: str = "omit",
-    contrasts: Mapping[str, Any] | None = None,
+    contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     singular_ok: bool = True,
     env: Mapping[str, Any] | None = None,
@@ -48,9 +49,9 @@ def lm_chunked(
     ----------
     formula : str
     source : path, Dataset, relation, LazyFrame, Dask DataFrame or function
-        A Parquet file, folder or glob; a pyarrow Dataset; a DuckDB relation; a polars
-        LazyFrame; a Dask DataFrame; or a function that returns an iterator of frames. It may be
-        read several times, and must give the same rows each time.
+        A Parquet file, folder or glob, or a list of them; a pyarrow Dataset; a DuckDB relation;
+        a polars LazyFrame; a Dask DataFrame; or a function that returns an iterator of frames.
+        It may be read several times, and must give the same rows each time.
     subset, weights, offset : str, optional
         An R expression in the source's columns.
     na_action, contrasts, tol, singular_ok, env
@@ -71,6 +72,7 @@ def lm_chunked(
     >>> lm_chunked("Hwt ~ Sex + Bwt", chunks).coefficients.round(4).tolist()
     [-0.415, -0.0821, 4.0758]
     """
+    check_is_text(formula)
     check_tol(tol)
     check_choice("na_action", na_action, ("omit", "exclude", "fail"))
     options = {
@@ -78,7 +80,7 @@ def lm_chunked(
         "weights": weights,
         "offset": offset,
         "na_action": na_action,
-        "contrasts": contrasts,
+        "contrasts": deepcopy(contrasts),
         "tol": tol,
         "singular_ok": singular_ok,
         "vcov": vcov,
@@ -86,13 +88,13 @@ def lm_chunked(
     }
     arguments = [_expression(name, options[name]) for name in PER_ROW_OPTIONS]
     origin = source if isinstance(source, Origin) else Origin.of(source, Source(None))
-    origin = replace(origin, outside=Source.of(origin.outside, env))
-    reader = open_source(origin.source)
-    terms = expand_formula(formula, reader.names)
+    reader, earlier = origin.reader, origin.earlier
+    origin = Origin(reader, origin.name, Source.of(origin.outside, env))
+    terms = expand_formula(formula, [n for n in reader.names if n not in reader.index_names])
     expressions = [(node, terms.source) for node in terms.variables]
     expressions += [(parse(text), text) for text in arguments if text is not None]
     needs = Needs(expressions, reader.names, origin.outside)
-    scan = Scan(reader, needs.columns)
+    scan = Scan(reader, needs.columns, earlier)
     call = describe_call(
         lm_chunked, terms.typed, replace(origin.outside, name=origin.name), options
     )
@@ -110,8 +112,15 @@ def lm_chunked(
             )
         with collected_warnings():
             several = MlmResult.build(call, spec, recipe.frame(scan.head), solved, tol)
-        each = {y: replace(m, rows=None, counts=sums.counts) for y, m in several.responses.items()}
-        return replace(several, rows=None, counts=sums.counts, responses=each)
+        each: dict[str, LmResult] = {
+            y: ChunkedResult(
+                *(one.call, one.spec, None, sums.counts, one.factorization, tol),
+                *(origin, scan, replace(recipe, response=j)),
+            )
+            for j, (y, one) in enumerate(several.responses.items())
+        }
+        residual = products_from_sums(solved, sums.gram, remix)
+        return replace(several, rows=None, counts=sums.counts, responses=each, products=residual)
 
     result: LmResult = scan.retrying(passes)
     return result

@@ -1,13 +1,16 @@
 """The result of lm_chunked: an LmResult that holds no rows, but can read them again."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
 from lmpy.data.source import Source, name_in_caller
+from lmpy.data.sources.batches import Reader
+from lmpy.data.sources.choose_reader import open_source
 from lmpy.data.tables import DictTable
-from lmpy.data.values import Factor, cells
+from lmpy.design.trimming import trimmed
 from lmpy.estimators.chunked.expressions import Needs, check_row_by_row
 from lmpy.estimators.chunked.learning import learn
 from lmpy.estimators.chunked.scan import Scan
@@ -24,17 +27,27 @@ T = TypeVar("T")
 
 @dataclass
 class Origin:
-    """A source, its name in the echoed call, and the values that were found outside it."""
+    """A source, its name in the echoed call, and the values that were found outside it.
 
-    source: Any
+    `earlier` is the scan of a model that is being fitted again, whose rows must not have changed.
+    """
+
+    reader: Reader
     name: str | None
     outside: Source
+    earlier: Scan | None = None
 
     @classmethod
     def of(cls, source: Any, outside: Source) -> "Origin":
         """A path is echoed as itself, and anything else by the caller's name for it."""
-        is_path = isinstance(source, str) or hasattr(source, "__fspath__")
-        return cls(source, f'"{source}"' if is_path else name_in_caller(source), outside)
+        is_path = isinstance(source, str | os.PathLike)
+        name = f'"{os.fspath(source)}"' if is_path else name_in_caller(source)
+        return cls(open_source(source), name, outside)
+
+    @property
+    def names(self) -> list[str]:
+        """All that a formula can name in the source."""
+        return self.reader.names
 
     def with_data(self, source: Any) -> "Origin":
         """Another source, with the same constants and functions."""
@@ -56,16 +69,18 @@ class ChunkedResult(LmResult):
 
     @property
     def source(self) -> Origin:
-        return self.origin
+        return replace(self.origin, earlier=self.scan)
 
     def portable(self) -> Model:
-        return self._without_source(LmResult)
+        kept: Any = super().portable()
+        plain: Model = kept._without_source(LmResult)
+        return plain
 
     def _without_source(self, kind: type[LeastSquares]) -> LeastSquares:
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return replace, (self._without_source(LmResult),)
+        return replace, (replace(self.portable(), spec=trimmed(self.spec)),)
 
     def reduce_frames(
         self,
@@ -124,7 +139,11 @@ def _on_chunk(
     check_levels(fit.spec, frame)
     if extra:
         evaluator = Evaluator(chunk, learned)
-        values = [evaluator.evaluate(*expression) for expression in extra.values()]
-        raws = [value if isinstance(value, Factor) else cells(value) for value in values]
+        raws = [
+            chunk.column(text)  # as stored, since whole numbers may be labels
+            if text in learned.columns and learned.columns[text].kind == "numeric"
+            else evaluator.evaluate(*expression)
+            for text, expression in extra.items()
+        ]
         frame.source = replace(chunk, table=DictTable(list(extra), raws, chunk.index))
     return work(replace(fit, rows=frame))

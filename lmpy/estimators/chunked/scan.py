@@ -7,8 +7,9 @@ categories, a date that is not a midnight), the pass ends in `Widened` and the w
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
+from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,13 +17,12 @@ import numpy as np
 from lmpy.data.columns import ColumnType
 from lmpy.data.source import Source
 from lmpy.data.sources.batches import MAX_BATCH_ROWS, Batch, Reader, merged
-from lmpy.estimators.chunked.columns import Types, checksum, read_batch, widened
+from lmpy.estimators.chunked.columns import Types, read_batch, widened
+from lmpy.estimators.chunked.fingerprint import CHANGED, Fingerprint, Gauge
 from lmpy.support.errors import LmpyError, NewLevelError, collected_warnings, warn
 
 T = TypeVar("T")
 
-_NAMED_CHUNKS = 10_000
-_CHANGED = "The source changed between passes"
 # Where a warning stops describing its cause and starts on the rows of one chunk.
 _ROWS_IN_WARNING = re.compile(r" in rows? | cost ")
 
@@ -32,26 +32,15 @@ class Widened(Exception):
 
 
 @dataclass
-class Fingerprint:
-    """The count and checksum of the rows, and the name, count and checksum of the first chunks."""
+class _Watch:
+    """Some columns, and their fingerprint in the first pass that read them."""
 
-    rows: int = 0
-    checksum: int = 0
-    chunks: list[tuple[str, int, int]] = field(default_factory=list)
+    gauge: Gauge
+    first: Fingerprint | None = None
 
-    def __add__(self, other: "Fingerprint") -> "Fingerprint":
-        chunks = self.chunks + other.chunks if len(self.chunks) < _NAMED_CHUNKS else self.chunks
-        return Fingerprint(self.rows + other.rows, (self.checksum + other.checksum) % 2**64, chunks)
-
-    def check(self, later: "Fingerprint") -> None:
-        """Refuse a pass that read other rows than this one."""
-        if (self.rows, self.checksum) == (later.rows, later.checksum):
-            return
-        sizes = f"it had {self.rows:,} rows, and then {later.rows:,}"
-        problem = "its values differ" if self.rows == later.rows else sizes
-        differing = (a[0] for a, b in zip(self.chunks, later.chunks) if a[1:] != b[1:])
-        where = f", starting in {name}" if (name := next(differing, None)) else ""
-        raise LmpyError(f"{_CHANGED}: {problem}{where}. It must give the same rows every time.")
+    def check(self, found: Fingerprint) -> None:
+        self.first = self.first or found
+        self.first.check(found)
 
 
 @dataclass
@@ -60,7 +49,7 @@ class _Report:
 
     result: Any
     types: Types
-    fingerprint: Fingerprint
+    fingerprints: list[Fingerprint]
     cautions: dict[str, tuple[str, str, int]]
 
 
@@ -72,17 +61,22 @@ class Scan:
 
     def __init__(self, reader: Reader, columns: list[str], earlier: "Scan | None" = None) -> None:
         self.reader = reader
-        self.columns: list[str] = list(
-            dict.fromkeys([*(earlier.columns if earlier else ()), *columns])
-        )
-        self._watched = len(earlier.columns if earlier else self.columns)
-        self._fingerprint: Fingerprint | None = earlier._fingerprint if earlier else None
+        self._watches: list[_Watch] = [earlier._watches[-1]] if earlier else []
+        watched = [name for watch in self._watches for name in watch.gauge.spreads]
+        self.columns: list[str] = list(dict.fromkeys([*watched, *columns]))
         if (batch := reader.first(self.columns)) is None:
-            (self._fingerprint or Fingerprint()).check(Fingerprint())
+            for watch in self._watches:
+                watch.check(Fingerprint())
             raise LmpyError("The source has no rows.")
         with _within(batch):
-            source, types, _ = read_batch(batch, self.columns, {})
-        self._types: Types = widened(earlier._types, types) if earlier else types
+            read = read_batch(batch, self.columns, {})
+        if set(watched) != set(columns):
+            self._watches.append(_Watch(Gauge.of({name: read.values[name] for name in columns})))
+        try:
+            self._types: Types = widened(earlier._types, read.types) if earlier else read.types
+        except LmpyError as error:
+            raise LmpyError(f"{CHANGED}: {error}") from None
+        source = read.source
         # At least two rows, so that no column can be taken for a constant.
         n = len(source.index)
         self.head = source.take(np.arange(min(max(n, 2), MAX_BATCH_ROWS)) % n)
@@ -107,11 +101,12 @@ class Scan:
 
         A chunk's source has the chunk's name.
         """
-        visit = partial(_visit, work, self.columns, self._watched, self._types)
+        gauges = [watch.gauge for watch in self._watches]
+        visit = partial(_visit, work, self.columns, gauges, self._types)
         report = self.reader.reduce(self.columns, visit, partial(_combine, merge), label)
-        report = report or _Report(None, self._types, Fingerprint(), {})
-        self._fingerprint = self._fingerprint or report.fingerprint
-        self._fingerprint.check(report.fingerprint)
+        report = report or _Report(None, self._types, [Fingerprint()] * len(gauges), {})
+        for watch, found in zip(self._watches, report.fingerprints):
+            watch.check(found)
         if report.types != self._types:
             self._types = report.types
             raise Widened
@@ -138,22 +133,26 @@ def _within(batch: Batch) -> Iterator[None]:
     try:
         yield
     except NewLevelError as error:
-        raise LmpyError(f"{_CHANGED}: in {batch.name}, {error}") from error
+        raise LmpyError(f"{CHANGED}: in {batch.name}, {error}") from error
     except LmpyError as error:
         raise type(error)(f"{batch.name}: {error}") from error.__cause__
 
 
 def _visit(
-    work: Callable[[Source], Any], columns: list[str], watched: int, assumed: Types, batch: Batch
+    work: Callable[[Source], Any],
+    columns: list[str],
+    gauges: list[Gauge],
+    assumed: Types,
+    batch: Batch,
 ) -> _Report:
     with _within(batch):
-        source, found, values = read_batch(batch, columns, assumed)
-    types, source.name, n = widened(assumed, found), batch.name, len(source.index)
-    total = checksum(values[:watched], n)
+        read = read_batch(batch, columns, assumed)
+    types, read.source.name = widened(assumed, read.types), batch.name
+    fingerprints = [gauge.measure(batch.name, read.values, read.single) for gauge in gauges]
     with _within(batch), collected_warnings() as messages:
-        result = work(source) if types == assumed else None
+        result = work(read.source) if types == assumed else None
     cautions = {_ROWS_IN_WARNING.split(text)[0]: (text, batch.name, 1) for text in messages}
-    return _Report(result, types, Fingerprint(n, total, [(batch.name, n, total)]), cautions)
+    return _Report(result, types, fingerprints, cautions)
 
 
 def _combine(merge: Callable[[Any, Any], Any], first: _Report, second: _Report) -> _Report:
@@ -163,7 +162,7 @@ def _combine(merge: Callable[[Any, Any], Any], first: _Report, second: _Report) 
         cautions[cause] = message, where, before + count
     result = merged(merge, [first.result, second.result])
     types = widened(first.types, second.types)
-    return _Report(result, types, first.fingerprint + second.fingerprint, cautions)
+    return _Report(result, types, list(map(add, first.fingerprints, second.fingerprints)), cautions)
 
 
 def _nothing(*_: Any) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from lmpy.data.source import Source
 from lmpy.data.values import Factor, Value, take
+from lmpy.design.footprint import check_fit_memory
 from lmpy.design.frame import Counts, ModelFrame, build_frame
 from lmpy.design.gram import gram, mixed_gram
 from lmpy.design.least_squares import choose_shift
@@ -37,18 +38,23 @@ _EXAMPLE_ROWS = 256
 
 @dataclass
 class Recipe:
-    """How a chunk becomes a model frame. `options` are those of lm_chunked."""
+    """How a chunk becomes a model frame. `options` are those of lm_chunked.
+
+    `response` picks one of several responses.
+    """
 
     terms: Terms
     learned: Learned
     options: Mapping[str, Any]
+    response: int | None = None
 
     def frame(self, chunk: Source) -> ModelFrame:
         """The chunk's variables and kept rows."""
         subset, weights, offset = (self.options[name] for name in ("subset", "weights", "offset"))
-        return build_frame(
+        frame = build_frame(
             self.terms, chunk, subset, weights, offset, self.options["na_action"], self.learned
         )[0]
+        return frame if self.response is None else replace(frame, y=frame.y[:, self.response])
 
     def too_many(self, variable: int) -> str:
         """Why a variable's levels cannot be gathered."""
@@ -148,6 +154,7 @@ def _spec(recipe: Recipe, levels: dict[int, Value], example: ModelFrame) -> Desi
 
 def _plan(spec: DesignSpec, example: ModelFrame) -> Plan:
     columns = _with_responses(spec, example)
+    check_fit_memory(spec, spec.p)
     return Plan(spec, choose_shift(columns, example.weights, spec.terms.intercept))
 
 
