@@ -6,6 +6,7 @@ from lmpy.plots.distribution import histogram, pp, qq
 from lmpy.plots.ellipses import ellipses
 from lmpy.plots.emmip import emmip
 from lmpy.plots.estimates import boxcox, coefficients
+from lmpy.plots.event_study import event_study
 from lmpy.plots.influence_plots import cooks_distance, dfbetas, influence, leverage, rstudent, sigma
 from lmpy.plots.lines import abline
 from lmpy.plots.partial import added_variable, component_residual
@@ -22,6 +23,7 @@ __all__ = [
     "dfbetas",
     "ellipses",
     "emmip",
+    "event_study",
     "fitted_curve",
     "histogram",
     "influence",
