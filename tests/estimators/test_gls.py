@@ -257,7 +257,7 @@ def test_arguments_as_arrays():
         (AR1 | {"time": "z"}, "no difference in time between rows 3, 7"),
         (AR1 | {"time": "x / 2"}, "whole steps"),
         (AR1 | {"groups": "x"}, "No group has two rows"),
-        (AR1 | {"groups": [1, 1, 1, np.nan, 2, 2, 2, 2]}, "groups is missing .* row 4"),
+        (AR1 | {"groups": [1, 1, 1, np.nan, 2, 2, 2, 2]}, "group is missing .* row 4"),
         (AR1 | {"value": 1}, "Phi must be between -1 and 1"),
         (AR1 | {"subset": "x < 4"}, "more than 3 rows"),
         (EXPONENTIAL, "needs coordinates"),

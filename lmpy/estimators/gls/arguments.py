@@ -5,8 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.values import cells, is_missing, numbers
+from lmpy.data.values import Factor, numbers
 from lmpy.design.frame import ModelFrame
+from lmpy.design.grouping import (
+    covers_fit_only,
+    one_way,
+    read_grouping,
+    row_values,
+    source_grouping,
+)
+from lmpy.design.timeline import clock_times
 from lmpy.estimators.gls.dense import (
     Exponential,
     Given,
@@ -16,6 +24,7 @@ from lmpy.estimators.gls.dense import (
 )
 from lmpy.estimators.gls.serial import Serial
 from lmpy.estimators.gls.structure import NUGGET_SEARCH, Structure, phi_search, range_search
+from lmpy.estimators.gls.time_steps import counted_steps, grid_steps
 from lmpy.expressions.arguments import read_numbers, read_rows
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
@@ -40,12 +49,32 @@ def _group_codes(frame: ModelFrame, groups: Any) -> Array:
     """Each source row's group, counted from 0; -1 where that is missing in an unused row."""
     if groups is None:
         return np.zeros(len(frame.source.index), dtype=np.intp)
-    value = read_rows(Evaluator(frame.source), "groups", groups)
-    if cells(value).ndim != 1:
-        raise LmpyError("groups must have one label for each row, not several.")
-    missing = is_missing(value)
-    _complete(frame, "groups", np.where(missing, np.nan, 0.0))
-    return np.where(missing, -1, pd.factorize(cells(value))[0])
+    way = one_way(frame.source, groups)
+    counted = read_grouping(frame, way).codes  # which refuses a missing label
+    if not covers_fit_only(frame, way):
+        return source_grouping(frame.source, way).codes
+    codes = np.full(len(frame.source.index), -1)
+    codes[frame.positions[frame.counted]] = counted
+    return codes
+
+
+def _read_times(frame: ModelFrame, codes: Array, time: Any) -> tuple[Array, str | None]:
+    """Each source row's time, and its unit if it is a date. A regular date index is the default."""
+    index = frame.source.index
+    if time is not None:
+        raw = row_values(frame.source, time, "time")
+        times = clock_times("time", raw)
+        is_labels = isinstance(raw, Factor) or getattr(raw, "dtype", np.dtype(float)).kind in "OUT"
+        if is_labels and isinstance(times, np.ndarray):
+            times = read_numbers(Evaluator(frame.source), "time", time)
+        return counted_steps(times, codes)
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.hasnans:
+        dates = clock_times("time", index.array)
+        if pd.MultiIndex.from_arrays([codes, dates]).is_unique and (
+            steps := grid_steps(dates, codes)
+        ):
+            return steps[0].astype(float), steps[1]
+    return _row_numbers(frame, codes), None
 
 
 def _row_numbers(frame: ModelFrame, codes: Array) -> Array:
@@ -81,17 +110,17 @@ def _no_pairs() -> LmpyError:
 
 
 def autoregressive(frame: ModelFrame, groups: Any, time: Any) -> Structure:
-    """AR(1) within groups, over whole-numbered times or else the order of the rows."""
+    """AR(1) within groups, over dates, whole-numbered times or else the order of the rows."""
     codes = _group_codes(frame, groups)
-    given = read_numbers(Evaluator(frame.source), "time", time)
-    times = _complete(frame, "time", _row_numbers(frame, codes) if given is None else given)
+    times, unit = _read_times(frame, codes, time)
+    times = _complete(frame, "time", times)
     rows, gaps = _in_series(frame, _complete(frame, "groups", codes), times, "time")
     if (gaps != np.floor(gaps)).any():
         raise LmpyError(
             'time must move in whole steps. For any times, use correlation="exponential" with '
             "coordinates=."
         )
-    return Serial(rows, gaps, {"Phi": phi_search(gaps)})
+    return Serial(rows, gaps, {"Phi": phi_search(gaps)}, unit)
 
 
 def exponential(frame: ModelFrame, groups: Any, coordinates: Any, nugget: bool) -> Structure:

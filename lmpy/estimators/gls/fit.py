@@ -1,20 +1,22 @@
 """gls(): from a formula, data and a correlation structure to a fit."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sized
+from copy import deepcopy
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import read_column
 from lmpy.data.tables import aligned
 from lmpy.data.values import numbers
-from lmpy.design.call import lm_options, prepare_design
+from lmpy.design.call import PER_ROW_OPTIONS, lm_options, prepare_design
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.estimators.gls import arguments
 from lmpy.estimators.gls.result import NOT_STATIONARY, GlsResult
 from lmpy.estimators.gls.structure import Structure
-from lmpy.protocol import LeastSquares
+from lmpy.protocol import LeastSquares, Model, require
 from lmpy.support.checks import check_choice, check_tol
 from lmpy.support.errors import LmpyError, warn
 
@@ -28,17 +30,17 @@ _BELONGS_TO = {
 
 
 def gls(
-    formula: str,
+    formula: str | Model,
     data: Any = None,
     *,
-    correlation: str | None = None,
+    correlation: Literal["ar1", "exponential"] | None = None,
     covariance: Any = None,
     groups: Any = None,
     time: Any = None,
     coordinates: Any = None,
     nugget: bool = False,
     value: Any = None,
-    method: str = "REML",
+    method: Literal["REML", "ML"] = "REML",
     subset: Any = None,
     weights: Any = None,
     offset: Any = None,
@@ -53,16 +55,18 @@ def gls(
     Parameters
     ----------
     formula, data, subset, weights, offset, na_action, contrasts, tol, env
-        As for `lm`. An error's variance is inverse to its weight.
+        As for `lm`. An error's variance is inverse to its weight. A model from `lm` in place of
+        the formula supplies the others too.
     correlation : {None, "ar1", "exponential"}
         Phi to the power of the time between two rows; or exp(-distance / range).
     covariance : matrix, optional
         Instead, the errors' covariance up to a constant, for every row of the data. A
         DataFrame is matched by label.
     groups : str or array, optional
-        Rows of different groups are independent.
+        Rows of different groups are independent. "a:b" groups by two columns.
     time : str or array, optional
-        Whole-numbered times for "ar1". The default is the order of the rows in their group.
+        Dates or whole numbers, for "ar1". Dates step in their own unit, such as the month. The
+        default is a regular date index, or else the order of the rows in their group.
     coordinates : str, list of str or array
         Where each row is, for "exponential".
     nugget : bool
@@ -92,7 +96,10 @@ def gls(
     options = {"correlation": correlation, "covariance": covariance, **shape, "value": value}
     options |= {"method": method, "tol": tol}
     options |= lm_options(subset, weights, offset, na_action, contrasts, drop)
+    if isinstance(formula, Model):
+        formula, data, options = _of_model(formula, data, options)
     call, spec, frame, design = prepare_design(gls, formula, data, env, options)
+    tol = options["tol"]
     _keep_copies(call.options, frame)
     structure = _structure(frame, call.options)
     solved, approximate = least_squares(design, frame.target, frame.weights, spec.rank_rule(tol))
@@ -106,6 +113,24 @@ def gls(
     if NOT_STATIONARY in result.notes:
         warn(NOT_STATIONARY)
     return result
+
+
+def _of_model(model: Model, data: Any, options: dict[str, Any]) -> tuple[str, Any, dict[str, Any]]:
+    """The formula and data of a least-squares fit, and its options where gls was given none."""
+    frame = require(model, LeastSquares, "gls() of a model").frame
+    if data is not None:
+        raise LmpyError("A model brings its own data. Give gls() a formula to fit other data.")
+    usual = gls.__kwdefaults__ or {}
+    unset = [
+        name
+        for name in (*PER_ROW_OPTIONS, "na_action", "contrasts", "drop", "tol")
+        if isinstance(options[name], str | float | None) and options[name] == usual[name]
+    ]
+    inherited = {name: model.call.options[name] for name in unset if name in model.call.options}
+    if model.learns_weights and "weights" in unset:
+        inherited["weights"] = np.ones(len(frame.source.index))
+        inherited["weights"][frame.positions] = frame.every_weight
+    return model.spec.terms.source, frame.source, options | inherited
 
 
 def _check_combination(correlation: Any, covariance: Any, others: dict[str, Any]) -> None:
@@ -126,10 +151,14 @@ def _keep_copies(options: dict[str, Any], frame: ModelFrame) -> None:
     index = frame.source.index
     if "covariance" in options:
         options["covariance"] = arguments.read_covariance(options["covariance"], index)
+    if "value" in options:
+        options["value"] = deepcopy(options["value"])
     for name in ("groups", "time", "coordinates"):
         given = options.get(name)
         if name == "coordinates" and (texts := arguments.coordinate_texts(given)):
             options[name] = given if isinstance(given, str) else tuple(texts)
+        elif name == "groups" and isinstance(given, Sized) and len(given) != len(index):
+            options[name] = deepcopy(given)  # names of columns, or labels for the fit's rows only
         elif pd.api.types.is_list_like(given):
             copy = aligned(name, given, index)
             options[name] = numbers(read_column(name, copy)) if name == "coordinates" else copy

@@ -13,6 +13,7 @@ import numpy as np
 from lmpy.design.matrix import Chunk
 from lmpy.estimators.gls.dense import NotPositiveDefinite
 from lmpy.estimators.gls.structure import Search, Structure, natural, unbounded
+from lmpy.estimators.gls.unbounded import growing_directions
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import triangle
 from lmpy.protocol import LeastSquares
@@ -31,14 +32,20 @@ class Solution:
 
     `covariance` is that of the estimated parameters on their unbounded scales, and then of
     log(sigma). It is NaN for a parameter at a limit. The errors are not `stationary` if the
-    likelihood is highest where they are perfectly correlated.
+    likelihood is highest where they are perfectly correlated, and then the effects have infinite
+    variance along the columns of `unbounded`.
     """
 
     factorization: Factorization
     log_det: float
     values: Array
     covariance: Array
-    stationary: bool = True
+    unbounded: Array | None = None
+
+    @property
+    def stationary(self) -> bool:
+        """Whether the errors have a finite variance."""
+        return self.unbounded is None
 
 
 class Profile:
@@ -98,7 +105,10 @@ class Profile:
         found = self.at(natural(tuple(self.searches), point), self._covariance(point, free))
         name, search = next(iter(self.searches.items()))
         if point[0] == search.high or (name == "Phi" and point[0] == -search.high):
-            found.stationary, found.covariance[:] = False, np.nan
+            found.covariance[:] = np.nan
+            point[0] -= 2 * np.sign(point[0]) if name == "Phi" else 4
+            nearby = self.at(natural(tuple(self.searches), point))
+            found.unbounded = growing_directions(found.factorization, nearby.factorization)
         return found
 
     def _line(self, search: Search, best: int) -> Array:

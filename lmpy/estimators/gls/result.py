@@ -9,20 +9,25 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from lmpy.covariance.combinations import Covariance, Freedom
+from lmpy.covariance.request import own_covariance
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import solve_frame
 from lmpy.estimators.gls import printout
 from lmpy.estimators.gls.dense import Given
 from lmpy.estimators.gls.likelihood import Profile, Solution
+from lmpy.estimators.gls.serial import Serial
 from lmpy.estimators.gls.structure import Structure, natural, unbounded
+from lmpy.estimators.gls.unbounded import UnboundedCovariance
 from lmpy.estimators.methods import Result
 from lmpy.inference.extractors import residuals
+from lmpy.inference.likelihood import sigma
 from lmpy.inference.summary import Summary
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part
 from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import HasLikelihood, LeastSquares, Likelihood, gaussian_likelihood
+from lmpy.protocol import HasLikelihood, LeastSquares, Likelihood, extend, gaussian_likelihood
 from lmpy.support.arrays import Array, quartiles
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing, warn
@@ -32,7 +37,7 @@ _NONE = np.zeros(0)
 NOT_STATIONARY = (
     "The likelihood is highest in the limit of perfect correlation, so the errors look like a "
     "random walk. The slopes are those of the differences between rows; sigma and the standard "
-    'error of the intercept have no finite value. Add a missing trend, or try method="ML".'
+    'error of the intercept are infinite. Add a missing trend, or try method="ML".'
 )
 
 
@@ -70,6 +75,8 @@ class GlsResult(Result, HasLikelihood):
     context: dict[str, str]
     """The subset and weights as they were typed, for the printout."""
     structure: Structure | None = field(metadata={"per_row": True})
+    unbounded: Array | None = None
+    """As in `Solution`."""
 
     headers = ("Value", "Std.Error", "t-value", "p-value")
     tests_intercept = True
@@ -109,7 +116,8 @@ class GlsResult(Result, HasLikelihood):
             log_det=found.log_det,
             context=context,
             structure=structure,
-            notes=_notes(frame, kind, call.options, settings, found),
+            unbounded=found.unbounded,
+            notes=_notes(frame, kind, structure, call.options, settings, found),
         )
 
     def refit(self, frame: ModelFrame) -> "GlsResult":
@@ -164,6 +172,10 @@ class GlsResult(Result, HasLikelihood):
     @property
     def error_scale(self) -> float:
         return math.sqrt(self.factorization.rss / self._n)
+
+    def _sigma(self) -> float:
+        """At the limit, `error_scale` is that of the last Phi tried, and only scales residuals."""
+        return self.error_scale if self.unbounded is None else math.inf
 
     @property
     def pearson_array(self) -> Array:
@@ -222,11 +234,22 @@ class GlsResult(Result, HasLikelihood):
             level,
             _with_estimates(limits, self.coef_array, self.spec.names.view()),
             _with_estimates(ends, self._values[: len(names)], label_index(names)),
-            pd.Series(self.error_scale * np.insert(factors, 1, 1.0), printout.LIMITS.view()),
+            pd.Series(self._sigma() * np.insert(factors, 1, 1.0), printout.LIMITS.view()),
         )
 
     def _parts(self) -> list[Part]:
         return printout.model_parts(self)
+
+
+extend(sigma, GlsResult, GlsResult._sigma)
+
+
+@own_covariance.register
+def _(model: GlsResult) -> Covariance:
+    freedom = Freedom(model.df_residual)
+    if model.unbounded is None:
+        return Covariance(model, freedom)
+    return UnboundedCovariance(model, freedom, directions=model.unbounded)
 
 
 def _with_estimates(limits: Array, estimates: Array, names: pd.Index) -> pd.DataFrame:
@@ -253,12 +276,17 @@ def _solve(
 def _notes(
     frame: ModelFrame,
     kind: str | None,
+    structure: Structure | None,
     options: dict[str, Any],
     settings: dict[str, float],
     found: Solution,
 ) -> tuple[str, ...]:
     notes = []
-    if kind == "ar1" and "time" not in options and len(frame.dropped):
+    if isinstance(structure, Serial) and (unit := structure.unit) is not None:
+        step = unit if unit[0].isdigit() else f"one {unit}"
+        source = "" if "time" in options else ", by the dates of the index"
+        notes.append(f"Phi is the correlation of errors that are {step} apart{source}.")
+    elif kind == "ar1" and "time" not in options and len(frame.dropped):
         notes.append(f"The {len(frame.dropped):,} incomplete rows leave gaps in the series.")
     if not found.stationary:
         notes.append(NOT_STATIONARY)

@@ -28,6 +28,8 @@ class Serial:
     order: Array
     gaps: Array
     searches: dict[str, Search]
+    unit: str | None = None
+    """The step of a series of dates, such as "month"."""
 
     def _links(self, values: Array, gaps: Array) -> tuple[Array, Array]:
         """One less the correlation across each gap, and the spread that it leaves."""
