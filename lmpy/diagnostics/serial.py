@@ -80,10 +80,8 @@ def dwtest(
     rows = _sequence(model, order_by)
     if exact and len(rows) > MAX_EXACT_ROWS:
         raise LmpyError(f"exact=True is limited to {MAX_EXACT_ROWS:,} rows, not {len(rows):,}.")
-    residuals = model.weighted_residuals[rows]
-    steps = residuals[1:] - residuals[:-1]
-    statistic = float(steps @ steps / (residuals @ residuals))
-    basis = _Basis.of(model, rows, reordered=order_by is not None)
+    statistic = durbin_watson(model.weighted_residuals[rows])
+    basis = _OrderedBasis.of(model, rows, reordered=order_by is not None)
     if len(rows) < _EXACT_BELOW if exact is None else exact:
         below, above = tails_at_zero(_null_eigenvalues(basis, model.rank) - statistic)
     else:
@@ -95,8 +93,19 @@ def dwtest(
     return HypothesisTest("Durbin-Watson test", name, "DW", statistic, None, p_value, claim)
 
 
+def durbin_watson(residuals: Array) -> float:
+    """The sum of squared differences over the sum of squares."""
+    steps = np.diff(residuals)
+    return float(steps @ steps / (residuals @ residuals))
+
+
+def durbin_watson_moments(model: LeastSquares) -> tuple[float, float]:
+    """Its mean and standard deviation on a model's design, if the errors are independent."""
+    return _null_moments(_OrderedBasis.of(model, model.frame.counted, False), model.df_residual)
+
+
 @dataclass
-class _Basis:
+class _OrderedBasis:
     """The orthonormal basis Q of the weighted design, with its rows in the tested order."""
 
     design: DesignMatrix
@@ -104,7 +113,7 @@ class _Basis:
     roots: Array | None
 
     @classmethod
-    def of(cls, model: LeastSquares, rows: Array, reordered: bool) -> "_Basis":
+    def of(cls, model: LeastSquares, rows: Array, reordered: bool) -> "_OrderedBasis":
         solved, design, weights = model.factorization, model.centred_design, model.frame.weights
         return cls(
             design.take(rows) if reordered or len(rows) < design.n else design,
@@ -116,7 +125,7 @@ class _Basis:
         return values if self.roots is None else values * self.roots[part, None]
 
 
-def _null_eigenvalues(basis: _Basis, rank: int) -> Array:
+def _null_eigenvalues(basis: _OrderedBasis, rank: int) -> Array:
     """The eigenvalues of the sum of squared differences, on the space of the residuals."""
     n = basis.design.n
     steps = np.diff(basis.weighted(basis.design.dot(basis.mix), slice(None)), axis=0)
@@ -128,7 +137,7 @@ def _null_eigenvalues(basis: _Basis, rank: int) -> Array:
     return np.append(0.0, np.linalg.eigvalsh(matrix))[rank:]
 
 
-def _null_moments(basis: _Basis, df: int) -> tuple[float, float]:
+def _null_moments(basis: _OrderedBasis, df: int) -> tuple[float, float]:
     """The statistic's mean and standard deviation (Durbin and Watson, Biometrika 58, 1971)."""
     design, n, rank = basis.design, basis.design.n, basis.mix.shape[1]
     times = design.multiplier(basis.mix)
@@ -147,7 +156,7 @@ def _null_moments(basis: _Basis, df: int) -> tuple[float, float]:
     inner = totals[:-1]
     first = 2 * (n - 1) - inner[:: rank + 1].sum()
     second = 2 * (3 * n - 4) - 2 * totals[-1] + inner @ inner
-    return first / df, math.sqrt(2 * (second - first**2 / df) / (df * (df + 2)))
+    return first / df, math.sqrt(2 * max(second - first**2 / df, 0.0) / (df * (df + 2)))
 
 
 @needs(LeastSquares)

@@ -1,0 +1,1 @@
+"""The checks that `diagnose` makes, each calibrated to the design."""

@@ -1,0 +1,85 @@
+"""Whether single rows lie far from the fit, or move it further than chance would.
+
+On a given design a row's influence is a function of its studentized residual. So with few rows a
+large Cook's distance is ordinary, and it counts only where that residual is surprising too.
+"""
+
+import numpy as np
+
+from lmpy.diagnostics import deletion
+from lmpy.diagnostics.diagnosis.findings import SIGNIFICANCE, Finding
+from lmpy.protocol import LeastSquares
+from lmpy.support.arrays import Array
+from lmpy.support.distributions import t_p_value
+
+MIN_COOK = 0.5
+MIN_SHIFT = 1.0
+_NAMED = 3
+_EXAMINED = 20
+_NEVER_OUTLYING = 4.0
+
+
+def influential_rows(model: LeastSquares, spread: Array | float) -> tuple[Finding, Array]:
+    """The finding, and the rows that move the fit, lie far from it or decide it alone.
+
+    A row's residual is judged beside its own `spread`, where that is above the usual.
+    """
+    if not model.rank:
+        return Finding.unchecked("the model has no coefficients"), np.zeros(0, np.intp)
+    name_rows, df = model.frame.name_rows, model.df_residual - 1
+    sizes = np.fmax(np.abs(deletion.studentized_residuals(model)) / np.maximum(spread, 1), -1.0)
+    tested = np.count_nonzero(sizes >= 0)
+    far = np.flatnonzero(sizes >= min(sizes.max(), _NEVER_OUTLYING))
+    far = far[np.argsort(-sizes[far], kind="stable")]
+    far_p = tested * t_p_value(sizes[far], df)
+    outliers = far[far_p < SIGNIFICANCE]
+    top, cook, shifts, sentences = _moving_rows(model)
+    # Each row's share of the chance of a false alarm is in proportion to what it could do.
+    reach = np.where(sizes >= 0, model.leverage / np.maximum(1 - model.leverage, 1e-10), 0.0)
+    with np.errstate(divide="ignore"):
+        top_p = t_p_value(sizes[top], df) * (reach.sum() / reach[top])
+    large = (cook >= MIN_COOK) | (shifts >= MIN_SHIFT)
+    strong = top[large & (top_p < SIGNIFICANCE)]
+    p = float(min(1.0, far_p[0], *top_p[large]))
+    size, effect = float(cook[0]), f"Cook's distance up to {cook[0]:.2g}"
+    if len(strong) and size < MIN_COOK:
+        size, effect = float(shifts.max()), f"an estimate moves {shifts.max():.2g} errors"
+    elif len(outliers) and not len(strong):
+        size, effect = float(sizes.max()), f"a residual of {sizes.max():.3g} sd"
+    if len(outliers):
+        sentences.append(f"Outlying, by up to {sizes.max():.3g} sd: {name_rows(outliers)}.")
+    if len(alone := np.flatnonzero(model.leverage == 1)):
+        sentences.append(f"Fitted exactly, with leverage 1: {name_rows(alone)}.")
+    flagged = list(dict.fromkeys([*strong.tolist(), *outliers.tolist()]))
+    remedies = [*_refit_without(model, strong.tolist()), "plot({m}, which=5)"]
+    remedies.append("outlier_test({m})" if len(outliers) else "influence_measures({m}).summary()")
+    finding = Finding(bool(flagged), effect, size, p, " ".join(sentences), tuple(remedies))
+    return finding, np.array([*flagged, *alone.tolist()], dtype=np.intp)
+
+
+def _moving_rows(model: LeastSquares) -> tuple[Array, Array, Array, list[str]]:
+    """The rows of largest Cook's distance: their places, distances, largest DFBETAS, and words."""
+    cook = np.fmax(deletion.cook_distances(model), -1.0)  # NaN goes last
+    top = np.argpartition(-cook, min(_EXAMINED, len(cook) - 1))[:_EXAMINED]
+    top = top[np.argsort(-cook[top], kind="stable")]
+    mix, pull = deletion.change_factors(model, None, scaled=True)
+    with np.errstate(invalid="ignore"):
+        shifts = np.abs(model.centred_design.take(top).dot(mix) * pull[top, None])
+    shifts[np.isnan(shifts)] = 0.0
+    row, column = np.unravel_index(shifts.argmax(), shifts.shape)
+    name = model.spec.names[model.factorization.kept[column]]
+    sentences = [
+        f"Cook's distance is largest in {model.frame.name_rows(top[:_NAMED])}.",
+        f"Deleting {model.frame.name_rows(top[[row]])} moves {name} by {shifts.max():.2g} "
+        "standard errors.",
+    ]
+    return top, cook[top], shifts.max(axis=1), sentences
+
+
+def _refit_without(model: LeastSquares, rows: list[int]) -> list[str]:
+    """The call that shows what rests on a few rows, if their labels can be typed."""
+    if not 0 < len(rows) <= _NAMED or not model.frame.source.index.is_unique:
+        return []
+    labels = [*model.call.options.get("drop", ()), *model.frame.index[rows].tolist()]
+    typed = all(type(label) in (int, str) for label in labels)
+    return [f"update({{m}}, drop={labels!r})"] * typed
