@@ -1,6 +1,7 @@
 """Analysis of variance: of one model's terms, or of several nested models."""
 
-from typing import Any, Literal, TypeAlias, get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.formula.nodes import Name
 from lmpy.formula.tokens import wrap
-from lmpy.inference import term_tests
 from lmpy.inference.comparison import TITLE, compare_models
 from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.inference.nested_units import nested_unit_notes
+from lmpy.inference.term_tests import AnovaType, TermTests, read_type, term_tests, untestable
 from lmpy.inference.wald import SINGULAR, sum_of_squares, wald_test
 from lmpy.printing.tables import AnovaTable
 from lmpy.protocol import HasCovariance, LeastSquares, Linear, Model, needs, offers, require
@@ -19,15 +21,7 @@ from lmpy.support.checks import check_choice
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError, listing, warn
 
-_NUMERALS: dict[int | str, str] = {1: "I", 2: "II", 3: "III", "sequential": "I", "marginal": "III"}
-_HYPOTHESES = {
-    "I": term_tests.sequential,
-    "II": term_tests.hierarchical,
-    "III": term_tests.marginal,
-}
-
-
-AnovaType: TypeAlias = Literal[1, 2, 3, "I", "II", "III", "sequential", "marginal"]
+MultivariateTest: TypeAlias = Literal["Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
 
 
 @needs(HasCovariance)
@@ -35,8 +29,9 @@ def anova(
     model: HasCovariance,
     /,
     *others: HasCovariance,
-    test: Literal["F", "Chisq", "LRT", "Cp"] | None = "F",
+    test: Literal["F", "Chisq", "LRT", "Cp"] | MultivariateTest | None = "F",
     type: AnovaType = 1,
+    at: Mapping[str, Any] | float | None = None,
     vcov: Vcov = None,
     cluster: Any = None,
 ) -> AnovaTable:
@@ -48,11 +43,15 @@ def anova(
         With one model, its terms are tested. With several, each model is tested against the one
         before, by sums of squares, or else likelihoods, or else a Wald test.
     test : {"F", "Chisq", "Cp", None}
-        The test for several models.
+        The test for several models. Several responses are tested together, by "Pillai" (their
+        default), "Wilks", "Hotelling-Lawley" or "Roy".
     type : {1, 2, 3}
         Test each term after those before it (1), after all that do not contain it (2), or
         after all others, with contrasts that sum to zero whichever the fit used (3). nlme's
         names "sequential" and "marginal" mean 1 and 3.
+    at : dict or 0, optional
+        Where type 3 holds the covariates that interact, which is at their means by default.
+        0 holds them all at zero, as R's car does.
     vcov : str or matrix, optional
         Make Wald tests with this covariance: a type's name, or a matrix from `vcov`. Between
         two models it is that of the larger.
@@ -74,26 +73,41 @@ def anova(
     >>> round(float(anova(large, type=2).loc["Sex", "F value"]), 4)
     0.0745
     """
+    return usual_anova(model, others, test, type, at, vcov, cluster)
+
+
+def usual_anova(
+    model: HasCovariance,
+    others: Sequence[HasCovariance],
+    test: str | None,
+    type: AnovaType,
+    at: Any,
+    vcov: Vcov,
+    cluster: Any,
+) -> AnovaTable:
+    """`anova` of any model of one response, whatever tables of its own it has."""
     check_choice("test", test, ("F", "Chisq", "LRT", "Cp", None))
-    check_choice("type", type, get_args(AnovaType))
-    numeral = _NUMERALS.get(type, str(type))
     if others:
         models = [require(one, HasCovariance, "anova()") for one in (model, *others)]
-        if numeral != "I":
-            raise LmpyError("type= is for the terms of one model, not for comparing models.")
+        check_comparison(type, at)
         return model.present_models(compare_models(models, test, vcov, cluster), models)
     require(model, Linear, "anova() of one model")
     if test != "F":
         raise LmpyError("test= is for comparing models; the terms of one model get F tests.")
-    if numeral == "II" and not model.spec.terms.terms:
-        numeral = "III"  # as in R's car: there is only the intercept to test
-    covariance = resolve_vcov(model, vcov, cluster)
+    tests, covariance = term_tests(model, type, at), resolve_vcov(model, vcov, cluster)
     if covariance.kind is not None or not offers(model, LeastSquares):
-        return model.present_terms(_wald_table(covariance, numeral))
-    return _sequential(model) if numeral == "I" else _squares_table(model, numeral)
+        return model.present_terms(_wald_table(covariance, tests))
+    return _sequential(model) if tests.numeral == "I" else _squares_table(model, tests)
 
 
-def _response_line(model: Model) -> str:
+def check_comparison(type: AnovaType, at: Any) -> None:
+    """Refuse the options that are for one model's terms."""
+    if read_type(type, at) != "I":
+        raise LmpyError("type= is for the terms of one model, not for comparing models.")
+
+
+def response_line(model: Model) -> str:
+    """The line of a heading that names the response."""
     response = model.spec.terms.variables[0]
     return f"Response: {response.name if isinstance(response, Name) else wrap(response.text)}"
 
@@ -122,19 +136,14 @@ def _sequential(model: LeastSquares) -> AnovaTable:
     }
     undefined = np.ones((len(labels) + 1, 5), dtype=bool)
     undefined[-1, 3:] = False
-    heading = [*TITLE, _response_line(model)]
-    return AnovaTable.build(columns, [*labels, "Residuals"], heading, undefined=undefined)
+    heading = [*TITLE, response_line(model)]
+    notes = nested_unit_notes(model, labels)
+    return AnovaTable.build(columns, [*labels, "Residuals"], heading, notes, undefined)
 
 
-def _untestable(labels: list[str], df: Array) -> list[str]:
-    lost = [label for label, count in zip(labels, df) if not count]
-    return [f"No test for {listing(lost)}: the other terms span the same columns."] if lost else []
-
-
-def _squares_table(model: LeastSquares, numeral: str) -> AnovaTable:
+def _squares_table(model: LeastSquares, tests: TermTests) -> AnovaTable:
     found = {
-        label: (h.df, sum_of_squares(model, h) if h.df else np.nan)
-        for label, h in _HYPOTHESES[numeral](model)
+        label: (h.df, sum_of_squares(model, h) if h.df else np.nan) for label, h in tests.hypotheses
     }
     labels, (df, squares) = list(found), np.reshape(list(found.values()), (-1, 2)).T
     columns = {
@@ -142,14 +151,16 @@ def _squares_table(model: LeastSquares, numeral: str) -> AnovaTable:
         "Df": [*df, model.df_residual],
         **_f_columns(model, squares, df, model.variance),
     }
-    heading = [f"Anova Table (Type {numeral} tests)", "", _response_line(model)]
-    return AnovaTable.build(columns, [*labels, "Residuals"], heading, _untestable(labels, df))
+    heading = [f"Anova Table (Type {tests.numeral} tests)", "", response_line(model)]
+    tested = [label for label, count in zip(labels, df) if count]
+    notes = [*tests.notes, *untestable(labels, df), *nested_unit_notes(model, tested)]
+    return AnovaTable.build(columns, [*labels, "Residuals"], heading, notes)
 
 
-def _wald_table(covariance: Covariance, numeral: str) -> AnovaTable:
+def _wald_table(covariance: Covariance, tests: TermTests) -> AnovaTable:
     model = covariance.model
-    tests = {label: wald_test(covariance, h) for label, h in _HYPOTHESES[numeral](model)}
-    labels, (_, f, df, denominator) = list(tests), np.reshape(list(tests.values()), (-1, 4)).T
+    found = {label: wald_test(covariance, h) for label, h in tests.hypotheses}
+    labels, (_, f, df, denominator) = list(found), np.reshape(list(found.values()), (-1, 4)).T
     failed = [label for label, bad in zip(labels, np.isnan(f) & (df > 0)) if bad]
     if failed and model.variance > 0:
         warn(f"There is no test for {listing(failed)}: {SINGULAR}.")
@@ -158,6 +169,6 @@ def _wald_table(covariance: Covariance, numeral: str) -> AnovaTable:
     if covariance.freedom.varies:
         columns["Den Df"] = [*denominator, np.nan]
     columns |= {"F value": [*f, np.nan], "Pr(>F)": [*f_p_value(f, df, denominator), np.nan]}
-    heading = [f"Analysis of Deviance Table (Type {numeral} tests)", "", _response_line(model)]
-    notes = [*covariance.notes, *_untestable(labels, df)]
+    heading = [f"Analysis of Deviance Table (Type {tests.numeral} tests)", "", response_line(model)]
+    notes = [*tests.notes, *covariance.notes, *untestable(labels, df)]
     return AnovaTable.build(columns, [*labels, "Residuals"], heading, notes)

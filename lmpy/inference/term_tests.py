@@ -1,20 +1,72 @@
 """The hypotheses that analysis of variance of types I, II and III makes about each term."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
+from lmpy.covariance.combinations import whiten
 from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.data.contrasts import Coding
-from lmpy.design.layout import Piece
+from lmpy.design.layout import Piece, term_width
 from lmpy.design.spec import DesignSpec
+from lmpy.inference.held_covariates import Held, hold_covariates
 from lmpy.inference.wald import Hypothesis, columns_add_nothing, effects_are_zero
-from lmpy.protocol import HasCovariance
+from lmpy.linalg.factorization import Basis, solve_upper
+from lmpy.protocol import HasCovariance, WholeMean, offers
 from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing
 
 INTERCEPT = "(Intercept)"
+AnovaType: TypeAlias = Literal[1, 2, 3, "I", "II", "III", "sequential", "marginal"]
+_NUMERALS: dict[int | str, str] = {1: "I", 2: "II", 3: "III", "sequential": "I", "marginal": "III"}
+
+
+class TermTests(NamedTuple):
+    """A type's Roman numeral, its hypothesis about each term, and what a table must say of them."""
+
+    numeral: str
+    hypotheses: Iterator[tuple[str, Hypothesis]]
+    notes: list[str]
+
+
+def read_type(type: AnovaType, at: Any) -> str:
+    """The type as a Roman numeral."""
+    check_choice("type", type, get_args(AnovaType))
+    numeral = _NUMERALS.get(type, str(type))
+    if at is not None and numeral != "III":
+        raise LmpyError("at= is for type=3; no other type depends on where a covariate is held.")
+    return numeral
+
+
+def term_tests(model: HasCovariance, type: AnovaType, at: Any = None) -> TermTests:
+    """The tests that `type` and `at` ask for."""
+    numeral = read_type(type, at)
+    if numeral == "I":
+        return TermTests(numeral, sequential(model), [])
+    if numeral == "II" and model.spec.terms.terms:  # else, as in car, the intercept is tested
+        return TermTests(numeral, hierarchical(model), [])
+    held, notes = hold_covariates(model, at)
+    return TermTests("III", marginal(model, held), notes)
+
+
+def untestable(labels: list[str], df: Any) -> list[str]:
+    """The note on terms that have no degrees of freedom."""
+    lost = [label for label, count in zip(labels, df) if not count]
+    return [f"No test for {listing(lost)}: the other terms span the same columns."] if lost else []
+
+
+def tested_effects(fits: Sequence[Basis], hypothesis: Hypothesis) -> tuple[Array, Array]:
+    """Orthonormal directions for what is tested, and a column of distances along them for each
+    of some fits to one design. There is a right-hand side for each fit, or one for all."""
+    matrix, tested = hypothesis.matrix, slice(len(hypothesis.matrix) - hypothesis.df, None)
+    directions, triangle = np.linalg.qr(whiten(fits[0], matrix).T)
+    target = hypothesis.rhs - np.outer(matrix[:, :1].sum(axis=1), [fit.y_shift for fit in fits])
+    distances = directions.T @ np.column_stack([fit.effects for fit in fits])
+    distances -= solve_upper(triangle, target, transposed=True)
+    return directions[:, tested], distances[tested]
 
 
 def sequential(model: HasCovariance) -> Iterator[tuple[str, Hypothesis]]:
@@ -34,21 +86,28 @@ def hierarchical(model: HasCovariance) -> Iterator[tuple[str, Hypothesis]]:
         yield label, columns_add_nothing(model, spec.columns_of(t), np.array(above, dtype=np.intp))
 
 
-def marginal(model: HasCovariance) -> Iterator[tuple[str, Hypothesis]]:
-    """Type III: that a term's coefficients would be zero if every contrast summed to zero."""
+def marginal(model: HasCovariance, held: Held) -> Iterator[tuple[str, Hypothesis]]:
+    """Type III: that a term's coefficients would be zero if every contrast summed to zero, and
+    the `held` covariates were measured from where they are held."""
     spec = model.spec
     labels, terms = list(spec.terms.labels), list(spec.pieces)
     if spec.terms.intercept:
         labels, terms = [INTERCEPT, *labels], [[], *terms]
-    if model.rank < spec.p:
-        _refuse_aliased(model, labels, terms)
+    # Absorbed factors stand in for the intercept, and for any term whose columns they span.
+    absorbs = not offers(model, WholeMean)
+    if model.rank < spec.p and not absorbs:
+        _refuse_aliased(model, labels, terms, held)
     for label, term in zip(labels, terms):
-        _check_margins(spec, label, term, terms)
-        yield label, Hypothesis.zero(_averaged_coefficients(term, terms, spec.p))
+        _check_margins(spec, label, term, [[], *terms] if absorbs else terms)
+        matrix = _averaged_coefficients(term, terms, held)
+        lost = absorbs and non_estimable_combinations(model, matrix).any()
+        yield label, Hypothesis.zero(matrix[:0] if lost else matrix)
 
 
-def _refuse_aliased(model: HasCovariance, labels: list[str], terms: list[list[Piece]]) -> None:
-    matrices = (_averaged_coefficients(term, terms, model.spec.p) for term in terms)
+def _refuse_aliased(
+    model: HasCovariance, labels: list[str], terms: list[list[Piece]], held: Held
+) -> None:
+    matrices = (_averaged_coefficients(term, terms, held) for term in terms)
     broken = [a for a, m in zip(labels, matrices) if non_estimable_combinations(model, m).any()]
     aliased = listing(model.spec.names[model.factorization.aliased])
     raise LmpyError(
@@ -97,27 +156,28 @@ def _means(coding: Coding) -> Array:
     )
 
 
-def _averaged_coefficients(term: list[Piece], terms: list[list[Piece]], p: int) -> Array:
-    """The term's coefficients under centred contrasts, as combinations of the model's.
+def _averaged_coefficients(term: list[Piece], terms: list[list[Piece]], held: Held) -> Array:
+    """The term's coefficients under centred contrasts and covariates, in terms of the model's.
 
-    A contrast is its centred self plus its mean. So every term with the same numeric variables
-    gives this one a share, which is a Kronecker product with a factor for each variable.
+    A contrast is its centred self plus its mean, and a held covariate likewise. So every term
+    that has this one's variables gives it a share, which is a Kronecker product with a factor
+    for each variable.
     """
     ours = {piece.variable: piece for piece in term}
     numeric, contrasted = _numeric_part(term), {v for v in ours if _has_contrasts(ours[v])}
-    matrix, start = np.zeros((_width(term), p)), 0
+    matrix, start = np.zeros((term_width(term), sum(map(term_width, terms)))), 0
     for other in terms:
-        theirs, stop = {piece.variable: piece for piece in other}, start + _width(other)
-        if _numeric_part(other) == numeric and contrasted <= theirs.keys():
+        theirs, stop = {piece.variable: piece for piece in other}, start + term_width(other)
+        further = _numeric_part(other) - numeric
+        if further <= held.keys() and numeric | contrasted <= theirs.keys():
             slowest_first = sorted(ours.keys() | theirs.keys(), reverse=True)
-            shares = [_share(ours.get(v), theirs.get(v)) for v in slowest_first]
+            shares = [
+                held[v][None] if v in further else _share(ours.get(v), theirs.get(v))
+                for v in slowest_first
+            ]
             matrix[:, start:stop] = reduce(np.kron, shares) if shares else 1.0
         start = stop
     return matrix
-
-
-def _width(term: list[Piece]) -> int:
-    return reduce(lambda width, piece: width * len(piece.suffixes), term, 1)
 
 
 def _share(ours: Piece | None, theirs: Piece | None) -> Array:

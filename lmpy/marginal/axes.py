@@ -11,6 +11,7 @@ from lmpy.data.tables import as_raw
 from lmpy.data.values import Factor, Logical, Matrix, Time, Value, cells, is_missing, take
 from lmpy.expressions.functions.labels import as_labels, with_levels
 from lmpy.formula.nodes import Index, Literal, Name, Node, names_in
+from lmpy.inference.held_covariates import unweighted_means
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -104,7 +105,10 @@ def columns_in(node: Node, known: dict[str, ColumnType]) -> list[str]:
     for part in node.walk():
         if isinstance(part, Index) and isinstance(last := part.subscripts[-1], Literal):
             names.append(str(last.value))
-    return [key for name in names for key in known if name in (key, key.partition("$")[2])]
+    # A vector made from a fit or a frame, such as fitted(m), is a column under its own text.
+    names += [part.text for part in node.walk() if not isinstance(part, Name | Literal)]
+    found = (key for name in names for key in known if name in (key, key.partition("$")[2]))
+    return list(dict.fromkeys(found))
 
 
 def variable_axis(model: HasCovariance, v: int, name: str) -> Axis:
@@ -139,13 +143,10 @@ def column_axis(model: HasCovariance, name: str, plain: int | None, in_factor: b
 
 def _from_factorization(model: HasCovariance, kind: ColumnType, plain: int | None) -> Array | None:
     """A covariate's mean, or 0 and 1 if it holds nothing else, for a model without rows."""
-    terms, solved = model.spec.terms, model.factorization
-    main_effect = kind.kind == "numeric" and plain is not None and (plain,) in terms.terms
-    if not (main_effect and terms.intercept) or model.counts.weighted or model.is_correlated:
+    if kind.kind != "numeric" or plain is None or (means := unweighted_means(model, plain)) is None:
         return None
-    j = model.spec.starts[terms.terms.index((plain,))]
-    column = solved.r[:, j] / solved.r[0, 0]
-    mean, variance = solved.shift[j] + column[0], column[1:] @ column[1:]
+    r, j = model.factorization.r, model.spec.starts[model.spec.terms.terms.index((plain,))]
+    mean, variance = means[0], r[1:, j] @ r[1:, j] / r[0, 0] ** 2
     binary = variance > 0 and abs(mean * (1 - mean) - variance) < 1e-10 * variance
     return np.array([0.0, 1.0] if binary else [mean])
 

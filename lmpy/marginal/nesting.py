@@ -1,9 +1,8 @@
 """Factors whose levels occur only within the levels of others, such as towns within states."""
 
-import numpy as np
-
 from lmpy.data.values import take
 from lmpy.expressions.functions.labels import as_labels
+from lmpy.inference.nested_units import determines
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.support.arrays import Array
 
@@ -21,11 +20,9 @@ def find_nesting(grid: ReferenceGrid) -> dict[str, list[str]]:
     codes = {} if rows is None else {name: _all_codes(grid, name) for name in factors}
 
     def within(inner: str, outer: str) -> bool:
-        if codes and _determines(codes[outer], codes[inner]):
+        if codes and determines(codes[outer], codes[inner]):
             return False
-        return terms[inner] < terms[outer] or bool(
-            codes and _determines(codes[inner], codes[outer])
-        )
+        return terms[inner] < terms[outer] or bool(codes and determines(codes[inner], codes[outer]))
 
     found = {inner: [outer for outer in factors if within(inner, outer)] for inner in factors}
     return {
@@ -45,10 +42,3 @@ def _is_factor(grid: ReferenceGrid, name: str) -> bool:
 def _all_codes(grid: ReferenceGrid, name: str) -> Array:
     """Each row's level, whichever levels the grid has been cut down to."""
     return as_labels(take(grid.axes[name].observed, grid.model.frame.positions)).codes
-
-
-def _determines(first: Array, second: Array) -> bool:
-    """Whether rows that share a level of the first factor all share one of the second."""
-    partner = np.zeros(int(first.max()) + 2, dtype=np.intp)
-    partner[first] = second
-    return bool((partner[first] == second).all())

@@ -46,15 +46,16 @@ def without_rows(model):
 @pytest.mark.parametrize("kind", [2, 3])
 def test_anova_types_match_r_under_any_contrasts(name, scheme, kind, solver):
     m = lm(FORMULAS[name], dataset("Prestige"), weights="income", contrasts={"type": scheme})
-    assert_matches(anova(without_rows(m), type=kind), R[f"type {kind} {name}"], 1e-7)
+    options = {"type": kind, "at": 0 if kind == 3 else None}  # car tests covariates at zero
+    assert_matches(anova(without_rows(m), **options), R[f"type {kind} {name}"], 1e-7)
     if kind == 3 or scheme == "treatment" or m.spec.terms.intercept:
         for given in ("HC1", vcov(m, "HC1").to_numpy()):
-            assert_matches(anova(m, type=kind, vcov=given), R[f"type {kind} robust {name}"], 1e-7)
+            assert_matches(anova(m, **options, vcov=given), R[f"type {kind} robust {name}"], 1e-7)
 
 
 def test_anova_printouts(solver):
     m = lm(FORMULAS["no_intercept"], dataset("Prestige"), weights="income")
-    assert_matches(anova(m, type="III"), R["type 3 text"])
+    assert_matches(anova(m, type="III", at=0), R["type 3 text"])
     table = anova(lm("mpg ~ wt + I(2 * wt) + hp", dataset("mtcars")), type=2)
     assert_matches(table, R["type 2 aliased"])
     assert "No test for wt, I(2 * wt)" in str(table)
