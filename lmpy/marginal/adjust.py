@@ -1,26 +1,30 @@
 """P-values and critical values for a family of t statistics."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lmpy.inference.coefficient_table import simultaneous_multiplier
+from lmpy.marginal.multivariate_t import LargestT
 from lmpy.marginal.studentized_range import range_p_value, range_quantile
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import f_p_value, t_multiplier, t_p_value
+from lmpy.support.threads import progress
 
 STEPWISE = ("holm", "hochberg", "fdr", "BH", "BY")
 TWO_SIDED_ONLY = ("tukey", "dunnettx", "scheffe")
-METHODS = (*TWO_SIDED_ONLY, "bonferroni", "sidak", *STEPWISE, "none")
+EXACT = ("dunnett", "mvt")
+METHODS = (*TWO_SIDED_ONLY, *EXACT, "bonferroni", "sidak", *STEPWISE, "none")
 SIDES = {"=": 0, "two.sided": 0, "<": -1, "less": -1, ">": 1, "greater": 1}
 
 
 def read_method(adjust: Any) -> str:
     """The method's name as R spells it, whatever its case."""
-    spellings = {name.lower(): name for name in METHODS} | {"dunnett": "dunnettx"}
+    spellings = {name.lower(): name for name in METHODS}
     method = spellings.get(adjust.lower(), adjust) if isinstance(adjust, str) else adjust
     check_choice("adjust", method, METHODS)
     return str(method)
@@ -36,16 +40,22 @@ class Adjustment:
     """A method applied to families of one `size`: their count of tests, or for Scheffe their rank.
 
     `side` is 0 for two-sided inference, and otherwise the sign of the alternative. `df` is a
-    number, or an array with one for each statistic.
+    number, or an array with one for each statistic. The `EXACT` methods need `largest`, which
+    knows the statistics' correlations.
     """
 
     method: str
     size: int
     df: Any
     side: int = 0
+    largest: LargestT | None = None
 
     def p_values(self, t: Array) -> Array:
         """Adjusted p-values for statistics with a row for each family."""
+        if np.ndim(self.df) and self.method in ("tukey", "dunnettx", *EXACT):
+            return self._for_each_df(lambda one, chosen: one.p_values(t[chosen]))
+        if self.largest is not None:
+            return self.largest.p_values((self.side or 1) * t.ravel(), self.df).reshape(t.shape)
         if self.method == "tukey":
             return self._tukey(t)
         if self.method == "scheffe":
@@ -64,7 +74,9 @@ class Adjustment:
     def multiplier(self, level: float) -> Any:
         """The number of standard errors from an estimate to its confidence limit."""
         if np.ndim(self.df):
-            return np.vectorize(lambda df: replace(self, df=df).multiplier(level))(self.df)
+            return self._for_each_df(lambda one, _: one.multiplier(level))
+        if self.largest is not None:
+            return self.largest.quantile(level, self.df)
         if self.method == "tukey":
             return range_quantile(level, means_in_family(self.size), self.df) / math.sqrt(2)
         if self.method == "scheffe":
@@ -78,9 +90,17 @@ class Adjustment:
             alpha /= self.size
         return float(t_multiplier(1 - (2 * alpha if self.side else alpha), self.df))
 
+    def _for_each_df(self, compute: Callable[["Adjustment", Any], Any]) -> Array:
+        """`compute` of the same with one number as `df`, and the positions that have it."""
+        found, flat = np.empty(self.df.shape), self.df.ravel()
+        order = np.argsort(flat)
+        runs = np.split(order, np.flatnonzero(np.diff(flat[order]) > 1e-10 * flat[order][1:]) + 1)
+        for run in progress(runs, len(runs), "adjusting"):
+            chosen = np.unravel_index(run, self.df.shape)
+            found[chosen] = compute(replace(self, df=float(flat[run[0]])), chosen)
+        return np.where(np.isnan(self.df), np.nan, found)
+
     def _tukey(self, t: Array) -> Array:
-        if np.ndim(self.df):
-            return np.vectorize(lambda x, df: replace(self, df=df)._tukey(np.array(x)))(t, self.df)
         q = math.sqrt(2) * np.abs(t).ravel()
         return range_p_value(q, means_in_family(self.size), self.df).reshape(t.shape)
 

@@ -7,6 +7,7 @@ those alone. The work grows with the size of the model, and not with that of the
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.threads import progress, row_slices
 
-WEIGHTS = ("equal", "proportional", "outer", "cells", "flat")
+Weights: TypeAlias = Literal["equal", "proportional", "outer", "cells", "flat"]
 MAX_CELLS = 50_000_000
 _CHUNK_CELLS = 2_000_000
 
@@ -46,7 +47,7 @@ class Averaging:
     """The means for each combination of some axes, averaged over all the others."""
 
     def __init__(self, grid: ReferenceGrid, names: list[str], weights: str) -> None:
-        check_choice("weights", weights, WEIGHTS)
+        check_choice("weights", weights, get_args(Weights))
         self.grid, self.scheme = grid, weights
         self.nesting = find_nesting(grid)
         self.names = self._with_outer(names)

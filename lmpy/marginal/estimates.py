@@ -25,6 +25,11 @@ class Combinations:
     matrix: Array
     pairs: tuple[Array, Array] | None = None
 
+    @property
+    def sigma(self) -> float | None:
+        """The unit of the estimates, if they are effect sizes."""
+        return None
+
     def __len__(self) -> int:
         return len(self.matrix if self.pairs is None else self.pairs[0])
 
@@ -79,12 +84,10 @@ class Combinations:
         sound = (variances > _CANCELLATION * np.abs(apart)) & ~np.isnan(differences)
         return np.array([differences, np.sqrt(np.where(sound, variances, np.nan))])
 
-    def joint_covariance(self) -> Array:
-        """The covariance matrix of the combinations, NaN for those that are not estimable."""
-        joint, absent = (
-            self.covariance.of(self.rows(slice(None))[:, :-1]),
-            np.isnan(self.estimates[0]),
-        )
+    def joint_covariance(self, chosen: Array | slice = slice(None)) -> Array:
+        """The covariance matrix of some combinations, NaN for those that are not estimable."""
+        joint = self.covariance.of(np.nan_to_num(self.rows(chosen)[:, :-1]))
+        absent = np.isnan(self.estimates[0][chosen])
         joint[absent] = joint[:, absent] = np.nan
         return joint
 
@@ -100,6 +103,36 @@ class Combinations:
         sizes = np.abs(rows).max(axis=0, initial=0)
         rows = rows[:, sizes > 0] / sizes[sizes > 0]
         return int(np.linalg.matrix_rank(rows, tol=1e-9)) if rows.size else 1
+
+
+@dataclass(frozen=True, eq=False)
+class Standardized(Combinations):
+    """Combinations divided by `scale`, an independent estimate on `scale_df` degrees of freedom."""
+
+    scale: float = 1.0
+    scale_df: float = np.inf
+
+    @property
+    def sigma(self) -> float:
+        return self.scale
+
+    @cached_property
+    def _plain(self) -> Combinations:
+        return Combinations(self.covariance, self.matrix, self.pairs)
+
+    @cached_property
+    def estimates(self) -> Array:
+        values, errors = self._plain.estimates / self.scale
+        return np.array([values, np.hypot(errors, values / np.sqrt(2 * self.scale_df))])
+
+    @cached_property
+    def df(self) -> Array | float:
+        return self._plain.df
+
+    def joint_covariance(self, chosen: Array | slice = slice(None)) -> Array:
+        values = self.estimates[0][chosen]
+        shared = np.outer(values, values) / (2 * self.scale_df)
+        return np.asarray(self._plain.joint_covariance(chosen) / self.scale**2 + shared)
 
 
 def combine(coefficients: Array, rows: Array) -> Array:

@@ -56,6 +56,7 @@ class ReferenceGrid:
             for name in reads[v]:
                 if name not in axes:
                     axes[name] = column_axis(model, name, plain.get(name), name in in_factor)
+        aliases |= {nodes[v].text: name for name, v in plain.items() if name in axes}
         aliases |= {name.partition("$")[2]: name for name in axes if "$" in name}
         grid = cls(model, axes, reads, aliases)
         grid._hold_at(at)

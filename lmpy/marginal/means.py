@@ -1,14 +1,14 @@
 """emmeans(): a model's predictions, averaged over a reference grid."""
 
-from typing import Any
+from typing import Any, Literal
 
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.marginal.averaging import Averaging
+from lmpy.marginal.averaging import Averaging, Weights
 from lmpy.marginal.family import Family
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.report import Settings
 from lmpy.marginal.specs import Specs
-from lmpy.marginal.tables import means_table
+from lmpy.marginal.tables import MarginalMeans, means_table
 from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
 
 
@@ -20,14 +20,14 @@ def emmeans(
     by: Any = None,
     *,
     at: Any = None,
-    weights: str = "equal",
-    type: str = "link",
+    weights: Weights = "equal",
+    type: Literal["link", "response"] = "link",
     level: float = 0.95,
     adjust: str | None = None,
     offset: float | None = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> Any:
+) -> MarginalMeans:
     """Estimated marginal means: predictions averaged over the other factors' levels.
 
     Parameters
@@ -58,8 +58,8 @@ def emmeans(
     Returns
     -------
     MarginalMeans
-        A DataFrame with ``table``, ``pairs()``, ``contrast()``, ``test()`` and ``plot()``.
-        A mean that is not estimable is NaN.
+        A DataFrame with ``table``, ``pairs()``, ``contrast()``, ``test()``, ``cld()``,
+        ``eff_size()`` and ``plot()``. A mean that is not estimable is NaN.
 
     Examples
     --------

@@ -10,6 +10,7 @@ import numpy as np
 
 from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.marginal.adjust import (
+    EXACT,
     SIDES,
     STEPWISE,
     TWO_SIDED_ONLY,
@@ -18,6 +19,7 @@ from lmpy.marginal.adjust import (
     read_method,
 )
 from lmpy.marginal.family import Family
+from lmpy.marginal.multivariate_t import MAX_TESTS, LargestT
 from lmpy.marginal.scale import Scale, scale_lines, scale_of
 from lmpy.printing.numbers import format_number
 from lmpy.support.arrays import Array
@@ -69,6 +71,8 @@ class Report:
 
     def _usable(self, method: str) -> str:
         suits = self.family.all_pairs or method != "tukey"
+        if self.side and method == "dunnettx":
+            return "dunnett"
         return method if suits and not (self.side and method in TWO_SIDED_ONLY) else "sidak"
 
     @cached_property
@@ -85,16 +89,29 @@ class Report:
 
     def _by_size(self, compute: Callable[[Adjustment, Array], Any]) -> Array:
         """`compute` for all the groups of each size at once, given a row of members for each."""
-        alike: dict[tuple[int, int], list[Array]] = {}
-        for size, members in self._sizes:
-            alike.setdefault((size, len(members)), []).append(members)
+        alike: dict[tuple[int, ...], list[Array]] = {}
+        for i, (size, members) in enumerate(self._sizes):
+            # An exact method depends on the group's own correlations.
+            alike.setdefault((size, len(members), i * (self.method in EXACT)), []).append(members)
         found = np.full(len(self.values), np.nan)
-        for (size, _), groups in alike.items():
+        for (size, *_), groups in alike.items():
             rows, df = np.array(groups), self.family.combinations.df
             own = df[rows] if isinstance(df, np.ndarray) else df
-            adjustment = Adjustment(self.method, size, own, self.side)
-            found[rows] = compute(adjustment, rows)
+            largest = self._largest(groups[0]) if self.method in EXACT else None
+            found[rows] = compute(Adjustment(self.method, size, own, self.side, largest), rows)
         return found
+
+    def _largest(self, members: Array) -> LargestT:
+        if len(members) > MAX_TESTS:
+            raise LmpyError(
+                f"{self.method} is limited to {MAX_TESTS:,} tests, but there are "
+                f'{len(members):,}. Give adjust="sidak", or "tukey" for pairs.'
+            )
+        joint = self.family.combinations.joint_covariance(members)
+        errors = np.sqrt(np.where(joint.diagonal() > 0, joint.diagonal(), np.inf))
+        correlation = joint / np.outer(errors, errors)
+        np.fill_diagonal(correlation, 1.0)
+        return LargestT(correlation, not self.side)
 
     def _columns(self) -> dict[str, Array]:
         values, errors, settings = self.values, self.errors, self.settings
@@ -138,6 +155,8 @@ class Report:
             lines.append(f"Results are averaged over the levels of: {', '.join(family.averaged)}")
         if self.scale is None:
             lines += scale_lines(family)
+        if (sigma := family.combinations.sigma) is not None:
+            lines.append(f"sigma used for effect sizes: {format_number(sigma, 4)}")
         if settings.intervals:
             lines.append(f"Confidence level used: {format_number(settings.level)}")
             lines += self._adjustment("Conf-level", self.interval_method, "estimates")
@@ -154,10 +173,11 @@ class Report:
     @property
     def notes(self) -> list[str]:
         """What lmpy adds to R's annotations."""
-        if self.method == self.settings.adjust:
+        asked = self.settings.adjust
+        if self.method == asked:
             return self.family.notes
         reason = "two-sided inference" if self.side else "all the pairs of a set of means"
-        return [*self.family.notes, f"{self.settings.adjust} is for {reason}, so sidak was used."]
+        return [*self.family.notes, f"{asked} is for {reason}, so {self.method} was used."]
 
     def _adjustment(self, what: str, method: str, counted: str) -> list[str]:
         if not self.is_adjusted:

@@ -40,7 +40,7 @@ def scale_of(family: Family) -> Scale | None:
 
 def gives_ratios(means: Family) -> bool:
     """Whether a difference between these means is the log of a ratio."""
-    way = response_scale(means.model) if means.kind == "means" else None
+    way = response_scale(means.model) if means.kind in ("means", "contrasts") else None
     return way is not None and _growth_rate(way) is not None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.values import match_key
+from lmpy.printing.numbers import format_number
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing, suggestion
@@ -16,11 +17,13 @@ from lmpy.support.errors import LmpyError, listing, suggestion
 USUAL_ADJUSTMENT = {
     "pairwise": "tukey",
     "revpairwise": "tukey",
-    "trt.vs.ctrl": "dunnettx",
-    "trt.vs.ctrl1": "dunnettx",
-    "trt.vs.ctrlk": "dunnettx",
-    "consec": "sidak",
+    "dunnett": "dunnett",
+    "trt.vs.ctrl": "dunnett",
+    "trt.vs.ctrl1": "dunnett",
+    "trt.vs.ctrlk": "dunnett",
+    "consec": "mvt",
     "poly": "none",
+    "opoly": "none",
     "eff": "fdr",
     "del.eff": "fdr",
 }
@@ -36,6 +39,7 @@ class Scheme:
     size: int
     pairs: tuple[Array, Array] | None = None
     matrix: Array | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def coefficients(self) -> Array:
@@ -48,24 +52,30 @@ class Scheme:
 
 def scheme_name(method: str) -> str:
     """R's spelling of a method, which may be given in snake_case."""
-    name = method.replace("_", ".")
+    name = method.replace("_", ".").lower()
     check_choice("method", name, USUAL_ADJUSTMENT)
     return name
 
 
-def make_scheme(method: Any, levels: list[str], names: list[str], ref: Any, minus: str) -> Scheme:
-    """Contrasts among means that the user knows as `levels`, and that labels show as `names`."""
+def make_scheme(
+    method: Any, levels: list[str], names: list[str], ref: Any, minus: str, scores: Any = None
+) -> Scheme:
+    """Contrasts among means that the user knows as `levels`, and that labels show as `names`.
+
+    `scores` are the levels' places for polynomials, if they are not equally spaced.
+    """
     name = scheme_name(method) if isinstance(method, str) else None
-    if ref is not None and name != "trt.vs.ctrl":
-        raise LmpyError('ref= names the control, so it needs the method "trt.vs.ctrl".')
+    if ref is not None and name not in ("trt.vs.ctrl", "dunnett"):
+        raise LmpyError(
+            'ref= names the control, so it needs the method "dunnett" or "trt.vs.ctrl".'
+        )
     if name is None:
         return _custom(method, levels, names)
     size = len(names)
     if size < 2:
         return Scheme([], size, (np.arange(0), np.arange(0)))
-    if name == "poly":
-        matrix = _polynomials(size)
-        return Scheme(list(_DEGREES[: len(matrix)]), size, matrix=matrix)
+    if name.endswith("poly"):
+        return _polynomial_scheme(name, size, scores)
     if name.endswith("eff"):
         matrix = (np.eye(size) - 1 / size) * (1 if name == "eff" else size / (size - 1))
         return Scheme([f"{label} effect" for label in names], size, matrix=matrix)
@@ -79,7 +89,7 @@ def pairs_of(method: str, size: int, control: int = 0) -> tuple[Array, Array]:
     """The positions of the two means in each of a method's differences."""
     if method == "consec":
         return np.arange(1, size), np.arange(size - 1)
-    if method.startswith("trt"):
+    if method.startswith(("trt", "dunnett")):
         return np.delete(np.arange(size), control), np.full(size - 1, control)
     if (count := size * (size - 1) // 2) > MAX_PAIRS:
         raise LmpyError(f"{size:,} means have {count:,} pairs; the limit is {MAX_PAIRS:,}.")
@@ -96,6 +106,33 @@ def _position(given: Any, levels: list[str], names: list[str]) -> int:
             return known.index(key)
     hint = suggestion(key, levels) or f" Give one of {listing(levels, quote=True)} by its label."
     raise LmpyError(f"{given!r} is not one of the levels being compared.{hint}")
+
+
+def _polynomial_scheme(name: str, size: int, scores: Any) -> Scheme:
+    try:
+        x = np.arange(size) if scores is None else np.array(scores, dtype=float)
+    except (TypeError, ValueError):
+        x = np.empty(0)
+    if x.shape != (size,) or not np.isfinite(x).all() or len(np.unique(x)) < size:
+        raise LmpyError(f"scores must be {size} different finite numbers, one for each level.")
+    labels, steps = list(_DEGREES[: size - 1]), np.diff(x)
+    even = steps[0] > 0 and np.ptp(steps) <= 1e-9 * steps[0]
+    if even and name == "poly":
+        return Scheme(labels, size, matrix=_polynomials(size))
+    spacing = listing([format_number(score) for score in x.tolist()])
+    notes = () if even else (f"The polynomials follow the levels' spacing: {spacing}.",)
+    return Scheme(labels, size, matrix=_orthonormal(x - x.mean(), len(labels)), notes=notes)
+
+
+def _orthonormal(x: Array, degree: int) -> Array:
+    """Orthogonal polynomials of length 1 on any centred scores, each from the one before."""
+    rows = np.full((1, len(x)), len(x) ** -0.5)
+    for _ in range(degree):
+        raised = x * rows[-1]
+        for _ in range(2):  # once more removes what rounding left
+            raised -= rows @ raised @ rows
+        rows = np.vstack([rows, raised / np.linalg.norm(raised)])
+    return rows[1:]
 
 
 def _polynomials(size: int) -> Array:

@@ -11,6 +11,7 @@ tabulated once for each k, which leaves a single sum for each q.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache, lru_cache
 
 import numpy as np
@@ -28,6 +29,7 @@ _Z_STEP = 0.1
 _DEPTH = 34.0
 _CHUNK_CELLS = 50_000
 _MAX_NARROWINGS = 8
+_AS_GOOD_AS_GAUSSIAN = 1e12
 
 
 def range_p_value(q: Array, means: float, df: float) -> Array:
@@ -71,28 +73,43 @@ def _root_between(x: Array, y: Array) -> float:
     return float(x[0] + (x - x[0]) @ ratios.prod(axis=1))
 
 
-class _Tail:
-    """The upper tail for one k and df, as a sum over a grid of log s."""
+class Denominator:
+    """The distribution of s, on a grid of its log fine enough for the largest of `count` t's."""
 
-    def __init__(self, means: float, df: float) -> None:
-        self.df, self.coefficients = df, _log_ratio(means)
-        reach = (_DEPTH + 2 * math.log(means)) / df
+    def __init__(self, count: float, df: float) -> None:
+        self.df = df = min(df, _AS_GOOD_AS_GAUSSIAN)
+        reach = (_DEPTH + 2 * math.log(count)) / df
         root = math.sqrt(reach)
         # The step must resolve the density of log s, and the fall of S, which sharpens with k.
-        step = 1 / math.hypot(2.1 * math.sqrt(df), 5 + 3 * math.log(means))
+        step = 1 / math.hypot(2.1 * math.sqrt(df), 5 + 3 * math.log(count))
         self.offsets = np.arange(-reach - root, math.log1p(2 * (root + reach)) / 2 + step, step)
-        self.total = np.exp(self._log_density(self.offsets)).sum()
+        self.total = self._density(self.offsets).sum()
 
-    def _log_density(self, log_s: Array) -> Array:
-        return np.asarray(self.df * (log_s - np.expm1(2 * log_s) / 2))
+    def _density(self, log_s: Array) -> Array:
+        return np.asarray(np.exp(self.df * (log_s - np.expm1(2 * log_s) / 2)))
+
+    def average(self, tail: Callable[[Array], Array], t: Array) -> Array:
+        """The mean of tail(t s) for each t, where the tail falls as a standard Gaussian's does."""
+        peak = -np.log(np.hypot(1, np.maximum(t, 0) / math.sqrt(self.df)))
+        log_s = peak[:, None] + self.offsets
+        terms = self._density(log_s) * tail(t[:, None] * np.exp(log_s))
+        return np.asarray(np.minimum(terms.sum(axis=1) / self.total, 1.0))
+
+
+class _Tail(Denominator):
+    """The upper tail for one k and df."""
+
+    def __init__(self, means: float, df: float) -> None:
+        super().__init__(means, df)
+        self.coefficients = _log_ratio(means)
 
     def __call__(self, q: Array) -> Array:
-        peak = -np.log(np.hypot(1, q / math.sqrt(2 * self.df)))
-        log_s = peak[:, None] + self.offsets
-        w = q[:, None] * np.exp(log_s)
-        exponent = self._log_density(log_s) + self._interpolate(w)
-        terms = np.exp(exponent) * special.erfc(w / 2)
-        return np.asarray(np.minimum(terms.sum(axis=1) / self.total, 1.0))
+        return self.average(self._of_range, q / math.sqrt(2))
+
+    def _of_range(self, z: Array) -> Array:
+        return np.asarray(
+            np.exp(self._interpolate(math.sqrt(2) * z)) * special.erfc(z / math.sqrt(2))
+        )
 
     def _interpolate(self, w: Array) -> Array:
         place = np.sqrt(np.minimum(w, _WIDEST) / _WIDEST) * _PANELS

@@ -12,14 +12,21 @@ from lmpy.covariance.request import vcov
 from lmpy.design.layout import make_unique
 from lmpy.inference.intervals import confint
 from lmpy.inference.summary import summary
-from lmpy.marginal.contrasts import contrast_family, interaction_family
+from lmpy.marginal.contrasts import as_means, contrast_family, interaction_family
+from lmpy.marginal.estimates import Standardized
 from lmpy.marginal.family import Family
-from lmpy.marginal.layout import printable, table_parts
+from lmpy.marginal.joint import joint_test, tests_table
+from lmpy.marginal.layout import GroupedTable, printout
+from lmpy.marginal.letters import SYMBOLS, lettered
 from lmpy.marginal.report import Report, Settings
 from lmpy.marginal.scale import gives_ratios
 from lmpy.marginal.schemes import USUAL_ADJUSTMENT, scheme_name
-from lmpy.printing.document import Part, Printed, note_lines
-from lmpy.protocol import extend
+from lmpy.printing.annotated import result_table
+from lmpy.printing.document import Part, Printed
+from lmpy.printing.numbers import format_number
+from lmpy.printing.tidy_names import tidy_names
+from lmpy.protocol import HasScale, extend, require
+from lmpy.support.checks import check_positive
 from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError, suggestion
 from lmpy.support.labels import label_index
@@ -70,8 +77,8 @@ class EstimateTable(Printed, pd.DataFrame):
             Whether to give intervals, and whether to give tests.
         level : float, optional
         adjust : str, optional
-            "tukey", "dunnettx", "scheffe", "bonferroni", "sidak", "holm", "hochberg", "fdr",
-            "BY" or "none". Each `by` group is adjusted by itself.
+            "tukey", "dunnett", "mvt", "dunnettx", "scheffe", "bonferroni", "sidak", "holm",
+            "hochberg", "fdr", "BY" or "none". Each `by` group is adjusted by itself.
         type : {"link", "response"}, optional
         null : float, optional
             The value that is tested, on the scale of the fit.
@@ -92,22 +99,142 @@ class EstimateTable(Printed, pd.DataFrame):
         """The estimates with t tests. Options go to `summary`."""
         return self.summary((False, True), null=null, **options)
 
+    def joint_test(self) -> GroupedTable:
+        """The F test that all the estimates of each `by` group are zero."""
+        family = self._report.family
+        covariance, leaders = family.combinations.covariance, [rows[0] for rows in family.groups]
+        tests = [joint_test(covariance, family.combinations.rows(rows)) for rows in family.groups]
+        labels = {n: family.axes[n].column(family.codes[n][leaders]) for n in family.by}
+        return tests_table(covariance, labels, tests, (), ())
+
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the estimates, on the scale of the fit."""
         family = self._report.family
         labels = label_index(family.row_labels())
-        return pd.DataFrame(family.combinations.joint_covariance(), labels, labels)
+        return result_table(family.combinations.joint_covariance(), labels, labels)
+
+    def contrast(
+        self,
+        method: Any = "eff",
+        *,
+        ref: Any = None,
+        scores: Any = None,
+        interaction: Any = None,
+        by: Any = ...,
+        adjust: str | None = None,
+        **options: Any,
+    ) -> Contrasts:
+        """Contrasts among the means, or among the contrasts, of each `by` group.
+
+        Parameters
+        ----------
+        method : str or dict
+            "pairwise", "revpairwise", "dunnett" (or "trt.vs.ctrl"), "trt.vs.ctrlk", "consec",
+            "poly", "opoly", "eff" or "del.eff"; or coefficients by label, each a list or a dict
+            by level.
+        ref : label, optional
+            The control of "dunnett", which is the first level by default.
+        scores : list of float, optional
+            The levels' places for "poly". Levels that are numbers have their own, and any
+            others are equally spaced.
+        interaction : str or list, optional
+            Give contrasts of contrasts instead: one method, or a method for each factor.
+        by : str, list of str or None, optional
+            Other groups than those that the means have. None compares all the means.
+        adjust : str, optional
+            By default "tukey" for pairs, "dunnett" against a control, "mvt" for "consec",
+            "fdr" for effects, and otherwise "none".
+        **options
+            `infer`, `level`, `type`, `null` and `side`, as in `summary`.
+        """
+        means, settings = self._report.family, self._report.settings
+        means = as_means(means) if means.contrasts else means
+        if by is not ...:
+            means = replace(means, by=_own_names(means, by))
+        if scores is not None and "poly" not in f"{method} {interaction}":
+            raise LmpyError('scores= places the levels for the method "poly".')
+        scale = options.pop("type", None) or settings.type
+        minus = "/" if scale == "response" and gives_ratios(means) else "-"
+        usual = "none"
+        if interaction is not None:
+            family = interaction_family(
+                means, method if interaction is True else interaction, minus, scores
+            )
+        else:
+            family = contrast_family(means, method, ref, minus, scores)
+            usual = USUAL_ADJUSTMENT[scheme_name(method)] if isinstance(method, str) else usual
+        chosen = usual if adjust is None else adjust
+        contrasts = Contrasts.build(family, Settings(False, True, settings.level, chosen, scale))
+        return contrasts.summary(**options) if options else contrasts
+
+    def pairs(self, adjust: str = "tukey", *, reverse: bool = False, **options: Any) -> Contrasts:
+        """Every pairwise difference within each `by` group. Options go to `contrast`."""
+        return self.contrast("revpairwise" if reverse else "pairwise", adjust=adjust, **options)
+
+    def eff_size(
+        self,
+        sigma: float | None = None,
+        edf: float | None = None,
+        method: Any = None,
+        **options: Any,
+    ) -> Contrasts:
+        """Contrasts in units of a standard deviation, as Cohen's d is, with intervals.
+
+        Parameters
+        ----------
+        sigma, edf : float, optional
+            The standard deviation and its degrees of freedom: by default, the residuals'. A fit
+            with Error() has several, so it needs them.
+        method : str or dict, optional
+            As in `contrast`. By default means are taken in pairs, and contrasts as they are.
+        **options
+            As in `contrast`.
+        """
+        family, level = self._report.family, self._report.settings.level
+        if family.combinations.sigma is not None:
+            raise LmpyError("These are effect sizes already.")
+        if method is not None or not family.contrasts:
+            layout = {
+                k: options.pop(k) for k in ("ref", "interaction", "by", "scores") if k in options
+            }
+            contrasts = self.contrast(method or "pairwise", adjust="none", type="link", **layout)
+            family = contrasts._report.family
+        if sigma is None:
+            scale = require(family.model, HasScale, "eff_size() without sigma=").error_scale
+            sigma, edf = scale, family.model.df_residual if edf is None else edf
+        elif edf is None:
+            raise LmpyError(
+                "sigma= needs edf=, its degrees of freedom; give math.inf if it is known."
+            )
+        check_positive("sigma", sigma)
+        check_positive("edf", 1 if edf == np.inf else edf)
+        plain = family.combinations
+        scaled = Standardized(plain.covariance, plain.matrix, plain.pairs, sigma or 0.0, edf)
+        family = replace(family, combinations=scaled, heading="effect.size", kind="other")
+        sizes = Contrasts.build(family, Settings(True, False, level))
+        return sizes.summary(**options) if options else sizes
+
+    def _tidy(self, level: float | None) -> pd.DataFrame:
+        full = self.summary((level is not None, True), level=level)
+        report, table = full._report, full.table
+        labels = list(table.columns[: -len(report.columns)])
+        trends = {n: n.removesuffix(".trend") + "_trend" for n in report.columns if ".trend" in n}
+        names = tidy_names(report.columns, trends)
+        if report.is_adjusted:
+            names[-1] = "adj_p_value"
+        table.columns = make_unique([*names, *labels])[len(names) :] + names
+        if report.family.contrasts and "null_value" not in names:
+            table.insert(len(labels), "null_value", 0.0)
+        return result_table(table, notes=report.notes)
 
     def _parts(self) -> list[Part]:
         report = self._report
-        shown, omitted = printable(self)
-        body = table_parts(shown, next(iter(report.columns)), report.family.by)
-        below = [*report.lines, *note_lines(omitted + report.notes)]
-        return [*body, *below] if below else body[:-1]
+        estimate = next(iter(report.columns))
+        return printout(self, estimate, report.family.by, report.lines, report.notes)
 
 
 class Contrasts(EstimateTable):
-    """Contrasts of marginal means, with ``summary``, ``confint``, ``test`` and ``plot``."""
+    """Contrasts of marginal means. They have the methods of `MarginalMeans`, but for ``cld``."""
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw each contrast with its confidence interval."""
@@ -133,68 +260,55 @@ class MarginalMeans(EstimateTable):
     Results are averaged over the levels of: wool
     """
 
-    def contrast(
+    def cld(
         self,
-        method: Any = "eff",
+        alpha: float = 0.05,
         *,
-        ref: Any = None,
-        interaction: Any = None,
-        by: Any = ...,
-        adjust: str | None = None,
-        **options: Any,
-    ) -> Contrasts:
-        """Contrasts among the means of each `by` group.
+        adjust: str = "tukey",
+        letters: str = SYMBOLS,
+        decreasing: bool = False,
+    ) -> GroupedTable:
+        """The means in order, with a compact letter display in a last column, ".group".
+
+        Means of one `by` group share a symbol unless their difference is significant.
 
         Parameters
         ----------
-        method : str or dict
-            "pairwise", "revpairwise", "trt.vs.ctrl", "trt.vs.ctrlk", "consec", "poly", "eff"
-            or "del.eff"; or coefficients by label, each a list or a dict by level.
-        ref : label, optional
-            The control of "trt.vs.ctrl", which is the first level by default.
-        interaction : str or list, optional
-            Give contrasts of contrasts instead: one method, or a method for each factor.
-        by : str, list of str or None, optional
-            Other groups than those that the means have. None compares all the means.
-        adjust : str, optional
-            By default "tukey" for pairs, "dunnettx" against a control, "sidak" for "consec",
-            "fdr" for effects, and otherwise "none".
-        **options
-            `infer`, `level`, `type`, `null` and `side`, as in `summary`.
+        alpha : float
+        adjust : str
+            The adjustment of the pairwise tests.
+        letters : str
+            The symbols, such as "abcdefgh". They are digits by default, as in R.
+        decreasing : bool
+            Put the largest mean first, and give it the first symbol.
         """
-        means, settings = self._report.family, self._report.settings
-        if by is not ...:
-            means = replace(means, by=self._own_names(by))
-        scale = options.pop("type", None) or settings.type
-        minus = "/" if scale == "response" and gives_ratios(means) else "-"
-        usual = "none"
-        if interaction is not None:
-            family = interaction_family(
-                means, method if interaction is True else interaction, minus
-            )
-        else:
-            family = contrast_family(means, method, ref, minus)
-            usual = USUAL_ADJUSTMENT[scheme_name(method)] if isinstance(method, str) else usual
-        chosen = usual if adjust is None else adjust
-        contrasts = Contrasts.build(family, Settings(False, True, settings.level, chosen, scale))
-        return contrasts.summary(**options) if options else contrasts
-
-    def pairs(self, adjust: str = "tukey", *, reverse: bool = False, **options: Any) -> Contrasts:
-        """Every pairwise difference within each `by` group. Options go to `contrast`."""
-        return self.contrast("revpairwise" if reverse else "pairwise", adjust=adjust, **options)
+        if not (isinstance(alpha, float) and 0 < alpha < 1):
+            raise LmpyError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        if not len(letters) or len(set(letters)) < len(letters):
+            raise LmpyError('letters must be different symbols, such as "abcdefgh".')
+        report, pairs = self._report, self.pairs(adjust)._report
+        values = next(iter(report.columns.values())) * (-1 if decreasing else 1)
+        order, marks = lettered(
+            report.family.groups, values, pairs.columns["p.value"], alpha, letters
+        )
+        table = (
+            self.build(report.family, report.settings).table.iloc[order].assign(**{".group": marks})
+        )
+        lines = [
+            *report.lines,
+            *pairs.lines,
+            f"significance level used: alpha = {format_number(alpha)}",
+        ]
+        notes = [
+            *pairs.notes,
+            "Means that share a symbol are not shown to differ, nor to be equal.",
+        ]
+        estimate = next(iter(report.columns))
+        return GroupedTable.of(table, estimate, report.family.by, list(dict.fromkeys(lines)), notes)
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw the means against the first predictor, with a line for each level of the others."""
         return draw_result(self, ax)
-
-    def _own_names(self, by: Any) -> list[str]:
-        names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
-        known = self._report.family.axes
-        for name in names:
-            if name not in known:
-                hint = suggestion(str(name), known)
-                raise LmpyError(f"by names {name!r}, which these means are not split by.{hint}")
-        return list(dict.fromkeys(names))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -204,6 +318,36 @@ class MeansAndContrasts(Printed):
     emmeans: MarginalMeans
     contrasts: Contrasts
     _heading = "$emmeans"
+
+    def summary(self, infer: bool | tuple[bool, bool] | None = None, **options: Any) -> Self:
+        """Both tables, reported otherwise. `adjust`, `null` and `side` are for the contrasts."""
+        shared = {k: v for k, v in options.items() if k in ("level", "type")}
+        return type(self)(
+            self.emmeans.summary(infer, **shared), self.contrasts.summary(infer, **options)
+        )
+
+    def confint(self, level: float | None = None, **options: Any) -> Self:
+        """Both tables with confidence intervals."""
+        return self.summary((True, False), level=level, **options)
+
+    def test(self, null: float | None = None, **options: Any) -> Self:
+        """Both tables with t tests."""
+        return self.summary((False, True), null=null, **options)
+
+    def _tidy(self, level: float | None) -> pd.DataFrame:
+        """The means and then the contrasts, after a column that says which they are."""
+        parts = {self._heading[1:]: self.emmeans, "contrasts": self.contrasts}
+        tables, figures = [], ["estimate"]
+        for name, part in parts.items():
+            table = pd.DataFrame(part._tidy(level))
+            place = table.columns.get_loc("std_error") - 1
+            figures += list(table.columns[place + 1 :])
+            table = table.rename(columns={table.columns[place]: "estimate"})
+            table.insert(0, "component", name, allow_duplicates=True)
+            tables.append(table)
+        whole, figures = pd.concat(tables, ignore_index=True), list(dict.fromkeys(figures))
+        order = [*(name for name in whole if name not in figures), *figures]
+        return result_table(whole[order], notes=self.contrasts._report.notes)
 
     def _parts(self) -> list[Part]:
         return [self._heading, *self.emmeans._parts(), "", "$contrasts", *self.contrasts._parts()]
@@ -220,20 +364,32 @@ class TrendsAndContrasts(MeansAndContrasts):
         return self.emmeans
 
 
+def _own_names(means: Family, by: Any) -> list[str]:
+    names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    for name in names:
+        if name not in means.axes:
+            hint = suggestion(str(name), means.axes)
+            raise LmpyError(f"by names {name!r}, which these means are not split by.{hint}")
+    return list(dict.fromkeys(names))
+
+
 def means_table(
     family: Family,
     settings: Settings,
     method: str | None,
     adjust: str | None,
     both: type[MeansAndContrasts] = MeansAndContrasts,
-) -> Any:
+) -> MarginalMeans:
     """The means, with a method's contrasts if there is one. `adjust` is then for the contrasts."""
     if method is None:
         return MarginalMeans.build(family, settings.changed(adjust=adjust))
     means = MarginalMeans.build(family, settings)
-    return both(means, means.contrast(method, adjust=adjust))
+    pair: Any = both(means, means.contrast(method, adjust=adjust))
+    return pair
 
 
 extend(summary, EstimateTable, EstimateTable.summary)
 extend(confint, EstimateTable, EstimateTable.confint)
+extend(summary, MeansAndContrasts, MeansAndContrasts.summary)
+extend(confint, MeansAndContrasts, MeansAndContrasts.confint)
 extend(vcov, EstimateTable, EstimateTable.vcov)

@@ -13,13 +13,13 @@ from lmpy.data.values import Matrix, Time, Value, cells, numbers
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.variables import find_variable
 from lmpy.formula.nodes import Name
-from lmpy.marginal.averaging import Averaging, RowMaker
+from lmpy.marginal.averaging import Averaging, RowMaker, Weights
 from lmpy.marginal.estimates import Combinations
 from lmpy.marginal.family import Family
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.report import Settings
 from lmpy.marginal.specs import Specs
-from lmpy.marginal.tables import TrendsAndContrasts, means_table
+from lmpy.marginal.tables import MarginalMeans, TrendsAndContrasts, means_table
 from lmpy.protocol import HasCovariance, Linear, needs
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -37,13 +37,13 @@ def emtrends(
     *,
     by: Any = None,
     at: Any = None,
-    weights: str = "equal",
+    weights: Weights = "equal",
     delta_var: float | None = None,
     level: float = 0.95,
     adjust: str | None = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> Any:
+) -> MarginalMeans:
     """Estimated marginal trends: the slope in a covariate, for each level of other predictors.
 
     Parameters

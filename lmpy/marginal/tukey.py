@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from lmpy.marginal.means import marginal_means
 from lmpy.marginal.schemes import pairs_of
 from lmpy.marginal.specs import as_list
 from lmpy.printing.document import Part, Printed, note_lines
-from lmpy.printing.numbers import format_number, round_decimals
+from lmpy.printing.numbers import format_number, format_numbers, round_decimals
 from lmpy.printing.tables import matrix_grid
 from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
 from lmpy.support.checks import check_level
@@ -52,10 +53,13 @@ class TukeyTable(Printed, pd.DataFrame):
 
     def _body(self) -> list[Part]:
         shown, omitted = printable(self.select_dtypes("number"))
+        grid = matrix_grid(shown)
         if "p adj" in shown:
-            shown = shown.assign(**{"p adj": round_decimals(shown["p adj"].to_numpy(), 7)})
+            p = format_numbers(round_decimals(shown["p adj"].to_numpy(), 7), nan="NA")
+            columns = [replace(c, cells=p) if c.header == "p adj" else c for c in grid.columns]
+            grid = replace(grid, columns=columns)
         name = self.term if self.term.replace(".", "_").isidentifier() else f"`{self.term}`"
-        return [f"${name}", matrix_grid(shown), *note_lines([*omitted, *self.notes]), ""]
+        return [f"${name}", grid, *note_lines([*omitted, *self.notes]), ""]
 
     def _parts(self) -> list[Part]:
         return [*self.heading, *self._body()]
@@ -80,7 +84,7 @@ def tukey_hsd(
     at: Any = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> Any:
+) -> TukeyTable:
     """Every difference between a term's levels, with simultaneous intervals and p-values.
 
     The differences are between marginal means, so they allow for the model's other terms even
@@ -122,7 +126,8 @@ def tukey_hsd(
     tables = {
         model.spec.terms.labels[t]: _table(covariance, t, ordered, conf_level, at) for t in chosen
     }
-    return next(iter(tables.values())) if isinstance(which, str) else TukeyTables(tables)
+    several: Any = TukeyTables(tables)
+    return next(iter(tables.values())) if isinstance(which, str) else several
 
 
 def _choose_terms(model: HasCovariance, which: Any) -> list[int]:
@@ -179,6 +184,9 @@ def _table(covariance: Covariance, t: int, ordered: bool, level: float, at: Any)
     table = TukeyTable(cells, label_index(rows), _COLUMNS.view(), copy=False)
     others = [name for name in grid.axes if name not in names]
     notes = [f"The means are adjusted for {listing(others)}."] if others else []
+    if np.ndim(df := differences.df) and np.isfinite(df).any():
+        ends = dict.fromkeys(format_number(end(df), 4) for end in (np.nanmin, np.nanmax))
+        notes.append(f"The differences have {' to '.join(ends)} degrees of freedom.")
     heading = [
         "  Tukey multiple comparisons of means",
         f"    {format_number(100 * level)}% family-wise confidence level",

@@ -58,11 +58,14 @@ def test_adjustments_count_only_what_is_estimable():
 def test_contrast_methods():
     m = lm("mpg ~ factor(carb) + wt", CARS)
     carb = emmeans(m, "carb")
-    for method in ("poly", "eff", "del.eff", "consec"):
+    for method in ("eff", "del.eff"):
         check(method, carb.contrast(method))
-    for method in ("revpairwise", "trt.vs.ctrl", "trt.vs.ctrlk"):
-        check(method, carb.contrast(method), PTUKEY)
-    check("control", carb.contrast("trt_vs_ctrl", ref=3).confint(), QTUKEY)
+    check("poly", carb.contrast("poly", scores=range(6)))
+    check("consec", carb.contrast("consec", adjust="sidak"))
+    check("revpairwise", carb.contrast("revpairwise"), PTUKEY)
+    for method in ("trt.vs.ctrl", "trt.vs.ctrlk"):
+        check(method, carb.contrast(method, adjust="dunnettx"), PTUKEY)
+    check("control", carb.contrast("trt_vs_ctrl", ref=3).confint(adjust="dunnettx"), QTUKEY)
     check("custom", carb.contrast({"ends": {1: 1, "8": -1}, "sum": [1, 1, 0, 0, 0, 0]}))
     check("one side", carb.summary(True, null=20, side="<", adjust="bonferroni"))
     robust = emmeans(m, "carb", vcov="HC1").pairs()
