@@ -14,7 +14,11 @@ from lmpy.design.responses import split_responses
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
+from lmpy.experiments.multivariate_anova import multivariate_anova
+from lmpy.experiments.multivariate_hypothesis import multivariate_hypothesis
 from lmpy.formula.nodes import quote_name
+from lmpy.inference.anova import anova
+from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, Remix
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.document import Part
@@ -143,3 +147,5 @@ def products_from_sums(solved: list[Factorization], gram: Array, remix: Remix) -
 
 
 extend(vcov, SeveralResponses, joint_vcov)
+extend(anova, SeveralResponses, multivariate_anova)
+extend(linear_hypothesis, SeveralResponses, multivariate_hypothesis)

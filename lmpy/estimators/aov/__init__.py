@@ -1,0 +1,1 @@
+"""aov() and manova(): least squares, presented as the analysis of an experiment."""

@@ -1,0 +1,1 @@
+"""Designed experiments: error strata, tests of several responses, and effect sizes."""

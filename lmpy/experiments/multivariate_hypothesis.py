@@ -1,0 +1,185 @@
+"""linear_hypothesis() of several responses: L B P = rhs, or any equations in their coefficients."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.covariance.estimable import non_estimable_combinations
+from lmpy.covariance.request import vcov as vcov_of
+from lmpy.experiments.multivariate_anova import MultivariateTable, classical_fits
+from lmpy.experiments.multivariate_statistics import TESTS, Errors, statistic_columns
+from lmpy.inference.coefficient_names import words
+from lmpy.inference.comparison import ComparisonTable
+from lmpy.inference.constraints import constraint_text, read_constraints
+from lmpy.inference.hypothesis import independent_restrictions
+from lmpy.inference.term_tests import tested_effects
+from lmpy.inference.wald import SINGULAR, Hypothesis
+from lmpy.linalg.cholesky import ordered_cholesky
+from lmpy.linalg.factorization import solve_upper
+from lmpy.printing.document import Part
+from lmpy.printing.tables import AnovaTable, matrix_grid
+from lmpy.protocol import SeveralResponses
+from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice
+from lmpy.support.distributions import chisq_p_value, f_p_value
+from lmpy.support.errors import LmpyError, listing
+from lmpy.support.labels import label_index
+
+
+class HypothesisTable(MultivariateTable):
+    """A row for each test, below the cross-products of the hypothesis, `ssph`, and error, `sspe`.
+
+    Its `statistic`, `df` and `p_value` are those of the first row.
+    """
+
+    _metadata = [*MultivariateTable._metadata, "ssph", "sspe", "transformation"]
+    ssph: pd.DataFrame
+    sspe: pd.DataFrame
+    transformation: pd.DataFrame | None = None
+    row = 0
+
+    def _parts(self, digits: int = 7, stars: bool = True) -> list[Part]:
+        matrices = {
+            " Response transformation matrix:": self.transformation,
+            "Sum of squares and products for the hypothesis:": self.ssph,
+            "Sum of squares and products for error:": self.sspe,
+        }
+        above = [
+            part
+            for title, matrix in matrices.items()
+            if matrix is not None
+            for part in ("", title, matrix_grid(matrix, digits))
+        ]
+        return [*above, "", *super()._parts(digits, stars)]
+
+
+def multivariate_hypothesis(
+    model: SeveralResponses,
+    /,
+    hypothesis: Any,
+    rhs: Any = None,
+    *,
+    test: str | None = None,
+    p: Any = None,
+    vcov: Any = None,
+    cluster: Any = None,
+) -> AnovaTable:
+    """`linear_hypothesis` of several responses."""
+    joint = label_index([f"{y}:{name}" for y in model.responses for name in model.coef_names])
+    if _names_responses(hypothesis, model.coef_names, joint):
+        if p is not None:
+            raise LmpyError("p= combines the responses, so the hypothesis must not name them.")
+        return _across(model, joint, hypothesis, rhs, test or "F", vcov, cluster)
+    check_choice("test", test, (*TESTS, None))
+    fits, mix = classical_fits(model, vcov, cluster), _read_transformation(model, p)
+    names, combine = mix.columns, mix.to_numpy()
+    matrix, target = _restrictions(model, hypothesis, rhs, len(names))
+    restrictions = Hypothesis(matrix, target @ np.linalg.pinv(combine), len(matrix))
+    distances = tested_effects([fit.factorization for fit in fits], restrictions)[1] @ combine
+    products = combine.T @ model.residual_products @ combine
+    errors = Errors.of(products, fits[0].df_residual, list(names))
+    chosen = TESTS if test is None else [test]
+    rows = [errors.test(name, distances, len(matrix)) for name in chosen]
+    columns = {"Df": [len(matrix)] * len(rows), **statistic_columns("test stat", rows)}
+    table = HypothesisTable.build(columns, chosen, [f"Multivariate Test{'s' * (test is None)}: "])
+    table.ssph = pd.DataFrame(distances.T @ distances, names, names)
+    table.sspe = pd.DataFrame(products, names, names)
+    table.transformation = None if p is None else mix
+    return table
+
+
+def _names_responses(hypothesis: Any, own: pd.Index, joint: pd.Index) -> bool:
+    """Whether the hypothesis is about coefficients as `vcov` names them, such as "y1:x"."""
+    across = joint.difference(own)
+    if isinstance(hypothesis, pd.DataFrame):
+        return bool(hypothesis.columns.isin(across).any())
+    items = np.atleast_1d(np.array(hypothesis, dtype=object))
+    if not all(isinstance(item, str) for item in items.flat):
+        return items.shape[-1] == len(joint)
+    return any(
+        word.text in across for item in items.flat for word in words(item, across.append(own))
+    )
+
+
+def _read_transformation(model: SeveralResponses, p: Any) -> pd.DataFrame:
+    responses = list(model.responses)
+    if p is None:
+        return pd.DataFrame(np.eye(len(responses)), responses, responses)
+    try:
+        table = pd.DataFrame(p).astype(float)
+    except (TypeError, ValueError):
+        table = pd.DataFrame()
+    if not isinstance(table.index, pd.RangeIndex) and table.index.isin(responses).all():
+        table = table.reindex(responses).fillna(0.0)
+    elif not isinstance(table.index, pd.RangeIndex):
+        table = pd.DataFrame()
+    if len(table) != len(responses) or not table.size or not np.isfinite(table).all(axis=None):
+        raise LmpyError(
+            f"p must be a matrix of numbers with a row for each of {listing(responses)}."
+        )
+    numbered = isinstance(table.columns, pd.RangeIndex)
+    names = [f"[,{j + 1}]" if numbered else str(j) for j in table.columns]
+    return pd.DataFrame(table.to_numpy(), responses, names)
+
+
+def _restrictions(
+    model: SeveralResponses, hypothesis: Any, rhs: Any, k: int
+) -> tuple[Array, Array]:
+    """The independent rows of L, and a right-hand side for each row and combined response."""
+    by_response = np.ndim(rhs) == 2
+    matrix, target = read_constraints(model.coef_names, hypothesis, None if by_response else rhs)
+    targets = np.repeat(target[:, None], k, axis=1)
+    if by_response:
+        given = np.array(rhs, dtype=float)
+        if given.shape != targets.shape or not np.isfinite(given).all():
+            raise LmpyError(f"rhs must be a {len(matrix)} x {k} matrix of finite numbers.")
+        targets += given
+    lines = [constraint_text(model.coef_names, *row) for row in zip(matrix, target)]
+    _check_estimable(model, matrix, lines)
+    for column in targets.T:  # each may contradict itself
+        kept = independent_restrictions(matrix, column, lines)
+    return matrix[kept], targets[kept]
+
+
+def _check_estimable(model: SeveralResponses, matrix: Array, lines: list[str]) -> None:
+    first = next(iter(model.responses.values()))
+    broken = non_estimable_combinations(first, matrix.reshape(-1, model.spec.p))
+    if len(rows := np.flatnonzero(broken.reshape(len(matrix), -1).any(axis=1))):
+        aliased = listing(model.coef_names[first.factorization.aliased])
+        raise LmpyError(f"{lines[rows[0]]} cannot be tested, because {aliased} is aliased.")
+
+
+def _across(
+    model: SeveralResponses,
+    names: pd.Index,
+    hypothesis: Any,
+    rhs: Any,
+    test: str,
+    vcov: Any,
+    cluster: Any,
+) -> AnovaTable:
+    """A Wald test, which is exact for one restriction on one combination of the responses."""
+    check_choice("test", test, ("F", "Chisq"))
+    matrix, target = read_constraints(names, hypothesis, rhs)
+    lines = [constraint_text(names, *row) for row in zip(matrix, target)]
+    _check_estimable(model, matrix, lines)
+    kept = independent_restrictions(matrix, target, lines)
+    several: Any = model
+    spread = matrix[kept] @ np.nan_to_num(vcov_of(several, vcov, cluster=cluster)) @ matrix[kept].T
+    root, regular = ordered_cholesky(spread, 1e-6 * np.sqrt(spread.diagonal()))
+    if not regular.all():
+        raise LmpyError(f"The hypothesis cannot be tested: {SINGULAR}.")
+    gaps = matrix[kept] @ np.nan_to_num(model.coef_array.T.ravel()) - target[kept]
+    chisq, q = float((solve_upper(root, gaps, transposed=True) ** 2).sum()), len(kept)
+    df = next(iter(model.responses.values())).df_residual
+    columns = {"Res.Df": [df + q, df], "Df": [np.nan, q]}
+    if test == "F":
+        columns |= {"F": [np.nan, chisq / q], "Pr(>F)": [np.nan, f_p_value(chisq / q, q, df)]}
+    else:
+        columns |= {"Chisq": [np.nan, chisq], "Pr(>Chisq)": [np.nan, chisq_p_value(chisq, q)]}
+    title = ["", "Linear hypothesis test:", *lines, ""]
+    notes = ["Across responses, a joint Wald test is approximate; p= gives an exact one."] * (q > 1)
+    table = ComparisonTable.of(columns, ["restricted model", model.formula], title, notes, df)
+    table.heading = [*table.heading, ""]
+    return table
