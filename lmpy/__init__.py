@@ -26,6 +26,7 @@ from lmpy.diagnostics.report import diagnose
 from lmpy.diagnostics.reset import resettest
 from lmpy.diagnostics.serial import bgtest, dwtest
 from lmpy.diagnostics.variance import bptest, ncv_test
+from lmpy.estimators.aov.fit import aov, manova
 from lmpy.estimators.best_subsets import regsubsets
 from lmpy.estimators.chunked.fitting import lm_chunked
 from lmpy.estimators.gls.fit import gls
@@ -45,6 +46,10 @@ from lmpy.estimators.penalized.ridge import ridge
 from lmpy.estimators.robust.lad import lad
 from lmpy.estimators.robust.rlm import rlm
 from lmpy.estimators.wls.iterative_wls import iterative_wls
+from lmpy.experiments.effect_sizes import eta_squared, omega_squared
+from lmpy.experiments.groups import levene_test, oneway_test
+from lmpy.experiments.model_tables import model_tables
+from lmpy.experiments.sphericity import sphericity
 from lmpy.inference.anova import anova
 from lmpy.inference.comparison import lrtest
 from lmpy.inference.delta import delta_method
@@ -58,6 +63,7 @@ from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary
 from lmpy.inference.update import update
 from lmpy.marginal.average_effects import avg_comparisons, avg_predictions, avg_slopes
+from lmpy.marginal.joint_tests import joint_tests
 from lmpy.marginal.means import emmeans
 from lmpy.marginal.trends import emtrends
 from lmpy.marginal.tukey import tukey_hsd
@@ -99,6 +105,7 @@ __all__ = [
     "aic",
     "alias",
     "anova",
+    "aov",
     "augment",
     "avg_comparisons",
     "avg_predictions",
@@ -130,6 +137,7 @@ __all__ = [
     "emmeans",
     "emmip",
     "emtrends",
+    "eta_squared",
     "extract_aic",
     "feols",
     "fitted",
@@ -141,8 +149,10 @@ __all__ = [
     "influence_measures",
     "iterative_wls",
     "ivreg",
+    "joint_tests",
     "lad",
     "lasso",
+    "levene_test",
     "linear_hypothesis",
     "lm",
     "lm_chunked",
@@ -152,14 +162,18 @@ __all__ = [
     "lowess",
     "lrtest",
     "mallows_cp",
+    "manova",
     "model_frame",
     "model_matrix",
     "model_table",
+    "model_tables",
     "most_influential",
     "ncv_test",
     "nls",
     "nobs",
     "normality_test",
+    "omega_squared",
+    "oneway_test",
     "outlier_test",
     "pcr",
     "plot",
@@ -178,6 +192,7 @@ __all__ = [
     "sigma",
     "simulate",
     "smooth_spline",
+    "sphericity",
     "step",
     "summary",
     "tidy",

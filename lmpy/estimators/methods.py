@@ -26,6 +26,9 @@ from lmpy.diagnostics.reset import resettest
 from lmpy.diagnostics.serial import bgtest, dwtest
 from lmpy.diagnostics.variance import bptest, ncv_test
 from lmpy.estimators.best_subsets import regsubsets
+from lmpy.experiments.groups import levene_test
+from lmpy.experiments.model_tables import model_tables
+from lmpy.experiments.sphericity import sphericity
 from lmpy.inference.anova import anova
 from lmpy.inference.comparison import lrtest
 from lmpy.inference.delta import delta_method
@@ -40,6 +43,7 @@ from lmpy.inference.summary import Summary, summary
 from lmpy.inference.summary_layout import lm_layout
 from lmpy.inference.update import update
 from lmpy.marginal.average_effects import avg_comparisons, avg_predictions, avg_slopes
+from lmpy.marginal.joint_tests import joint_tests
 from lmpy.marginal.means import emmeans
 from lmpy.marginal.trends import emtrends
 from lmpy.marginal.tukey import tukey_hsd
@@ -117,12 +121,15 @@ class Result(Model):
     hatvalues = hatvalues
     influence = influence
     influence_measures = influence_measures
+    joint_tests = joint_tests
+    levene_test = levene_test
     linear_hypothesis = linear_hypothesis
     log_lik = log_lik
     lrtest = lrtest
     mallows_cp = mallows_cp
     model_frame = model_frame
     model_matrix = model_matrix
+    model_tables = model_tables
     most_influential = most_influential
     ncv_test = ncv_test
     nobs = nobs
@@ -138,6 +145,7 @@ class Result(Model):
     select_then_infer = select_then_infer
     sigma = sigma
     simulate = simulate
+    sphericity = sphericity
     step = step
     summary = summary
     tidy = tidy
