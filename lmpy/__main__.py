@@ -37,7 +37,7 @@ def main() -> None:
             data = read_delimited(given.data, given.sep, given.decimal, given.encoding)
     except UnicodeError as error:
         sys.exit(f"{given.data} could not be read: {error}. Try --encoding cp1252 or utf-16.")
-    except (OSError, ValueError, LookupError, csv.Error) as error:
+    except (OSError, ValueError, LookupError, csv.Error, pd.errors.ParserWarning) as error:
         sys.exit(f"{given.data} could not be read: {error}")
     try:
         print(lm(given.formula, data, env={}).summary())

@@ -71,10 +71,17 @@ def test_files_as_people_save_them(kind, monkeypatch, capsys, tmp_path):
 
 
 def test_missing_values_and_logicals(tmp_path):
-    (tmp_path / "d.csv").write_text('x,b,g,none\n"r1",1,TRUE,null,NA\n"r2",null,,NA,NA\n')
+    (tmp_path / "d.csv").write_text('x,b,g,none\n"r1",1,TRUE,null,NA\n"r2",null,,full,NA\n')
     table = read_delimited(tmp_path / "d.csv", None, ".", "utf-8")
     assert table.loc["r1"].dropna().to_dict() == {"x": 1, "b": True, "g": "null"}
-    assert table.loc["r2"].isna().all()
+    assert table.loc["r2"].dropna().to_dict() == {"g": "full"}
+
+
+@pytest.mark.parametrize("rows", ["1,2\n3,4,5\n", "1,2,3,4\n5,6,7,8\n"])
+def test_a_row_with_too_many_fields_is_refused(rows, monkeypatch, tmp_path):
+    (tmp_path / "d.csv").write_text(f"y,x\n{rows}")
+    with pytest.raises(SystemExit, match="could not be read"):
+        run(monkeypatch, "y ~ x", tmp_path / "d.csv")
 
 
 def test_what_is_ambiguous_names_its_option(monkeypatch, tmp_path):

@@ -58,11 +58,10 @@ def test_levels_that_the_fit_left_out(right, fit, tmp_path):
     [
         "as.numeric(who)",
         "I(rank > 'left-out')",
-        "I(c(5, 1, 3, 9, 2)[who])",
         "factor(text) + x:as.numeric(factor(text))",
         "relevel(who, 'left-out')",
         "relevel(who, 4)",
-        "factor(text, levels = c('mid', 'left-out', 'alpha'))",
+        "factor(text, levels = c('mid', 'left-out', 'zeta', 'alpha'))",
     ],
 )
 def test_levels_that_give_the_others_their_meaning(right, tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lmpy.data.sources.batches import Batch, Sequential, batch_rows, reading
+from lmpy.data.sources.batches import Batch, Batches, Sequential, batch_rows, reading
 from lmpy.support.errors import LmpyError, listing
 
 Kinds = dict[str, tuple[str, str]]
@@ -30,7 +30,7 @@ def dataset_reader(dataset: Any) -> Sequential:
     )
 
 
-def _batches(dataset: Any, columns: list[str]) -> Iterator[Batch]:
+def _batches(dataset: Any, columns: list[str]) -> Batches:
     import pyarrow as pa
 
     with reading("the dataset"):

@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Protocol, TypeVar
@@ -33,6 +33,9 @@ class Batch:
     text: frozenset[str] = frozenset()
 
 
+Batches = Generator[Batch, None, None]
+
+
 class Reader(Protocol):
     """A source that can be read any number of times. It leaves out chunks without rows.
 
@@ -49,6 +52,9 @@ class Reader(Protocol):
         self, columns: list[str], work: Callable[[Batch], T], merge: Callable[[T, T], T], label: str
     ) -> T | None:
         """`work` of every chunk, merged in the order of the data."""
+
+    def close(self) -> None:
+        """End any reading that `first` began. An open query would block a DuckDB connection."""
 
 
 def batch_rows(columns: list[str]) -> int:
@@ -79,7 +85,7 @@ def reading(name: str) -> Iterator[None]:
         raise LmpyError(f"Could not read {name}: {type(error).__name__}: {error}") from error
 
 
-def numbered(frames: Callable[[], Iterable[Any]]) -> Iterator[Batch]:
+def numbered(frames: Callable[[], Iterable[Any]]) -> Batches:
     """The frames that have rows, named by their place among all the frames."""
     with reading("the source"):
         given = frames()
@@ -108,7 +114,7 @@ def _as_frame(chunk: Any) -> Any:
     return chunk
 
 
-class Sequential:
+class Sequential(Reader):
     """A reader of chunks that come in turn. Looking at the first costs no pass of its own.
 
     Without `names`, the chunks come with all their columns, and the first gives the names.
@@ -116,12 +122,12 @@ class Sequential:
 
     def __init__(
         self,
-        batches: Callable[[list[str]], Iterator[Batch]],
+        batches: Callable[[list[str]], Batches],
         names: list[str] | None = None,
         index_names: Iterable[str] = (),
     ) -> None:
         self._batches, self._selects = batches, names is not None
-        self._begun: tuple[list[str], Iterator[Batch]] | None = None
+        self._begun: tuple[list[str], Batch, Batches] | None = None
         if names is None:
             if (batch := self.first([])) is None:
                 raise LmpyError("The source has no rows.")
@@ -134,19 +140,28 @@ class Sequential:
             [*index_names, *filter(_STORED_INDEX.fullmatch, names)],
         )
 
-    def _start(self, columns: list[str]) -> Iterator[Batch]:
-        begun, self._begun = self._begun, None
-        if begun is None or (self._selects and begun[0] != columns):
-            return self._batches(columns)
-        return begun[1]
+    def _start(self, columns: list[str]) -> tuple[list[Batch], Batches]:
+        """Any chunk that has been looked at, and the rest."""
+        if self._begun is None or (self._selects and self._begun[0] != columns):
+            self.close()
+            return [], self._batches(columns)
+        (_, batch, rest), self._begun = self._begun, None
+        return [batch], rest
 
     def first(self, columns: list[str]) -> Batch | None:
-        batches = self._start(columns)
-        if (batch := next(batches, None)) is not None:
-            self._begun = columns, itertools.chain([batch], batches)
+        seen, rest = self._start(columns)
+        if (batch := next(itertools.chain(seen, rest), None)) is not None:
+            self._begun = columns, batch, rest
         return batch
 
     def reduce(
         self, columns: list[str], work: Callable[[Batch], T], merge: Callable[[T, T], T], label: str
     ) -> T | None:
-        return merged(merge, progress(map(work, self._start(columns)), None, label))
+        seen, rest = self._start(columns)
+        with closing(rest):
+            return merged(merge, progress(map(work, itertools.chain(seen, rest)), None, label))
+
+    def close(self) -> None:
+        if self._begun is not None:
+            self._begun[2].close()
+            self._begun = None

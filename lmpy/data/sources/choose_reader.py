@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from lmpy.data.sources.arrow_datasets import dataset_reader
-from lmpy.data.sources.batches import Batch, Reader, Sequential, batch_rows, numbered, reading
+from lmpy.data.sources.batches import Batches, Reader, Sequential, batch_rows, numbered, reading
 from lmpy.data.sources.dask_partitions import DaskReader
 from lmpy.data.sources.parquet import ParquetReader
 from lmpy.support.errors import LmpyError
@@ -49,7 +49,7 @@ def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _from_duckdb(relation: Any, columns: list[str]) -> Iterator[Batch]:
+def _from_duckdb(relation: Any, columns: list[str]) -> Batches:
     import pyarrow as pa
 
     kinds = {name: kind.id for name, kind in zip(relation.columns, relation.types)}
@@ -62,6 +62,8 @@ def _duckdb_column(name: str, kind: str) -> str:
     quoted = value = '"' + name.replace('"', '""') + '"'
     if kind in ("uhugeint", "bignum", "varint"):
         value = f"{quoted}::VARCHAR::DECIMAL(38, 0)"
+    elif kind == "interval":  # DuckDB writes any 30 days as a month
+        value = f"to_microseconds(epoch_us({quoted}))"
     elif kind == "bit":
         value = f"{quoted}::VARCHAR"
     elif kind == "date" or kind.startswith("timestamp"):
@@ -70,7 +72,7 @@ def _duckdb_column(name: str, kind: str) -> str:
     return f"{value} AS {quoted}"
 
 
-def _from_polars(frame: Any, columns: list[str]) -> Iterator[Batch]:
+def _from_polars(frame: Any, columns: list[str]) -> Batches:
     import polars as pl
 
     # Earlier versions end the batches without an error when a file cannot be read.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from lmpy.data.sources.batches import MAX_BATCH_ROWS, Batch, merged, named_levels, reading
+from lmpy.data.sources.batches import MAX_BATCH_ROWS, Batch, Reader, merged, named_levels, reading
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import PROGRESS_AFTER_SECONDS, progress
 
@@ -13,7 +13,7 @@ T = TypeVar("T")
 FAN_IN = 8
 
 
-class DaskReader:
+class DaskReader(Reader):
     """Runs on whatever scheduler or Client is current at each pass."""
 
     def __init__(self, frame: Any) -> None:

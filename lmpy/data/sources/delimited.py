@@ -1,6 +1,7 @@
 """Reading a file of delimited text for the command line."""
 
 import re
+import warnings
 
 import pandas as pd
 
@@ -12,36 +13,38 @@ _LOGICAL = {"true": True, "false": False}
 
 def read_delimited(path: str, sep: str | None, decimal: str, encoding: str) -> pd.DataFrame:
     """The file's columns, with any row names as the index. Without `sep`, the header shows it."""
-    cells = pd.read_csv(
-        path,
-        sep=sep,
-        encoding=encoding,
-        engine="python",
-        skipinitialspace=True,
-        dtype=str,
-        na_filter=False,
-    )
-    cells = _without_padding(cells)
-    if "Unnamed: 0" in cells:  # the row names of R's write.csv and pandas' to_csv
-        cells = cells.set_index("Unnamed: 0").rename_axis(None)
-    elif cells.index.dtype.kind == "i":
-        cells.index += 1  # as R numbers the rows
-    return cells.apply(_typed, decimal=decimal)
+    row_names: list[str] = []
 
+    def shortened(fields: list[str]) -> list[str]:
+        """A row longer than the header ends in separators, or starts with R's name for it."""
+        if fields[-1].strip():
+            row_names.append(fields.pop(0))
+        while fields and not fields[-1].strip():
+            fields.pop()
+        return fields
 
-def _without_padding(cells: pd.DataFrame) -> pd.DataFrame:
-    """Leave out the spaces and empty fields that spreadsheets write.
-
-    pandas takes fields beyond the header's for row names, as R's write.table means them. If they
-    leave the end of every row empty, they were trailing separators instead.
-    """
-    if not isinstance(cells.index, pd.RangeIndex):
-        fields, width = cells.reset_index(allow_duplicates=True).fillna(""), cells.shape[1]
-        if fields.iloc[:, width:].eq("").all(axis=None):
-            cells = fields.iloc[:, :width].set_axis(cells.columns, axis=1)
-    cells = cells.fillna("").apply(lambda column: column.str.strip()).rename(columns=str.strip)
-    filled = cells.ne("")
-    return cells.loc[filled.any(axis=1), filled.any() | ~cells.columns.str.match(r"Unnamed: \d+$")]
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        cells = pd.read_csv(
+            path,
+            sep=sep,
+            encoding=encoding,
+            engine="python",
+            header=None,
+            on_bad_lines=shortened,
+            skipinitialspace=True,
+            dtype=str,
+            na_filter=False,
+        )
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    table = cells[1:].set_axis(cells.iloc[0].tolist(), axis=1)
+    if 0 < len(row_names) < len(table):
+        raise ValueError(f"the row that starts with {row_names[0]} has more fields than the header")
+    if not table.columns[0] and table.iloc[:, 0].ne("").any():  # as R's write.csv has its row names
+        row_names, table = table.iloc[:, 0].tolist(), table.iloc[:, 1:]
+    table = table.set_axis(row_names or table.index)
+    filled = table.ne("")  # spreadsheets pad a table with empty rows and columns
+    table = table.loc[filled.any(axis=1), filled.any().to_numpy() | (table.columns != "")]
+    return table.apply(_typed, decimal=decimal)
 
 
 def _typed(cells: pd.Series, decimal: str) -> pd.Series:

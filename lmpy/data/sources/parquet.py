@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from lmpy.data.sources.arrow_datasets import check_columns, stored_index
-from lmpy.data.sources.batches import Batch, batch_rows, merged, reading
+from lmpy.data.sources.batches import Batch, Reader, batch_rows, merged, reading
 from lmpy.data.sources.file_search import find_files
 from lmpy.data.sources.parquet_types import (
     as_duration,
@@ -50,7 +50,7 @@ class _Run:
     start: int
 
 
-class ParquetReader:
+class ParquetReader(Reader):
     """Files, folders and globs. Folders named `key=value` give their files a column."""
 
     def __init__(self, sources: Sequence[str]) -> None:

@@ -30,15 +30,11 @@ Types = dict[str, Seen]
 
 @dataclass
 class Read:
-    """A chunk as a source for formulas, with its columns' types and values.
-
-    `single` names the columns that were stored as float32.
-    """
+    """A chunk as a source for formulas, with its columns' types and values."""
 
     source: Source
     types: Types
     values: dict[str, Value]
-    single: set[str]
 
 
 def read_batch(batch: Batch, columns: list[str], known: Types) -> Read:
@@ -47,16 +43,14 @@ def read_batch(batch: Batch, columns: list[str], known: Types) -> Read:
     whole, index = Source(table, {}), table.index
     if not isinstance(batch.frame, pd.DataFrame):
         index = pd.RangeIndex(batch.start, batch.start + len(index))
-    raws, types, values, single = list[Any](), Types(), dict[str, Value](), set[str]()
+    raws, types, values = list[Any](), Types(), dict[str, Value]()
     for name in columns:
         if (raw := whole.column(name)) is None:
             raise LmpyError(f"There is no column {name}.")
         value = read_column(name, raw)
         if name in batch.text and isinstance(value, Factor):
             value = replace(value, text=True)
-        if str(getattr(raw, "dtype", "")).lower() in ("float32", "float[pyarrow]"):
-            single.add(name)
-        found = type_of(value)
+        found = type_of(value, raw)
         if (name in known and found == known[name].type) or not is_missing(value).all():
             types[name] = Seen(found, batch.name)
         else:
@@ -64,7 +58,7 @@ def read_batch(batch: Batch, columns: list[str], known: Types) -> Read:
         # Text is passed on as read, so that it is coded only once.
         raws.append(value if isinstance(value, Factor) else raw)
         values[name] = value
-    return Read(Source(DictTable(columns, raws, index), {}), types, values, single)
+    return Read(Source(DictTable(columns, raws, index), {}), types, values)
 
 
 def widened(first: Types, second: Types) -> Types:
@@ -79,6 +73,8 @@ def _common_type(name: str, first: Seen, second: Seen) -> ColumnType:
     a, b = first.type, second.type
     if a == b:
         return a
+    if replace(a, epsilon=0.0) == replace(b, epsilon=0.0):
+        return replace(a, epsilon=max(a.epsilon, b.epsilon))
     if replace(a, unit=None) == replace(b, unit=None):
         return replace(a, unit="seconds")
     if {a.kind, b.kind} <= {"text", "factor"} and not (a.ordered or b.ordered):

@@ -24,7 +24,7 @@ CHANGED = "The source changed between passes"
 _NAMED_CHUNKS = 10_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # How far rounding may move a value: as a share of its column's spread, and of its own size.
-_OF_SPREAD, _OF_SIZE, _OF_FLOAT32 = 1e-11, 1e-13, 3e-7
+_OF_SPREAD, _OF_SIZE = 1e-11, 1e-13
 # The waves of one changed row move by about 0.1, so beyond this they prove nothing.
 _MAX_SLACK = 1e-3
 
@@ -94,8 +94,10 @@ class Gauge:
     def of(cls, values: dict[str, Value]) -> "Gauge":
         return cls({name: _spread(value) for name, value in values.items()})
 
-    def measure(self, chunk: str, values: dict[str, Value], single: set[str]) -> Fingerprint:
-        """The fingerprint of one chunk. The columns in `single` were stored as float32."""
+    def measure(
+        self, chunk: str, values: dict[str, Value], epsilons: dict[str, float]
+    ) -> Fingerprint:
+        """The fingerprint of one chunk, whose columns were stored with these spacings."""
         columns = [_cells(values[name]) for name in self.spreads]
         n, spreads = len(columns[0]), list(self.spreads.values())
         hashes, phases, scratch = np.zeros(n, np.uint64), np.zeros(n), np.empty(n)
@@ -112,7 +114,7 @@ class Gauge:
                 phases += scratch
             phases -= np.rint(phases, out=scratch)
             waves = np.array([np.abs(phases, out=scratch).sum(), phases @ phases])
-        shares = np.array([_OF_FLOAT32 if name in single else _OF_SIZE for name in self.spreads])
+        shares = np.array([_OF_SIZE + 3 * epsilons.get(name, 0) for name in self.spreads])
         noise = squares * shares**2 + n * _OF_SPREAD**2
         own_noise = float(squares.sum()) * len(parts) * (2 * EPSILON) ** 2
         digest = Digest(n, int(hashes.sum()), waves, marks, noise, own_noise)

@@ -14,7 +14,7 @@ from lmpy.design.least_squares import report_rank
 from lmpy.estimators.chunked.expressions import Needs
 from lmpy.estimators.chunked.learning import learn
 from lmpy.estimators.chunked.result import ChunkedResult, Origin
-from lmpy.estimators.chunked.scan import Scan
+from lmpy.estimators.chunked.scan import Scan, scanning
 from lmpy.estimators.chunked.sums import Recipe, products, sum_up
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult, products_from_sums
@@ -94,12 +94,11 @@ def lm_chunked(
     expressions = [(node, terms.source) for node in terms.variables]
     expressions += [(parse(text), text) for text in arguments if text is not None]
     needs = Needs(expressions, reader.names, origin.outside)
-    scan = Scan(reader, needs.columns, earlier)
     call = describe_call(
         lm_chunked, terms.typed, replace(origin.outside, name=origin.name), options
     )
 
-    def passes() -> Any:
+    def passes(scan: Scan) -> Any:
         recipe = Recipe(terms, learn(needs, scan), options)
         plan, sums = sum_up(recipe, scan, needs.own_calls)
         spec, remix = plan.spec, partial(products, recipe, plan, scan)
@@ -122,7 +121,7 @@ def lm_chunked(
         residual = products_from_sums(solved, sums.gram, remix)
         return replace(several, rows=None, counts=sums.counts, responses=each, products=residual)
 
-    result: LmResult = scan.retrying(passes)
+    result: LmResult = scanning(reader, needs.columns, earlier, passes)
     return result
 
 

@@ -13,7 +13,7 @@ from lmpy.data.tables import DictTable
 from lmpy.design.trimming import trimmed
 from lmpy.estimators.chunked.expressions import Needs, check_row_by_row
 from lmpy.estimators.chunked.learning import learn
-from lmpy.estimators.chunked.scan import Scan
+from lmpy.estimators.chunked.scan import Scan, scanning
 from lmpy.estimators.chunked.sums import Recipe, check_levels
 from lmpy.estimators.lm_result import LmResult
 from lmpy.expressions.evaluate import Evaluator, Learned
@@ -96,10 +96,9 @@ class ChunkedResult(LmResult):
         reader = self.scan.reader
         extra = {text: _expression(text, reader.names) for text in map(_text_only, columns)}
         needs = Needs(list(extra.values()), reader.names, Source.of(self.origin.outside))
-        scan = Scan(reader, [*self.spec.learned.columns, *needs.columns], self.scan)
         fit = self._without_source(LeastSquares)
 
-        def passes() -> T:
+        def passes(scan: Scan) -> T:
             learned = learn(needs, scan)
             for step in needs.own_calls:
                 check_row_by_row(step, learned, scan.head, scan.head)
@@ -107,7 +106,7 @@ class ChunkedResult(LmResult):
             result: T = scan.run(on_chunk, merge, "lmpy")
             return result
 
-        return scan.retrying(passes)
+        return scanning(reader, [*self.spec.learned.columns, *needs.columns], self.scan, passes)
 
 
 def _text_only(given: Any) -> str:

@@ -6,7 +6,7 @@ categories, a date that is not a midnight), the pass ends in `Widened` and the w
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from operator import add
@@ -128,6 +128,15 @@ class Scan:
             return result
 
 
+def scanning(
+    reader: Reader, columns: list[str], earlier: Scan | None, passes: Callable[[Scan], T]
+) -> T:
+    """The result of some passes, which leave nothing open however they end."""
+    with closing(reader):
+        scan = Scan(reader, columns, earlier)
+        return scan.retrying(partial(passes, scan))
+
+
 @contextmanager
 def _within(batch: Batch) -> Iterator[None]:
     try:
@@ -148,7 +157,8 @@ def _visit(
     with _within(batch):
         read = read_batch(batch, columns, assumed)
     types, read.source.name = widened(assumed, read.types), batch.name
-    fingerprints = [gauge.measure(batch.name, read.values, read.single) for gauge in gauges]
+    epsilons = {name: seen.type.epsilon for name, seen in types.items()}
+    fingerprints = [gauge.measure(batch.name, read.values, epsilons) for gauge in gauges]
     with _within(batch), collected_warnings() as messages:
         result = work(read.source) if types == assumed else None
     cautions = {_ROWS_IN_WARNING.split(text)[0]: (text, batch.name, 1) for text in messages}
