@@ -157,7 +157,7 @@ def _value(text: str, left: bool) -> Any:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, Real):  # a whole number of more digits, such as a key, would be changed
-        return float(value) if abs(value) < 1e15 else text.strip()
+        return float(value) if abs(float(value)) < 1e15 else text.strip()
     if isinstance(value, date) and getattr(value, "tzinfo", None) is None and value.year >= 1900:
         return value
     return value if isinstance(value, str) else text.strip()
