@@ -13,12 +13,15 @@ from functools import partial
 import numpy as np
 
 from lmpy.linalg.level_graph import Levels
-from lmpy.linalg.level_system import LevelSystem, as_dense
+from lmpy.linalg.level_system import UNSOLVED, LevelSystem, Solution, as_dense
 from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
 from lmpy.support.threads import ordered_map, row_slices
 
 # The equations are solved to these shares of a column's norm within the first factor, and in all.
 _OF_WITHIN, _OF_WHOLE = 1e-12, 1e-14
+_STEEP = 1e-2
+_MAX_REFINEMENTS = 30
 _CACHED_ROWS = 32_768
 _LEVERAGE_CELLS = 500_000
 
@@ -71,13 +74,26 @@ class Absorber:
 
     def sweep(self, columns: Sequence[Callable[[], Array]]) -> list[Swept]:
         """Remove the factors from columns, each of which is made only when its turn comes."""
-        started = list(ordered_map(self._remove_first, columns))
-        swept = [one for one, _ in started]
-        if self._system is not None:
-            tolerances = [_OF_WITHIN * one.norm + _OF_WHOLE * one.centred for one in swept]
-            solutions = self._system.solve([side for _, side in started], tolerances)
-            list(ordered_map(partial(self._remove_others, self._system), [*zip(swept, solutions)]))
+        swept, steep = self._sweep_once(columns)
+        again = self._sweep_once([one.values.view for one in steep])[0] if steep else []
+        for one, more in zip(steep, again):
+            one.values, one.norm = more.values, more.norm
+            one.effects = [a + b for a, b in zip(one.effects, more.effects)]
         return swept
+
+    def _sweep_once(
+        self, columns: Sequence[Callable[[], Array]]
+    ) -> tuple[list[Swept], list[Swept]]:
+        """The columns, and those of which so little is left that the tolerance was too coarse."""
+        started = list(ordered_map(self._remove_first, columns))
+        swept, before = [one for one, _ in started], [one.norm for one, _ in started]
+        if self._system is None:
+            return swept, []
+        tolerances = [_OF_WITHIN * one.norm + _OF_WHOLE * one.centred for one in swept]
+        solutions = self._system.solve([side for _, side in started], tolerances)
+        tasks = list(zip(swept, solutions, tolerances))
+        list(ordered_map(partial(self._remove_others, self._system), tasks))
+        return swept, [one for one, norm in zip(swept, before) if one.norm < _STEEP * norm]
 
     def effects_of_sums(self, sums: Sequence[Array]) -> list[Array]:
         """The effects in columns of moderate size, from their sums at each factor's levels."""
@@ -87,7 +103,7 @@ class Absorber:
             return [means]
         sides = np.vstack([own - link.T @ means for own, link in zip(others, system.links)])
         tolerances = _OF_WITHIN * np.sqrt(np.abs(first).sum(axis=0))
-        solved = np.array(system.solve(list(sides.T), list(tolerances)))
+        solved = np.array([one.effects for one in system.solve(list(sides.T), list(tolerances))])
         means -= np.array([system.first_effects(one) for one in solved]).T
         effects = [means, *(solved[:, span].T for span in system.spans)]
         return [effects[place] for place in np.argsort(self._order)]
@@ -106,11 +122,26 @@ class Absorber:
         side = np.concatenate([np.zeros(0), *(f.sums(weighted) for f in self._others)])
         return Swept(values, [means + origin], math.sqrt(within), centred, raw), side
 
-    def _remove_others(self, system: LevelSystem, task: tuple[Swept, Array]) -> None:
-        swept, solution = task
-        effects = [-system.first_effects(solution), *(solution[span] for span in system.spans)]
-        _subtract(swept.values, list(zip([self._first, *self._others], effects)))
-        effects[0] += swept.effects[0]
+    def _remove_others(self, system: LevelSystem, task: tuple[Swept, Solution, float]) -> None:
+        swept, (step, is_final), tolerance = task
+        effects = [swept.effects[0], *(np.zeros(factor.size) for factor in self._others)]
+        means: Array | float = 0.0
+        for _ in range(_MAX_REFINEMENTS):
+            steps = [means - system.first_effects(step), *(step[span] for span in system.spans)]
+            _subtract(swept.values, list(zip([self._first, *self._others], steps)))
+            effects = [total + one for total, one in zip(effects, steps)]
+            if is_final:
+                break
+            # What is left in the rows shows the error, free of the rounding in the equations.
+            weighted = self._weighted(swept.values)
+            means = self._first.sums(weighted) / self._totals
+            sums = zip(self._others, system.links)
+            side = np.concatenate([f.sums(weighted) - link.T @ means for f, link in sums])
+            step = system.directly(side)
+            if abs(side @ step) <= tolerance**2:
+                break
+        else:
+            raise LmpyError(UNSOLVED)
         swept.norm = math.sqrt(self._weighted(swept.values) @ swept.values)
         swept.effects = [effects[place] for place in np.argsort(self._order)]
 

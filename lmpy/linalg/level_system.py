@@ -7,24 +7,26 @@ Up to `MAX_DENSE` levels, S is factored densely. Beyond that the factors with fe
 years, are a dense border around a sparse core, and the methods are tried in order of cost:
 
 1. conjugate gradients without forming the core, which suits a well-connected design;
-2. conjugate gradients on the core, unless that is so narrow a band that it is quicker to factor;
+2. the same on the core, helped by a spanning tree, unless it is so narrow a band that the next is
+   quicker;
 3. a sparse factorization, which suits the chains on which iteration stalls.
 
-Each must bring the residual of the equations below a tolerance that is near rounding error.
+Iteration must reach a tolerance that is near rounding error. A factorization's answer is refined
+from the rows until it does.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import splu
 
 from lmpy.linalg.level_graph import Levels, components, cross_table
+from lmpy.linalg.sparse_solvers import Operator, band_flops, conjugate_gradients, sparse_inverse
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
@@ -32,13 +34,12 @@ from lmpy.support.threads import blas_for, ordered_map
 
 MAX_DENSE = 1000
 _MAX_BORDER = 300
-_TRIAL_STEPS, _MAX_STEPS, _MAX_REFINEMENTS = 60, 5000, 50
+_TRIAL_STEPS, _MAX_STEPS = 60, 8000
 _NARROW_BAND_FLOPS = 1e9
 _MAX_CORE_ENTRIES = 2e8
 _RIDGE = 1e-12
-_NO_PIVOT = 1e-9
+_NO_PIVOT, _SAFE_PIVOT = 1e-9, 1e-2
 
-Operator: TypeAlias = Callable[[Array], Array]
 Method: TypeAlias = Callable[[Array, float], Array | None]
 """From a right-hand side and a tolerance to the solution, or None if it was not reached."""
 
@@ -46,6 +47,13 @@ UNSOLVED = (
     "The effects of the absorbed factors did not converge: their levels are too weakly "
     "connected, or the weights too unequal."
 )
+
+
+class Solution(NamedTuple):
+    """The effects of the levels, and whether they are known to be within the tolerance."""
+
+    effects: Array
+    is_final: bool
 
 
 def as_dense(table: Any) -> Array:
@@ -108,36 +116,48 @@ class LevelSystem:
         sums = sum(link @ effects[span] for link, span in zip(self.links, self.spans))
         return np.asarray(sums / self.totals)
 
-    def solve(self, sides: Sequence[Array], tolerances: Sequence[float]) -> list[Array]:
+    def solve(self, sides: Sequence[Array], tolerances: Sequence[float]) -> list[Solution]:
         """A solution for each right-hand side. A tolerance is on the scale of the rows' norm."""
-        solutions: dict[int, Array] = {}
-        for method in self._methods():
+        solutions: dict[int, Solution] = {}
+        for method, is_final in self._methods():
             open_ = [j for j in range(len(sides)) if j not in solutions]
             tasks = [partial(method, sides[j], tolerances[j]) for j in open_]
-            found = ordered_map(lambda task: task(), tasks)
-            solutions |= {j: one for j, one in zip(open_, list(found)) if one is not None}
+            for j, effects in zip(open_, list(ordered_map(lambda task: task(), tasks))):
+                if effects is not None:
+                    solutions[j] = Solution(effects, is_final)
             if len(solutions) == len(sides):
                 return [solutions[j] for j in range(len(sides))]
         raise LmpyError(UNSOLVED)
 
-    def _methods(self) -> Iterator[Method]:
+    def directly(self, side: Array) -> Array:
+        """A solution by the factorization, whose error the rows' residuals must show."""
+        if not self.is_dense:
+            return self._direct(side)
+        solution = np.zeros(self.size)
+        if len(self._free):
+            solution[self._free] = linalg.cho_solve((self._triangle, False), side[self._free])
+        return solution
+
+    def _methods(self) -> Iterator[tuple[Method, bool]]:
+        """Each method, and whether its answer needs no refinement."""
         if self.is_dense:
-            yield partial(self._by_cholesky, self._triangle)
+            left = np.square(self._triangle.diagonal()) / self._dense.diagonal()[self._free]
+            yield lambda side, _: self.directly(side), bool((left > _SAFE_PIVOT).all())
             return
-        iterate = partial(_conjugate_gradients, self._consistent, self._preconditioner)
-        entries = sum(
-            np.square(np.diff(link.indptr), dtype=float).sum() for link in self._core_links
-        )
+        iterate = partial(conjugate_gradients, self._consistent)
+        entries = sum(np.square(np.diff(one.indptr), dtype=float).sum() for one in self._core_links)
         if entries > 2 * len(self.first.codes):
             affordable = entries <= _MAX_CORE_ENTRIES
             steps = _TRIAL_STEPS if affordable else _MAX_STEPS
-            yield partial(iterate, self._bordered(self._unformed_core()), steps)
+            times = self._bordered(self._unformed_core())
+            yield partial(iterate, self._with_border(self._by_diagonal()), times, steps), True
             if not affordable:
                 return
-        times = self._bordered(self._core.dot)
-        if _band_flops(self._core) > _NARROW_BAND_FLOPS:
-            yield partial(iterate, times, _MAX_STEPS)
-        yield partial(_refined, self._consistent, self._preconditioner, times, self._direct)
+        if band_flops(self._core) > _NARROW_BAND_FLOPS:
+            times = self._bordered(self._core.dot)
+            yield partial(iterate, self._with_border(self._by_tree()), times, _MAX_STEPS), True
+        factored = self._direct
+        yield lambda side, _: factored(side), False
 
     # The entries of S
 
@@ -187,12 +207,6 @@ class LevelSystem:
         if failure:
             raise LmpyError(UNSOLVED)
         return np.asarray(triangle)
-
-    def _by_cholesky(self, triangle: Array, side: Array, tolerance: float) -> Array:
-        solution = np.zeros(self.size)
-        if len(self._free):
-            solution[self._free] = linalg.cho_solve((triangle, False), side[self._free])
-        return solution
 
     @cached_property
     def whitener(self) -> Array:
@@ -260,12 +274,32 @@ class LevelSystem:
 
         return times
 
-    @cached_property
-    def _preconditioner(self) -> Operator:
-        diagonal, corner = self._core_diagonal, self._border[1]
-        inverse = 1 / np.where(diagonal > 0, diagonal, np.inf)
-        m, small = len(diagonal), _generalized_inverse(corner, corner.diagonal())
-        return lambda r: np.concatenate([r[:m] * inverse, small @ r[m:]])
+    def _with_border(self, core: Operator) -> Operator:
+        """A preconditioner for the whole, from one for the core."""
+        across, corner = self._border
+        m, small = len(across), _generalized_inverse(corner, corner.diagonal())
+        return lambda r: np.concatenate([core(r[:m]), small @ r[m:]])
+
+    def _by_diagonal(self) -> Operator:
+        inverse = 1 / np.where(self._core_diagonal > 0, self._core_diagonal, np.inf)
+        return lambda r: np.asarray(r * inverse)
+
+    def _by_tree(self) -> Operator:
+        """The diagonal with a heaviest spanning tree of each factor's levels. That factors with
+        no fill, and is exact on the chains and branches that slow iteration down."""
+        spans = self.spans[: len(self._core_links)]
+        trees = [csgraph.minimum_spanning_tree(sparse.triu(self._core[s, s], 1)) for s in spans]
+        tree, diagonal = sparse.block_diag(trees), sparse.diags_array(self._core.diagonal())
+        return sparse_inverse(tree + tree.T + diagonal + self._anchors())
+
+    def _anchors(self) -> Any:
+        """A diagonal that holds each component's heaviest level at zero."""
+        diagonal, added = self._core_diagonal, np.zeros(len(self._core_diagonal))
+        for span, parts in zip(self.spans[: len(self._core_links)], self.components):
+            order = np.argsort(-diagonal[span])
+            heaviest = span.start + order[np.unique(parts.codes[order], return_index=True)[1]]
+            added[heaviest] = np.where(diagonal[heaviest] > 0, diagonal[heaviest], 1.0)
+        return sparse.diags_array(added)
 
     def _consistent(self, side: Array) -> Array:
         """A right-hand side without the rounding error by which a component's sum is not zero."""
@@ -279,77 +313,25 @@ class LevelSystem:
 
     @cached_property
     def _direct(self) -> Operator:
-        """Nearly an inverse of S: a tiny ridge fixes the levels that cannot be estimated."""
+        """An inverse of S. A tiny ridge fixes any levels that only several factors leave free."""
         across, corner = self._border
-        m, diagonal = len(across), self._core_diagonal
-        ridged = self._core + sparse.diags_array(np.where(diagonal > 0, _RIDGE * diagonal, 1.0))
-        factor = splu(
-            ridged.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        )
-        through = factor.solve(across) if across.size else across
+        m, ridge = len(across), _RIDGE * (len(self._core_links) > 1) * self._core_diagonal
+        inverse = sparse_inverse(self._core + self._anchors() + sparse.diags_array(ridge))
+        through = inverse(across) if across.size else across
         small = _generalized_inverse(corner - across.T @ through, corner.diagonal())
 
         def solve(side: Array) -> Array:
+            side = self._consistent(side)
             border = small @ (side[m:] - side[:m] @ through)
-            return np.concatenate([factor.solve(side[:m]) - through @ border, border])
+            return np.concatenate([inverse(side[:m]) - through @ border, border])
 
         return solve
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_direct", "_preconditioner")}
+        return {k: v for k, v in vars(self).items() if k != "_direct"}
 
 
 def _generalized_inverse(products: Array, scale: Array) -> Array:
     inverse, free = np.zeros(products.shape), independent_levels(products, scale)
     inverse[np.ix_(free, free)] = np.linalg.inv(products[np.ix_(free, free)])
     return inverse
-
-
-def _band_flops(matrix: Any) -> float:
-    """The cost of factoring within the envelope that an ordering for a narrow band leaves."""
-    order = csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
-    place, entries = np.argsort(order), matrix.tocoo()
-    widths = np.zeros(len(order), dtype=place.dtype)
-    np.maximum.at(widths, entries.row, place[entries.row] - place[entries.col])
-    return float(np.square(widths, dtype=float).sum())
-
-
-def _conjugate_gradients(
-    clean: Operator, scaled: Operator, times: Operator, steps: int, side: Array, tolerance: float
-) -> Array | None:
-    solution, residual = np.zeros(len(side)), clean(side)
-    direction = scaled(residual)
-    size = start = residual @ direction
-    for step in range(steps):
-        if size <= tolerance**2:
-            return solution
-        # Give up early when the rate so far would not get there.
-        if step == steps // 4 and (size / start) ** 4 > tolerance**2 / start:
-            return None
-        image = times(direction)
-        if not (curvature := direction @ image) > 0:
-            return None
-        solution += size / curvature * direction
-        residual -= size / curvature * image
-        preferred, before = scaled(residual), size
-        size = residual @ preferred
-        direction = preferred + size / before * direction
-    return None
-
-
-def _refined(
-    clean: Operator,
-    scaled: Operator,
-    times: Operator,
-    inverse: Operator,
-    side: Array,
-    tolerance: float,
-) -> Array | None:
-    """Iterative refinement, for as long as it gains."""
-    solution, residual, size = np.zeros(len(side)), clean(side), np.inf
-    for _ in range(_MAX_REFINEMENTS):
-        solution += inverse(residual)
-        residual, before = clean(side - times(solution)), size
-        if not (size := float(residual @ scaled(residual))) < before / 2:
-            break
-    return solution if size <= tolerance**2 else None
