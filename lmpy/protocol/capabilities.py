@@ -164,8 +164,11 @@ class HasCovariance(Model):
 
     @cached_property
     def residual_array(self) -> Array:
+        return self._residuals_from(self._centred_predictor(self.centred_design))
+
+    def _residuals_from(self, centred_fit: Array) -> Array:
         residuals = self.frame.target - self.factorization.y_shift
-        residuals -= self._centred_predictor(self.centred_design)
+        residuals -= centred_fit
         if self.df_residual == 0:  # the fit is exact, and the rest is rounding noise
             residuals[self.frame.counted] = 0.0
         return residuals
@@ -275,7 +278,10 @@ class HasScores(HasCovariance):
 
 def hat_values(design: DesignMatrix, basis: Array, weights: Array | None) -> Array:
     """Each row's leverage, where `basis` makes the weighted design orthonormal."""
-    hat = design.row_norms(basis)
+    return _leverage_from(design.row_norms(basis), weights)
+
+
+def _leverage_from(hat: Array, weights: Array | None) -> Array:
     if weights is not None:
         hat *= weights
     hat[hat > 1 - _LEVERAGE_NOISE] = 1.0
@@ -386,6 +392,15 @@ class LeastSquares(HasSquares):
     @property
     def rss(self) -> float:
         return self.factorization.rss
+
+    @cached_property
+    def leverage(self) -> Array:
+        """The hat values. Their pass over the rows gives the residuals too, so ask for it first."""
+        solved = self.factorization
+        coef = solved.spread(solved.centred_coef)
+        fit, norms = self.centred_design.dot_and_norms(coef, solved.to_orthonormal)
+        vars(self).setdefault("residual_array", self._residuals_from(fit))
+        return _leverage_from(norms, self.frame.weights)
 
     @cached_property
     def goodness(self) -> Goodness:
