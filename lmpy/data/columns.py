@@ -19,6 +19,7 @@ from lmpy.data.values import (
     Matrix,
     Time,
     Value,
+    Wholes,
     exact_labels,
     factor_of,
     is_missing,
@@ -53,7 +54,7 @@ _NUMERIC = ColumnType("numeric")
 
 def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
     """A NumPy or pandas array as a value. Dates take their unit from `like`, if it is given."""
-    if isinstance(raw, (Factor, Matrix, Time, Logical)):
+    if isinstance(raw, (Factor, Matrix, Time, Logical, Wholes)):
         return raw
     dtype = raw.dtype
     if isinstance(raw, np.ndarray) and dtype.kind in "fiub" and raw.ndim <= 2:
@@ -75,6 +76,8 @@ def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
         return read_column(name, raw.to_numpy(), like)
     if raw.ndim != 1 or getattr(dtype, "names", None):
         raise LmpyError(f"{name} must be a vector or a numeric matrix.")
+    if str(dtype) in ("timedelta64[M]", "timedelta64[Y]"):
+        raise LmpyError(f"{name} holds spans of months, whose length varies. Give it in days.")
     try:
         return _read_series(name, _as_series(raw), like)
     except LmpyError:

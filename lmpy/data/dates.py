@@ -50,21 +50,21 @@ def _clock_and_instants(series: pd.Series) -> tuple[pd.Series, pd.Series, str | 
                 raise LmpyError(_MIXED)
             clock = series.map(lambda item: item.replace(tzinfo=None), na_action="ignore")
             instants = series.map(lambda item: item.astimezone(datetime.UTC), na_action="ignore")
-            name = _zone_name(present.iloc[0].tzinfo, present.iloc[0])
+            name = _zone_name(present.iloc[0].tzinfo)
             return pd.to_datetime(clock), pd.to_datetime(instants, utc=True), name
         series = pd.to_datetime(series)
     if series.dt.tz is None:
         return series, series, None
-    return series.dt.tz_localize(None), series, _zone_name(series.dt.tz, series.min())
+    return series.dt.tz_localize(None), series, _zone_name(series.dt.tz)
 
 
-def _zone_name(zone: datetime.tzinfo, moment: datetime.datetime) -> str:
-    """A name that pandas reads again: IANA's if the zone has one, else its offset at a moment."""
+def _zone_name(zone: datetime.tzinfo) -> str:
+    """A name that pandas reads again: IANA's if the zone has one, else its offset in January."""
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
     # dateutil's older zones show their name only as the path of their file.
     if not name and (path := re.search(r"zoneinfo/([\w/+-]+)", repr(zone))):
         name = path.group(1) if path.group(1) in zoneinfo.available_timezones() else None
-    offset = None if pd.isna(moment) else moment.utcoffset()
+    offset = datetime.datetime(2020, 1, 15, tzinfo=zone).utcoffset()
     return str(name or datetime.timezone(offset or datetime.timedelta()))
 
 

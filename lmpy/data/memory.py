@@ -77,6 +77,8 @@ def private(value: Any) -> Any:
     """A copy that no edit of the original reaches. What holds no data is given back as it is."""
     if isinstance(value, np.ndarray | set):
         return value.copy()
+    if isinstance(value, pd.Index):
+        return value.copy(deep=True) if memory_of(value) else value.view()
     if type(value) in (list, tuple):
         nested = value and pd.api.types.is_list_like(value[0] if len(value) > _FEW else value)
         return type(value)(map(private, value) if nested else value)
@@ -88,8 +90,6 @@ def private(value: Any) -> Any:
         made = pd.Series(private(value.array), private(value.index), value.dtype, value.name)
         made.attrs = value.attrs
         return made
-    if isinstance(value, pd.Index):
-        return value.copy(deep=True) if memory_of(value) else value.view()
     if isinstance(getattr(value, "dtype", None), pd.ArrowDtype) and hasattr(value, "isna"):
         return type(value)(copy_arrow(value.__arrow_array__()))
     if isinstance(value, pd.api.extensions.ExtensionArray):

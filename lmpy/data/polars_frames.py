@@ -10,7 +10,6 @@ from lmpy.data.arrow import UNNAMED_INDEX, from_arrow
 from lmpy.data.values import Logical, factor_of, text_vector, wholes
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import LmpyError
 
 # Below this many rows, a dict has coded the text before polars has planned its queries.
 _SHORT_TEXT = 2000
@@ -72,8 +71,6 @@ def from_polars(series: Any) -> Any:
         return series.to_numpy()
     if dtype.is_decimal() and dtype.scale:
         return series.cast(pl.String).cast(pl.Float64).to_numpy()
-    if dtype.is_nested():
-        raise LmpyError(f"{series.name} holds lists or other containers, not single values.")
     if type(dtype).__name__ == "Extension":
         return from_arrow(series.name, series.to_frame().to_arrow().column(0))
     return np.fromiter(series.to_list(), dtype=object, count=len(series))

@@ -18,7 +18,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, listing
 
-_ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+_PANDAS_3 = int(pd.__version__.split(".")[0]) >= 3
 _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb", "pyarrow._dataset")
 _VALUES = (Factor, Matrix, Time, Logical)
 _FLOAT = np.dtype(float)
@@ -32,9 +32,7 @@ def as_table(data: Any, argument: str = "data", keep: bool = True) -> Table:
     table = _users_table(data, argument)
     if not keep:
         return table
-    if isinstance(data, pd.DataFrame) and not (
-        _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True
-    ):
+    if isinstance(data, pd.DataFrame) and not (_PANDAS_3 or pd.options.mode.copy_on_write is True):
         return table.copy(slice(None))  # where an ordinary assignment edits the columns in place
     return held(table)
 
@@ -89,11 +87,9 @@ class PandasTable:
         """
         if len(self.names) > _FEW_COLUMNS:
             floats = [j for j, dtype in enumerate(self._dtypes) if dtype is _FLOAT]
-            part = self.frame.select_dtypes(_FLOAT)
-            # Columns that lie apart would be copied, as the first row shows at no cost.
-            first = part.iloc[:1]
-            if part.shape[1] == len(floats) and np.shares_memory(first.values, first.values):
-                return part.to_numpy().T, dict(zip(floats, range(len(floats))))
+            matrix = _float_matrix(self.frame.select_dtypes(_FLOAT))
+            if matrix is not None and len(matrix) == len(floats):
+                return matrix, dict(zip(floats, range(len(floats))))
         return np.zeros((0, 0)), {}
 
     def column(self, position: int) -> Any:
@@ -112,9 +108,11 @@ class PandasTable:
 
     def copy(self, part: slice) -> UsersTable:
         frame = self.frame if part == slice(None) else self.frame.iloc[part]
-        if self._dtypes.count(_FLOAT) == len(self._dtypes):
-            matrix = np.array(frame.to_numpy().T, order="C")
-            return DictTable(self.names, list(matrix), private(frame.index))
+        matrix = _float_matrix(frame)
+        if matrix is None and all(dtype is _FLOAT for dtype in self._dtypes):
+            matrix = frame.to_numpy().T
+        if matrix is not None:
+            return DictTable(self.names, list(matrix.copy()), private(frame.index))
         made = PandasTable(private_frame(frame, self._dtypes))
         made.names, made._dtypes = self.names, self._dtypes
         return made
@@ -171,6 +169,17 @@ class TakenTable:
         return self._read[position]
 
 
+def _float_matrix(frame: pd.DataFrame) -> Array | None:
+    """A view of the columns as rows, if all are float64 and lie in one array."""
+    if not _PANDAS_3 or len(frame.columns) < 2 or not len(frame.index):
+        return None
+    try:
+        matrix: Array = frame.__array__(copy=False)
+    except ValueError:
+        return None
+    return matrix.T if matrix.dtype == _FLOAT else None
+
+
 def _values(series: pd.Series) -> Any:
     dtype = series.dtype
     return series.values if isinstance(dtype, np.dtype) and dtype.kind not in "mM" else series.array
@@ -190,7 +199,7 @@ def as_raw(values: Any) -> Any:
     if isinstance(values, np.ma.MaskedArray):
         return _unmasked(values)
     if isinstance(values, np.ndarray):
-        return values if isinstance(values, Wholes) else np.array(values, ndmin=1)
+        return values.copy() if isinstance(values, Wholes) else np.array(values, ndmin=1)
     if isinstance(values, pd.DataFrame):
         if others := list(values.select_dtypes(exclude=["number", "bool"])):
             raise LmpyError(f"A frame used as a matrix must be numeric, but has {listing(others)}.")

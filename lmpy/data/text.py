@@ -90,10 +90,11 @@ def _check_digits(name: str, levels: Sequence[str]) -> None:
 
 def check_similar_levels(name: str, levels: Sequence[str]) -> None:
     """Warn of levels that are probably one category typed in two ways."""
-    groups: dict[str, list[str]] = {}
-    for level in levels:
-        groups.setdefault(level.strip().casefold(), []).append(level)
-    if len(groups) < len(levels):
+    keys = list(map(str.casefold, map(str.strip, levels)))
+    if len(set(keys)) < len(levels):
+        groups: dict[str, list[str]] = {}
+        for key, level in zip(keys, levels):
+            groups.setdefault(key, []).append(level)
         similar = [level for group in groups.values() if len(group) > 1 for level in group]
         shown = listing(similar, quote=True)
         warn(f"Levels of {name} differ only by case or outer spaces, and are kept apart: {shown}.")

@@ -58,7 +58,8 @@ class Factor:
     def used_levels(self, rows: Array | None = None) -> tuple[str, ...]:
         """The levels that occur in these rows, in R's order."""
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
-        for part in (slice(4096), slice(4096, None)):  # the first rows usually show every level
+        first = max(4096, 20 * len(self.levels))  # these rows usually show every level
+        for part in (slice(first), slice(first, None)):
             seen[self.codes[part if rows is None else rows[part]]] = True
             if np.count_nonzero(seen[:-1]) == len(self.levels):
                 break
@@ -107,6 +108,9 @@ class Wholes(np.ndarray[Any, np.dtype[Any]]):
     def __getitem__(self, rows: Any) -> Any:
         chosen = np.asarray(self)[rows]
         return chosen if self.exact is None or chosen.ndim != 1 else _kept(chosen, self.exact[rows])
+
+    def copy(self, order: Any = "C") -> Any:
+        return self[np.arange(len(self))]
 
     def __array_wrap__(self, result: Any, context: Any = None, scalar: bool = False) -> Any:
         return np.asarray(result)[()]
@@ -253,6 +257,19 @@ def factor_of(
     if len(set(factor.levels)) == len(factor.levels):
         return factor
     return factor.recoded(tuple(dict.fromkeys(factor.levels)))
+
+
+def end_to_end(first: Array, second: Array) -> Array:
+    """Two numeric vectors as one, in which whole numbers stay exact."""
+    values = np.concatenate([np.asarray(first), np.asarray(second)])
+    exact = [
+        p.exact if isinstance(p, Wholes) and p.exact is not None else p for p in (first, second)
+    ]
+    mixed = values.dtype.kind == "f" and any(part.dtype.kind != "f" for part in exact)
+    if not mixed or np.isinf(values).any() or (values % 1 > 0).any():
+        return values
+    found = [0 if x != x else int(x) for part in exact for x in part.tolist()]
+    return wholes(np.array(found, dtype=object), np.isnan(values))
 
 
 def exact_labels(value: Value) -> Value:

@@ -104,7 +104,7 @@ class DesignMatrix:
 
     def map_chunks(self, work: Callable[["Chunk"], T], width: int = 0) -> Iterator[T]:
         """Yield `work` of each chunk in order. `width` is how many more columns it will hold."""
-        size = min(MAX_CHUNK_ROWS, max(2048, _CHUNK_CELLS // (len(self.plain) + width + 1)))
+        size = min(MAX_CHUNK_ROWS, max(4096, _CHUNK_CELLS // (len(self.plain) + width + 1)))
         size = min(size, max(64, 8 * _CHUNK_CELLS // (width + 1)))
         return ordered_map(lambda part: work(Chunk(self, part)), row_slices(self.n, size))
 

@@ -9,10 +9,12 @@ import pandas as pd
 
 from lmpy.data.ownership import BorrowedTable
 from lmpy.design.call import Invocation
+from lmpy.design.covariate_means import covariate_shares
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.newdata import NewRows, Rows, rows_to_predict
 from lmpy.design.spec import DesignSpec
+from lmpy.design.trimming import trimmed
 from lmpy.formula.update import update_formula
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
@@ -139,7 +141,10 @@ class Model(Printed):
 
     def portable(self) -> "Model":
         """The model as a file keeps it."""
-        return replace(self, counts=replace(self.counts, residual_spread=self.residual_spread))
+        counts = replace(self.counts, residual_spread=self.residual_spread)
+        if self.rows is not None and self.is_linear:
+            counts.covariate_means = covariate_shares(self.spec, self.rows, counts.n_obs)
+        return replace(self, counts=counts)
 
     # The errors
 
@@ -243,11 +248,11 @@ class Model(Printed):
         return ["", "Call:", self.call.text, "", *body, *note_lines(self.spec.notes), ""]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only the fields are pickled; what is cached is computed again when needed."""
+        """A pickle holds the fields, without whatever the model does not use."""
         state = {one.name: getattr(self, one.name) for one in fields(self)}
         if self.rows is not None:
             state |= pickled_rows(self.call, self.spec, self.rows)
-        return state
+        return state | {"spec": trimmed(self.spec)}
 
     def __copy__(self) -> Self:
         """A model is immutable, and unlike a pickle a copy still reaches the unused columns."""
