@@ -229,6 +229,11 @@ def _unmasked(values: Any) -> Any:
 def aligned(name: str, values: Any, index: pd.Index, advice: str = "") -> Any:
     """A copy of a per-row argument in the order of the data. A Series is matched by label."""
     if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):
+        if values.index.names[0] == "sorted by":
+            raise LmpyError(
+                f"{name} is in the order of a smoother's sorted x, not of the rows. Use fitted() "
+                "of the smoother, which has a value for each row."
+            )
         if not (values.index.is_unique and index.is_unique):
             problem = "its index or the data's has repeated labels"
         elif (absent := (positions := values.index.get_indexer(index)) < 0).any():
