@@ -12,11 +12,15 @@ from lmpy.printing.html import as_html
 
 
 class AnnotatedTable(Printed, pd.DataFrame):
-    """A DataFrame that shows in full, above its notes. Anything derived from it is a plain one."""
+    """A DataFrame that shows in full, above its notes. So does a selection from it."""
 
     _metadata = ["notes", "_by_row"]
     notes: Sequence[str] = ()
     _by_row = False
+
+    @property
+    def _constructor(self) -> type["AnnotatedTable"]:
+        return AnnotatedTable
 
     def _parts(self) -> list[Part]:
         return [frame_grid(self), *note_lines(self.notes)]
@@ -53,13 +57,13 @@ def result_table(
 
     Examples
     --------
-    >>> from lmpy import datasets, lm, tidy
-    >>> slopes = tidy(lm("Hwt ~ Bwt", data=datasets.load("cats")))[["term", "estimate"]]
-    >>> print(result_table(slopes).to_markdown())
-    | term        | estimate |
-    | :---------- | -------: |
-    | (Intercept) |  -0.3567 |
-    | Bwt         |   4.0341 |
+    >>> from lmpy import datasets, result_table
+    >>> means = datasets.load("cats").groupby("Sex", observed=True).mean()
+    >>> print(result_table(means).to_markdown())
+    | Sex  |   Bwt |    Hwt |
+    | :--- | ----: | -----: |
+    | F    | 2.360 |  9.202 |
+    | M    | 2.900 | 11.323 |
     """
     # Each table has axes of its own, so that naming them changes no other.
     axes = (axis.view() if isinstance(axis, pd.Index) else axis for axis in (index, columns))

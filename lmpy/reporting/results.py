@@ -6,9 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from lmpy.design.layout import make_unique
 from lmpy.diagnostics.measures import OutlierTable
-from lmpy.marginal.tables import Contrasts, EstimateTable
 from lmpy.marginal.tukey import TukeyTable, TukeyTables
 from lmpy.printing.annotated import notes_of, result_table, with_notes
 from lmpy.printing.tidy_names import tidy_names
@@ -89,21 +87,6 @@ def _of_bootstrap(boot: Bootstrap, level: float | None) -> pd.DataFrame:
 def _of_outliers(table: OutlierTable, level: float | None) -> pd.DataFrame:
     _refuse_limits(table, level)
     return table.set_axis(tidy_names(table.columns), axis=1).reset_index(names="row")
-
-
-@_rows.register
-def _of_means(means: EstimateTable, level: float | None) -> pd.DataFrame:
-    full = means.summary((level is not None, True), level=level)
-    report, table = full._report, full.table
-    labels = list(table.columns[: -len(report.columns)])
-    trends = {n: n.removesuffix(".trend") + "_trend" for n in report.columns if ".trend" in n}
-    names = tidy_names(report.columns, trends)
-    if report.is_adjusted:
-        names[-1] = "adj_p_value"
-    table.columns = make_unique([*names, *labels])[len(names) :] + names
-    if isinstance(means, Contrasts) and "null_value" not in names:
-        table.insert(len(labels), "null_value", 0.0)
-    return with_notes(table, report.notes)
 
 
 @_rows.register

@@ -35,8 +35,14 @@ def test_a_series_keeps_small_digits_and_stays_plain():
     assert "-5.344e-06" in repr(found) and "37.285126" in str(found)
     for other in (pickle.loads(pickle.dumps(found)), copy.deepcopy(found), found * 1):
         pd.testing.assert_series_equal(found, other)
-    found.iloc[1] = 1.5e-5
-    assert "1.500e-05" in repr(found)
+    found.iloc[1] = 1.234e-5
+    assert "1.234e-05" in repr(found)
+
+
+def test_a_selection_keeps_its_digits_and_notes():
+    text = repr(tidy(M, vcov="HC3").sort_values("p_value")[["term", "estimate"]])
+    assert "-5.344e-06" in text and "HC3" in text
+    pd.testing.assert_frame_equal(M.confint().iloc[:1], M.confint("(Intercept)"))
 
 
 def test_ordinary_numbers_and_pandas_options_are_left_alone():
