@@ -75,7 +75,7 @@ def test_agrees_with_nlme(name):
         "normalized": m.normalized_residuals.iloc[:6],
         "pearson": lmpy.residuals(m, "pearson").iloc[:6],
         "anova": anova(m).iloc[:, :2],
-        "marginal": anova(m, type="marginal").iloc[:, :2],
+        "marginal": anova(m, type="marginal", at=0).iloc[:, :2],
         "confint": limits.coef,
     }
     # nlme's optimizer and its Hessian both work from coarse differences.

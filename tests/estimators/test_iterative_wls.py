@@ -1,5 +1,7 @@
 """iterative_wls on y = 3 - 2x with noise of standard deviation 1 + x^2/2."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,13 +95,35 @@ def test_a_saved_model_keeps_its_variance_function(tmp_path):
         pd.testing.assert_frame_equal(loaded.predict(d, interval="prediction"), want)
 
 
+@pytest.mark.parametrize("distinct", [2, 3, 7, 300, 5000])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + z"])
+def test_the_curve_holds_no_value_of_the_data(formula, distinct, tmp_path):
+    d = sample(max(distinct, 300))
+    d["x"] = np.resize(np.exp(d.x[:distinct] / 2), len(d))
+    m = iterative_wls(formula, d)
+    private = np.append(d.x, m.fitted_values)
+    assert not np.isin(pickle.loads(pickle.dumps(m)).curve[0], private).any()
+    m.save(tmp_path / "m.json")
+    assert not any(repr(x) in (tmp_path / "m.json").read_text() for x in d.x[:300].tolist())
+    np.testing.assert_allclose(m.weights * m.variance_function(), 1, rtol=0.02)
+
+
+def test_it_settles_where_fitted_values_keep_swapping_places():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        x, z = rng.lognormal(0, 0.7, 50), rng.normal(size=50)
+        m = iterative_wls("y ~ x + z", {"x": x, "z": z, "y": x + z + x * rng.normal(size=50)})
+        assert m.iterations < 100
+
+
 def test_new_rows_beyond_the_data_or_incomplete():
     d = sample(300).assign(y=lambda d: d.z * np.sqrt(12 + d.x), u=lambda d: d.x)
     new = {"x": [-100, 0, 100, np.nan, 0], "u": [-100, 0, 100, 0, np.nan]}
     spline = iterative_wls("y ~ x", d, variance="u")
     got = spline.variance_function(new)
     assert got.isna().tolist() == [False, False, False, True, True]
-    assert got[:3].min() >= spline.variance_function().min()
+    assert got[0] == spline.variance_function({"x": [-50], "u": [-50]})[0]  # it stops falling
+    assert got[0] == pytest.approx(1 / spline.weights.max(), rel=0.01) and got[2] > got[1]
     linear = iterative_wls("y ~ x", d, variance="~ u", method="squared")
     with pytest.warns(LmpyWarning, match="not positive in row 0,"):
         assert np.isnan(linear.predict(new, interval="prediction").lwr[0])

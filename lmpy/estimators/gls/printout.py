@@ -125,6 +125,10 @@ class GlsIntervals(Printed):
 class LikelihoodTable(AnovaTable):
     """An analysis of variance in nlme's layout."""
 
+    _metadata = [*AnovaTable._metadata, "denominator"]
+    denominator: float | None = None
+    """The residual degrees of freedom of the tests of terms."""
+
     def _parts(self, digits: int = 7, stars: bool = False) -> list[Part]:
         columns = []
         for name, column in self.select_dtypes("number").items():
@@ -150,7 +154,9 @@ def terms_table(table: AnovaTable) -> AnovaTable:
     terms = table.iloc[:-1]
     columns = {"numDF": terms["Df"], "F-value": terms["F value"], "p-value": terms["Pr(>F)"]}
     heading = [f"Denom. DF: {table['Df'].iloc[-1]:.0f} "]
-    return LikelihoodTable.build(columns, list(terms.index), heading, table.notes)
+    shown = LikelihoodTable.build(columns, list(terms.index), heading, table.notes)
+    shown.denominator = float(table["Df"].iloc[-1])
+    return shown
 
 
 def models_table(table: AnovaTable, models: Sequence[Any]) -> AnovaTable:

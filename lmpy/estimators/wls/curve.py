@@ -1,6 +1,7 @@
 """A smoothing spline of noisy values, kept as a fine table so that it can be saved."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from lmpy.support.arrays import Array
 _MAX_POINTS = 2000
 _BINS = 400
 _TABLE = 250
+_STRETCHES, _STRETCH_POINTS = 8, 32
 _KNOTS = 15
 _ROWS_PER_KNOT = 25
 _TIED = 1e-5
@@ -50,6 +52,27 @@ class Smoother:
         low, high = self.ordered[0], self.ordered[-1]
         grid = np.union1d(np.linspace(low, high, _TABLE), self.ordered[self.starts])
         return (grid, spline.predict(grid)), spline.spar
+
+
+def without_data(table: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The same curve at round points, so that a saved model does not hold the values of x."""
+    grid, values = table
+    if len(grid) == 1:
+        return np.zeros(1), values
+    if len(grid) < 4:  # each value's own mean is kept on a short flat stretch about it
+        gap = np.diff(grid).min()
+        return np.concatenate([_round_points(x, x, gap / 16) for x in grid]), values.repeat(3)
+    # The points are close where those of the table are, which follow the data.
+    ends = np.quantile(grid, np.linspace(0, 1, _STRETCHES + 1))
+    stretches = [_round_points(a, b, (b - a) / _STRETCH_POINTS) for a, b in pairwise(ends)]
+    points = np.unique(np.concatenate(stretches))
+    return points, read_curve(table, points)
+
+
+def _round_points(low: float, high: float, spacing: float) -> Array:
+    """Points that enclose a range, midway between the multiples of a power of two."""
+    step = 2.0 ** np.floor(np.log2(spacing))
+    return np.asarray((np.arange(np.floor(low / step) - 1, np.floor(high / step) + 2) + 0.5) * step)
 
 
 def read_curve(table: tuple[Array, Array], x: Array) -> Array:

@@ -24,6 +24,8 @@ _LOG_OFFSET = 0.02
 # The smoothness is chosen afresh this many times and then held, which lets the fit settle.
 _CHOICES = 2
 _MAX_STEP = 4.0
+# Nearly tied fitted values can swap places for ever, so after so many rounds they are held too.
+_MOVING_ROUNDS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,8 +131,11 @@ class VarianceLearner:
         return self.index.linear_predictor(self.design)
 
     def _smooth(self, fit: LeastSquares, usable: Array, z: Array) -> Array:
-        x = fit.fitted_array if self.index is None else self.index.linear_predictor(self.design)
-        smoother = self._smoother
+        if self.index is not None:
+            self._along = self.index.linear_predictor(self.design)
+        elif self.rounds <= _MOVING_ROUNDS:
+            self._along = fit.fitted_array
+        x, smoother = self._along, self._smoother
         if smoother is None or not np.array_equal(smoother.x, x[usable]):
             smoother = self._smoother = Smoother(x[usable], smoother.spar if smoother else None)
         self.curve, spar = smoother.fit(z)

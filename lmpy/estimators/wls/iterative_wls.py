@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.estimators.lm_result import LmResult
-from lmpy.estimators.wls.curve import read_curve
+from lmpy.estimators.wls.curve import read_curve, without_data
 from lmpy.estimators.wls.function import VarianceIndex, VarianceLearner
 from lmpy.linalg.rank import NOISE
 from lmpy.protocol import LeastSquares
@@ -25,6 +25,7 @@ from lmpy.support.errors import LmpyError, name_rows, warn
 from lmpy.support.threads import progress
 
 _MIN_DF = 5
+_FULL_STEPS = 15
 _ADVICE = 'A simple formula as variance=, with method="log", settles most surely.'
 _FEW_DF = 50
 _TOO_FEW = "With so few rows the variance function is uncertain, and the intervals are too narrow."
@@ -84,7 +85,7 @@ def iterative_wls(
     data: Any = None,
     *,
     variance: str | None = None,
-    method: str = "log",
+    method: Literal["log", "squared"] = "log",
     maxit: int = 100,
     acc: float = 1e-3,
     subset: Any = None,
@@ -177,11 +178,18 @@ def _iterate(
         before, last, variances = fit, variances, factor * estimate
         if not variances.min() > NOISE * variances.max():
             raise LmpyError(f"iterative_wls did not converge: variances fall to zero. {_ADVICE}")
-        fit = _reweighted(fit, design, learner.prior / variances)
         steady = np.abs(np.log(variances / last)).mean() < 10 * acc
+        if iteration > _FULL_STEPS and not steady:  # half steps break a cycle
+            variances = np.sqrt(last) * np.sqrt(variances)
+        fit = _reweighted(fit, design, learner.prior / variances)
         if steady and not learner.held_back and _distance(before, fit) <= acc:
             shared = (fit.call, fit.spec, fit.rows, fit.counts, fit.factorization, fit.tol)
-            function = (learner.index, learner.curve, learner.log, factor)
+            function = (
+                learner.index,
+                learner.curve and without_data(learner.curve),
+                learner.log,
+                factor,
+            )
             notes = (_note(learner), *([_TOO_FEW] if fit.df_residual < _FEW_DF else []))
             return IterativeWlsResult(*shared, *function, iteration, notes=notes)
     raise LmpyError(f"iterative_wls did not converge in {maxit} iterations. {_ADVICE}")
