@@ -22,8 +22,28 @@ _BUNDLED: dict[str, tuple[bool, dict[str, list[str]]]] = {
     "cats": (False, {"Sex": ["F", "M"]}),
     "CigarettesSW": (False, {}),
     "Fatalities": (False, {"jail": ["no", "yes"]}),
+    "iris": (False, {"Species": ["setosa", "versicolor", "virginica"]}),
     "mtcars": (True, {}),
+    "npk": (False, {"block": list("123456"), "N": ["0", "1"], "P": ["0", "1"], "K": ["0", "1"]}),
+    "oats": (
+        False,
+        {
+            "B": ["I", "II", "III", "IV", "V", "VI"],
+            "V": ["Golden.rain", "Marvellous", "Victory"],
+            "N": ["0.0cwt", "0.2cwt", "0.4cwt", "0.6cwt"],
+        },
+    ),
+    "OBrienKaiserLong": (
+        False,
+        {
+            "treatment": ["control", "A", "B"],
+            "gender": ["F", "M"],
+            "phase": ["pre", "post", "fup"],
+            "hour": list("12345"),
+        },
+    ),
     "Prestige": (True, {"type": ["bc", "prof", "wc"]}),
+    "ToothGrowth": (False, {"supp": ["OJ", "VC"]}),
     "tvdoctor": (True, {}),
     "warpbreaks": (False, {"wool": ["A", "B"], "tension": ["L", "M", "H"]}),
 }
@@ -37,10 +57,10 @@ def load(name: str) -> pd.DataFrame:
     Parameters
     ----------
     name : str
-        "airquality", "cats", "CigarettesSW", "Fatalities", "mtcars", "Prestige", "tvdoctor" or
-        "warpbreaks", which are bundled; or "mobility" or "real-estate", which are read from the
-        folder named by the environment variable LMPY_DATA, or else from their author's course
-        site.
+        "airquality", "cats", "CigarettesSW", "Fatalities", "iris", "mtcars", "npk", "oats",
+        "OBrienKaiserLong", "Prestige", "ToothGrowth", "tvdoctor" or "warpbreaks", which are
+        bundled; or "mobility" or "real-estate", which are read from the folder named by the
+        environment variable LMPY_DATA, or else from their author's course site.
 
     Returns
     -------

@@ -14,6 +14,8 @@ from lmpy import LmpyError, anova, datasets, lm
 def test_bundled_sets_keep_labels_and_levels():
     assert datasets.load("mtcars").index[0] == "Mazda RX4"
     assert list(datasets.load("warpbreaks").tension.cat.categories) == ["L", "M", "H"]
+    for name in ("iris", "npk", "oats", "OBrienKaiserLong", "ToothGrowth", "CigarettesSW"):
+        assert datasets.load(name).notna().all(axis=None)  # a misspelt level would be missing
     assert datasets.load("Prestige").type.isna().sum() == 4
     with pytest.raises(LmpyError, match="Did you mean 'Prestige'"):
         datasets.load("prestige")

@@ -1,6 +1,8 @@
 """Pickling, and the saved-model file."""
 
 import copy
+import datetime
+import decimal
 import json
 import os
 import pickle
@@ -16,6 +18,7 @@ from support import assert_digits, base_frame, dataset
 
 import lmpy
 from lmpy import LmpyError, anova, lm, load, save
+from lmpy.store.codec import Decoder, Encoder
 
 FORMULAS = [
     "mpg ~ wt + I(2 * wt) + offset(hp/100)",
@@ -133,13 +136,66 @@ def test_a_pickle_opens_in_a_new_process_and_holds_no_other_variables(tmp_path):
     assert_digits(float(done.stdout), 4.67699)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o440])
+def test_saving_again_keeps_the_permissions_and_any_link(path, mode):
+    save(model := lm("y ~ x", base_frame()), path)
+    path.chmod(mode)
+    (link := path.with_name("link")).symlink_to(path)
+    save(model, link)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == mode
+
+
+def test_a_dot_may_stand_for_more_text_than_can_be_typed(path):
+    names = ["y", *(f"{i} {'x' * 400}" for i in range(300))]
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(310, 301)), columns=names)
+    save(model := lm("y ~ .", frame), path)
+    assert load(path).predict(frame).equals(model.predict(frame))
+
+
+LABELS = [
+    pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=["g", None]),
+    pd.date_range("2024-03-30", periods=3, tz="Europe/Paris", name="t"),
+    pd.period_range("2024", periods=2, freq="Q"),
+    pd.to_timedelta([1, None], "D"),
+    pd.interval_range(0, 2),
+    pd.Index([datetime.date(2024, 1, 1), decimal.Decimal("1.10"), 10**30, pd.NA]),
+]
+
+
+@pytest.mark.parametrize("labels", LABELS)
+def test_labels_of_any_type(labels):
+    stored = json.dumps(Encoder().encode(pd.Series(1.5, labels)), allow_nan=False)
+    found = Decoder().decode(json.loads(stored)).index
+    assert (repr(found.tolist()), found.names) == (repr(labels.tolist()), labels.names)
+
+
 SAVED = Path(__file__).parents[1] / "saved"
+ANSWERS = json.loads((SAVED / "answers.json").read_text())
+CARS = dataset("mtcars").head(3)
+QUESTIONS = {
+    "print": str,
+    "summary": lambda m: str(lmpy.summary(m)),
+    "anova": lambda m: str(anova(m)),
+    "vcov": lmpy.vcov,
+    "confint": lmpy.confint,
+    "wald": lambda m: lmpy.confint(m, type="wald"),
+    "predict": lambda m: lmpy.predict(m, CARS),
+    "interval": lambda m: lmpy.predict(m, CARS, interval="confidence"),
+}
 
 
-@pytest.mark.parametrize("line", (SAVED / "predictions.txt").read_text().splitlines())
-def test_files_of_every_released_format_still_open(line):
-    """These files are never regenerated. Each line has what the model predicted when saved."""
-    name, *predictions = line.split()
-    model = load(SAVED / name)
-    assert_digits(lmpy.predict(model, dataset("mtcars").head(3)), *map(float, predictions))
-    assert "wt" in str(model.summary())
+def without_notes(text):
+    return [line for line in text.splitlines() if line and not line.startswith("Note:")]
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_files_of_every_released_format_load_whole(name, path):
+    """Neither the files nor the answers that their own release gave are ever regenerated."""
+    save(model := load(SAVED / name), path)
+    for question, answer in ANSWERS[name].items():
+        for found in map(QUESTIONS[question], (model, load(path))):
+            if isinstance(answer, str):
+                assert without_notes(found) == without_notes(answer)
+            else:
+                np.testing.assert_allclose(np.ravel(found), np.array(answer, float), rtol=1e-10)

@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from lmpy.data.values import Factor, Value, cells, length, take
+from lmpy.data.values import Factor, Value, Wholes, cells, length, take, wholes
 from lmpy.expressions.functions.labels import MAX_LEVELS
+from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
 T = TypeVar("T")
@@ -82,6 +83,8 @@ def all_distinct(x: Value, advice: str) -> Value:
 def distinct(x: Value) -> Value:
     """The first of each value."""
     array = cells(x)
+    if isinstance(x, Wholes):
+        array = np.column_stack([_exact(x), np.isnan(array)])
     if array.ndim == 2:
         return take(x, ~pd.DataFrame(array).duplicated().to_numpy())
     return _with_cells(x, pd.unique(array))
@@ -113,7 +116,24 @@ def joined(first: Value, second: Value) -> Value:
             raise LmpyError("A factor has other levels in each chunk; wrap it in as.character().")
         levels = tuple(dict.fromkeys(first.levels + second.levels))
         first, second = first.recoded(levels), second.recoded(levels)
-    return _with_cells(first, np.concatenate([cells(first), cells(second)]))
+    both = np.concatenate([cells(first), cells(second)])
+    if both.dtype.kind == "f" and _may_be_long(first, second):
+        return wholes(np.concatenate([_exact(first), _exact(second)]), np.isnan(both))
+    return _with_cells(first, both)
+
+
+def _may_be_long(*values: Value) -> bool:
+    """Whether these are whole numbers, of which float64 might make two the same."""
+    if not all(isinstance(x, np.ndarray) and x.ndim == 1 for x in values):
+        return False
+    long = any(isinstance(x, Wholes) or cells(x).dtype.kind in "iu" for x in values)
+    return long and not any(np.isinf(x).any() or (x % 1 > 0).any() for x in map(cells, values))
+
+
+def _exact(x: Value) -> Array:
+    """Whole numbers as Python's integers, with 0 for a missing one."""
+    kept = x.exact if isinstance(x, Wholes) and x.exact is not None else np.nan_to_num(cells(x))
+    return np.array([int(number) for number in kept.tolist()], dtype=object)
 
 
 def _with_cells(x: Any, array: Any) -> Value:
