@@ -7,7 +7,7 @@ are connected.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,8 @@ from lmpy.support.threads import ordered_map, row_slices
 _OF_WITHIN, _OF_WHOLE = 1e-12, 1e-14
 _STEEP = 1e-2
 _MAX_REFINEMENTS = 30
+# Rounding along the effects that cannot be estimated may hold the measured error this much higher.
+_AT_STANDSTILL = 1e3
 _CACHED_ROWS = 32_768
 _LEVERAGE_CELLS = 500_000
 
@@ -74,26 +76,29 @@ class Absorber:
 
     def sweep(self, columns: Sequence[Callable[[], Array]]) -> list[Swept]:
         """Remove the factors from columns, each of which is made only when its turn comes."""
-        swept, steep = self._sweep_once(columns)
-        again = self._sweep_once([one.values.view for one in steep])[0] if steep else []
-        for one, more in zip(steep, again):
-            one.values, one.norm = more.values, more.norm
-            one.effects = [a + b for a, b in zip(one.effects, more.effects)]
+        started = list(ordered_map(self._remove_first, columns))
+        swept, norms = [one for one, _ in started], [one.norm for one, _ in started]
+        if self._system is None:
+            return swept
+        floors = [_OF_WHOLE * one.centred for one in swept]
+        self._finish(self._system, started, floors)
+        # Where little is left of a column, the tolerance was too coarse for what is.
+        if steep := [j for j, one in enumerate(swept) if one.norm < _STEEP * norms[j]]:
+            again = list(ordered_map(self._remove_first, [swept[j].values.view for j in steep]))
+            self._finish(self._system, again, [floors[j] / 10 for j in steep])
+            for j, (more, _) in zip(steep, again):
+                effects = [a + b for a, b in zip(swept[j].effects, more.effects)]
+                swept[j] = replace(swept[j], values=more.values, effects=effects, norm=more.norm)
         return swept
 
-    def _sweep_once(
-        self, columns: Sequence[Callable[[], Array]]
-    ) -> tuple[list[Swept], list[Swept]]:
-        """The columns, and those of which so little is left that the tolerance was too coarse."""
-        started = list(ordered_map(self._remove_first, columns))
-        swept, before = [one for one, _ in started], [one.norm for one, _ in started]
-        if self._system is None:
-            return swept, []
-        tolerances = [_OF_WITHIN * one.norm + _OF_WHOLE * one.centred for one in swept]
-        solutions = self._system.solve([side for _, side in started], tolerances)
+    def _finish(
+        self, system: LevelSystem, started: list[tuple[Swept, Array]], floors: list[float]
+    ) -> None:
+        swept = [one for one, _ in started]
+        tolerances = [_OF_WITHIN * one.norm + floor for one, floor in zip(swept, floors)]
+        solutions = system.solve([side for _, side in started], tolerances)
         tasks = list(zip(swept, solutions, tolerances))
-        list(ordered_map(partial(self._remove_others, self._system), tasks))
-        return swept, [one for one, norm in zip(swept, before) if one.norm < _STEEP * norm]
+        list(ordered_map(partial(self._remove_others, system), tasks))
 
     def effects_of_sums(self, sums: Sequence[Array]) -> list[Array]:
         """The effects in columns of moderate size, from their sums at each factor's levels."""
@@ -126,6 +131,7 @@ class Absorber:
         swept, (step, is_final), tolerance = task
         effects = [swept.effects[0], *(np.zeros(factor.size) for factor in self._others)]
         means: Array | float = 0.0
+        error = math.inf
         for _ in range(_MAX_REFINEMENTS):
             steps = [means - system.first_effects(step), *(step[span] for span in system.spans)]
             _subtract(swept.values, list(zip([self._first, *self._others], steps)))
@@ -138,7 +144,8 @@ class Absorber:
             sums = zip(self._others, system.links)
             side = np.concatenate([f.sums(weighted) - link.T @ means for f, link in sums])
             step = system.directly(side)
-            if abs(side @ step) <= tolerance**2:
+            error, before = math.sqrt(abs(side @ step)), error
+            if error <= tolerance or before / 2 < error <= _AT_STANDSTILL * tolerance:
                 break
         else:
             raise LmpyError(UNSOLVED)
