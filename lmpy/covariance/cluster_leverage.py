@@ -1,50 +1,296 @@
-"""Clusters' summed scores corrected for leverage: HC2 and HC3 for clustered rows.
+"""Clusters' summed scores corrected for leverage: CR2, and HC2 and HC3 for clustered rows.
 
-A cluster's residuals are multiplied by a power of I - H, where H is its block of the hat matrix
-(Bell and McCaffrey, 2002). With the cluster's rows of Q as U S V', that only rescales the
-singular values, so H is never formed. Clusters of one size are decomposed together.
+A cluster's residuals are multiplied by a power of their own covariance under independent errors
+(Bell and McCaffrey, 2002). That covariance is I - U K U', where U has a few columns:
+
+- With equal weights, or for errors whose variance is 1 / weight, U is the cluster's rows of Q,
+  and K is I.
+- For errors of one variance whatever the weights, as in estimatr, U is Z = X / R beside WZ.
+
+Nothing here changes if a cluster's rows are rotated. So a cluster with more rows than columns is
+replaced by a square root of its cross-products, and its n x n block is never formed. Clusters of
+about one size are padded with rows of zeros, and handled together as a stack.
 """
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.covariance.scores import Scores
-from lmpy.design.matrix import Chunk
-from lmpy.support.arrays import Array
-from lmpy.support.threads import ordered_map
+from lmpy.covariance.cluster_sums import order_of
+from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.support.arrays import EPSILON, Array
+from lmpy.support.threads import ordered_map, row_slices
 
-_BATCH_CELLS = 250_000
+_STACK_CELLS = 200_000
+_FREE_PADDING = 20_000
 _LEVERAGE_NOISE = 1e-10
+# Below this size of U K U', a few terms of the binomial series give every digit.
+_SERIES_BELOW = 0.1
+# A cluster that leaves less than this of some direction has a large correction.
+_HEAVY_BELOW = 0.01
+MAX_LEVELS_IN_CLUSTER = 200
 
 
-def corrected_products(scores: Scores, codes: Array, power: float) -> Array:
-    """The sum of the corrected cluster sums' products, with I - H raised to `-power`."""
-    frame = scores.model.frame
-    roots = np.sqrt(frame.of_counted(frame.every_weight))
-    times = scores.design.multiplier(scores.basis)
-
-    def products(members: Array) -> Array:
-        rows = members.ravel()
-        q = times(Chunk(scores.design.take(rows), slice(0, len(rows)))) * roots[rows, None]
-        u, s, vt = np.linalg.svd(q.reshape(*members.shape, q.shape[1]), full_matrices=False)
-        along = np.einsum("gi,gij->gj", scores.values[members] / roots[members], u)
-        # The residuals have no part along a direction that the cluster fits by itself.
-        left = np.where(1 - s**2 > _LEVERAGE_NOISE, 1 - s**2, np.inf)
-        sums = np.einsum("gj,gjk->gk", along * s / left**power, vt)
-        return np.asarray(sums.T @ sums)
-
-    return reduce(np.add, ordered_map(products, _equal_sized(codes, scores.design.p)))
+def transposed(stack: Array) -> Array:
+    """Each matrix of a stack, transposed."""
+    return stack.swapaxes(-1, -2)
 
 
-def _equal_sized(codes: Array, p: int) -> list[Array]:
-    """Batches of clusters, each a matrix with a cluster's positions in each row."""
-    sizes = np.bincount(codes)
-    order = np.lexsort((codes, sizes[codes]))
-    batches, start = [], 0
-    for size, count in zip(*np.unique(sizes, return_counts=True)):
-        members = order[start : start + size * count].reshape(count, size)
-        step = max(1, _BATCH_CELLS // (size * (p + 1)))
-        batches += [members[i : i + step] for i in range(0, count, step)]
-        start += size * count
-    return batches
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a cluster's rows: U, any others, and last the residuals.
+
+    The first `shared` columns tie clusters to each other, and `metric` is their K, or None for
+    I. The `local` ones after them enter with the other sign. Scores are made of the `target`.
+    """
+
+    shared: int
+    target: slice
+    metric: Array | None = None
+    local: int = 0
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return max(self.shared + self.local, self.target.stop) + 1
+
+
+def unequal_metric(squares: Array) -> Array:
+    """K for the columns Z and WZ, given the cross-products of WZ."""
+    identity = np.eye(len(squares))
+    return np.block([[-squares, identity], [identity, 0 * identity]])
+
+
+@dataclass(frozen=True)
+class ClusterRows:
+    """`rows_at` gives the rows at some positions, with the columns of `layout`."""
+
+    layout: Layout
+    rows_at: Callable[[Array], Array]
+
+
+def cluster_rows(
+    design: DesignMatrix,
+    basis: Array,
+    wanted: int,
+    values: Array,
+    weights: Array | None,
+    precise: bool,
+) -> ClusterRows:
+    """For the first `wanted` columns of a basis. `precise` weights are inverse variances."""
+    q = basis.shape[1]
+    spread = np.zeros((design.p + 1, q + 1))
+    spread[:-1, :-1], spread[-1, -1] = basis, 1.0
+    whole = design.append([values if weights is None else values / weights])
+    times = whole.multiplier(spread)
+
+    def plain(positions: Array) -> Array:
+        return times(Chunk(whole.take(positions), slice(0, len(positions))))
+
+    if weights is None:
+        return ClusterRows(Layout(q, slice(0, wanted)), plain)
+    if precise:
+        roots = np.sqrt(weights)
+        return ClusterRows(Layout(q, slice(0, wanted)), lambda at: plain(at) * roots[at, None])
+
+    def doubled(positions: Array) -> Array:
+        rows = plain(positions)
+        return np.hstack([rows[:, :q], rows[:, :q] * weights[positions, None], rows[:, q:]])
+
+    def squares(part: slice) -> Array:
+        weighted = times(Chunk(whole, part))[:, :q] * weights[part, None]
+        return np.asarray(weighted.T @ weighted)
+
+    total = reduce(np.add, ordered_map(squares, _row_runs(design.n, q)))
+    return ClusterRows(Layout(2 * q, slice(q, q + wanted), unequal_metric(total)), doubled)
+
+
+def _row_runs(n: int, width: int) -> list[slice]:
+    return row_slices(n, max(_STACK_CELLS // (width + 1), 256))
+
+
+def with_levels(rows: ClusterRows, levels: Array, codes: Array, weights: Array) -> ClusterRows:
+    """Doubled rows, given that a nested factor with these `levels` was swept out of them.
+
+    The sweep P is not symmetric when weights vary within a level. P P' is then zero along the
+    weights, where it drops out, and above one along a single further direction of each level.
+    """
+    layout, count = rows.layout, int(levels.max()) + 1
+    q = layout.shared // 2
+    total, squares = (np.bincount(levels, x, count) for x in (weights, weights**2))
+    total[total == 0], squares[squares == 0] = 1.0, 1.0
+    extra = (1 - weights * (total / squares)[levels]) * (np.sqrt(squares) / total)[levels]
+    places = _places_in_cluster(levels, codes, count)
+    if np.abs(extra).max() < 1e-14 or (local := int(places.max()) + 1) > MAX_LEVELS_IN_CLUSTER:
+        return rows
+    along = np.zeros((count, q))
+    for part in _row_runs(len(levels), layout.width):
+        weighted = rows.rows_at(np.arange(part.start, part.stop))[:, q : 2 * q]
+        np.add.at(along, levels[part], weighted * weights[part, None])
+
+    def rows_at(positions: Array) -> Array:
+        given, level = rows.rows_at(positions), levels[positions]
+        own = np.zeros((len(positions), local))
+        own[np.arange(len(positions)), places[level]] = extra[positions]
+        swept = given[:, q : 2 * q] - along[level] / total[level, None]
+        target = given[:, q : 2 * q] - along[level] * (weights[positions] / squares[level])[:, None]
+        return np.hstack([given[:, :q], swept, own, target[:, :wanted], given[:, -1:]])
+
+    wanted, start = layout.target.stop - q, 2 * q + local
+    return ClusterRows(Layout(2 * q, slice(start, start + wanted), layout.metric, local), rows_at)
+
+
+def _places_in_cluster(levels: Array, codes: Array, count: int) -> Array:
+    """Each level's place among those of its cluster. Levels that no row has come first."""
+    cluster_of = np.full(count, -1)
+    cluster_of[levels] = codes
+    order = np.argsort(cluster_of, kind="stable")
+    places = np.empty(count, dtype=np.intp)
+    places[order] = np.arange(count) - np.searchsorted(cluster_of[order], cluster_of[order])
+    return np.where(cluster_of < 0, 0, places)
+
+
+class Stacks:
+    """The clusters in batches of about one size."""
+
+    def __init__(self, rows: ClusterRows, codes: Array, sizes: Array) -> None:
+        self.rows, self.sizes = rows, sizes
+        self.order, self.starts = order_of(codes, len(sizes)), np.cumsum(sizes) - sizes
+        by_size = order_of(sizes, int(sizes.max()) + 1)
+        ordered, width = sizes[by_size], rows.layout.width
+        slack = _FREE_PADDING // (len(sizes) * width)
+        self.batches: list[Array] = []
+        start = 0
+        while start < len(sizes):
+            largest = int(ordered[start] * 1.1) + slack
+            stop = int(np.searchsorted(ordered, largest, side="right"))
+            stop = min(stop, start + max(1, _STACK_CELLS // (largest * width)))
+            self.batches.append(by_size[start:stop])
+            start = stop
+
+    def cross_products(self, batch: Array) -> Array:
+        """Those of each cluster in a batch."""
+        parts = _row_runs(int(self.sizes[batch[-1]]), self.rows.layout.width)
+        return reduce(np.add, (transposed(x) @ x for x in (self._padded(batch, p) for p in parts)))
+
+    def reduced(self, batch: Array) -> Array:
+        """A batch's clusters, each with no more rows than columns."""
+        if (size := int(self.sizes[batch[-1]])) <= self.rows.layout.width:
+            return self._padded(batch, slice(0, size))
+        return roots_of(self.cross_products(batch))
+
+    def _padded(self, batch: Array, part: slice) -> Array:
+        places = np.arange(part.start, part.stop)
+        positions = self.order.take(self.starts[batch, None] + places, mode="clip")
+        rows = self.rows.rows_at(positions.ravel())
+        if self.sizes[batch[0]] < part.stop:
+            rows[np.flatnonzero(places >= self.sizes[batch, None])] = 0.0
+        return rows.reshape(*positions.shape, -1)
+
+
+def roots_of(products: Array) -> Array:
+    """Rows that have these cross-products, to within the rounding that they already hold."""
+    diagonal = np.arange(products.shape[1])
+    scale = np.sqrt(products[:, diagonal, diagonal])
+    divisor = np.where(scale > 0, scale, 1.0)
+    scaled = products / divisor[:, :, None] / divisor[:, None]
+    scaled[:, diagonal, diagonal] = 1 + 16 * len(diagonal) * EPSILON
+    try:
+        lower = np.linalg.cholesky(scaled)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        lower = vectors * np.sqrt(np.maximum(values, 0))[:, None]
+    return np.asarray(transposed(lower) * scale[:, None])
+
+
+class Block(NamedTuple):
+    """What the degrees of freedom need from a stack of clusters.
+
+    `left` is the corrected shared columns, and `right` is the part of the target that the
+    residuals can show.
+    """
+
+    left: Array
+    right: Array
+    heavy: bool
+
+
+def corrected(rows: Array, layout: Layout, power: float, keep: bool) -> tuple[Array, list[Block]]:
+    """Each cluster's corrected sum, in some order. With `keep`, also their blocks."""
+    shared, local = np.split(rows[..., : layout.shared + layout.local], [layout.shared], axis=2)
+    # A copy, since NumPy's product of a stack with its own transpose is the slower one.
+    mixed = shared.copy() if layout.metric is None else shared @ layout.metric
+    fitted = mixed @ transposed(shared)
+    if layout.local:
+        fitted -= local @ transposed(local)
+    sizes = np.sqrt(np.einsum("gij,gij->g", fitted, fitted))
+    sums, blocks = [], []
+    for chosen, correction, visible, heavy in _corrections(fitted, sizes, power):
+        some = rows if chosen.all() else rows[chosen]
+        target = some[..., layout.target]
+        residuals = np.einsum("gij,gj->gi", correction, some[..., -1])
+        sums.append(np.einsum("gi,gij->gj", residuals, target))
+        if keep:
+            right = target.copy() if visible is None else visible @ target
+            blocks.append(Block(correction @ some[..., : layout.shared], right, heavy))
+    return np.concatenate(sums), blocks
+
+
+def _corrections(
+    fitted: Array, sizes: Array, power: float
+) -> Iterator[tuple[Array, Array, Array | None, bool]]:
+    """Some clusters; their I - `fitted` to the `-power`; its range; and whether they are heavy."""
+    light = sizes < _SERIES_BELOW
+    if light.any():
+        some = fitted if light.all() else fitted[light]
+        yield light, _series(some, float(sizes[light].max()), power), None, False
+    if light.all():
+        return
+    values, vectors = np.linalg.eigh(fitted[~light])
+    # The residuals have no part along a direction that the cluster fits by itself.
+    left = np.where(1 - values > _LEVERAGE_NOISE, 1 - values, np.inf)
+    for heavy in (False, True):
+        if (among := (left.min(axis=1) < _HEAVY_BELOW) == heavy).any():
+            chosen = np.zeros_like(light)
+            chosen[~light] = among
+            v, kept = vectors[among], left[among, None]
+            visible = None if np.isfinite(kept).all() else v * np.isfinite(kept) @ transposed(v)
+            yield chosen, v / kept**power @ transposed(v), visible, heavy
+
+
+def _series(fitted: Array, size: float, power: float) -> Array:
+    """The binomial series by Horner's rule, to the first term that rounding would lose."""
+    terms = max(1, int(np.log(EPSILON) / np.log(max(size, EPSILON))))
+    factors = np.cumprod([(power + j) / (j + 1) for j in range(terms)])
+    result = factors[-1] * fitted
+    for factor in factors[-2::-1]:
+        np.einsum("gii->gi", result)[...] += factor
+        result = fitted @ result
+    np.einsum("gii->gi", result)[...] += 1.0
+    return np.asarray(result)
+
+
+def corrected_products(
+    reduced: Callable[[Array], Array],
+    batches: list[Array],
+    layout: Layout,
+    power: float,
+    keep: bool,
+) -> tuple[Array, list[Block]]:
+    """The sum of the corrected sums' products over all the batches, and any blocks."""
+
+    def work(batch: Array) -> tuple[Array, list[Block]]:
+        return corrected(reduced(batch), layout, power, keep)
+
+    wanted = layout.target.stop - layout.target.start
+    total, blocks, waiting = np.zeros((wanted, wanted)), [], []
+    for done, (sums, some) in enumerate(ordered_map(work, batches, "clusters"), 1):
+        blocks += some
+        waiting.append(sums)
+        if done == len(batches) or sum(map(len, waiting)) >= wanted:
+            sums, waiting = np.concatenate(waiting), []
+            total += sums.T @ sums
+    return total, blocks

@@ -6,12 +6,13 @@ is a sum with no cancellation in it. Only a matrix that the user made is held as
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from lmpy.covariance.estimable import centre, non_estimable_combinations
+from lmpy.covariance.freedom import Freedom
 from lmpy.design.matrix import DesignMatrix
+from lmpy.design.sandwich_request import Sandwich
 from lmpy.linalg.factorization import Basis
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array, column_squares
@@ -34,26 +35,6 @@ def estimate_combinations(model: HasCovariance, combinations: Array) -> Array:
     return np.where(non_estimable_combinations(model, combinations), np.nan, values)
 
 
-@dataclass(frozen=True, eq=False)
-class Freedom:
-    """The degrees of freedom of a covariance: `df` for everything, unless it `varies`.
-
-    The rows that its methods take are combinations in the basis of the covariance's `middle`.
-    """
-
-    df: float
-
-    varies: ClassVar[bool] = False
-
-    def of(self, rows: Array) -> Array:
-        """Those of the t statistic of each row."""
-        return np.full(len(rows), self.df)
-
-    def joint(self, rows: Array) -> tuple[float, float]:
-        """For a test of all the rows: a factor on its F, and the denominator's."""
-        return 1.0, self.df
-
-
 @dataclass(slots=True)
 class Covariance:
     """A model's covariance, as `resolve_vcov` gives it.
@@ -68,11 +49,22 @@ class Covariance:
     middle: Array | None = None
     kind: str | None = None
     raw: bool = False
+    span: Array | None = None
+    """If it is set, the covariance of the effects is `span @ middle @ span.T`."""
+    cautions: tuple[str, ...] = ()
+    sandwich: Sandwich | None = None
+    """The request that gives it, with every choice made, if it is a sandwich."""
 
     @property
     def notes(self) -> list[str]:
         """What a printout must say about this covariance."""
-        return [] if self.kind is None else [f"Covariance of the coefficients: {self.kind}."]
+        named = [] if self.kind is None else [f"Covariance of the coefficients: {self.kind}."]
+        return [*named, *self.cautions]
+
+    @property
+    def most_testable(self) -> int:
+        """A bound on its rank, and so on the number of restrictions in a test."""
+        return self.model.rank if self.middle is None else len(self.middle)
 
     @property
     def matrix(self) -> Array:
@@ -101,14 +93,29 @@ class Covariance:
     def df_of(self, combinations: Array) -> Array | float:
         """The same for each combination."""
         freedom = self.freedom
-        return freedom.of(self._in_basis(combinations)) if freedom.varies else freedom.df
+        solved = self.model.factorization
+        return freedom.of(whiten(solved, combinations)) if freedom.varies else freedom.df
 
     def df_of_rows(self, design: DesignMatrix) -> Array | float:
         """The same for the linear predictor of each row of a design."""
         if not self.freedom.varies:
             return self.freedom.df
-        centred = design.shifted(self.model.factorization.shift)
-        return centred.map_rows(self._basis, self.freedom.of)
+        solved = self.model.factorization
+        return design.shifted(solved.shift).map_rows(solved.to_orthonormal, self.freedom.of)
+
+    def term_df(self, part: DesignMatrix, columns: Array, centre: Array) -> Array:
+        """The same for what `term_variances` measures."""
+        basis = self.model.factorization.to_orthonormal[columns]
+        origin = centre @ basis
+        return part.map_rows(basis, lambda rows: self.freedom.of(rows - origin))
+
+    def correlations(self) -> Array:
+        """Those of the kept coefficients."""
+        kept = self.model.factorization.kept
+        with np.errstate(divide="ignore", invalid="ignore"):
+            matrix = self.matrix[np.ix_(kept, kept)]
+            scale = np.sqrt(matrix.diagonal())
+            return np.asarray(matrix / scale / scale[:, None])
 
     def of(self, combinations: Array) -> Array:
         """The covariance matrix of the combinations."""
@@ -124,12 +131,17 @@ class Covariance:
         if self.raw:
             variances = design.map_rows(self._basis, self._variances)
             return self.model.linear_predictor(design), self._checked(variances)
+        centred = design.shifted(solved.shift)
+        if self.middle is None:
+            coefficients = solved.spread(solved.centred_coef)
+            means, norms = centred.dot_and_norms(coefficients, solved.to_orthonormal)
+            return means + solved.y_shift, self.model.variance * norms
 
         def both(rows: Array) -> Array:
             return np.array([rows[:, 0], self._variances(rows[:, 1:])]).T
 
         matrix = np.concatenate([solved.centred_coef[:, None], solved.centred_inverse], axis=1)
-        means, variances = design.shifted(solved.shift).map_rows(solved.spread(matrix), both).T
+        means, variances = centred.map_rows(solved.spread(matrix), both).T
         return means + solved.y_shift, self._checked(variances)
 
     def term_variances(self, part: DesignMatrix, columns: Array, centre: Array) -> Array:
@@ -139,9 +151,10 @@ class Covariance:
         return self._checked(part.map_rows(basis, lambda rows: self._variances(rows - origin)))
 
     def among(self, rows: Array) -> Array:
-        """The covariance matrix of combinations that are already in the basis of `middle`."""
+        """The covariance matrix of combinations of the effects, or if `raw` of the kept columns."""
         if self.middle is None:
             return np.asarray(self.model.variance * (rows.dot(rows.T)))
+        rows = rows if self.span is None else rows @ self.span
         product = rows @ self.middle @ rows.T
         return np.asarray((product + product.T) / 2)
 
@@ -166,7 +179,8 @@ class Covariance:
     def _variances(self, rows: Array) -> Array:
         if self.middle is None:
             return np.asarray(self.model.variance * column_squares(rows.T))
-        variances = np.einsum("ij,ij->i", rows @ self.middle, rows)
+        along = rows if self.span is None else rows @ self.span
+        variances = np.einsum("ij,ij->i", along @ self.middle, along)
         if not self.raw:
             # This may run on another thread, so it only marks the noise for `_checked` to report.
             variances[variances < ZERO_VARIANCE * self.model.variance * column_squares(rows.T)] = -1

@@ -7,8 +7,10 @@ from lmpy.linalg.factorization import Basis
 from lmpy.linalg.rank import NOISE
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
+from lmpy.support.threads import row_slices
 
 _NEGLIGIBLE = 1e-9
+_CELLS = 1_000_000
 
 
 def centre(solved: Basis, combinations: Array) -> Array:
@@ -24,19 +26,29 @@ def non_estimable(model: HasCovariance, design: DesignMatrix) -> Array:
     solved = model.factorization
     if solved.rank == len(model.coef_array):
         return np.zeros(design.n, dtype=bool)
-    null = solved.null_space
-    slack = _slack(model, _typical_sizes(model)) @ np.abs(null)
-    centred = design.shifted(solved.shift)
-    suspects = np.flatnonzero(
-        centred.map_rows(null, lambda gaps: (np.abs(gaps) > slack).any(axis=1))
-    )
+    made, sizes = solved.dependence, np.abs(solved.dependence)
+    slack = _largest_gaps(solved, _slack(model, _typical_sizes(model)), sizes)
+    centred, suspects = design.shifted(solved.shift), np.arange(design.n)
+    if made.shape[1] <= solved.rank:  # else the null space is nearly p x p, and no shortcut
+        beyond = centred.map_rows(solved.null_space, lambda gaps: (abs(gaps) > slack).any(axis=1))
+        suspects = suspects[beyond]
     broken = np.zeros(design.n, dtype=bool)
     # A row far from the data has rounding error in proportion to its own size.
-    for start in range(0, len(suspects), 1024):
-        some = suspects[start : start + 1024]
-        x = centred.take(some).dense()
-        broken[some] = (np.abs(x @ null) > slack + 1e-7 * np.abs(x) @ np.abs(null)).any(axis=1)
+    for part in row_slices(len(suspects), max(1, _CELLS // design.p)):
+        x = centred.take(suspects[part]).dense()
+        allowed = slack + 1e-7 * _largest_gaps(solved, np.abs(x), sizes)
+        broken[suspects[part]] = (np.abs(_gaps(solved, x, made)) > allowed).any(axis=1)
     return broken
+
+
+def _gaps(solved: Basis, rows: Array, made: Array) -> Array:
+    """How far each aliased column is from what the kept ones make of it."""
+    return np.asarray(rows[..., solved.aliased] - rows[..., solved.kept] @ made)
+
+
+def _largest_gaps(solved: Basis, errors: Array, sizes: Array) -> Array:
+    """The most that errors of these sizes in the columns could add to those gaps."""
+    return np.asarray(errors[..., solved.aliased] + errors[..., solved.kept] @ sizes)
 
 
 def non_estimable_combinations(model: HasCovariance, combinations: Array) -> Array:
@@ -49,12 +61,13 @@ def non_estimable_combinations(model: HasCovariance, combinations: Array) -> Arr
         return np.zeros(len(combinations), dtype=bool)
     typical = _typical_sizes(model)
     typical[(typical == 0) & (solved.shift == 0)] = 1.0  # an empty cell's column has no units
-    shares = np.abs(solved.null_space) * typical[:, None]
-    involved = (shares >= _NEGLIGIBLE * shares.max(axis=0)) | solved.aliased[:, None]
-    null = solved.null_space * involved
+    shares = np.abs(solved.dependence) * typical[solved.kept, None]
+    largest = np.maximum(shares.max(axis=0, initial=0), typical[solved.aliased])
+    made = solved.dependence * (shares >= _NEGLIGIBLE * largest)
     sizes = (np.abs(combinations) / (typical + np.abs(solved.shift))).max(axis=1)
-    slack = np.outer(sizes, _slack(model, typical) @ np.abs(null))
-    return np.asarray((np.abs(centre(solved, combinations) @ null) > slack).any(axis=1))
+    slack = np.outer(sizes, _largest_gaps(solved, _slack(model, typical), np.abs(made)))
+    gaps = _gaps(solved, centre(solved, combinations), made)
+    return np.asarray((np.abs(gaps) > slack).any(axis=1))
 
 
 def _typical_sizes(model: HasCovariance) -> Array:
@@ -67,5 +80,8 @@ def _typical_sizes(model: HasCovariance) -> Array:
 
 def _slack(model: HasCovariance, typical: Array) -> Array:
     """How far each column of an ordinary row may be off before a dependence counts as broken."""
-    rounding = 10 * NOISE * np.abs(model.factorization.shift)
+    shift = np.abs(model.factorization.shift)
+    rounding = 10 * NOISE * shift
+    for j, stored in model.spec.coarse.items() if model.is_linear else ():
+        rounding[j] += 4 * stored.epsilon * (shift[j] + typical[j])
     return np.asarray(max(10 * model.tol, 1e-6) * typical + rounding)

@@ -1,4 +1,4 @@
-"""The meat of the Newey-West covariance, for rows in time order.
+"""The meat of the Newey-West covariance, over periods of time.
 
 Bartlett's weight on two rows is the share of the windows of lag + 1 rows that hold both. So the
 meat is a sum of squares of moving sums, which costs the same whatever the lag. Two runs of rows
@@ -11,6 +11,8 @@ from operator import add
 
 import numpy as np
 
+from lmpy.covariance.cluster_sums import group_sums, order_of
+from lmpy.covariance.periods import Periods
 from lmpy.covariance.scores import Scores
 from lmpy.design.matrix import Chunk
 from lmpy.support.arrays import Array
@@ -52,25 +54,38 @@ def _running(scores: Array, lag: int) -> Array:
     return np.cumsum(np.pad(scores, ((0, lag - len(scores)), (0, 0))), axis=0)
 
 
-def serial_meat(scores: Scores, lag: int) -> SerialMeat:
-    """The meat of these scores, a run of rows at a time."""
-    design = scores.design
+def serial_meat(scores: Scores, periods: Periods, lag: int) -> SerialMeat:
+    """The meat of these scores, a run of periods at a time."""
+    design, places = scores.design, periods.places
     times = design.multiplier(scores.basis)
+    if places is not None:
+        order = order_of(places, periods.count)
+        places = places[order]
 
     def run(part: slice) -> SerialMeat:
-        return SerialMeat.of(times(Chunk(design, part)) * scores.values[part, None], lag)
+        if places is None:
+            return SerialMeat.of(times(Chunk(design, part)) * scores.values[part, None], lag)
+        rows, count = (
+            slice(*np.searchsorted(places, [part.start, part.stop])),
+            part.stop - part.start,
+        )
+        return SerialMeat.of(
+            group_sums(scores.take(order[rows]), places[rows] - part.start, count), lag
+        )
 
     size = max(_RUN_CELLS // (design.p + 1), 2 * lag, 256)
-    return reduce(add, ordered_map(run, row_slices(design.n, size)))
+    return reduce(add, ordered_map(run, row_slices(periods.count, size)))
 
 
-def automatic_lag(scores: Scores) -> int:
+def automatic_lag(scores: Scores, periods: Periods) -> int:
     """The lag of Newey and West (1994), from the sum of the scores of all but the intercept."""
-    model, n = scores.model, scores.design.n
+    model, n = scores.model, int(np.count_nonzero(periods.filled()))
     summed = model.factorization.spread(np.ones(model.rank))
     if model.spec.terms.intercept and model.rank > 1:
         summed[0] = 0.0
     series = (scores.design.dot(summed) + model.factorization.shift @ summed) * scores.values
+    if periods.places is not None:
+        series = np.bincount(periods.places, series)
     lags = np.arange(1, min(int(4 * (n / 100) ** (2 / 9)), n - 1) + 1)
     products = np.array([series[j:] @ series[:-j] for j in lags])
     level, slope = series @ series + 2 * products.sum(), 2 * lags @ products

@@ -1,13 +1,21 @@
 """From `vcov=` and `cluster=` to a covariance, and vcov(), which gives its matrix."""
 
+import zlib
+from collections.abc import Collection
+from dataclasses import replace
 from functools import singledispatch
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.combinations import Covariance, Freedom
-from lmpy.covariance.sandwich import Sandwich, read_sandwich, sandwich_covariance
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.remembered import Fingerprint, Remembered, without_rows
+from lmpy.covariance.sandwich import sandwich_covariance
+from lmpy.design.grouping import names_in_source, read_ways
+from lmpy.design.sandwich_request import Lag, Sandwich, VcovType, read_sandwich
 from lmpy.printing.annotated import AnnotatedTable
 from lmpy.protocol import (
     HasCovariance,
@@ -20,51 +28,106 @@ from lmpy.protocol import (
 )
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike
-from lmpy.support.errors import LmpyError, listing
+from lmpy.support.errors import LmpyError, collected_warnings, listing
 from lmpy.support.labels import float_frame
 
-VcovType: TypeAlias = Literal["const", "HC0", "HC1", "HC2", "HC3", "HC4", "HAC"]
 Vcov: TypeAlias = "VcovType | pd.DataFrame | Array | Covariance | None"
+M = TypeVar("M", bound=Model)
 
 RESAMPLES = 1000
+_ANOTHER_FIT = (
+    "vcov belongs to another model: lmpy made it for a different fit. To give each model its own, "
+    'pass the request itself, such as vcov="HC3" or cluster="firm".'
+)
+_DEFAULTS: WeakKeyDictionary[Model, Remembered] = WeakKeyDictionary()
 
 
 class CovarianceMatrix(AnnotatedTable):
     """A DataFrame that remembers how it was made. Anything derived from it is a plain one."""
 
-    _metadata = [*AnnotatedTable._metadata, "_kind", "_middle", "_freedom"]
-    _kind: str | None = None
-    _middle: Array | None = None
-    _freedom: Freedom | None = None
+    _metadata = [*AnnotatedTable._metadata, "_made"]
+    _made: tuple[Fingerprint, Remembered, int] | None = None
 
 
 def covariance_frame(covariance: Covariance) -> CovarianceMatrix:
     """The labelled matrix, which `resolve_vcov` turns back into the same covariance."""
-    names = covariance.model.coef_names
-    table = float_frame(covariance.matrix, names, names, CovarianceMatrix)
-    if not covariance.raw:
-        table._kind, table._middle = covariance.kind, covariance.middle
-        table._freedom = covariance.freedom
+    model, matrix = covariance.model, covariance.matrix
+    table = float_frame(matrix, model.coef_names, model.coef_names, CovarianceMatrix)
+    table._made = Fingerprint.of(model), Remembered.of(covariance), _checksum(matrix)
+    table.notes = covariance.notes
     return table
+
+
+def _checksum(matrix: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(matrix, dtype=float).data)
 
 
 def resolve_vcov(model: HasCovariance, vcov: Vcov = None, cluster: Any = None) -> Covariance:
     """The covariance that the two arguments mean. With neither, it is the model's default."""
-    if vcov is None and cluster is None:
-        vcov, cluster = model.covariance_request
     if vcov is None or isinstance(vcov, str):
-        return _computed(model, read_sandwich(vcov, cluster, argument="vcov"))
+        return _requested(model, vcov, cluster, argument="vcov")
     if cluster is not None:
         raise LmpyError("cluster= goes with a type's name as vcov=; a matrix is complete.")
-    if isinstance(vcov, Covariance) and vcov.model is model:
-        return vcov
-    if isinstance(vcov, CovarianceMatrix) and vcov._freedom and vcov.index.equals(model.coef_names):
-        remembered = Covariance(model, vcov._freedom, vcov._middle, vcov._kind)
-        fits = vcov._middle is None or len(vcov._middle) == model.rank
-        # The matrix may have been edited in place, or belong to another model.
-        if fits and _same(remembered.matrix, vcov.to_numpy()):
-            return remembered
+    if isinstance(vcov, Covariance):
+        if vcov.model is not model and not Fingerprint.of(vcov.model).matches(
+            Fingerprint.of(model)
+        ):
+            raise LmpyError(_ANOTHER_FIT)
+        return vcov if vcov.model is model else replace(vcov, model=model)
+    if isinstance(vcov, CovarianceMatrix) and vcov._made is not None:
+        fit, remembered, checksum = vcov._made
+        if not fit.matches(Fingerprint.of(model)):
+            raise LmpyError(_ANOTHER_FIT)
+        # It may have been edited in place.
+        if vcov.index.equals(model.coef_names) and _checksum(vcov.to_numpy()) == checksum:
+            return remembered.on(model)
     return _of_matrix(model, vcov, "the matrix supplied")
+
+
+def _requested(model: HasCovariance, type: str | None, cluster: Any, argument: str) -> Covariance:
+    own_type, own_cluster = model.covariance_request
+    if cluster is None and type in (None, "CR2"):
+        type, cluster = type or own_type, own_cluster
+    is_default = type == own_type and _same_clusters(cluster, own_cluster)
+    if is_default and (known := model.kept_covariance or _DEFAULTS.get(model)) is not None:
+        return known.on(model)
+    columns = () if cluster is None else _column_names(model)
+    sandwich = read_sandwich(type, cluster, columns=columns, argument=argument)
+    if sandwich is not None and cluster is own_cluster and model.call.ways:
+        sandwich = replace(sandwich, ways=model.call.ways)
+    found = _computed(model, sandwich)
+    if is_default and found.middle is not None:
+        _DEFAULTS[model] = Remembered.of(found)
+    return found
+
+
+def _same_clusters(a: Any, b: Any) -> bool:
+    return a is b or (isinstance(a, str) and isinstance(b, str) and a == b)
+
+
+def _column_names(model: Model) -> Collection[str]:
+    return model.source.names if model.streams else names_in_source(model.frame.source)
+
+
+def covariance_like(covariance: Covariance, model: HasCovariance) -> Covariance | None:
+    """The same kind for another fit to the same rows; None if it was a matrix, or was saved."""
+    if covariance.sandwich is None and (covariance.raw or covariance.kind is not None):
+        return None
+    return _computed(model, covariance.sandwich)
+
+
+def with_kept_covariance(model: M) -> M:
+    """The model, ready to give its default covariance after it has lost its rows."""
+    if not offers(model, HasScores) or (model.rows is None and not model.streams):
+        return cast(M, model)
+    type, cluster = model.covariance_request
+    if type in (None, "const") and cluster is None:
+        return cast(M, model)
+    with collected_warnings():  # these come when the covariance is used
+        covariance = resolve_vcov(model)
+    if not isinstance(cluster, str | None):
+        cluster = " + ".join(way.name for way in read_ways(cluster, _column_names(model)))
+    return cast(M, replace(model, kept_covariance=without_rows(covariance, (type, cluster))))
 
 
 def resampled(model: Model, b: int | None, seed: SeedLike) -> Covariance:
@@ -77,14 +140,9 @@ def _of_matrix(model: HasCovariance, given: Any, kind: str) -> Covariance:
     return Covariance(model, Freedom(model.df_residual), _read_matrix(model, given), kind, raw=True)
 
 
-def _same(a: Array, b: Array) -> bool:
-    return a.shape == b.shape and np.allclose(a, b, rtol=1e-13, atol=0, equal_nan=True)
-
-
 def _computed(model: HasCovariance, sandwich: Sandwich | None) -> Covariance:
     if sandwich is not None:
-        scored = require(model, HasScores, "A sandwich covariance")
-        return Covariance(model, Freedom(model.df_residual), *sandwich_covariance(scored, sandwich))
+        return sandwich_covariance(require(model, HasScores, "A sandwich covariance"), sandwich)
     if offers(model, ResampledCovariance):
         return resampled(model, None, 0)  # a fixed seed, so that a model's tables agree
     return own_covariance(model)
@@ -138,7 +196,8 @@ def vcov(
     type: VcovType | None = None,
     *,
     cluster: Any = None,
-    lag: int | None = None,
+    lag: Lag = None,
+    order_by: Any = None,
     b: int | None = None,
     seed: SeedLike = None,
 ) -> pd.DataFrame:
@@ -147,13 +206,18 @@ def vcov(
     Parameters
     ----------
     model : fitted model
-    type : {"const", "HC0", "HC1", "HC2", "HC3", "HC4", "HAC"}, optional
-        "const", the classical matrix, by default; "HC1" with `cluster`; "HAC" with `lag`.
+    type : {"const", "HC0", "HC1", "HC2", "HC3", "HC4", "CR2", "HAC"}, optional
+        By default the model's own, which is classical ("const") unless the fit named another.
+        With `cluster` it is "CR2", with Bell-McCaffrey degrees of freedom, or else the best that
+        is defined and within reach; the other types test on the fewest clusters less one.
     cluster : str, array, DataFrame or list of these, optional
-        Each row's cluster, as a column, an R expression or a value for each row of the data.
-        Several give multi-way clustering.
-    lag : int, optional
-        The last lag in the Newey-West estimate. By default it is chosen from the data.
+        A label for each row, or a formula: ``"a + b"`` is two ways of clustering, and ``"a:b"``
+        is one, by their combinations.
+    lag : int or "auto", optional
+        The last lag of Newey and West's estimate. Without it, "HAC" uses equal-weighted cosines.
+    order_by : str, array or False, optional
+        Each row's time, for "HAC". By default it is a date in the index, or else the row's place.
+        Missing periods and rows stay as gaps; False takes the rows as they come, with none.
     b, seed : int, optional
         The number of resamples and their seed, for a covariance that has no formula: that of `lad`.
 
@@ -161,7 +225,7 @@ def vcov(
     -------
     DataFrame
         An aliased coefficient has a row and a column of NaN. Pass it as ``vcov=`` to `summary`
-        and the other functions, whose printouts then say what kind it is.
+        and the other functions, with the same fit: it brings its degrees of freedom.
 
     Examples
     --------
@@ -172,9 +236,20 @@ def vcov(
     >>> vcov(m, cluster=["cyl", "gear"]).shape
     (2, 2)
     """
-    if type is None and cluster is None and lag is None:
-        drawn = b is not None or seed is not None
-        return covariance_frame(resampled(model, b, seed) if drawn else resolve_vcov(model))
+    is_serial = lag is not None or order_by is not None
     if b is not None or seed is not None:
-        raise LmpyError("b= and seed= are for resampling, so they go with no type, cluster or lag.")
-    return covariance_frame(_computed(model, read_sandwich(type, cluster, lag)))
+        if type is not None or cluster is not None or is_serial:
+            raise LmpyError(
+                "b= and seed= are for resampling, so they go with no type, cluster or lag."
+            )
+        return covariance_frame(resampled(model, b, seed))
+    return covariance_frame(named_covariance(model, type, cluster, lag, order_by))
+
+
+def named_covariance(
+    model: HasCovariance, type: str | None, cluster: Any, lag: Lag, order_by: Any
+) -> Covariance:
+    """The covariance that the arguments of `vcov` name."""
+    if lag is None and order_by is None:
+        return _requested(model, type, cluster, argument="type")
+    return _computed(model, read_sandwich(type, cluster, lag, order_by))

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import VcovType, vcov
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.request import covariance_like, named_covariance
+from lmpy.design.sandwich_request import Lag, VcovType
+from lmpy.printing.annotated import result_table
 from lmpy.protocol import HasCovariance, SeveralResponses
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
-from lmpy.support.labels import float_frame, label_index
+from lmpy.support.labels import label_index
 
 
 def joint_vcov(
@@ -19,20 +22,15 @@ def joint_vcov(
     type: VcovType | None = None,
     *,
     cluster: Any = None,
-    lag: int | None = None,
+    lag: Lag = None,
+    order_by: Any = None,
 ) -> pd.DataFrame:
     """`vcov` of several responses, labelled "response:coefficient"."""
     first = next(iter(model.responses.values()))
-    if type is None and cluster is None and lag is None:
-        type, cluster = first.covariance_request
-    if cluster is not None or lag is not None or type == "HAC":
-        raise LmpyError(
-            "A clustered or serial covariance needs a model of one response. Take one from its "
-            ".responses."
-        )
-    matrix = _classical(model, first) if type in (None, "const") else _sandwich(model, type)
+    covariance = named_covariance(first, type, cluster, lag, order_by)
+    matrix = _classical(model, first) if covariance.kind is None else _sandwich(model, covariance)
     names = label_index([f"{y}:{name}" for y in model.responses for name in model.coef_names])
-    return float_frame(matrix, names, names)
+    return result_table(matrix, names, names, notes=covariance.notes)
 
 
 def _classical(model: SeveralResponses, first: HasCovariance) -> Array:
@@ -41,9 +39,14 @@ def _classical(model: SeveralResponses, first: HasCovariance) -> Array:
     return np.kron(model.residual_products / (df or np.nan), unscaled)
 
 
-def _sandwich(model: SeveralResponses, type: VcovType | None) -> Array:
+def _sandwich(model: SeveralResponses, covariance: Covariance) -> Array:
+    def of(fit: HasCovariance) -> Array:
+        if (same := covariance_like(covariance, fit)) is None:
+            raise LmpyError("A sandwich between responses needs the rows. Take one of .responses.")
+        return same.matrix
+
     fits, p = list(model.responses.values()), model.spec.p
-    own = [vcov(one, type).to_numpy() for one in fits]
+    own = [covariance.matrix, *map(of, fits[1:])]
     matrix = np.zeros((len(fits), p, len(fits), p))
     for i, a in enumerate(fits):
         matrix[i, :, i] = own[i]
@@ -51,6 +54,6 @@ def _sandwich(model: SeveralResponses, type: VcovType | None) -> Array:
             # These covariances are quadratic in the residuals, so a sum's gives the cross term.
             s, t = (np.sqrt(one.rss) or 1.0 for one in (a, b))
             summed = a.residual_array / s + b.residual_array / t
-            both = vcov(a.refit(replace(a.frame, y=summed, offset=None)), type).to_numpy()
+            both = of(a.refit(replace(a.frame, y=summed, offset=None)))
             matrix[i, :, j] = matrix[j, :, i] = (both - own[i] / s**2 - own[j] / t**2) * s * t / 2
     return matrix.reshape(len(fits) * p, -1)

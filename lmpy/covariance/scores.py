@@ -24,21 +24,26 @@ class Scores:
     model: HasScores
     design: DesignMatrix
     values: Array
+    basis: Array
 
     @classmethod
     def of(cls, model: HasScores) -> "Scores":
         """The scores of the rows that the model holds."""
-        counted = model.frame.of_counted
-        return cls(model, counted(model.score_design), counted(model.score_values))
+        counted, basis = model.frame.of_counted, model.factorization.to_orthonormal
+        return cls(model, counted(model.score_design), counted(model.score_values), basis)
+
+    def along(self, span: Array) -> "Scores":
+        """The scores in some orthonormal directions only."""
+        return Scores(self.model, self.design, self.values, self.basis @ span)
 
     @property
-    def basis(self) -> Array:
-        """The matrix that turns the shifted columns into orthonormal ones."""
-        return self.model.factorization.to_orthonormal
+    def is_narrowed(self) -> bool:
+        """Whether some directions are left out."""
+        return bool(self.basis.shape[1] < self.model.rank)
 
     def take(self, rows: Array) -> "Scores":
         """Some of the scores, for summing."""
-        return Scores(self.model, self.design.take(rows), self.values[rows])
+        return Scores(self.model, self.design.take(rows), self.values[rows], self.basis)
 
     def squares(self, divisors: Array | None = None) -> Array:
         """The sum of each score's product with itself, over its divisor."""

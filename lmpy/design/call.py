@@ -1,15 +1,24 @@
 """From an estimator's arguments to its design, and the record of that call."""
 
 from collections.abc import Callable, Iterable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from lmpy.data.contrasts import ContrastsLike
+from lmpy.data.memory import private
 from lmpy.data.source import Source
 from lmpy.data.tables import aligned
 from lmpy.design.frame import ModelFrame, build_frame
+from lmpy.design.grouping import (
+    Way,
+    names_in_source,
+    read_grouping,
+    read_once,
+    read_ways,
+)
 from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.rows import read_labels
+from lmpy.design.sandwich_request import check_cluster_count, owned_clusters, read_sandwich
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import build_spec
 from lmpy.formula.terms import Terms, check_is_text, expand_formula
@@ -33,6 +42,8 @@ class Invocation:
     data_name: str | None
     options: dict[str, Any]
     saved_text: str | None = None
+    ways: tuple[Way, ...] = ()
+    """The ways of `cluster=` as they were read in the fit, if its rows were in memory."""
 
     @property
     def text(self) -> str:
@@ -53,6 +64,9 @@ def _echo(name: str, value: Any) -> str:
         return f"c({listing(value, quote=isinstance(value[0], str))})"
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         return f"c({listing(value, quote=True)})"
+    if name == "cluster" and isinstance(value, list):
+        shown = ", ".join(_echo(name, item) for item in value)
+        return shown if len(value) == 1 else f"list({shown})"
     if isinstance(value, Mapping):
         return f"list({', '.join(f'{k} = {_echo(name, v)}' for k, v in value.items())})"
     return f"{value:g}" if isinstance(value, int | float) else "<values>"
@@ -85,21 +99,55 @@ def prepare(
         drop=get("drop"),
     )
     spec = build_spec(terms, frame, learned, get("contrasts"), get("offset"))
-    return describe_call(function, terms.typed, source, options), spec, frame
+    return describe_call(function, terms.typed, source, options, frame), spec, frame
 
 
 def describe_call(
-    function: Callable[..., Any], formula: str, source: Source, options: dict[str, Any]
+    function: Callable[..., Any],
+    formula: str,
+    source: Source,
+    options: dict[str, Any],
+    frame: ModelFrame | None = None,
 ) -> Invocation:
-    """The record of a call, with its own copy of each per-row array in the order of the data."""
+    """The record of a call, with its own copy of each per-row array in the order of the data.
+
+    It checks the request for a covariance, on the rows of `frame` if there is one.
+    """
     defaults = function.__kwdefaults__ or {}
     given = {}
     for name, value in options.items():
         if value is not (usual := defaults.get(name)) and not _same_setting(value, usual):
-            value = deepcopy(value) if name == "contrasts" else value
             is_array = name in PER_ROW_OPTIONS and not isinstance(value, str)
-            given[name] = aligned(name, value, source.index) if is_array else value
-    return Invocation(function.__name__, function, formula, source.name, given)
+            given[name] = aligned(name, value, source.index) if is_array else private(value)
+    ways = _own_request(given, source, frame) if "vcov" in given or "cluster" in given else ()
+    return Invocation(function.__name__, function, formula, source.name, given, ways=ways)
+
+
+def _own_request(
+    given: dict[str, Any], source: Source, frame: ModelFrame | None
+) -> tuple[Way, ...]:
+    """Check `vcov` and `cluster` among the options, and put in the model's copy of the clusters."""
+    if not isinstance(type := given.get("vcov"), str | None):
+        raise LmpyError('A fit takes a name as vcov=, such as "HC3". Give a matrix to summary().')
+    cluster, in_memory = given.get("cluster"), source.labels is not None
+    # The columns of a source of chunks are not known here, so any text may be one.
+    columns = names_in_source(source) if in_memory else _texts(cluster)
+    sandwich = read_sandwich(type, cluster, columns=columns, argument="vcov")
+    if sandwich is None or cluster is None:
+        return ()
+    given["cluster"] = owned_clusters(source, cluster, sandwich.ways)
+    if not in_memory:
+        return ()
+    ways = tuple(read_once(source, way) for way in read_ways(given["cluster"], columns))
+    if frame is not None:
+        for way in ways:
+            check_cluster_count(way, read_grouping(frame, way).count)
+    return ways
+
+
+def _texts(given: Any) -> list[str]:
+    items = given if isinstance(given, list | tuple) else [given]
+    return [item for item in items if isinstance(item, str)]
 
 
 def _same_setting(value: Any, usual: Any) -> bool:
@@ -126,7 +174,7 @@ def lm_options(
     weights: Any,
     offset: Any,
     na_action: str,
-    contrasts: Mapping[str, Any] | None,
+    contrasts: ContrastsLike | None,
     drop: Any,
 ) -> dict[str, Any]:
     """The arguments that every estimator shares with `lm`, by name."""

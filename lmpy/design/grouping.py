@@ -5,7 +5,7 @@ combinations. Labels are compared as they are stored, so large whole numbers sta
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -16,10 +16,10 @@ from lmpy.data.collation import collation_order
 from lmpy.data.columns import read_column
 from lmpy.data.source import Source
 from lmpy.data.tables import aligned, as_raw
-from lmpy.data.values import Factor, Logical, Value, cells
+from lmpy.data.values import Factor, Logical, Value, Wholes, cells
 from lmpy.design.frame import ModelFrame
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.formula.nodes import Chain, Literal, Name, Node, Unary, quoted_column
+from lmpy.formula.nodes import Chain, Literal, Name, Node, Unary, names_in, quoted_column
 from lmpy.formula.parser import parse
 from lmpy.support.arrays import Array
 from lmpy.support.errors import FormulaError, LmpyError, with_caret
@@ -37,6 +37,11 @@ class Way:
     name: str
     parts: tuple[Any, ...]
     argument: str = "cluster"
+    known: "tuple[Source, Grouping] | None" = None
+    """A source whose groups have been read, and those groups."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"known": None}
 
 
 @dataclass(eq=False)
@@ -48,6 +53,11 @@ class Grouping:
 
     codes: Array
     labels: pd.Index
+
+    @classmethod
+    def rows(cls, n: int) -> "Grouping":
+        """A group for each of n rows."""
+        return cls(np.arange(n), pd.RangeIndex(n))
 
     @property
     def count(self) -> int:
@@ -104,7 +114,12 @@ def read_ways(
 
 def ways_in(source: Source, given: Any, argument: str = "cluster") -> tuple[Way, ...]:
     """`read_ways` where any of the source's columns and index levels may be named as it is."""
-    return read_ways(given, {*source.positions, *map(str, source.index.names)}, argument)
+    return read_ways(given, names_in_source(source), argument)
+
+
+def names_in_source(source: Source) -> set[str]:
+    """Its columns and index levels."""
+    return {*source.positions, *(name for name in source.index.names if isinstance(name, str))}
 
 
 def one_way(source: Source, given: Any, argument: str = "groups") -> Way:
@@ -180,7 +195,19 @@ def covers_fit_only(frame: ModelFrame, way: Way) -> bool:
 
 def source_grouping(source: Source, way: Way) -> Grouping:
     """The groups of every row of the data, with the code -1 where a label is missing."""
+    if way.known is not None and way.known[0] is source:
+        return way.known[1]
     return crossed([grouping_of(way, row_values(source, part, way.argument)) for part in way.parts])
+
+
+def read_once(source: Source, way: Way) -> Way:
+    """The way with its groups, for a fit. Its source keeps any vector that the way names."""
+    for part in way.parts:
+        if isinstance(part, str) and _stored(source, part) is None:
+            for name in names_in(parse(part)):
+                if _stored(source, name) is None and name not in source.constants:
+                    source.fetch(name)
+    return replace(way, known=(source, source_grouping(source, way)))
 
 
 def row_values(source: Source, given: Any, argument: str) -> Any:
@@ -249,6 +276,10 @@ def _of_value(way: Way, value: Value) -> Grouping:
         return _occurring(
             value.codes, labels if value.text else pd.CategoricalIndex(labels, labels)
         )
+    if isinstance(value, Wholes) and value.exact is not None:
+        exact = value.exact.astype(object)
+        exact[np.isnan(value)] = None
+        return _hashed(exact)
     found = _hashed(cells(value))
     return Grouping(found.codes, found.labels.astype(bool)) if isinstance(value, Logical) else found
 

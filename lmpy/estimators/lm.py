@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lmpy.covariance.request import VcovType
+from lmpy.data.contrasts import ContrastsLike
 from lmpy.design.call import prepare
 from lmpy.design.frame import Counts
 from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import design_of
+from lmpy.design.sandwich_request import VcovType
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.support.checks import check_tol
@@ -21,7 +22,7 @@ def lm(
     weights: Any = None,
     offset: Any = None,
     na_action: str = "omit",
-    contrasts: Mapping[str, Any] | None = None,
+    contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     singular_ok: bool = True,
     env: Mapping[str, Any] | None = None,
@@ -39,11 +40,13 @@ def lm(
     data : pandas or polars DataFrame, pyarrow Table or dict, optional
     subset, weights, offset : str or array, optional
         An R expression in the data's columns, or a value for each row. A Series is matched by
-        label. `subset` is True or False for each row, never positions.
+        label. `subset` is a mask, or in a string R's positions from 1, such as ``"-c(6, 16)"``.
+        `offset` may be a matrix with a column for each response.
     na_action : {"omit", "exclude", "fail"}
         Drop incomplete rows; drop them but give NaN for them in per-row results; or refuse.
-    contrasts : dict, optional
-        For each named factor, a scheme such as ``"contr.sum"``, or a matrix.
+    contrasts : str or dict, optional
+        One scheme for all factors, such as ``"contr.sum"``, or for each named factor a scheme,
+        vector or matrix. A Series or DataFrame is matched by label.
     tol : float
         A column is aliased when the columns before it leave less than this share of it.
     singular_ok : bool
@@ -54,7 +57,8 @@ def lm(
     drop : label or list of labels, optional
         Rows to leave out, by their index labels.
     vcov, cluster : optional
-        The model's default covariance, as the `type` and `cluster` of `vcov`.
+        The model's default covariance, as the `type` and `cluster` of `vcov`. Every table,
+        interval and test uses it, also after `update` and `save`.
 
     Returns
     -------

@@ -86,8 +86,8 @@ def _testable(models: Sequence[HasCovariance], nested: Iterable[bool]) -> Array:
     """A mask of the models that are nested with the one before. It warns of the others."""
     mask = np.array([False, *nested])
     for i in np.flatnonzero(~mask)[1:]:
-        blind = models[i - 1].rows is None or models[i].rows is None
-        how = " term by term, which is all that can be checked without the rows" if blind else ""
+        blind = all(one.rows is None and not one.streams for one in models[i - 1 : i + 1])
+        how = ", as far as can be told without the rows" if blind else ""
         warn(f"Models {i} and {i + 1} are not nested{how}, so there is no test between them.")
     return mask
 
@@ -98,6 +98,15 @@ def wald_columns(tests: Sequence[WaldTest | None], test: str) -> dict[str, Array
     if test != "F":
         return {"Chisq": chisq, "Pr(>Chisq)": chisq_p_value(chisq, df)}
     return {"F": f, "Pr(>F)": f_p_value(f, df, denominator)}
+
+
+def denominator_notes(tests: Sequence[WaldTest | None], res_df: Any, test: str) -> list[str]:
+    """The degrees of freedom of the F tests, unless the table's Res.Df gives them."""
+    made = [one for one in tests if one is not None and not math.isnan(one.f)]
+    if test != "F" or all(one.denominator in res_df for one in made):
+        return []
+    pairs = [f"{one.df} and {round(one.denominator, 2):g}" for one in made]
+    return [f"F is on {', then '.join(pairs)} degrees of freedom."]
 
 
 def _steps(values: Array) -> Array:
@@ -115,12 +124,16 @@ def compare_models(
         if vcov is not None or cluster is not None
         else _by_size(models)[-1].covariance_request
     )
-    classical = all(given is None for given in requests)
+    classical = requests[1] is None and (requests[0] is None or _is_const(requests[0]))
     if classical and len(squares := [m for m in models if offers(m, HasSquares)]) == len(models):
         return _compare_squares(squares, test)
     if classical and len(likely := [m for m in models if offers(m, HasLikelihood)]) == len(models):
         return _compare_likelihoods(likely, [model.formula for model in models])
     return _compare_by_wald(models, test, *requests)
+
+
+def _is_const(vcov: Vcov) -> bool:
+    return isinstance(vcov, str) and vcov == "const"
 
 
 def _compare_squares(models: Sequence[HasSquares], test: str | None) -> AnovaTable:
@@ -170,13 +183,12 @@ def _compare_by_wald(
         covariance = resolve_vcov(large, vcov, cluster)
         tests[i] = found = wald_test(covariance, restriction(small, large))
         notes += covariance.notes
-        if np.isnan(found.chisq) and large.df_residual:
+        if np.isnan(found.f if test == "F" else found.chisq) and large.df_residual:
             warn(f"There is no test between models {i} and {i + 1}: {SINGULAR}.")
     columns = {"Res.Df": res_df, "Df": df} | wald_columns(tests, test)
     formulas, last = [m.formula for m in models], tests[-1].denominator if tests[-1] else np.nan
-    return ComparisonTable.of(
-        columns, formulas, ["Wald test", ""], list(dict.fromkeys(notes)), last
-    )
+    notes = [*dict.fromkeys(notes), *denominator_notes(tests, res_df, test)]
+    return ComparisonTable.of(columns, formulas, ["Wald test", ""], notes, last)
 
 
 def _compare_likelihoods(

@@ -12,7 +12,7 @@ from lmpy.covariance.combinations import Covariance, whiten
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.inference.coefficient_table import simultaneous_multiplier
 from lmpy.inference.intervals import coefficient_positions
-from lmpy.inference.wald import selector
+from lmpy.inference.wald import SINGULAR, selector
 from lmpy.printing.annotated import AnnotatedTable
 from lmpy.protocol import HasCovariance, needs
 from lmpy.support.arrays import Array
@@ -74,6 +74,8 @@ def outline(covariance: Covariance, pair: Array, level: float, npoints: int) -> 
     factor, df = 1.0, covariance.freedom.df
     if covariance.freedom.varies:
         factor, df = covariance.freedom.joint(whiten(model.factorization, both))
+    if math.isnan(factor):
+        raise LmpyError(f"There is no joint region for {listing(names)}: {SINGULAR}.")
     radius = simultaneous_multiplier(level, df, 2, "scheffe") / math.sqrt(factor)
     points = centre + radius * errors * np.cos(angles)
     region = float_frame(points, pd.RangeIndex(npoints), names, Ellipse)

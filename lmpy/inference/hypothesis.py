@@ -6,7 +6,7 @@ import numpy as np
 
 from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.inference.comparison import ComparisonTable, wald_columns
+from lmpy.inference.comparison import ComparisonTable, denominator_notes, wald_columns
 from lmpy.inference.constraints import constraint_text, read_constraints
 from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.inference.wald import SINGULAR, Hypothesis, sum_of_squares, wald_test
@@ -83,11 +83,16 @@ def linear_hypothesis(
     if covariance.kind is None and offers(model, HasSquares) and model.is_linear:
         rise, rss = sum_of_squares(model, restrictions), model.rss
         columns |= {"RSS": [rss + rise, rss], "Df": [np.nan, df], "Sum of Sq": [np.nan, rise]}
-    elif np.isnan(found.f) and model.variance > 0 and np.isfinite(covariance.errors).any():
+    elif (
+        np.isnan(found.f if test == "F" else found.chisq)
+        and model.variance > 0
+        and np.isfinite(covariance.errors).any()
+    ):
         raise LmpyError(f"The hypothesis cannot be tested: {SINGULAR}.")
     columns |= {"Df": [np.nan, df]} | wald_columns([None, found], test)
     implied = [line for i, line in enumerate(lines) if i not in kept]
     notes = [f"Implied by the others, so not counted: {listing(implied)}."] if implied else []
+    notes += denominator_notes([found], [model.df_residual], test)
     title, formulas = (
         ["", "Linear hypothesis test:", *lines, ""],
         ["restricted model", model.formula],

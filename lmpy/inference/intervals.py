@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resampled, resolve_vcov
 from lmpy.inference.coefficient_table import Adjust, CoefficientTable
+from lmpy.inference.wald import SINGULAR
 from lmpy.printing.annotated import notes_of, result_table, with_notes
 from lmpy.printing.numbers import percent_labels
 from lmpy.protocol import HasCovariance, ResampledCovariance, needs, require
@@ -89,11 +91,28 @@ def confint(
         return with_notes(interval_table(lower, upper, names, level), notes)
     covariance = given or (resampled(model, b, seed) if drawn else resolve_vcov(model))
     count = np.count_nonzero(~np.isnan(model.coef_array[np.unique(chosen)])) if adjust else 1
-    lower, upper = CoefficientTable.of(covariance).limits(level, int(count), adjust)[:, chosen]
+    table = CoefficientTable.of(covariance)
+    if adjust == "scheffe" and count > 1 and covariance.freedom.varies:
+        lower, upper = _hotelling_limits(covariance, table, chosen, level)
+    else:
+        lower, upper = table.limits(level, int(count), adjust)[:, chosen]
     notes = covariance.notes
     if adjust in ("bonferroni", "scheffe"):
         notes.append(f"These {count} intervals hold together, by {adjust.capitalize()}'s method.")
     return with_notes(interval_table(lower, upper, names, level), notes)
+
+
+def _hotelling_limits(
+    covariance: Covariance, table: CoefficientTable, chosen: Array, level: float
+) -> Array:
+    """Scheffe's limits from the joint test of the chosen coefficients, as that has its own df."""
+    solved = covariance.model.factorization
+    factor, df = covariance.freedom.joint(rows := solved.inverse[np.isin(solved.kept, chosen)])
+    if np.isnan(factor):
+        raise LmpyError(f'There are no Scheffe intervals: {SINGULAR}. Use adjust="bonferroni".')
+    assert table.errors is not None
+    widened = CoefficientTable(table.names, table.estimates, table.errors / np.sqrt(factor), df)
+    return widened.limits(level, len(rows), "scheffe")[:, chosen]
 
 
 def interval_table(lower: Array, upper: Array, names: pd.Index, level: float) -> pd.DataFrame:
@@ -114,6 +133,8 @@ def coefficient_positions(names: pd.Index, parm: Any) -> Array:
     position = {name: i for i, name in enumerate(names.tolist())}
     wanted = list(parm) if pd.api.types.is_list_like(parm) else [parm]
     for name in wanted:
+        if isinstance(name, float) and 0 < name < 1:
+            raise LmpyError(f"{name!r} is not a coefficient. For the level, write level={name!r}.")
         if not isinstance(name, str):
             raise LmpyError(
                 f"Give coefficients by name, not as {name!r}: R counts from 1, Python 0."

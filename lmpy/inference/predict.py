@@ -1,7 +1,8 @@
 """Predictions, their standard errors and their intervals."""
 
-from functools import cache
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -32,13 +33,27 @@ from lmpy.support.errors import LmpyError, name_rows, warn
 from lmpy.support.labels import label_index
 
 Interval: TypeAlias = Literal["none", "confidence", "prediction"]
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _side_by_side(results: dict[str, Any]) -> pd.DataFrame:
     return pd.concat(results, axis=1)
 
 
+def _refusing_data(function: F) -> F:
+    """R ignores data= and predicts the old rows, so it is a habit worth a word."""
+
+    @wraps(function)
+    def checked(*arguments: Any, **options: Any) -> Any:
+        if "data" in options:
+            raise TypeError("predict() has no argument 'data'. Pass the new rows as newdata=.")
+        return function(*arguments, **options)
+
+    return cast(F, checked)
+
+
 @needs(Model, each=_side_by_side)
+@_refusing_data
 def predict(
     model: Model,
     /,
@@ -125,10 +140,13 @@ def predict(
     if covariance is not None and variance is not None:
         variance[np.isnan(columns["fit"])] = np.nan
         if interval in ("confidence", "prediction"):
-            total = variance
+            total, df = (
+                variance,
+                covariance.df_of_rows(design) if shares is None else shares.df(covariance),
+            )
             if interval == "prediction":
                 total = (variance.T + noise * relative_variance(model, rows, mean, weights)).T
-            df = covariance.df_of_rows(design) if shares is None else covariance.freedom.df
+                df = _df_with_noise(covariance, df, variance, total)
             columns["lwr"], columns["upr"] = wald_limits(columns["fit"], np.sqrt(total), df, level)
         if se_fit:
             columns["se_fit"] = np.sqrt(variance)
@@ -141,6 +159,14 @@ def predict(
         return keep_digits(rows.labelled(columns["fit"]), by_row=True)
     table = rows.labelled(np.array(list(columns.values())).T, _labels(*columns))
     return with_notes(result_table(table, by_row=True), notes)
+
+
+def _df_with_noise(covariance: Covariance, df: Any, variance: Array, total: Array) -> Any:
+    """Satterthwaite's for a mean's variance plus the errors', to which all the clusters add."""
+    if not covariance.freedom.by_coefficient:
+        return df
+    most, share = covariance.freedom.df, variance / total
+    return np.minimum(most, 1 / (share**2 / df + (1 - share) ** 2 / most))
 
 
 @cache

@@ -11,7 +11,9 @@ import pandas as pd
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resampled, resolve_vcov
 from lmpy.inference.coefficient_table import CoefficientTable
+from lmpy.inference.correlations import correlation_grid
 from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.inference.dependence import dependence_notes
 from lmpy.inference.wald import SINGULAR, effects_are_zero, wald_test
 from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, as_text
@@ -25,10 +27,11 @@ from lmpy.protocol import (
     offers,
     require,
 )
+from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import SeedLike, check_choice
 from lmpy.support.distributions import f_p_value
-from lmpy.support.errors import LmpyError, listing
+from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
 
 
@@ -39,7 +42,8 @@ class Summary(Printed):
     Attributes
     ----------
     coefficients : DataFrame
-        Estimate, standard error, t and p for each coefficient that is not aliased.
+        Estimate, standard error, t and p for each coefficient that is not aliased. Under CR2 a
+        last column, df, has its degrees of freedom.
     sigma, r_squared, adj_r_squared : float
     fstatistic : (value, numdf, dendf) or None
         None when the model has no terms.
@@ -52,14 +56,24 @@ class Summary(Printed):
     covariance: Covariance | None
     goodness: Goodness
     extras: dict[str, Any]
+    shows_correlation: bool = False
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
         """R's table, without the aliased coefficients."""
         values, names = self.table.values()[: len(self.model.headers)], self.table.names
+        headers = self.model.headers[: len(values)]
+        if self._own_df is not None:
+            values, headers = np.vstack([values, self._own_df]), (*headers, "df")
         if (aliased := np.isnan(values[0])).any():
             values, names = values[:, ~aliased], names[~aliased]
-        return result_table(values.T, names, _labels(self.model.headers[: len(values)]))
+        return result_table(values.T, names, _labels(headers))
+
+    @property
+    def _own_df(self) -> Array | None:
+        """Each coefficient's degrees of freedom, if they differ."""
+        differ = self.covariance is not None and self.covariance.freedom.by_coefficient
+        return np.asarray(self.table.df) if differ else None
 
     @property
     def sigma(self) -> float:
@@ -77,10 +91,22 @@ class Summary(Printed):
         """The same, allowing for the number of coefficients."""
         return self.goodness.adj_r_squared
 
-    @property
+    @cached_property
     def fstatistic(self) -> FStatistic | None:
         """The test of all terms against none, if there is one."""
-        return self.goodness.fstatistic
+        covariance, f = self.covariance, self.goodness.fstatistic
+        if covariance is None or covariance.kind is None or f is None or self.goodness.constant:
+            return f
+        test = wald_test(covariance, effects_are_zero(covariance.model, slice(-f.numdf, None)))
+        return FStatistic(test.f, test.df, test.denominator)
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        """The correlations of the coefficients that are not aliased, under the same covariance."""
+        if self.covariance is None:
+            raise LmpyError("This summary has no standard errors, and so no correlations.")
+        names = self.coefficients.index
+        return result_table(self.covariance.correlations(), names, names)
 
     @property
     def vcov_kind(self) -> str | None:
@@ -97,12 +123,22 @@ class Summary(Printed):
     def notes(self) -> list[str]:
         """What lmpy adds to R's printout."""
         notes, f = [], self.fstatistic
-        if self.vcov_kind is not None:
+        if self.covariance is not None and self.vcov_kind is not None:
             tests = " and t" if f is None else ", t and F"
             notes.append(f"Standard errors{tests} use this covariance: {self.vcov_kind}.")
+            notes += [*self._df_notes(), *self.covariance.cautions]
             if f is not None and math.isnan(f.value) and (self.table.values()[1] > 0).any():
                 notes.append(f"There is no F: {SINGULAR}.")
         return notes + model_notes(self.model)
+
+    def _df_notes(self) -> list[str]:
+        if (df := self._own_df) is None or not (known := ~np.isnan(df)).any():
+            return []
+        if known.sum() > _MOST_DF_SHOWN:
+            span = f"{np.nanmin(df):,.1f} to {np.nanmax(df):,.1f}"
+            return [f"Degrees of freedom of t: {span}; each is in the summary's .coefficients."]
+        each = (f"{name} {x:,.1f}" for name, x in zip(self.table.names[known], df[known]))
+        return [f"Degrees of freedom of t: {', '.join(each)}."]
 
     def __getattr__(self, name: str) -> Any:
         if name == "extras" or name not in self.extras:
@@ -114,7 +150,18 @@ class Summary(Printed):
         return as_text(self._parts(digits, signif_stars))
 
     def _parts(self, digits: int = 4, stars: bool = True) -> list[Part]:
-        return self.model.summary_parts(self, digits, stars)
+        parts = self.model.summary_parts(self, digits, stars)
+        if not self.shows_correlation or len(self.coefficients) < 2:
+            return parts
+        ending = 1 if parts[-1] == "" else 0
+        body = parts[: len(parts) - ending]
+        notes = [part for part in body if isinstance(part, str) and part.startswith("Note:")]
+        return [
+            *(part for part in body if part not in notes),
+            *("", "Correlation of Coefficients:", correlation_grid(self.correlation, 2)),
+            *notes,
+            "",
+        ]
 
     def _figures(self) -> dict[str, float]:
         found = {
@@ -130,6 +177,7 @@ class Summary(Printed):
 
 
 _labels = cache(label_index)
+_MOST_DF_SHOWN = 8
 
 
 class Summaries(Printed, dict[str, Summary]):
@@ -152,10 +200,7 @@ class Summaries(Printed, dict[str, Summary]):
 
 def model_notes(model: Model) -> list[str]:
     """The aliased columns, the units of dates, and the model's own notes."""
-    notes = []
-    if (aliased := np.isnan(model.coef_array)).any():
-        names = listing(model.coef_names[aliased])
-        notes.append(f"Aliased, being combinations of the columns before them: {names}.")
+    notes = dependence_notes(model)
     if model.goodness.fstatistic is not None and model.is_uncentred:
         notes.append("With no intercept, R-squared and F are uncentred: they compare with zero.")
     return [*notes, *model.spec.notes, *model.notes]
@@ -167,6 +212,7 @@ def summary(
     /,
     se: Literal["boot"] | None = None,
     *,
+    correlation: bool = False,
     vcov: Vcov = None,
     cluster: Any = None,
     b: int = 200,
@@ -179,11 +225,13 @@ def summary(
     model : fitted model
     se : {None, "boot"}
         Resample for the standard errors of `lad`, which has no formula for them.
+    correlation : bool
+        Also print the correlations of the coefficients. They are always in ``.correlation``.
     vcov : str or matrix, optional
         The covariance for the standard errors, t and F: a type's name, such as "HC3", or a
         matrix, such as ``vcov(model, cluster="firm")``.
     cluster : str, array or list, optional
-        Cluster the errors, as in `vcov`.
+        Cluster the errors, as in `vcov`. With neither, the model's default is used.
     b, seed : int, optional
         The number of resamples for `se`, and their seed.
 
@@ -200,13 +248,16 @@ def summary(
     >>> round(summary(lm("Hwt ~ Sex + Bwt", data=cats)).r_squared, 4)
     0.6468
     """
-    return coefficient_summary(model, se, vcov=vcov, cluster=cluster, b=b, seed=seed)
+    return coefficient_summary(
+        model, se, correlation=correlation, vcov=vcov, cluster=cluster, b=b, seed=seed
+    )
 
 
 def coefficient_summary(
     model: Model,
     se: Literal["boot"] | None = None,
     *,
+    correlation: bool = False,
     vcov: Vcov = None,
     cluster: Any = None,
     b: int = 200,
@@ -219,17 +270,15 @@ def coefficient_summary(
         raise LmpyError('Give se="boot" or a covariance, not both.')
     if se is not None:
         covariance = resampled(model, b, seed)
-    elif given or has_errors(model):
-        covariance = resolve_vcov(require(model, HasCovariance, "vcov= or cluster="), vcov, cluster)
+    elif given or correlation or has_errors(model):
+        covariance = resolve_vcov(
+            require(model, HasCovariance, "vcov=, cluster= or correlation="), vcov, cluster
+        )
     else:
         bare = CoefficientTable(model.coef_names, model.coef_array)
         return Summary(model, bare, None, fit, model.summary_extras(None))
-    if covariance.kind is not None and fit.fstatistic is not None and not fit.constant:
-        slopes = effects_are_zero(covariance.model, slice(-fit.fstatistic.numdf, None))
-        test = wald_test(covariance, slopes)
-        fit = fit._replace(fstatistic=FStatistic(test.f, test.df, test.denominator))
     table = CoefficientTable.of(covariance, not fit.constant)
-    return Summary(model, table, covariance, fit, model.summary_extras(covariance))
+    return Summary(model, table, covariance, fit, model.summary_extras(covariance), correlation)
 
 
 def has_errors(model: Model) -> bool:

@@ -76,7 +76,7 @@ def _fit_lines(summary: Summary, digits: int) -> list[str]:
 
     f, numdf, dendf = summary.fstatistic
     p_value = format_p_values([f_p_value(f, numdf, dendf)], digits)[0]
-    denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits)
+    denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits).strip()
     return [
         f"Multiple R-squared:  {shown(summary.r_squared)},"
         f"\tAdjusted R-squared:  {shown(summary.adj_r_squared)} ",

@@ -59,6 +59,13 @@ class TermShares:
             row[:] = covariance.term_variances(part, columns, self.centre[columns])
         return variances.T
 
+    def df(self, covariance: Covariance) -> Array | float:
+        """The degrees of freedom of each of `values`; one number if they share it."""
+        if not covariance.freedom.varies or not self.chosen:
+            return covariance.freedom.df
+        each = [covariance.term_df(part, at, self.centre[at]) for part, at in self._parts()]
+        return np.array(each).T
+
     @property
     def _coefficients(self) -> Array:
         solved = self.model.factorization

@@ -18,8 +18,8 @@ from lmpy.protocol import HasCovariance, HasSquares
 from lmpy.support.arrays import Array
 
 SINGULAR = (
-    "the covariance matrix of what is tested is singular or not positive definite, as it is when "
-    "there are too few clusters"
+    "the covariance matrix of what is tested is singular, not positive definite or on too few "
+    "degrees of freedom, as it is when there are too few clusters"
 )
 _LEAST_EIGENVALUE = 1e-11
 
@@ -58,12 +58,13 @@ class WaldTest(NamedTuple):
 def wald_test(covariance: Covariance, hypothesis: Hypothesis) -> WaldTest:
     """The statistics are NaN if the covariance of the restrictions is `SINGULAR`."""
     freedom, df = covariance.freedom, hypothesis.df
-    if not df:
-        return WaldTest(np.nan, np.nan, 0, freedom.df)
+    too_many = freedom.by_coefficient and df > freedom.df
+    if not df or too_many or len(hypothesis.matrix) > covariance.most_testable:
+        return WaldTest(np.nan, np.nan, df, freedom.df)
     chisq, factor, denominator = _chi_square(covariance, hypothesis), 1.0, freedom.df
     if freedom.varies:
         factor, denominator = freedom.joint(_distances(covariance.model, hypothesis)[0].T[-df:])
-    return WaldTest(chisq, factor * chisq / df, df, denominator)
+    return WaldTest(chisq, factor * chisq / df, df, freedom.df if np.isnan(factor) else denominator)
 
 
 def _chi_square(covariance: Covariance, hypothesis: Hypothesis) -> float:

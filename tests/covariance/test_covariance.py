@@ -2,8 +2,6 @@
 
 import pickle
 from dataclasses import replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 import pandas as pd
@@ -11,14 +9,21 @@ import pytest
 from inference_models import MODELS, fitted_model, ill_conditioned_pair
 from support import assert_digits, assert_matches, base_frame, dataset, reference
 
-from lmpy import LmpyError, LmpyWarning, confint, lm, model_matrix, predict, summary, vcov
-from lmpy.covariance import clusters, scores
+from lmpy import (
+    LmpyError,
+    LmpyWarning,
+    confint,
+    lm,
+    lm_chunked,
+    model_matrix,
+    predict,
+    summary,
+    vcov,
+)
+from lmpy.covariance import cluster_sums, scores
 from lmpy.covariance import newey_west as serial
-from lmpy.covariance.combinations import Covariance, Freedom
 from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.covariance.request import resolve_vcov
-from lmpy.covariance.sandwich import finish, meat_of, read_sandwich
-from lmpy.design.frame import build_frame
 
 R = reference("inference")
 KINDS = [
@@ -26,6 +31,7 @@ KINDS = [
     {"type": "HC4"},
     {"cluster": "firm"},
     {"cluster": ["firm", "year"]},
+    {"type": "HAC"},
     {"lag": 0},
     {"lag": 25},
 ]
@@ -48,14 +54,14 @@ def panel(n=150):
 def test_sandwiches_match_r(name, written_out, solver, monkeypatch):
     if written_out:
         monkeypatch.setattr(scores, "MAX_INFLATION", 0)
-        monkeypatch.setattr(clusters, "MAX_SUM_CELLS", 20)
+        monkeypatch.setattr(cluster_sums, "MAX_SUM_CELLS", 20)
     m, data = fitted_model(name)
     ways = ["carb", "gear"] if "carb" in data else ["Day", "Month"]
     requests = {f"HC{i}": {"type": f"HC{i}"} for i in range(5)} | {
-        "one way": {"cluster": ways[0]},
+        "one way": {"type": "HC1", "cluster": ways[0]},
         "two ways": {"type": "HC0", "cluster": ways},
-        "lag 3": {"lag": 3},
-        "automatic lag": {"type": "HAC"},
+        "lag 3": {"lag": 3, "order_by": False},
+        "automatic lag": {"lag": "auto", "order_by": False},
     }
     for key, options in requests.items():
         last_row = vcov(m, **options).tail(1).dropna(axis=1)
@@ -111,12 +117,11 @@ def test_printouts_say_which_covariance():
         assert "Note" not in str(function(vcov=vcov(m)))
 
 
-def test_an_edited_or_borrowed_matrix_is_taken_at_its_values():
-    d = panel()
-    m, other = lm("y ~ x", d), lm("y ~ x", d.head(50))
+def test_an_edited_matrix_is_taken_at_its_values():
+    m = lm("y ~ x", panel())
     edited = vcov(m, "HC1")
     edited.iloc[1, 1] = 4.0
-    for given in (edited, vcov(m, "HC1") * 2, vcov(other, "HC1"), vcov(other)):
+    for given in (edited, vcov(m, "HC1") * 2):
         result = summary(m, vcov=given)
         assert result.vcov_kind == "the matrix supplied"
         np.testing.assert_allclose(result.coefficients["Std. Error"], errors(given))
@@ -139,19 +144,15 @@ def test_zero_weights_are_removed_rows(options, solver):
     np.testing.assert_allclose(vcov(whole, **options), vcov(some, **options), rtol=1e-7)
 
 
-@pytest.mark.parametrize("options", KINDS)
+@pytest.mark.parametrize("options", [one for one in KINDS if one != {"type": "HAC"}])
 def test_the_meat_of_frames_merges(options, monkeypatch):
     monkeypatch.setattr(serial, "_RUN_CELLS", 0)
-    m = lm("y ~ x + g", panel(700), weights="w")
-    sandwich = read_sandwich(**({"type": None} | options))
-    pieces = []
-    for rows in np.split(np.arange(700), [1, 12, 20, 400]):
-        source = m.frame.source.take(rows)
-        frame = build_frame(m.spec.terms, source, weights="w", learned=m.spec.learned)[0]
-        pieces.append(meat_of(replace(m, rows=frame), sandwich))
-    for meat in (reduce(add, pieces), pieces[0] + (pieces[1] + reduce(add, pieces[2:]))):
-        merged = Covariance(m, Freedom(m.df_residual), *finish(m, sandwich, meat))
-        np.testing.assert_allclose(merged.matrix, vcov(m, **options), rtol=1e-8)
+    d = panel(700)
+    d.loc[[5, 11, 12, 399, 650], "y"] = np.nan
+    pieces = [d.iloc[rows] for rows in np.split(np.arange(700), [1, 12, 20, 400])]
+    merged = lm_chunked("y ~ x + g", lambda: pieces, weights="w")
+    expected = vcov(lm("y ~ x + g", d, weights="w"), **options)
+    np.testing.assert_allclose(vcov(merged, **options), expected, rtol=1e-8)
 
 
 def test_newey_west_by_its_definition(monkeypatch):
@@ -180,7 +181,7 @@ def test_hard_cases(solver):
     assert_digits(errors(vcov(zeros, "HC0"))[1], 0.2755171)
     m = lm("y ~ x", base_frame(y=d.y.where(d.x != 3)))
     for cluster in ("g", "~g", ["g"], d.g, d.g[::-1], list(d.g), d[["g"]], d.g.to_numpy()):
-        assert_digits(errors(vcov(m, cluster=cluster)), 0.6889607, 0.1904175)
+        assert_digits(errors(vcov(m, "HC1", cluster=cluster)), 0.6889607, 0.1904175)
     solo = lm("y ~ x + g", base_frame(g=[*"abcabca", "solo"]))
     with pytest.warns(LmpyWarning, match="leverage is 1 in row 8"):
         assert vcov(solo, "HC3").isna().all(axis=None)
@@ -222,7 +223,7 @@ def test_a_variance_that_is_zero_in_theory_gives_no_test(solver):
         ({"cluster": [1, 2, None, 1, 2, 1, 2, 1]}, "missing .* row 3"),
         ({"cluster": "gg"}, "gg is not a column"),
         ({"cluster": [1, 2]}, "2 values"),
-        ({"cluster": []}, "ways of clustering"),
+        ({"cluster": []}, "ways of grouping"),
         ({"type": "hc3"}, "Did you mean 'HC3'"),
         ({"type": "HC4", "cluster": "g"}, "With cluster="),
         ({"type": "HAC", "cluster": "g", "lag": 1}, "lag= is for"),
@@ -241,7 +242,7 @@ def test_bad_matrices():
     for given, message in [
         (np.eye(3), "2 x 2 matrix, not 3 x 3"),
         ([[1, 0.5], [0, 1]], "not symmetric"),
-        (vcov(lm("y ~ z", d)), "no row and column for x"),
+        (vcov(lm("y ~ z", d)).copy(), "no row and column for x"),
         (vcov(lm("y ~ x + z", d)), "another model"),
     ]:
         with pytest.raises(LmpyError, match=message):

@@ -89,7 +89,7 @@ def test_index_levels_polars_and_labels_of_the_fitted_rows():
 
 def test_a_missing_label_matters_only_in_a_row_that_counts():
     whole = DATA.fillna({"y": 1})
-    with pytest.raises(LmpyError, match="missing from text:a in row 3"):
+    with pytest.raises(LmpyError, match="missing from text:a in row 2"):
         groups("text:a", whole)
     assert groups("text", whole, weights=[1, 1, 0, 1, 1, 1]).count == 3
     source = lm("y ~ 1", whole).source

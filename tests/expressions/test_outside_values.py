@@ -145,3 +145,13 @@ def test_two_variables_never_share_a_new_column():
 def test_refusals(term, message):
     with pytest.raises(LmpyError, match=message):
         lm(f"mpg ~ {term}", cars, env=ENV)
+
+
+def test_reweighting_in_a_loop_follows_the_latest_values():
+    fit = by_name = by_vector = lm("mpg ~ wt", cars)
+    for _ in range(3):
+        fit = fit.update(weights="1/fitted(fit)^2")
+        v = 1 / fitted(by_vector) ** 2
+        by_name, by_vector = by_name.update(weights="v"), by_vector.update(weights=v)
+    for got in (fit, by_name, fit.update()):
+        np.testing.assert_allclose(got.coefficients, by_vector.coefficients)

@@ -90,7 +90,7 @@ def nls(
     options |= {"na_action": na_action, "drop": read_labels(drop)}
     spec, frame, levels = prepare_rows(curve, response, source, options)
     options |= {"vcov": vcov, "cluster": cluster}
-    call = describe_call(nls, parse(formula).text, source, options)
+    call = describe_call(nls, parse(formula).text, source, options, frame)
     return NlsResult.build(call, spec, frame, curve, levels, theta, bounds, max_iter)
 
 

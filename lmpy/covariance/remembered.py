@@ -1,0 +1,92 @@
+"""A covariance apart from its model: for the model's own cache, a labelled matrix, or a file."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmpy.covariance.bell_mccaffrey import BellMcCaffrey, LeastFreedom
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.freedom import Freedom
+from lmpy.design.sandwich_request import Sandwich
+from lmpy.protocol import HasCovariance
+from lmpy.support.arrays import Array
+from lmpy.support.saveable import saveable
+
+_LEAST = (
+    "Without the rows, a combination of coefficients has the least of their degrees of freedom."
+)
+
+
+class Fingerprint(NamedTuple):
+    """Enough of a fit to tell it from any other."""
+
+    rows: int
+    numbers: Array
+
+    @classmethod
+    def of(cls, model: HasCovariance) -> "Fingerprint":
+        solved = model.factorization
+        pivots = solved.r[np.arange(solved.rank), solved.kept]
+        numbers = [solved.coef, solved.effects, pivots, np.array([model.variance])]
+        return cls(model.counts.n_obs, np.concatenate(numbers))
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """Whether they are equal, but for the rounding of another machine."""
+        a, b = self.numbers, other.numbers
+        if self.rows != other.rows or a.shape != b.shape:
+            return False
+        noise = 1e-14 * np.nanmax(np.abs(a), initial=0)
+        return bool(np.allclose(a, b, rtol=1e-10, atol=noise, equal_nan=True))
+
+
+@saveable
+@dataclass(frozen=True, eq=False)
+class Remembered:
+    """A `Covariance` without its model.
+
+    A saved one has the `request` that it answers. If its degrees of freedom could not be saved
+    whole, `least` has those of each coefficient and of the overall test.
+    """
+
+    freedom: Freedom
+    middle: Array | None
+    kind: str | None
+    raw: bool
+    span: Array | None
+    cautions: tuple[str, ...]
+    sandwich: Sandwich | None = field(default=None, metadata={"per_row": True})
+    request: tuple[Any, Any] = (None, None)
+    least: tuple[Array, tuple[int, float, float]] | None = None
+
+    @classmethod
+    def of(cls, c: Covariance) -> "Remembered":
+        return cls(c.freedom, c.middle, c.kind, c.raw, c.span, c.cautions, c.sandwich)
+
+    def on(self, model: HasCovariance) -> Covariance:
+        """The covariance again, for the same fit."""
+        freedom, solved = self.freedom, model.factorization
+        if self.least is not None:
+            freedom = LeastFreedom(freedom.df, *self.least, solved.raw_r[:, solved.kept])
+        rest = self.kind, self.raw, self.span, self.cautions, self.sandwich
+        return Covariance(model, freedom, self.middle, *rest)
+
+
+def without_rows(covariance: Covariance, request: tuple[Any, Any]) -> Remembered:
+    """What a file may keep: nothing of any one row or cluster."""
+    kept = replace(Remembered.of(covariance), sandwich=None, request=request)
+    freedom, model = covariance.freedom, covariance.model
+    if not isinstance(freedom, BellMcCaffrey):
+        if kept.span is None or kept.middle is None:
+            return kept
+        # The directions may be the clusters' own sums, so they are turned to principal ones.
+        span, sizes, turn = np.linalg.svd(kept.span, full_matrices=False)
+        turn *= sizes[:, None]
+        return replace(kept, span=span, middle=turn @ kept.middle @ turn.T)
+    if freedom.as_form is not None:
+        return replace(kept, freedom=freedom.as_form)
+    slopes = np.eye(model.rank)[int(model.spec.terms.intercept) :]
+    least = freedom.of(model.factorization.inverse), (len(slopes), *freedom.joint(slopes))
+    return replace(
+        kept, freedom=Freedom(freedom.df), least=least, cautions=(*kept.cautions, _LEAST)
+    )
