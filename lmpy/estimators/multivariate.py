@@ -21,6 +21,7 @@ from lmpy.inference.anova import anova
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, Remix
 from lmpy.linalg.factorization import Factorization
+from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_numbers
@@ -87,8 +88,9 @@ class MlmResult(Result, SeveralResponses):
     def portable(self) -> "MlmResult":
         return self if self.rows is None else replace(self, products=self.residual_products)
 
-    def _side_by_side(self, results: list[Any]) -> pd.DataFrame:
-        return pd.concat(results, axis=1, keys=list(self.responses))
+    def _side_by_side(self, results: list[Any], by_row: bool = True) -> pd.DataFrame:
+        table = pd.concat(results, axis=1, keys=list(self.responses))
+        return result_table(table, by_row=by_row)
 
     @property
     def _first(self) -> LmResult:
@@ -100,7 +102,7 @@ class MlmResult(Result, SeveralResponses):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        return self._side_by_side([one.coefficients for one in self.responses.values()])
+        return self._side_by_side([one.coefficients for one in self.responses.values()], False)
 
     @property
     def residuals(self) -> pd.DataFrame:

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from lmpy.covariance.combinations import Covariance, Freedom
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.freedom import Freedom
 from lmpy.design.spec import DesignSpec
 from lmpy.experiments.projection import Units
 from lmpy.experiments.repeated import WithinTerm

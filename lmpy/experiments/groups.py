@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from lmpy.data.source import Source
 from lmpy.data.values import Factor, Logical
@@ -93,12 +92,10 @@ def _levene(terms: Terms, frame: ModelFrame, center: str) -> LeveneTable:
             "use ncv_test() for a covariate."
         )
     groups, y = _cells(terms, frame), frame.target
-    centres = pd.Series(y).groupby(groups.codes).agg(center).to_numpy()
-    distances = np.abs(y - centres[groups.codes])
-    sizes, means, squares = _moments(distances, groups)
+    sizes, means, squares = _distance_moments(y, groups, center)
     f, df = _pooled_f(sizes, means, squares)
     notes = []
-    if not squares.sum() > len(y) * (4 * EPSILON * np.abs(y).max()) ** 2:
+    if not squares.sum() > len(y) * _noise(y):
         f = math.nan
         notes.append(
             "There is no test: in each cell all rows are equally far from its centre, as two are."
@@ -161,7 +158,7 @@ def oneway_test(
     if var_equal:
         f, df = _pooled_f(sizes, means, squares)
     else:
-        flat = squares <= sizes * (4 * EPSILON * np.abs(y).max()) ** 2
+        flat = squares <= sizes * _noise(y)
         if flat.any():
             raise LmpyError(
                 "Welch's test needs a variance in each group, but there is one row or one value "
@@ -199,6 +196,32 @@ def _moments(y: Array, groups: Grouping) -> tuple[Array, Array, Array]:
     sizes = np.bincount(groups.codes)
     means = np.bincount(groups.codes, y) / sizes
     return sizes, means, np.bincount(groups.codes, (y - means[groups.codes]) ** 2)
+
+
+def _distance_moments(y: Array, groups: Grouping, center: str) -> tuple[Array, Array, Array]:
+    """The same for the rows' distances from their group's centre."""
+    sizes = np.bincount(groups.codes)
+    # Narrow codes are sorted by counting.
+    order = np.argsort(groups.codes.astype(np.min_scalar_type(groups.count)), kind="stable")
+    means, squares = np.empty((2, groups.count))
+    for i, own in enumerate(np.split(y[order].astype(float, copy=False), np.cumsum(sizes)[:-1])):
+        own -= _median(own) if center == "median" else own.mean()
+        means[i] = np.abs(own, out=own).mean()
+        own -= means[i]
+        squares[i] = own @ own
+    return sizes, means, squares
+
+
+def _median(values: Array) -> float:
+    """It reorders the values."""
+    half = len(values) // 2
+    values.partition(half)
+    return float(values[half] if len(values) % 2 else (values[:half].max() + values[half]) / 2)
+
+
+def _noise(y: Array) -> float:
+    """The square of a deviation that rounding alone can give."""
+    return float(4 * EPSILON * max(y.max(), -y.min())) ** 2
 
 
 def _pooled_f(sizes: Array, means: Array, squares: Array) -> tuple[float, tuple[int, int]]:

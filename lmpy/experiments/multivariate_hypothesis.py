@@ -5,24 +5,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.estimable import non_estimable_combinations
-from lmpy.covariance.request import vcov as vcov_of
+from lmpy.covariance.freedom import hotelling
+from lmpy.covariance.request import resolve_vcov
+from lmpy.covariance.responses import joint_vcov
 from lmpy.experiments.multivariate_anova import MultivariateTable, classical_fits
 from lmpy.experiments.multivariate_statistics import TESTS, Errors, statistic_columns
 from lmpy.inference.coefficient_names import words
-from lmpy.inference.comparison import ComparisonTable
+from lmpy.inference.comparison import ComparisonTable, wald_columns
 from lmpy.inference.constraints import constraint_text, read_constraints
 from lmpy.inference.hypothesis import independent_restrictions
 from lmpy.inference.term_tests import tested_effects
-from lmpy.inference.wald import SINGULAR, Hypothesis
+from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest
 from lmpy.linalg.cholesky import ordered_cholesky
 from lmpy.linalg.factorization import solve_upper
 from lmpy.printing.document import Part
+from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import AnovaTable, matrix_grid
 from lmpy.protocol import SeveralResponses
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
-from lmpy.support.distributions import chisq_p_value, f_p_value
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.labels import label_index
 
@@ -161,25 +164,44 @@ def _across(
 ) -> AnovaTable:
     """A Wald test, which is exact for one restriction on one combination of the responses."""
     check_choice("test", test, ("F", "Chisq"))
+    if np.ndim(vcov):
+        raise LmpyError('Across responses, vcov must be a name such as "HC3", not a matrix.')
     matrix, target = read_constraints(names, hypothesis, rhs)
     lines = [constraint_text(names, *row) for row in zip(matrix, target)]
     _check_estimable(model, matrix, lines)
     kept = independent_restrictions(matrix, target, lines)
-    several: Any = model
-    spread = matrix[kept] @ np.nan_to_num(vcov_of(several, vcov, cluster=cluster)) @ matrix[kept].T
-    root, regular = ordered_cholesky(spread, 1e-6 * np.sqrt(spread.diagonal()))
-    if not regular.all():
+    matrix, target, q = matrix[kept], target[kept], len(kept)
+    joint = joint_vcov(model, vcov, cluster=cluster).to_numpy()
+    spread = matrix @ np.nan_to_num(joint) @ matrix.T
+    root, regular = ordered_cholesky(spread, 1e-6 * np.sqrt(np.abs(spread.diagonal())))
+    first = next(iter(model.responses.values()))
+    covariance = resolve_vcov(first, vcov, cluster)
+    factor, denominator = _freedom(covariance, matrix)
+    if not regular.all() or np.isnan(factor):
         raise LmpyError(f"The hypothesis cannot be tested: {SINGULAR}.")
-    gaps = matrix[kept] @ np.nan_to_num(model.coef_array.T.ravel()) - target[kept]
-    chisq, q = float((solve_upper(root, gaps, transposed=True) ** 2).sum()), len(kept)
-    df = next(iter(model.responses.values())).df_residual
-    columns = {"Res.Df": [df + q, df], "Df": [np.nan, q]}
-    if test == "F":
-        columns |= {"F": [np.nan, chisq / q], "Pr(>F)": [np.nan, f_p_value(chisq / q, q, df)]}
-    else:
-        columns |= {"Chisq": [np.nan, chisq], "Pr(>Chisq)": [np.nan, chisq_p_value(chisq, q)]}
-    title = ["", "Linear hypothesis test:", *lines, ""]
-    notes = ["Across responses, a joint Wald test is approximate; p= gives an exact one."] * (q > 1)
-    table = ComparisonTable.of(columns, ["restricted model", model.formula], title, notes, df)
+    gaps = matrix @ np.nan_to_num(model.coef_array.T.ravel()) - target
+    chisq = float((solve_upper(root, gaps, transposed=True) ** 2).sum())
+    found = WaldTest(chisq, factor * chisq / q, q, denominator)
+    columns = {"Res.Df": [first.df_residual + q, first.df_residual], "Df": [np.nan, q]}
+    notes = [*covariance.notes]
+    if covariance.kind is not None:
+        notes.append(f"Denominator degrees of freedom: {format_number(denominator, 4)}.")
+    elif q > 1:
+        notes.append("Across responses, a joint Wald test is approximate; p= gives an exact one.")
+    table = ComparisonTable.of(
+        columns | wald_columns([None, found], test),
+        ["restricted model", model.formula],
+        ["", "Linear hypothesis test:", *lines, ""],
+        notes,
+        denominator,
+    )
     table.heading = [*table.heading, ""]
     return table
+
+
+def _freedom(covariance: Covariance, matrix: Array) -> tuple[float, float]:
+    """A factor on F, and the denominator's degrees of freedom, from the fewest of any part."""
+    if not covariance.freedom.varies:
+        return 1.0, covariance.freedom.df
+    parts = matrix.reshape(-1, covariance.model.spec.p)
+    return hotelling(float(np.min(covariance.df_of(parts[parts.any(axis=1)]))), len(matrix))

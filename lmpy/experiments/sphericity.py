@@ -1,5 +1,6 @@
 """sphericity(): the tests of repeated measures, corrected for unequal variances of contrasts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -133,8 +134,15 @@ def _corrected(table: StrataTable, terms: list[WithinTerm]) -> Array:
 
 
 def sphericity_notes(model: HasStrata) -> list[str]:
+    """What a summary says: the corrections of its own tests, if each has a stratum to itself."""
     if isinstance(within := model.experiment.within, str):
         return []
+    errors = {(one.df, one.fits[0].rss) for one in model.experiment.strata}
+    if not all(
+        any(df == w.df * w.size and math.isclose(rss, w.rss, rel_tol=1e-6) for df, rss in errors)
+        for w in within
+    ):
+        return ["If these are repeated measures, sphericity() gives each term its own error."]
     table, terms = _within_tests(model, within, term_tests(model, 1))
     rows, notes = list(zip(table.index, terms, _corrected(table, terms).T)), []
     for one in within:
