@@ -1,11 +1,13 @@
 """What the tables read from a model, or from its summary."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.covariance.request import Vcov
+from lmpy.inference.dependence import dependence_notes
 from lmpy.inference.intervals import confint
 from lmpy.inference.summary import Summaries, Summary, coefficient_summary
 from lmpy.printing.annotated import notes_of, with_notes
@@ -36,7 +38,20 @@ def summary_of(x: Model | Summary, vcov: Vcov, cluster: Any) -> Summary:
 
 def covariance_notes(found: Summary) -> list[str]:
     """What a table must say about the covariance, if it is not the classical one."""
-    return [] if found.vcov_kind is None else [f"The covariance is {found.vcov_kind}."]
+    if found.covariance is None or found.vcov_kind is None:
+        return []
+    return [f"The covariance is {found.vcov_kind}.", *found.covariance.cautions]
+
+
+def coefficient_notes(found: Summary, shown: Sequence[int] | None = None) -> list[str]:
+    """What a table of the coefficients, or of those at the positions `shown`, must say."""
+    notes = covariance_notes(found)
+    if found.covariance is not None and found.covariance.freedom.by_coefficient:
+        df = np.asarray(found.table.df)[slice(None) if shown is None else list(shown)]
+        if (df := df[~np.isnan(df)]).size:
+            ends = dict.fromkeys(f"{end:,.1f}" for end in (df.min(), df.max()))
+            notes.append(f"Degrees of freedom of t: {' to '.join(ends)}.")
+    return notes + dependence_notes(found.model)
 
 
 def limits_of(found: Summary, level: float, seed: SeedLike = None) -> Array:

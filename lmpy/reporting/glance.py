@@ -73,14 +73,14 @@ def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> pd.DataFrame
     return measures_row(x)
 
 
-def measures_of(found: Summary) -> dict[str, Any]:
-    """Those measures of fit that the model has, by name."""
+def measures_of(found: Summary, tested: bool = True) -> dict[str, Any]:
+    """Those measures of fit that the model has, by name. The F test can be costly, so is optional."""
     model, row = found.model, dict[str, Any]()
     if measured := model.goodness is not UNMEASURED:
         row |= {"r_squared": found.r_squared, "adj_r_squared": found.adj_r_squared}
     if offers(model, HasScale):
         row["sigma"] = found.sigma
-    if measured:
+    if measured and tested:
         f = found.fstatistic
         test = [math.nan] * 3 if f is None else [f.value, float(f_p_value(*f)), f.numdf]
         row |= zip(("statistic", "p_value", "df"), test)

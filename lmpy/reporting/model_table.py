@@ -138,7 +138,7 @@ def model_table(
     places = [[place.get(row) for row in shown] for place in rows.places]
     grid = _grid(entries, places, [labels[row] for row in shown], sections, style)
     below = [*style.legend(), *([_FACTORS] if factors else [])]
-    below += cautions([entry.heading for entry in entries], fits, list(measured))
+    below += cautions([entry.heading for entry in entries], fits, places, list(measured))
     return PaperTable(grid, caption, label, [*below, *map(str, as_list(notes))])
 
 
@@ -192,7 +192,9 @@ def _with_errors(model: Any, name: str, vcov: Any, cluster: Any) -> Summary:
 
 def _measure_lines(fits: list[Summary], measures: Any, style: Style) -> dict[str, _Line]:
     """Those of the measures that some model has."""
-    rows, names = [measures_of(fit) for fit in fits], as_list(measures)
+    names = as_list(measures)
+    tested = any(name in ("statistic", "p_value", "df") for name in names)
+    rows = [measures_of(fit, tested) for fit in fits]
     for name in names:
         check_choice("measures", name, [*MEASURES, *(key for row in rows for key in row)])
     return {

@@ -16,7 +16,7 @@ from lmpy.inference.summary import Summary
 from lmpy.printing.annotated import notes_of, result_table, with_notes
 from lmpy.protocol import Model, needs, require
 from lmpy.reporting.estimates import (
-    covariance_notes,
+    coefficient_notes,
     has_estimates,
     limits_of,
     responses_of,
@@ -111,4 +111,4 @@ def _of_model(found: Summary, level: float | None, exponentiate: bool, seed: Any
             for name in columns.keys() & {"estimate", "conf_low", "conf_high"}:
                 columns[name] = np.exp(columns[name])
     terms = np.array(found.table.names, dtype=object)
-    return result_table({"term": terms, **columns}, notes=covariance_notes(found))
+    return result_table({"term": terms, **columns}, notes=coefficient_notes(found))

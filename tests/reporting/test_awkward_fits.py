@@ -46,7 +46,7 @@ def test_a_missing_predictor_costs_its_row_after_scaling(solver):
 def test_a_dropped_row_under_repeated_labels(index, solver):
     frame = d.assign(y=d.y.mask(d.x == 3)).set_axis(index)
     model = lm("y ~ x", frame, na_action="exclude")
-    assert_digits(np.sqrt(np.diag(model.vcov(cluster=frame.g))), 0.6889607, 0.1904175)
+    assert_digits(np.sqrt(np.diag(model.vcov("HC1", cluster=frame.g))), 0.6889607, 0.1904175)
     for result in (
         lmpy.influence_measures(model),
         model.influence().hat,

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from support import base_frame, dataset
 
-from lmpy import LmpyError, lm, model_table, rlm, tidy
+from lmpy import LmpyError, feols, lm, model_table, rlm, tidy
 
 CARS = dataset("mtcars")
 SMALL, LARGE = lm("mpg ~ wt", CARS), lm("mpg ~ wt * hp + factor(cyl)", CARS)
@@ -129,6 +129,35 @@ def test_a_factor_that_is_left_out_gets_a_row():
     assert list(table.index) == ["", "wt", "", "factor(cyl)"]
     assert list(table.iloc[-1]) == ["No", "Yes", "Yes"]
     assert "Yes" not in str(model_table(SMALL, LARGE, omit="factor(cyl)6"))
+
+
+def test_an_absorbed_factor_shares_a_row_with_its_dummies():
+    absorbing = feols("mpg ~ wt | cyl + gear^am", CARS)
+    table = cells(SMALL, LARGE, absorbing, omit="cyl", rename={"gear": "Gears"})
+    assert list(table.loc["cyl"]) == ["No", "Yes", "Yes"]
+    assert list(table.loc["Gears × am"]) == ["No", "No", "Yes"]
+    assert list(map(bool, table.loc["Within R-squared"])) == [False, False, True]
+
+
+def test_clustering_states_its_method_clusters_and_degrees_of_freedom():
+    text = str(model_table(SMALL, LARGE, cluster="carb", keep="wt"))
+    assert "carb (6 clusters), CR2" in text
+    for heading, m in (("(1)", SMALL), ("(2)", LARGE)):
+        df = m.summary(cluster="carb").coefficients.loc["wt", "df"]
+        assert f"For {heading}: Degrees of freedom of t: {df:.1f}." in text
+    text = str(model_table(SMALL, vcov="HC1", cluster="carb"))
+    assert re.search(r"6 clusters.*HC1.* 5 degrees of freedom", text)
+
+
+def test_a_classical_request_overrides_the_models_own_in_its_limits():
+    clustered = lm("mpg ~ wt", CARS, cluster="carb")
+    found = cells(clustered, vcov="const", statistic="conf_int")
+    assert found.equals(cells(SMALL, statistic="conf_int"))
+
+
+def test_a_dependence_is_named_though_its_aliased_row_is_left_out():
+    text = str(model_table(lm("mpg ~ cyl + wt + factor(cyl)", CARS), omit="factor(cyl)"))
+    assert re.search(r"Linearly dependent: .*cyl.*factor\(cyl\)", text)
 
 
 def test_several_responses_take_a_column_each():
