@@ -6,11 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from lmpy.covariance.request import VcovType
+from lmpy.data.contrasts import ContrastsLike
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import design_of
+from lmpy.design.sandwich_request import VcovType
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
@@ -111,7 +112,7 @@ def feols(
     weights: Any = None,
     offset: Any = None,
     na_action: str = "omit",
-    contrasts: Mapping[str, Any] | None = None,
+    contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
     drop: Any = None,

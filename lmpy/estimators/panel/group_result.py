@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from lmpy.data.source import Source
 from lmpy.data.tables import take_raw
 from lmpy.data.values import take
 from lmpy.design.call import PER_ROW_OPTIONS, Invocation
@@ -17,6 +18,7 @@ from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.panel.factors import label_texts, places_among, terms_of
 from lmpy.estimators.panel.group_fits import GroupFits, members
+from lmpy.formula.parts import update_parts
 from lmpy.inference.extractors import coef, fitted, nobs
 from lmpy.inference.intervals import confint
 from lmpy.inference.likelihood import sigma
@@ -53,6 +55,11 @@ class GroupedRows:
     dropped: Array
     dropped_codes: Array
     size: int
+
+    @property
+    def source(self) -> Source:
+        """The data of all the groups."""
+        return self.frame.source
 
     @cached_property
     def _members(self) -> list[tuple[Array, Array]]:
@@ -101,6 +108,8 @@ class LmList(Printed, Mapping[Any, LmResult]):
     rows: GroupedRows | None = field(metadata={"per_row": True})
     saved: list[LmResult] | None = None
     """In a file, the fits that have a default covariance, which needs the rows."""
+
+    streams = False
 
     coef = coef
     confint = confint
@@ -154,6 +163,8 @@ class LmList(Printed, Mapping[Any, LmResult]):
             for name in options.keys() & set(PER_ROW_OPTIONS):
                 if not isinstance(options[name], str):
                     options[name] = take_raw(options[name], rows)
+            if isinstance(ways := options.get("cluster"), list):
+                options["cluster"] = [w if isinstance(w, str) else w.take(rows) for w in ways]
         name = f"{call.data_name or 'data'}[{self.group_name} == {self._text(group)}, ]"
         own = Invocation("lm", call.function and lm, spec.terms.formula, name, options)
         solved = self.fits.solved.of_group(int(group))
@@ -187,6 +198,15 @@ class LmList(Printed, Mapping[Any, LmResult]):
                 "Fit them again on data in memory."
             )
         return self.rows
+
+    @property
+    def source(self) -> Source:
+        """Like the next and `streams`, what `update` asks of a model."""
+        return self.grouped_rows.source
+
+    def changed_formula(self, change: str) -> str:
+        """The formula that `update` fits when it is given `change`."""
+        return update_parts(terms_of(self.spec).parts, change)
 
     def portable(self) -> "LmList":
         """The fits as a file keeps them."""

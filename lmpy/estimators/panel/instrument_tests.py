@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance, estimate_combinations
-from lmpy.covariance.request import resolve_vcov
+from lmpy.covariance.request import covariance_like, resolve_vcov
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.spec import DesignSpec
@@ -21,7 +21,6 @@ from lmpy.linalg.factorization import Factorization
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.distributions import chisq_p_value, f_p_value
-from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
 from lmpy.support.saveable import saveable
 
@@ -148,9 +147,7 @@ class InstrumentTests:
         return self._regress(self.stages.first.spec, self.stages.instruments, target, kind)
 
     def _covariance(self, fit: Auxiliary) -> Covariance:
-        if self.covariance.middle is not None and not self.covariance.raw:
-            raise LmpyError("The tests of instruments need the classical covariance.")
-        return resolve_vcov(fit, "const")
+        return covariance_like(self.covariance, fit) or resolve_vcov(fit, "const")
 
     @cached_property
     def _first_fits(self) -> list[Covariance]:
@@ -194,7 +191,7 @@ class InstrumentTests:
     def hansen(self) -> Array:
         """The same hypothesis under a sandwich covariance, which makes it Hansen's J."""
         surplus = self.stages.first.surplus
-        if not len(surplus) or self.covariance.middle is None or self.covariance.raw:
+        if not len(surplus) or self.covariance.sandwich is None:
             return _chi_square_row(math.nan, len(surplus))
         test = wald_test(self._covariance(self._residual_fit), Hypothesis.zero(surplus))
         return _chi_square_row(test.chisq, test.df)

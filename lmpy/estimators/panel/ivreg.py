@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.covariance.request import VcovType
+from lmpy.data.contrasts import ContrastsLike
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import design_of
+from lmpy.design.sandwich_request import VcovType
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
 from lmpy.estimators.panel.instrument_tests import Stages
@@ -82,7 +83,7 @@ def ivreg(
     weights: Any = None,
     offset: Any = None,
     na_action: str = "omit",
-    contrasts: Mapping[str, Any] | None = None,
+    contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
     drop: Any = None,

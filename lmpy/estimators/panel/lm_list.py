@@ -1,20 +1,22 @@
 """lm_list(): one linear model for each group of the rows."""
 
 from collections.abc import Mapping
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import VcovType
+from lmpy.data.contrasts import ContrastsLike
 from lmpy.design.call import lm_options, prepare_design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping
+from lmpy.design.sandwich_request import VcovType
 from lmpy.estimators.panel import group_functions
 from lmpy.estimators.panel.factors import in_level_order, source_factors, terms_of
 from lmpy.estimators.panel.group_fits import GroupFits
 from lmpy.estimators.panel.group_result import GroupedRows, LmList
-from lmpy.formula.parts import expander, update_parts
+from lmpy.formula.parts import expander
 from lmpy.inference.extractors import coef, df_residual, fitted, nobs, residuals
 from lmpy.inference.intervals import confint
 from lmpy.inference.likelihood import aic, bic, deviance, log_lik, sigma
@@ -38,7 +40,7 @@ def lm_list(
     weights: Any = None,
     offset: Any = None,
     na_action: str = "omit",
-    contrasts: Mapping[str, Any] | None = None,
+    contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
     drop: Any = None,
@@ -100,18 +102,6 @@ def _grouped(frame: ModelFrame, grouping: Grouping) -> tuple[GroupedRows, pd.Ind
     return GroupedRows(frame, codes[:n], dropped, codes[n:], len(labels)), labels
 
 
-def _update(fits: LmList, /, formula: str | None = None, **changes: Any) -> LmList:
-    source, options = fits.grouped_rows.frame.source, dict(fits.call.options)
-    if "data" in changes:
-        for name in ("subset", "weights", "offset"):  # the other data may be in another order
-            if name in options and not isinstance(options[name], str):
-                options[name] = pd.Series(options[name], index=source.index)
-        source = source.with_data(changes.pop("data"))
-    terms = terms_of(fits.spec)
-    text = terms.source if formula is None else update_parts(terms.parts, formula)
-    return lm_list(text, source, **options | changes)
-
-
 def _measure(name: str) -> Any:
     return lambda fits, /: pd.Series(fits.fits.measures()[name], fits.labels, name=name)
 
@@ -126,7 +116,7 @@ _ANSWERS: dict[Any, Any] = {
     summary: group_functions.summary_groups,
     tidy: group_functions.tidy_groups,
     save: write_model,
-    update: _update,
+    update: unwrap(update),
     **{f: _measure(f.__name__) for f in (aic, bic, deviance, df_residual, log_lik, nobs, sigma)},
 }
 for _function, _answer in _ANSWERS.items():
