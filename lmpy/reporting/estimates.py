@@ -1,7 +1,7 @@
 """What the tables read from a model, or from its summary."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -54,14 +54,23 @@ def coefficient_notes(found: Summary, shown: Sequence[int] | None = None) -> lis
     return notes + dependence_notes(found.model)
 
 
-def limits_of(found: Summary, level: float, seed: SeedLike = None) -> Array:
-    """The model's usual confidence limits, under the summary's covariance: lower, then upper."""
+class Limits(NamedTuple):
+    """A row of lower and a row of upper limits, and what must be said of them alone."""
+
+    ends: Array
+    notes: list[str]
+
+
+def limits_of(found: Summary, level: float, seed: SeedLike = None) -> Limits:
+    """The model's usual confidence limits, under the summary's covariance."""
     model = require(found.model, HasCovariance, "A confidence interval")
     # A classical covariance must be given too, where the model's own default is another.
     is_own = not found.vcov_kind and all(part is None for part in model.covariance_request)
     given = None if is_own else found.covariance
     drawn = seed if found.covariance is None else None
-    return np.asarray(confint(model, level=level, vcov=given, seed=drawn)).T
+    table = confint(model, level=level, vcov=given, seed=drawn)
+    said = [] if found.covariance is None else found.covariance.notes
+    return Limits(np.asarray(table).T, [note for note in notes_of(table) if note not in said])
 
 
 def stacked(tables: dict[str, pd.DataFrame], name: str) -> pd.DataFrame:

@@ -10,9 +10,9 @@ from lmpy.printing.cells import Cell
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.paper import PaperTable
 from lmpy.protocol import ResampledCovariance, offers
-from lmpy.reporting.cautions import cautions
+from lmpy.reporting.cautions import cautions, said_once
 from lmpy.reporting.cells import MEASURES, STATISTICS, Style
-from lmpy.reporting.estimates import has_estimates, responses_of, summary_of
+from lmpy.reporting.estimates import Limits, has_estimates, limits_of, responses_of, summary_of
 from lmpy.reporting.glance import measures_of
 from lmpy.reporting.rows import Rows
 from lmpy.reporting.titles import Titles
@@ -36,6 +36,7 @@ class _Entry(NamedTuple):
     heading: str
     response: str
     fit: Summary
+    limits: Limits | None = None
 
 
 def model_table(
@@ -136,9 +137,14 @@ def model_table(
     measured = _measure_lines(fits, measures, style)
     sections = [factors + _own_lines(add_rows, entries, style), list(measured.values())]
     places = [[place.get(row) for row in shown] for place in rows.places]
+    if "conf_int" in style.statistics:
+        entries = [entry._replace(limits=limits_of(entry.fit, conf_level)) for entry in entries]
     grid = _grid(entries, places, [labels[row] for row in shown], sections, style)
     below = [*style.legend(), *([_FACTORS] if factors else [])]
-    below += cautions([entry.heading for entry in entries], fits, places, list(measured))
+    below += said_once(
+        (entry.heading, cautions(entry.fit, entry.limits, place, list(measured)))
+        for entry, place in zip(entries, places)
+    )
     return PaperTable(grid, caption, label, [*below, *map(str, as_list(notes))])
 
 
@@ -239,7 +245,9 @@ def _grid(
     arrange, columns = _beside if style.is_wide else _below, []
     for j, (entry, place) in enumerate(zip(entries, places)):
         foot = [cells[j] for section in sections for _, cells in section]
-        columns += arrange(entry, *style.coefficient_cells(entry.fit, place), foot, style)
+        columns += arrange(
+            entry, *style.coefficient_cells(entry.fit, entry.limits, place), foot, style
+        )
     return Grid(columns, labels, gap=2, rules=rules)
 
 

@@ -104,11 +104,14 @@ def _standardized(x: Any, vcov: Vcov) -> Model:
 
 def _of_model(found: Summary, level: float | None, exponentiate: bool, seed: Any) -> pd.DataFrame:
     columns = dict(zip(COLUMNS[: len(found.model.headers)], found.table.values()))
+    notes = coefficient_notes(found)
     if level is not None:
-        columns["conf_low"], columns["conf_high"] = limits_of(found, level, seed)
+        limits = limits_of(found, level, seed)
+        columns["conf_low"], columns["conf_high"] = limits.ends
+        notes += limits.notes
     if exponentiate:
         with np.errstate(over="ignore"):
             for name in columns.keys() & {"estimate", "conf_low", "conf_high"}:
                 columns[name] = np.exp(columns[name])
     terms = np.array(found.table.names, dtype=object)
-    return result_table({"term": terms, **columns}, notes=coefficient_notes(found))
+    return result_table({"term": terms, **columns}, notes=notes)

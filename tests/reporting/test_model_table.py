@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from support import base_frame, dataset
 
-from lmpy import LmpyError, feols, lm, model_table, rlm, tidy
+from lmpy import LmpyError, LmpyWarning, feols, ivreg, lm, model_table, rlm, tidy
 
 CARS = dataset("mtcars")
 SMALL, LARGE = lm("mpg ~ wt", CARS), lm("mpg ~ wt * hp + factor(cyl)", CARS)
@@ -158,6 +158,17 @@ def test_a_classical_request_overrides_the_models_own_in_its_limits():
 def test_a_dependence_is_named_though_its_aliased_row_is_left_out():
     text = str(model_table(lm("mpg ~ cyl + wt + factor(cyl)", CARS), omit="factor(cyl)"))
     assert re.search(r"Linearly dependent: .*cyl.*factor\(cyl\)", text)
+    with pytest.warns(LmpyWarning, match="absorb"):
+        absorbing = feols("mpg ~ I(2 * cyl) + wt | cyl", CARS)
+    assert "absorb" in str(model_table(absorbing))
+
+
+@pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
+def test_limits_bring_their_notes():
+    weak = ivreg("mpg ~ wt | qsec", CARS)
+    for table in (model_table(weak, layout="wide"), tidy(weak, conf_int=True)):
+        assert "Anderson-Rubin set for wt" in str(table)
+    assert str(tidy(SMALL, conf_int=True, cluster="carb")).count("CR2") == 1
 
 
 def test_several_responses_take_a_column_each():
