@@ -74,7 +74,7 @@ def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> pd.DataFrame
 
 
 def measures_of(found: Summary, tested: bool = True) -> dict[str, Any]:
-    """Those measures of fit that the model has, by name. The F test can be costly, so is optional."""
+    """Those measures of fit that the model has, by name, with its F test if `tested`."""
     model, row = found.model, dict[str, Any]()
     if measured := model.goodness is not UNMEASURED:
         row |= {"r_squared": found.r_squared, "adj_r_squared": found.adj_r_squared}
