@@ -254,6 +254,7 @@ def test_a_small_change_is_not_taken_for_rounding(seed):
     rng = np.random.default_rng(seed)
     frame = awkward(3000).dropna(ignore_index=True).eval("t = 1.7e9 + 100 * x")
     frame["late"] = frame.z * (frame.index > 2000) * 1e4
+    frame.loc[5, "z"] = 1e3 * 100 ** (seed % 4)
     i, j = rng.choice(2000, 2, replace=False)
     swapped = frame.z.copy()
     swapped[[i, j]] = frame.z[[j, i]].to_numpy()

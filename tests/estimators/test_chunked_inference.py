@@ -141,6 +141,19 @@ def test_models_of_different_rows_are_not_compared():
         anova(small, large)
 
 
+@pytest.mark.parametrize("left", ["cbind(y, z)", "cbind(y, I(3 * x + z / 1e6))"])
+def test_several_responses(left):
+    source, formula = in_chunks(D), f"{left} ~ x + g"
+    chunked, whole = lm_chunked(formula, source, weights="w"), lm(formula, D, weights="w")
+    before = source.passes
+    assert_close(vcov(chunked), vcov(whole), 1e-7)
+    assert_close(chunked.residual_products[1, 1], whole.residual_products[1, 1], 1e-7)
+    assert source.passes == before
+    for a, b in zip(chunked.responses.values(), whole.responses.values()):
+        assert_close(vcov(a, cluster="firm"), vcov(b, cluster="firm"), 1e-7)
+        assert_close(a.update(". ~ . + h").coefficients, b.update(". ~ . + h").coefficients, 1e-7)
+
+
 def test_update_takes_other_arguments_and_sources(models):
     chunked, whole = models
     assert_same_fit(chunked.update(subset="x > 1"), whole.update(subset="x > 1"))

@@ -191,7 +191,10 @@ def without_notes(text):
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_files_of_every_released_format_load_whole(name, path):
-    """Neither the files nor the answers that their own release gave are ever regenerated."""
+    """Neither the files nor the answers that their own release gave are ever regenerated.
+
+    rlm's intervals are not among them, since they have moved from the normal to Student's t.
+    """
     save(model := load(SAVED / name), path)
     for question, answer in ANSWERS[name].items():
         for found in map(QUESTIONS[question], (model, load(path))):

@@ -144,7 +144,9 @@ def _spread(value: Value) -> float:
     cells = _cells(value)[:4096]
     if not len(cells := cells[np.isfinite(cells)]):
         return 1.0
-    # A column that starts as a constant may go on to vary.
-    low, high = float(cells.min()), float(cells.max())
-    size = max(abs(low), abs(high))
-    return (high - low) / 4 if high - low > 1e-10 * size else size or 1.0
+    # The middle half, since beside one far value every other change would look like rounding.
+    least, low, high, most = np.quantile(cells, [0, 0.25, 0.75, 1], method="nearest").tolist()
+    if high - low > 1e-10 * abs(high):
+        return high - low
+    size = max(abs(least), abs(most))
+    return min(most - least if most - least > 1e-10 * size else size or 1.0, abs(high) or 1.0)

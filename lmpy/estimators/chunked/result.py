@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from lmpy.data.source import Source, name_in_caller
 from lmpy.data.sources.batches import Reader
 from lmpy.data.sources.choose_reader import open_source
 from lmpy.data.tables import DictTable
+from lmpy.design.covariate_means import interacting_covariates
 from lmpy.design.trimming import trimmed
 from lmpy.estimators.chunked.expressions import Needs, check_row_by_row
 from lmpy.estimators.chunked.learning import learn
@@ -19,6 +21,7 @@ from lmpy.estimators.lm_result import LmResult
 from lmpy.expressions.evaluate import Evaluator, Learned
 from lmpy.formula.nodes import Node, quote_name
 from lmpy.formula.parser import parse
+from lmpy.inference.held_covariates import hold_covariates, unweighted_means
 from lmpy.protocol import LeastSquares, Model
 from lmpy.support.errors import LmpyError, collected_warnings
 
@@ -74,6 +77,10 @@ class ChunkedResult(LmResult):
     def portable(self) -> Model:
         kept: Any = super().portable()
         plain: Model = kept._without_source(LmResult)
+        with suppress(LmpyError):  # if the source is gone, type III tests will ask for at=
+            if any(unweighted_means(self, v) is None for v in interacting_covariates(self.spec)):
+                means, nodes = hold_covariates(self, None)[0], self.spec.terms.variables
+                plain.counts.covariate_means = {nodes[v].text: x for v, x in means.items()}
         return plain
 
     def _without_source(self, kind: type[LeastSquares]) -> LeastSquares:
