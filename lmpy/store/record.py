@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from lmpy.covariance.request import with_kept_covariance
 from lmpy.design.call import Invocation
 from lmpy.design.spec import DesignSpec
 from lmpy.design.trimming import trimmed
@@ -23,7 +24,7 @@ class ModelEncoder(Encoder):
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, Model):
-            return {"$": "model", **self._model(value.portable())}
+            return {"$": "model", **self._model(with_kept_covariance(value).portable())}
         if isinstance(value, Invocation):
             return {"$": "call", **_describe_call(value)}
         if isinstance(value, DesignSpec):

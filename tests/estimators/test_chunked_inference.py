@@ -135,6 +135,25 @@ def test_clusters_must_be_columns(models):
         vcov(models[0], cluster="Firm")
 
 
+def test_the_clusters_of_a_fit_are_checked_and_kept():
+    for cluster, message in (("Firm", "Did you mean 'firm'"), (D.firm, "name a column")):
+        with pytest.raises(LmpyError, match=message):
+            lm_chunked("y ~ x", in_chunks(D), cluster=cluster)
+    frames = [D]
+    model, stale = (lm_chunked("y ~ x", lambda: frames, cluster="firm") for _ in range(2))
+    copy = pickle.loads(pickle.dumps(model))
+    frames[0] = D.assign(firm=D.k)
+    for kept in (model, copy):
+        assert_close(kept.confint(), lm("y ~ x", D, cluster="firm").confint())
+    with pytest.raises(LmpyError, match="changed between passes"):
+        stale.confint()
+
+
+def test_a_chunk_without_a_complete_row_is_still_a_gap():
+    chunked, whole = lm_chunked("y ~ x", in_chunks(D, 3, 4, 120, 121)), lm("y ~ x", D)
+    assert_close(vcov(chunked, lag=3), vcov(whole, lag=3))
+
+
 def test_models_of_different_rows_are_not_compared():
     small, large = (lm_chunked(formula, in_chunks(D)) for formula in ("y ~ x", "y ~ x + g"))
     with pytest.raises(LmpyError, match="different rows"):

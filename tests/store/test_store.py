@@ -153,6 +153,17 @@ def test_a_dot_may_stand_for_more_text_than_can_be_typed(path):
     assert load(path).predict(frame).equals(model.predict(frame))
 
 
+def test_a_profile_that_cannot_be_followed_does_not_stop_a_save(path):
+    frame = {"x": [1, 2, 3, 4, 5], "y": [1.1, 1.9, 3.2, 3.8, 4.9]}
+    save(model := lmpy.nls("y ~ a * x / (b + x)", frame, {"a": 50, "b": 50}), path)
+    with pytest.warns(lmpy.LmpyWarning, match="NaN"):
+        limits = model.confint()
+    with pytest.warns(lmpy.LmpyWarning, match="NaN"):
+        assert_frame_equal(load(path).confint(), limits)
+    with pytest.raises(LmpyError, match="level 0.8 need the rows"):
+        load(path).confint(level=0.8)
+
+
 LABELS = [
     pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=["g", None]),
     pd.date_range("2024-03-30", periods=3, tz="Europe/Paris", name="t"),

@@ -11,9 +11,10 @@ from lmpy.data.contrasts import ContrastsLike
 from lmpy.data.source import Source
 from lmpy.design.call import PER_ROW_OPTIONS, describe_call
 from lmpy.design.least_squares import report_rank
+from lmpy.design.sandwich_request import read_sandwich
 from lmpy.estimators.chunked.expressions import Needs
 from lmpy.estimators.chunked.learning import learn
-from lmpy.estimators.chunked.result import ChunkedResult, Origin
+from lmpy.estimators.chunked.result import ChunkedResult, Origin, read_extras
 from lmpy.estimators.chunked.scan import Scan, scanning
 from lmpy.estimators.chunked.sums import Recipe, products, sum_up
 from lmpy.estimators.lm_result import LmResult
@@ -94,6 +95,10 @@ def lm_chunked(
     expressions = [(node, terms.source) for node in terms.variables]
     expressions += [(parse(text), text) for text in arguments if text is not None]
     needs = Needs(expressions, reader.names, origin.outside)
+    request = read_sandwich(vcov, cluster, columns=reader.names, argument="vcov")
+    parts = [part for way in (request.ways if request else ()) for part in way.parts]
+    # The clusters are read in the fit too, so that a later change to them is noticed.
+    clusters = Needs(list(read_extras(parts, reader.names).values()), reader.names, origin.outside)
     call = describe_call(
         lm_chunked, terms.typed, replace(origin.outside, name=origin.name), options
     )
@@ -121,7 +126,7 @@ def lm_chunked(
         residual = products_from_sums(solved, sums.gram, remix)
         return replace(several, rows=None, counts=sums.counts, responses=each, products=residual)
 
-    result: LmResult = scanning(reader, needs.columns, earlier, passes)
+    result: LmResult = scanning(reader, [*needs.columns, *clusters.columns], earlier, passes)
     return result
 
 

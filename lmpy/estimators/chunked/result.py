@@ -1,18 +1,18 @@
 """The result of lm_chunked: an LmResult that holds no rows, but can read them again."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from lmpy.covariance.request import with_kept_covariance
 from lmpy.data.source import Source, name_in_caller
 from lmpy.data.sources.batches import Reader
 from lmpy.data.sources.choose_reader import open_source
 from lmpy.data.tables import DictTable
 from lmpy.design.covariate_means import interacting_covariates
-from lmpy.design.trimming import trimmed
 from lmpy.estimators.chunked.expressions import Needs, check_row_by_row
 from lmpy.estimators.chunked.learning import learn
 from lmpy.estimators.chunked.scan import Scan, scanning
@@ -87,21 +87,23 @@ class ChunkedResult(LmResult):
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return replace, (replace(self.portable(), spec=trimmed(self.spec)),)
+        return replace, (with_kept_covariance(self).portable(),)
 
     def reduce_frames(
         self,
         work: Callable[[LeastSquares], T],
         merge: Callable[[T, T], T],
         columns: Sequence[Any] = (),
+        gap: Callable[[int], T] | None = None,
     ) -> T:
         """One more pass: `work` of the fit with each chunk as its rows, merged in order.
 
         Each of `columns` is a name or an expression. It is evaluated as if on all the rows, and
         is in each chunk's source under its own text. `merge` must not change its arguments.
+        A chunk with no row in the fit gives `gap` of its number of incomplete rows, or nothing.
         """
         reader = self.scan.reader
-        extra = {text: _expression(text, reader.names) for text in map(_text_only, columns)}
+        extra = read_extras(columns, reader.names)
         needs = Needs(list(extra.values()), reader.names, Source.of(self.origin.outside))
         fit = self._without_source(LeastSquares)
 
@@ -109,11 +111,16 @@ class ChunkedResult(LmResult):
             learned = learn(needs, scan)
             for step in needs.own_calls:
                 check_row_by_row(step, learned, scan.head, scan.head)
-            on_chunk = partial(_on_chunk, work, fit, self.recipe, extra, learned)
+            on_chunk = partial(_on_chunk, work, gap, fit, self.recipe, extra, learned)
             result: T = scan.run(on_chunk, merge, "lmpy")
             return result
 
         return scanning(reader, [*self.spec.learned.columns, *needs.columns], self.scan, passes)
+
+
+def read_extras(columns: Iterable[Any], names: list[str]) -> dict[str, tuple[Node, str]]:
+    """Names or expressions that a pass evaluates beside the model's, each under its own text."""
+    return {text: _expression(text, names) for text in map(_text_only, columns)}
 
 
 def _text_only(given: Any) -> str:
@@ -129,6 +136,7 @@ def _expression(text: str, names: list[str]) -> tuple[Node, str]:
 
 def _on_chunk(
     work: Callable[[LeastSquares], T],
+    gap: Callable[[int], T] | None,
     fit: LeastSquares,
     recipe: Recipe,
     extra: dict[str, tuple[Node, str]],
@@ -141,7 +149,7 @@ def _on_chunk(
             frozen = Evaluator(chunk, fit.spec.learned)
             frame.values = [frozen.evaluate(node, terms.source) for node in terms.variables]
     if not frame.n_obs:
-        return None
+        return gap(len(frame.dropped)) if gap else None
     check_levels(fit.spec, frame)
     if extra:
         evaluator = Evaluator(chunk, learned)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import pandas as pd
@@ -30,12 +31,14 @@ from lmpy.inference.summary import Summary
 from lmpy.linalg.factorization import Basis
 from lmpy.printing.document import Part
 from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import HasSquares, Points
+from lmpy.protocol import HasSquares, Model, Points
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.distributions import t_multiplier
-from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.support.errors import LmpyError, collected_warnings, listing, warn
 from lmpy.support.labels import label_index
+
+_USUAL_LEVELS = (0.9, 0.95, 0.99)
 
 
 def parameter_names(sizes: Mapping[str, int]) -> pd.Index:
@@ -74,6 +77,8 @@ class NlsResult(Result, HasSquares):
     max_iter: int
     iterations: int
     tolerance: float
+    kept_limits: dict[float, Array] = field(default_factory=dict, kw_only=True)
+    """The profile limits at the usual levels, in a model that no longer has its rows."""
 
     is_linear = False
     own_attributes = ("iterations",)
@@ -194,8 +199,22 @@ class NlsResult(Result, HasSquares):
         return ("profile", "wald") if covariance is None else ("wald",)
 
     def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array:
-        if self.rows is None:
-            raise LmpyError('Profile intervals need the rows of the data. Use type="wald".')
+        if self.rows is not None:
+            limits = self._profile_limits(chosen, level)
+        elif level in self.kept_limits:
+            limits = self.kept_limits[level][:, chosen]
+        else:
+            raise LmpyError(
+                f'Profile intervals at level {level:g} need the rows of the data. Use type="wald".'
+            )
+        if len(names := self.coef_names[chosen[np.isnan(limits).any(axis=0)]]):
+            warn(
+                f"A limit of {listing(names)} is NaN: the sum of squares never rises enough on "
+                "that side, or cannot be followed. The data may not bound it."
+            )
+        return limits
+
+    def _profile_limits(self, chosen: Array, level: float) -> Array:
         theta, root = self.coef_array, self.factorization.inverse
         problem = _problem(self._curve, self.frame, theta, self.bounds)
         reach = t_multiplier(level, self.df_residual) * self.error_scale
@@ -206,12 +225,16 @@ class NlsResult(Result, HasSquares):
                 profile_limit(problem, theta, j, side, self.rss, reach**2, self.max_iter)
                 for side in (-wald, wald)
             ]
-        if len(names := self.coef_names[chosen[np.isnan(limits).any(axis=0)]]):
-            warn(
-                f"A limit of {listing(names)} is NaN: the sum of squares never rises enough on "
-                "that side, or cannot be followed. The data may not bound it."
-            )
         return limits
+
+    def portable(self) -> Model:
+        kept: Any = super().portable()
+        every, limits = np.arange(len(self.coef_array)), dict(self.kept_limits)
+        for level in _USUAL_LEVELS if self.rows is not None else ():
+            # A profile that cannot be followed is left out, and must not stop the save.
+            with suppress(LmpyError), collected_warnings(), np.errstate(all="ignore"):
+                limits[level] = self._profile_limits(every, level)
+        return cast(Model, replace(kept, kept_limits=limits))
 
     def measures(self) -> dict[str, Any]:
         return {"fin_tol": self.tolerance}
