@@ -16,6 +16,7 @@ from lmpy.data.values import Factor, Logical, Matrix, Time
 from lmpy.design.frame import Counts
 from lmpy.design.layout import Variable
 from lmpy.linalg.factorization import Basis, Factorization
+from lmpy.store.packed import MIN_PACKED, pack, unpack_bands, unpack_bytes
 from lmpy.support.errors import LmpyError
 from lmpy.support.saveable import RECORDS, saveable
 
@@ -61,6 +62,8 @@ class Encoder:
         }
 
     def _array(self, array: Any) -> Any:
+        if array.dtype.kind == "f" and array.size >= MIN_PACKED:
+            return pack(array)
         kind = _ARRAY_TYPES.get(array.dtype.kind, "object")
         flat = list(array.flat) if array.dtype.kind in "mM" else array.ravel().tolist()
         plain = kind != "object" and np.isfinite(array).all()
@@ -145,6 +148,8 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "set": lambda items, frozen: frozenset(items) if frozen else set(items),
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "array": _make_array,
+    "packed": unpack_bytes,
+    "bands": unpack_bands,
     "Index": _make_index,
     "Series": lambda index, name, values, index_name=None: pd.Series(
         values, index=_row_labels(index, index_name), name=name
