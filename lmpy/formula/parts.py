@@ -177,10 +177,7 @@ def _expand(
         right = " + ".join(spread_lags(node).text for node in nodes if node is not None)
         return expand_formula(f"{parts.response.text} ~ {right}")
 
-    if dialect == "feols":
-        main = side(parts.endogenous, parts.regressors)
-    else:
-        main = side(parts.regressors, parts.endogenous)
+    main = side(parts.endogenous, parts.regressors)
     factors = _factors(source, parts)
     found = {node.text: node for node in main.variables}
 

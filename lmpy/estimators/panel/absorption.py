@@ -135,6 +135,7 @@ class Absorption:
         ]
         rows = slice(None) if design.rows is None else design.rows
         numeric = [(j, tuple(column[rows] for column in product)) for j, product in design.numeric]
+        numeric += enumerate(((one,) for one in design.appended), design.p - len(design.appended))
         wide = DesignMatrix(design.n, design.p + columns.size, numeric, blocks)
         return wide, block_diag(basis, np.tile(np.eye(width), (len(tables), 1)))
 
