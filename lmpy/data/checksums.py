@@ -5,6 +5,7 @@ Finite float64 goes to BLAS, which sees any change beyond the rounding error of 
 Other floats are taken by their bits, and everything else by its bytes.
 """
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ def checksum(arrays: Iterable[Array]) -> Checksum:
     """The checksum of some arrays of any dtype. Objects count by their identity."""
     with np.errstate(all="ignore"):
         parts = [_of_vector(a if a.ndim == 1 else a.ravel(order="K")) for a in arrays]
+    if len(parts) == 1:
+        return parts[0]
     sizes = [part.size for part in parts]
     return Checksum(b"".join([part.sums for part in parts]), sum(sizes) if all(sizes) else 0.0)
 
@@ -37,7 +40,7 @@ def checksum(arrays: Iterable[Array]) -> Checksum:
 def _of_vector(values: Array) -> Checksum:
     if values.dtype == np.float64:
         sums = _keyed_sums(values)
-        if np.isfinite(size := sums.sum()):
+        if math.isfinite(size := np.add.reduce(sums, axis=None)):
             return Checksum(sums.tobytes(), float(size))
     pieces = [values[start : start + _IN_CACHE] for start in range(0, len(values), _IN_CACHE)]
     if values.dtype.kind == "f" and values.itemsize <= 8:

@@ -63,8 +63,10 @@ def _under_pandas(array: Any) -> list[Array]:
     if isinstance(array, _TIMES):
         return [array.view("i8")]
     if isinstance(array, _MASKED):
-        zero = array.dtype.numpy_dtype.type(0)
-        return [array.to_numpy(array.dtype.numpy_dtype, na_value=zero), array.isna()]
+        dtype, missing = array.dtype.numpy_dtype, array.isna()
+        if not missing.any():
+            return [array.to_numpy(dtype)]
+        return [array.to_numpy(dtype, na_value=dtype.type(0)), missing]
     if isinstance(array, pd.arrays.SparseArray):
         return [array.sp_values]
     if isinstance(array, pd.arrays.IntervalArray):

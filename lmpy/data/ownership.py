@@ -9,6 +9,7 @@ too, as long as that adds little to the fit. Of any further ones, some stretches
 copied, which show a column that has been rescaled, sorted or filled anew.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -181,11 +182,11 @@ class BorrowedTable:
 
     def _borrow(self) -> None:
         """Take the checksums, now that it is known which columns the fit uses."""
-        width, used = len(self.names), len(self._read)
-        spare = max(used, min(MAX_UNUSED_CELLS // self._n, MAX_UNUSED_COLUMNS))
-        for position in range(width):
-            if len(self._loans) < used + spare and position not in self._copied:
-                self._loan(position)
+        width = len(self.names)
+        spare = max(len(self._read), min(MAX_UNUSED_CELLS // self._n, MAX_UNUSED_COLUMNS))
+        unused = (j for j in range(width) if j not in self._read and j not in self._copied)
+        for position in itertools.islice(unused, spare):
+            self._loan(position)
         verify(list(self._loans.values()))
         covered = len(self._loans) + len(self._copied) == width
         rows = min(self._n // _STRETCHES, _STRETCH_CELLS // width) or 1

@@ -1,6 +1,6 @@
 """One interface over pandas, polars, Arrow and dicts, and the vectors given beside them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
@@ -80,11 +80,13 @@ class PandasTable:
         return list(self.frame.dtypes.values)
 
     @cached_property
-    def _matrix(self) -> tuple[Array, dict[int, int]]:
+    def _matrix(self) -> tuple[Array, Sequence[int] | dict[int, int]]:
         """The float64 columns as rows, if they lie in one array, and the row of each.
 
         Reading them so costs about as much as reading a few as Series.
         """
+        if (whole := _float_matrix(self.frame)) is not None:
+            return whole, range(len(whole))
         if len(self.names) > _FEW_COLUMNS:
             floats = [j for j, dtype in enumerate(self._dtypes) if dtype is _FLOAT]
             matrix = _float_matrix(self.frame.select_dtypes(_FLOAT))
@@ -104,7 +106,9 @@ class PandasTable:
         return memory_of(self.column(position))
 
     def view(self) -> "PandasTable":
-        return PandasTable(self.frame.copy(deep=False))
+        made = PandasTable(self.frame.copy(deep=False))
+        made.names = self.names
+        return made
 
     def copy(self, part: slice) -> UsersTable:
         frame = self.frame if part == slice(None) else self.frame.iloc[part]
@@ -112,7 +116,7 @@ class PandasTable:
         if matrix is None and all(dtype is _FLOAT for dtype in self._dtypes):
             matrix = frame.to_numpy().T
         if matrix is not None:
-            return DictTable(self.names, list(matrix.copy()), private(frame.index))
+            return DictTable(self.names, matrix.copy(), private(frame.index))
         made = PandasTable(private_frame(frame, self._dtypes))
         made.names, made._dtypes = self.names, self._dtypes
         return made
@@ -123,7 +127,7 @@ class DictTable:
     """Separate arrays. Series among them are matched by label, and scalars are repeated."""
 
     names: list[str]
-    columns: list[Any]
+    columns: list[Any] | Array
     index: pd.Index
 
     @classmethod
