@@ -24,7 +24,8 @@ class ModelEncoder(Encoder):
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, Model):
-            return {"$": "model", **self._model(with_kept_covariance(value).portable())}
+            # In this order, since `portable` may still need to compute with the covariance.
+            return {"$": "model", **self._model(with_kept_covariance(value.portable()))}
         if isinstance(value, Invocation):
             return {"$": "call", **_describe_call(value)}
         if isinstance(value, DesignSpec):

@@ -75,7 +75,7 @@ class ChunkedResult(LmResult):
         return replace(self.origin, earlier=self.scan)
 
     def portable(self) -> Model:
-        kept: Any = super().portable()
+        kept: Any = LmResult.portable(with_kept_covariance(self))
         plain: Model = kept._without_source(LmResult)
         with suppress(LmpyError):  # if the source is gone, type III tests will ask for at=
             if any(unweighted_means(self, v) is None for v in interacting_covariates(self.spec)):
@@ -87,7 +87,7 @@ class ChunkedResult(LmResult):
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return replace, (with_kept_covariance(self).portable(),)
+        return replace, (self.portable(),)
 
     def reduce_frames(
         self,
