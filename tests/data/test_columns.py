@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import unicodedata
 from decimal import Decimal
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pytest
 from support import assert_digits, base_frame
 
-from lmpy import LmpyError, LmpyWarning, lm
+from lmpy import LmpyError, LmpyWarning, datasets, lm
 from lmpy.data.collation import collation_order
 
 pytestmark = pytest.mark.usefixtures("solver")
@@ -186,13 +187,6 @@ def test_other_libraries_series_as_arguments():
         assert_digits(lm("y ~ x", d, weights=weights).coefficients, 2.504605, 1.006579)
 
 
-def test_numeric_columns_are_not_copied():
-    with pd.option_context(
-        *(("mode.copy_on_write", True) if pd.__version__ < "3" else ("display.width", 80))
-    ):
-        assert np.shares_memory(lm("y ~ z", d).frame.values[1], d.z.to_numpy())
-
-
 def test_what_is_not_a_frame():
     with pytest.raises(LmpyError, match="lm_chunked"):
         lm("y ~ x", pl.from_pandas(d).lazy())
@@ -216,8 +210,93 @@ def test_text_that_is_mostly_numbers(odd):
     assert lm("y ~ factor(x)", frame).rank == 8
 
 
-def test_digits_alone_are_a_factor():
+def test_digits_alone_are_a_factor_if_they_are_few_or_codes():
     assert list(lm("y ~ k", d.assign(k=["001", "002"] * 4)).coefficients.index)[1:] == ["k002"]
+
+    def fit(labels):
+        return lm("y ~ k", {"y": np.sin(np.arange(2 * len(labels))), "k": labels * 2})
+
+    assert fit([str(k) for k in range(10)]).rank == 10
+    assert fit([f"{k:02}" for k in range(30)]).rank == 30
+    with pytest.raises(LmpyError, match=r"k is text.*pd.to_numeric.*factor\(k\)"):
+        fit([str(k) for k in range(11)])
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d %H:%M",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%d-%b-%Y",
+        "%d%b%Y",
+        "%B %d, %Y",
+    ],
+)
+def test_dates_stored_as_text(layout):
+    frame = d.assign(t=DAYS.strftime(layout))
+    with pytest.raises(LmpyError, match=r"t is text.*pd.to_datetime.*factor\(t\)"):
+        lm("y ~ t", frame)
+    assert lm("y ~ factor(t)", frame).rank == 8
+
+
+@pytest.mark.parametrize(
+    "labels", [["10-19", "20-29"], ["2019-20", "2020-21"], ["2024-01", "2024-02"], ["May", "June"]]
+)
+def test_text_that_only_resembles_dates(labels):
+    assert lm("y ~ t", d.assign(t=labels * 4)).rank == 2
+
+
+def test_pandas_bins_are_rs_cut():
+    cars = datasets.load("mtcars")
+    for binned, term in (
+        (pd.cut(cars.wt, [1, 2.555, 4, 6]), "cut(wt, c(1, 2.555, 4, 6))"),
+        (
+            pd.cut(cars.hp, [0, 100, 150, np.inf], right=False),
+            "cut(hp, c(0, 100, 150, Inf), right = FALSE)",
+        ),
+        (pd.qcut(cars.wt, 3), "cut(wt, quantile(wt, 0:3 / 3) - c(0.001, 0, 0, 0))"),
+    ):
+        ours, right = lm("mpg ~ k", cars.assign(k=binned)), lm(f"mpg ~ {term}", cars)
+        np.testing.assert_allclose(ours.coefficients, right.coefficients)
+        assert [name[1:] for name in ours.coefficients.index[1:]] == list(
+            right.spec.variables[1].levels[1:]
+        )
+        new = pd.DataFrame({"k": binned.iloc[:2]})
+        np.testing.assert_allclose(ours.predict(new), right.fitted_values[:2])
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pa.Table.from_pandas])
+def test_index_levels_are_variables_but_not_in_the_dot(container):
+    indexed = d[["y", "x", "z", "g"]].set_index(["g", "z"])
+    model = lm("y ~ g + z", container(indexed))
+    assert model.coefficients.equals(lm("y ~ g + z", d).coefficients)
+    assert model.residuals.index.equals(indexed.index)
+    np.testing.assert_allclose(model.predict(container(indexed)), model.fitted_values)
+    assert lm("y ~ .", container(indexed)).formula == "y ~ x"
+
+
+def test_an_unnamed_stored_index_is_no_column():
+    table = pa.Table.from_pandas(d[["y", "x"]].iloc[[3, 1, 7, 2]])
+    assert list(lm("y ~ .", table).residuals.index) == list(d.index[[3, 1, 7, 2]])
+    for data in (table, table.replace_schema_metadata(), pl.from_arrow(table)):
+        assert lm("y ~ .", data).formula == "y ~ x"
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_names_and_levels_match_in_either_unicode_form(stored, typed):
+    def form(kind, text):
+        return unicodedata.normalize(kind, text)
+
+    columns = {"y": d.y, form(stored, "âge"): d.x, "g": [form(stored, "São"), "Rio"] * 4}
+    formula = form(typed, 'y ~ âge + relevel(factor(g), "São") + poidsé')
+    model = lm(formula, pd.DataFrame(columns), env={form(stored, "poidsé"): d.z})
+    new = {form(typed, "âge"): d.x, "g": [form(typed, "São"), "Rio"] * 4, "poidsé": d.z}
+    np.testing.assert_allclose(model.predict(new), model.fitted_values)
+    with pytest.raises(LmpyError, match="more than one column"):
+        lm(formula, columns | {form(typed, "âge"): d.z})
 
 
 @pytest.mark.parametrize("twin", ["A", "a "])

@@ -1,5 +1,8 @@
 """Aliased columns."""
 
+import tracemalloc
+
+import numpy as np
 import pandas as pd
 import pytest
 from small_frame import NAN, d, without
@@ -56,3 +59,18 @@ class TestRankDeficiency:
     def test_singular_fits_can_be_refused(self):
         with pytest.raises(LmpyError, match=r"singular: I\(2 \* x\)"):
             lm("y ~ x + I(2*x)", d, singular_ok=False)
+
+
+def test_predicting_from_a_wide_fit_builds_no_square():
+    p = 2000
+    d = pd.DataFrame(np.random.default_rng(0).normal(size=(21, p))).add_prefix("x")
+    model = lm("x0 ~ .", d[:20])
+    tracemalloc.start()
+    try:
+        with pytest.warns(LmpyWarning, match="rank-deficient"):
+            predicted = model.predict(d)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(predicted, [*d.x0[:20], np.nan])
+    assert peak < 8 * p * p / 4
