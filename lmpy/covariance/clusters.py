@@ -14,14 +14,16 @@ from lmpy.covariance.bell_mccaffrey import BellMcCaffrey
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.crossings import Crossing, Meat, held_crossings
 from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.nested_dummies import within_nested
+from lmpy.covariance.scores import Scores
 from lmpy.covariance.streamed_clusters import streamed_crossings
+from lmpy.design.grouping import Way
 from lmpy.design.sandwich_request import Sandwich, check_cluster_count
 from lmpy.protocol import HasScores, SampleSize
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.errors import LmpyError, listing
 
 POWERS = {"CR2": 0.5, "HC2": 0.5, "HC3": 1.0}
-SEVERAL_WAYS = "HC3"
 # Unasked, a correction for leverage may cost this many operations, and so many more a row.
 MAX_FLOPS, MAX_FLOPS_A_ROW = 1e11, 2e4
 MAX_BLOCK_CELLS = 5e7
@@ -30,7 +32,8 @@ MAX_BLOCK_CELLS = 5e7
 def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
     """The covariance of the type that was asked for, or else of the best within reach."""
     ways, type = sandwich.ways, sandwich.type
-    best = type or ("CR2" if len(ways) == 1 else SEVERAL_WAYS)
+    # Without CR2's degrees of freedom, it takes the jackknife to cover.
+    best = type or ("CR2" if len(ways) == 1 else "HC3")
     # Weights that the fit learned are inverse variances. A user's may be of any kind.
     precise = best != "CR2" or model.learns_weights
     if model.streams:
@@ -48,6 +51,10 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
         for crossing in crossings
     ]
     middle, span = _combined(meats, _factors(crossings, size, used))
+    cautions = [] if used == best else [f"{best} is out of reach at this size, so {used} is used."]
+    if sandwich.repair and (lift := _negative_part(model, ways, middle)) is not None:
+        middle = middle + lift
+        cautions.append("The ways' sum had negative eigenvalues, which were raised to zero.")
     if (bread := model.bread) is not None:
         span = bread if span is None else bread @ span
     freedom, df = Freedom(min(size.clusters) - 1), f"{min(size.clusters) - 1:,}"
@@ -57,7 +64,6 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
     names = " and ".join(f"{w.name} ({g:,} clusters)" for w, g in zip(ways, size.clusters))
     kind = f"clustered by {names}" if ways[0].name else "heteroskedasticity-consistent"
     kind += f", {used} with {df} degree{'' if df == '1' else 's'} of freedom"
-    cautions = [] if used == best else [f"{best} is out of reach at this size, so {used} is used."]
     if isinstance(freedom, BellMcCaffrey) and bread is None:
         cautions += _unmeasured(model, freedom)
     found = Covariance(model, freedom, middle, kind, span=span, cautions=tuple(cautions))
@@ -100,6 +106,25 @@ def _combined(meats: Sequence[Meat], factors: Sequence[float]) -> tuple[Array, A
     if len(meats) == 1:
         return factors[0] * meats[0].middle, meats[0].span
     return reduce(np.add, (factor * meat.whole for factor, meat in zip(factors, meats))), None
+
+
+def _negative_part(model: HasScores, ways: Sequence[Way], middle: Array) -> Array | None:
+    """What must be added so that no variance is negative, bar those of nested dummies.
+
+    Theirs mean nothing, and raising them would also inflate the variances of the slopes.
+    """
+    if not np.isfinite(middle).all():
+        return None
+    span = np.eye(len(middle))
+    if not model.streams and model.score_design.coded:
+        codes = [model.grouping(way).codes for way in ways]
+        within = within_nested(Scores.of(model), codes, least=2)
+        span = span if within is None else within.span
+    values, vectors = np.linalg.eigh(span.T @ middle @ span)
+    if not (negative := values < -1e-12 * np.abs(values).max(initial=0)).any():
+        return None
+    directions = span @ vectors[:, negative]
+    return np.asarray(directions * -values[negative] @ directions.T)
 
 
 def _unmeasured(model: HasScores, freedom: BellMcCaffrey) -> list[str]:

@@ -80,7 +80,7 @@ def resolve_vcov(model: HasCovariance, vcov: Vcov = None, cluster: Any = None) -
             raise LmpyError(_ANOTHER_FIT)
         # It may have been edited in place.
         if vcov.index.equals(model.coef_names) and _checksum(vcov.to_numpy()) == checksum:
-            return remembered.on(model)
+            return own_covariance(model) if remembered.kind is None else remembered.on(model)
     return _of_matrix(model, vcov, "the matrix supplied")
 
 
@@ -96,7 +96,7 @@ def _requested(model: HasCovariance, type: str | None, cluster: Any, argument: s
     if sandwich is not None and cluster is own_cluster and model.call.ways:
         sandwich = replace(sandwich, ways=model.call.ways)
     found = _computed(model, sandwich)
-    if is_default and found.middle is not None:
+    if is_default and (found.sandwich is not None or found.raw):
         _DEFAULTS[model] = Remembered.of(found)
     return found
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.request import covariance_like, named_covariance
+from lmpy.covariance.request import named_covariance
+from lmpy.covariance.sandwich import sandwich_covariance
 from lmpy.design.sandwich_request import Lag, VcovType
 from lmpy.printing.annotated import result_table
-from lmpy.protocol import HasCovariance, SeveralResponses
+from lmpy.protocol import HasCovariance, HasScores, SeveralResponses
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
@@ -30,7 +31,7 @@ def joint_vcov(
     covariance = named_covariance(first, type, cluster, lag, order_by)
     matrix = _classical(model, first) if covariance.kind is None else _sandwich(model, covariance)
     names = label_index([f"{y}:{name}" for y in model.responses for name in model.coef_names])
-    return result_table(matrix, names, names, notes=covariance.notes)
+    return result_table(matrix, names, names, notes=covariance.notes[:1])
 
 
 def _classical(model: SeveralResponses, first: HasCovariance) -> Array:
@@ -40,13 +41,15 @@ def _classical(model: SeveralResponses, first: HasCovariance) -> Array:
 
 
 def _sandwich(model: SeveralResponses, covariance: Covariance) -> Array:
-    def of(fit: HasCovariance) -> Array:
-        if (same := covariance_like(covariance, fit)) is None:
-            raise LmpyError("A sandwich between responses needs the rows. Take one of .responses.")
-        return same.matrix
+    if covariance.sandwich is None or model.rows is None:
+        raise LmpyError("A sandwich between responses needs the rows. Take one from .responses.")
+    sandwich = replace(covariance.sandwich, repair=False)
+
+    def of(fit: HasScores) -> Array:
+        return sandwich_covariance(fit, sandwich).matrix
 
     fits, p = list(model.responses.values()), model.spec.p
-    own = [covariance.matrix, *map(of, fits[1:])]
+    own = [of(one) for one in fits]
     matrix = np.zeros((len(fits), p, len(fits), p))
     for i, a in enumerate(fits):
         matrix[i, :, i] = own[i]

@@ -26,6 +26,8 @@ class Sandwich:
     ways: tuple[Way, ...] = ()
     lag: Lag = None
     order_by: Any = None
+    repair: bool = False
+    """Whether negative variances, which several ways can give, are raised to zero."""
 
 
 class SingleClusterError(LmpyError):
@@ -59,7 +61,7 @@ def read_sandwich(
     ways = read_ways(cluster, columns)
     if type == "CR2" and len(ways) > 1:
         raise LmpyError('"CR2" is defined for one way of clustering. For several, leave it out.')
-    return Sandwich(type, ways)
+    return Sandwich(type, ways, repair=type is None and len(ways) > 1)
 
 
 def check_cluster_count(way: Way, count: int) -> None:

@@ -76,7 +76,8 @@ def confint(
     check_level(level)
     chosen = coefficient_positions(model.coef_names, parm)
     names = model.coef_names if parm is None else model.coef_names[chosen]
-    given = None if vcov is None and cluster is None else resolve_vcov(model, vcov, cluster)
+    is_asked = any(part is not None for part in (vcov, cluster, *model.covariance_request))
+    given = resolve_vcov(model, vcov, cluster) if is_asked else None
     types = model.interval_types(given)
     check_choice("type", type := type or ("wald" if adjust else types[0]), types)
     drawn = {name: value for name, value in (("b", b), ("seed", seed)) if value is not None}

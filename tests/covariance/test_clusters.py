@@ -21,7 +21,7 @@ from lmpy import (
     summary,
     vcov,
 )
-from lmpy.covariance import bell_mccaffrey, cluster_leverage, clusters, nested_dummies
+from lmpy.covariance import bell_mccaffrey, cluster_leverage, clusters, crossings
 from lmpy.covariance.cluster_sums import order_of
 from lmpy.covariance.request import resolve_vcov
 
@@ -66,7 +66,7 @@ def by_definition(m, groups, combinations):
 @pytest.mark.parametrize("name", FORMULAS)
 @pytest.mark.parametrize("set_aside", [True, False])
 def test_cr2_matches_estimatr(name, weights, set_aside, solver, monkeypatch):
-    monkeypatch.setattr(nested_dummies, "MIN_LEVELS", 2 if set_aside else 10**6)
+    monkeypatch.setattr(crossings, "MIN_LEVELS", 2 if set_aside else 10**6)
     want = R[f"{name} {'unweighted' if weights is None else 'weighted'}"]
     table = lm(FORMULAS[name], uneven(), weights=weights, cluster="g").summary().coefficients
     assert_matches(table.loc[want["rows"], ["Std. Error", "df"]].rename(columns={"df": "DF"}), want)
@@ -177,7 +177,7 @@ def test_out_of_reach_the_next_best_is_used_and_named(limit, used, monkeypatch):
 def test_setting_nested_dummies_aside_changes_nothing(type, right, monkeypatch):
     m, found = lm(f"y ~ {right}", uneven()), []
     for least in (2, 10**6):
-        monkeypatch.setattr(nested_dummies, "MIN_LEVELS", least)
+        monkeypatch.setattr(crossings, "MIN_LEVELS", least)
         found.append(vcov(m, type, cluster="I(g %/% 2)"))
     np.testing.assert_allclose(*found, atol=1e-11)
 
@@ -212,3 +212,17 @@ def test_a_coefficient_that_rests_on_one_cluster_is_named(weights):
 def test_the_order_of_codes_is_stable(count):
     codes = np.random.default_rng(0).integers(count, size=5000)
     assert np.array_equal(order_of(codes, count), np.argsort(codes, kind="stable"))
+
+
+def test_the_default_for_several_ways_has_no_negative_variance():
+    d = pd.DataFrame(np.random.default_rng(2).normal(size=(36, 4))).add_prefix("v")
+    m, ways = lm("v0 ~ .", d), [np.arange(36) % 3, np.arange(36) // 12]
+    assert np.linalg.eigvalsh(vcov(m, "HC3", cluster=ways))[0] < -1e-4
+    assert np.linalg.eigvalsh(vcov(m, cluster=ways))[0] > -1e-15
+    assert "raised to zero" in str(confint(m, cluster=ways))
+
+
+def test_nested_dummies_do_not_inflate_the_slope_under_several_ways():
+    m = lm("y ~ x + factor(g) + factor(t)", uneven())
+    default, named = (vcov(m, type, cluster="g + t").loc["x", "x"] for type in (None, "HC3"))
+    assert default == pytest.approx(named)
