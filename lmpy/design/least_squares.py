@@ -61,7 +61,7 @@ def choose_shift(design: DesignMatrix, weights: Array | None, intercept: bool) -
 
 def _means(matrix: Array, weights: Array | None) -> Array:
     if weights is None:
-        return matrix.sum(axis=0) / len(matrix)
+        return np.dot(np.ones(len(matrix)), matrix) / len(matrix)
     return np.dot(weights, matrix) / weights.sum()
 
 
