@@ -22,12 +22,15 @@ class Column:
     """Floats, NaN where missing.
 
     They are positions in `levels` if there are any, and days since 1970 if there is a `zone`.
+    Their axis may be `log`, or `unmarked` if its numbers would mean nothing.
     """
 
     name: str
     values: Array
     levels: tuple[str, ...] = ()
     zone: str | None = None
+    log: bool = False
+    unmarked: bool = False
 
     def take(self, rows: Array) -> "Column":
         """Some of the rows."""

@@ -12,14 +12,14 @@ from lmpy.diagnostics.boxcox import BoxCox
 from lmpy.inference.ellipse import Ellipse
 from lmpy.marginal.tables import EstimateTable
 from lmpy.marginal.tukey import TukeyTable
+from lmpy.plots.bootstrap_plot import draw_replicates
+from lmpy.plots.boxcox_plot import boxcox
+from lmpy.plots.diagnostic_panels import Panels
 from lmpy.plots.ellipses import draw_ellipse
-from lmpy.plots.estimates import boxcox
 from lmpy.plots.marginal_means import draw_estimates, draw_tukey
-from lmpy.plots.panels import Panels
 from lmpy.plots.render import one_of, render
-from lmpy.plots.replicates import draw_replicates
-from lmpy.plots.rows import Rows
-from lmpy.plots.subsets import draw_subsets
+from lmpy.plots.shown_rows import Rows
+from lmpy.plots.subset_plot import draw_subsets
 from lmpy.protocol import LeastSquares, Model, OneResponse, extend, needs, offers
 from lmpy.resampling.result import Bootstrap
 from lmpy.selection.subsets.result import Subsets

@@ -12,9 +12,9 @@ from scipy import special
 from lmpy.plots import canvas as draw
 from lmpy.plots import quantiles
 from lmpy.plots.columns import Column
+from lmpy.plots.panel_data import Scatter, extremes, is_constant, straight
 from lmpy.plots.render import finish, render
-from lmpy.plots.rows import Rows
-from lmpy.plots.scatter import Scatter, extremes, is_constant, straight
+from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import LeastSquares, Model, offers
 from lmpy.smoothers.points import read_vector
 from lmpy.support.arrays import Array

@@ -11,9 +11,9 @@ from lmpy.plots import canvas as draw
 from lmpy.plots.canvas.marks import MAX_POINTS
 from lmpy.plots.columns import Column
 from lmpy.plots.diagnostic import plot
+from lmpy.plots.panel_data import Scatter, extremes
 from lmpy.plots.render import check_panels, decorate, finish, one_of, render
-from lmpy.plots.rows import Rows, estimable
-from lmpy.plots.scatter import Scatter, extremes
+from lmpy.plots.shown_rows import Rows, estimable
 from lmpy.protocol import LeastSquares, require
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import t_multiplier

@@ -7,7 +7,7 @@ from scipy import special
 
 from lmpy.plots.canvas.marks import MAX_POINTS
 from lmpy.plots.columns import Column
-from lmpy.plots.scatter import Scatter
+from lmpy.plots.panel_data import Scatter
 from lmpy.support.arrays import Array
 
 _TAIL, _BULK = 500, 2000

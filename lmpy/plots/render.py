@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from lmpy.plots import canvas as draw
 from lmpy.plots.canvas.style import SMALL_SIZE
+from lmpy.plots.canvas.ticks import Which
 from lmpy.plots.columns import Column
-from lmpy.plots.scatter import LEVEL_WIDTH, Curve, Scatter
+from lmpy.plots.panel_data import LEVEL_WIDTH, Scatter
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
@@ -21,8 +21,12 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 64
 MAX_COLOURS = 60
-_MAX_NAMED_LEVELS = 30
 _LABEL_ROOM = (0.08, 0.045)  # as shares of the axes' width and height
+_KEY_PLACES = {
+    f"{height} {side}": (x, y)
+    for height, y in (("lower", 0), ("upper", 1))
+    for side, x in (("center", 0.5), ("left", 0.25), ("right", 0.75))
+}
 _GOLDEN, _SILVER = 0.6180339887498949, 0.4142135623730951
 
 
@@ -43,7 +47,7 @@ def check_panels(count: int, argument: str) -> None:
 
 def render(scatters: Sequence[Scatter], axes: Any, notes: Iterable[str] = ()) -> Figure:
     """Draw each panel on the user's axes, or in a new figure with the notes under it."""
-    made = draw.panels(len(scatters), axes)
+    made = draw.panels(len(scatters), axes, names=[scatter.x_names for scatter in scatters])
     for ax, scatter in zip(made, scatters):
         draw_scatter(ax, scatter, key=ax is made[-1], beside=len(made) > 1)
     return finish(made[0], axes, notes)
@@ -59,6 +63,10 @@ def finish(ax: Axes, given: Any, notes: Iterable[str]) -> Figure:
 def draw_scatter(ax: Axes, scatter: Scatter, key: bool = True, beside: bool = False) -> None:
     """Draw one panel, with the key to its colours if `key`, inside the axes or `beside` them."""
     x, y = places(scatter)
+    if scatter.x.log:
+        draw.log_scale(ax, "x")
+    if scatter.y.log:
+        draw.log_scale(ax, "y")
     if scatter.stems:
         draw.stems(ax, x, y)
     elif scatter.color is None:
@@ -94,7 +102,7 @@ def decorate(ax: Axes, scatter: Scatter) -> None:
         x, y = places(scatter)
         draw.label_points(ax, x[marked], y[marked], scatter.names[marked])
     if scatter.contours:
-        _contours(ax, scatter.contours, scatter.contour_name)
+        _contours(ax, scatter)
 
 
 def places(scatter: Scatter) -> tuple[Array, Array]:
@@ -118,22 +126,14 @@ def _jittered(column: Column, step: float) -> Array:
     return np.asarray(column.values + 1.2 * LEVEL_WIDTH * spread)
 
 
-def scale_axis(ax: Axes, which: str, column: Column) -> None:
+def scale_axis(ax: Axes, which: Which, column: Column) -> None:
     """Mark an axis with a column's levels or dates."""
     if column.levels:
-        step = -(-len(column.levels) // _MAX_NAMED_LEVELS)
-        draw.name_ticks(ax, which, column.levels[::step], range(0, len(column.levels), step))
+        draw.name_ticks(ax, which, column.levels)
     elif column.zone is not None:
-        _date_ticks(ax.xaxis if which == "x" else ax.yaxis, column.zone)
-
-
-def _date_ticks(axis: Any, zone: str) -> None:
-    from matplotlib import dates
-
-    tz = pd.Timestamp(0, tz=zone).tzinfo
-    locator = dates.AutoDateLocator(tz, minticks=3, maxticks=7)
-    axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz))
+        draw.date_ticks(ax, which, column.zone)
+    elif column.unmarked:
+        draw.name_ticks(ax, which, ())
 
 
 def _coloured(ax: Axes, x: Array, y: Array, color: Column, key: bool, beside: bool) -> None:
@@ -156,14 +156,14 @@ def _coloured(ax: Axes, x: Array, y: Array, color: Column, key: bool, beside: bo
             scale_axis(draw.colour_bar(ax, coloured, color.name), "y", color)
 
 
-def _contours(ax: Axes, curves: list[Curve], name: str) -> None:
+def _contours(ax: Axes, scatter: Scatter) -> None:
     """Draw contours without widening the view, and label them where they leave it."""
     from matplotlib.lines import Line2D
 
     look: dict[str, Any] = {"color": draw.MUTED, "gid": "contour"}
     right, (bottom, top) = ax.get_xlim()[1], ax.get_ylim()
     labelled: list[Array] = []
-    for curve in curves:
+    for curve in scatter.contours:
         line = ax.add_artist(Line2D(curve.x, curve.y, lw=0.8, ls="--", zorder=0.8, **look))
         height = float(np.interp(right, curve.x, curve.y))
         if bottom <= height <= top:
@@ -179,4 +179,22 @@ def _contours(ax: Axes, curves: list[Curve], name: str) -> None:
             text: dict[str, Any] = look | align | {"fontsize": SMALL_SIZE, "annotation_clip": False}
             ax.annotate(curve.label, at, offset, textcoords="offset points", **text)
     if labelled:
-        draw.legend(ax, [line], [name], frameon=False, labelcolor=draw.MUTED, borderaxespad=0.8)
+        corner = _emptiest(ax, scatter)
+        draw.legend(
+            ax, [line], [scatter.contour_name], loc=corner, frameon=False, labelcolor=draw.MUTED
+        )
+
+
+def _emptiest(ax: Axes, scatter: Scatter) -> str:
+    """Where a key of one line covers least. matplotlib's own search is made at every drawing."""
+    parts = [places(scatter), *((c.x, c.y) for c in scatter.contours)]
+    covered = np.zeros(len(_KEY_PLACES))
+    for (x, y), weight in zip(parts, [1.0] + [0.01] * len(parts)):
+        x, y = ax.transLimits.transform(np.column_stack([x, y])).T
+        edge = (np.abs(y - 0.5) > 0.38) & (np.abs(y - 0.5) < 0.5)
+        x, y = x[edge], y[edge]
+        covered += [
+            weight * np.count_nonzero((np.abs(x - at_x) < 0.25) & (np.abs(y - at_y) < 0.5))
+            for at_x, at_y in _KEY_PLACES.values()
+        ]
+    return list(_KEY_PLACES)[covered.argmin()]

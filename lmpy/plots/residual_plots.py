@@ -9,9 +9,9 @@ import pandas as pd
 
 from lmpy.plots import canvas as draw
 from lmpy.plots.columns import Column, read
+from lmpy.plots.panel_data import Scatter, extremes, smooths, straight
 from lmpy.plots.render import check_panels, decorate, draw_scatter, finish, one_of, places, render
-from lmpy.plots.rows import HeldOut, Rows
-from lmpy.plots.scatter import Scatter, extremes, smooths, straight
+from lmpy.plots.shown_rows import HeldOut, Rows
 from lmpy.protocol import Model, OneResponse, require
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_count

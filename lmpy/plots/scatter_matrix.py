@@ -13,8 +13,8 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
 from lmpy.plots import canvas as draw
 from lmpy.plots.columns import Column, as_column, read
+from lmpy.plots.panel_data import Scatter, smooths
 from lmpy.plots.render import draw_scatter, scale_axis
-from lmpy.plots.scatter import Scatter, smooths
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:

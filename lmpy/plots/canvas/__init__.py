@@ -7,7 +7,8 @@ from lmpy.plots.canvas.figures import figure_of, panel, panels
 from lmpy.plots.canvas.labels import label_points
 from lmpy.plots.canvas.marks import band, graded_points, grouped_points, guide, line, points, stems
 from lmpy.plots.canvas.style import ACCENT, MAIN, MUTED, PALETTE, colour, dashes, ink, marker
-from lmpy.plots.canvas.text import PLAIN, colour_bar, footnote, legend, name_ticks, titles
+from lmpy.plots.canvas.text import PLAIN, colour_bar, footnote, legend, titles
+from lmpy.plots.canvas.ticks import date_ticks, log_scale, name_ticks, number_ticks
 
 __all__ = [
     "ACCENT",
@@ -19,6 +20,7 @@ __all__ = [
     "colour",
     "colour_bar",
     "dashes",
+    "date_ticks",
     "figure_of",
     "footnote",
     "graded_points",
@@ -28,8 +30,10 @@ __all__ = [
     "label_points",
     "legend",
     "line",
+    "log_scale",
     "marker",
     "name_ticks",
+    "number_ticks",
     "panel",
     "panels",
     "points",

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmpy.plots.canvas.style import MUTED, SMALL_SIZE
-from lmpy.plots.canvas.text import PLAIN
+from lmpy.plots.canvas.style import SMALL_SIZE
+from lmpy.plots.canvas.text import PLAIN, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LONGEST = 22
 
 
 def label_points(ax: Axes, x: Any, y: Any, names: Iterable[Any]) -> None:
@@ -24,20 +27,24 @@ def label_points(ax: Axes, x: Any, y: Any, names: Iterable[Any]) -> None:
     placer = next((a for a in ax.artists if isinstance(a, Placer)), None)
     if placer is None:
         ax.add_artist(placer := Placer())
-    leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2}
-    for at_x, at_y, name in zip(np.asarray(x, float), np.asarray(y, float), names):
+    texts = shortened(map(_text, names), _LONGEST)
+    for at_x, at_y, text in zip(np.asarray(x, float), np.asarray(y, float), texts):
         if np.isfinite(at_x) and np.isfinite(at_y):
             label = ax.annotate(
-                ", ".join(map(str, name)) if isinstance(name, tuple) else str(name),
+                text,
                 (at_x, at_y),
                 xytext=(0, 0),
                 textcoords="offset points",
                 ha="center",
                 va="center",
                 fontsize=SMALL_SIZE,
-                arrowprops=leader,
-                bbox={"boxstyle": "square,pad=0.05", "visible": False},
                 in_layout=False,
                 **PLAIN,
             )
             placer.labels.append(label)
+
+
+def _text(name: Any) -> str:
+    if isinstance(name, tuple):
+        return ", ".join(map(_text, name))
+    return str(name).removesuffix(" 00:00:00") if isinstance(name, datetime) else str(name)

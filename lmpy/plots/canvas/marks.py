@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmpy.plots.canvas.density import Crowd
+from lmpy.plots.canvas.crowds import Crowd
 from lmpy.plots.canvas.style import ACCENT, DIVERGING, GRADED, MAIN, MUTED, colour, marker
 from lmpy.support.arrays import Array
 
@@ -30,7 +30,7 @@ def points(ax: Axes, x: Any, y: Any, *, color: str = MAIN, **options: Any) -> Pa
     x, y = _finite(x, y)
     look = _look(len(x))
     if len(x) > MAX_POINTS:
-        crowd = Crowd.of(x, y)
+        crowd = Crowd.of(ax, x, y)
         crowd.shade(ax, np.outer(1 - 0.45 * crowd.depth**2, to_rgb(color)), crowd.opacity)
         x, y = x[crowd.apart], y[crowd.apart]
     return ax.scatter(x, y, color=color, **(look | options))
@@ -43,7 +43,7 @@ def grouped_points(ax: Axes, x: Any, y: Any, groups: Any, count: int) -> list[Pa
     x, y, groups = _finite(x, y, groups)
     look = _look(len(x))
     if len(x) > MAX_POINTS:
-        crowd, codes = Crowd.of(x, y), groups.astype(np.intp)
+        crowd, codes = Crowd.of(ax, x, y), groups.astype(np.intp)
         channels = to_rgba_array([colour(g) for g in range(count)]).T[:3]
         crowd.shade(ax, np.column_stack([crowd.means(c[codes]) for c in channels]), crowd.opacity)
         x, y, groups = x[crowd.apart], y[crowd.apart], groups[crowd.apart]
@@ -70,7 +70,7 @@ def graded_points(
     look = _look(len(x))
     look.update(alpha=0.9, s=1.4 * look["s"])
     if len(x) > MAX_POINTS:
-        crowd = Crowd.of(x, y)
+        crowd = Crowd.of(ax, x, y)
         crowd.shade(ax, palette(scale(crowd.means(values)))[:, :3], 1.0)
         x, y, values = x[crowd.apart], y[crowd.apart], values[crowd.apart]
     return ax.scatter(x, y, c=values, cmap=palette, norm=scale, **look)

@@ -49,6 +49,5 @@ def restyle(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(MUTED)
     ax.tick_params(color=MUTED, length=3, labelsize=SMALL_SIZE)
-    ax.locator_params(nbins=7, steps=[1, 2, 5, 10])
     for axis in (ax.xaxis, ax.yaxis):
         axis.get_offset_text().set_fontsize(SMALL_SIZE)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _LINE = 48
+_FOOT = 0.05  # inches
 _LEGEND: dict[str, Any] = {
     "fontsize": SMALL_SIZE,
     "edgecolor": MUTED,
@@ -24,10 +25,25 @@ _LEGEND: dict[str, Any] = {
 }
 _LEGEND_INSIDE = 6
 _LEGEND_COLUMN = 18
+_LEGEND_NAME = 30
 
 
 def _wrapped(text: Any, width: int = _LINE) -> str:
     return textwrap.fill(str(text), width, max_lines=3, placeholder=" ...")
+
+
+def shortened(names: Iterable[Any], width: int) -> list[str]:
+    """Names with the middle of the long ones cut out, but never so far that two look alike."""
+    whole = [str(name) for name in names]
+    while True:
+        tail = width // 3
+        cut = [
+            name if len(name) <= width else f"{name[: width - tail - 1].rstrip()}…{name[-tail:]}"
+            for name in whole
+        ]
+        if len(set(cut)) == len(set(whole)):
+            return cut
+        width += 4
 
 
 def titles(ax: Axes, title: Any = None, x: Any = None, y: Any = None) -> None:
@@ -39,17 +55,6 @@ def titles(ax: Axes, title: Any = None, x: Any = None, y: Any = None) -> None:
         ax.set_xlabel(_wrapped(x), fontsize=LABEL_SIZE, **PLAIN)
     if y is not None:
         ax.set_ylabel(_wrapped(y), fontsize=LABEL_SIZE, **PLAIN)
-
-
-def name_ticks(ax: Axes, axis: str, names: Iterable[Any], at: Any = None) -> None:
-    """Put names along the "x" or "y" axis, at 0, 1, 2, ... unless `at` says where."""
-    shown = [str(name) for name in names]
-    places = range(len(shown)) if at is None else at
-    if axis == "y":
-        ax.set_yticks(places, shown, **PLAIN)
-        return
-    crowded = len(shown) * (max(map(len, shown), default=0) + 1) > _LINE
-    ax.set_xticks(places, shown, rotation=90 if crowded else 0, **PLAIN)
 
 
 def legend(
@@ -68,8 +73,8 @@ def legend(
     # matplotlib drops an entry whose name starts with "_", so the names are put in afterwards.
     box = ax.legend(handles, ["-"] * len(handles), **(_LEGEND | options))
     box.get_frame().set_linewidth(0.4)
-    for text, name in zip(box.get_texts(), names):
-        text.set(text=str(name), **PLAIN)
+    for text, name in zip(box.get_texts(), shortened(names, _LEGEND_NAME)):
+        text.set(text=name, **PLAIN)
     if title is not None:
         box.set_title(str(title))
         box.get_title().set(fontsize=SMALL_SIZE, **PLAIN)
@@ -77,7 +82,7 @@ def legend(
 
 def colour_bar(ax: Axes, coloured: Any, name: Any, **options: Any) -> Axes:
     """The key to an artist that is coloured by a number. Options go to matplotlib."""
-    bar = ax.figure.colorbar(coloured, ax=ax, aspect=30, **options)
+    bar = ax.figure.colorbar(coloured, ax=ax, aspect=30, fraction=0.04, pad=0.03, **options)
     bar.set_label(_wrapped(name), fontsize=LABEL_SIZE, **PLAIN)
     bar.ax.tick_params(color=MUTED, length=3, labelsize=SMALL_SIZE)
     bar.ax.spines[:].set_visible(False)
@@ -88,4 +93,10 @@ def footnote(ax: Axes, lines: Iterable[str]) -> None:
     """Small print under the whole figure. Use it only on a figure that lmpy made."""
     width = int(ax.figure.bbox.width / ax.figure.dpi * 15)
     text = "\n".join(_wrapped(line, width) for line in lines)
-    ax.figure.supxlabel(text, fontsize=SMALL_SIZE, alpha=0.75, **PLAIN)
+    ax.figure.supxlabel(
+        text,
+        y=_FOOT * ax.figure.dpi / ax.figure.bbox.height,
+        fontsize=SMALL_SIZE,
+        alpha=0.75,
+        **PLAIN,
+    )

@@ -51,6 +51,11 @@ class Scatter:
     stems: bool = False
     dodged: bool = False
 
+    @property
+    def x_names(self) -> int:
+        """The number of names along the x axis."""
+        return len(self.x.levels if self.ticks is None else self.ticks[1])
+
 
 def extremes(id_n: int | None, *measures: Array) -> Array:
     """The rows with the `id_n` largest magnitudes of each measure; ties go to the earlier row."""

@@ -12,9 +12,9 @@ from scipy import special
 
 from lmpy.diagnostics import deletion
 from lmpy.plots.columns import Column, as_column
+from lmpy.plots.panel_data import Curve, Scatter, extremes, smooths, straight
 from lmpy.plots.quantiles import against_gaussian
-from lmpy.plots.rows import Rows
-from lmpy.plots.scatter import Curve, Scatter, extremes, smooths, straight
+from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
 

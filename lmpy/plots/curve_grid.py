@@ -15,7 +15,7 @@ from lmpy.data.values import Factor, Logical, Time, Value, cells, take
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.formula.parser import parse
 from lmpy.plots.columns import Column, as_column, inputs, width
-from lmpy.plots.rows import Rows, predictor_positions
+from lmpy.plots.shown_rows import Rows, predictor_positions
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, suggestion
 

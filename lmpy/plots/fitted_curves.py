@@ -15,10 +15,10 @@ from lmpy.inference.response_scale import response_scale
 from lmpy.inference.summary import has_errors
 from lmpy.plots import canvas as draw
 from lmpy.plots.columns import Column
-from lmpy.plots.profile import Profile
+from lmpy.plots.curve_grid import Profile
+from lmpy.plots.panel_data import Scatter
 from lmpy.plots.render import MAX_COLOURS, dodge, draw_scatter, finish
-from lmpy.plots.rows import Rows
-from lmpy.plots.scatter import Scatter
+from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import HasSquares, Model, offers
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_level

@@ -27,8 +27,9 @@ class Crowd:
     apart: Array
 
     @classmethod
-    def of(cls, x: Array, y: Array) -> Crowd:
-        """Count finite points."""
+    def of(cls, ax: Axes, x: Array, y: Array) -> Crowd:
+        """Count finite points, in cells that are of one size on the axes' scales."""
+        x, y = ax.xaxis.get_transform().transform(x), ax.yaxis.get_transform().transform(y)
         column, left, right = _bins(x, _COLUMNS)
         cell, bottom, top = _bins(y, _ROWS)
         cell *= _COLUMNS
@@ -60,6 +61,7 @@ class Crowd:
         pixels = np.column_stack([colours, np.where(self.counts > _SPARSE, opacity, 0)])
         image = AxesImage(ax, origin="lower", extent=self.extent, interpolation="nearest")
         image.set_data(pixels.clip(0, 1).reshape(_ROWS, _COLUMNS, 4))
+        image.set_transform(ax.transLimits + ax.transAxes)  # the extent is already scaled
         image.set_clip_path(ax.patch)
         ax.add_image(image)
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.plots.columns import Column
+from lmpy.plots.panel_data import Curve, Scatter, extremes, level_means, smooths, straight, thinned
 from lmpy.plots.render import check_panels, one_of, render
-from lmpy.plots.rows import Rows, estimable
-from lmpy.plots.scatter import Curve, Scatter, extremes, level_means, smooths, straight, thinned
+from lmpy.plots.shown_rows import Rows, estimable
 from lmpy.protocol import LeastSquares, require
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, suggestion

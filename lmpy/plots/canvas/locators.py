@@ -1,0 +1,86 @@
+"""Where the numbers go along an axis: only in view, and never so many that they run together."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator
+
+from lmpy.plots.canvas.style import SMALL_SIZE
+from lmpy.plots.canvas.ticks import axis_length
+from lmpy.support.arrays import Array
+
+_STEPS = [1, 2, 5, 10]
+_BINS = 6
+# In font sizes.
+_DIGIT, _SPACE = 0.64, 0.8
+
+
+class RoundNumbers(MaxNLocator):
+    """Multiples of 1, 2 or 5 on a linear axis."""
+
+    def __init__(self) -> None:
+        super().__init__(_BINS, steps=_STEPS, min_n_ticks=3)
+
+    def set_params(self, **settings: Any) -> None:
+        super().set_params(**settings)
+        self._last: tuple[Any, Array] | None = None
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        view = (*sorted(axis.get_view_interval()), axis_length(axis))
+        if self._last is None or self._last[0] != view:
+            self._last = view, self._fitting(*view)
+        return self._last[1]
+
+    def _fitting(self, low: float, high: float, length: float) -> Array:
+        finest = self.tick_values(low, high)
+        coarser = (_rounded(bins, low, high) for bins in range(len(finest) - 2, 0, -1))
+        for choice in itertools.chain([finest], coarser):
+            ticks = _within(choice, low, high)
+            if _fit(self.axis, ticks, ticks / (high - low) * length):
+                return ticks
+        return ticks[-1:]
+
+
+class RoundPowers(Locator):
+    """On a log axis: 1, 2 and 5 times the powers of ten, or those that there is room for."""
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        low, high = sorted(axis.get_view_interval())
+        powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high))
+        choices = [np.outer(powers, leads).ravel() for leads in ([1, 2, 5], [1, 3])]
+        choices += [powers[::step] for step in range(1, len(powers) + 1)]
+        if len(_within(choices[0], low, high)) < 3:
+            choices = [_rounded(bins, low, high) for bins in (6, 3, 1)]
+        for choice in choices:
+            ticks = _within(choice, low, high)
+            places = np.log(ticks / low) / np.log(high / low) * axis_length(axis)
+            if len(ticks) <= _BINS + 3 and _fit(axis, ticks, places):
+                break
+        return ticks
+
+    def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
+        usual = LogLocator()
+        usual.set_axis(self.axis)
+        return usual.nonsingular(v0, v1)
+
+
+def _rounded(bins: int, low: float, high: float) -> Any:
+    return MaxNLocator(bins, steps=_STEPS).tick_values(low, high)
+
+
+def _within(ticks: Any, low: float, high: float) -> Array:
+    slack = 1e-10 * (high - low)
+    return np.asarray(ticks[(ticks > low - min(slack, abs(low) / 2)) & (ticks < high + slack)])
+
+
+def _fit(axis: Any, ticks: Array, places: Array) -> bool:
+    """Whether numbers at these places, in points, stay apart."""
+    if len(ticks) < 2:
+        return True
+    size = 1.0
+    if axis is axis.axes.xaxis:
+        size = _DIGIT * max(map(len, axis.get_major_formatter().format_ticks(ticks)))
+    return bool(np.diff(places).min() >= (size + _SPACE) * SMALL_SIZE)
