@@ -1,9 +1,10 @@
 """From a fitted model to a PNG file, beside R's graphics.
 
 Both sides draw at the same size. Pictures cannot be compared as numbers, so the answers are not
-checked here; tests/test_plot_panels.py and tests/test_plots.py compare what is drawn with R.
+checked here; the tests in tests/plots compare what is drawn with R.
 """
 
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.frames import additive, numeric
@@ -83,7 +84,18 @@ def case(name: str, n: int, p: int = 3, peer: bool = True) -> Case:
     )
 
 
+EMPTY = "plt.subplots(2, 2, figsize=(8, 6.4))[0].savefig(io.BytesIO())"
+
+
+def over_an_empty_figure(n: int, p: int) -> Case:
+    """plot(m) may take half as long again as matplotlib's four panels with nothing in them."""
+    own = case("plot(m)", n, p, peer=False)
+    empty = {"empty figure": Side(EMPTY, "0", own.lmpy.setup)}
+    return replace(own, python=empty, goal=1 / 1.5)
+
+
 CASES = [
+    over_an_empty_figure(32, 2),
     # The goal here is a time, under three seconds, so it runs without R.
     case("plot(m)", 10**6, 20, peer=False),
     *(case(name, 200) for name in ("plot(m)", "residuals", "qq")),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.inference.intervals import coefficient_positions, confint
+from lmpy.inference.standardize import standardized
 from lmpy.plots import canvas as draw
 from lmpy.plots.render import dodge
 from lmpy.protocol import HasCovariance, OneResponse, offers, require
@@ -27,6 +28,7 @@ def coefficients(
     parm: Any = None,
     *,
     level: float = 0.95,
+    standardize: bool = False,
     ax: Axes | None = None,
     **options: Any,
 ) -> Figure:
@@ -39,6 +41,9 @@ def coefficients(
     parm : str or list of str, optional
         The coefficients. All but the intercept by default.
     level : float
+    standardize : bool
+        Refit each model to numeric columns of mean 0 and standard deviation 1, as `tidy` does,
+        so that the sizes of the coefficients can be compared.
     ax : Axes, optional
     **options
         For `confint`, such as ``vcov="HC3"``.
@@ -56,7 +61,12 @@ def coefficients(
     """
     check_level(level)
     models = _named(model)
-    tables = [_estimates(fitted, level, options) for _, fitted in models]
+    if standardize and not isinstance(options.get("vcov"), str | None):
+        raise LmpyError('standardize= refits the model, so vcov= must be a name, such as "HC3".')
+    tables = [
+        _estimates(standardized(fitted) if standardize else fitted, level, options)
+        for _, fitted in models
+    ]
     names = _chosen(pd.Index(dict.fromkeys(name for t in tables for name in t.index)), parm)
     panel = draw.panel(ax, size=(5.6, 1.3 + len(names) * (0.14 + 0.1 * len(tables))))
     handles = []
@@ -76,7 +86,8 @@ def coefficients(
     draw.name_ticks(panel, "y", [f"{n} (aliased)" if a else n for n, a in zip(names, aliased)])
     panel.set_ylim(len(names) - 0.4, -0.6)
     bounded = any(table["lower"].notna().any() for table in tables)
-    draw.titles(panel, x=f"Estimate and {100 * level:g}% interval" if bounded else "Estimate")
+    what = "Standardized estimate" if standardize else "Estimate"
+    draw.titles(panel, x=f"{what} and {100 * level:g}% interval" if bounded else what)
     if len(models) > 1:
         draw.legend(panel, handles, [name for name, _ in models])
     return draw.figure_of(panel)

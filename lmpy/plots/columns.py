@@ -32,6 +32,15 @@ class Column:
     log: bool = False
     unmarked: bool = False
 
+    @property
+    def scaled(self) -> Array:
+        """The values as they are spread along the axis."""
+        return np.log(self.values) if self.log else self.values
+
+    def unscaled(self, values: Any) -> Any:
+        """The inverse of `scaled`."""
+        return np.exp(values) if self.log else values
+
     def take(self, rows: Array) -> "Column":
         """Some of the rows."""
         return replace(self, values=self.values[rows])

@@ -17,12 +17,16 @@ from lmpy.plots.boxcox_plot import boxcox
 from lmpy.plots.diagnostic_panels import Panels
 from lmpy.plots.ellipses import draw_ellipse
 from lmpy.plots.marginal_means import draw_estimates, draw_tukey
+from lmpy.plots.panel_data import LabelCount
 from lmpy.plots.render import one_of, render
 from lmpy.plots.shown_rows import Rows
+from lmpy.plots.smoother_plots import draw_lowess, draw_spline
 from lmpy.plots.subset_plot import draw_subsets
 from lmpy.protocol import LeastSquares, Model, OneResponse, extend, needs, offers
 from lmpy.resampling.result import Bootstrap
 from lmpy.selection.subsets.result import Subsets
+from lmpy.smoothers.lowess import Lowess
+from lmpy.smoothers.spline import SmoothSpline
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError
 
@@ -47,7 +51,7 @@ def plot(
     /,
     which: Any = _USUAL,
     *,
-    id_n: int | None = 3,
+    id_n: LabelCount = 3,
     labels_id: Any = None,
     add_smooth: bool = True,
     iter_smooth: int = 3,
@@ -66,7 +70,7 @@ def plot(
     which : int or sequence of int
         1, residuals against fitted values; 2, Q-Q; 3, scale-location; 4, Cook's distances;
         5, residuals against leverage; 6, Cook's distance against leverage.
-    id_n : int
+    id_n : int or "all"
         How many of the most extreme rows to label in each panel.
     labels_id : str or array, optional
         A column to label them with, in place of the data's index.
@@ -126,5 +130,7 @@ extend(plot, BoxCox, boxcox)
 extend(plot, Bootstrap, draw_replicates)
 extend(plot, Ellipse, draw_ellipse)
 extend(plot, EstimateTable, draw_estimates)
+extend(plot, Lowess, draw_lowess)
+extend(plot, SmoothSpline, draw_spline)
 extend(plot, Subsets, draw_subsets)
 extend(plot, TukeyTable, draw_tukey)

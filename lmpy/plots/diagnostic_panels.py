@@ -12,7 +12,7 @@ from scipy import special
 
 from lmpy.diagnostics import deletion
 from lmpy.plots.columns import Column, as_column
-from lmpy.plots.panel_data import Curve, Scatter, extremes, smooths, straight
+from lmpy.plots.panel_data import Curve, LabelCount, Scatter, extremes, smooths, straight
 from lmpy.plots.quantiles import against_gaussian
 from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import LeastSquares
@@ -28,7 +28,7 @@ class Panels:
 
     rows: Rows
     names: Any
-    id_n: int | None
+    id_n: LabelCount
     iterations: int | None = 3
     qqline: bool = True
     cook_levels: Sequence[float] = ()
@@ -126,9 +126,8 @@ class Panels:
         named = columns if count <= _MAX_NAMED_CELLS else columns[:1]
         names = [":".join(cell) for cell in itertools.product(*(c.levels for c in named))]
         at = (np.arange(len(names)) + 0.5) * (count / len(names)) - 0.5
-        step = -(-len(names) // _MAX_NAMED_CELLS)
         title = f"Factor Level Combinations ({':'.join(column.name for column in named)})"
-        return Column(title, cell), (at[::step], names[::step])
+        return Column(title, cell), (at, names)
 
     def cook_leverage(self) -> Scatter:
         """Panel 6: Cook's distance is r^2 / rank times h / (1 - h), so equal |r| is a line."""
@@ -153,10 +152,10 @@ class Panels:
 
 def _round_steps(low: float, high: float) -> Array:
     """Round numbers that cover a range in about five steps."""
-    rough = (high - low if high - low > 1e-6 * high else high) / 5 or 1.0
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = power * (1, 2, 5, 10)[np.searchsorted([1.4, 2.8, 7], rough / power)]
-    return np.asarray(step * np.arange(math.floor(low / step), math.ceil(high / step) + 1))
+    from matplotlib.ticker import MaxNLocator
+
+    low = low if high - low > 1e-6 * high else 0.0
+    return np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high or 1.0))
 
 
 def _leverage_ticks(highest: float) -> tuple[list[float], list[str]]:

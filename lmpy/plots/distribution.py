@@ -12,7 +12,7 @@ from scipy import special
 from lmpy.plots import canvas as draw
 from lmpy.plots import quantiles
 from lmpy.plots.columns import Column
-from lmpy.plots.panel_data import Scatter, extremes, is_constant, straight
+from lmpy.plots.panel_data import LabelCount, Scatter, extremes, is_constant, straight
 from lmpy.plots.render import finish, render
 from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import LeastSquares, Model, offers
@@ -112,7 +112,7 @@ def qq(
     *,
     type: str | None = None,
     envelope: float | None = 0.95,
-    id_n: int | None = 3,
+    id_n: LabelCount = 3,
     ax: Axes | None = None,
 ) -> Figure:
     """Plot the ordered residuals against Gaussian quantiles, with a pointwise envelope.
@@ -124,7 +124,7 @@ def qq(
         As in `histogram`.
     envelope : float or None
         The chance that any one point of a Gaussian sample lies within the envelope.
-    id_n : int
+    id_n : int or "all"
         How many of the most extreme rows to label.
     ax : Axes, optional
 

@@ -35,7 +35,7 @@ def emmip(
     at: Any = None,
     weights: str = "equal",
     type: str = "link",
-    cis: bool = True,
+    cis: bool | None = None,
     level: float = 0.95,
     offset: float | None = None,
     vcov: Vcov = None,
@@ -52,8 +52,8 @@ def emmip(
         "x" for an effect; "trace ~ x" for a line at each level of `trace`; "trace ~ x | by"
         for a panel at each level of `by` as well. Unless `at` says otherwise, a covariate runs
         over its range as `x`, and takes its quartiles elsewhere in the formula.
-    cis : bool
-        Draw confidence intervals.
+    cis : bool, optional
+        Draw confidence intervals. By default they are drawn, except around more than five curves.
     at, weights, type, level, offset, vcov, cluster
         As in `emmeans`.
     ax, axes : matplotlib Axes, optional
@@ -86,10 +86,12 @@ def emmip(
     family = marginal_means(grid, names, by, weights, offset, vcov)
     if len(family.groups) > MAX_PANELS:
         raise LmpyError(f"That is {len(family.groups):,} panels; the limit is {MAX_PANELS}.")
-    report = Report(family, Settings(bool(cis), False, level, type=type))
-    panels = draw.panels(len(family.groups), axes if ax is None else ax, share=True)
+    report = Report(family, Settings(cis is None or bool(cis), False, level, type=type))
+    along, count = grid.axes[names[0]], len(family.groups)
+    named = [0 if along.is_numeric else along.size] * count
+    panels = draw.panels(count, axes if ax is None else ax, share=True, names=named)
     for panel, members in zip(panels, family.groups):
-        figure = draw_means(report, panel, members, tuple(by))
+        figure = draw_means(report, panel, members, tuple(by), all_bands=bool(cis))
         if by:
             levels = [f"{name} = {level_names(report, [name], members[0])}" for name in by]
             draw.titles(panel, ", ".join(levels))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,12 @@ from lmpy.inference.response_scale import response_scale
 from lmpy.inference.summary import has_errors
 from lmpy.plots import canvas as draw
 from lmpy.plots.columns import Column
-from lmpy.plots.curve_grid import Profile
-from lmpy.plots.panel_data import Scatter
+from lmpy.plots.curve_grid import CurveGrid
+from lmpy.plots.log_axes import Log, check_log, on_log_axis
+from lmpy.plots.panel_data import LabelCount, Scatter, extremes
 from lmpy.plots.render import MAX_COLOURS, dodge, draw_scatter, finish
 from lmpy.plots.shown_rows import Rows
-from lmpy.protocol import HasSquares, Model, offers
+from lmpy.protocol import HasSquares, Model, WholeMean, offers
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BOTH: tuple[Interval, ...] = ("confidence", "prediction")
+_MAX_WIDE_BANDS = 3
+_FEW_LABELS, _ALL_LABELLED = 15, 60
 
 
 def fitted_curve(
@@ -37,10 +40,13 @@ def fitted_curve(
     *,
     by: str | None = None,
     at: Mapping[str, Any] | None = None,
-    interval: str | None = "auto",
+    interval: Literal["auto", "both", "confidence", "prediction", "none"] | None = "auto",
     level: float = 0.95,
-    scale: str | None = None,
+    scale: Literal["link", "response"] | None = None,
     weights: float | None = None,
+    log: Log = "",
+    id_n: LabelCount = None,
+    labels_id: Any = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Plot the data along one predictor, with the fitted curve and its bands.
@@ -49,7 +55,8 @@ def fitted_curve(
     ----------
     model : fitted model
     x : str, optional
-        A column of the data that the model uses; the first numeric one by default.
+        A column of the data that the model uses, or an expression of one such as ``"log(hp)"``.
+        By default the first numeric one, as its logarithm or root if that is what was fitted.
     by : str, optional
         A column with a curve for each of its values; by default the model's first factor of up
         to seven levels. A column that the model does not use only colours the points.
@@ -57,11 +64,19 @@ def fitted_curve(
         Values for the other predictors, which are otherwise at their mean or commonest level.
     interval : {"auto", "both", "confidence", "prediction", None}
         "auto" is all that the model has, but only confidence for a weighted fit without `weights`.
+        It keeps to confidence beyond three groups, and to the curves alone beyond five.
     level : float
     scale : {None, "response"}
         "response" undoes a log, square-root or Box-Cox response, as in `predict`.
     weights : float, optional
         The weight of a new observation, for the prediction band.
+    log : {"", "x", "y", "xy"}
+        Logarithmic axes, in the data's own units: "y" undoes a transformed response first.
+    id_n : int or "all", optional
+        How many of the rows farthest from the fit to label.
+    labels_id : str or array, optional
+        A column to label them with, in place of the data's index. Without `id_n`, it labels
+        every row if there are up to 60, and otherwise ten.
     ax : Axes, optional
 
     Returns
@@ -75,77 +90,116 @@ def fitted_curve(
     >>> legend = plots.fitted_curve(m).axes[0].get_legend()
     >>> [text.get_text() for text in legend.get_texts()]
     ['F', 'M']
+    >>> logged = lm("log(tv) ~ log(doctor)", data=datasets.load("tvdoctor"))
+    >>> ax = plots.fitted_curve(logged, log="xy", id_n="all").axes[0]
+    >>> ax.get_xlabel(), ax.get_ylabel(), len(ax.texts)
+    ('doctor', 'tv', 38)
     """
     check_choice("interval", interval, ("auto", "both", *_BOTH, "none", None))
     check_choice("scale", scale, (None, "link", "response"))
     check_level(level)
-    rows, at = Rows.of(model, "fitted_curve()"), {} if at is None else at
-    profile = Profile(rows)
-    x = _first_numeric(profile) if x is None else x
-    profile.check("x", x)
-    groups, tint = _grouping(profile, x, by, at)
-    source, places, codes, held = profile.grid(x, groups, at)
+    rows, log = Rows.of(model, "fitted_curve()"), check_log(log)
+    undone = scale == "response" or (scale is None and "y" in log)
+    grid = CurveGrid(rows)
+    along = grid.usual_x(not undone and "x" not in log) if x is None else grid.along(x)
+    if "x" in log:
+        along = along._replace(shown=on_log_axis(along.shown, rows.notes))
+    at = _held_at(grid, at)
+    groups, tint = _grouping(grid, along.name, by, at)
+    count = len(groups.levels) if groups else 1
+    new = grid.build(along, groups, at)
     kinds = _intervals(model, interval, weights)
+    if interval == "auto" and not along.shown.levels:
+        kinds = _readable(kinds, count, rows.notes)
     y = Column(model.spec.terms.variables[0].text, rows.shown(rows.frame.y))
-    curves = _predictions(model, source, kinds, level, weights, _offset(rows))
-    if scale == "response" and (back := response_scale(model)):
+    curves = _predictions(model, new.source, kinds, level, weights, _offset(rows))
+    if undone and (back := response_scale(model)):
         y = Column(back.name, back.inverse(y.values))
         curves = {kind: back.inverse(values) for kind, values in curves.items()}
-    title = "at " + ", ".join(f"{name} = {value}" for name, value in held.items()) if held else None
-    scatter, panel = Scatter(profile.column(x), y, title, color=tint), draw.panel(ax)
+    if "y" in log:
+        y = on_log_axis(y, rows.notes)
+    title = ", ".join(f"{name} = {value}" for name, value in new.held.items())
+    scatter = Scatter(
+        along.shown, y, f"at {title}" if title else None, *_labels(rows, id_n, labels_id), tint
+    )
     scatter.dodged = bool(groups and scatter.x.levels)
+    panel = _panel(ax, scatter)
     draw_scatter(panel, scatter)
-    count = len(groups.levels) if groups else 1
+    if "prediction" in kinds:  # the band leaves room for labels
+        panel.set_ymargin(0.03)
     for g in range(count):
-        own = {kind: values[codes == g] for kind, values in curves.items()}
+        own = {kind: values[new.groups == g] for kind, values in curves.items()}
         colour = draw.colour(g) if groups else draw.ink(panel) if tint else draw.ACCENT
         if scatter.x.levels:
-            _draw_levels(panel, places[codes == g] + dodge(g, count), own, colour)
+            _draw_levels(panel, new.x[new.groups == g] + dodge(g, count), own, colour)
         else:
-            _draw_curve(panel, places[codes == g], own, colour, draw.dashes(g))
+            _draw_curve(panel, new.x[new.groups == g], own, colour, draw.dashes(g))
     note = f"{100 * level:g}% {' and '.join(kinds)} interval{'s' * (len(kinds) > 1)}"
-    return finish(panel, ax, [note] if kinds else [])
+    return finish(panel, ax, [note, *rows.notes] if kinds else rows.notes)
 
 
-def _first_numeric(profile: Profile) -> str:
-    names = [name for name in profile.predictors if profile.is_single(name)]
-    if not names:
-        raise LmpyError("The model has no predictor to draw a curve along.")
-    return next((name for name in names if not profile.column(name).levels), names[0])
+def _panel(ax: Axes | None, scatter: Scatter) -> Axes:
+    """Many labels, or a long legend, need a larger figure."""
+    levels = 0 if scatter.color is None else len(scatter.color.levels)
+    if len(scatter.marked) > _FEW_LABELS or levels > _FEW_LABELS:
+        return draw.panel(ax, size=(8.0, 5.6), names=scatter.x_names)
+    return draw.panel(ax, names=scatter.x_names)
+
+
+def _labels(rows: Rows, id_n: LabelCount, labels_id: Any) -> tuple[pd.Index, Array]:
+    """Every row's name, and the rows that get theirs."""
+    names = rows.index if labels_id is None else rows.names("labels_id", labels_id)
+    if id_n is None and labels_id is not None:
+        id_n = "all" if len(names) <= _ALL_LABELLED else 10
+    return names, extremes(id_n, rows.residuals(None).values)
+
+
+def _held_at(grid: CurveGrid, at: Any) -> dict[str, Any]:
+    """`at` under the predictors' own names."""
+    if not isinstance(at, Mapping | None):
+        raise LmpyError(f"at must be a dict of values by column, not {type(at).__name__}.")
+    return {grid.find(name): value for name, value in (at or {}).items()}
 
 
 def _grouping(
-    profile: Profile, x: str, by: str | None, at: Mapping[str, Any]
+    grid: CurveGrid, x: str, by: Any, at: Mapping[str, Any]
 ) -> tuple[Column | None, Column | None]:
     """What the curves are split by, and what the points are coloured by."""
-    if not isinstance(at, Mapping):
-        raise LmpyError(f"at must be a dict of values by column, not {type(at).__name__}.")
+    split = grid.predictor(by)
     for name, value in at.items():
-        profile.check("at", name)
-        if name in (x, by) or pd.api.types.is_list_like(value):
+        if name in (x, split) or pd.api.types.is_list_like(value):
             raise LmpyError(f"at must give one value for {name}, which is then neither x nor by.")
     if by is None:
-        free = (n for n in profile.level_counts if n != x and n not in at and profile.is_single(n))
-        found = (c for c in map(profile.column, free) if 0 < len(c.levels) <= len(draw.PALETTE))
+        free = (n for n in grid.level_counts if n != x and n not in at and grid.is_single(n))
+        found = (c for c in map(grid.column, free) if 0 < len(c.levels) <= len(draw.PALETTE))
         return (groups := next(found, None)), groups
-    if not (isinstance(by, str) and by in profile.values):
-        return None, profile.rows.column("by", by)
-    if by == x:
+    if split is None:
+        return None, grid.rows.column("by", by)
+    if split == x:
         raise LmpyError(f"{x} cannot be both x and by.")
-    if len((groups := profile.levels(by)).levels) > MAX_COLOURS:
+    if len((groups := grid.levels(split)).levels) > MAX_COLOURS:
         raise LmpyError(f"{by} has too many values for a curve each; hold it at one with at=.")
     return groups, groups
 
 
 def _intervals(model: Any, interval: str | None, weights: float | None) -> tuple[Interval, ...]:
-    """The bands to draw."""
-    offered = _BOTH[: has_errors(model) + offers(model, HasSquares)]
+    """The bands that were asked for."""
+    uncertain = has_errors(model) and offers(model, WholeMean)
+    offered = _BOTH[: 1 + offers(model, HasSquares)] if uncertain else ()
     if interval == "auto":
         return offered[:1] if "weights" in model.call.options and weights is None else offered
     wanted = tuple(kind for kind in _BOTH if interval in (kind, "both"))
     if lacking := [kind for kind in wanted if kind not in offered]:
         raise LmpyError(f"A model from {model.call.name}() has no {lacking[0]} interval.")
     return wanted
+
+
+def _readable(kinds: tuple[Interval, ...], groups: int, notes: list[str]) -> tuple[Interval, ...]:
+    """Those of the bands that would not merge into one wash of colour."""
+    if kinds and groups > draw.MAX_BANDS:
+        notes.append(f"No bands for {groups} groups; interval= draws them.")
+        return ()
+    return kinds if groups <= _MAX_WIDE_BANDS else kinds[:1]
 
 
 def _predictions(

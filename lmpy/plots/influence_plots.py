@@ -11,7 +11,7 @@ from lmpy.plots import canvas as draw
 from lmpy.plots.canvas.marks import MAX_POINTS
 from lmpy.plots.columns import Column
 from lmpy.plots.diagnostic import plot
-from lmpy.plots.panel_data import Scatter, extremes
+from lmpy.plots.panel_data import LabelCount, Scatter, extremes
 from lmpy.plots.render import check_panels, decorate, finish, one_of, render
 from lmpy.plots.shown_rows import Rows, estimable
 from lmpy.protocol import LeastSquares, require
@@ -26,7 +26,7 @@ _LARGEST_BUBBLE = 600.0
 _MAX_BUBBLES = 200
 
 
-def _by_row(rows: Rows, y: Column, id_n: int | None, guides: tuple[float, ...]) -> Scatter:
+def _by_row(rows: Rows, y: Column, id_n: LabelCount, guides: tuple[float, ...]) -> Scatter:
     marked = extremes(id_n, y.values)
     return Scatter(rows.order, y, None, rows.index, marked, y_guides=guides, stems=True)
 
@@ -36,13 +36,13 @@ def _high_leverage(model: LeastSquares) -> tuple[float, ...]:
     return tuple(times * mean for times in (2, 3) if times * mean < 1)
 
 
-def leverage(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
+def leverage(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = None) -> Figure:
     """Plot each row's leverage, with lines at two and three times the mean.
 
     Parameters
     ----------
     model : LmResult
-    id_n : int
+    id_n : int or "all"
         How many of the largest to label.
     ax : Axes, optional
 
@@ -62,13 +62,13 @@ def leverage(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = Non
     return render([_by_row(rows, hat, id_n, _high_leverage(model))], ax)
 
 
-def rstudent(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
+def rstudent(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = None) -> Figure:
     """Plot each row's studentized residual, with lines at 2 and at the 5% Bonferroni limit.
 
     Parameters
     ----------
     model : LmResult
-    id_n : int
+    id_n : int or "all"
         How many of the largest to label.
     ax : Axes, optional
 
@@ -89,13 +89,13 @@ def rstudent(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = Non
     return render([_by_row(rows, y, id_n, (-limit, -2, 2, limit))], ax, rows.notes)
 
 
-def cooks_distance(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
+def cooks_distance(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = None) -> Figure:
     """Plot each row's Cook's distance: the fourth panel of `plot`.
 
     Parameters
     ----------
     model : LmResult
-    id_n : int
+    id_n : int or "all"
         How many of the largest to label.
     ax : Axes, optional
 
@@ -120,7 +120,7 @@ def dfbetas(
     parm: Any = None,
     *,
     scaled: bool = True,
-    id_n: int | None = 3,
+    id_n: LabelCount = 3,
     ax: Axes | None = None,
     axes: Any = None,
 ) -> Figure:
@@ -133,7 +133,7 @@ def dfbetas(
         The coefficients, a panel for each. All but the intercept by default.
     scaled : bool
         In standard errors, with lines at 2 / sqrt(n); or else in the coefficient's own units.
-    id_n : int
+    id_n : int or "all"
         How many of the largest to label.
     ax, axes : Axes or sequence of Axes, optional
 
@@ -165,13 +165,13 @@ def dfbetas(
     return render(scatters, one_of(ax, axes), rows.notes)
 
 
-def sigma(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) -> Figure:
+def sigma(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = None) -> Figure:
     """Plot the residual standard error of the fit without each row, with a line at the model's.
 
     Parameters
     ----------
     model : LmResult
-    id_n : int
+    id_n : int or "all"
         How many of the rows that change it most to label.
     ax : Axes, optional
 
@@ -195,13 +195,13 @@ def sigma(model: LeastSquares, *, id_n: int | None = 3, ax: Axes | None = None) 
     return render([scatter], ax, rows.notes)
 
 
-def influence(model: LeastSquares, *, id_n: int | None = 2, ax: Axes | None = None) -> Figure:
+def influence(model: LeastSquares, *, id_n: LabelCount = 2, ax: Axes | None = None) -> Figure:
     """Plot studentized residuals against leverage, as bubbles whose area is Cook's distance.
 
     Parameters
     ----------
     model : LmResult
-    id_n : int
+    id_n : int or "all"
         How many rows to label for each of the three measures.
     ax : Axes, optional
 

@@ -26,13 +26,19 @@ _MAX_NAMED = 60
 
 
 def draw_means(
-    report: Report, ax: Axes | None, members: Array | None = None, fixed: tuple[str, ...] = ()
+    report: Report,
+    ax: Axes | None,
+    members: Array | None = None,
+    fixed: tuple[str, ...] = (),
+    all_bands: bool = False,
 ) -> Figure:
-    """Means against the first axis, with a trace for each level of the others not `fixed`."""
+    """Means against the first axis, with a trace for each level of the others not `fixed`.
+
+    Curves lose their bands when there are many, unless `all_bands`.
+    """
     family, values = report.family, _limits(report)
     if not family.axes:
         return draw_intervals(["overall"], values, None, None, _mean_name(report), ax)
-    ax = draw.panel(ax)
     along, *others = (name for name in family.axes if name not in fixed)
     axis, traces = family.axes[along], replace(family, by=others).groups
     if members is not None:
@@ -41,19 +47,20 @@ def draw_means(
     curve = measured and axis.size > _MAX_MARKED
     named = not measured or (axis.discrete and not curve)
     places = np.arange(axis.size) if named else _places(axis)
+    ax = draw.panel(ax, names=axis.size * named)
+    bounded = report.settings.intervals
+    bounded &= all_bands or not curve or len(traces) <= draw.MAX_BANDS
     gap = min(0.08, 0.5 / len(traces)) if named else 0.0
     handles = []
     for i, rows in enumerate(traces):
         x = places[family.codes[along][rows]] + gap * (i - (len(traces) - 1) / 2)
         order = np.argsort(x)
-        handles.append(_trace(ax, x[order], values[:, rows[order]], i, curve, report))
+        handles.append(_trace(ax, x[order], values[:, rows[order]], i, curve, bounded))
     if named:
-        step = -(-axis.size // _MAX_NAMED)
-        draw.name_ticks(ax, "x", axis.labels[::step], places[::step])
+        draw.name_ticks(ax, "x", axis.labels)
         ax.set_xlim(-0.5, axis.size - 0.5)
     elif _is_date(axis):
-        ax.xaxis_date()
-        ax.tick_params("x", labelrotation=30)
+        draw.date_ticks(ax, "x", "UTC")
     if others:
         names = [level_names(report, others, rows[0]) for rows in traces]
         draw.legend(ax, handles, names, ", ".join(others))
@@ -81,11 +88,11 @@ def _places(axis: Axis) -> Array:
     return cells(axis.values)
 
 
-def _trace(ax: Axes, x: Array, values: Array, group: int, curve: bool, report: Report) -> Any:
+def _trace(ax: Axes, x: Array, values: Array, group: int, curve: bool, bounded: bool) -> Any:
     colour, (mean, lower, upper) = draw.colour(group), values
-    if report.settings.intervals and curve:
+    if bounded and curve:
         draw.band(ax, x, lower, upper, color=colour)
-    elif report.settings.intervals:
+    elif bounded:
         ax.vlines(x, lower, upper, color=colour, linewidth=1.2, alpha=0.7)
     marks = {} if curve else {"marker": draw.marker(group), "markersize": 5}
     return draw.line(ax, x, mean, color=colour, linestyle=draw.dashes(group), **marks)
@@ -125,11 +132,11 @@ def draw_intervals(
 ) -> Figure:
     """Rows of estimates, lower and upper limits, drawn from the top down."""
     ax = draw.panel(ax, size=(5.6, 1.6 + 0.22 * min(len(labels), _MAX_NAMED)))
-    places, step = np.arange(len(labels)), -(-len(labels) // _MAX_NAMED)
+    places = np.arange(len(labels))
     ax.hlines(places, values[1], values[2], color=draw.MAIN, linewidth=1.2)
     draw.points(ax, values[0], places, alpha=1)
     draw.guide(ax, x=guide)
-    draw.name_ticks(ax, "y", labels[::step], places[::step])
+    draw.name_ticks(ax, "y", labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     draw.titles(ax, title, x=name)
     return draw.figure_of(ax)

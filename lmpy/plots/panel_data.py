@@ -1,18 +1,26 @@
 """What a panel shows, as plain data, and the calculations that most panels share."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from lmpy.plots.canvas import PALETTE
 from lmpy.plots.columns import Column
 from lmpy.smoothers.lowess import lowess_curve
+from lmpy.smoothers.spline import SmoothSpline, smooth_spline
 from lmpy.support.arrays import Array
-from lmpy.support.checks import check_count
+from lmpy.support.checks import check_choice, check_count
+from lmpy.support.errors import LmpyError
 
 MAX_VERTICES = 2000
 LEVEL_WIDTH = 0.3
+_MAX_LABELS = 500
+_SPLINE_VERTICES = 400
+
+LabelCount: TypeAlias = int | Literal["all"] | None
+Smooth: TypeAlias = bool | Literal["lowess", "spline"]
 
 
 @dataclass
@@ -57,10 +65,11 @@ class Scatter:
         return len(self.x.levels if self.ticks is None else self.ticks[1])
 
 
-def extremes(id_n: int | None, *measures: Array) -> Array:
+def extremes(id_n: LabelCount, *measures: Array) -> Array:
     """The rows with the `id_n` largest magnitudes of each measure; ties go to the earlier row."""
-    if id_n is None:
-        id_n = 0
+    if id_n == "all" and len(measures[0]) > _MAX_LABELS:
+        raise LmpyError(f"{len(measures[0]):,} labels could not be read. Give id_n a number.")
+    id_n = len(measures[0]) if id_n == "all" else 0 if id_n is None else id_n
     check_count("id_n", id_n, 0)
     chosen: list[int] = []
     for values in measures if id_n else ():
@@ -72,22 +81,51 @@ def extremes(id_n: int | None, *measures: Array) -> Array:
     return np.array(list(dict.fromkeys(chosen)), dtype=np.intp)
 
 
-def smooths(x: Column, y: Column, color: Column | None = None, iterations: int = 3) -> list[Curve]:
-    """R's lowess through the points, or each level's mean; one for each of a few colours."""
-    if y.levels:
+def smooths(
+    x: Column, y: Column, color: Column | None = None, iterations: int = 3, kind: Smooth = True
+) -> list[Curve]:
+    """A smoother through the points as drawn, or each level's mean; one for each of a few colours.
+
+    `kind` is the user's ``smooth=``, for which True is lowess.
+    """
+    check_choice("smooth", kind, (True, False, None, "lowess", "spline"))
+    if y.levels or not kind:
         return []
     usable = np.isfinite(x.values) & np.isfinite(y.values)
     groups: dict[int | None, Array] = {None: usable}
     if color is not None and 0 < len(color.levels) <= len(PALETTE):
         groups = {g: usable & (color.values == g) for g in range(len(color.levels))}
-    curves = []
+    curves, every = [], (x.scaled, y.scaled)
     for group, rows in groups.items():
-        across, up = (x.values, y.values) if rows.all() else (x.values[rows], y.values[rows])
-        if x.levels and len(across):
-            curves.append(Curve(*level_means(across, up), group))
-        elif len(across) and not is_constant(across):
-            curves.append(Curve(*thinned(*lowess_curve(across, up, iterations=iterations)), group))
+        across, up = every if rows.all() else (every[0][rows], every[1][rows])
+        if not len(across) or (not x.levels and is_constant(across)):
+            continue
+        if x.levels:
+            across, up = level_means(across, up)
+        else:
+            across, up = (
+                _spline(across, up) if kind == "spline" else _lowess(across, up, iterations)
+            )
+        curves.append(Curve(x.unscaled(across), y.unscaled(up), group))
     return curves
+
+
+def _lowess(x: Array, y: Array, iterations: int) -> tuple[Array, Array]:
+    return thinned(*lowess_curve(x, y, iterations=iterations))
+
+
+def _spline(x: Array, y: Array) -> tuple[Array, Array]:
+    """With too few values of x for a spline, the curve joins their means."""
+    if len(pd.unique(x)) >= 4:
+        return spline_curve(smooth_spline(x, y))
+    distinct, codes = np.unique(x, return_inverse=True)
+    return distinct, np.bincount(codes, y) / np.bincount(codes)
+
+
+def spline_curve(spline: SmoothSpline) -> tuple[Array, Array]:
+    """A spline over the range of its points."""
+    x = np.linspace(spline._distinct[0], spline._distinct[-1], _SPLINE_VERTICES)
+    return x, spline.predict(x)
 
 
 def is_constant(values: Array) -> bool:

@@ -37,7 +37,7 @@ def plot_curves(panels: list[Curves], steps: pd.Index, chosen: float, ax: Any) -
         if steps.dtype.kind == "i":
             one.locator_params(axis="x", integer=True)
         elif steps.min() > 0:
-            one.set_xscale("log")
+            draw.log_scale(one, "x")
         _draw(curves, steps.to_numpy(), one)
         draw.guide(one, x=chosen, y=0 if curves.names else None)
         draw.titles(one, curves.title, x=steps.name, y=curves.label)

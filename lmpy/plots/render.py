@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 64
 MAX_COLOURS = 60
+_MANY_NAMES = 20
 _LABEL_ROOM = (0.08, 0.045)  # as shares of the axes' width and height
 _KEY_PLACES = {
     f"{height} {side}": (x, y)
@@ -92,6 +93,8 @@ def decorate(ax: Axes, scatter: Scatter) -> None:
         draw.guide(ax, x=at)
     for at in scatter.y_guides:
         draw.guide(ax, y=at)
+    if scatter.x_names > _MANY_NAMES:
+        ax.set_xmargin(0.01)
     scale_axis(ax, "x", scatter.x)
     scale_axis(ax, "y", scatter.y)
     if scatter.ticks is not None:
@@ -181,17 +184,25 @@ def _contours(ax: Axes, scatter: Scatter) -> None:
     if labelled:
         corner = _emptiest(ax, scatter)
         draw.legend(
-            ax, [line], [scatter.contour_name], loc=corner, frameon=False, labelcolor=draw.MUTED
+            ax,
+            [line],
+            [scatter.contour_name],
+            loc=corner,
+            borderaxespad=0.1,
+            frameon=False,
+            labelcolor=draw.MUTED,
         )
 
 
 def _emptiest(ax: Axes, scatter: Scatter) -> str:
     """Where a key of one line covers least. matplotlib's own search is made at every drawing."""
-    parts = [places(scatter), *((c.x, c.y) for c in scatter.contours)]
+    across = np.linspace(*ax.get_xlim(), 200)
+    parts = [places(scatter)]
+    parts += [(across, np.interp(across, c.x, c.y, np.nan, np.nan)) for c in scatter.contours]
     covered = np.zeros(len(_KEY_PLACES))
-    for (x, y), weight in zip(parts, [1.0] + [0.01] * len(parts)):
+    for (x, y), weight in zip(parts, [1.0] + [0.1] * len(parts)):
         x, y = ax.transLimits.transform(np.column_stack([x, y])).T
-        edge = (np.abs(y - 0.5) > 0.38) & (np.abs(y - 0.5) < 0.5)
+        edge = (np.abs(y - 0.5) > 0.42) & (np.abs(y - 0.5) < 0.5)
         x, y = x[edge], y[edge]
         covered += [
             weight * np.count_nonzero((np.abs(x - at_x) < 0.25) & (np.abs(y - at_y) < 0.5))

@@ -9,7 +9,8 @@ import pandas as pd
 
 from lmpy.plots import canvas as draw
 from lmpy.plots.columns import Column, read
-from lmpy.plots.panel_data import Scatter, extremes, smooths, straight
+from lmpy.plots.log_axes import Log, check_log, is_positive, on_log_axis
+from lmpy.plots.panel_data import LabelCount, Scatter, Smooth, extremes, smooths, straight
 from lmpy.plots.render import check_panels, decorate, draw_scatter, finish, one_of, places, render
 from lmpy.plots.shown_rows import HeldOut, Rows
 from lmpy.protocol import Model, OneResponse, require
@@ -29,10 +30,11 @@ def residuals(
     model: Model,
     against: Any = None,
     *,
-    type: str = "raw",
+    type: str | None = None,
     color: Any = None,
-    smooth: bool = True,
-    id_n: int | None = 0,
+    smooth: Smooth = True,
+    log: Log = "",
+    id_n: LabelCount = 0,
     newdata: Any = None,
     weights: Any = None,
     offset: Any = None,
@@ -47,11 +49,15 @@ def residuals(
     against : str, array or list of them, optional
         Columns of the data, R expressions, ``"fitted"`` or ``"order"``; a panel for each.
     type : {"raw", "pearson", "squared", "absolute", "standardized", "studentized"}
+        By default Pearson's for a weighted fit, and raw for any other.
     color : str or array, optional
         A variable to colour by. Up to seven levels each get their own smoother.
-    smooth : bool
-        Add a lowess curve, or each level's mean.
-    id_n : int
+    smooth : {True, False, "lowess", "spline"}
+        Add a lowess curve or a smoothing spline, or else each level's mean.
+    log : {"", "x", "y", "xy"}
+        Logarithmic axes. "x" applies to each panel whose variable is positive, and "y" needs
+        squared or absolute residuals. The smoother then follows the points as they are drawn.
+    id_n : int or "all"
         How many of the largest residuals to label.
     newdata : DataFrame, optional
         Held-out rows, with the response, whose errors of prediction are plotted instead.
@@ -78,20 +84,28 @@ def residuals(
         raise LmpyError("weights= and offset= are for held-out rows, so they need newdata.")
     else:
         rows = Rows.of(model, "residuals()")
-    y = rows.residuals(type)
+    y, log, sizes = rows.residuals(type), check_log(log), type in ("squared", "absolute")
     if against is None:
         columns = [*rows.predictors(), rows.fitted]
     else:
         columns = [rows.column("against", given) for given in _several(against)]
     check_panels(len(columns), "against")
+    if "y" in log and not sizes:
+        raise LmpyError('Residuals have both signs; log="y" needs type="squared" or "absolute".')
+    if "y" in log:
+        y = on_log_axis(y, rows.notes)
+    if "x" in log:
+        some = any(map(is_positive, columns))
+        columns = [
+            x if some and not is_positive(x) else on_log_axis(x, rows.notes) for x in columns
+        ]
     tint = None if color is None else rows.column("color", color)
-    # Sizes are skewed, so a robust smoother would run below their mean.
-    sizes = type in ("squared", "absolute")
-    level = float(np.nanmean(y.values)) if sizes else 0.0
+    level = float(y.unscaled(np.nanmean(y.scaled))) if sizes else 0.0
     marked = extremes(id_n, y.values)
     scatters = [Scatter(x, y, None, rows.index, marked, tint, y_guides=(level,)) for x in columns]
-    for scatter in scatters if smooth else ():
-        scatter.smooths = smooths(scatter.x, y, tint, iterations=0 if sizes else 3)
+    for scatter in scatters:
+        # Sizes are skewed, so a robust smoother would run below their mean.
+        scatter.smooths = smooths(scatter.x, y, tint, 0 if sizes else 3, smooth)
     return render(scatters, one_of(ax, axes), rows.notes)
 
 
@@ -109,7 +123,7 @@ def residual_lag(
     *,
     order_by: Any = None,
     type: str = "pearson",
-    smooth: bool = True,
+    smooth: Smooth = True,
     ax: Axes | None = None,
 ) -> Figure:
     """Plot each residual against an earlier one, with the least-squares line and the correlation.
@@ -124,7 +138,7 @@ def residual_lag(
         What puts the rows in sequence, if they are not already.
     type : str
         As in `residuals`.
-    smooth : bool
+    smooth : {True, False, "lowess", "spline"}
     ax : Axes, optional
 
     Returns
@@ -155,8 +169,7 @@ def residual_lag(
         slope = cross / spread
         scatter.title = f"Correlation {cross / np.sqrt(spread * other):.2f}"
         scatter.references = [straight(earlier, later.mean() - slope * earlier.mean(), slope)]
-    if smooth:
-        scatter.smooths = smooths(scatter.x, scatter.y)
+    scatter.smooths = smooths(scatter.x, scatter.y, kind=smooth)
     return render([scatter], ax, rows.notes)
 
 
@@ -177,8 +190,8 @@ def residual_map(
     x: Any,
     y: Any,
     *,
-    type: str = "raw",
-    id_n: int | None = 3,
+    type: str | None = None,
+    id_n: LabelCount = 3,
     ax: Axes | None = None,
 ) -> Figure:
     """Place the rows by two coordinates, and colour them by their residuals.
@@ -190,7 +203,7 @@ def residual_map(
         Such as longitude and latitude. They need not be in the model.
     type : str
         As in `residuals`.
-    id_n : int
+    id_n : int or "all"
         How many of the largest residuals to label.
     ax : Axes, optional
 
@@ -214,7 +227,7 @@ def residual_map(
     sizes = np.abs(placed[np.isfinite(placed)])
     reach = float(np.quantile(sizes, _SATURATED)) or float(sizes.max()) or 1.0
     signed = type not in ("squared", "absolute")
-    panel = draw.panel(ax, size=(6.4, 4.4))
+    panel = draw.panel(ax, size=(6.4, 4.4), names=scatter.x_names)
     dots = draw.graded_points(panel, *places(scatter), placed, reach=reach if signed else None)
     draw.colour_bar(panel, dots, shade.name, extend="both" if signed else "neither")
     decorate(panel, scatter)
@@ -227,7 +240,7 @@ def lineup(
     *,
     n: int = 20,
     type: str = "pearson",
-    smooth: bool = False,
+    smooth: Smooth = False,
     seed: SeedLike = None,
     axes: Any = None,
 ) -> Figure:
@@ -244,7 +257,7 @@ def lineup(
         The number of panels.
     type : str
         As in `residuals`.
-    smooth : bool
+    smooth : {True, False, "lowess", "spline"}
     seed : int or Generator, optional
     axes : sequence of Axes, optional
 
@@ -269,7 +282,7 @@ def lineup(
     made = draw.panels(n, axes, size=(2.0, 1.7))
     for place, panel in enumerate(made):
         shown = y if place == real else Column(y.name, rng.permutation(y.values))
-        curves = smooths(x, shown) if smooth else []
+        curves = smooths(x, shown, kind=smooth)
         draw_scatter(panel, Scatter(x, shown, str(place + 1), smooths=curves, y_guides=(0,)))
         panel.set(xticks=[], yticks=[], xlabel="", ylabel="")
     _same_heights(made)

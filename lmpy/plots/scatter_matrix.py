@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lmpy.data.columns import read_column
 from lmpy.data.source import Source
+from lmpy.data.values import Value
 from lmpy.expressions.arguments import read_subset
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
 from lmpy.plots import canvas as draw
+from lmpy.plots.canvas.text import shortened
 from lmpy.plots.columns import Column, as_column, read
-from lmpy.plots.panel_data import Scatter, smooths
-from lmpy.plots.render import draw_scatter, scale_axis
-from lmpy.support.errors import LmpyError
+from lmpy.plots.panel_data import Scatter, Smooth, smooths
+from lmpy.plots.render import draw_scatter, finish, scale_axis
+from lmpy.support.errors import LmpyError, listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,14 +26,16 @@ if TYPE_CHECKING:
 
 MAX_VARIABLES = 15
 _BINS = 20
+_LONGEST_NAME = 18
+_MAX_LEVELS = 20
 
 
 def pairs(
-    formula: str,
+    formula: Any,
     data: Any = None,
     *,
     color: Any = None,
-    smooth: bool = False,
+    smooth: Smooth = False,
     subset: Any = None,
     env: Any = None,
     axes: Any = None,
@@ -41,13 +46,14 @@ def pairs(
 
     Parameters
     ----------
-    formula : str
-        Such as ``"~ a + log(b)"`` or ``"~ ."``. A response comes first.
+    formula : str or DataFrame
+        Such as ``"~ a + log(b)"`` or ``"~ ."``. A response comes first. A frame stands for
+        its columns, but for text with more than twenty values, such as names.
     data, subset, env
         As in `lm`.
     color : str or array, optional
         A variable to colour by.
-    smooth : bool
+    smooth : {True, False, "lowess", "spline"}
     axes : square array of Axes, optional
 
     Returns
@@ -60,15 +66,18 @@ def pairs(
     >>> len(plots.pairs("~ mpg + log(hp) + wt", datasets.load("mtcars")).axes)
     9
     """
-    source = Source.of(data, env)
-    terms, evaluator = expand_formula(formula, source.positions), Evaluator(source)
-    used = sorted({*terms.predictors, *([] if terms.response is None else [0])})
-    if not 2 <= len(used) <= MAX_VARIABLES:
-        raise LmpyError(f"pairs() takes 2 to {MAX_VARIABLES} variables, not {len(used):,}.")
-    nodes = [terms.variables[v] for v in used]
-    values = [evaluator.evaluate(node, terms.source) for node in nodes]
+    bare = not isinstance(formula, str)
+    if bare and data is not None:
+        raise LmpyError("pairs() takes a formula and its data, or else a frame alone.")
+    source = Source.of(formula if bare else data, env)
+    evaluator = Evaluator(source)
+    values = _every_column(source) if bare else _variables(formula, evaluator)
     rows = None if subset is None else np.flatnonzero(read_subset(evaluator, subset) == 1)
-    columns = [as_column(node.text, value, rows) for node, value in zip(nodes, values)]
+    columns = [as_column(name, value, rows) for name, value in values.items()]
+    names = [c.name for c in columns if bare and len(c.levels) > _MAX_LEVELS]
+    columns = [column for column in columns if column.name not in names]
+    if not 2 <= len(columns) <= MAX_VARIABLES:
+        raise LmpyError(f"pairs() takes 2 to {MAX_VARIABLES} variables, not {len(columns):,}.")
     for column in columns:
         if not np.isfinite(column.values).any():
             raise LmpyError(f"{column.name} has no value to plot.")
@@ -79,11 +88,23 @@ def pairs(
         if i == j:
             _histogram(grid[i, j], x)
         else:
-            curves = smooths(x, y, tint) if smooth else []
+            curves = smooths(x, y, tint, kind=smooth)
             key = (i, j) == (0, k - 1)
             draw_scatter(grid[i, j], Scatter(x, y, color=tint, smooths=curves), key, beside=True)
     _frame(grid, columns)
-    return draw.figure_of(grid[0, 0])
+    notes = [f"Not plotted, having too many levels: {listing(names)}."] if names else []
+    return finish(grid[0, 0], axes, notes)
+
+
+def _every_column(source: Source) -> dict[str, Value]:
+    return {name: read_column(name, source.column(name)) for name in source.positions}
+
+
+def _variables(formula: str, evaluator: Evaluator) -> dict[str, Value]:
+    terms = expand_formula(formula, evaluator.source.positions)
+    used = sorted({*terms.predictors, *([] if terms.response is None else [0])})
+    nodes = (terms.variables[v] for v in used)
+    return {node.text: evaluator.evaluate(node, terms.source) for node in nodes}
 
 
 def _histogram(ax: Axes, column: Column) -> None:
@@ -103,17 +124,18 @@ def _histogram(ax: Axes, column: Column) -> None:
 
 def _frame(grid: Any, columns: list[Column]) -> None:
     """Give each variable one range, and put its name and numbers on the outer edges only."""
+    names = shortened((column.name for column in columns), _LONGEST_NAME)
     ranges = [_range(column) for column in columns]
     for (i, j), ax in np.ndenumerate(grid):
         ax.set(xlim=ranges[j], ylim=ranges[i], xlabel="", ylabel="")
         if i == len(columns) - 1:
-            draw.titles(ax, x=columns[j].name)
+            draw.titles(ax, x=names[j])
             if not columns[j].levels and columns[j].zone is None:
-                ax.locator_params(axis="x", nbins=4)  # more numbers than this run together
+                draw.number_ticks(ax, "x")  # on the user's axes too
         else:
             ax.set_xticks([])
         if j == 0:
-            draw.titles(ax, y=columns[i].name)
+            draw.titles(ax, y=names[i])
         else:
             ax.set_yticks([])
 

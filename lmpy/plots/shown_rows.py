@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.data.columns import read_column
+from lmpy.data.tables import as_raw
 from lmpy.data.values import Factor, Logical, Time, cells, take
 from lmpy.design.frame import ModelFrame, build_frame
 from lmpy.design.newdata import new_source, per_row
@@ -79,8 +81,14 @@ class Rows:
 
     @property
     def order(self) -> Column:
-        """The rows counted from 1."""
-        return Column("Obs. number", np.arange(1.0, self.frame.n_obs + 1))
+        """The rows in order: at their labels if those rise, and else with no numbers to misread."""
+        index = self.index
+        dated, name = isinstance(index, pd.DatetimeIndex), index.name
+        if (dated or index.dtype.kind in "iuf") and index.is_monotonic_increasing:
+            usual = "Date" if dated else "Row"
+            value = read_column(usual, as_raw(index))
+            return as_column(usual if name is None else str(name), value, None)
+        return Column("Rows, in order", np.arange(1.0, len(index) + 1), unmarked=True)
 
     def column(self, argument: str, given: Any) -> Column:
         """A name, expression or array; "fitted" and "order" too, unless the data has them."""
@@ -98,7 +106,9 @@ class Rows:
         value = evaluate(self.frame.source, argument, given)
         value = value if self.positions is None else take(value, self.positions)
         if not isinstance(value, Factor | Logical | Time):
-            return pd.Index(cells(value))
+            numbers = cells(value)
+            is_whole = (np.abs(numbers) < 2**53).all() and not (numbers % 1).any()
+            return pd.Index(numbers.astype(np.int64) if is_whole else numbers)
         factor = as_labels(value)
         return pd.Index([*factor.levels, "NA"], dtype=object)[factor.codes]
 
@@ -122,8 +132,18 @@ class Rows:
         found = (column for v in predictor_positions(self.model) for column in self.variable(v))
         return list({column.name: column for column in found}.values())
 
-    def residuals(self, type: str) -> Column:
-        """Residuals of one of the `TYPES`. Squared and absolute ones are of Pearson's."""
+    @property
+    def has_weights(self) -> bool:
+        """Whether these rows have known weights."""
+        return self.model.counts.weighted
+
+    def residuals(self, type: str | None) -> Column:
+        """Residuals of one of the `TYPES`. Squared and absolute ones are of Pearson's.
+
+        The default is what has one variance under the model: Pearson's if there are weights.
+        """
+        if type is None:
+            type = "pearson" if self.has_weights else "raw"
         check_choice("type", type, TYPES)
         if type in ("standardized", "studentized"):
             return Column(f"{type.capitalize()} residuals", self._scaled(type))
@@ -193,6 +213,10 @@ class HeldOut(Rows):
         if weights is None and isinstance(own := model.call.options.get("weights"), str):
             weights = own
         return cls(model, frame, {} if offset is None else {"offset": offset}, weights)
+
+    @property
+    def has_weights(self) -> bool:
+        return self.weights is not None
 
     def _predict(self, **options: Any) -> Any:
         made = predict(self.model, self.frame.source, **self.options, **options)

@@ -8,7 +8,8 @@ import numpy as np
 
 from lmpy.data.values import SECONDS
 from lmpy.plots import canvas as draw
-from lmpy.protocol import Model, OneResponse, require
+from lmpy.plots.axis_identity import check_axes
+from lmpy.protocol import Model, OneResponse, WholeMean, require
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
     Parameters
     ----------
     line : fitted model, or (intercept, slope)
-        A model may have at most one coefficient besides its intercept.
+        A model may have at most one coefficient besides its intercept. It is refused on axes
+        that show other variables than its own, such as the raw data under a fit to logarithms.
     ax : Axes, optional
         pyplot's current axes by default.
     **options
@@ -48,7 +50,11 @@ def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
     intercept, slope = _line_of(line)
     panel = plt.gca() if ax is None else draw.panel(ax)
     if (panel.get_xscale(), panel.get_yscale()) != ("linear", "linear"):
-        raise LmpyError("abline() needs linear axes; plot the logarithms themselves instead.")
+        raise LmpyError(
+            'abline() needs linear axes. For log axes, use fitted_curve(model, log="xy").'
+        )
+    if isinstance(line, Model):
+        check_axes(line, panel)
     if not {"color", "c"} & options.keys():
         options["color"] = draw.ACCENT
     middle, reach = float(np.mean(panel.get_xlim())), panel.dataLim.frozen()
@@ -59,7 +65,9 @@ def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
 
 def _line_of(line: Any) -> tuple[float, float]:
     if isinstance(line, Model):
-        return _line_of_model(require(line, OneResponse, "abline()"))
+        return _line_of_model(
+            require(require(line, OneResponse, "abline()"), WholeMean, "abline()")
+        )
     numbers = np.asarray(line)
     if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not np.isfinite(numbers).all():
         raise LmpyError(f"abline() needs a model, or an intercept and a slope, not {line!r}.")

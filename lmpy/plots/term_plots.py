@@ -8,7 +8,17 @@ import numpy as np
 import pandas as pd
 
 from lmpy.plots.columns import Column
-from lmpy.plots.panel_data import Curve, Scatter, extremes, level_means, smooths, straight, thinned
+from lmpy.plots.panel_data import (
+    Curve,
+    LabelCount,
+    Scatter,
+    Smooth,
+    extremes,
+    level_means,
+    smooths,
+    straight,
+    thinned,
+)
 from lmpy.plots.render import check_panels, one_of, render
 from lmpy.plots.shown_rows import Rows, estimable
 from lmpy.protocol import LeastSquares, require
@@ -24,7 +34,7 @@ def added_variable(
     model: LeastSquares,
     parm: Any = None,
     *,
-    id_n: int | None = 2,
+    id_n: LabelCount = 2,
     ax: Axes | None = None,
     axes: Any = None,
 ) -> Figure:
@@ -37,7 +47,7 @@ def added_variable(
     model : LmResult
     parm : str or list of str, optional
         The coefficients, a panel for each. All but the intercept by default.
-    id_n : int
+    id_n : int or "all"
         How many of the largest residuals, and of the rows farthest out, to label.
     ax, axes : Axes or sequence of Axes, optional
 
@@ -58,7 +68,7 @@ def added_variable(
     return render([_added(model, rows, place, id_n) for place in places], one_of(ax, axes))
 
 
-def _added(model: LeastSquares, rows: Rows, place: int, id_n: int | None) -> Scatter:
+def _added(model: LeastSquares, rows: Rows, place: int, id_n: LabelCount) -> Scatter:
     solved = model.factorization
     # What the others leave of column j is X (X'WX)^-1 e_j over that inverse's jth diagonal.
     mix = solved.centred_inverse @ solved.inverse[place] / solved.unscaled_variances[place]
@@ -78,8 +88,8 @@ def component_residual(
     model: LeastSquares,
     terms: Any = None,
     *,
-    smooth: bool = True,
-    id_n: int | None = 0,
+    smooth: Smooth = True,
+    id_n: LabelCount = 0,
     ax: Axes | None = None,
     axes: Any = None,
 ) -> Figure:
@@ -92,8 +102,8 @@ def component_residual(
     model : LmResult
     terms : str or list of str, optional
         A panel for each. By default, every estimable term that is in no interaction.
-    smooth : bool
-    id_n : int
+    smooth : {True, False, "lowess", "spline"}
+    id_n : int or "all"
         How many of the largest residuals to label.
     ax, axes : Axes or sequence of Axes, optional
 
@@ -120,7 +130,7 @@ def component_residual(
         y = Column("Component + residual", part + errors)
         scatter = Scatter(x, y, None if x.name == label else label, rows.index, marked)
         scatter.references = [_as_fitted(x, part)]
-        scatter.smooths = smooths(x, y) if smooth and not x.levels else []
+        scatter.smooths = [] if x.levels else smooths(x, y, kind=smooth)
         scatters.append(scatter)
     return render(scatters, one_of(ax, axes))
 

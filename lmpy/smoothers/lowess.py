@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.smoothers.points import complete_points, coordinates
+from lmpy.smoothers.points import Observations, read_vector
+from lmpy.smoothers.result import Smoother
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError
@@ -32,9 +33,28 @@ _KEPT_CELLS = 4_000_000
 _COLUMNS = label_index(["x", "y"])
 
 
+class Lowess(Smoother, pd.DataFrame):
+    """The sorted ``x`` and the smooth ``y``. Anything derived from it is a plain DataFrame.
+
+    It has `predict(x)`, `fitted_values` and `residuals`, and `lmpy.plot` draws it.
+    """
+
+    _metadata = ["_observations", "_vertices"]
+    _vertices: tuple[Array, Array]
+
+    def predict(self, x: Any = None) -> Any:
+        """The smooth at `x`, which is NaN beyond the data. A Series gives a Series."""
+        if x is None:
+            return self["y"]
+        if isinstance(x, Real):
+            return float(self.predict([x])[0])
+        values = np.interp(read_vector("x", x), *self._vertices, left=np.nan, right=np.nan)
+        return pd.Series(values, x.index) if isinstance(x, pd.Series) else values
+
+
 def lowess(
     x: Any, y: Any = None, f: float = 2 / 3, iter: int = 3, delta: float | None = None
-) -> pd.DataFrame:
+) -> Lowess:
     """Smooth a scatterplot by robust local lines.
 
     Parameters
@@ -52,8 +72,9 @@ def lowess(
 
     Returns
     -------
-    DataFrame
-        Columns ``x``, sorted, and ``y``, the smooth.
+    Lowess
+        A DataFrame of ``x``, sorted, and the smooth ``y``, under the labels of their rows.
+        `fitted` and `residuals` give values in the order of the rows, and `plot` draws it.
 
     Examples
     --------
@@ -67,21 +88,28 @@ def lowess(
     check_count("iter", iter, 0)
     if not (delta is None or (isinstance(delta, Real) and delta >= 0)):
         raise LmpyError(f"delta must be a number, 0 or more, not {delta!r}.")
-    if y is None:
-        x, y = coordinates(x)
-    x, y = complete_points(x=x, y=y)
+    given = Observations.read(x, y)
+    places, (x, y) = given.complete()
     if not len(x):
         raise LmpyError("lowess() needs at least one point with both x and y.")
-    curve = np.array(lowess_curve(x, y, f, iter, delta))
-    return float_frame(curve.T, pd.RangeIndex(len(x)), _COLUMNS)
+    order = _order(x)
+    vertices = x[order], _smooth(x[order], y[order], f, iter, delta)
+    smooth = float_frame(np.array(vertices).T, given.sorted_index(places[order]), _COLUMNS, Lowess)
+    smooth._observations, smooth._vertices = given, vertices
+    return smooth
 
 
-def lowess_curve(
-    x: Array, y: Array, f: float = 2 / 3, iterations: int = 3, delta: float | None = None
-) -> tuple[Array, Array]:
-    """Sorted x and the smooth at it, for finite float arrays of at least one point."""
-    order = x.argsort(kind="stable" if len(x) <= _STRETCH_ROWS else None)
-    x, y = x[order], y[order]
+def lowess_curve(x: Array, y: Array, iterations: int = 3) -> tuple[Array, Array]:
+    """Sorted x and the usual smooth at it, for finite float arrays of at least one point."""
+    order = _order(x)
+    return (x := x[order]), _smooth(x, y[order], 2 / 3, iterations, None)
+
+
+def _order(x: Array) -> Array:
+    return x.argsort(kind="stable" if len(x) <= _STRETCH_ROWS else None)
+
+
+def _smooth(x: Array, y: Array, f: float, iterations: int, delta: float | None) -> Array:
     anchors = _anchors(x, float(0.01 * (x[-1] - x[0]) if delta is None else delta))
     centres, span = x[anchors], x[-1] - x[0]
     radii = _radii(x, centres, min(len(x), max(2, int(f * len(x) + 1e-7))))
@@ -93,7 +121,7 @@ def lowess_curve(
             break
         masses[0] = robust
         np.multiply(robust, y, out=masses[1])
-    return x, smooth
+    return np.asarray(smooth)
 
 
 def _anchors(x: Array, delta: float) -> Array:
@@ -112,9 +140,7 @@ def _radii(x: Array, centres: Array, size: int) -> Array:
 
 def _biweights(sizes: Array) -> Array | None:
     """Tukey's weights, or None when most residuals are already zero."""
-    lower, upper = (len(sizes) - 1) // 2, len(sizes) // 2
-    split = np.partition(sizes, upper)
-    cutoff = 3 * (split[: lower + 1].max() + split[upper])
+    cutoff = 6 * np.median(sizes)
     if cutoff <= 1e-7 * sizes.sum() / len(sizes):
         return None
     weights: Array = np.square(1 - np.square(sizes / cutoff))

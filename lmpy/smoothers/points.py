@@ -1,5 +1,6 @@
-"""Reading the points that a smoother is given."""
+"""The points that a smoother is given, and the labels of what it gives back."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from lmpy.data.tables import aligned, as_raw
 from lmpy.data.values import Factor, vector
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
+from lmpy.support.labels import float_series, label_index
+
+_BY_X = label_index(["x"])
 
 
 def read_vector(name: str, values: Any, like: Any = None) -> Array:
@@ -33,24 +37,88 @@ def complete_points(**given: Any) -> list[Array]:
     """Vectors of one length, without the points at which any is missing."""
     first = next(iter(given.values()))
     columns = [read_vector(name, values, first) for name, values in given.items()]
-    if len({len(column) for column in columns}) > 1:
-        sizes = ", ".join(f"{name} has {len(c):,}" for name, c in zip(given, columns))
+    known = _known(dict(zip(given, columns)))
+    return columns if known is None else [column[known] for column in columns]
+
+
+def _known(columns: dict[str, Array]) -> Array | None:
+    """Which points have no missing value, or None if all."""
+    if len({len(column) for column in columns.values()}) > 1:
+        sizes = ", ".join(f"{name} has {len(column):,}" for name, column in columns.items())
         raise LmpyError(f"The vectors must have the same number of values, but {sizes}.")
-    if all(np.isfinite(column).all() for column in columns):
-        return columns
-    for name, column in zip(given, columns):
+    if all(np.isfinite(column).all() for column in columns.values()):
+        return None
+    for name, column in columns.items():
         if np.isinf(column).any():
             raise LmpyError(f"{name} has infinite values.")
-    complete = ~np.logical_or.reduce([np.isnan(column) for column in columns])
-    return [column[complete] for column in columns]
+    return np.asarray(~np.logical_or.reduce([np.isnan(column) for column in columns.values()]))
 
 
-def coordinates(points: Any) -> tuple[Any, Any]:
+def _coordinates(points: Any) -> tuple[Any, Any]:
     """A table's two columns, or a vector's places and values."""
     shape = np.shape(points)
     if len(shape) == 1:
         return np.arange(1.0, shape[0] + 1), points
     if len(shape) != 2 or shape[1] != 2:
         raise LmpyError("Without y, x must be a vector or a table of two columns.")
+    if isinstance(points, pd.DataFrame):
+        return points.iloc[:, 0], points.iloc[:, 1]
     first, second = np.asarray(points).T
     return first, second
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A copy of the points in the order given, with their `labels` if they have any."""
+
+    x: Array
+    y: Array
+    w: Array | None
+    labels: pd.Index | None
+    names: tuple[str, str]
+
+    @classmethod
+    def read(cls, x: Any, y: Any, w: Any = None) -> "Observations":
+        """Series are matched by label to the first of them."""
+        if y is None:
+            x, y = _coordinates(x)
+        like = next((given for given in (x, y) if isinstance(given, pd.Series)), None)
+        x_name, y_name = (getattr(given, "name", None) for given in (x, y))
+        return cls(
+            read_vector("x", x).copy(),
+            read_vector("y", y, like).copy(),
+            None if w is None else read_vector("w", w, like).copy(),
+            None if like is None else like.index,
+            (
+                "x" if x_name in (None, "") else str(x_name),
+                "y" if y_name in (None, "") else str(y_name),
+            ),
+        )
+
+    def complete(self) -> tuple[Array, list[Array]]:
+        """The places of the points that have no missing value, and their x, y and any w."""
+        given = {"x": self.x, "y": self.y} | ({} if self.w is None else {"w": self.w})
+        known = _known(given)
+        if known is None:
+            return np.arange(len(self.x)), list(given.values())
+        return np.flatnonzero(known), [column[known] for column in given.values()]
+
+    def by_row(self, values: Array) -> Any:
+        """A value for each point, labelled if they are."""
+        return values if self.labels is None else float_series(values, self.labels)
+
+    def sorted_index(self, places: Array, tied: bool = False) -> pd.Index:
+        """Labels for values in order of x, which come from the points at these places.
+
+        They are the rows' own, so that matching by label undoes the sorting. Where that cannot
+        work, as when a value stands for `tied` rows, they are labels that match no data.
+        """
+        if self.labels is not None and not tied and self.labels.is_unique:
+            return self.labels.take(places)
+        n = len(places)
+        return pd.MultiIndex(
+            [_BY_X, pd.RangeIndex(n)],
+            [np.zeros(n, dtype=np.int8), np.arange(n)],
+            names=["sorted by", "place"],
+            verify_integrity=False,
+        )

@@ -1,23 +1,31 @@
 """Cubic smoothing splines, with R's knots, scale of penalty and ways of choosing it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
-from lmpy.smoothers.points import complete_points, coordinates, read_vector
+from lmpy.smoothers.points import Observations, read_vector
+from lmpy.smoothers.result import Smoother
 from lmpy.smoothers.spline_solver import USUAL_MAX_SPAR, Solution, SplineFamily
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_choice
+from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _ROUGH_SPAR = 0.3
 # In degrees of freedom.
@@ -27,22 +35,35 @@ _KNOT_COUNTS = ((50, 50), (200, 100), (800, 140), (3200, 200))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SmoothSpline(Printed):
+class SmoothSpline(Smoother, Printed):
     """A fitted smoothing spline.
 
-    `x` holds the distinct values, in order, and `y` the fit at them. `cv_crit` is the GCV score
-    or, if `cv` is set, the mean squared leave-one-out error.
+    `x` and `y` are sorted, as in R; `fitted_values` and `residuals` are in the order of the rows.
+    `cv_crit` is the GCV score or, if `cv` is set, the mean squared leave-one-out error.
     """
 
-    x: Array
-    y: Array
     df: float
     lambda_: float
     spar: float
     cv: bool
     cv_crit: float
     _curve: Any
-    _data: tuple[Any, Any]
+    _observations: Observations
+    _distinct: Array
+    _places: Array
+    """The first point at each distinct x."""
+    _tied: bool
+
+    @property
+    def x(self) -> pd.Series:
+        """The distinct values of x, in order. Without ties, they have the labels of their rows."""
+        index = self._observations.sorted_index(self._places, self._tied)
+        return float_series(self._distinct.copy(), index)
+
+    @property
+    def y(self) -> pd.Series:
+        """The fit at `x`, with the same labels."""
+        return self.predict()
 
     def predict(self, x: Any = None, deriv: int = 0) -> Any:
         """The spline or a derivative at `x`, continued as a straight line beyond the data.
@@ -50,10 +71,11 @@ class SmoothSpline(Printed):
         A Series gives a Series, a number a number, and anything else an array.
         """
         check_choice("deriv", deriv, (0, 1, 2, 3))
+        x = self.x if x is None else x
         if isinstance(x, Real):
             return float(self.predict([x], deriv)[0])
-        span = self.x[-1] - self.x[0]
-        scaled = ((self.x if x is None else read_vector("x", x)) - self.x[0]) / span
+        span = self._distinct[-1] - self._distinct[0]
+        scaled = (read_vector("x", x) - self._distinct[0]) / span
         inside = scaled.clip(0, 1)
         values = self._curve(inside, deriv)
         beyond = np.flatnonzero(np.abs(scaled - inside) > 0)
@@ -64,15 +86,9 @@ class SmoothSpline(Printed):
         values /= span**deriv
         return pd.Series(values, x.index) if isinstance(x, pd.Series) else values
 
-    @property
-    def fitted_values(self) -> Any:
-        """The fit at each of the points given, in their order."""
-        return self.predict(self._data[0])
-
-    @property
-    def residuals(self) -> Any:
-        """The response less the fit, at each of the points given."""
-        return self._data[1] - self.fitted_values
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Draw the spline among its points."""
+        return draw_result(self, ax)
 
     def _parts(self) -> list[Part]:
         spar, lambda_, df, score = map(
@@ -123,8 +139,8 @@ def smooth_spline(
     Returns
     -------
     SmoothSpline
-        With `predict(x, deriv)`, `fitted_values`, `residuals`, `x`, `y`, `df`, `lambda_`,
-        `spar` and `cv_crit`.
+        With `predict(x, deriv)`, `plot()`, `fitted_values`, `residuals`, the sorted `x` and `y`,
+        `df`, `lambda_`, `spar` and `cv_crit`.
 
     Examples
     --------
@@ -136,12 +152,11 @@ def smooth_spline(
     from scipy.interpolate import BSpline
 
     _check_options(df=df, spar=spar, lambda_=lambda_, df_offset=df_offset, penalty=penalty)
-    if y is None:
-        x, y = coordinates(x)
-    points = read_vector("x", x).copy(), read_vector("y", y, x).copy()
-    weights = np.ones(len(points[0])) if w is None else read_vector("w", w, x)
-    complete = complete_points(x=points[0], y=points[1], w=weights)
-    distinct, family = _pose(complete, all_knots, nknots)
+    given = Observations.read(x, y, w)
+    places, (x, y, *weights) = given.complete()
+    order = x.argsort()
+    x, y, w = x[order], y[order], weights[0][order] if weights else np.ones(len(x))
+    starts, family = _pose(x, y, w, all_knots, nknots)
     score = Solution.press if cv else partial(Solution.gcv, df_offset=df_offset, penalty=penalty)
     if lambda_ is not None:
         spar = family.spar_of(lambda_)
@@ -150,17 +165,17 @@ def smooth_spline(
     solution = family.solved(spar)
     problem = solution.problem
     curve = BSpline.construct_fast(problem.knots, problem.line + solution.coef, 3)
-    labelled = float_series(points[0], x.index) if isinstance(x, pd.Series) else points[0]
     return SmoothSpline(
-        x=distinct,
-        y=curve(_scaled(distinct)),
         df=solution.df,
         lambda_=lambda_ or family.lambda_of(spar),
         spar=spar,
         cv=bool(cv),
         cv_crit=score(solution),
         _curve=curve,
-        _data=(labelled, points[1]),
+        _observations=given,
+        _distinct=x[starts],
+        _places=places[order[starts]],
+        _tied=len(starts) < len(x),
     )
 
 
@@ -180,14 +195,13 @@ def _scaled(distinct: Array) -> Array:
     return np.asarray((distinct - distinct[0]) / (distinct[-1] - distinct[0]))
 
 
-def _pose(points: list[Array], all_knots: bool, nknots: int | None) -> tuple[Array, SplineFamily]:
-    """The distinct values of x, and the problem with near ties moved onto the first of them."""
-    x, y, w = points
+def _pose(
+    x: Array, y: Array, w: Array, all_knots: bool, nknots: int | None
+) -> tuple[Array, SplineFamily]:
+    """Where each distinct value of sorted x starts, and the problem with near ties moved there."""
     if (w < 0).any():
         raise LmpyError("The weights w must not be negative.")
-    order = x.argsort()
-    x, y, w = x[order], y[order], w[order]
-    starts = _tie_starts(x) if len(x) else order
+    starts = _tie_starts(x) if len(x) else np.empty(0, dtype=np.intp)
     if len(starts) < 4 or np.count_nonzero(np.add.reduceat(w, starts)) < 4:
         raise LmpyError("A smoothing spline needs four distinct values of x with positive weight.")
     distinct = x[starts]
@@ -199,14 +213,12 @@ def _pose(points: list[Array], all_knots: bool, nknots: int | None) -> tuple[Arr
     if (knots[1:] == knots[:-1]).any():
         raise LmpyError("x spans too many orders of magnitude for a spline. Transform it.")
     at_points = scaled.repeat(np.diff(starts, append=len(x)))
-    return distinct, SplineFamily(at_points, y, w * (np.count_nonzero(w) / w.sum()), knots)
+    return starts, SplineFamily(at_points, y, w * (np.count_nonzero(w) / w.sum()), knots)
 
 
 def _tie_starts(x: Array) -> Array:
     """Where each run begins of sorted values that agree to a millionth of their spread."""
-    places = np.array([0.25, 0.75]) * (len(x) - 1)
-    below, above = x[np.floor(places).astype(int)], x[np.ceil(places).astype(int)]
-    lower, upper = below + places % 1 * (above - below)
+    lower, upper = interpolated_quantiles(x, np.array([0.25, 0.75]))
     bins = np.rint((x - x.mean()) / (1e-6 * (upper - lower or x[-1] - x[0] or 1.0)))
     return np.flatnonzero(np.append(True, bins[1:] != bins[:-1]))
 

@@ -8,13 +8,15 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
-from drawn import labels, rendered
+from drawn import labels, points, rendered
 from matplotlib.text import Text
 from support import base_frame, dataset
 
 from lmpy import LmpyError, lm, plot, plots
 from lmpy.plots import canvas as drawing
+from lmpy.plots.canvas.text import shortened
 
 
 def test_importing_lmpy_does_not_import_matplotlib():
@@ -69,6 +71,74 @@ def test_labels_do_not_overlap_at_any_size(size):
     assert len(boxes) == 20
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert all(ax.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def everything(figure):
+    """The boxes of the text in view."""
+    figure.draw_without_rendering()
+    texts = list(figure.texts)
+    for ax in figure.axes:
+        texts += [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
+        texts += [*ax.get_xticklabels(), *ax.get_yticklabels()]
+    return [text.get_window_extent() for text in texts if text.get_text()]
+
+
+def states():
+    rng = np.random.default_rng(0)
+    names = [f"State {i}" for i in range(51)]
+    d = pd.DataFrame({"x": rng.normal(5e4, 2e4, 510), "g": names * 10, "y": rng.normal(size=510)})
+    return d.set_axis([f"Metropolitan statistical area number {i}, ZZ" for i in range(510)])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda d: plot(lm("y ~ x", d)),
+        lambda d: plots.residuals(lm("y ~ x + g", d), id_n=2),
+        lambda d: plots.pairs("~ x + I(x^2) + I(y / 1000) + y + exp(y) + I(-x)", d),
+        lambda d: plots.ellipses(lm("y ~ x + I(x^2)", d)),
+    ],
+)
+def test_no_text_overprints_or_leaves_the_figure(call):
+    figure = call(states())
+    figure.suptitle("A title added later")
+    boxes = everything(figure)
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_every_one_of_many_levels_is_named():
+    m = lm("y ~ x + g", states())
+    for figure in (plots.residuals(m, "g"), plots.fitted_curve(m, "g"), plots.emmip(m, "g")):
+        assert len(figure.axes[0].get_xticklabels()) == 51
+
+
+def test_long_names_are_shortened_but_stay_distinct_and_off_the_points():
+    assert shortened(["a" * 30, "short"], 9) == ["aaaaa…aaa", "short"]
+    assert len(set(shortened([f"{'a' * 20}{i}{'z' * 20}" for i in range(3)], 9))) == 3
+    figure = plot(lm("y ~ x", states()), 1, id_n=5)
+    figure.draw_without_rendering()
+    ax = figure.axes[0]
+    centres = ax.transData.transform(points(ax))
+    assert max(map(len, labels(ax))) <= 22
+    assert not any(text.get_window_extent().count_contains(centres) for text in ax.texts)
+
+
+def test_the_users_own_layout_is_kept():
+    figure = plot(lm("y ~ x", base_frame()), 1)
+    figure.subplots_adjust(left=0.4)
+    rendered(figure)
+    assert figure.axes[0].get_position().x0 == pytest.approx(0.4)
+
+
+def test_a_crowd_lies_where_its_points_do_on_log_axes():
+    x, ax = np.geomspace(1, 1e4, 20_000), drawing.panel()
+    drawing.log_scale(ax, "x")
+    drawing.points(ax, x, np.log(x))
+    ax.figure.draw_without_rendering()
+    left, right, bottom, top = (image := ax.images[0]).get_extent()
+    corners = image.get_transform().transform([(left, bottom), (right, top)])
+    np.testing.assert_allclose(corners, ax.transData.transform([(1, 0), (1e4, np.log(1e4))]))
 
 
 def test_a_crowd_takes_the_colour_of_its_members():

@@ -27,10 +27,13 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_points_lines_and_labels_are_rs(name, solver):
-    for k, ax in enumerate(plot(MODELS[name](), which=range(1, 7)).axes, 1):
+    m = MODELS[name]()
+    for k, ax in enumerate(plot(m, which=range(1, 7)).axes, 1):
         # Rounding decides the ranks of equal residuals, so a Q-Q plot is compared in order.
         order = np.sort if k == 2 else lambda values, axis: values
         expected = order(R[f"{name} {k} points"]["values"], axis=0)
+        if k == 4 and name in ("excluded", "balanced"):  # R counts rows; lmpy uses their labels
+            expected = np.c_[m.residuals.dropna().index, np.array(expected)[:, 1]]
         assert_matches(order(points(ax), axis=0), {"values": expected})
         assert labels(ax) == R[f"{name} {k} labels"]["text"].split("\n")
         if k == 2:

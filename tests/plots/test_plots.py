@@ -45,6 +45,43 @@ def test_kinds_of_residual_omit_rows_of_zero_weight():
         np.testing.assert_allclose(points(ax), np.c_[CARS["disp"] ** 0.5, expected][used])
 
 
+def test_a_weighted_fit_shows_pearsons_residuals():
+    m = weighted()
+    ax, expected = plots.residuals(m, "wt").axes[0], lmpy.residuals(m, "pearson")
+    assert ax.get_ylabel() == "Pearson residuals"
+    np.testing.assert_allclose(points(ax)[:, 1], expected)
+    dots = plots.residual_map(m, "wt", "hp").axes[0].collections[0]
+    np.testing.assert_allclose(dots.get_array(), expected)
+
+
+def test_a_spline_follows_the_residuals_on_their_log_axes():
+    m = lm("mpg ~ hp + factor(am) + I(wt - 3)", CARS)
+    axes = plots.residuals(m, type="squared", log="xy", smooth="spline").axes
+    assert [ax.get_xscale() for ax in axes] == ["log", "linear", "linear", "log"]
+    x, y = np.log(lines(axes[0], "smooth")[0].T)
+    spline = lmpy.smooth_spline(np.log(CARS["hp"]), np.log(m.residuals**2))
+    np.testing.assert_allclose(y, spline.predict(x))
+    with pytest.warns(LmpyWarning, match="carb - 1 is 0: 7 rows"):
+        assert len(points(plots.residuals(m, "carb - 1", log="x").axes[0])) == 25
+
+
+@pytest.mark.parametrize("index", [range(32), range(100, 164, 2), range(32, 0, -1), CARS.index])
+def test_a_row_has_no_number_but_its_label(index):
+    ax = plots.cooks_distance(lm("mpg ~ wt", CARS.set_axis(index)), id_n=1).axes[0]
+    assert labels(ax) == [str(index[16])]
+    assert ax.texts[0].xy[0] == index[16] or not ticks(ax.xaxis)
+
+
+@pytest.mark.parametrize("smoother", [lmpy.lowess, lmpy.smooth_spline])
+def test_a_smoother_plots_itself(smoother):
+    smooth = smoother(CARS["wt"], CARS["mpg"])
+    ax = lmpy.plot(smooth).axes[0]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("wt", "mpg")
+    np.testing.assert_allclose(points(ax), CARS[["wt", "mpg"]])
+    x, y = lines(ax, "smooth")[0].T
+    np.testing.assert_allclose(y, lmpy.predict(smooth, x))
+
+
 def test_squared_residuals_are_smoothed_towards_their_mean():
     m = lm("mpg ~ wt", CARS)
     ax = plots.residuals(m, "wt", type="squared").axes[0]
@@ -58,7 +95,7 @@ def test_outside_values_are_matched_to_the_rows_of_the_fit():
     by_label, order = plots.residuals(m, [air["Temp"][::-1], "order"]).axes
     errors = m.residuals.dropna()
     np.testing.assert_allclose(points(by_label), np.c_[air["Temp"][errors.index], errors])
-    np.testing.assert_array_equal(points(order)[:, 0], np.arange(len(errors)) + 1)
+    np.testing.assert_array_equal(points(order)[:, 0], errors.index)
     assert not m.frame.source.vectors
 
 
@@ -76,7 +113,10 @@ def test_each_colour_has_its_points_and_smoother():
 
 def test_held_out_rows(solver):
     m, new = weighted(), CARS.tail(16)
-    assert_matches(points(plots.residuals(m, "fitted", newdata=new).axes[0]), R["held out"])
+    raw = plots.residuals(m, "fitted", newdata=new, type="raw").axes[0]
+    assert_matches(points(raw), R["held out"])
+    usual = plots.residuals(m, "fitted", newdata=new).axes[0]
+    np.testing.assert_allclose(points(usual)[:, 1], points(raw)[:, 1] * new["qsec"] ** 0.5)
     scaled = plots.residuals(m, "wt", newdata=new, type="standardized").axes[0]
     assert_matches(points(scaled)[:, 1], R["held out standardized"])
     gappy = new.assign(mpg=new["mpg"].where(new["hp"] > 100))
@@ -215,6 +255,12 @@ def test_long_numbers_under_pairs_stay_apart():
     assert len(boxes) > 2 and all(a.x1 + 3 < b.x0 for a, b in zip(boxes, boxes[1:]))
 
 
+def test_pairs_of_a_bare_frame_leaves_out_names():
+    figure = plots.pairs(CARS[["mpg", "wt"]].rename(columns={"wt": "a b"}).reset_index(names="car"))
+    assert [ax.get_xlabel() for ax in figure.axes[2:]] == ["mpg", "a b"]
+    assert "car" in figure.get_supxlabel()
+
+
 def test_pairs():
     air = dataset("airquality")
     axes = plots.pairs("~ log(Ozone) + Wind + factor(Month)", air, subset="Day > 3").axes
@@ -244,6 +290,47 @@ def test_fitted_curve_holds_the_other_predictors():
     new = {"x": x, "g": "c", "h": "v", "z": 4.75}
     np.testing.assert_allclose(y, m.predict(new, offset=3.5))
     assert [c.get_gid() for c in ax.collections if c.get_gid()] == ["confidence"]
+
+
+def test_a_fit_to_logarithms_is_a_line_on_either_scale():
+    m = lm("log(mpg) ~ log(hp)", CARS.reset_index(names="car"))
+    logged, raw = (plots.fitted_curve(m, log=log, labels_id="car").axes[0] for log in ("", "xy"))
+    assert (logged.get_xlabel(), raw.get_xlabel(), raw.get_yscale()) == ("log(hp)", "hp", "log")
+    np.testing.assert_allclose(points(raw), CARS[["hp", "mpg"]])
+    np.testing.assert_allclose(points(logged), np.log(points(raw)))
+    for curve in (lines(logged, "fit")[0], np.log(lines(raw, "fit")[0])):
+        np.testing.assert_allclose(curve[:, 1], np.polyval(m.coefficients[::-1], curve[:, 0]))
+    assert {text.get_text(): text.xy[0] for text in raw.texts} == pytest.approx(dict(CARS["hp"]))
+
+
+def test_fitted_curve_along_an_expression_keeps_what_it_learned_from_the_data():
+    m = lm("mpg ~ poly(hp, 2) + factor(am)", CARS)
+    ax = plots.fitted_curve(m, "scale(hp)", by="factor(am)").axes[0]
+    z, y = lines(ax, "fit")[1].T
+    hp = CARS["hp"].mean() + CARS["hp"].std() * z
+    np.testing.assert_allclose(y, m.predict({"hp": hp, "am": 1}))
+
+
+def test_bands_are_dropped_as_the_groups_multiply():
+    def bands(figure):
+        return {c.get_gid() for c in figure.axes[0].collections if c.get_zorder() < 1}
+
+    d = CARS.assign(four=np.arange(32) % 4, six=np.arange(32) % 6)
+    two, four, six = (lm(f"mpg ~ wt + factor({g})", d) for g in ("am", "four", "six"))
+    both = {"confidence", "prediction"}
+    assert [bands(plots.fitted_curve(m)) for m in (two, four, six)] == [both, {"confidence"}, set()]
+    assert bands(plots.fitted_curve(six, interval="both")) == both
+    assert not bands(plots.emmip(six, "six ~ wt")) and bands(plots.emmip(six, "six ~ wt", cis=True))
+
+
+def test_absorbed_factors_are_held_at_levels_that_occur_together():
+    m = lmpy.feols("mpg ~ wt | cyl^am", CARS)
+    ax = plots.fitted_curve(m).axes[0]
+    x, y = lines(ax, "fit")[0].T
+    assert ax.get_title() == "at cyl = 8, am = 0"
+    np.testing.assert_allclose(y, m.predict({"wt": x, "cyl": 8, "am": 0}))
+    with pytest.raises(LmpyError, match="every part of the mean"):
+        plots.abline(m)
 
 
 def test_fitted_curve_along_a_factor():
@@ -279,6 +366,38 @@ def test_abline_goes_on_the_current_axes_and_leaves_its_limits():
     plots.abline((100, 0))
     assert ax.axis() == before
     np.testing.assert_allclose(np.polyfit(*on_axes(ax.lines[0]).T, 1), [1.157143, 1.867857], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "y", "shown"),
+    [
+        ("log(mpg) ~ log(hp)", CARS["hp"], CARS["mpg"], "x axis shows hp"),
+        ("log(mpg) ~ hp", CARS["hp"], CARS["mpg"], "y axis shows mpg"),
+        ("mpg ~ hp", np.log(FEW["hp"]), FEW["mpg"], r"x axis shows log\(hp\)"),
+        ("mpg ~ hp", CARS["mpg"], CARS["hp"], "x axis shows mpg"),
+        ("mpg ~ hp", CARS["disp"], CARS["mpg"], "x axis shows disp"),
+    ],
+)
+def test_abline_refuses_axes_of_other_variables(formula, x, y, shown):
+    plt.scatter(x, y)
+    with pytest.raises(LmpyError, match=shown):
+        plots.abline(lm(formula, CARS))
+    assert not plt.gca().lines
+
+
+def test_abline_accepts_other_rows_and_any_words():
+    m, new = lm("log(mpg) ~ log(hp)", FEW), CARS.tail(16)
+    plt.plot(np.log(new["hp"]), np.log(new["mpg"]), "o")
+    plt.xlabel("Power, on a log scale")
+    assert len(plots.abline(m).axes[0].lines) == 2
+    with pytest.raises(LmpyError, match="x axis shows vs"):
+        plots.abline(lm("mpg ~ am", CARS), CARS.plot.scatter("vs", "mpg"))
+
+
+def test_standardized_coefficients():
+    ax = plots.coefficients(lm("mpg ~ wt + hp", CARS), standardize=True).axes[0]
+    expected = lm("scale(mpg) ~ scale(wt) + scale(hp)", CARS).confint()[1:]
+    np.testing.assert_allclose([s[:, 0] for s in ax.collections[0].get_segments()], expected)
 
 
 def test_coefficient_plot(solver):
@@ -356,8 +475,15 @@ def test_a_nonlinear_fit_is_a_curve_and_never_a_line():
         (lambda m: plots.qq(m, envelope=95), "between 0 and 1"),
         (lambda m: plots.dfbetas(m, "Wt"), "Did you mean 'wt'"),
         (lambda m: plots.component_residual(m, "wt"), "part of an interaction"),
-        (lambda m: plots.fitted_curve(m, "disp"), "a column that the model uses"),
+        (lambda m: plots.fitted_curve(m, "disp"), "not a predictor of the model"),
         (lambda m: plots.fitted_curve(m, "wt", at={"wt": 1}), "neither x nor by"),
+        (lambda m: plots.fitted_curve(m, "wt / hp"), "not a predictor"),
+        (lambda m: plots.fitted_curve(m, "wt - 3", log="x"), "wt - 3 is not positive"),
+        (lambda m: plots.residuals(m, log="y"), "both signs"),
+        (lambda m: plots.residuals(m, "factor(am)", log="x"), "not a number"),
+        (lambda m: plots.residuals(m, smooth="splin"), "Did you mean 'spline'"),
+        (lambda m: plots.coefficients(m, standardize=True, vcov=m.vcov()), "must be a name"),
+        (lambda m: plots.pairs(CARS, CARS), "a frame alone"),
         (lambda m: plots.abline(m), "not one straight line"),
         (lambda m: plots.pairs("~ wt", CARS), "2 to 15 variables"),
     ],

@@ -6,7 +6,7 @@ import pytest
 from scipy.interpolate import make_smoothing_spline
 from support import assert_digits, assert_matches, dataset, reference
 
-from lmpy import LmpyError, lowess, smooth_spline
+from lmpy import LmpyError, fitted, lm, lowess, predict, residuals, smooth_spline
 
 R = reference("diagnostics")
 NEW = [0, 0.5, 1, 2, 4]
@@ -44,9 +44,9 @@ def test_lowess_keeps_a_line_even_on_timestamps(n):
 def test_lowess_inputs():
     x, y, _ = noisy(20)
     want = lowess(x, y)
-    pd.testing.assert_frame_equal(lowess(pd.Series(x), pd.Series(y)[::-1]), want)
+    np.testing.assert_array_equal(lowess(pd.Series(x), pd.Series(y)[::-1]), want)
     pd.testing.assert_frame_equal(lowess([*x, 1], [*y, None]), want)
-    pd.testing.assert_frame_equal(lowess(pd.DataFrame({"a": x, "b": y})), want)
+    np.testing.assert_array_equal(lowess(pd.DataFrame({"a": x, "b": y})), want)
     pd.testing.assert_frame_equal(lowess(y), lowess(range(1, 21), y))
     assert lowess([2], [5]).to_numpy().tolist() == [[2, 5]]
     assert_digits(lowess([2, 2, 2], [1, 2, 3])["y"], 2, 2, 2)
@@ -95,6 +95,33 @@ def test_spline_reaches_its_df_and_its_limits():
     for options in ({"lambda_": 1e12}, {"df": 2}):
         np.testing.assert_allclose(smooth_spline(x, y, **options).y, line, atol=1e-3)
     np.testing.assert_allclose(smooth_spline(x, 2 * x + 1).predict([-3, 9]), [-5, 19])
+
+
+def shuffled():
+    x, y, _ = noisy(40)
+    return pd.DataFrame({"x": x, "y": y}).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("smoother", [lowess, smooth_spline])
+def test_sorted_values_land_on_their_own_rows(smoother):
+    d = shuffled().reset_index(drop=True)
+    v = smoother(d["x"], d["y"])
+    assert v.x.is_monotonic_increasing and fitted(v).index.equals(d.index)
+    np.testing.assert_allclose(fitted(v) + residuals(v), d["y"])
+    np.testing.assert_allclose(d.assign(v=v.y)["v"], predict(v, d["x"].to_numpy()))
+    weighted = lm("y ~ x", d, weights=1 / np.exp(v.y))
+    expected = lm("y ~ x", d, weights=1 / np.exp(fitted(v).to_numpy()))
+    np.testing.assert_allclose(weighted.coefficients, expected.coefficients)
+
+
+@pytest.mark.parametrize("smoother", [lowess, smooth_spline])
+def test_sorted_values_that_cannot_be_matched_are_refused(smoother):
+    d = shuffled()
+    repeated = d.set_axis([0] * 40)
+    for data, v in [(d, smoother(*d.to_numpy().T)), (repeated, smoother(repeated))]:
+        with pytest.raises(LmpyError, match="^weights"):
+            lm("y ~ x", data, weights=1 / np.exp(v.y))
+        np.testing.assert_allclose(fitted(v), predict(v, data["x"]))
 
 
 def test_spline_keeps_labels_and_gaps():

@@ -5,7 +5,16 @@ Nothing here imports matplotlib until it is called, and nothing changes rcParams
 
 from lmpy.plots.canvas.figures import figure_of, panel, panels
 from lmpy.plots.canvas.labels import label_points
-from lmpy.plots.canvas.marks import band, graded_points, grouped_points, guide, line, points, stems
+from lmpy.plots.canvas.marks import (
+    MAX_BANDS,
+    band,
+    graded_points,
+    grouped_points,
+    guide,
+    line,
+    points,
+    stems,
+)
 from lmpy.plots.canvas.style import ACCENT, MAIN, MUTED, PALETTE, colour, dashes, ink, marker
 from lmpy.plots.canvas.text import PLAIN, colour_bar, footnote, legend, titles
 from lmpy.plots.canvas.ticks import date_ticks, log_scale, name_ticks, number_ticks
@@ -13,6 +22,7 @@ from lmpy.plots.canvas.ticks import date_ticks, log_scale, name_ticks, number_ti
 __all__ = [
     "ACCENT",
     "MAIN",
+    "MAX_BANDS",
     "MUTED",
     "PALETTE",
     "PLAIN",

@@ -24,23 +24,23 @@ class RoundNumbers(MaxNLocator):
 
     def set_params(self, **settings: Any) -> None:
         super().set_params(**settings)
-        self._last: tuple[Any, Array] | None = None
+        self._view: tuple[float, ...] = ()
 
     def __call__(self) -> Any:
         axis: Any = self.axis
-        view = (*sorted(axis.get_view_interval()), axis_length(axis))
-        if self._last is None or self._last[0] != view:
-            self._last = view, self._fitting(*view)
-        return self._last[1]
-
-    def _fitting(self, low: float, high: float, length: float) -> Array:
-        finest = self.tick_values(low, high)
-        coarser = (_rounded(bins, low, high) for bins in range(len(finest) - 2, 0, -1))
-        for choice in itertools.chain([finest], coarser):
+        low, high = view = tuple(sorted(axis.get_view_interval()))
+        if view != self._view:  # one drawing asks several times
+            self._view, self._finest = view, _within(self.tick_values(low, high), low, high)
+            self._widest = _width(axis, self._finest)
+        finest, scale = self._finest, axis_length(axis) / (high - low)
+        if _apart(finest * scale, self._widest):
+            return finest
+        coarser = (_rounded(bins, low, high) for bins in range(len(finest) - 1, 1, -1))
+        for choice in itertools.chain(coarser, [finest[[0, -1]]]):
             ticks = _within(choice, low, high)
-            if _fit(self.axis, ticks, ticks / (high - low) * length):
+            if len(ticks) > 1 and _apart(ticks * scale, _width(axis, ticks)):
                 return ticks
-        return ticks[-1:]
+        return finest[-1:]
 
 
 class RoundPowers(Locator):
@@ -57,7 +57,7 @@ class RoundPowers(Locator):
         for choice in choices:
             ticks = _within(choice, low, high)
             places = np.log(ticks / low) / np.log(high / low) * axis_length(axis)
-            if len(ticks) <= _BINS + 3 and _fit(axis, ticks, places):
+            if len(ticks) <= _BINS + 3 and _apart(places, _width(axis, ticks)):
                 break
         return ticks
 
@@ -76,11 +76,14 @@ def _within(ticks: Any, low: float, high: float) -> Array:
     return np.asarray(ticks[(ticks > low - min(slack, abs(low) / 2)) & (ticks < high + slack)])
 
 
-def _fit(axis: Any, ticks: Array, places: Array) -> bool:
-    """Whether numbers at these places, in points, stay apart."""
-    if len(ticks) < 2:
-        return True
+def _width(axis: Any, ticks: Array) -> float:
+    """The room that the longest of these numbers needs along the axis, in points."""
     size = 1.0
     if axis is axis.axes.xaxis:
-        size = _DIGIT * max(map(len, axis.get_major_formatter().format_ticks(ticks)))
-    return bool(np.diff(places).min() >= (size + _SPACE) * SMALL_SIZE)
+        texts = axis.get_major_formatter().format_ticks(ticks)
+        size = _DIGIT * max(map(len, texts), default=0)
+    return (size + _SPACE) * SMALL_SIZE
+
+
+def _apart(places: Array, width: float) -> bool:
+    return bool((np.diff(places) >= width).all())

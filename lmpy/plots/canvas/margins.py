@@ -19,6 +19,7 @@ _EDGE, _BETWEEN = 4.0, 9.0
 _OUTWARD = np.array([-1, -1, 1, 1])
 _USUAL_OVERHANG = np.array([38.0, 30, 4, 16])
 _LEAST_SHARE = 0.2
+_ROUNDS = 3
 _SETTINGS = ("left", "bottom", "right", "top", "wspace", "hspace")
 
 
@@ -40,9 +41,20 @@ class Margins(Artist):
         self._adjust(dict.fromkeys(axes, _USUAL_OVERHANG), np.zeros(4), figure.dpi / 72)
 
     def draw(self, renderer: Any) -> None:
+        # New margins may leave room for other ticks, which need other margins.
+        for _ in range(_ROUNDS):
+            before = self._ticks()
+            self._fit(renderer)
+            if self._ticks() == before:
+                break
+
+    def _ticks(self) -> list[list[float]]:
+        kept = (ax for ax in self._shifts if ax.figure is not None)  # some may have been removed
+        return [list(axis.get_majorticklocs()) for ax in kept for axis in (ax.xaxis, ax.yaxis)]
+
+    def _fit(self, renderer: Any) -> None:
         figure: Any = self.figure
-        scale = renderer.points_to_pixels(1.0)
-        overhangs = {}
+        scale, overhangs = renderer.points_to_pixels(1.0), {}
         for ax in figure.axes:
             cell = _cell(ax)
             if ax.get_visible() and cell is not None and cell.get_gridspec() is self._grid:
@@ -93,8 +105,11 @@ class Margins(Artist):
         rows, columns = self._grid.get_geometry()
         # What reaches into each gap from before and after it: rightwards, and downwards.
         across, down = np.zeros((2, columns + 1)), np.zeros((2, rows + 1))
+        starts = {(_cell(ax).rowspan.start, _cell(ax).colspan.start) for ax in overhangs}
         for ax, (left, bottom, right, top) in overhangs.items():
             wide, tall = _cell(ax).colspan, _cell(ax).rowspan
+            if wide.stop < columns and (tall.start, wide.stop) not in starts:
+                right = 0  # the next cell is empty
             np.maximum.at(across, ([1, 0], [wide.start, wide.stop]), [left, right])
             np.maximum.at(down, ([1, 0], [tall.start, tall.stop]), [top, bottom])
         # The figure's own box is cropped while it is saved with bbox_inches="tight".

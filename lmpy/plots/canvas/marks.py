@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.lines import Line2D
 
 MAX_POINTS = 10_000
+MAX_BANDS = 5  # more than this in one panel hide each other
 _RUNS = 1_000
 
 

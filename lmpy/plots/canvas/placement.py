@@ -5,6 +5,7 @@ an artist that draws only their leaders. So labels stay apart when a figure is r
 Each label in turn takes the cheapest of the places on some rings around its point.
 """
 
+import heapq
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ _MARKER_RADIUS, _STROKE_RADIUS = 2.0, 0.5
 _MAX_OBSTACLES, _MAX_NEAR, _MAX_STEMS, _STEPS = 2000, 20, 80, 80
 _ALONG_LEADER = np.linspace(0.05, 0.9, 18)[:, None]
 _COST_OF_TEXT, _COST_OF_LEAVING, _COST_OF_CROSSING = 1e6, 1e4, 30.0
-_COST_OF_MARKER, _COST_OF_DOUBT, _COST_OF_STROKE = 45.0, 50.0, 7.0
+_COST_OF_MARKER, _COST_OF_DOUBT, _COST_OF_STROKE = 45.0, 50.0, 16.0
 
 
 class Placer(Artist):
@@ -88,9 +89,10 @@ class _Place(NamedTuple):
 
 
 def _arrange(room: "_Room", points: Array, halves: Array) -> list[_Place]:
-    """Place the labels in turn. If one comes off badly, also try taking them from each side."""
+    """Place the labels in turn. If one comes off badly, also try other orders."""
     across, tried = points[:, 0].argsort(), []
-    for order in (np.arange(len(points)), across, across[::-1]):
+    neighbours = _overlaps(_boxes(points, _GAPS[3]), _boxes(points, 0))
+    for order in (np.arange(len(points)), neighbours.argsort()[::-1], across, across[::-1]):
         fresh = replace(room)
         places = {i: fresh.take(points[i], halves[i]) for i in order}
         tried.append([places[i] for i in range(len(points))])
@@ -178,14 +180,20 @@ def _strokes(ax: Any) -> Array:
     """Points along the curves and the stems, in pixels."""
     paths = [line.get_xydata() for line in ax.lines if line.get_transform() is ax.transData]
     for stems in ax.collections:
-        if isinstance(stems, LineCollection) and len(stems.get_paths()) <= _MAX_STEMS:
-            paths += stems.get_segments()
+        if isinstance(stems, LineCollection):
+            paths += heapq.nlargest(
+                _MAX_STEMS, (path.vertices for path in stems.get_paths()), key=_height
+            )
     found = [np.empty((0, 2))]
     for path in filter(len, paths):
         corners = ax.transData.transform(path)
         steps = np.linspace(0, len(corners) - 1, _STEPS if len(corners) > 2 else _STEPS // 2)
         found.append(np.transpose([np.interp(steps, np.arange(len(c)), c) for c in corners.T]))
     return np.vstack(found)
+
+
+def _height(stem: Array) -> float:
+    return float(abs(stem[-1, 1] - stem[0, 1]))
 
 
 def _overlaps(boxes: Array, others: Array) -> Array:

@@ -38,7 +38,7 @@ def log_scale(ax: Axes, which: Which) -> None:
 
     from lmpy.plots.canvas.locators import RoundPowers
 
-    (ax.set_xscale if which == "x" else ax.set_yscale)("log", nonpositive="mask")
+    (ax.set_xscale if which == "x" else ax.set_yscale)("log")
     axis = _axis(ax, which)
     axis.set_major_locator(RoundPowers())
     axis.set_major_formatter(_plain_number)
@@ -46,7 +46,7 @@ def log_scale(ax: Axes, which: Which) -> None:
 
 
 def _plain_number(value: float, _: Any) -> str:
-    return f"{value:,.8g}"
+    return f"{value:,.12g}"
 
 
 def date_ticks(ax: Axes, which: Which, zone: str) -> None:

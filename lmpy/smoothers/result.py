@@ -1,0 +1,33 @@
+"""What every smoother's result has, and the functions of a model that take one too."""
+
+from typing import Any
+
+from lmpy.inference.extractors import fitted, residuals
+from lmpy.inference.predict import predict
+from lmpy.protocol import extend
+from lmpy.smoothers.points import Observations
+
+
+class Smoother:
+    """A curve that can `predict`, and the points that it was fitted to."""
+
+    _observations: Observations
+
+    def predict(self, x: Any = None) -> Any:
+        """The curve at `x`."""
+        raise NotImplementedError
+
+    @property
+    def fitted_values(self) -> Any:
+        """The fit at each of the points given, in their order."""
+        return self._observations.by_row(self.predict(self._observations.x))
+
+    @property
+    def residuals(self) -> Any:
+        """The response less the fit, at each of the points given."""
+        return self._observations.y - self.fitted_values
+
+
+extend(fitted, Smoother, lambda smoother: smoother.fitted_values)
+extend(residuals, Smoother, lambda smoother: smoother.residuals)
+extend(predict, Smoother, lambda smoother, *given, **options: smoother.predict(*given, **options))
