@@ -39,8 +39,15 @@ def reloaded(model):
 
 
 D, F = make_data(), "y ~ x + z + g"
+# Each term falls in one stratum: z varies between the ids, and x and g within them.
+BALANCED = D.assign(
+    x=D.x - D.x.groupby(D.id).transform("mean"),
+    z=D.z.groupby(D.id).transform("mean"),
+    g=list("abc") * 30,
+)
 # Each model has a coefficient x. The words are its capabilities, as in NEEDS. Unless it
-# "absorbs" factors, its coefficients also give the whole "mean".
+# "absorbs" factors, its coefficients also give the whole "mean". One that "tabulates" has a
+# summary of terms, not of "estimates", and one with "strata" lacks "independent" rows.
 ALL = "one linear rows scale covariance scores likelihood squares geometry"
 MODELS = {
     "lm": (lambda: lmpy.lm(F, D), ALL),
@@ -68,6 +75,12 @@ MODELS = {
         "one linear rows scale covariance scores absorbs",
     ),
     "ivreg": (lambda: lmpy.ivreg(f"{F} | u + z + g", D), "one linear rows scale covariance scores"),
+    "aov": (lambda: lmpy.aov(F, D), f"{ALL} tabulates"),
+    "aov with strata": (
+        lambda: lmpy.aov(f"{F} + Error(id)", BALANCED),
+        "one linear rows covariance strata tabulates",
+    ),
+    "manova": (lambda: lmpy.manova("cbind(y, v) ~ x + z + g", D), "several linear rows tabulates"),
     "ridge": (lambda: lmpy.ridge(F, D, lambda_=2), "one linear rows"),
     "lasso": (lambda: lmpy.lasso(F, D, lambda_=0.05), "one linear rows"),
     "pcr": (lambda: lmpy.pcr(F, D, ncomp=2), "one linear rows"),
@@ -76,11 +89,14 @@ MODELS = {
 NEEDS = {
     "": "coef nobs summary tidy glance save",
     "rows": "fitted residuals predict model_frame update",
-    "one rows": "augment bootstrap simulate cv plot",
+    "one rows": "augment",
+    "one rows independent": "bootstrap simulate cv plot",
+    "one rows factors": "levene_test",
+    "strata": "sphericity",
     "linear rows": "model_matrix",
     "scale": "sigma",
     "covariance": "confint vcov df_residual delta_method linear_hypothesis ellipse",
-    "covariance linear": "anova emtrends",
+    "covariance linear": "anova emtrends joint_tests",
     "covariance linear mean": "emmeans emmip tukey_hsd",
     "covariance rows": "avg_slopes avg_comparisons",
     "covariance rows mean": "avg_predictions",
@@ -90,7 +106,7 @@ NEEDS = {
     "geometry": "alias collinearity vif drop1 step extract_aic mallows_cp regsubsets",
     "geometry rows": "hatvalues rstandard rstudent cooks_distance dffits dfbeta dfbetas covratio "
     "influence influence_measures outlier_test most_influential effects bptest ncv_test dwtest "
-    "bgtest resettest normality_test diagnose add1 select_then_infer",
+    "bgtest resettest normality_test diagnose add1 select_then_infer model_tables",
     "geometry rows positive": "boxcox",
 }
 NEEDED = {name: set(key.split()) for key, names in NEEDS.items() for name in names.split()}
@@ -116,7 +132,7 @@ OPTIONS = [
     ("residuals", {"type": "normalized"}, "scale rows"),
     ("residuals", {"type": "partial"}, "covariance linear rows"),
     ("confint", {"adjust": "bonferroni"}, "covariance"),
-    ("tidy", {"conf_int": True}, "covariance"),
+    ("tidy", {"conf_int": True}, "covariance estimates"),
     ("anova", {"type": 2}, "covariance linear"),
     ("anova", {"type": 3}, "covariance linear"),
     ("vcov", {"type": "HC3"}, "scores"),
@@ -124,6 +140,7 @@ OPTIONS = [
     ("vcov", {"type": "HAC", "lag": 2}, "scores"),
 ]
 TAKES_VCOV = [n for n in NEEDED if "vcov" in inspect.signature(getattr(lmpy, n)).parameters]
+LACKING = {"absorbs": "mean", "strata": "independent", "tabulates": "estimates"}
 REQUESTS = [{}, {"vcov": "HC3"}, {"cluster": "id"}]
 
 
@@ -134,7 +151,7 @@ def fitted(name):
 
 def capabilities_of(name):
     words = set(MODELS[name][1].split())
-    return words if "absorbs" in words else words | {"mean"}
+    return words | {*LACKING.values()} - {LACKING.get(word) for word in words}
 
 
 def having(*capabilities):
@@ -188,8 +205,10 @@ def test_every_route_to_a_coefficient_agrees(name, given):
     test = m.linear_hypothesis("x = 1.9", **given)
     same(test.statistic, ((estimate - 1.9) / error) ** 2)
     same(stats.t.ppf(0.975, test.df[1]) * error, limits.iloc[1] - estimate)
-    same(m.summary(vcov=matrix).coefficients.loc["x"].iloc[:3], [estimate, error, estimate / error])
-    same(m.tidy(vcov=matrix).set_index("term").loc["x", "std_error"], error)
+    if "tabulates" not in MODELS[name][1]:
+        row = m.summary(vcov=matrix).coefficients.loc["x"]
+        same(row.iloc[:3], [estimate, error, estimate / error])
+        same(m.tidy(vcov=matrix).set_index("term").loc["x", "std_error"], error)
     if "linear" in MODELS[name][1]:
         same(
             m.anova(type=2, **given).loc["x"].filter(regex="F.value").item(),

@@ -7,7 +7,7 @@ from lmpy.experiments.aov_table import RESIDUALS, effects_by_term
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
-from lmpy.printing.numbers import format_numbers, zap_small
+from lmpy.printing.numbers import format_number, format_numbers, zap_small
 from lmpy.support.arrays import EPSILON
 
 
@@ -35,7 +35,7 @@ def term_parts(
     )
     lines = []
     if df:
-        errors = " ".join(format_numbers(np.sqrt(sums[:, -1] / df)))
+        errors = " ".join(map(format_number, np.sqrt(sums[:, -1] / df)))
         lines.append(f"Residual standard error{'s' * (k > 1)}: {errors}")
     if places:
         lines += [f"{columns - first.rank} out of {columns} effects not estimable"] * (

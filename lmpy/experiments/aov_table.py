@@ -25,13 +25,16 @@ STRATUM = "Error: "
 class AovTable(AnovaTable):
     """The table of one stratum. Rows that `split` a term are among its `pieces`."""
 
-    _metadata = [*AnovaTable._metadata, "pieces", "margin"]
+    _metadata = [*AnovaTable._metadata, "pieces", "margin", "footer"]
     pieces: Sequence[str] = ()
+    footer: Sequence[str] = ()
     margin: int = 0
     """The least width of the labels. R leaves room for an intercept that it does not show."""
 
     def _parts(self, digits: int = 4, stars: bool = True) -> list[Part]:
-        return [self._laid_out(part) for part in super()._parts(digits, stars)]
+        parts = [self._laid_out(part) for part in super()._parts(digits, stars)]
+        end = len(parts) - len(self.notes)
+        return [*parts[:end], *self.footer, *parts[end:]]
 
     def _laid_out(self, part: Part) -> Part:
         if not isinstance(part, Grid):
@@ -78,6 +81,7 @@ def aov_table(
 class Sections(Printed, dict[str, Any]):
     """Tables by name, one below the other."""
 
+    footer: Sequence[str] = ()
     notes: Sequence[str] = ()
     _column = ""
     _digits = 4
@@ -90,7 +94,7 @@ class Sections(Printed, dict[str, Any]):
         parts = [
             p for name, one in self.items() for p in self._titled(name, one._parts(digits, stars))
         ]
-        return [*parts, *note_lines(self.notes)]
+        return [*parts, *self.footer, *note_lines(self.notes)]
 
     def format(self, digits: int | None = None, signif_stars: bool = True) -> str:
         """The printout with other digits, or without significance stars."""
@@ -109,7 +113,7 @@ class StrataSummary(Sections):
 
     @classmethod
     def of(
-        cls, tables: Mapping[str, AnovaTable], notes: Sequence[str], digits: int
+        cls, tables: Mapping[str, Printed], notes: Sequence[str], digits: int
     ) -> "StrataSummary":
         """The summary of tables that are keyed by their strata's bare names."""
         found = cls({STRATUM + name: table for name, table in tables.items()})

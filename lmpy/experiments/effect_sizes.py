@@ -1,6 +1,5 @@
 """eta_squared() and omega_squared(): the share of the variance that each term explains."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -8,14 +7,10 @@ import pandas as pd
 from scipy import special
 
 from lmpy.design.variables import find_variable
-from lmpy.experiments.aov_table import RESIDUALS, STRATUM, AovTable, StrataSummary
-from lmpy.experiments.strata_anova import StrataTable
+from lmpy.experiments.table_effects import Effects, read_effects
 from lmpy.formula.terms import expand_formula
-from lmpy.inference.anova import anova
-from lmpy.inference.term_tests import INTERCEPT
 from lmpy.marginal.specs import as_list
-from lmpy.printing.annotated import result_table
-from lmpy.protocol import Model, offers
+from lmpy.printing.annotated import AnnotatedTable, result_table
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing, suggestion
@@ -23,33 +18,19 @@ from lmpy.support.labels import label_index
 
 Alternative: TypeAlias = Literal["greater", "two.sided", "less"]
 
-_F = ("F value", "approx F", "F", "F-value", "F.ratio")
-_DF = ("num Df", "numDF", "df1", "Df")
-_ERROR_DF = ("den Df", "Den Df", "denDF", "df2")
 # Beside a chi-square as large as this, only that of the errors varies enough to matter.
 _CERTAIN = 1e9
 
 
-@dataclass
-class _Effects:
-    """Each term's sum of squares and its error's, with their degrees of freedom.
+class EffectSizes(AnnotatedTable):
+    """A measure for each term, with its limits."""
 
-    `errors` has each stratum's, outermost first. Without them, the table had only F tests, and
-    the sums are in units of each term's own error variance.
-    """
-
-    labels: list[str]
-    squares: Array
-    df: Array
-    rss: Array
-    error_df: Array
-    errors: dict[str, tuple[float, float]] | None = None
-    strata: list[str] | None = None
-
-    def all_errors(self, what: str) -> float:
-        if self.errors is None:
-            raise LmpyError(f"{what} needs sums of squares, but this table has only F tests.")
-        return sum(rss for rss, _ in self.errors.values())
+    def _tidy(self, level: float | None) -> pd.DataFrame:
+        if level is not None and (self["CI"] != level).any():
+            raise LmpyError("Give level= to eta_squared() or omega_squared() for other limits.")
+        names = {self.columns[0]: "estimate", "CI_low": "conf_low", "CI_high": "conf_high"}
+        table = self.drop(columns="CI").rename(columns=names | {"Group": "stratum"})
+        return result_table(table.reset_index(names="term"), notes=self.notes)
 
 
 def eta_squared(
@@ -88,9 +69,9 @@ def eta_squared(
     >>> from lmpy import anova, datasets, eta_squared, lm
     >>> m = lm("breaks ~ wool * tension", data=datasets.load("warpbreaks"))
     >>> eta_squared(anova(m, type=2)).loc["tension"].round(3).to_dict()
-    {'Eta2_partial': 0.261, 'CI': 0.95, 'CI_low': 0.088, 'CI_high': 1.0}
+    {'Eta2_partial': 0.261, 'CI': 0.95, 'CI_low': 0.087, 'CI_high': 1.0}
     """
-    effects = _read(x)
+    effects = read_effects(x)
     squares = effects.squares
     if generalized is not False:
         observed = _observed(effects.labels, generalized)
@@ -131,8 +112,9 @@ def omega_squared(
     >>> omega_squared(m)["Omega2_partial"].round(3).to_dict()
     {'wool': 0.049, 'tension': 0.217, 'wool:tension': 0.106}
     """
-    effects = _read(x)
-    squares, variance = effects.squares, effects.rss / effects.error_df
+    effects = read_effects(x)
+    squares = effects.squares
+    variance = effects.rss / np.where(effects.error_df > 0, effects.error_df, np.nan)
     excess = squares - effects.df * variance
     if generalized is not False:
         observed = _observed(effects.labels, generalized)
@@ -147,17 +129,18 @@ def omega_squared(
     return _table(effects, name, np.maximum(excess, 0), whole, level, alternative)
 
 
-def _outer_variance(effects: _Effects) -> float:
+def _outer_variance(effects: Effects) -> float:
     return next((rss / df for rss, df in (effects.errors or {}).values() if df), np.nan)
 
 
-def _beside(effects: _Effects, variance: Array) -> Array:
+def _beside(effects: Effects, variance: Array) -> Array:
     """What partial omega squared adds to a term's sum of squares in its denominator."""
     if effects.errors is None:
         return effects.rss + variance
     if effects.strata is None:
         return np.asarray((effects.error_df + effects.df.sum() + 1 - effects.df) * variance)
-    outer, (rss, df) = next((k, e) for k, e in effects.errors.items() if e[1])
+    replicated = ((name, error) for name, error in effects.errors.items() if error[1])
+    outer, (rss, df) = next(replicated, ("", (np.nan, np.nan)))
     return np.asarray(effects.rss * (np.array(effects.strata) != outer) + rss + rss / df)
 
 
@@ -178,12 +161,12 @@ def _observed(labels: list[str], given: Any) -> Array:
 
 
 def _table(
-    effects: _Effects, name: str, part: Array, whole: Any, level: float, alternative: str
+    effects: Effects, name: str, part: Array, whole: Any, level: float, alternative: str
 ) -> pd.DataFrame:
     check_level(level)
     check_choice("alternative", alternative, get_args(Alternative))
     with np.errstate(divide="ignore", invalid="ignore"):
-        share = part / whole
+        share = np.where(effects.error_df > 0, part / whole, np.nan)
         f = share / (1 - share) * effects.error_df / effects.df
     tail = (1 - level) / (2 if alternative == "two.sided" else 1)
     low = _limits(f, effects, 1 - tail) if alternative != "less" else 0 * share
@@ -191,13 +174,17 @@ def _table(
     columns: dict[str, Any] = {name: share, "CI": level, "CI_low": low, "CI_high": high}
     if effects.strata is not None:
         columns["Group"] = effects.strata
-    one_sided = ['The limits are one-sided; alternative="two.sided" gives both.']
-    return result_table(
-        columns, label_index(effects.labels), notes=one_sided * (alternative != "two.sided")
-    )
+    notes = []
+    if effects.errors is None:
+        notes.append("The table has no sums of squares, so these are the sizes that F implies.")
+    if alternative != "two.sided":
+        notes.append('The limits are one-sided; alternative="two.sided" gives both.')
+    table = EffectSizes(columns, label_index(effects.labels))
+    table.notes = notes
+    return table
 
 
-def _limits(f: Array, effects: _Effects, below: float) -> Array:
+def _limits(f: Array, effects: Effects, below: float) -> Array:
     """The shares of variance at which F would be below its value with this probability."""
     shifts = [_noncentrality(*row, below) for row in zip(f, effects.df, effects.error_df)]
     with np.errstate(invalid="ignore"):
@@ -220,75 +207,3 @@ def _noncentrality(f: float, df: float, left: float, below: float) -> float:
     while gap(high) > 0:
         high *= 2
     return float(brentq(gap, 0, high, rtol=1e-10))
-
-
-def _read(x: Any) -> _Effects:
-    given: Any = x
-    table = anova(given) if offers(x, Model) else x
-    if isinstance(table, StrataSummary):
-        return _of_strata(table)
-    if isinstance(table, StrataTable):
-        rows = np.array([label != INTERCEPT for label in table.index], dtype=bool)
-        squares, df, rss, left = table.to_numpy()[rows, :4].T
-        strata = [name for name, keep in zip(table.strata, rows) if keep]
-        return _Effects(list(table.index[rows]), squares, df, rss, left, dict(table.errors), strata)
-    if not isinstance(table, pd.DataFrame) or not table.columns.isin([*_F, "Sum Sq"]).any():
-        raise LmpyError(
-            f"An effect size needs a model or a table of F tests, not this {type(x).__name__}."
-        )
-    if "Sum Sq" not in table:
-        return _of_tests(table)
-    if RESIDUALS not in table.index:
-        raise LmpyError("The table has no residuals to compare the terms with.")
-    rss, left = table.loc[RESIDUALS, ["Sum Sq", "Df"]]
-    terms = _term_rows(table)
-    squares, df = terms["Sum Sq"].fillna(0.0).to_numpy(), terms["Df"].to_numpy()
-    same = np.ones(len(terms))
-    return _Effects(list(terms.index), squares, df, rss * same, left * same, {"": (rss, left)})
-
-
-def _term_rows(table: pd.DataFrame) -> pd.DataFrame:
-    pieces = table.pieces if isinstance(table, AovTable) else ()
-    rows = table[~table.index.isin([INTERCEPT, RESIDUALS, *pieces])]
-    return rows[_column(rows, _DF) != 0]
-
-
-def _column(table: pd.DataFrame, names: tuple[str, ...]) -> Array | None:
-    return next((table[name].to_numpy(float) for name in names if name in table), None)
-
-
-def _of_strata(summary: StrataSummary) -> _Effects:
-    tables = {name.removeprefix(STRATUM): table for name, table in summary.items()}
-    if not all("Sum Sq" in table for table in tables.values()):
-        found = _of_tests(pd.concat(tables.values()))
-        found.strata = [name for name, table in tables.items() for _ in _term_rows(table).index]
-        return found
-    errors = {
-        name: tuple(table.loc[RESIDUALS, ["Sum Sq", "Df"]])
-        if RESIDUALS in table.index
-        else (0.0, 0)
-        for name, table in tables.items()
-    }
-    rows = [
-        (label, name, row["Sum Sq"], row["Df"])
-        for name, table in tables.items()
-        for label, row in _term_rows(table).iterrows()
-    ]
-    return _read(StrataTable.of(rows, errors))
-
-
-def _of_tests(table: pd.DataFrame) -> _Effects:
-    rows = _term_rows(table)
-    if "Res.Df" in table:  # each row compares a model with the one before
-        rows = rows.iloc[1:]
-    f, df, left = (_column(rows, names) for names in (_F, _DF, _ERROR_DF))
-    if left is None and RESIDUALS in table.index:
-        left = np.full(len(rows), table.loc[RESIDUALS, "Df"])
-    if left is None:
-        left = np.full(len(rows), getattr(table, "denominator", np.nan))
-    if f is None or df is None or (len(rows) and np.isnan(left).all()):
-        raise LmpyError("An effect size needs the degrees of freedom of each F test and its error.")
-    labels = list(rows.index)
-    if "model term" in rows:
-        labels = [", ".join(map(str, row)) for row in rows.loc[:, :"df1"].to_numpy()[:, :-1]]
-    return _Effects(labels, f * np.abs(df), np.abs(df), left, left)

@@ -17,7 +17,7 @@ from lmpy.formula.terms import Terms, expand_formula, split_formula
 from lmpy.inference.comparison import ComparisonTable
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number, format_numbers
-from lmpy.protocol import Model, OneResponse, extend, needs
+from lmpy.protocol import Linear, Model, OneResponse, extend, needs
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import f_p_value
@@ -43,7 +43,7 @@ class LeveneTable(ComparisonTable):
         return float(self["Pr(>F)"].iloc[0])
 
 
-@needs(OneResponse)
+@needs(OneResponse, Linear)
 def levene_test(
     model: Model | str, /, data: Any = None, *, center: Literal["median", "mean"] = "median"
 ) -> LeveneTable:

@@ -28,7 +28,7 @@ from lmpy.support.threads import progress
 MAX_TESTS = 5000
 _NODES = np.concatenate([np.arange(0, 6, 0.0625), np.arange(6, 16.5, 0.5)])
 _LEAST_OWN_VARIANCE = 1e-3
-_DIRECTIONS, _FEWEST_DIRECTIONS, _MOST_PRODUCTS = 2**17, 2**12, 2**24
+_DIRECTIONS, _FEWEST_DIRECTIONS, _MOST_PRODUCTS = 2**17, 2**12, 2**26
 _BATCH_CELLS = 2**18
 _BINS = 256
 

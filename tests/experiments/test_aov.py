@@ -29,6 +29,8 @@ PLAIN = {
     "mean": ("yield ~ 1", NPK, {}),
     "saturated": ("log(Y) ~ N * V * B", OATS, {}),
     "weighted": ("mpg ~ wt", CARS, {"weights": "hp"}),
+    "missing": ("Ozone ~ factor(Month)", dataset("airquality"), {}),
+    "several missing": ("cbind(Ozone, Temp) ~ Wind", dataset("airquality"), {}),
     "several": ("cbind(mpg, qsec) ~ wt + factor(cyl)", CARS, {}),
 }
 
@@ -63,6 +65,12 @@ def test_printouts_without_strata(name):
     m = aov(formula, data, **options)
     assert_matches(m, R[f"{name} fit"])
     assert_matches(m.summary(), R[f"{name} summary"])
+
+
+def test_several_responses_are_shown_within_each_stratum():
+    m = aov("cbind(a = sqrt(yield), b = log(yield)) ~ N + Error(block)", NPK)
+    assert_matches(m.summary(), R["several strata"])
+    assert list(m.tidy())[:3] == ["stratum", "response", "term"]
 
 
 def test_split():

@@ -153,6 +153,8 @@ def test_anova_points_to_aov_when_units_are_nested():
         (lambda: aov(SPLIT_PLOT, OATS).summary(split={"N": {"a": 0}}), "Count from 1 to 3"),
         (lambda: aov(SPLIT_PLOT, OATS).summary(split={"W": {"a": 1}}), "not a term"),
         (lambda: aov(SPLIT_PLOT, OATS).bootstrap(b=5), "needs"),
+        (lambda: aov(SPLIT_PLOT, OATS).simulate(), "needs independent rows"),
+        (lambda: aov(SPLIT_PLOT, OATS).tidy(conf_int=True), "Use confint"),
         (lambda: emmeans(aov("Y ~ N * V * B + Error(B/V)", OATS), "V"), "no residual degrees"),
         (lambda: emmeans(aov(SPLIT_PLOT, OATS), "V").eff_size(), "without sigma="),
         (lambda: sphericity(aov("yield ~ N + Error(block)", NPK)), "more than two levels"),

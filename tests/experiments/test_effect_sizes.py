@@ -60,6 +60,16 @@ def test_any_table_of_f_tests_gives_the_partial_measure():
     np.testing.assert_allclose(eta_squared(anova(m.update(". ~ . - wool:tension"), m)), want[2:])
 
 
+def test_single_term_changes_and_tidy_rows():
+    m = lm("mpg ~ wt + factor(cyl)", CARS)
+    want = eta_squared(anova(m, type=2))
+    np.testing.assert_allclose(eta_squared(m.drop1(test="F")), want)
+    np.testing.assert_allclose(
+        eta_squared(lm("mpg ~ wt", CARS).add1("~ . + factor(cyl)", test="F")), want[1:]
+    )
+    assert list(lmpy.tidy(want)) == ["term", "estimate", "conf_low", "conf_high"]
+
+
 def test_limits_hold_for_a_large_effect():
     x = np.arange(50_000.0)
     d = {"x": x, "y": x + np.random.default_rng(0).normal(size=len(x)) * x.std()}

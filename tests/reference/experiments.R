@@ -41,11 +41,14 @@ expect("split alone", shown(summary(aov(log(Y) ~ N * V, oats), split = list(N = 
                                     expand.split = FALSE)))
 plain <- list(aliased = aov(log(yield) ~ block + N * P * K, npk), mean = aov(yield ~ 1, npk),
               saturated = aov(log(Y) ~ N * V * B, oats), weighted = aov(mpg ~ wt, mtcars, weights = hp),
+              missing = aov(Ozone ~ factor(Month), airquality),
+              `several missing` = aov(cbind(Ozone, Temp) ~ Wind, airquality),
               several = aov(cbind(mpg, qsec) ~ wt + factor(cyl), mtcars))
 for (name in names(plain)) {
   expect(paste(name, "summary"), shown(summary(plain[[name]])))
   expect(paste(name, "fit"), shown(plain[[name]]))
 }
+expect("several strata", shown(summary(aov(cbind(a = sqrt(yield), b = log(yield)) ~ N + Error(block), npk))))
 
 sums <- function(...) sapply(c(...), function(name) "contr.sum", simplify = FALSE)
 m <- aov(Y ~ N * V + Error(B/V), oats, contrasts = sums("N", "V"))

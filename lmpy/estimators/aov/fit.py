@@ -187,7 +187,8 @@ def _fit_strata(
     shift = np.append(solved[0].shift, [fit.y_shift for fit in solved])
     whole = design.append(list(np.atleast_2d(frame.target.T))).shifted(shift)
     found = fit_strata(spec, whole, units, tol)
-    strata = list(found.values())
+    if not (strata := list(found.values())):
+        raise LmpyError("There is only one row, so there are no strata.")
     notes = balance_notes(spec, solved[0].rank, strata, units)
     if numbers := numbers_as_labels(parts.units, spec, values):
         notes.append(f"In Error(), the numbers of {listing(numbers)} are taken as labels.")

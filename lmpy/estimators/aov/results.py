@@ -11,7 +11,7 @@ from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.experiments.aov_printout import term_parts
-from lmpy.experiments.aov_table import ResponseSummaries, StrataSummary, aov_table
+from lmpy.experiments.aov_table import AovTable, ResponseSummaries, StrataSummary, aov_table
 from lmpy.experiments.experiment import Experiment, HasStrata, strata_covariance
 from lmpy.experiments.multivariate_anova import classical_fits, sequential_table
 from lmpy.experiments.sphericity import sphericity_notes
@@ -26,12 +26,17 @@ from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import Model, extend
+from lmpy.protocol import UNMEASURED, Goodness, Model, extend
 from lmpy.protocol.goodness import goodness_of
 from lmpy.reporting.glance import glance
 from lmpy.reporting.tidy import tidy
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError, warn
+from lmpy.support.errors import LmpyError
+
+_DEPENDENT = (
+    "This needs independent rows, which a fit with Error() lacks. Fit it with lm(), and resample "
+    "the units with cluster=."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +45,7 @@ class AovResult(LmResult):
 
     def _parts(self) -> list[Part]:
         body = term_parts(self.spec, {"": self.factorization}, self.df_residual, self.spec.p)
-        return ["Call:", f"   {self.call.text}", "", *body]
+        return ["Call:", f"   {self.call.text}", "", *body, *_dropped(self)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,11 +73,18 @@ class StrataResult(Result, HasStrata):
     def formula(self) -> str:
         return f"{self.spec.terms.formula} + {self.experiment.text}"
 
+    @property
+    def goodness(self) -> Goodness:
+        """R-squared and F would mix the strata, so this says only whether the fit is degenerate."""
+        fit = goodness_of(self.factorization, self.spec.terms.intercept, self.counts.n_obs)
+        flags = UNMEASURED._replace(constant=fit.constant, perfect=fit.perfect)
+        return flags if fit.constant or fit.perfect else UNMEASURED
+
     def refit(self, frame: ModelFrame) -> NoReturn:
-        raise LmpyError(
-            "Resampling needs independent rows, which a fit with Error() lacks. Fit it with lm(), "
-            "and resample the units with cluster=."
-        )
+        raise LmpyError(_DEPENDENT)
+
+    def decorrelate(self, errors: Array) -> NoReturn:
+        raise LmpyError(_DEPENDENT)
 
     def _parts(self) -> list[Part]:
         return _strata_parts(self, self.experiment, {"": self})
@@ -104,7 +116,7 @@ class MaovResult(MlmResult):
             return _strata_parts(self, self.experiment, self.responses)
         fits = {name: one.factorization for name, one in self.responses.items()}
         body = term_parts(self.spec, fits, self.df_residual, self.spec.p)
-        return ["Call:", f"   {self.call.text}", "", *body]
+        return ["Call:", f"   {self.call.text}", "", *body, *_dropped(self)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -144,7 +156,7 @@ def _summary(
         not warn_if_degenerate(model).constant,
     )
     table = aov_table(model.spec, model.factorization, model.df_residual, pieces, intercept, varies)
-    table.notes = [*nested_unit_notes(model, list(table.index)), *_dropped(model)]
+    table.footer, table.notes = _dropped(model), nested_unit_notes(model, list(table.index))
     return table
 
 
@@ -166,9 +178,7 @@ def _strata_summary(
     if vcov is not None or cluster is not None:
         return _wald_summary(model, split, vcov, cluster)
     spec, experiment = model.spec, model.experiment
-    pieces, fit = read_split(spec, split, expand_split), model.factorization
-    if constant := goodness_of(fit, spec.terms.intercept, model.counts.n_obs).constant:
-        warn(f"The response {spec.terms.variables[0].text} is constant, so there are no tests.")
+    pieces, constant = read_split(spec, split, expand_split), warn_if_degenerate(model).constant
     tables = {
         one.name: aov_table(spec, one.fits[0], one.df, pieces, False, not constant)
         for one in experiment.strata
@@ -179,11 +189,24 @@ def _strata_summary(
 
 def _dropped(model: Model) -> list[str]:
     count = model.counts.n_dropped
-    return [f"{count:,} observation{'s' * (count > 1)} deleted due to missingness."] * bool(count)
+    return [f"{count} observation{'s' * (count > 1)} deleted due to missingness"] * bool(count)
 
 
-def _each_summary(model: MaovResult, /, **options: Any) -> ResponseSummaries:
-    return ResponseSummaries({y: summary(one, **options) for y, one in model.responses.items()})
+def _each_summary(model: MaovResult, /, **options: Any) -> ResponseSummaries | StrataSummary:
+    each: dict[str, Any] = {y: summary(one, **options) for y, one in model.responses.items()}
+    first = next(iter(each.values()))
+    if model.experiment is not None and isinstance(first, StrataSummary):
+        tables = {
+            one.name: ResponseSummaries({y: own[one.name] for y, own in each.items()})
+            for one in model.experiment.strata
+        }
+        return StrataSummary.of(tables, [*model.experiment.notes, *_dropped(model)], 5)
+    found = ResponseSummaries(each)
+    if isinstance(first, AovTable):
+        found.footer = first.footer
+        for table in each.values():
+            table.footer = ()
+    return found
 
 
 def _manova_summary(
@@ -212,9 +235,22 @@ def _manova_summary(
     return StrataSummary.of(tables, [*model.experiment.notes, *_dropped(model)], 5)
 
 
-def _tidy(model: Any, /, conf_int: bool = False, **options: Any) -> pd.DataFrame:
-    """As in broom, the table of terms."""
-    return tidy(summary(model, **options), conf_int)
+def _tidy(
+    model: Any,
+    /,
+    conf_int: bool = False,
+    conf_level: float = 0.95,
+    *,
+    exponentiate: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """As in broom, the table of terms. The options are those of its summary."""
+    if conf_int or exponentiate:
+        raise LmpyError(
+            f"That option needs estimates, but tidy() of {model.call.name}() is its table of "
+            "terms. Use confint() or emmeans()."
+        )
+    return tidy(summary(model, **options))
 
 
 def _glance(model: StrataResult, /, *, vcov: Vcov = None, cluster: Any = None) -> pd.DataFrame:

@@ -1,0 +1,128 @@
+"""The sums of squares behind any table of F tests, from which effect sizes are made."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.experiments.aov_table import (
+    RESIDUALS,
+    STRATUM,
+    AovTable,
+    ResponseSummaries,
+    StrataSummary,
+)
+from lmpy.experiments.strata_anova import StrataTable
+from lmpy.inference.anova import anova
+from lmpy.inference.term_tests import INTERCEPT
+from lmpy.protocol import Model, offers
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
+
+_F = ("F value", "approx F", "F", "F-value", "F.ratio")
+_DF = ("num Df", "numDF", "df1", "Df")
+_ERROR_DF = ("den Df", "Den Df", "denDF", "df2")
+
+
+@dataclass
+class Effects:
+    """Each term's sum of squares and its error's, with their degrees of freedom.
+
+    `errors` has each stratum's, outermost first. Without them, the table had only F tests, and
+    the sums are in units of each term's own error variance.
+    """
+
+    labels: list[str]
+    squares: Array
+    df: Array
+    rss: Array
+    error_df: Array
+    errors: dict[str, tuple[float, float]] | None = None
+    strata: list[str] | None = None
+
+    def all_errors(self, what: str) -> float:
+        """The sum of every error, which the option `what` needs."""
+        if self.errors is None:
+            raise LmpyError(f"{what} needs sums of squares, but this table has only F tests.")
+        return sum(rss for rss, _ in self.errors.values())
+
+
+def read_effects(x: Any) -> Effects:
+    """Those of a table, or of a model's sequential one. The intercept is left out."""
+    given: Any = x
+    table = anova(given) if offers(x, Model) else x
+    inside = table.values() if isinstance(table, StrataSummary) else [table]
+    if any(isinstance(one, ResponseSummaries) for one in inside):
+        raise LmpyError("An effect size is of one response. Take its fit from .responses.")
+    if isinstance(table, StrataSummary):
+        return _of_strata(table)
+    if isinstance(table, StrataTable):
+        rows = np.array([label != INTERCEPT for label in table.index], dtype=bool)
+        squares, df, rss, left = table.to_numpy()[rows, :4].T
+        strata = [name for name, keep in zip(table.strata, rows) if keep]
+        return Effects(list(table.index[rows]), squares, df, rss, left, dict(table.errors), strata)
+    if not isinstance(table, pd.DataFrame) or not table.columns.isin([*_F, "Sum Sq"]).any():
+        raise LmpyError(
+            f"An effect size needs a model or a table of F tests, not this {type(x).__name__}."
+        )
+    if "Sum Sq" not in table:
+        return _of_tests(table)
+    if RESIDUALS not in table.index:
+        raise LmpyError("The table has no residuals to compare the terms with.")
+    rss, left = table.loc[RESIDUALS, ["Sum Sq", "Df"]]
+    terms = _term_rows(table)
+    squares, df = terms["Sum Sq"].fillna(0.0).to_numpy(), terms["Df"].to_numpy()
+    same = np.ones(len(terms))
+    return Effects(list(terms.index), squares, df, rss * same, left * same, {"": (rss, left)})
+
+
+def _term_rows(table: pd.DataFrame) -> pd.DataFrame:
+    pieces = table.pieces if isinstance(table, AovTable) else ()
+    rows = table[~table.index.isin([INTERCEPT, RESIDUALS, "<none>", *pieces])]
+    return rows[_column(rows, _DF) != 0]
+
+
+def _column(table: pd.DataFrame, names: tuple[str, ...]) -> Array | None:
+    return next((table[name].to_numpy(float) for name in names if name in table), None)
+
+
+def _of_strata(summary: StrataSummary) -> Effects:
+    tables = {name.removeprefix(STRATUM): table for name, table in summary.items()}
+    if not all("Sum Sq" in table for table in tables.values()):
+        found = _of_tests(pd.concat(tables.values()))
+        found.strata = [name for name, table in tables.items() for _ in _term_rows(table).index]
+        return found
+    errors = {
+        name: tuple(table.loc[RESIDUALS, ["Sum Sq", "Df"]])
+        if RESIDUALS in table.index
+        else (0.0, 0)
+        for name, table in tables.items()
+    }
+    rows = [
+        (label, name, row["Sum Sq"], row["Df"])
+        for name, table in tables.items()
+        for label, row in _term_rows(table).iterrows()
+    ]
+    return read_effects(StrataTable.of(rows, errors))
+
+
+def _of_tests(table: pd.DataFrame) -> Effects:
+    rows = _term_rows(table)
+    if "Res.Df" in table:  # each row compares a model with the one before
+        rows = rows.iloc[1:]
+    f, df, left = (_column(rows, names) for names in (_F, _DF, _ERROR_DF))
+    if left is None and RESIDUALS in table.index:
+        left = np.full(len(rows), table.loc[RESIDUALS, "Df"])
+    if left is None and "<none>" in table.index and f is not None and df is not None:
+        # Each row of drop1 or add1 is tested against the larger of two fits.
+        rss = np.minimum(rows["RSS"].to_numpy(), table.loc["<none>", "RSS"])
+        left = np.rint(f * df * rss / rows["Sum of Sq"].to_numpy())
+    if left is None:
+        left = np.full(len(rows), getattr(table, "denominator", None) or np.nan)
+    if f is None or df is None or (len(rows) and np.isnan(left).all()):
+        raise LmpyError("An effect size needs the degrees of freedom of each F test and its error.")
+    labels = list(rows.index)
+    if "model term" in rows:
+        labels = [", ".join(map(str, row)) for row in rows.loc[:, :"df1"].to_numpy()[:, :-1]]
+    return Effects(labels, f * np.abs(df), np.abs(df), left, left)
