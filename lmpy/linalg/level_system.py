@@ -244,8 +244,10 @@ class LevelSystem:
         """It is exactly zero for a level that shares no level of the first factor."""
         parts = []
         for link in self._core_links:
-            totals = np.repeat(link @ np.ones(link.shape[1]), np.diff(link.indptr))
-            shares = link.data * (1 - link.data / totals)
+            shares = np.repeat(link @ np.ones(link.shape[1]), np.diff(link.indptr))
+            np.divide(link.data, shares, out=shares)
+            np.subtract(1, shares, out=shares)
+            shares *= link.data
             parts.append(np.bincount(link.indices, shares, link.shape[1]))
         return np.concatenate(parts)
 

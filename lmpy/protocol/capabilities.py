@@ -74,7 +74,7 @@ class WholeMean(Model):
     """
 
     meaning = "a coefficient for every part of the mean"
-    instead = "Write the absorbed factors as terms in lm(), or ask for slopes."
+    instead = "Write the absorbed factors as terms in lm()."
 
     @classmethod
     def offered_by(cls, model: Model) -> bool:
@@ -324,7 +324,8 @@ def gaussian_likelihood(model: HasCovariance, rss: float, reml: bool) -> Likelih
     value = (counts.sum_log_weights - n * fit) / 2 if n else math.inf
     if not reml:
         return Likelihood(value, parameters + 1, n, "ML")
-    require(model, Linear, "A restricted likelihood")
+    for capability in (Linear, WholeMean):
+        require(model, capability, "A restricted likelihood")
     solved = model.factorization
     value -= float(np.log(np.abs(solved.r[np.arange(solved.rank), solved.kept])).sum())
     # The restricted likelihood changes even with the coding of a factor.

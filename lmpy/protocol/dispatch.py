@@ -1,6 +1,6 @@
 """How a feature says what it needs, and the one refusal of a model that lacks it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import singledispatch, wraps
 from typing import Any, TypeGuard, TypeVar, cast
 
@@ -21,7 +21,8 @@ def require(x: Any, capability: type[M], asker: str) -> M:
     if offers(x, capability):
         return x
     if not isinstance(x, Model):
-        raise LmpyError(f"{asker} needs a fitted model, not {type(x).__name__}.")
+        hint = " Take one of its fits by its label." if isinstance(x, Mapping) else ""
+        raise LmpyError(f"{asker} needs a fitted model, not {type(x).__name__}.{hint}")
     if x.coef_array.ndim == 2:
         raise LmpyError(f"{asker} needs a model of one response. Take one from its .responses.")
     raise LmpyError(

@@ -11,8 +11,7 @@ from lmpy.design.blocks import CodedBlock, CodedFactor
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping, Way
 from lmpy.design.matrix import DesignMatrix
-from lmpy.estimators.panel.factors import kept_factors
-from lmpy.formula.nodes import Name
+from lmpy.estimators.panel.factors import is_factor, source_factors
 from lmpy.formula.parts import PartTerms
 from lmpy.linalg.absorbing import Absorber
 from lmpy.linalg.factorization import invert_upper
@@ -37,9 +36,10 @@ class Absorption:
     absorber: Absorber
 
     @classmethod
-    def of(cls, terms: PartTerms, frame: ModelFrame) -> "Absorption":
-        """Read the factors of a frame."""
-        kept = kept_factors(terms, frame)
+    def of(cls, terms: PartTerms, frame: ModelFrame, ways: Sequence[Way]) -> "Absorption":
+        """Read the factors of a frame, but for any that were read as the fit's clusters."""
+        kept = source_factors(terms, frame, ways)
+        kept = kept if frame.rows is None else [one.take(frame.rows) for one in kept]
         groupings = [frame.of_counted(one) for one in kept]
         levels = [Levels(one.codes, one.count) for one in groupings]
         return cls(terms, kept, groupings, Absorber(levels, frame.counted_weights))
@@ -51,12 +51,8 @@ class Absorption:
 
     def known_grouping(self, way: Way) -> Grouping | None:
         """The factor that is this way of clustering, if one is."""
-        if all(isinstance(part, str) for part in way.parts):
-            for factor, grouping in zip(self.terms.factors, self.groupings):
-                nodes = [self.terms.variables[v] for v in factor]
-                if [n.name if isinstance(n, Name) else None for n in nodes] == list(way.parts):
-                    return grouping
-        return None
+        pairs = zip(self.terms.factors, self.groupings)
+        return next((one for factor, one in pairs if is_factor(self.terms, factor, way)), None)
 
     def sample_size(self, clusters: Sequence[Grouping], slopes: int) -> SampleSize:
         """fixest's counts: singletons are left out, and factors nested in clusters cost nothing."""
@@ -147,7 +143,7 @@ class Absorption:
         whitener = np.zeros((len(products), len(free)))
         whitener[free] = invert_upper(np.linalg.cholesky(products[np.ix_(free, free)]).T)
         own = np.split(whitener, np.cumsum([f.size for f in crossing])[:-1])
-        return [*(-table @ whitener for table in effects), *own]
+        return [*(table @ -whitener for table in effects), *own]
 
 
 def _swept_dummies(

@@ -152,8 +152,7 @@ class Absorbing(AbsorbsFactors, InParts):
         """The residuals, but 0 at zero weight."""
         if not self.df_residual:
             return np.zeros(len(self.frame.y))
-        residuals = self._centred_predictor(self.centred_design)
-        return np.subtract(self.swept.response.values, residuals, out=residuals)
+        return self.swept.residuals(np.nan_to_num(self.coef_array))
 
     @cached_property
     def residual_array(self) -> Array:
@@ -224,7 +223,7 @@ class Absorbing(AbsorbsFactors, InParts):
     def within_r_squared(self) -> float:
         """The share that the slopes explain of what the factors leave."""
         left = self.absorbed.within_squares
-        return 1 - self.rss / left if left > 0 and self.rank else 0.0
+        return math.nan if not left else 1 - self.rss / left if self.rank else 0.0
 
     def measures(self) -> dict[str, Any]:
         return {"within_r_squared": self.within_r_squared}

@@ -9,7 +9,7 @@ import pandas as pd
 from lmpy.data.source import Source
 from lmpy.data.values import Factor, Value, match_key
 from lmpy.design.frame import ModelFrame
-from lmpy.design.grouping import Grouping, Way, crossed, grouping_of
+from lmpy.design.grouping import Grouping, Way, crossed, grouping_of, source_grouping
 from lmpy.design.spec import DesignSpec
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Name, Node
@@ -23,18 +23,23 @@ def terms_of(spec: DesignSpec) -> PartTerms:
     return spec.terms
 
 
-def source_factors(terms: PartTerms, frame: ModelFrame) -> list[Grouping]:
-    """Each factor on every row of the frame's data."""
-    return [
-        crossed([_grouping(frame.source, terms.variables[v], frame.values[v]) for v in factor])
-        for factor in terms.factors
-    ]
+def is_factor(terms: PartTerms, factor: Sequence[int], way: Way) -> bool:
+    """Whether a way of clustering names the very columns of a factor."""
+    names = [node.name if isinstance(node := terms.variables[v], Name) else None for v in factor]
+    return all(isinstance(part, str) for part in way.parts) and names == list(way.parts)
 
 
-def kept_factors(terms: PartTerms, frame: ModelFrame) -> list[Grouping]:
-    """Each factor on the rows of the fit."""
-    found = source_factors(terms, frame)
-    return found if frame.rows is None else [one.take(frame.rows) for one in found]
+def source_factors(terms: PartTerms, frame: ModelFrame, ways: Sequence[Way] = ()) -> list[Grouping]:
+    """Each factor on every row of the frame's data. One that is among `ways` is not read again."""
+
+    def read(factor: Sequence[int]) -> Grouping:
+        if same := [way for way in ways if is_factor(terms, factor, way)]:
+            return source_grouping(frame.source, same[0])
+        return crossed(
+            [_grouping(frame.source, terms.variables[v], frame.values[v]) for v in factor]
+        )
+
+    return [read(factor) for factor in terms.factors]
 
 
 def new_factors(spec: DesignSpec, source: Source) -> list[Grouping]:

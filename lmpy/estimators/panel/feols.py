@@ -189,7 +189,9 @@ def _pooled(
 def _least_squares(
     call: Invocation, spec: DesignSpec, frame: ModelFrame, tol: float
 ) -> tuple[WithinResult, Array]:
-    within = Within.of(Absorption.of(terms_of(spec), frame), design_of(spec, frame), frame)
+    within = Within.of(
+        Absorption.of(terms_of(spec), frame, call.ways), design_of(spec, frame), frame
+    )
     solved, approximate = within.solve(frame.weights, spec.rank_rule(tol))
     shared = _shared(call, spec, within)
     return WithinResult(call, spec, frame, Counts.of(frame), solved, tol, **shared), approximate
@@ -199,7 +201,7 @@ def _two_stages(
     call: Invocation, spec: DesignSpec, instruments: DesignSpec, frame: ModelFrame, tol: float
 ) -> tuple[WithinIvResult, Array]:
     stack = Stack.of(spec, instruments, frame, tol)
-    within = Within.of(Absorption.of(terms_of(spec), frame), stack.design, frame)
+    within = Within.of(Absorption.of(terms_of(spec), frame, call.ways), stack.design, frame)
     whole = within.solve(frame.weights, stack.rule)[0]
     fit = solve_stages(spec, stack, whole, tol, within.floors(stack.rule)[stack.places])
     model = WithinIvResult(

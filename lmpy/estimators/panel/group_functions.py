@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,9 @@ from lmpy.support.labels import labelled
 from lmpy.support.threads import progress
 
 
-def _is_classical(fits: LmList, options: dict[str, Any]) -> bool:
-    """Whether the groups' tables can be computed together."""
+def _is_classical(fits: LmList, function: Callable[..., Any], options: dict[str, Any]) -> bool:
+    """Whether the groups' tables can be computed together. An unknown option is a TypeError."""
+    signature(function).bind(fits, **options)
     return not fits.has_own_covariance and all(v is None or v is False for v in options.values())
 
 
@@ -92,7 +94,7 @@ def tidy_groups(
     """A row for each group and term."""
     check_level(conf_level)
     p = fits.spec.p
-    if _is_classical(fits, options):
+    if _is_classical(fits, tidy, options):
         table = _table(fits)
         values = table.values()
         values[2:, np.repeat(fits.fits.constant, p)] = np.nan
@@ -109,7 +111,7 @@ def tidy_groups(
 
 def glance_groups(fits: LmList, /, **options: Any) -> pd.DataFrame:
     """A row for each group."""
-    if _is_classical(fits, options):
+    if _is_classical(fits, glance, options):
         columns = fits.fits.measures()
     else:
         columns = _stacked(fits, _each(fits, lambda _, fit: glance(fit, **options)))
@@ -129,7 +131,7 @@ def confint_groups(
     """The limits, indexed by group and term."""
     check_level(level)
     chosen = coefficient_positions(fits.spec.names, parm)
-    if _is_classical(fits, options):
+    if _is_classical(fits, confint, options):
         limits = _limits(_table(fits), level).reshape(2, len(fits), -1)[:, :, chosen].reshape(2, -1)
     else:
         tables = _each(fits, lambda _, fit: confint(fit, parm, level, **options))
@@ -189,6 +191,7 @@ def fitted_groups(fits: LmList, /) -> pd.Series:
 
 def predict_groups(fits: LmList, /, newdata: Any = None, **options: Any) -> Any:
     """Each row's prediction by its own group's fit, NaN for a group that was not fitted."""
+    signature(predict).bind(fits, **options)
     options = {name: value for name, value in options.items() if value is not None}
     if newdata is None:
         return _own_rows(fits, options) if options else fitted_groups(fits)

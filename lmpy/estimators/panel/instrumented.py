@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -103,10 +103,13 @@ class Instrumented(InParts):
         return tests
 
     def portable(self) -> Model:
-        kept: Any = super().portable()
-        both = resolve_vcov(self, "const"), resolve_vcov(self)
-        tests = self.saved_tests or {c.kind: SavedEvidence.of(self.evidence(c)) for c in both}
-        return replace(kept, saved_tests=tests)
+        kept = super().portable()
+        if self.saved_tests is not None:
+            return kept
+        live = replace(self, kept_covariance=None)  # a kept one has forgotten how it was made
+        both = resolve_vcov(live, "const"), resolve_vcov(live)
+        tests = {c.kind: SavedEvidence.of(live.evidence(c)) for c in both}
+        return replace(cast(Instrumented, kept), saved_tests=tests)
 
     def diagnostics(self, covariance: Covariance | None) -> pd.DataFrame:
         """R's table of the weak-instrument, Wu-Hausman and Sargan tests."""

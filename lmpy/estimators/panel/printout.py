@@ -70,7 +70,7 @@ def _shown(value: float, digits: int) -> str:
 
 
 def _slope_parts(summary: Summary, digits: int, stars: bool) -> list[Part]:
-    table = summary.coefficients
+    table = summary.coefficients.iloc[:, :4]
     if not len(table):
         return []
     *numbers, p = table.to_numpy().T

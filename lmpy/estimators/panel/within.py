@@ -9,7 +9,7 @@ import numpy as np
 from lmpy.design.blocks import Product, Window
 from lmpy.design.frame import ModelFrame
 from lmpy.design.least_squares import least_squares
-from lmpy.design.matrix import DesignMatrix
+from lmpy.design.matrix import Chunk, DesignMatrix
 from lmpy.estimators.panel.absorption import Absorption
 from lmpy.linalg.absorbing import Swept
 from lmpy.linalg.factorization import Factorization
@@ -62,6 +62,17 @@ class Within:
             (j, (column.values,)) for j, column in enumerate(self.columns)
         ]
         return DesignMatrix(len(self.response.values), len(numeric), numeric, [])
+
+    def residuals(self, slopes: Array) -> Array:
+        """The response less the columns times their slopes."""
+        design, response = self.design, self.response.values
+        times, residuals = design.multiplier(slopes), np.empty(len(response))
+
+        def fill(chunk: Chunk) -> None:
+            np.subtract(response[chunk.part], times(chunk), out=residuals[chunk.part])
+
+        list(design.map_chunks(fill))
+        return residuals
 
     def effects_of(self, combination: Array) -> list[Array]:
         """The factors' effects in some combinations of the columns, a p x k matrix."""

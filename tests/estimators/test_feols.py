@@ -1,0 +1,287 @@
+"""feols against lm with the dummies written out, and against fixest."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from panel_support import deaths, ragged, random_panel
+from support import assert_matches, reference
+
+import lmpy
+from lmpy import LmpyError, LmpyWarning, feols, fixef, lm
+from lmpy.linalg import level_system
+
+R = reference("panels")
+same = partial(np.testing.assert_allclose, rtol=1e-8, atol=1e-9)
+PANEL = ("id", "t")
+
+METHODS = {
+    "dense": {},
+    "iterated": {"MAX_DENSE": 0, "_MAX_BORDER": 0, "_NARROW_BAND_FLOPS": -1},
+    "factored": {"MAX_DENSE": 0, "_MAX_BORDER": 0, "_TRIAL_STEPS": 0},
+    "bordered": {"MAX_DENSE": 0, "_MAX_BORDER": 5},
+}
+
+
+@pytest.fixture(params=METHODS)
+def method(request, monkeypatch):
+    """Send small panels down each of the absorbing solver's paths."""
+    for name, value in METHODS[request.param].items():
+        monkeypatch.setattr(level_system, name, value)
+    return request.param
+
+
+def both(d, slopes, factors, **options):
+    dummies = [f"factor(paste({f.replace('^', ', ')}))" for f in factors]
+    written = lm(f"y ~ {' + '.join(dummies)} + {slopes}", d, **options)
+    return feols(f"y ~ {slopes} | {' + '.join(factors)}", d, **options), written
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_panels_equal_lm_with_dummies(seed, method):
+    d = random_panel(seed)
+    factors = [["a", "b"], ["b", "a"], ["a", "b", "c"], ["a"], ["a", "c^g"], ["c", "b", "a"]]
+    factors = factors[seed // 2 % 6]
+    options = {"weights": "w"} if seed % 3 else {"offset": "e"}
+    m, written = both(d, "x + z" if "c^g" in factors else "x + g * z", factors, **options)
+    counted = m.frame.counted
+    same(m.coefficients, written.coefficients[m.coefficients.index])
+    same(m.residuals.iloc[counted], written.residuals.iloc[counted])
+    same(m.fitted_values.iloc[counted], written.fitted_values.iloc[counted])
+    same(m.predict(d.loc[m.residuals.index[counted]]), m.fitted_values.iloc[counted])
+    same([m.r_squared, m.nobs()], [written.r_squared, written.nobs()])
+    if method != "dense" and len(factors) > 2:
+        assert 0 <= written.df_residual - m.df_residual <= 3
+        return
+    table = m.summary().coefficients
+    same(table, written.summary().coefficients.loc[table.index])
+    measures = ["adj_r_squared", "sigma", "aic", "bic", "df_residual"]
+    same(m.glance()[measures], written.glance()[measures])
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("cluster", ["a", "c", "I(a %/% 3)"])
+def test_default_clustered_errors_equal_those_of_lm(seed, cluster):
+    d = random_panel(seed).assign(k=lambda d: d.a // 3 * 2 + (d.z > 0))
+    factors = [["a"], ["a", "c"], ["a", "c", "k"]][seed % 3]
+    m, written = both(d, "x + z", factors, cluster=cluster, weights="w" if seed > 2 else None)
+    same(m.confint(), written.confint(["x", "z"]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("type", ["HC0", "HC1", "HC2", "HC3"])
+def test_robust_errors_equal_those_of_lm_without_singletons(type):
+    d = ragged()
+    m = feols("y ~ x + z | id + t", d, weights="w")
+    written = both(d[d.duplicated("id", keep=False)], "x + z", ["id", "t"], weights="w")[1]
+    same(m.vcov(type), written.vcov(type).loc[["x", "z"], ["x", "z"]])
+    assert m.nobs() == len(d)
+    assert m.summary().singletons == 2
+    assert "2 of the rows" in str(m)
+
+
+FIXEST = {
+    "by_id": ("y ~ x + z | id + t", {}),
+    "by_t": ("y ~ x + z | id + t", {"cluster": "t"}),
+    "by_g": ("y ~ x + z | id + t", {"cluster": "g", "weights": "w"}),
+    "by_h": ("y ~ x + z | id", {"cluster": "h"}),
+    "two_ways": ("y ~ x + z | id + t", {"cluster": ["id", "t"]}),
+    "combined": ("y ~ x + z | id + h^t", {}),
+    "all_nested": ("y ~ x + z | id + g^h", {"cluster": "g"}),
+    "pooled": ("y ~ x + z", {"cluster": "id + t"}),
+    "hetero": ("y ~ x + z | id + t", {"cluster": None}),
+    "lags": ("d(y) ~ l(x, -1:1) + f(z) + d(z, 2) | t", {}),
+    "event": ("y ~ i(t, x, ref = 1984) | id + t", {}),
+    "dummies": ("y ~ i(t, ref = c(1982, 1985)) + x | id", {}),
+    "first_level": ("y ~ i(t) + x | id", {}),
+    "crossed": ("y ~ i(t, h, ref = 1982, ref2 = 'low') | id + t", {}),
+    "subset": ("y ~ i(t, x, ref = 1986) | id + t", {"subset": "t > 1983"}),
+    "instrument": ("y ~ w | id + t | z ~ x", {}),
+}
+
+
+@pytest.mark.parametrize("key", FIXEST)
+def test_hc1_tables_equal_fixest(key, solver):
+    formula, options = FIXEST[key]
+    d = deaths()[np.arange(1, 337) % 11 != 0] if key == "lags" else ragged()
+    options = {"vcov": "HC1", "cluster": "id"} | options
+    m = feols(formula, d.sample(frac=1, random_state=1), panel=PANEL, **options)
+    assert_matches(m.summary().coefficients, R[key], 1e-6)
+
+
+def test_printout_effects_and_measures_equal_fixest():
+    m = feols("y ~ x + z | id + t", deaths())
+    assert_matches(m, R["printout"])
+    assert_matches(fixef(m)["id"], R["fixef_id"])
+    assert_matches(m.fixef()["t"], R["fixef_t"])
+    assert_matches([m.r_squared, m.adj_r_squared, m.summary().within_r_squared], R["within"])
+    assert_matches(m.confint(cluster="id"), R["cr2"], 1e-6)
+
+
+def test_a_long_chain_is_solved_exactly():
+    rng = np.random.default_rng(0)
+    worker = np.repeat(np.arange(6000), 4)
+    firm = worker // 2 + (np.arange(24_000) % 8 == 0)
+    x, effects = rng.normal(size=24_000) + firm, np.cumsum(rng.normal(size=3001))
+    d = pd.DataFrame({"x": x, "y": 2 * x + effects[firm] + np.sin(worker), "a": worker, "b": firm})
+    m = feols("y ~ x | a + b", d)
+    same(m.coefficients, [2], rtol=1e-11)
+    assert np.abs(m.residuals).max() < 1e-9
+    assert m.df_residual == 24_000 - 1 - (6000 + 3001 - 1)
+    with pytest.raises(LmpyError, match="leverage"):
+        m.vcov("HC3")
+    assert "HC1" in m.update("cos(x) ~ .").summary(cluster="a").vcov_kind
+
+
+def test_failure_to_converge_is_an_error(monkeypatch):
+    for name, value in (METHODS["factored"] | {"_RIDGE": 100.0}).items():
+        monkeypatch.setattr(level_system, name, value)
+    with pytest.raises(LmpyError, match="did not converge"):
+        feols("y ~ x | a + b + c", random_panel(1))
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1.0, 1e12])
+def test_an_absorbed_regressor_is_nan_and_named(scale, method):
+    d = random_panel(3)
+    d["k"] = scale * (1e3 + np.sin(d.a) + d.b.str[1:].astype(int) / 7)
+    with pytest.warns(LmpyWarning, match="absorb k"):
+        m = feols("y ~ k + x + I(x + k / max(k)) + I(z * s) | a + b", d, env={"s": scale})
+    plain = feols("y ~ x + z | a + b", d)
+    same(
+        m.coefficients * [1, 1, 1, scale],
+        [np.nan, plain.coefficients["x"], np.nan, plain.coefficients["z"]],
+    )
+    assert m.df_residual == plain.df_residual
+    assert "absorb k" in str(m)
+    same(m.predict(d), plain.predict(d))
+    with pytest.warns(LmpyWarning, match="no such combination"):
+        assert m.predict(d.head(2).assign(k=d.k * 1.5, x=0.0)).isna().all()
+
+
+def test_a_large_mean_costs_no_digits():
+    d = deaths().assign(k=lambda d: np.round(10 * d.z))
+    m, far = feols("y ~ k | id + t", d), feols("y ~ I(k + 1.7e12) | id + t", d)
+    same(far.summary().coefficients, m.summary().coefficients)
+
+
+def test_predictions_that_the_data_does_not_determine_are_nan():
+    d = pd.DataFrame({"a": list("ppqqrrss") * 2, "b": [1, 2, 1, 2, 3, 4, 3, 4] * 2})
+    m = feols("y ~ x | a + b", d.assign(x=np.arange(16.0) ** 2, y=np.sin(np.arange(16))))
+    new = pd.DataFrame({"a": ["p", "p", "new", None, "q"], "b": [2, 3, 1, 1, 1]}, [7, 7, 3, 2, 1])
+    with pytest.warns(LmpyWarning) as caught:
+        found = m.predict(new.assign(x=[1, 1, 1, 1, np.nan]))
+    assert found.isna().tolist() == [False, True, True, True, True]
+    assert found.index.equals(new.index)
+    assert ['a is "new"' in str(caught[0].message), "no such" in str(caught[1].message)] == [1, 1]
+    same(m.predict({"a": ["p"], "b": pd.Categorical(["2"]), "x": [1]}), found.iloc[0])
+    assert fixef(m)["b"][[1, 3]].tolist() == [0, 0]
+
+
+def test_effects_add_up_to_the_fitted_values():
+    d = random_panel(5).dropna()
+    m = feols("y ~ x | c^g + a + b", d)
+    found = fixef(m)
+    total = found["c^g"][list(zip(d.c, d.g))].to_numpy() + found["a"][d.a].to_numpy()
+    same(total + found["b"][d.b].to_numpy() + d.x * m.coefficients["x"], m.fitted_values)
+
+
+TIMES = {
+    "years": lambda t: t,
+    "biennial": lambda t: 2 * t,
+    "quarters": lambda t: t / 4,
+    "text": lambda t: t.astype(str),
+    "labels": lambda t: pd.Categorical.from_codes(t - 1982, list("gfedcba")),
+    "months": lambda t: pd.to_datetime({"year": 2020, "month": t - 1981, "day": 1}),
+    "month ends": lambda t: pd.DatetimeIndex(pd.date_range("2020", periods=7, freq="ME"))[t - 1982],
+    "weeks": lambda t: pd.to_datetime(7 * t, unit="D"),
+}
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_lags_respect_units_and_gaps(kind):
+    d = ragged().query("t != 1985").sample(frac=1, random_state=2)
+    before = d[["id", "t", "x"]].assign(t=d.t + 1).rename(columns={"x": "before"})
+    expected = feols("y ~ before | id", d.merge(before, how="left"))
+    m = feols("y ~ l(x) | id", d.assign(t=TIMES[kind](d.t)).set_index(["id", "t"]), panel=PANEL)
+    same(m.coefficients, expected.coefficients)
+    assert m.nobs() == expected.nobs()
+
+
+def test_lags_look_past_the_subset_and_work_on_new_rows():
+    d = deaths()
+    m = feols("y ~ l(log(x)) + I(d(z)^2) | id", d, panel=PANEL, subset="t > 1984")
+    assert m.nobs() == 4 * 48
+    same(m.predict(d)[d.t > 1984], m.fitted_values)
+    assert m.predict(d)[d.t == 1982].isna().all()
+    same(feols(m.formula, pl.from_pandas(d), panel="~id + t", subset="t > 1984").coef(), m.coef())
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (". ~ . + z", "y ~ x + z | id + t"),
+        ("~ . | . - t + h^t", "y ~ x | id + h^t"),
+        ("log(.) ~ . | 0", "log(y) ~ x"),
+        (". ~ . | . | z ~ w", "y ~ x | id + t | z ~ w"),
+    ],
+)
+def test_update_changes_any_part(change, expected):
+    m = feols("y ~ x | id + t", deaths(), cluster="id").update(change)
+    assert m.formula == expected
+    same(m.vcov(), feols(expected, deaths(), cluster="id").vcov())
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ l(x) + i(t, z, ref=1984) | id + h^t", "y ~ 1 | id | x ~ z"]
+)
+def test_a_saved_or_pickled_fit_gives_the_same(formula, tmp_path):
+    d = deaths()
+    m = feols(formula, d, panel=PANEL, cluster="id")
+    m.save(tmp_path / "m.json")
+    for copy in (lmpy.load(tmp_path / "m.json"), pickle.loads(pickle.dumps(m))):
+        assert str(copy) == str(m)
+        same(copy.confint(), m.confint())
+        same(copy.predict(d.query("t > 1982")), m.predict(d.query("t > 1982")))
+        pd.testing.assert_series_equal(fixef(copy)["id"], fixef(m)["id"])
+
+
+def test_models_are_compared_and_tabulated_as_with_dummies():
+    d = deaths()
+    (small, a), (large, b) = both(d, "x", ["id"]), both(d, "x + z", ["id", "t"])
+    same(lmpy.anova(small, large), lmpy.anova(a, b))
+    lines = [line.split() for line in str(lmpy.model_table(small, large)).splitlines()]
+    assert [line[-2:] for line in lines if line[0] in ("id", "t")] == [["Yes"] * 2, ["No", "Yes"]]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ x | id | t", {}, "has the shape"),
+        ("y ~ x | id * t", {}, "a\\^b"),
+        ("y ~ x | id[z]", {}, "Varying slopes"),
+        ("y ~ x | idd", {}, "Did you mean 'id'"),
+        ("y ~ l(x) | id", {}, "needs a panel"),
+        (
+            "y ~ l(x) | id",
+            {"panel": ("g", "t")},
+            "more than one row for the unit a at the time 1982",
+        ),
+        ("y ~ x | id", {"panel": ("id", "year")}, "panel names year"),
+        ("y ~ x | id", {"panel": "id"}, "unit and the time"),
+        ("y ~ i(t, x, ref=1970) | id", {}, "1970 is not among"),
+        ("y ~ x | id | x ~ z", {}, "both endogenous and exogenous"),
+        ("y ~ 1 | id | x ~ nchar(id)", {}, "0 excluded instruments. nchar\\(id\\) adds nothing"),
+    ],
+)
+def test_bad_input_names_its_cause(formula, options, message):
+    with pytest.raises(LmpyError, match=message):
+        feols(formula, deaths(), **options)
+
+
+def test_what_needs_the_effects_errors_is_refused():
+    m = feols("y ~ x + h | id", deaths())
+    for attempt in (m.hatvalues, partial(m.predict, se_fit=True), partial(m.emmeans, "h")):
+        with pytest.raises(LmpyError, match="needs"):
+            attempt()
