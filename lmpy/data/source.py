@@ -41,6 +41,8 @@ class Source:
     constants: dict[str, Value] = field(default_factory=dict)
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
     replaced: dict[str, Any] = field(default_factory=dict)
+    read: set[str] | None = None
+    """The names of the columns that have been asked for, if the table is the user's."""
     positions: dict[str, int] = field(init=False)
     lender: BorrowedTable | None = field(init=False)
     """The table, if the values that are read from it may be views of the user's memory."""
@@ -57,10 +59,10 @@ class Source:
         self.lender = self.table if isinstance(self.table, BorrowedTable) else None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds no `env`, and no view of anything but its own table."""
-        whole = self.table is None or isinstance(self.table, DictTable)
-        state = vars(self if whole else self.only(self.positions))
-        return state | {"env": None if self.env is None else {}}
+        """A pickle holds no `env`, and of the user's data only the columns that have been read."""
+        if self.read is None:
+            return vars(self) | {"env": None if self.env is None else {}}
+        return vars(self.only({*self.read, *self.vectors, *self.constants, *self.functions}))
 
     @classmethod
     def of(cls, data: Any, env: Mapping[str, Any] | None = None) -> "Source":
@@ -70,7 +72,7 @@ class Source:
         if isinstance(data, Source):
             return data._copy(env)
         table = None if data is None else as_table(data)
-        return cls(table, None if env is None else _held(env), name_in_caller(data))
+        return cls(table, None if env is None else _held(env), name_in_caller(data), read=set())
 
     def _copy(self, env: Mapping[str, Any] | None) -> "Source":
         env = None if env is None else _held(env)
@@ -127,6 +129,7 @@ class Source:
             vectors=named(self.vectors),
             constants=named(self.constants),
             functions=named(self.functions),
+            read=None,
         )
 
     @property
@@ -148,6 +151,8 @@ class Source:
             return self.vectors.get(name) if self.table is None else self._level_or_vector(name)
         if position == _REPEATED:
             raise LmpyError(f"The data has more than one column named {name}; rename one of them.")
+        if self.read is not None:
+            self.read.add(name)
         return self.table.column(position)
 
     def _level_or_vector(self, name: str) -> Any:

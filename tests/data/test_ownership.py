@@ -241,3 +241,8 @@ class TestPickles:
         stored = pickle.dumps(model)
         assert not [v for v in (*env.values(), arrays()["z"]) if v[:2].tobytes() in stored]
         np.testing.assert_allclose(pickle.loads(stored).predict(data), model.fitted_values)
+
+    def test_a_frame_outside_a_model_keeps_only_the_columns_that_were_read(self, size):
+        stored = pickle.dumps(lm("y ~ x", self.data("text")).frame)
+        assert b"secret" not in stored
+        assert list(pickle.loads(stored).source.positions) == ["x", "y"]
