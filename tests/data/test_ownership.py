@@ -127,6 +127,7 @@ def test_every_estimator_is_covered(estimator, column, size):
 
 
 @pytest.mark.parametrize("size", ["borrowed"], indirect=True)
+@pytest.mark.skipif(pd.__version__ < "3", reason="a pandas 2 frame is always copied")
 class TestBorrowedData:
     def test_it_is_not_copied(self, size):
         a = arrays()
