@@ -124,9 +124,11 @@ def is_nested(small: HasCovariance, large: HasCovariance) -> bool:
         return True  # curves cannot be told apart, so only a worse fit can show otherwise
     blind = small.rows is None or large.rows is None
     if absorbed_terms(small) or absorbed_terms(large):
-        return _holds_by_terms(small, large) and (
-            same_definitions(small, large) if blind else _shared_variables_agree(small, large)
-        )
+        agree = same_definitions if blind else _shared_variables_agree
+        if _holds_by_terms(small, large) and agree(small, large):
+            return True
+        # With the same factors swept out of both, the designs compare as any others.
+        return not blind and _absorb_alike(small, large) and _spans(small, large)
     if blind:
         return find_embedding(small, large) is not None
     return _same_terms(small, large) or _spans(*_ordinary(small, large))
@@ -153,6 +155,10 @@ def _holds_by_terms(small: HasCovariance, large: HasCovariance) -> bool:
 
 def _factor_sets(model: Model) -> list[frozenset[str]]:
     return [_bare(label.split("^")) for label in absorbed_terms(model)]
+
+
+def _absorb_alike(small: Model, large: Model) -> bool:
+    return set(_factor_sets(small)) == set(_factor_sets(large))
 
 
 def _bare(term: Iterable[str]) -> frozenset[str]:
@@ -217,21 +223,20 @@ def _spans(small: HasCovariance, large: HasCovariance) -> bool:
 
 def restriction(small: HasCovariance, large: HasCovariance) -> Hypothesis:
     """The hypothesis on the coefficients of `large` that makes it `small`, which it holds."""
-    if set(_factor_sets(small)) != set(_factor_sets(large)):
+    if not _absorb_alike(small, large):
         raise LmpyError(
             "Absorbed effects have no Wald test, so both models must absorb the same factors. "
             'For the F test of their sums of squares, pass vcov="const".'
         )
     blind = small.rows is None or large.rows is None
-    if absorbed_terms(large) or (not blind and _same_terms(small, large)):
+    absorbs = bool(absorbed_terms(large))
+    if (absorbs and _same_columns(small, large)) if blind else _same_terms(small, large):
         extra = np.flatnonzero(~large.spec.names.isin(small.spec.names))
         return columns_add_nothing(large, extra, extra[:0])
-    if blind:
-        found = find_embedding(small, large)
-        assert found is not None
-    else:
+    if not (blind or absorbs):
         small, large = _ordinary(small, large)
-        found = _embedding_on_rows(small, large)
+    if (found := (find_embedding if blind else _embedding_on_rows)(small, large)) is None:
+        raise LmpyError("A Wald test between these models needs the rows of the data.")
     beyond = np.linalg.qr(found.inside, mode="complete")[0][:, small.rank :].T
     return Hypothesis(beyond @ large.factorization.raw_r, beyond @ found.moved, len(beyond))
 

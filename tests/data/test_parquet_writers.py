@@ -182,6 +182,11 @@ def test_a_failed_fit_leaves_a_duckdb_connection_free():
         assert connection.sql("select 1").fetchall() == [(1,)]
 
 
+def test_a_model_of_keys_alone(tmp_path):
+    (frame := D.assign(a=PICKS, b=D.index % 2)).to_parquet(tmp_path, partition_cols=["a", "b"])
+    assert_same_fit(lm_chunked("a ~ b", tmp_path), lm("a ~ b", frame))
+
+
 def test_the_lost_order_of_a_key_is_refused(tmp_path):
     by_pandas(frame_of("ordered"), "ordered", tmp_path, "k")
     with pytest.raises(LmpyError, match=r"ordered\(k, levels"):

@@ -99,6 +99,19 @@ def test_only_a_relation_that_the_data_makes_takes_a_pass():
         assert source.passes == before + passes
 
 
+@pytest.mark.parametrize("vcov", ["const", "HC1"])
+@pytest.mark.parametrize(
+    "rights", [("x", "x + z"), ("poly(x, 2)", "poly(x, 3)"), ("x", "ns(x, 3)")]
+)
+def test_absorbed_factors_are_as_their_dummies(rights, vcov):
+    found = anova(*(lmpy.feols(f"y ~ {right} | firm", D) for right in rights), vcov=vcov)
+    expected = anova(*(lm(f"y ~ {right} + factor(firm)", D) for right in rights), vcov=vcov)
+    assert_close(found.statistic, expected.statistic)
+    for small in ("y ~ log(x) | firm", "y ~ x | g"):
+        with pytest.warns(LmpyWarning, match="not nested"):
+            anova(lmpy.feols(small, D), lmpy.feols(f"y ~ {rights[1]} | firm", D))
+
+
 def test_other_estimators(tmp_path):
     def both(formula, **options):
         (model := lmpy.gls(formula, D, correlation="ar1", method="ML", **options)).save(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from lmpy.data.tables import as_table
 from lmpy.support.errors import LmpyError
@@ -36,7 +36,7 @@ class Batch:
 Batches = Generator[Batch, None, None]
 
 
-class Reader(Protocol):
+class Reader:
     """A source that can be read any number of times. It leaves out chunks without rows.
 
     `index_names` are those of `names` that label the rows, which a formula's dot leaves out.
@@ -47,11 +47,13 @@ class Reader(Protocol):
 
     def first(self, columns: list[str]) -> Batch | None:
         """The first rows, if there are any."""
+        raise NotImplementedError
 
     def reduce(
         self, columns: list[str], work: Callable[[Batch], T], merge: Callable[[T, T], T], label: str
     ) -> T | None:
         """`work` of every chunk, merged in the order of the data."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """End any reading that `first` began. An open query would block a DuckDB connection."""

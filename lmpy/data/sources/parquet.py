@@ -185,11 +185,12 @@ def _batches(run: _Run, columns: list[str]) -> Iterator[Batch]:
         for batch in file.iter_batches(batch_rows(columns), run.groups, stored, False):
             if not (n := len(batch)):
                 continue
+            made = {name: restore(batch[name]) for name, restore in layout.restore.items()}
+            made |= {name: key.take(pa.repeat(0, n)) for name, key in layout.keys.items()}
             # A field's own metadata tells a polars Enum from a Categorical, so it stays.
-            table = pa.Table.from_batches([batch]).replace_schema_metadata()
-            for name, restore in layout.restore.items():
-                table = table.drop_columns(name).append_column(name, restore(batch[name]))
-            for name, key in layout.keys.items():
-                table = table.append_column(name, key.take(pa.repeat(0, n)))
+            fields = [field for field in batch.schema if field.name not in made]
+            arrays = [*(batch[field.name] for field in fields), *made.values()]
+            fields += [pa.field(name, array.type) for name, array in made.items()]
+            table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
             yield Batch(layout.path, table, start, layout.text)
             start += n
