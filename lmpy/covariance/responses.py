@@ -29,7 +29,12 @@ def joint_vcov(
     """`vcov` of several responses, labelled "response:coefficient"."""
     first = next(iter(model.responses.values()))
     covariance = named_covariance(first, type, cluster, lag, order_by)
-    matrix = _classical(model, first) if covariance.kind is None else _sandwich(model, covariance)
+    if covariance.kind is None:
+        matrix = _classical(model, first)
+    elif model.kept_vcov is not None:  # without rows, the fit's own is the only sandwich
+        matrix = model.kept_vcov.copy()
+    else:
+        matrix = _sandwich(model, covariance)
     names = label_index([f"{y}:{name}" for y in model.responses for name in model.coef_names])
     return result_table(matrix, names, names, notes=covariance.notes[:1])
 

@@ -64,7 +64,13 @@ def _streamed(model: HasScores, sandwich: Sandwich) -> Covariance:
         periods = periods_of(chunk, order_by, follow_index=False)
         return serial_meat(Scores.of(chunk), periods, lag)
 
-    middle, method = model.reduce_frames(of_chunk, add).total, f"Newey-West with lag {lag}"
+    rank = model.rank
+
+    def of_gap(rows: int) -> SerialMeat:
+        return SerialMeat.of(np.zeros((0 if order_by is False else min(rows, lag), rank)), lag)
+
+    middle = model.reduce_frames(of_chunk, add, gap=of_gap).total
+    method = f"Newey-West with lag {lag}"
     return _finished(
         model, sandwich, middle, Freedom(model.df_residual), f"{method} by the order of the rows"
     )

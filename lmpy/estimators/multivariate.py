@@ -28,7 +28,7 @@ from lmpy.printing.numbers import format_numbers
 from lmpy.protocol import SeveralResponses, extend
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, collected_warnings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +86,13 @@ class MlmResult(Result, SeveralResponses):
         return np.asarray(residuals @ residuals.T)
 
     def portable(self) -> "MlmResult":
-        return self if self.rows is None else replace(self, products=self.residual_products)
+        if self.rows is None:
+            return self
+        type, cluster = self._first.covariance_request
+        is_classical = type in (None, "const") and cluster is None
+        with collected_warnings():  # these come when the covariance is used
+            joint = None if is_classical else joint_vcov(self).to_numpy()
+        return replace(self, products=self.residual_products, kept_vcov=joint)
 
     def _side_by_side(self, results: list[Any], by_row: bool = True) -> pd.DataFrame:
         table = pd.concat(results, axis=1, keys=list(self.responses))

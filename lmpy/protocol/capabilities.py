@@ -97,6 +97,8 @@ class SeveralResponses(Model):
     """A model of each response, all on one design."""
 
     responses: dict[str, Any]
+    kept_vcov: Array | None = field(default=None, kw_only=True)
+    """The joint sandwich that the fit asked for, in a model that no longer has its rows."""
 
     meaning = "several responses"
     instead = "Bind them on the left of the formula with cbind()."

@@ -123,11 +123,16 @@ class Model(Printed):
         return self.frame.source
 
     def reduce_frames(
-        self, work: Callable[[Any], T], merge: Callable[[T, T], T], columns: Sequence[Any] = ()
+        self,
+        work: Callable[[Any], T],
+        merge: Callable[[T, T], T],
+        columns: Sequence[Any] = (),
+        gap: Callable[[int], T] | None = None,
     ) -> T:
         """`work` of the model with each frame as its rows, merged in order. Memory holds one.
 
         Streamed frames also hold `columns`, which are expressions, under their own texts.
+        One with no row in the fit gives `gap` of its number of incomplete rows, or nothing.
         """
         return work(self)
 

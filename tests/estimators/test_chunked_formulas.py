@@ -46,7 +46,8 @@ LEARNED = [
     "I(x - mean(y, na.rm = TRUE)) + offset(z / max(z))",
     "x + I(2 * x) + g * factor(k)",
     "bcPower(x, 0.5) + yjPower(z, 0.3, jacobian.adjusted = TRUE) + logit(firm * 8 + 1)",
-    "bcPower(x, 0, jacobian.adjusted = TRUE) + logit(w / 3, adjust = 0.1) + i(k, ref = 2) + i(g, z, ref = 'b')",
+    "bcPower(x, 0, jacobian.adjusted = TRUE) + logit(w / 3, adjust = 0.1)",
+    "i(k, ref = 2) + i(g, z, ref = 'b')",
 ]
 
 
