@@ -26,7 +26,7 @@ def lm_layout(summary: Summary, digits: int, stars: bool) -> list[Part]:
     model = require(summary.model, HasCovariance, "This layout")
     return [
         *("", "Call:", model.call.text, ""),
-        *_residual_parts(model, digits),
+        *residual_parts(model, digits),
         *titled_coefficients(summary, "Coefficients:", digits, stars),
         "",
         *residual_error_lines(summary.sigma, model.df_residual, model.counts.n_dropped, digits),
@@ -36,7 +36,7 @@ def lm_layout(summary: Summary, digits: int, stars: bool) -> list[Part]:
     ]
 
 
-def _residual_parts(model: HasCovariance, digits: int) -> list[Part]:
+def residual_parts(model: HasCovariance, digits: int) -> list[Part]:
     if (spread := model.residual_spread) is None:
         return []
     varied, five = spread
