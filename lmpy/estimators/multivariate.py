@@ -30,6 +30,9 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, collected_warnings
 
+# A file would otherwise grow with the square of the responses.
+MAX_SAVED_SIDE = 1000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MlmResult(Result, SeveralResponses):
@@ -79,19 +82,20 @@ class MlmResult(Result, SeveralResponses):
             return self.products
         if self.rows is None:
             raise LmpyError(
-                "This needs the covariance between the responses, which the model's file is too "
-                "old to hold. Fit the model and save it again."
+                "This needs the covariance between the responses, which a file does not hold if it "
+                f"is of version 1, or has over {MAX_SAVED_SIDE:,} of them. Fit the model again."
             )
         residuals = np.array([one.weighted_residuals for one in self.responses.values()])
         return np.asarray(residuals @ residuals.T)
 
     def portable(self) -> "MlmResult":
-        if self.rows is None:
+        if self.rows is None or len(self.responses) > MAX_SAVED_SIDE:
             return self
         type, cluster = self._first.covariance_request
         is_classical = type in (None, "const") and cluster is None
+        keeps = not is_classical and self.coef_array.size <= MAX_SAVED_SIDE
         with collected_warnings():  # these come when the covariance is used
-            joint = None if is_classical else joint_vcov(self).to_numpy()
+            joint = joint_vcov(self).to_numpy() if keeps else None
         return replace(self, products=self.residual_products, kept_vcov=joint)
 
     def _side_by_side(self, results: list[Any], by_row: bool = True) -> pd.DataFrame:

@@ -151,10 +151,8 @@ def _summary(
 ) -> AnovaTable:
     if resolve_vcov(model, vcov, cluster).kind is not None:
         return _wald_summary(model, split, vcov, cluster)
-    pieces, varies = (
-        read_split(model.spec, split, expand_split),
-        not warn_if_degenerate(model).constant,
-    )
+    pieces = read_split(model.spec, split, expand_split)
+    varies = not warn_if_degenerate(model).constant
     table = aov_table(model.spec, model.factorization, model.df_residual, pieces, intercept, varies)
     table.footer, table.notes = _dropped(model), nested_unit_notes(model, list(table.index))
     return table
