@@ -4,20 +4,18 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-import numpy as np
 import pandas as pd
 
 from lmpy.formula.tokens import wrap
-from lmpy.linalg.rank import NOISE
+from lmpy.inference.dependence import recipes
 from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number
 from lmpy.protocol import LeastSquares, needs
-from lmpy.support.arrays import Array, column_squares
 
-_NEGLIGIBLE = 1e-9
 _MAX_DENOMINATOR = 2000
+_SAME_FRACTION = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +40,7 @@ class Aliases(Printed):
 
 def _fraction(value: float) -> str:
     near = Fraction(value).limit_denominator(_MAX_DENOMINATOR)
-    return str(near) if math.isclose(near, value, rel_tol=_NEGLIGIBLE) else format_number(value)
+    return str(near) if math.isclose(near, value, rel_tol=_SAME_FRACTION) else format_number(value)
 
 
 @needs(LeastSquares)
@@ -68,22 +66,3 @@ def alias(model: LeastSquares, /) -> Aliases:
     solved, names = model.factorization, model.spec.names
     aliased, kept = names[solved.aliased], names[solved.kept]
     return Aliases(model.formula, result_table(recipes(model).T, aliased, kept))
-
-
-def recipes(model: LeastSquares) -> Array:
-    """Each aliased column's coefficients on the estimable ones, with rounding noise set to zero."""
-    solved, first = model.factorization, int(model.spec.terms.intercept)
-    kept, aliased = solved.kept, solved.aliased
-    if not aliased.any():
-        return np.zeros((len(kept), 0))
-    weights = -solved.null_space[kept]
-    raw_r = solved.raw_r
-    spread, raw = np.sqrt(column_squares(solved.r[first:])), np.sqrt(column_squares(raw_r))
-    floor = np.maximum(_NEGLIGIBLE * spread[aliased], NOISE * raw[aliased])
-    weights[first:][np.abs(weights[first:]) * spread[kept[first:], None] <= floor] = 0.0
-    if first:
-        means = raw_r[0] / solved.r[0, 0]
-        weights[0] = means[aliased] - means[kept[1:]] @ weights[1:]
-        sizes = raw[aliased] + raw[kept[1:]] @ np.abs(weights[1:])
-        weights[0, np.abs(weights[0]) * raw[0] <= np.maximum(floor, NOISE * sizes)] = 0.0
-    return np.asarray(weights + 0.0)

@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from lmpy.diagnostics.aliasing import recipes
+from lmpy.inference.dependence import recipes
 from lmpy.linalg.rank import NOISE
 from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed

@@ -56,7 +56,7 @@ def test_it_finds_the_variance_function(formula, way):
 @pytest.mark.parametrize("variance", [None, "abs(x)", "~ abs(x) + g"])
 def test_it_is_the_weighted_fit_of_its_variance_function(variance):
     d = sample(150).assign(w=np.arange(150) % 4)
-    m = iterative_wls("y ~ x + z + offset(z)", d, variance=variance, weights="w")
+    m = iterative_wls("y ~ x + z + offset(z)", d, variance=variance, weights="w", vcov="const")
     weighted = lm(m.formula, d, weights=m.weights)
     pd.testing.assert_frame_equal(m.summary().coefficients, weighted.summary().coefficients)
     pd.testing.assert_series_equal(lmpy.hatvalues(m), lmpy.hatvalues(weighted))
@@ -67,6 +67,20 @@ def test_it_is_the_weighted_fit_of_its_variance_function(variance):
         m.predict(new, interval="prediction", weights=2),
         weighted.predict(new, interval="prediction", weights=given),
     )
+
+
+def test_its_default_errors_are_a_sandwich_that_is_always_defined(tmp_path):
+    d = sample(300).assign(solo=lambda d: d.index == 5, far=lambda d: np.exp(2 * d.z))
+    for formula, type in ("y ~ x", "HC3"), ("y ~ x + far", "HC4"), ("y ~ x + solo", "CR2"):
+        m = iterative_wls(formula, d, variance="x")
+        # CR2 takes learned weights as inverse variances, and a user's as sampling weights.
+        same = m.update(vcov="const") if type == "CR2" else lm(formula, d, weights=m.weights)
+        wanted = same.summary(vcov=type).coefficients
+        m.save(tmp_path / "m.json")
+        for fit in (m, m.update(), lmpy.load(tmp_path / "m.json")):
+            found = fit.summary().coefficients
+            np.testing.assert_allclose(found, wanted)
+            assert np.isfinite(found).all().all() and type in str(fit.summary())
 
 
 def test_two_groups_each_get_their_own_variance():

@@ -98,8 +98,10 @@ def fitted_predictor(fit: LeastSquares) -> list[Predictor]:
 
 
 def _time_order(model: LeastSquares) -> Array | None:
+    """By the dates of the index, if it has one for each row."""
     index = model.frame.of_counted(model.frame.index)
-    return index.argsort() if index.dtype.kind == "M" and index.is_unique else None
+    dated = index.dtype.kind in "mM" or index.inferred_type in ("period", "date", "datetime")
+    return index.argsort() if dated and index.is_unique and not index.hasnans else None
 
 
 def _spaced_runs(n: int, most: int) -> Array:
@@ -124,5 +126,5 @@ def _on_rows(model: LeastSquares, rows: Array) -> LeastSquares:
 
 
 def _coarsest(model: LeastSquares, cluster: object) -> Array:
-    ways = ways_in(model.frame.source, cluster)
+    ways = model.call.ways or ways_in(model.frame.source, cluster)
     return min((read_grouping(model.frame, way) for way in ways), key=lambda g: g.count).codes

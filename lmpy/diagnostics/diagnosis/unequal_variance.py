@@ -14,6 +14,7 @@ import numpy as np
 from lmpy.diagnostics.diagnosis.evidence import Evidence, Residuals, fitted_predictor
 from lmpy.diagnostics.diagnosis.findings import SIGNIFICANCE, Finding
 from lmpy.diagnostics.diagnosis.predictors import FIT, Predictor, predictors_of, varies
+from lmpy.diagnostics.robust_choice import suitable_sandwich
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import chisq_p_value, f_p_value
@@ -23,7 +24,6 @@ _BINS = 24
 # The degree of a polynomial in the ranks, and the residual degrees of freedom that it needs.
 _DEGREES = {1: 4, 2: 12, 4: 40, _BINS - 1: 200}
 _PRIOR_ROWS = 2
-_HIGH_LEVERAGE = 0.5
 
 
 @dataclass(eq=False)
@@ -146,8 +146,7 @@ def _where(pattern: Pattern) -> str:
 
 def _remedies(evidence: Evidence, patterns: list[Pattern]) -> tuple[str, ...]:
     """Box-Cox is offered only where it can help, which is where spread follows the mean."""
-    # HC3 is undefined at a leverage of 1, and much too wide near it.
-    type = "HC3" if evidence.fit.leverage.max() < _HIGH_LEVERAGE else "CR2"
+    type = suitable_sandwich(evidence.fit)
     least = min(pattern.p_value for pattern in patterns)
     alone = len(evidence.predictors) == 1
     trends = [one for one in patterns if one.degree == 1 and (alone or one.along.name == FIT)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.inference.correlations import correlation_grid
 from lmpy.inference.summary import model_notes
 from lmpy.printing.abbreviate import abbreviate
 from lmpy.printing.document import Part, Printed, note_lines
@@ -90,17 +91,8 @@ def _table(table: pd.DataFrame) -> Grid:
 
 
 def _correlations(summary: Any) -> Grid:
-    solved = summary.model.factorization
-    unit = solved.inverse / np.sqrt(solved.unscaled_variances)[:, None]
-    names, below = list(summary.model.spec.names[solved.kept]), np.tril_indices(solved.rank, -1)
-    texts = format_numbers(round_decimals((unit @ unit.T)[below], 3))
-    width = max(map(len, texts))
-    cells = np.full((solved.rank, solved.rank), "", dtype=object)
-    cells[below] = [text.rjust(width) for text in texts]
-    headers = abbreviate(names, _SHORT_NAME)[:-1]
-    return Grid(
-        [Column(h, list(cells[1:, j]), left=True) for j, h in enumerate(headers)], names[1:]
-    )
+    table = summary.correlation
+    return correlation_grid(table, 3, abbreviate(list(table.index), _SHORT_NAME))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

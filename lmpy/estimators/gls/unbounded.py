@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmpy.covariance.combinations import Covariance
+from lmpy.design.matrix import DesignMatrix
 from lmpy.linalg.factorization import Factorization
 from lmpy.support.arrays import Array, column_squares
 
@@ -37,6 +38,11 @@ class UnboundedCovariance(Covariance):
         matrix, kept = super().matrix, self.model.factorization.kept
         matrix[kept, kept] = np.square(self.errors)
         return matrix
+
+    def means_and_variances(self, design: DesignMatrix) -> tuple[Array, Array]:
+        solved = self.model.factorization
+        variances = design.shifted(solved.shift).map_rows(solved.to_orthonormal, self._variances)
+        return self.model.linear_predictor(design), variances
 
     def _variances(self, rows: Array) -> Array:
         infinite = column_squares((rows @ self.directions).T) > _LEAK * column_squares(rows.T)

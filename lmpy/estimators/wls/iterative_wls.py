@@ -14,6 +14,7 @@ from lmpy.design.frame import Counts
 from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_rows
+from lmpy.diagnostics.robust_choice import suitable_sandwich
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.wls.curve import read_curve, without_data
 from lmpy.estimators.wls.function import VarianceIndex, VarianceLearner
@@ -28,7 +29,9 @@ _MIN_DF = 5
 _FULL_STEPS = 15
 _ADVICE = 'A simple formula as variance=, with method="log", settles most surely.'
 _FEW_DF = 50
-_TOO_FEW = "With so few rows the variance function is uncertain, and the intervals are too narrow."
+_TOO_FEW = (
+    "With so few rows the variance function is uncertain, and prediction intervals are too narrow."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +54,14 @@ class IterativeWlsResult(LmResult):
 
     learns_weights = True
     own_attributes = ("weights", "variance_function", "iterations")
+
+    @property
+    def covariance_request(self) -> tuple[Any, Any]:
+        """A sandwich by default, as the classical errors hold only if the weights are right."""
+        vcov, cluster = super().covariance_request
+        if vcov is None and cluster is None and self.rows is not None:
+            return suitable_sandwich(self), None
+        return vcov, cluster
 
     @property
     def weights(self) -> pd.Series:
@@ -121,7 +132,8 @@ def iterative_wls(
     drop : label or list of labels, optional
         Rows to leave out, by their index labels.
     vcov, cluster : optional
-        The model's default covariance, as the `type` and `cluster` of `vcov`.
+        The model's default covariance, as the `type` and `cluster` of `vcov`. With neither it is
+        HC3, or HC4 if some leverages are high. "const" takes the weights as right and as known.
 
     Returns
     -------
@@ -211,4 +223,4 @@ def _note(learner: VarianceLearner) -> str:
     subject = "the fitted values" if learner.index is None else learner.index.call.formula
     model = f"the regression {subject}" if learner.by_formula else f"a spline in {subject}"
     squares = "log squared" if learner.method == "log" else "squared"
-    return f"The weights come from {model}, fitted to the {squares} residuals, and count as known."
+    return f"The weights come from {model}, fitted to the {squares} residuals."
