@@ -5,7 +5,6 @@ Finite float64 goes to BLAS, which sees any change beyond the rounding error of 
 Other floats are taken by their bits, and everything else by its bytes.
 """
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,12 +15,14 @@ from lmpy.support.arrays import Array
 # Short enough that BLAS sums a block on one thread, and so always in the same order.
 _BLOCK = 2048
 _IN_CACHE = 32 * _BLOCK
+# Beyond this, a few values such as a fill value of 1e36 may hide any change in the others.
+_LARGEST = 1e18
 _KEYS = np.random.default_rng(0).uniform(1, 2, _BLOCK)
 _ODD_KEYS = np.random.default_rng(1).integers(2**32, size=_BLOCK, dtype=np.uint32) | np.uint32(1)
 
 
 class Checksum(NamedTuple):
-    """`size` is a weighted sum of the values if all are finite float64, and else 0."""
+    """`size` is a weighted sum of the values if all are ordinary float64, and else 0."""
 
     sums: bytes
     size: float
@@ -40,7 +41,7 @@ def checksum(arrays: Iterable[Array]) -> Checksum:
 def _of_vector(values: Array) -> Checksum:
     if values.dtype == np.float64:
         sums = _keyed_sums(values)
-        if math.isfinite(size := np.add.reduce(sums, axis=None)):
+        if abs(size := np.add.reduce(sums, axis=None)) < _LARGEST:
             return Checksum(sums.tobytes(), float(size))
     pieces = [values[start : start + _IN_CACHE] for start in range(0, len(values), _IN_CACHE)]
     if values.dtype.kind == "f" and values.itemsize <= 8:

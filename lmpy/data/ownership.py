@@ -143,8 +143,9 @@ class BorrowedTable:
         if self._n <= MAX_COPIED_ROWS:
             return self._copied.setdefault(position, private(self._table.column(position)))
         if position not in self._read:
+            loan = self._loan(position)
             raw = self._read.setdefault(position, self._table.column(position))
-            self._by_identity[id(raw)] = self._loan(position)
+            self._by_identity[id(raw)] = loan
         return self._read[position]
 
     def verify(self, array: Array | None = None) -> None:
@@ -157,8 +158,9 @@ class BorrowedTable:
         loans = [self._loans[position] for position in list(self._read)]
         if array is not None and id(array) in self._by_identity:
             loans = [self._by_identity[id(array)]]
-        elif array is not None and array.base is None:
-            return
+        elif array is not None and array.base is None:  # computed, unless pandas unwrapped it
+            wrapped = [j for j, raw in list(self._read.items()) if not isinstance(raw, np.ndarray)]
+            loans = [self._loans[position] for position in wrapped]
         verify(loans)
         seen[key] = array
 

@@ -1,6 +1,6 @@
 """One interface over pandas, polars, Arrow and dicts, and the vectors given beside them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
@@ -18,7 +18,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, listing
 
-_PANDAS_3 = int(pd.__version__.split(".")[0]) >= 3
+_ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb", "pyarrow._dataset")
 _VALUES = (Factor, Matrix, Time, Logical)
 _FLOAT = np.dtype(float)
@@ -32,7 +32,9 @@ def as_table(data: Any, argument: str = "data", keep: bool = True) -> Table:
     table = _users_table(data, argument)
     if not keep:
         return table
-    if isinstance(data, pd.DataFrame) and not (_PANDAS_3 or pd.options.mode.copy_on_write is True):
+    if isinstance(data, pd.DataFrame) and not (
+        _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True
+    ):
         return table.copy(slice(None))  # where an ordinary assignment edits the columns in place
     return held(table)
 
@@ -80,18 +82,18 @@ class PandasTable:
         return list(self.frame.dtypes.values)
 
     @cached_property
-    def _matrix(self) -> tuple[Array, Sequence[int] | dict[int, int]]:
+    def _matrix(self) -> tuple[Array, dict[int, int]]:
         """The float64 columns as rows, if they lie in one array, and the row of each.
 
         Reading them so costs about as much as reading a few as Series.
         """
-        if (whole := _float_matrix(self.frame)) is not None:
-            return whole, range(len(whole))
         if len(self.names) > _FEW_COLUMNS:
             floats = [j for j, dtype in enumerate(self._dtypes) if dtype is _FLOAT]
-            matrix = _float_matrix(self.frame.select_dtypes(_FLOAT))
-            if matrix is not None and len(matrix) == len(floats):
-                return matrix, dict(zip(floats, range(len(floats))))
+            part = self.frame.select_dtypes(_FLOAT)
+            # Columns that lie apart would be copied, as the first row shows at no cost.
+            first = part.iloc[:1]
+            if part.shape[1] == len(floats) and np.shares_memory(first.values, first.values):
+                return part.to_numpy().T, dict(zip(floats, range(len(floats))))
         return np.zeros((0, 0)), {}
 
     def column(self, position: int) -> Any:
@@ -112,11 +114,8 @@ class PandasTable:
 
     def copy(self, part: slice) -> UsersTable:
         frame = self.frame if part == slice(None) else self.frame.iloc[part]
-        matrix = _float_matrix(frame)
-        if matrix is None and all(dtype is _FLOAT for dtype in self._dtypes):
-            matrix = frame.to_numpy().T
-        if matrix is not None:
-            return DictTable(self.names, matrix.copy(), private(frame.index))
+        if all(dtype is _FLOAT for dtype in self._dtypes):
+            return DictTable(self.names, frame.to_numpy().T.copy(), private(frame.index))
         made = PandasTable(private_frame(frame, self._dtypes))
         made.names, made._dtypes = self.names, self._dtypes
         return made
@@ -171,17 +170,6 @@ class TakenTable:
         if position not in self._read:
             self._read[position] = take_raw(self.whole.column(position), self.rows)
         return self._read[position]
-
-
-def _float_matrix(frame: pd.DataFrame) -> Array | None:
-    """A view of the columns as rows, if all are float64 and lie in one array."""
-    if not _PANDAS_3 or len(frame.columns) < 2 or not len(frame.index):
-        return None
-    try:
-        matrix: Array = frame.__array__(copy=False)
-    except ValueError:
-        return None
-    return matrix.T if matrix.dtype == _FLOAT else None
 
 
 def _values(series: pd.Series) -> Any:

@@ -190,13 +190,17 @@ def test_arguments_and_env_are_owned(size):
         assert_right_or_refused(read, model, expected, size != "copied")
 
 
-@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "u4", "i1", "M8[ns]", object, "gappy"])
+@pytest.mark.parametrize(
+    "dtype", ["f8", "f4", "f2", "i8", "u4", "i1", "M8[ns]", object, np.nan, 1e36]
+)
 @pytest.mark.parametrize("step", [1, 3])
 def test_a_checksum_sees_each_kind_of_edit(dtype, step):
-    values = (np.arange(70_001 * step) * 7 % 101 + 1).astype("f8" if dtype == "gappy" else dtype)
+    values = (np.arange(70_001 * step) * 7 % 101 + 1).astype(
+        "f8" if type(dtype) is float else dtype
+    )
     values = values[::step]
-    if dtype == "gappy":
-        values[5::9] = np.nan
+    if type(dtype) is float:
+        values[5::9] = dtype
     edits = [*EDITS.values(), lambda a: a.__setitem__(-1, a[-2])]
     if values.dtype.kind in "fi":
         edits.append(lambda a: a.__setitem__([2, 3], -a[[2, 3]]))
