@@ -53,7 +53,7 @@ def after_fit(
 def clustered_fit(size: Size, ways: list[str]) -> Case:
     """From the formula to a table with clustered errors. fixest's factors are set to sandwich's."""
     f, threads = additive(size.p), 1 if size is SMALL else 2
-    ours = f"(m := lm({f!r}, d)).summary(vcov=vcov(m, cluster={ways!r})).coefficients"
+    ours = f"lm({f!r}, d, vcov='HC1', cluster={ways!r}).summary().coefficients"
     theirs = (
         f"fixest::coeftable(fixest::feols({f}, d, cluster = ~{' + '.join(ways)}, "
         f"nthreads = {threads}, ssc = fixest::ssc(G.df = 'conventional')))"
@@ -62,6 +62,18 @@ def clustered_fit(size: Size, ways: list[str]) -> Case:
     return Case(
         name, size.data, Side(ours, "out.iloc[:, :2]"), {"fixest": Side(theirs, "out[, 1:2]")}
     )
+
+
+def corrected_fit(size: Size, peer: str) -> Case:
+    """The same with the default, CR2: beside estimatr's own, or fixest's plain clustering."""
+    f = additive(size.p)
+    ours = Side(f"lm({f!r}, d, cluster='firm').summary().coefficients", "out.iloc[:, [0, 1, 4]]")
+    name = f"fit with CR2, {size.name}"
+    if peer == "estimatr":
+        theirs = f"coef(summary(estimatr::lm_robust({f}, d, clusters = firm)))"
+        return Case(name, size.data, ours, {peer: Side(theirs, "out[, c(1, 2, 7)]")}, goal=30)
+    plain = Side(f"fixest::coeftable(fixest::feols({f}, d, cluster = ~firm, nthreads = 2))")
+    return Case(name, size.data, ours, {"fixest, uncorrected": plain}, goal=1, rtol=None)
 
 
 def prediction(size: Size, rows: str, goal: float) -> Case:
@@ -92,6 +104,14 @@ CASES = [
     clustered_fit(SMALL, ["firm"]),
     clustered_fit(LARGE, ["firm"]),
     clustered_fit(LARGE, ["firm", "year"]),
+    corrected_fit(Size("50,000 x 5, 200 clusters", partial(panel, 50_000, 5, 200), 5), "estimatr"),
+    corrected_fit(Size("1e6 x 3, 5,000 clusters", partial(panel, 10**6, 3, 5000), 3), "fixest"),
+    corrected_fit(Size("1e6 x 20, 2,000 clusters", partial(panel, 10**6, 20, 2000), 20), "fixest"),
+    Case(
+        "fit with 4,000 dummies and its clustered table, 40,000 rows",
+        partial(panel, 40_000, 2, 4000),
+        Side(f"lm('{additive(2)} + factor(firm)', d, cluster='firm').summary().coefficients"),
+    ),
     *both_sizes(
         MEDIUM, "Newey-West", "vcov(m, lag=8)", "sandwich::NeweyWest(m, 8, prewhite = FALSE)"
     ),

@@ -5,7 +5,10 @@ There it is near a multiple of the identity, however ill-conditioned the design,
 is a sum with no cancellation in it. Only a matrix that the user made is held as it came.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +23,7 @@ from lmpy.support.errors import warn
 
 # A sandwich variance below this share of the classical one is rounding noise about zero.
 ZERO_VARIANCE = 1e-13
+_MOST_DF_SHOWN = 8
 
 
 def whiten(solved: Basis, combinations: Array) -> Array:
@@ -60,6 +64,17 @@ class Covariance:
         """What a printout must say about this covariance."""
         named = [] if self.kind is None else [f"Covariance of the coefficients: {self.kind}."]
         return [*named, *self.cautions]
+
+    def df_notes(self, df: Array | float, names: Iterable[Any] | None = None) -> list[str]:
+        """The degrees of freedom of some estimates, unless `kind` gives them: each, or a range."""
+        if not self.freedom.by_coefficient or not (known := ~np.isnan(df)).any():
+            return []
+        values = np.asarray(df)[known]
+        if names is not None and len(values) <= _MOST_DF_SHOWN:
+            shown = [f"{name} {x:,.1f}" for name, x in zip(compress(names, known), values)]
+            return [f"Degrees of freedom of t: {', '.join(shown)}."]
+        ends = dict.fromkeys(f"{x:,.1f}" for x in (values.min(), values.max()))
+        return [f"Degrees of freedom of t: {' to '.join(ends)}."]
 
     @property
     def most_testable(self) -> int:

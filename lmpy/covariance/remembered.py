@@ -18,6 +18,7 @@ _LEAST = (
 )
 
 
+@saveable
 class Fingerprint(NamedTuple):
     """Enough of a fit to tell it from any other."""
 
@@ -45,8 +46,8 @@ class Fingerprint(NamedTuple):
 class Remembered:
     """A `Covariance` without its model.
 
-    A saved one has the `request` that it answers. If its degrees of freedom could not be saved
-    whole, `least` has those of each coefficient and of the overall test.
+    If its degrees of freedom could not be saved whole, `least` has those of each coefficient and
+    of the overall test.
     """
 
     freedom: Freedom
@@ -56,7 +57,6 @@ class Remembered:
     span: Array | None
     cautions: tuple[str, ...]
     sandwich: Sandwich | None = field(default=None, metadata={"per_row": True})
-    request: tuple[Any, Any] = (None, None)
     least: tuple[Array, tuple[int, float, float]] | None = None
 
     @classmethod
@@ -72,9 +72,22 @@ class Remembered:
         return Covariance(model, freedom, self.middle, *rest)
 
 
-def without_rows(covariance: Covariance, request: tuple[Any, Any]) -> Remembered:
+@saveable
+class KeptCovariance(NamedTuple):
+    """The request of a model without rows, and its answer for one `fit` if that was known."""
+
+    request: tuple[Any, Any]
+    fit: Fingerprint
+    answer: Remembered | None
+
+    def for_fit(self, model: HasCovariance) -> Remembered | None:
+        """None also for a model that was derived from that fit, as by step()."""
+        return self.answer if self.fit.matches(Fingerprint.of(model)) else None
+
+
+def without_rows(covariance: Covariance) -> Remembered:
     """What a file may keep: nothing of any one row or cluster."""
-    kept = replace(Remembered.of(covariance), sandwich=None, request=request)
+    kept = replace(Remembered.of(covariance), sandwich=None)
     freedom, model = covariance.freedom, covariance.model
     if not isinstance(freedom, BellMcCaffrey):
         if kept.span is None or kept.middle is None:

@@ -12,9 +12,9 @@ import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.freedom import Freedom
-from lmpy.covariance.remembered import Fingerprint, Remembered, without_rows
+from lmpy.covariance.remembered import Fingerprint, KeptCovariance, Remembered, without_rows
 from lmpy.covariance.sandwich import sandwich_covariance
-from lmpy.design.grouping import names_in_source, read_ways
+from lmpy.design.grouping import UNNAMED, names_in_source
 from lmpy.design.sandwich_request import Lag, Sandwich, VcovType, read_sandwich
 from lmpy.printing.annotated import AnnotatedTable
 from lmpy.protocol import (
@@ -89,7 +89,7 @@ def _requested(model: HasCovariance, type: str | None, cluster: Any, argument: s
     if cluster is None and type in (None, "CR2"):
         type, cluster = type or own_type, own_cluster
     is_default = type == own_type and _same_clusters(cluster, own_cluster)
-    if is_default and (known := model.kept_covariance or _DEFAULTS.get(model)) is not None:
+    if is_default and (known := _known_default(model)) is not None:
         return known.on(model)
     columns = () if cluster is None else _column_names(model)
     sandwich = read_sandwich(type, cluster, columns=columns, argument=argument)
@@ -99,6 +99,11 @@ def _requested(model: HasCovariance, type: str | None, cluster: Any, argument: s
     if is_default and (found.sandwich is not None or found.raw):
         _DEFAULTS[model] = Remembered.of(found)
     return found
+
+
+def _known_default(model: HasCovariance) -> Remembered | None:
+    kept: KeptCovariance | None = model.kept_covariance
+    return _DEFAULTS.get(model) if kept is None else kept.for_fit(model)
 
 
 def _same_clusters(a: Any, b: Any) -> bool:
@@ -118,16 +123,19 @@ def covariance_like(covariance: Covariance, model: HasCovariance) -> Covariance 
 
 def with_kept_covariance(model: M) -> M:
     """The model, ready to give its default covariance after it has lost its rows."""
-    if not offers(model, HasScores) or (model.rows is None and not model.streams):
+    if not offers(model, HasScores) or model.kept_covariance is not None:
         return cast(M, model)
     type, cluster = model.covariance_request
     if type in (None, "const") and cluster is None:
         return cast(M, model)
-    with collected_warnings():  # these come when the covariance is used
-        covariance = resolve_vcov(model)
-    if not isinstance(cluster, str | None):
-        cluster = " + ".join(way.name for way in read_ways(cluster, _column_names(model)))
-    return cast(M, replace(model, kept_covariance=without_rows(covariance, (type, cluster))))
+    answer = None
+    if model.rows is not None or model.streams:
+        with collected_warnings():  # these come when the covariance is used
+            answer = without_rows(resolve_vcov(model))
+    if isinstance(cluster, list):
+        cluster = " + ".join(way if isinstance(way, str) else UNNAMED for way in cluster)
+    kept = KeptCovariance((type, cluster), Fingerprint.of(model), answer)
+    return cast(M, replace(model, kept_covariance=kept))
 
 
 def resampled(model: Model, b: int | None, seed: SeedLike) -> Covariance:

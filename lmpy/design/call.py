@@ -133,6 +133,9 @@ def _own_request(
     # The columns of a source of chunks are not known here, so any text may be one.
     columns = names_in_source(source) if in_memory else _texts(cluster)
     sandwich = read_sandwich(type, cluster, columns=columns, argument="vcov")
+    if not in_memory and cluster is None and type in ("HAC", "CR2"):
+        instead = "vcov(model, lag=...)" if type == "HAC" else '"HC2"'
+        raise LmpyError(f'vcov="{type}" needs the rows in memory. In chunks, use {instead}.')
     if sandwich is None or cluster is None:
         return ()
     given["cluster"] = owned_clusters(source, cluster, sandwich.ways)

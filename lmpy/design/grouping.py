@@ -80,7 +80,10 @@ class Grouping:
     def _reordered(self, order: Array) -> "Grouping":
         lookup = np.full(self.count + 1, -1)
         lookup[order] = np.arange(len(order))
-        return Grouping(lookup[self.codes], self.labels[order])
+        labels = self.labels[order]
+        if isinstance(labels, pd.CategoricalIndex):
+            labels = labels.remove_unused_categories()
+        return Grouping(lookup[self.codes], labels)
 
 
 def read_ways(

@@ -99,7 +99,9 @@ def delta_method(
             raise LmpyError(f"rhs must be a number, not {rhs!r}.")
         columns["Hypothesis"] = np.full(len(labels), rhs)
         columns["t value"], columns["Pr(>|t|)"] = table.values(rhs)[2:]
-    return DeltaTable.build(columns, labels, (), covariance.notes)
+    return DeltaTable.build(
+        columns, labels, (), [*covariance.notes, *covariance.df_notes(df, labels)]
+    )
 
 
 def _is_misspelt(word: Word, names: pd.Index, constants: Mapping[str, float]) -> bool:

@@ -92,12 +92,13 @@ def confint(
         return with_notes(interval_table(lower, upper, names, level), notes)
     covariance = given or (resampled(model, b, seed) if drawn else resolve_vcov(model))
     count = np.count_nonzero(~np.isnan(model.coef_array[np.unique(chosen)])) if adjust else 1
-    table = CoefficientTable.of(covariance)
+    table, notes = CoefficientTable.of(covariance), covariance.notes
     if adjust == "scheffe" and count > 1 and covariance.freedom.varies:
         lower, upper = _hotelling_limits(covariance, table, chosen, level)
     else:
         lower, upper = table.limits(level, int(count), adjust)[:, chosen]
-    notes = covariance.notes
+        if isinstance(table.df, np.ndarray):
+            notes += covariance.df_notes(table.df[chosen], names)
     if adjust in ("bonferroni", "scheffe"):
         notes.append(f"These {count} intervals hold together, by {adjust.capitalize()}'s method.")
     return with_notes(interval_table(lower, upper, names, level), notes)

@@ -133,6 +133,7 @@ def predict(
     rows, design, _ = points = model.points(newdata, offset, covariance is not None)
     mean, variance = _means(model, points, covariance if type == "response" else None)
     columns, shares = {"fit": mean}, None
+    notes = [] if covariance is None else covariance.notes
     if type == "terms":
         shares = TermShares.of(model, design, terms)
         columns["fit"] = _blanked(shares.values(), mean, rows)
@@ -148,9 +149,9 @@ def predict(
                 total = (variance.T + noise * relative_variance(model, rows, mean, weights)).T
                 df = _df_with_noise(covariance, df, variance, total)
             columns["lwr"], columns["upr"] = wald_limits(columns["fit"], np.sqrt(total), df, level)
+            notes += covariance.df_notes(df)
         if se_fit:
             columns["se_fit"] = np.sqrt(variance)
-    notes = [] if covariance is None else covariance.notes
     if shares is not None:
         return with_notes(_terms_table(columns, shares, rows), notes)
     if back is not None:
@@ -165,7 +166,8 @@ def _df_with_noise(covariance: Covariance, df: Any, variance: Array, total: Arra
     """Satterthwaite's for a mean's variance plus the errors', to which all the clusters add."""
     if not covariance.freedom.by_coefficient:
         return df
-    most, share = covariance.freedom.df, variance / total
+    with np.errstate(invalid="ignore"):  # in a perfect fit
+        most, share = covariance.freedom.df, np.nan_to_num(variance / total)
     return np.minimum(most, 1 / (share**2 / df + (1 - share) ** 2 / most))
 
 

@@ -126,19 +126,11 @@ class Summary(Printed):
         if self.covariance is not None and self.vcov_kind is not None:
             tests = " and t" if f is None else ", t and F"
             notes.append(f"Standard errors{tests} use this covariance: {self.vcov_kind}.")
-            notes += [*self._df_notes(), *self.covariance.cautions]
+            notes += self.covariance.df_notes(self.table.df, self.table.names)
+            notes += self.covariance.cautions
             if f is not None and math.isnan(f.value) and (self.table.values()[1] > 0).any():
                 notes.append(f"There is no F: {SINGULAR}.")
         return notes + model_notes(self.model)
-
-    def _df_notes(self) -> list[str]:
-        if (df := self._own_df) is None or not (known := ~np.isnan(df)).any():
-            return []
-        if known.sum() > _MOST_DF_SHOWN:
-            span = f"{np.nanmin(df):,.1f} to {np.nanmax(df):,.1f}"
-            return [f"Degrees of freedom of t: {span}; each is in the summary's .coefficients."]
-        each = (f"{name} {x:,.1f}" for name, x in zip(self.table.names[known], df[known]))
-        return [f"Degrees of freedom of t: {', '.join(each)}."]
 
     def __getattr__(self, name: str) -> Any:
         if name == "extras" or name not in self.extras:
@@ -177,7 +169,6 @@ class Summary(Printed):
 
 
 _labels = cache(label_index)
-_MOST_DF_SHOWN = 8
 
 
 class Summaries(Printed, dict[str, Summary]):

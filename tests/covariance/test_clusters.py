@@ -198,6 +198,8 @@ def test_the_printout_states_the_method_the_clusters_and_the_degrees_of_freedom(
     assert "clustered by g (20 clusters), CR2 with Bell-McCaffrey degrees of freedom" in text
     df = summary(m, cluster="g").coefficients["df"]
     assert f"(Intercept) {df.iloc[0]:.1f}, x {df.iloc[1]:.1f}" in text
+    for result in (confint(m, "x", cluster="g"), delta_method(m, "x", cluster="g")):
+        assert f"Degrees of freedom of t: x {df.iloc[1]:.1f}." in str(result)
     assert "(20 clusters), HC1 with 19 degrees" in str(confint(m, vcov="HC1", cluster="g"))
 
 

@@ -106,6 +106,12 @@ def test_the_request_survives_selection_and_validation():
     assert cv(curved, "am").mse == cv(curved.update(cluster=None), "am").mse
 
 
+def test_a_saved_covariance_is_never_lent_to_a_smaller_model(tmp_path):
+    lm("mpg ~ wt + hp + drat", CARS, cluster="carb").save(tmp_path / "m.json")
+    with pytest.raises(LmpyError, match="needs the rows"):
+        summary(step(load(tmp_path / "m.json")))
+
+
 def test_a_request_in_the_call_replaces_the_default():
     m = lm("mpg ~ wt + hp", CARS, cluster="carb")
     plain = m.update(cluster=None)
