@@ -66,8 +66,8 @@ def figures(notebook):
     ]
 
 
-def test_there_are_six_notebooks():
-    assert len(list(ROOT.glob("notebooks/*.ipynb"))) == 6
+def test_there_are_eight_notebooks():
+    assert len(list(ROOT.glob("notebooks/*.ipynb"))) == 8
 
 
 def test_the_kernel_is_this_checkout_and_shows_a_figure_once_however_it_is_made(run):
