@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,7 @@ class _Sample:
 
     @classmethod
     def of(cls, given: Any, type: str | None, plot: str) -> _Sample:
-        if isinstance(given, Model) or not pd.api.types.is_list_like(given):
+        if isinstance(given, Model | Mapping) or not pd.api.types.is_list_like(given):
             rows = Rows.of(given, plot)
             usual = "standardized" if offers(given, LeastSquares) else "pearson"
             return cls(rows.residuals(type or usual), rows.index, rows.notes)

@@ -15,7 +15,7 @@ from lmpy.marginal.report import Report, Settings
 from lmpy.marginal.specs import Specs
 from lmpy.plots import canvas as draw
 from lmpy.plots.marginal_means import draw_means, level_names
-from lmpy.protocol import HasCovariance, Linear, needs
+from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _CURVE_POINTS = 100
 MAX_PANELS = 36
 
 
-@needs(HasCovariance, Linear)
+@needs(HasCovariance, Linear, WholeMean)
 def emmip(
     model: HasCovariance,
     /,

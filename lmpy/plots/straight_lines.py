@@ -70,7 +70,8 @@ def _line_of(line: Any) -> tuple[float, float]:
         )
     numbers = np.asarray(line)
     if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not np.isfinite(numbers).all():
-        raise LmpyError(f"abline() needs a model, or an intercept and a slope, not {line!r}.")
+        given = repr(line) if isinstance(line, tuple | list) else type(line).__name__
+        raise LmpyError(f"abline() needs a model, or an intercept and a slope, not {given}.")
     return float(numbers[0]), float(numbers[1])
 
 

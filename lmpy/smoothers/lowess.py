@@ -16,7 +16,7 @@ import pandas as pd
 
 from lmpy.smoothers.points import Observations, read_vector
 from lmpy.smoothers.result import Smoother
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_frame, label_index
@@ -26,6 +26,7 @@ from lmpy.support.threads import progress, row_slices
 _NEAR, _FAR = 0.001, 0.999
 _NODES = np.cos(np.pi * (np.arange(12) + 0.5) / 12)
 _MASSES_FROM_MOMENTS = np.linalg.inv(np.vander(_NODES, increasing=True))
+_HALF = np.array([0.5])
 _STRETCH_ROWS = 8192
 # Many smaller batches would go back to the system after each call, and be paged in again.
 _BATCH_CELLS = 250_000
@@ -93,7 +94,7 @@ def lowess(
     if not len(x):
         raise LmpyError("lowess() needs at least one point with both x and y.")
     order = _order(x)
-    vertices = x[order], _smooth(x[order], y[order], f, iter, delta)
+    vertices = (x := x[order]), _smooth(x, y[order], f, iter, delta)
     smooth = float_frame(np.array(vertices).T, given.sorted_index(places[order]), _COLUMNS, Lowess)
     smooth._observations, smooth._vertices = given, vertices
     return smooth
@@ -140,7 +141,7 @@ def _radii(x: Array, centres: Array, size: int) -> Array:
 
 def _biweights(sizes: Array) -> Array | None:
     """Tukey's weights, or None when most residuals are already zero."""
-    cutoff = 6 * np.median(sizes)
+    cutoff = 6 * interpolated_quantiles(sizes, _HALF)[0]
     if cutoff <= 1e-7 * sizes.sum() / len(sizes):
         return None
     weights: Array = np.square(1 - np.square(sizes / cutoff))

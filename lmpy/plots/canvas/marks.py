@@ -122,11 +122,19 @@ def stems(ax: Axes, x: Any, y: Any, *, color: str = MAIN) -> Collection:
     Beyond `MAX_POINTS`, each run of neighbours is drawn as its highest and lowest stems, which
     would hide the others.
     """
+    from matplotlib.collections import LineCollection
+
     x, y = _finite(x, y)
     if len(x) > MAX_POINTS:
         run = -(-len(x) // _RUNS)
         runs = np.pad(y, (0, -len(y) % run), mode="edge").reshape(-1, run)
         starts = np.arange(0, len(y), run)
-        shown = np.union1d(starts + runs.argmax(axis=1), starts + runs.argmin(axis=1))
+        highest, lowest = starts + runs.argmax(axis=1), starts + runs.argmin(axis=1)
+        shown = np.union1d(highest[y[highest] >= 0], lowest[y[lowest] < 0])
         x, y = x[shown], y[shown]
-    return ax.vlines(x, 0, y, color=color, linewidth=1.5 if len(x) < 80 else 0.8)
+    # vlines() would make a masked array for each stem, which takes longer than drawing them.
+    ends = np.stack([x, np.zeros(len(x)), x, y], axis=1).reshape(-1, 2, 2)
+    drawn = LineCollection(list(ends), color=color, linewidth=1.5 if len(x) < 80 else 0.8)
+    ax.add_collection(drawn)
+    ax.autoscale_view()
+    return drawn
