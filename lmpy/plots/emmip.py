@@ -91,7 +91,7 @@ def emmip(
     named = [0 if along.is_numeric else along.size] * count
     panels = draw.panels(count, axes if ax is None else ax, share=True, names=named)
     for panel, members in zip(panels, family.groups):
-        figure = draw_means(report, panel, members, tuple(by), all_bands=bool(cis))
+        figure = draw_means(report, panel, members, tuple(by), bool(cis), key=panel is panels[-1])
         if by:
             levels = [f"{name} = {level_names(report, [name], members[0])}" for name in by]
             draw.titles(panel, ", ".join(levels))

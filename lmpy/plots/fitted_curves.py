@@ -124,7 +124,7 @@ def fitted_curve(
     )
     scatter.dodged = bool(groups and scatter.x.levels)
     panel = _panel(ax, scatter)
-    draw_scatter(panel, scatter)
+    draw_scatter(panel, scatter, beside=scatter.dodged)  # matplotlib would put a key over the bars
     if "prediction" in kinds:  # the band leaves room for labels
         panel.set_ymargin(0.03)
     for g in range(count):

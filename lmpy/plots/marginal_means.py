@@ -31,6 +31,7 @@ def draw_means(
     members: Array | None = None,
     fixed: tuple[str, ...] = (),
     all_bands: bool = False,
+    key: bool = True,
 ) -> Figure:
     """Means against the first axis, with a trace for each level of the others not `fixed`.
 
@@ -61,9 +62,9 @@ def draw_means(
         ax.set_xlim(-0.5, axis.size - 0.5)
     elif _is_date(axis):
         draw.date_ticks(ax, "x", "UTC")
-    if others:
+    if others and key:
         names = [level_names(report, others, rows[0]) for rows in traces]
-        draw.legend(ax, handles, names, ", ".join(others))
+        draw.legend(ax, handles, names, ", ".join(others), beside=True)
     draw.titles(ax, x=along, y=_mean_name(report))
     return draw.figure_of(ax)
 

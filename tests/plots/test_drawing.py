@@ -113,6 +113,14 @@ def test_every_one_of_many_levels_is_named():
         assert len(figure.axes[0].get_xticklabels()) == 51
 
 
+def test_short_names_all_fit_on_small_axes():
+    d = states().assign(g=lambda d: d["g"].str.replace("State ", "S"))
+    figure, ax = plt.subplots(figsize=(4.5, 3), layout="constrained")
+    plots.residuals(lm("y ~ g", d), "g", ax=ax).draw_without_rendering()
+    boxes = [label.get_window_extent().shrunk(0.8, 1) for label in ax.get_xticklabels()]
+    assert len(boxes) == 51 and not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
 def test_long_names_are_shortened_but_stay_distinct_and_off_the_points():
     assert shortened(["a" * 30, "short"], 9) == ["aaaaa…aaa", "short"]
     assert len(set(shortened([f"{'a' * 20}{i}{'z' * 20}" for i in range(3)], 9))) == 3

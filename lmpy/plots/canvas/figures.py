@@ -69,8 +69,8 @@ def panels(
         first = made[0] if share and made else None
         made.append(ax := figure.add_subplot(grid[cell], sharex=first, sharey=first))
         restyle(ax)
-        number_ticks(ax, "x")
-        number_ticks(ax, "y")
+        for which in ("x", "y"):
+            number_ticks(ax, which, 8 if count == 1 else 6)
     figure.add_artist(Margins(made))
     return made
 

@@ -11,7 +11,7 @@ from lmpy.plots.canvas.ticks import axis_length
 from lmpy.support.arrays import Array
 
 _STEPS = [1, 2, 5, 10]
-_BINS = 6
+_MAX_POWERS = 9
 # In font sizes.
 _DIGIT, _SPACE = 0.64, 0.8
 
@@ -19,8 +19,8 @@ _DIGIT, _SPACE = 0.64, 0.8
 class RoundNumbers(MaxNLocator):
     """Multiples of 1, 2 or 5 on a linear axis."""
 
-    def __init__(self) -> None:
-        super().__init__(_BINS, steps=_STEPS, min_n_ticks=3)
+    def __init__(self, bins: int) -> None:
+        super().__init__(bins, steps=_STEPS, min_n_ticks=3)
 
     def set_params(self, **settings: Any) -> None:
         super().set_params(**settings)
@@ -57,7 +57,7 @@ class RoundPowers(Locator):
         for choice in choices:
             ticks = _within(choice, low, high)
             places = np.log(ticks / low) / np.log(high / low) * axis_length(axis)
-            if len(ticks) <= _BINS + 3 and _apart(places, _width(axis, ticks)):
+            if len(ticks) <= _MAX_POWERS and _apart(places, _width(axis, ticks)):
                 break
         return ticks
 
@@ -73,7 +73,7 @@ def _rounded(bins: int, low: float, high: float) -> Any:
 
 def _within(ticks: Any, low: float, high: float) -> Array:
     slack = 1e-10 * (high - low)
-    return np.asarray(ticks[(ticks > low - min(slack, abs(low) / 2)) & (ticks < high + slack)])
+    return np.asarray(ticks[(ticks >= low - min(slack, abs(low) / 2)) & (ticks < high + slack)])
 
 
 def _width(axis: Any, ticks: Array) -> float:

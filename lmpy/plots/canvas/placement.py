@@ -58,10 +58,11 @@ class Placer(Artist):
             _boxes(_sample(_strokes(ax)) / scale, _STROKE_RADIUS),
             np.reshape([o.get_window_extent(renderer).extents / scale for o in others], (-1, 4)),
         )
+        in_view = _overlaps(_boxes(points, 1e-6), room.frame[None]) > 0
+        for label, is_seen in zip(self.labels, in_view):
+            label.set_annotation_clip(not is_seen)  # which spares matplotlib asking for each
         sizes = [label.get_window_extent(renderer).size for label in self.labels]
-        halves = np.reshape(sizes, (-1, 2)) / scale / 2 + _PADDING
-        # A label whose point is out of view is not drawn.
-        seen = np.flatnonzero(_overlaps(_boxes(points, 1e-6), room.frame[None]))
+        seen, halves = np.flatnonzero(in_view), np.reshape(sizes, (-1, 2)) / scale / 2 + _PADDING
         leaders = []
         for i, place in zip(seen, _arrange(room, points[seen], halves[seen])):
             self.labels[i].xyann = place.offset

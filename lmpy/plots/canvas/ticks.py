@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from lmpy.plots.canvas.style import SMALL_SIZE
 from lmpy.plots.canvas.text import PLAIN, shortened
 
 if TYPE_CHECKING:
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
 Which = Literal["x", "y"]
 
 _SMALLEST_SIZE = 5.0
+_SHORT = 5  # letters
 _LETTER = 0.62  # the usual width, in font sizes
 _LONGEST = {"x": 20, "y": 36}
 
@@ -25,11 +25,11 @@ def _axis(ax: Axes, which: Which) -> Any:
     return ax.xaxis if which == "x" else ax.yaxis
 
 
-def number_ticks(ax: Axes, which: Which) -> None:
-    """Round numbers, as many as there is room for."""
+def number_ticks(ax: Axes, which: Which, bins: int = 6) -> None:
+    """Round numbers that part the axis into at most `bins`, or fewer if they would touch."""
     from lmpy.plots.canvas.locators import RoundNumbers  # it subclasses a matplotlib class
 
-    _axis(ax, which).set_major_locator(RoundNumbers())
+    _axis(ax, which).set_major_locator(RoundNumbers(bins))
 
 
 def log_scale(ax: Axes, which: Which) -> None:
@@ -63,19 +63,30 @@ def date_ticks(ax: Axes, which: Which, zone: str) -> None:
 def name_ticks(ax: Axes, which: Which, names: Iterable[Any], at: Any = None) -> None:
     """Put names along an axis, at 0, 1, 2, ... unless `at` says where.
 
-    Crowded names are turned upright, then made smaller, and only then thinned out.
+    Crowded names are turned upright, set in two tiers if they are short, and made smaller. Only
+    then are they thinned out.
     """
-    names = list(names)
-    places = np.arange(len(names)) if at is None else np.asarray(at)
-    slot = axis_length(_axis(ax, which)) / (1.1 * max(len(names), 1))
-    step = int(np.ceil(_SMALLEST_SIZE / slot))
-    shown, look = shortened(names[::step], _LONGEST[which]), dict(PLAIN)
-    if slot * step < SMALL_SIZE:
-        look["fontsize"] = slot * step
-    if which == "x":
-        longest = max(map(len, shown), default=0)
-        look["rotation"] = 90 if (longest + 0.5) * _LETTER * SMALL_SIZE > 1.1 * slot * step else 0
-    _axis(ax, which).set_ticks(places[::step], shown, **look)
+    from matplotlib.transforms import ScaledTranslation
+
+    axis, shown = _axis(ax, which), shortened(names, _LONGEST[which])
+    places = np.arange(len(shown)) if at is None else np.asarray(at)
+    size, longest = (
+        axis.get_major_ticks(1)[0].label1.get_fontsize(),
+        max(map(len, shown), default=0),
+    )
+    slot = axis_length(axis) / (1.1 * max(len(shown), 1))
+    upright = which == "x" and (longest + 0.5) * _LETTER * size > 1.1 * slot
+    tiers = 2 if upright and slot < _SMALLEST_SIZE + 1 and longest <= _SHORT else 1
+    step = int(np.ceil(_SMALLEST_SIZE / (tiers * slot)))
+    size = min(size, tiers * step * slot)
+    ticks = axis.set_ticks(
+        places[::step], shown[::step], fontsize=size, rotation=90 * upright, **PLAIN
+    )
+    for tick in ticks[1::2] if tiers == 2 else ():
+        lower = ScaledTranslation(
+            0, -(longest + 1) * _LETTER * size / 72, ax.figure.dpi_scale_trans
+        )
+        tick.label1.set_transform(tick.label1.get_transform() + lower)
 
 
 def axis_length(axis: Any) -> float:
