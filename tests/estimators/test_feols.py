@@ -118,6 +118,7 @@ def test_printout_effects_and_measures_equal_fixest():
     assert_matches(m.fixef()["t"], R["fixef_t"])
     assert_matches([m.r_squared, m.adj_r_squared, m.summary().within_r_squared], R["within"])
     assert_matches(m.confint(cluster="id"), R["cr2"], 1e-6)
+    assert str(m.summary(cluster="id")).splitlines()[6].endswith("***")
 
 
 def test_a_long_chain_is_solved_exactly():

@@ -103,7 +103,9 @@ def test_hansens_j_is_that_of_two_step_gmm():
 
 
 def test_a_factor_can_be_endogenous_and_rows_can_be_missing(solver):
-    d = weak(1).assign(g=lambda d: pd.qcut(d.x, 3, list("abc")).astype(str), w=lambda d: d.w.mask(d.u > 1))
+    d = weak(1).assign(
+        g=lambda d: pd.qcut(d.x, 3, list("abc")).astype(str), w=lambda d: d.w.mask(d.u > 1)
+    )
     written = d.assign(b=1.0 * (d.g == "b"), c=1.0 * (d.g == "c")).dropna()
     m, expected = ivreg("y ~ w | g | z1 * z2", d), ivreg("y ~ w | b + c | z1 * z2", written)
     same(m.vcov("HC2"), expected.vcov("HC2"))

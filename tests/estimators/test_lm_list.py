@@ -1,5 +1,6 @@
 """lm_list against lm on each group's rows, and against nlme."""
 
+import pickle
 from functools import partial
 
 import numpy as np
@@ -102,6 +103,15 @@ def test_labels_keep_their_type_and_combine():
         by_year[1990]
     with pytest.raises(LmpyError, match="one grouping"):
         lm_list("y ~ x | h + t", deaths())
+
+
+def test_a_pickle_keeps_each_groups_rows():
+    d = deaths().assign(x=lambda d: d.x.mask(d.t == 1984))
+    fits = lm_list("y ~ x | id", d, subset="g == 'm'", weights=d.w, na_action="exclude")
+    copy = pickle.loads(pickle.dumps(fits))
+    pd.testing.assert_series_equal(copy.residuals, fits.residuals)
+    pd.testing.assert_series_equal(copy["mn"].cooks_distance(), fits["mn"].cooks_distance())
+    pd.testing.assert_frame_equal(copy.update(". ~ 1").coef(), fits.update(". ~ 1").coef())
 
 
 @pytest.mark.parametrize("options", [{}, {"cluster": "id"}], ids=str)

@@ -40,5 +40,7 @@ DESIGNS = [
     design(5, instruments=10),
     design(3, instruments=3, fanning=True),
     design(12),
+    design(20),
+    design(70),  # about where the default changes
     design(200),
 ]

@@ -21,7 +21,7 @@ from lmpy.estimators.panel.factors import terms_of
 from lmpy.estimators.panel.fixef import fixef
 from lmpy.estimators.panel.indicators import on_kept_levels
 from lmpy.estimators.panel.instrument_tests import Stages
-from lmpy.estimators.panel.instrumented import Instrumented
+from lmpy.estimators.panel.instrumented import Instrumented, instrumented_fields
 from lmpy.estimators.panel.ivreg import fit_two_stages
 from lmpy.estimators.panel.printout import diagnostic_parts, feols_layout
 from lmpy.estimators.panel.two_stage import Stack, instruments_spec, solve_stages
@@ -208,8 +208,7 @@ def _two_stages(
         *(call, spec, frame, Counts.of(frame), fit.solved, tol),
         **_shared(call, spec, within.select(stack.places)),
         instruments=within.select(np.arange(instruments.p)),
-        endogenous=tuple(fit.first.endogenous.tolist()),
-        first=fit.first,
+        **instrumented_fields(fit.first),
     )
     return model, fit.approximate
 

@@ -1,8 +1,8 @@
 """What lm_list() returns: a mapping from each group's label to its fit."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from lmpy.design.call import PER_ROW_OPTIONS, Invocation
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping
 from lmpy.design.spec import DesignSpec
+from lmpy.design.trimming import trimmed
 from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.panel.factors import label_texts, places_among, terms_of
@@ -29,6 +30,7 @@ from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import matrix_grid
+from lmpy.protocol.pickling import pickled_rows
 from lmpy.reporting.glance import glance
 from lmpy.reporting.tidy import tidy
 from lmpy.store.files import save
@@ -273,6 +275,20 @@ class LmList(Printed, Mapping[Any, LmResult]):
             f"Residual standard error: {format_number(pooled)}",
             *note_lines([*self.notes, *self.spec.notes]),
         ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the fields, without whatever the fits do not use."""
+        state = {one.name: getattr(self, one.name) for one in fields(self)}
+        if self.rows is not None:
+            kept = pickled_rows(self.call, self.spec, self.rows.frame)
+            state |= {"call": kept["call"], "rows": replace(self.rows, frame=kept["rows"])}
+        return state | {"spec": trimmed(self.spec)}
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
 
     def __dir__(self) -> list[str]:
         methods = "coef confint fitted glance nobs predict save sigma summary tidy update"

@@ -28,8 +28,9 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import listing, warn
 
-WEAK_F = 23.1
-"""Below this first-stage F, the bias of two stages may exceed a tenth of its worst case."""
+# A first stage is weak below the first F, or below the second times the squared correlation of
+# the two stages' errors: Wald intervals fail in proportion to that correlation over the root of F.
+WEAK_F, WEAK_F_AT_WORST = 23.1, 104.7
 ANDERSON_RUBIN = ("anderson-rubin", "ar")
 
 
@@ -42,6 +43,7 @@ class Instrumented(InParts):
 
     factorization: Factorization = field(kw_only=False)
     endogenous: tuple[int, ...]
+    weak_below: Array
     first: FirstStage | None = field(metadata={"per_row": True})
     saved_tests: dict[str | None, SavedEvidence] | None = None
 
@@ -139,9 +141,9 @@ class Instrumented(InParts):
                 f"Sargan's test assumes equal, independent errors. Under this covariance, Hansen's "
                 f"J is {j}, p-value: {p}."
             )
-        if len(weak := np.array(self.endogenous)[tests.first_stage[:, 2] < WEAK_F]):
+        if len(weak := np.array(self.endogenous)[tests.first_stage[:, 2] < self.weak_below]):
             notes.append(
-                f"The instruments are weak for {listing(self.coef_names[weak])} (F < {WEAK_F}), "
+                f"The instruments are weak for {listing(self.coef_names[weak])}, "
                 "so the standard errors and t tests may mislead."
             )
             if len(self.endogenous) == 1:
@@ -153,7 +155,7 @@ class Instrumented(InParts):
     def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
         if len(self.endogenous) != 1 or (covariance is not None and covariance.raw):
             return ("wald",)
-        is_weak = self.evidence(covariance).first_stage[0, 2] < WEAK_F
+        is_weak = self.evidence(covariance).first_stage[0, 2] < self.weak_below[0]
         return (*ANDERSON_RUBIN, "wald") if is_weak else ("wald", *ANDERSON_RUBIN)
 
     def _set(self, covariance: Covariance | None, level: float) -> list[tuple[float, float]] | None:
@@ -186,6 +188,12 @@ class Instrumented(InParts):
         if not is_own.all():
             notes.append("The exogenous terms have Wald intervals, which need strong instruments.")
         return [*(covariance or resolve_vcov(self)).notes, *notes]
+
+
+def instrumented_fields(first: FirstStage) -> dict[str, Any]:
+    """The fields of an `Instrumented` fit that come from its first stage."""
+    limits = np.maximum(WEAK_F, WEAK_F_AT_WORST * np.square(first.correlations))
+    return {"endogenous": tuple(first.endogenous.tolist()), "weak_below": limits, "first": first}
 
 
 class _Lazy(Mapping[str, Any]):

@@ -15,7 +15,7 @@ from lmpy.design.sandwich_request import VcovType
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
 from lmpy.estimators.panel.instrument_tests import Stages
-from lmpy.estimators.panel.instrumented import Instrumented
+from lmpy.estimators.panel.instrumented import Instrumented, instrumented_fields
 from lmpy.estimators.panel.printout import ivreg_layout
 from lmpy.estimators.panel.two_stage import Stack, instruments_spec, solve_stages
 from lmpy.formula.parts import expander
@@ -105,7 +105,7 @@ def ivreg(
     IvregResult
         Its summary has ``diagnostics``: the weak-instrument, Wu-Hausman and Sargan tests. With one
         endogenous regressor, `confint` takes ``type="anderson-rubin"``, which is the default when
-        the first stage's F is below 23.1.
+        the first stage is weak.
 
     Examples
     --------
@@ -143,8 +143,7 @@ def _fit(
     null = factor_columns(whole, stack.places[constant], spec.rank_rule(tol, constant))
     model = IvregResult(
         *(call, spec, frame, Counts.of(frame), fit.solved, tol),
-        endogenous=tuple(fit.first.endogenous.tolist()),
-        first=fit.first,
+        **instrumented_fields(fit.first),
         total_squares=null.rss,
     )
     return model, fit.approximate

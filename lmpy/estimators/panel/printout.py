@@ -7,7 +7,7 @@ import pandas as pd
 
 from lmpy.estimators.panel.capabilities import Absorbing
 from lmpy.inference.summary import Summary
-from lmpy.inference.summary_layout import lm_layout
+from lmpy.inference.summary_layout import residual_error_lines, residual_parts, titled_coefficients
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import (
@@ -19,6 +19,7 @@ from lmpy.printing.numbers import (
     significance_stars,
 )
 from lmpy.printing.tables import LEGEND
+from lmpy.protocol import HasCovariance, require
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.distributions import f_p_value
 
@@ -103,18 +104,17 @@ def diagnostic_parts(table: pd.DataFrame, digits: int, stars: bool) -> list[Part
 
 def ivreg_layout(summary: Summary, digits: int, stars: bool, notes: Sequence[str]) -> list[Part]:
     """That of `lm`, with the diagnostic tests above the legend and a Wald test for F."""
-    parts = lm_layout(summary, digits, stars)
-    start = next(i for i, part in enumerate(parts) if str(part).startswith("Residual standard"))
-    end = next(
-        i for i in range(start, len(parts)) if not str(parts[i]).startswith(("Residual", "  ("))
-    )
-    table = [part for part in parts[: start - 1] if part not in ("---", LEGEND)]
+    model = require(summary.model, HasCovariance, "This layout")
+    table = titled_coefficients(summary, "Coefficients:", digits, stars)
     p_values = np.append(summary.table.values()[3], summary.diagnostics["p-value"])
     return [
-        *table,
+        *("", "Call:", model.call.text, ""),
+        *residual_parts(model, digits),
+        *(part for part in table if part not in ("---", LEGEND)),
         *diagnostic_parts(summary.diagnostics, digits, stars),
         *(["---", LEGEND] if stars and (p_values < 0.1).any() else []),
-        *parts[start - 1 : end],
+        "",
+        *residual_error_lines(summary.sigma, model.df_residual, model.counts.n_dropped, digits),
         *_fit_lines(summary, digits),
         *note_lines([*summary.notes, *notes]),
         "",
@@ -130,7 +130,7 @@ def _fit_lines(summary: Summary, digits: int) -> list[str]:
         for value in (summary.r_squared, summary.adj_r_squared, f)
     )
     p_value = format_p_values([f_p_value(f, numdf, dendf)], digits)[0]
-    denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits)
+    denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits).strip()
     return [
         f"Multiple R-Squared: {r2},\tAdjusted R-squared: {adjusted} ",
         f"Wald test: {wald} on {numdf} and {denominator} DF,  p-value: {p_value} ",

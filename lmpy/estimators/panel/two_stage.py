@@ -74,6 +74,8 @@ class FirstStage:
     shift: Array
     excluded: Array
     surplus: Array
+    correlations: Array
+    """Those of the residuals with each first stage's."""
 
 
 @dataclass(eq=False)
@@ -111,7 +113,8 @@ def solve_stages(
             "exogenous regressors they explain nothing, or the same thing, of them."
         )
     left = whole.effects - x[:, kept] @ second.centred_coef
-    z = whole.r[:count, :width]
+    rss = float(left @ left + whole.rss)
+    z, errors = whole.r[:count, :width], x[count:, endogenous]
 
     def beyond(columns: Array) -> Array:
         rows = (orthogonal_complement(x[:count, columns]).T if len(columns) else np.eye(count)) @ z
@@ -128,8 +131,9 @@ def solve_stages(
         whole.shift[:width],
         beyond(exogenous),
         beyond(kept),
+        left[count:] @ errors / (np.sqrt(rss * column_squares(errors)) if rss else np.inf),
     )
-    return TwoStages(replace(second, rss=float(left @ left + whole.rss)), first, approximate)
+    return TwoStages(replace(second, rss=rss), first, approximate)
 
 
 def _too_few(
