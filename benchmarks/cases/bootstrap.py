@@ -89,7 +89,7 @@ CASES = [
         Side("bootstrap(m, 'cases', 10_000, seed=1)", SE),
         Side(r_cases(10_000), R_SE),
         rtol=0.04,
-        goal=100,
+        goal=225,
     ),
     case(
         "bootstrap, 50 cases, 50,000 x 10",
@@ -112,6 +112,15 @@ CASES = [
     on_errors("t", "50,000 x 10", LARGE, additive(10), 50),
     double("cats", CATS, CROSSED, 150, 20),
     double("5,000 x 10", partial(numeric, 5000, 10), additive(10), 40, 15),
+    case(
+        "bootstrap, 1,000 cases, 500 x 6",
+        partial(numeric, 500, 6),
+        additive(6),
+        Side("bootstrap(m, 'cases', 1000, seed=1)", MEAN_SE),
+        Side(r_cases(1000), R_MEAN_SE),
+        rtol=0.06,
+        goal=225,
+    ),
     interval("bca", "bca", "bca"),
     interval("studentized", "stud", "student", "c(coef(s), diag(sandwich::sandwich(s)))"),
     case(
@@ -126,7 +135,7 @@ CASES = [
         "bootstrap, 1,000 cases of 10 predictions, cats",
         CATS,
         CROSSED,
-        Side("bootstrap(m, seed=1).predict(d.head(10))", "out.iloc[:, 1:]"),
+        Side("bootstrap(m, seed=1).predict(d.head(10), type='percentile')", "out.iloc[:, 1:]"),
         Side(f"t(apply({R_PREDICT}$t, 2, quantile, c(0.025, 0.975)))"),
         rtol=0.02,
     ),

@@ -9,7 +9,7 @@ SMALL, LARGE, MEDIUM, TALL = (200, 3), (10**6, 20), (200_000, 20), (500_000, 15)
 TEST = ("[out.statistic, out.p_value]", "c(out$statistic, out$p.value)")
 SAME = ("out", "out")
 R_CHECKS = (
-    "list(lmtest::resettest(m), lmtest::bptest(m), "
+    "list(lmtest::resettest(m), lmtest::resettest(m, type = 'regressor'), lmtest::bptest(m), "
     "(if (nobs(m) <= 5000) shapiro.test else nortest::lillie.test)(rstandard(m)), "
     "lmtest::bgtest(m), car::vif(m), cooks.distance(m), car::outlierTest(m))"
 )

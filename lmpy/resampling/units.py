@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.design.frame import ModelFrame
-from lmpy.design.grouping import one_way, read_grouping
+from lmpy.design.grouping import read_grouping, ways_in
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
@@ -74,7 +74,13 @@ class Units:
 
 
 def _clusters(frame: ModelFrame, cluster: Any) -> Array:
-    codes = read_grouping(frame, one_way(frame.source, cluster, "cluster")).by_appearance().codes
+    way, *others = ways_in(frame.source, cluster)
+    if others:
+        raise LmpyError(
+            "The bootstrap resamples one way of clustering, not several. Give the one with the "
+            "fewest clusters as cluster=."
+        )
+    codes = read_grouping(frame, way).by_appearance().codes
     if not codes.any():
         raise LmpyError("cluster has only one value; at least two clusters are needed.")
     return codes

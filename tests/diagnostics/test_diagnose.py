@@ -77,6 +77,8 @@ def test_false_alarms_are_rare():
         ("x * z", "y ~ x + z + g", "+ x:z"),
         ("x * z", "y ~ x + z + g + u + v + w", "+ x:z"),
         ("2 * x * (g == 'a')", "y ~ x + z + g", "+ x:g"),
+        ("2 * x * (z > 0)", "y ~ x + I(z > 0)", "+ x:I(z > 0)"),
+        ("x * z", "y ~ ns(df = 3, x = x) + z", "+ x:z"),
         ("x**2", "y ~ 0 + x + z", "+ I(x^2)"),
     ],
 )
@@ -210,6 +212,8 @@ def test_right_weights_leave_nothing_to_flag():
         "y ~ x + I(2 * x)",
         "y ~ poly(x, 2) + offset(z)",
         "y ~ x * h",
+        "y ~ poly(x, z, degree = 1)",
+        "y ~ bs(x, knots = c(3), degree = 1, intercept = FALSE)",
     ],
 )
 def test_any_model_fits_on_one_screen(formula, solver):

@@ -1,20 +1,21 @@
 """The variables along which `diagnose` looks for curves and for changes of spread."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from lmpy.data.source import Source
-from lmpy.data.values import Factor, cells
+from lmpy.data.values import cells
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import as_labels
-from lmpy.formula.nodes import Call, Node, Unary
+from lmpy.formula.nodes import Call, Chain, Node, Unary
 from lmpy.formula.powers import power_of
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
 
 FIT = "the fit"
-_BASES = ("poly", "ns", "bs", "cr", "cc")
+_BASES = ("poly", "ns", "bs", "cr", "cc", "te")
 
 
 @dataclass(eq=False)
@@ -36,22 +37,30 @@ def predictors_of(model: LeastSquares) -> list[Predictor]:
         node, value = spec.terms.variables[v], frame.values[v]
         if variable.levels:
             codes = as_labels(value).recoded(variable.levels).codes[rows]
-            found[node.text] = Predictor(node.text, codes.astype(np.intp), len(variable.levels))
-            continue
-        if cells(value).ndim == 2 and isinstance(node, Call) and node.function in _BASES:
-            node = node.arguments[0]
-            evaluator = Evaluator(Source.of(frame.source), spec.learned)
-            value = evaluator.evaluate(node, spec.terms.source)
-        elif power_of(node) != node.text and power_of(node) in texts:
-            continue
-        if not isinstance(value, Factor):
-            found |= _numeric(node, np.asarray(cells(value)[rows], dtype=float))
+            name = f"({node.text})" if isinstance(node, Chain | Unary) else node.text
+            found[name] = Predictor(name, codes.astype(np.intp), len(variable.levels))
+        elif cells(value).ndim == 2 and isinstance(node, Call) and node.function in _BASES:
+            for inner, raw in _expanded_variables(model, node):
+                found |= _numeric(inner, raw[rows])
+        elif power_of(node) == node.text or power_of(node) not in texts:
+            found |= _numeric(node, cells(value)[rows])
     return list(found.values())
 
 
+def _expanded_variables(model: LeastSquares, basis: Call) -> Iterator[tuple[Node, Array]]:
+    """The arguments of a polynomial or a spline that have a number for each row."""
+    spec = model.spec
+    given = list(zip(basis.names, basis.arguments))
+    nodes = [node for wanted in ("x", None) for name, node in given if name == wanted]
+    several = basis.function == "te" or (basis.function == "poly" and "degree" in basis.names)
+    for node in nodes if several else nodes[:1]:
+        evaluator = Evaluator(Source.of(model.frame.source), spec.learned)
+        yield node, cells(evaluator.evaluate(node, spec.terms.source))
+
+
 def _numeric(node: Node, values: Array) -> dict[str, Predictor]:
-    name = f"I({node.text})" if node.children and not isinstance(node, Call | Unary) else node.text
-    columns = values.reshape(len(values), -1).T
+    name = f"I({node.text})" if isinstance(node, Chain | Unary) else node.text
+    columns = values.astype(float, copy=False).reshape(len(values), -1).T
     names = [name] if len(columns) == 1 else [f"{name}[, {j + 1}]" for j in range(len(columns))]
     return {n: Predictor(n, column) for n, column in zip(names, columns) if varies(column)}
 
