@@ -24,7 +24,7 @@ from lmpy.support.caching import cached_property
 from lmpy.support.saveable import saveable
 from lmpy.support.threads import ordered_map, row_slices
 
-MAX_FORM_SIZE = 24
+MAX_FORM_SIZE = 48
 MAX_PAIR_FLOPS = 2e10
 _CELLS = 500_000
 _MAX_MOMENT_SIDE = 4000
@@ -116,9 +116,10 @@ class BellMcCaffrey(_Satterthwaite):
 
     def totals(self, directions: Array, /) -> Array:
         (sets, q, k), (count, m) = directions.shape, self._shape
-        if sets > 4 * k * k and 12 * count > k * k and self.as_form is not None:
+        # For each set the form takes about k^4 operations, and the blocks G k^2 slower ones.
+        if sets > 2 * k * k and 50 * count > k * k and self.as_form is not None:
             return self.as_form.totals(directions)
-        if q > 1 and not self._can_pair(q):
+        if q > 1 and not self._can_pair(q, MAX_PAIR_FLOPS):
             # The clusters are hundreds, and as for equal ones their pairs add 1 part in G - 1.
             own = sum(_traces(_products(y, y)) for _, y, _ in self._pieces(directions))
             return np.asarray(own * count / (count - 1))
@@ -127,15 +128,16 @@ class BellMcCaffrey(_Satterthwaite):
         totals = ordered_map(lambda some: self._pairs(some, _traces, _crossed_traces), parts)
         return np.concatenate(list(totals))
 
-    def _can_pair(self, q: int) -> bool:
+    def _can_pair(self, q: int, flops: float) -> bool:
         count, m = self._shape
         fits = count <= m or m * q <= _MAX_MOMENT_SIDE
-        return fits and 2 * count * q * q * m * min(count, m) <= MAX_PAIR_FLOPS
+        return fits and 2 * count * q * q * m * min(count, m) <= flops
 
     @cached_property
     def as_form(self) -> FreedomForm | None:
         """The same degrees of freedom without the blocks, if the directions are few enough."""
-        if len(self.expected) > MAX_FORM_SIZE or not self._can_pair(len(self.expected)):
+        size = len(self.expected)
+        if size > MAX_FORM_SIZE or not self._can_pair(size, 10 * MAX_PAIR_FLOPS):
             return None
         values, vectors = np.linalg.eigh(self.expected)
         seen = values > _INVISIBLE * values.max(initial=0)
@@ -145,9 +147,10 @@ class BellMcCaffrey(_Satterthwaite):
             (moments,) = self._pairs((vectors / roots).T[None], _moments, _crossed_outer)
             whole = (moments + moments.transpose(1, 2, 3, 0)).reshape(k * k, k * k)
             i, j = np.triu_indices(k)
-            fold = np.zeros((k * k, len(i)))
-            fold[i * k + j, np.arange(len(i))] = fold[j * k + i, np.arange(len(i))] = 1.0
-            form = fold.T @ whole @ fold
+            # An entry off the diagonal stands for itself and for its mirror image.
+            share, upper, lower = np.where(i == j, 0.5, 1.0), i * k + j, j * k + i
+            rows = (whole[upper] + whole[lower]) * share[:, None]
+            form = (rows[:, upper] + rows[:, lower]) * share
         return FreedomForm(self.df, self.expected, self.span, vectors * roots, form)
 
     def _pieces(self, directions: Array) -> Iterator[tuple[Array, Array, bool]]:

@@ -24,9 +24,6 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.memory import require_memory
 
-# Setting aside the dummies of fewer levels, or of a small share of the columns, saves nothing.
-MIN_LEVELS = 16
-
 
 @dataclass
 class Meat:
@@ -116,8 +113,7 @@ class HeldCrossing(Crossing):
     def _within(self) -> Within | None:
         if self.scores.model.bread is not None:
             return None  # the scores of such a fit add up to zero only as far as it converged
-        least = max(MIN_LEVELS, self.scores.model.rank // 8)
-        return within_nested(self.scores, [self.grouping.codes], least, not self.precise)
+        return within_nested(self.scores, self.grouping.codes, one_factor=not self.precise)
 
     @cached_property
     def _geometry(self) -> tuple[DesignMatrix, Array, int] | None:

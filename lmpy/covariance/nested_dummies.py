@@ -5,7 +5,7 @@ along them. The covariance lies in the other directions, which are often a handf
 thousands, and all the work can be done there.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,9 @@ from lmpy.design.blocks import CodedBlock, Product
 from lmpy.design.matrix import Chunk, DesignMatrix
 from lmpy.linalg.factorization import Basis
 from lmpy.support.arrays import Array
+
+# Setting aside the dummies of fewer levels, or of a small share of the columns, saves nothing.
+MIN_LEVELS = 16
 
 
 class Within(NamedTuple):
@@ -34,15 +37,10 @@ class _Nested(NamedTuple):
     is_plain: bool
 
 
-def within_nested(
-    scores: Scores, ways: Sequence[Array], least: int, one_factor: bool = False
-) -> Within | None:
-    """None if no factor of at `least` so many levels is nested in any of the ways' codes.
-
-    With `one_factor`, only the largest is set aside.
-    """
+def within_nested(scores: Scores, codes: Array, one_factor: bool) -> Within | None:
+    """None if no factor of many levels is nested. `one_factor` sets aside only the largest."""
     solved = scores.model.factorization
-    nested = [one for codes in ways for one in _nested_columns(scores.design, solved, codes, least)]
+    nested = list(_nested_columns(scores.design, solved, codes))
     if one_factor:
         nested = sorted((one for one in nested if one.is_plain), key=lambda x: len(x.columns))[-1:]
     if not nested:
@@ -60,12 +58,10 @@ def within_nested(
     return Within(span, nested[0].levels if len(nested) == 1 and nested[0].is_plain else None)
 
 
-def _nested_columns(
-    design: DesignMatrix, solved: Basis, codes: Array, least: int
-) -> Iterator[_Nested]:
+def _nested_columns(design: DesignMatrix, solved: Basis, codes: Array) -> Iterator[_Nested]:
     """Sets of columns that span a column for each level of a nested factor."""
     for block in design.coded:
-        if block.coding.size < least:
+        if block.coding.size < max(MIN_LEVELS, solved.rank // 8):
             continue
         levels = Chunk(design, slice(0, design.n)).cells(block.factors)
         cluster_of = np.zeros(block.coding.size, dtype=codes.dtype)

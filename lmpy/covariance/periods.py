@@ -105,9 +105,11 @@ def _holds_times(level: pd.Index) -> bool:
 def _places(times: Any, name: str) -> tuple[Array, str]:
     if (steps := steps_of(times)) is not None:
         unit = "" if steps.unit == "step" else f", each {steps.unit.removesuffix(' steps')}"
+        if steps.counts.max() <= 4 * len(times):
+            return steps.counts, name + unit
         # A long gap separates the rows no more than one of this length.
-        distinct, inverse = np.unique(steps.counts, return_inverse=True)
-        apart = np.minimum(np.diff(distinct, prepend=distinct[0]), len(times) + 1)
+        filled, inverse = np.unique(steps.counts, return_inverse=True)
+        apart = np.minimum(np.diff(filled, prepend=filled[0]), len(times) + 1)
         return np.cumsum(apart)[inverse], name + unit
     if isinstance(times, pd.Index):
         return pd.factorize(times, sort=True)[0], f"the order of {name}"

@@ -13,6 +13,7 @@ from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.saveable import saveable
 
+MAX_SAVED_FORM = 24
 _LEAST = (
     "Without the rows, a combination of coefficients has the least of their degrees of freedom."
 )
@@ -96,7 +97,7 @@ def without_rows(covariance: Covariance) -> Remembered:
         span, sizes, turn = np.linalg.svd(kept.span, full_matrices=False)
         turn *= sizes[:, None]
         return replace(kept, span=span, middle=turn @ kept.middle @ turn.T)
-    if freedom.as_form is not None:
+    if len(freedom.expected) <= MAX_SAVED_FORM and freedom.as_form is not None:
         return replace(kept, freedom=freedom.as_form)
     slopes = np.eye(model.rank)[int(model.spec.terms.intercept) :]
     least = freedom.of(model.factorization.inverse), (len(slopes), *freedom.joint(slopes))

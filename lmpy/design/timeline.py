@@ -59,18 +59,24 @@ def steps_of(times: Any) -> Steps | None:
     return _in_units(times.astype(np.int64), {"step": 1}, common=1 / 3)
 
 
+def distinct(values: Array) -> Array:
+    """The values in order, once each. Times are mostly in order, which np.unique ignores."""
+    ordered = values if (values[1:] >= values[:-1]).all() else np.sort(values)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(values) else values
+
+
 def _date_steps(dates: pd.DatetimeIndex) -> Steps | None:
     wall = dates.tz_localize(None).as_unit("us").asi8
-    days = np.unique(wall // _DAY)
-    if len(days) < len(pd.unique(wall)):
+    days = distinct(wall // _DAY)
+    if len(days) < len(distinct(wall)):
         return _in_units(dates.as_unit("us").asi8, _CLOCK_UNITS)
     apart, each_day = np.diff(days), wall // _DAY
     months = each_day.view("M8[D]").astype("M8[M]").astype(np.int64)
-    one_a_month = len(pd.unique(months)) == len(days)
+    one_a_month = len(distinct(months)) == len(days)
     if one_a_month and len(apart) and apart.min() >= _SHORTEST_MONTH and (apart % 7).any():
         return _in_units(months, _MONTH_UNITS)
     weeks = (each_day + 3) // 7  # from Monday
-    if len(apart) and len(pd.unique(weeks)) == len(days) and np.median(apart) % 7 == 0:
+    if len(apart) and len(distinct(weeks)) == len(days) and np.median(apart) % 7 == 0:
         return _in_units(weeks, {"week": 1})
     worked = np.bincount((days + 3) % 7, minlength=7) > 0
     # A short series may lack a weekday by chance.
@@ -82,7 +88,7 @@ def _date_steps(dates: pd.DatetimeIndex) -> Steps | None:
 
 def _fraction_steps(times: Array) -> Steps | None:
     """Such as the years 1990, 1990.25 and 1990.75."""
-    apart = np.diff(np.unique(times))
+    apart = np.diff(distinct(times))
     if not len(apart) or not np.isfinite(apart).all():
         return None
     multiples = apart / apart.min()
@@ -94,8 +100,8 @@ def _fraction_steps(times: Array) -> Steps | None:
 
 def _in_units(ticks: Array, units: dict[str, int], common: float = 1 / 20) -> Steps | None:
     """The step is the longest that fits every gap, and must itself be a `common` share of them."""
-    apart = np.diff(np.unique(ticks))
-    step = int(np.gcd.reduce(apart)) if len(apart) else min(units.values())
+    apart = np.diff(distinct(ticks))
+    step = int(np.gcd.reduce(distinct(apart))) if len(apart) else min(units.values())
     if len(apart) and np.mean(apart == step) < common:
         return None
     fitting = [(name, step // size) for name, size in units.items() if step % size == 0]

@@ -21,7 +21,7 @@ from lmpy import (
     summary,
     vcov,
 )
-from lmpy.covariance import bell_mccaffrey, cluster_leverage, clusters, crossings
+from lmpy.covariance import bell_mccaffrey, cluster_leverage, clusters, nested_dummies
 from lmpy.covariance.cluster_sums import order_of
 from lmpy.covariance.request import resolve_vcov
 
@@ -66,7 +66,7 @@ def by_definition(m, groups, combinations):
 @pytest.mark.parametrize("name", FORMULAS)
 @pytest.mark.parametrize("set_aside", [True, False])
 def test_cr2_matches_estimatr(name, weights, set_aside, solver, monkeypatch):
-    monkeypatch.setattr(crossings, "MIN_LEVELS", 2 if set_aside else 10**6)
+    monkeypatch.setattr(nested_dummies, "MIN_LEVELS", 2 if set_aside else 10**6)
     want = R[f"{name} {'unweighted' if weights is None else 'weighted'}"]
     table = lm(FORMULAS[name], uneven(), weights=weights, cluster="g").summary().coefficients
     assert_matches(table.loc[want["rows"], ["Std. Error", "df"]].rename(columns={"df": "DF"}), want)
@@ -177,7 +177,7 @@ def test_out_of_reach_the_next_best_is_used_and_named(limit, used, monkeypatch):
 def test_setting_nested_dummies_aside_changes_nothing(type, right, monkeypatch):
     m, found = lm(f"y ~ {right}", uneven()), []
     for least in (2, 10**6):
-        monkeypatch.setattr(crossings, "MIN_LEVELS", least)
+        monkeypatch.setattr(nested_dummies, "MIN_LEVELS", least)
         found.append(vcov(m, type, cluster="I(g %/% 2)"))
     np.testing.assert_allclose(*found, atol=1e-11)
 
@@ -186,10 +186,11 @@ def test_setting_nested_dummies_aside_changes_nothing(type, right, monkeypatch):
 @pytest.mark.parametrize("cluster", ["g", "g:t", "g + t"])
 def test_chunks_give_the_same_default(weights, cluster):
     d = uneven().sample(frac=1, random_state=0)
-    whole = lm("y ~ x + z", d, weights=weights, cluster=cluster)
+    whole = lm("y ~ x + factor(t)", d, weights=weights, cluster=cluster)
     chunks = [d[i : i + 50] for i in range(0, len(d), 50)]
-    streamed = lm_chunked("y ~ x + z", lambda: chunks, weights=weights, cluster=cluster)
-    np.testing.assert_allclose(streamed.summary().coefficients, whole.summary().coefficients)
+    streamed = lm_chunked("y ~ x + factor(t)", lambda: chunks, weights=weights, cluster=cluster)
+    np.testing.assert_allclose(vcov(streamed), vcov(whole), atol=1e-12)
+    np.testing.assert_allclose(resolve_vcov(streamed).df, resolve_vcov(whole).df)
 
 
 def test_the_printout_states_the_method_the_clusters_and_the_degrees_of_freedom():
