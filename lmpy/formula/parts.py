@@ -100,10 +100,10 @@ class PartTerms(Terms):
     def dummy_coded(self, factors: Collection[int]) -> set[tuple[int, int]]:
         return Terms.dummy_coded(replace(self, intercept=self.intercept or self.absorbs), factors)
 
-    def with_terms(self, labels: Iterable[str]) -> str:
-        endogenous = () if (part := self.parts.endogenous) is None else _alone(part).labels
+    def with_terms(self, written: Iterable[str]) -> str:
+        endogenous = () if (part := self.parts.endogenous) is None else _alone(part).written
         plain = replace(self, intercept=self.intercept or self.absorbs)
-        first = Terms.with_terms(plain, [label for label in labels if label not in endogenous])
+        first = Terms.with_terms(plain, [term for term in written if term not in endogenous])
         return replace(self.parts, regressors=parse(first).children[1]).text
 
 

@@ -42,6 +42,11 @@ class Terms:
         return tuple(":".join(self.variables[v].text for v in term) for term in self.terms)
 
     @cached_property
+    def written(self) -> tuple[str, ...]:
+        """The terms as a formula must write them, which R's labels are not: "(hp > 100):wt"."""
+        return tuple(map(written, self.term_sets, self.labels))
+
+    @cached_property
     def term_sets(self) -> tuple[frozenset[str], ...]:
         """Each term as the set of its variables' texts, comparable between formulas."""
         return tuple(frozenset(self.variables[v].text for v in term) for term in self.terms)
@@ -64,9 +69,9 @@ class Terms:
         """The variables that enter the fit, as opposed to those that were only removed."""
         return {*self.predictors, *self.offsets, *([] if self.response is None else [0])}
 
-    def with_terms(self, labels: Iterable[str]) -> str:
+    def with_terms(self, written: Iterable[str]) -> str:
         """The formula with the same response, offsets and intercept, and these terms."""
-        pieces = [*labels, *(self.variables[v].text for v in self.offsets)]
+        pieces = [*written, *(self.variables[v].text for v in self.offsets)]
         right = " + ".join(pieces or ["1"]) + ("" if self.intercept else " - 1")
         return _joined(self.response, right)
 
@@ -90,6 +95,19 @@ class Terms:
                     needs_constant = False
             earlier.add(members)
         return full
+
+
+def as_operand(variable: str) -> str:
+    """A variable's text, in parentheses if it would otherwise swallow its neighbours."""
+    bare = variable.isidentifier() or not isinstance(parse_any_length(variable), Chain | Unary)
+    return variable if bare else f"({variable})"
+
+
+def written(variables: Collection[str], label: str) -> str:
+    """The term of these variables, and of that label, as a formula must write it."""
+    if all(as_operand(variable) == variable for variable in variables):
+        return label
+    return ":".join(map(as_operand, sorted(variables, key=label.index)))
 
 
 def check_is_text(source: str) -> None:

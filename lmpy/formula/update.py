@@ -33,7 +33,7 @@ def update_formula(old: str, change: str) -> str:
     for caution in terms.cautions:
         warn(caution)
     kept = tuple(v for v in terms.offsets if terms.variables[v].text not in removed)
-    return replace(terms, offsets=kept).with_terms(terms.labels)
+    return replace(terms, offsets=kept).with_terms(terms.written)
 
 
 def _without_subtracted_offsets(right: Node) -> tuple[Node, set[str]]:

@@ -268,6 +268,5 @@ def lrtest(model: HasLikelihood, /, *others: HasLikelihood | str) -> AnovaTable:
 
 def _reduced(model: HasLikelihood, change: str) -> Any:
     if "~" not in change:
-        labels = model.spec.terms.labels
-        change = f". ~ . - {labels[term_positions(model, change)[0]]}"
+        change = f". ~ . - {model.spec.terms.written[term_positions(model, change)[0]]}"
     return update(model, change)

@@ -31,7 +31,7 @@ def nested_unit_notes(model: HasCovariance, tested: Collection[str]) -> list[str
         outer = [name for name in tested if name in factors and factors[name] <= whole]
         if outer and unit in tested:
             inner = factors[unit] - whole
-            rest = [name for name, term in zip(terms.labels, terms.terms) if not inner <= set(term)]
+            rest = [one for one, term in zip(terms.written, terms.terms) if not inner <= set(term)]
             return [
                 f"{unit} is nested in {listing(outer)}. If its levels are plots, subjects or other "
                 f"sampled units, the test of {listing(outer)} against the residuals is wrong: use "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from lmpy.formula.terms import Terms
+from lmpy.formula.terms import Terms, written
 from lmpy.formula.update import update_formula
 from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import LeastSquares, is_ordinary_fit
@@ -52,9 +52,19 @@ class Scorer(Protocol):
         """The difference from `value` that is only rounding."""
 
 
-def moved(terms: Terms, move: str) -> str:
-    """The formula after a move such as "- x"."""
-    return update_formula(terms.formula, f"~ . {move}")
+class Move(NamedTuple):
+    """A term that enters, with the sign "+", or leaves."""
+
+    sign: str
+    term: Term
+    label: str
+
+    def __str__(self) -> str:
+        return f"{self.sign} {self.label}"
+
+    def made_from(self, terms: Terms) -> str:
+        """The formula after the move."""
+        return update_formula(terms.formula, f"~ . {self.sign} {written(self.term, self.label)}")
 
 
 @dataclass(eq=False)
@@ -146,14 +156,14 @@ class ByValidation:
         rows = [self._known[current]]
         for term, label in progress(terms.items(), len(terms), "step"):
             if (key := current ^ {term}) not in self._known:
-                self._known[key] = self._score(key, f"{sign} {label}")
+                self._known[key] = self._score(key, Move(sign, term, label))
             rows.append(self._known[key])
         return Scores(*np.array(rows).T)
 
-    def _score(self, terms: frozenset[Term], move: str) -> Row:
+    def _score(self, terms: frozenset[Term], move: Move) -> Row:
         if self._summed and (row := self._summed.score(terms)):
             return row
-        fit = on_same_rows(self._model, moved(self._terms, move))
+        fit = on_same_rows(self._model, move.made_from(self._terms))
         return self._row(fit, cross_validate(fit, self._folds))
 
     def _row(self, fit: LeastSquares, result: CvResult) -> Row:
@@ -175,7 +185,8 @@ class _Summed:
         if folds.leave_one_out or not is_ordinary_fit(model) or len(largest) > MAX_EAGER_COLUMNS:
             return None
         if largest.keys() - set(model.spec.terms.term_sets):
-            model = on_same_rows(model, model.spec.terms.with_terms(largest.values()))
+            terms = map(written, largest, largest.values())
+            model = on_same_rows(model, model.spec.terms.with_terms(terms))
         if learned_from_rows(model) or folds.count * model.spec.p**2 > _MAX_CELLS_PER_CANDIDATE:
             return None
         return cls(Workspace(model, {}), FoldSums(model, folds.codes[0], folds.count))

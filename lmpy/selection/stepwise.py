@@ -17,7 +17,7 @@ from lmpy.protocol import LeastSquares, needs
 from lmpy.selection.criteria import check_penalty, reference_variance
 from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
 from lmpy.selection.scope import Labelled, Scope, labelled
-from lmpy.selection.step_scoring import ByPenalty, ByValidation, Scorer, Scores, moved
+from lmpy.selection.step_scoring import ByPenalty, ByValidation, Move, Scorer, Scores
 from lmpy.selection.workspace import Workspace
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_choice, check_count
@@ -166,8 +166,8 @@ class _Search:
                 "improve it. Start from a smaller model and search forward."
             )
         while len(moves) <= steps and (move := self._best_move(terms)):
-            terms = expand_formula(moved(terms, move))
-            moves.append(move)
+            terms = expand_formula(move.made_from(terms))
+            moves.append(str(move))
             visited.append(self._visit("\nStep", terms))
             # A move that recodes the other terms can turn out worse than its table said.
             if visited[-1].values[0] >= visited[-2].values[0] + _NO_GAIN:
@@ -196,21 +196,22 @@ class _Search:
             print(f"{title}:  {text}\n{wrap(terms.formula)}\n")
         return scores
 
-    def _best_move(self, terms: Terms) -> str | None:
-        current, moves = labelled(terms), [""]
+    def _best_move(self, terms: Terms) -> Move | None:
+        current = labelled(terms)
+        moves: list[Move | None] = [None]
         tables: list[Scores] = []
         if self.direction != "forward" and (drops := self.bounds.droppable(current)):
             tables.append(self.scorer.without(drops))
-            moves += [f"- {label}" for label in drops.values()]
+            moves += [Move("-", *one) for one in drops.items()]
             ranks = tables[0].ranks
             if (idle := np.flatnonzero(ranks == ranks[0])[-1]) > 0:
                 return moves[idle]  # an aliased term goes first, and the last of them
         if self.direction != "backward" and (adds := self.bounds.addable(current)):
             tables.append(self.scorer.with_added(adds))
-            moves += [f"+ {label}" for label in adds.values()]
+            moves += [Move("+", *one) for one in adds.items()]
         return self._choose(moves, tables) if tables else None
 
-    def _choose(self, moves: list[str], tables: list[Scores]) -> str:
+    def _choose(self, moves: list[Move | None], tables: list[Scores]) -> Move | None:
         def joined(columns: list[Array], first: float) -> Array:
             return np.concatenate([[first], *(column[1:] for column in columns)])
 
@@ -224,7 +225,7 @@ class _Search:
                 "RSS": joined([t.rss for t in tables], tables[0].rss[0])[order],
                 self.scorer.name: values[order],
             }
-            print(AnovaTable.build(columns, [moves[i] or "<none>" for i in order], ()))
+            print(AnovaTable.build(columns, [str(moves[i] or "<none>") for i in order], ()))
         return moves[order[0]]
 
 

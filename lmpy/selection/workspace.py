@@ -15,7 +15,7 @@ from lmpy.design.matrix import build_matrix
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import describe_variable
 from lmpy.formula.nodes import Node
-from lmpy.formula.terms import Terms, expand_formula
+from lmpy.formula.terms import Terms, as_operand, expand_formula, written
 from lmpy.inference.update import update
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_columns
@@ -75,13 +75,13 @@ def _widened(model: LeastSquares, further: Labelled) -> LeastSquares:
     """A model fitted in chunks reads its source once more, for all the terms at once."""
     terms = model.spec.terms
     new = (
-        [label for term, label in further.items() if term not in terms.term_sets]
+        [written(term, label) for term, label in further.items() if term not in terms.term_sets]
         if model.streams
         else []
     )
     if not new:
         return model
-    widest: LeastSquares = update(model, terms.with_terms([*terms.labels, *new]))
+    widest: LeastSquares = update(model, terms.with_terms([*terms.written, *new]))
     if widest.counts.n_obs != model.counts.n_obs:
         raise LmpyError(
             f"Missing values would change the rows from {model.counts.n_obs:,} to "
@@ -124,7 +124,8 @@ class Workspace:
                 "a file does not hold."
             )
         frame = model.rows
-        terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {' + '.join(names)}")
+        right = " + ".join(map(as_operand, names))
+        terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {right}")
         kept = None if frame.rows is None else row_mask(frame, frame.rows)
         na_action = model.call.options.get("na_action", "omit")
         extra = build_frame(terms, Source.of(frame.source), kept, na_action=na_action)[0]

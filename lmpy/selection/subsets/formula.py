@@ -6,6 +6,7 @@ import numpy as np
 
 from lmpy.design.layout import Piece
 from lmpy.design.spec import DesignSpec
+from lmpy.formula.terms import as_operand
 from lmpy.support.arrays import Array
 
 
@@ -16,7 +17,7 @@ def formula_of_columns(spec: DesignSpec, columns: Array) -> str:
     whole = {term for term, mask in zip(terms.terms, chosen) if mask.all()}
     whole |= {()} if terms.intercept else set()
     labels: list[str] = []
-    for label, term, pieces, mask in zip(terms.labels, terms.terms, spec.pieces, chosen):
+    for label, term, pieces, mask in zip(terms.written, terms.terms, spec.pieces, chosen):
         # Without its margin, a factor would be given a column for every level.
         contrasted = [p for p in pieces if p.coding and p.coding.width < p.coding.size]
         margins = {tuple(v for v in term if v != piece.variable) for piece in contrasted}
@@ -31,7 +32,7 @@ def formula_of_columns(spec: DesignSpec, columns: Array) -> str:
 
 
 def _column(spec: DesignSpec, piece: Piece, place: int) -> str:
-    text = spec.terms.variables[piece.variable].text
+    text = as_operand(spec.terms.variables[piece.variable].text)
     if piece.coding is None:
         return text if len(piece.suffixes) == 1 else f"{text}[, {place + 1}]"
     values = piece.coding.expand(np.eye(1, piece.coding.width, place)[0]).tolist()
