@@ -68,6 +68,14 @@ def absorbing(name: str, factors: list[str], goal: float, back_ends: str, n: int
     )
 
 
+def by_default(name: str, factors: list[str]) -> Case:
+    """CR2 with its degrees of freedom, beside fixest's plain clustering."""
+    formula = f"y ~ x + w | {' + '.join(factors)}"
+    ours = Side(f"tidy(feols({formula!r}, d, cluster='id'))", "out['estimate']")
+    peers = {"fixest": fixest(formula, "out[, 1]")}
+    return Case(f"feols, {name}, CR2", partial(columns, *factors), ours, peers, goal=1)
+
+
 def dummies() -> pd.DataFrame:
     return columns(n=40_000).assign(id=lambda d: d["id"].astype("category"))
 
@@ -94,6 +102,8 @@ CASES = [
     absorbing("three factors, a chain", ["id", "year", "in_chain"], 3, "LSMR"),
     absorbing("three factors, few movers", ["id", "year", "seldom"], 3, "LSMR"),
     absorbing("unit and year, 1e7 rows", ["id", "year"], 3, "", 10**7),
+    by_default("one factor", ["id"]),
+    by_default("unit and year", ["id", "year"]),
     Case(
         "ivreg",
         partial(columns, "z"),

@@ -218,13 +218,15 @@ class SampleSize(NamedTuple):
     """The counts in a sandwich's small-sample factors and degrees of freedom.
 
     `clusters` has one for each way of clustering. With `by_fewest`, the least of them gives the
-    factor G / (G - 1) of every way and crossing.
+    factor G / (G - 1) of every way and crossing. With `clipped`, negative eigenvalues of the
+    coefficients' HC1 matrix under several ways are raised to zero. fixest does both.
     """
 
     rows: int
     df: int
     clusters: tuple[int, ...]
     by_fewest: bool = False
+    clipped: bool = False
 
 
 class HasScores(HasCovariance):

@@ -90,6 +90,7 @@ FIXEST = {
     "two_ways": ("y ~ x + z | id + t", {"cluster": ["id", "t"]}),
     "combined": ("y ~ x + z | id + h^t", {}),
     "all_nested": ("y ~ x + z | id + g^h", {"cluster": "g"}),
+    "one_nested": ("y ~ x + z | id + g", {"cluster": "g"}),
     "pooled": ("y ~ x + z", {"cluster": "id + t"}),
     "hetero": ("y ~ x + z | id + t", {"cluster": None}),
     "lags": ("d(y) ~ l(x, -1:1) + f(z) + d(z, 2) | t", {}),
@@ -134,6 +135,23 @@ def test_a_long_chain_is_solved_exactly():
     with pytest.raises(LmpyError, match="leverage"):
         m.vcov("HC3")
     assert "HC1" in m.update("cos(x) ~ .").summary(cluster="a").vcov_kind
+
+
+@pytest.mark.parametrize("shape", ["unequal weights", "a chain from a core", "age, period, cohort"])
+def test_hard_designs_leave_no_effects_in_the_residuals(shape):
+    rng = np.random.default_rng(0)
+    a, j = np.divmod(np.arange(40_000), 4)
+    d = pd.DataFrame({"a": a, "b": a + (j > 1), "c": 0, "w": 1.0, "x": rng.normal(size=len(a))})
+    if shape == "unequal weights":
+        d["w"] = np.exp(3 * rng.normal(size=len(a)))
+    elif shape == "a chain from a core":
+        d["b"] = np.where(a < 7000, rng.integers(0, 2500, len(a)), d.b - 4501)
+    else:
+        d["a"], d["b"] = a % 700, (7 * a + j) % 650
+        d["c"] = d.a + d.b
+    effects = np.cumsum(rng.normal(size=d.b.max() + 1))[d.b] + np.sin(d.a) + np.cos(d.c)
+    m = feols("y ~ x | a + b + c", d.assign(y=d.x + effects), weights="w")
+    assert np.abs(m.residuals).max() < 1e-7
 
 
 def test_failure_to_converge_is_an_error(monkeypatch):
@@ -196,6 +214,8 @@ TIMES = {
     "labels": lambda t: pd.Categorical.from_codes(t - 1982, list("gfedcba")),
     "months": lambda t: pd.to_datetime({"year": 2020, "month": t - 1981, "day": 1}),
     "month ends": lambda t: pd.DatetimeIndex(pd.date_range("2020", periods=7, freq="ME"))[t - 1982],
+    "last working days": lambda t: pd.date_range("2020-04", periods=7, freq="BME")[t - 1982],
+    "working days": lambda t: pd.bdate_range("2024-01-05", periods=7)[t - 1982],
     "weeks": lambda t: pd.to_datetime(7 * t, unit="D"),
 }
 

@@ -10,7 +10,7 @@ TITLE = "Instruments"
 ROWS = 200
 
 
-def design(f, instruments=1, fanning=False, quick=0):
+def design(f, instruments=1, fanning=False, quick=0, least=0.925):
     """`f` is about the mean of the first stage's F."""
     names = [f"z{j}" for j in range(instruments)]
 
@@ -30,6 +30,7 @@ def design(f, instruments=1, fanning=False, quick=0):
         draw,
         Method("Anderson-Rubin when weak", lambda d: covers(fit(d).confint("x"))),
         Method("ivreg: Wald", lambda d: covers(fit(d).confint("x", type="wald"))),
+        (least, 0.985),
         quick=quick,
     )
 
@@ -41,6 +42,6 @@ DESIGNS = [
     design(3, instruments=3, fanning=True),
     design(12),
     design(20),
-    design(70),  # about where the default changes
+    design(70, least=0.915),  # the worst case: where the default changes its type
     design(200),
 ]

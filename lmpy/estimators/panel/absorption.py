@@ -59,13 +59,19 @@ class Absorption:
         n, factors = len(self.groupings[0].codes) - len(self.singletons), self.absorber.factors
         if not clusters:
             return SampleSize(n, n + len(self.singletons) - self.absorber.rank - slopes, ())
+        free = self._counted_as_nested(clusters)
         charged = [
-            self._without_singletons(factor) - 1
-            for factor in factors
-            if not any(factor.is_within(way.codes) for way in clusters)
+            self._without_singletons(f) - 1 for f, nested in zip(factors, free) if not nested
         ]
         counts = tuple(self._without_singletons(Levels(way.codes, way.count)) for way in clusters)
-        return SampleSize(n, n - slopes - 1 - sum(charged), counts, by_fewest=True)
+        return SampleSize(n, n - slopes - 1 - sum(charged), counts, by_fewest=True, clipped=True)
+
+    def _counted_as_nested(self, clusters: Sequence[Grouping]) -> list[bool]:
+        """When every way of clustering is one of the factors, fixest goes by their names alone."""
+        named = [set(f) for f, own in zip(self.terms.factors, self.groupings) if own in clusters]
+        if len(named) == len(clusters):
+            return [any(way <= set(factor) for way in named) for factor in self.terms.factors]
+        return [any(f.is_within(way.codes) for way in clusters) for f in self.absorber.factors]
 
     def _without_singletons(self, factor: Levels) -> int:
         if not len(self.singletons):

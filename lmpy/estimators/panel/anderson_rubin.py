@@ -50,8 +50,9 @@ class AndersonRubin:
         found: list[tuple[float, float]] = []
         for low, high in pairwise([-math.inf, *ends, math.inf]):
             t = _between(low, high)
-            g = g0 - t * g1
-            if g @ np.linalg.solve(v0 - t * v1 + t * t * v2, g) <= critical:
+            g, variance = g0 - t * g1, v0 - t * v1 + t * t * v2
+            # Where several ways of clustering give no variance, nothing can be rejected.
+            if np.linalg.eigvalsh(variance)[0] <= 0 or g @ np.linalg.solve(variance, g) <= critical:
                 start = found.pop()[0] if found and found[-1][1] == low else low
                 found.append((start, high))
         return [(self.origin + self.unit * a, self.origin + self.unit * b) for a, b in found]

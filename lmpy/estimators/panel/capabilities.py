@@ -54,7 +54,7 @@ class InParts(HasScores):
             return self.absorption.sample_size(groupings, self.rank)
         counts = tuple(grouping.count for grouping in groupings)
         like_fixest = terms_of(self.spec).parts.dialect == "feols"
-        return SampleSize(self.counts.n_obs, self.df_residual, counts, like_fixest)
+        return SampleSize(self.counts.n_obs, self.df_residual, counts, like_fixest, like_fixest)
 
     def cluster_geometry(self, grouping: Grouping) -> tuple[DesignMatrix, Array] | None:
         own = super().cluster_geometry(grouping)
@@ -124,7 +124,8 @@ class Absorbing(AbsorbsFactors, InParts):
     @property
     def swept(self) -> Within:
         """The columns without the factors, or the error of a model that holds no rows."""
-        assert self.frame and self.within is not None
+        _ = self.frame
+        assert self.within is not None
         return self.within
 
     @property

@@ -204,12 +204,9 @@ def _two_stages(
     within = Within.of(Absorption.of(terms_of(spec), frame, call.ways), stack.design, frame)
     whole = within.solve(frame.weights, stack.rule)[0]
     fit = solve_stages(spec, stack, whole, tol, within.floors(stack.rule)[stack.places])
-    model = WithinIvResult(
-        *(call, spec, frame, Counts.of(frame), fit.solved, tol),
-        **_shared(call, spec, within.select(stack.places)),
-        instruments=within.select(np.arange(instruments.p)),
-        **instrumented_fields(fit.first),
-    )
+    own = _shared(call, spec, within.select(stack.places)) | instrumented_fields(fit.first)
+    own["instruments"] = within.select(np.arange(instruments.p))
+    model = WithinIvResult(call, spec, frame, Counts.of(frame), fit.solved, tol, **own)
     return model, fit.approximate
 
 

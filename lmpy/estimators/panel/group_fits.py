@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lmpy.covariance.cluster_sums import order_of
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import choose_shift, least_squares
 from lmpy.design.matrix import DesignMatrix
@@ -25,7 +26,7 @@ _MAX_BATCHED_WORK = 150_000
 
 def members(codes: Array, size: int) -> tuple[Array, Array]:
     """The positions of the rows in order of their groups, and where each group starts."""
-    order = np.argsort(codes.astype(np.min_scalar_type(size)), kind="stable")
+    order = order_of(codes, size)
     return order, np.append(0, np.cumsum(np.bincount(codes, minlength=size)))
 
 

@@ -1,7 +1,8 @@
 """Tests of a fit's instruments. Each is an auxiliary regression under the fit's covariance."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from lmpy.covariance.combinations import Covariance, estimate_combinations
 from lmpy.covariance.request import covariance_like, resolve_vcov
+from lmpy.design.grouping import Grouping
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.spec import DesignSpec
@@ -18,6 +20,7 @@ from lmpy.estimators.panel.capabilities import InParts
 from lmpy.estimators.panel.two_stage import FirstStage
 from lmpy.inference.wald import Hypothesis, WaldTest, effects_are_zero, wald_test
 from lmpy.linalg.factorization import Factorization
+from lmpy.protocol import SampleSize
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.distributions import chisq_p_value, f_p_value
@@ -37,6 +40,10 @@ class Auxiliary(InParts):
     @property
     def absorption(self) -> Absorption | None:
         return self.parent.absorption
+
+    def sample_size(self, groupings: Sequence[Grouping]) -> SampleSize | None:
+        size = super().sample_size(groupings)
+        return size and size._replace(clipped=False)
 
     @property
     def coef_names(self) -> pd.Index:
@@ -147,7 +154,11 @@ class InstrumentTests:
         return self._regress(self.stages.first.spec, self.stages.instruments, target, kind)
 
     def _covariance(self, fit: Auxiliary) -> Covariance:
-        return covariance_like(self.covariance, fit) or resolve_vcov(fit, "const")
+        # Never repaired, since Anderson and Rubin's set needs it to be quadratic in the residuals.
+        request = self.covariance.sandwich and replace(self.covariance.sandwich, repair=False)
+        return covariance_like(replace(self.covariance, sandwich=request), fit) or resolve_vcov(
+            fit, "const"
+        )
 
     @cached_property
     def _first_fits(self) -> list[Covariance]:
@@ -210,6 +221,8 @@ class InstrumentTests:
         )
         origin = float(x_left @ y_left / (x_left @ x_left))
         unit = float(np.linalg.norm(y_left - origin * x_left) / np.linalg.norm(x_left))
+        if not unit > 0:  # a perfect fit
+            return None
         at_0, at_1 = (
             self._covariance(self._on_instruments(y - b * x)) for b in (origin, origin + unit)
         )

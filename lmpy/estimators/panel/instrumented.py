@@ -167,7 +167,7 @@ class Instrumented(InParts):
             f"The {100 * level:g}% Anderson-Rubin set for {self.coef_names[self.endogenous[0]]}"
         )
         if (pieces := self._set(covariance, level)) is None:
-            return f"{subject} is undefined, since the instruments' covariance is singular."
+            return f"{subject} is undefined, since the covariance of its test is singular."
         if not pieces:
             return f"{subject} is empty: the data reject every value, and so the instruments."
         spans = (f"{format_number(a, 4)} to {format_number(b, 4)}" for a, b in pieces)
