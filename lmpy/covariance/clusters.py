@@ -16,6 +16,7 @@ from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.crossings import Crossing, Meat, held_crossings
 from lmpy.covariance.freedom import Freedom
 from lmpy.covariance.streamed_clusters import streamed_crossings
+from lmpy.design.grouping import Way
 from lmpy.design.sandwich_request import Sandwich, check_cluster_count
 from lmpy.linalg.factorization import Basis
 from lmpy.protocol import HasScores, SampleSize
@@ -58,17 +59,19 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
         cautions.append("The ways' sum had negative eigenvalues, which were raised to zero.")
     if (bread := model.bread) is not None:
         span = bread if span is None else bread @ span
-    freedom, df = Freedom(min(size.clusters) - 1), f"{min(size.clusters) - 1:,}"
+    freedom = Freedom(min(size.clusters) - 1)
     if used == "CR2":
-        (meat,), df = meats, "Bell-McCaffrey"
-        freedom = BellMcCaffrey.from_blocks(size.clusters[0], meat.blocks, meat.metric, span)
-    names = " and ".join(f"{w.name} ({g:,} clusters)" for w, g in zip(ways, size.clusters))
-    kind = f"clustered by {names}" if ways[0].name else "heteroskedasticity-consistent"
-    kind += f", {used} with {df} degree{'' if df == '1' else 's'} of freedom"
-    if isinstance(freedom, BellMcCaffrey) and bread is None:
-        cautions += _unmeasured(model, freedom)
-    found = Covariance(model, freedom, middle, kind, span=span, cautions=tuple(cautions))
-    return replace(found, sandwich=replace(sandwich, type=used))
+        freedom = BellMcCaffrey.from_blocks(size.clusters[0], own[0].blocks, own[0].metric, span)
+        cautions += _unmeasured(model, freedom) if bread is None else []
+    kind, chosen = _description(ways, size.clusters, used), replace(sandwich, type=used)
+    return Covariance(model, freedom, middle, kind, False, span, tuple(cautions), chosen)
+
+
+def _description(ways: Sequence[Way], counts: Sequence[int], type: str) -> str:
+    names = " and ".join(f"{way.name} ({count:,} clusters)" for way, count in zip(ways, counts))
+    kind = f"clustered by {names}" if ways[0].parts else "heteroskedasticity-consistent"
+    df = "Bell-McCaffrey" if type == "CR2" else f"{min(counts) - 1:,}"
+    return f"{kind}, {type} with {df} degree{'' if df == '1' else 's'} of freedom"
 
 
 def _within_reach(model: HasScores, crossings: Sequence[Crossing], type: str, insist: bool) -> str:

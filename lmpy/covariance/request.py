@@ -35,18 +35,19 @@ Vcov: TypeAlias = "VcovType | pd.DataFrame | Array | Covariance | None"
 M = TypeVar("M", bound=Model)
 
 RESAMPLES = 1000
-_ANOTHER_FIT = (
-    "vcov belongs to another model: lmpy made it for a different fit. To give each model its own, "
-    'pass the request itself, such as vcov="HC3" or cluster="firm".'
-)
 _DEFAULTS: WeakKeyDictionary[Model, Remembered] = WeakKeyDictionary()
 
 
 class CovarianceMatrix(AnnotatedTable):
-    """A DataFrame that remembers how it was made. Anything derived from it is a plain one."""
+    """A DataFrame that remembers how it was made. Anything but a copy of it is a plain one."""
 
     _metadata = [*AnnotatedTable._metadata, "_made"]
     _made: tuple[Fingerprint, Remembered, int] | None = None
+
+    def copy(self, deep: bool = True) -> "CovarianceMatrix":
+        table = CovarianceMatrix(super().copy(deep))
+        table._made, table.notes = self._made, self.notes
+        return table
 
 
 def covariance_frame(covariance: Covariance) -> CovarianceMatrix:
@@ -69,19 +70,26 @@ def resolve_vcov(model: HasCovariance, vcov: Vcov = None, cluster: Any = None) -
     if cluster is not None:
         raise LmpyError("cluster= goes with a type's name as vcov=; a matrix is complete.")
     if isinstance(vcov, Covariance):
-        if vcov.model is not model and not Fingerprint.of(vcov.model).matches(
-            Fingerprint.of(model)
-        ):
-            raise LmpyError(_ANOTHER_FIT)
-        return vcov if vcov.model is model else replace(vcov, model=model)
+        if vcov.model is model:
+            return vcov
+        _check_same_fit(Fingerprint.of(vcov.model), model)
+        return replace(vcov, model=model)
     if isinstance(vcov, CovarianceMatrix) and vcov._made is not None:
         fit, remembered, checksum = vcov._made
-        if not fit.matches(Fingerprint.of(model)):
-            raise LmpyError(_ANOTHER_FIT)
+        _check_same_fit(fit, model)
         # It may have been edited in place.
-        if vcov.index.equals(model.coef_names) and _checksum(vcov.to_numpy()) == checksum:
+        labelled = all(axis.equals(model.coef_names) for axis in vcov.axes)
+        if labelled and _checksum(vcov.to_numpy()) == checksum:
             return own_covariance(model) if remembered.kind is None else remembered.on(model)
     return _of_matrix(model, vcov, "the matrix supplied")
+
+
+def _check_same_fit(fit: Fingerprint, model: HasCovariance) -> None:
+    if not fit.matches(Fingerprint.of(model)):
+        raise LmpyError(
+            "vcov belongs to another model: lmpy made it for a different fit. To give each model "
+            'its own, pass the request itself, such as vcov="HC3" or cluster="firm".'
+        )
 
 
 def _requested(model: HasCovariance, type: str | None, cluster: Any, argument: str) -> Covariance:

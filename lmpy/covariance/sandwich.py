@@ -48,13 +48,15 @@ def sandwich_covariance(model: HasScores, sandwich: Sandwich) -> Covariance:
             raise LmpyError('"CR2" without cluster= needs the rows in memory. Use "HC2".')
         return clustered(model, replace(sandwich, ways=(_EACH_ROW,)))
     meat = model.reduce_frames(partial(row_meat, type=str(type)), add)
-    if meat.exact:
-        warn(f'{type} is NaN: the leverage is 1 in {meat.exact}. "HC1" is still defined.')
+    cautions: tuple[str, ...] = ()
+    if meat.exact:  # a default is computed once, so later printouts say it too
+        cautions = (f'{type} is NaN: the leverage is 1 in {meat.exact}. "HC1" is still defined.',)
+        warn(*cautions)
     size = model.sample_size(())
     rows, df = (model.counts.n_obs, model.df_residual) if size is None else size[:2]
     middle = meat.total * (np.nan if df <= 0 else rows / df if type == "HC1" else 1.0)
     freedom, kind = Freedom(model.df_residual), f"heteroskedasticity-consistent, {type}"
-    return Covariance(model, freedom, middle, kind, span=model.bread, sandwich=sandwich)
+    return Covariance(model, freedom, middle, kind, False, model.bread, cautions, sandwich)
 
 
 def row_meat(model: HasScores, type: str) -> RowMeat:

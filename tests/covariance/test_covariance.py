@@ -242,7 +242,7 @@ def test_bad_matrices():
     for given, message in [
         (np.eye(3), "2 x 2 matrix, not 3 x 3"),
         ([[1, 0.5], [0, 1]], "not symmetric"),
-        (vcov(lm("y ~ z", d)).copy(), "no row and column for x"),
+        (pd.DataFrame(vcov(lm("y ~ z", d))), "no row and column for x"),
         (vcov(lm("y ~ x + z", d)), "another model"),
     ]:
         with pytest.raises(LmpyError, match=message):

@@ -154,7 +154,7 @@ def test_a_matrix_of_another_fit_is_refused():
             confint(m, vcov=vcov(other))
     with pytest.raises(LmpyError, match="different fit"):
         model_table(m, others[0], vcov=vcov(m, "HC3"))
-    matrix = pickle.loads(pickle.dumps(vcov(m, cluster="carb")))
+    matrix = pickle.loads(pickle.dumps(vcov(m, cluster="carb"))).copy()
     np.testing.assert_allclose(confint(m.update(), vcov=matrix), confint(m, cluster="carb"))
 
 
