@@ -10,13 +10,13 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.inference.predict import predict, relative_variance
 from lmpy.resampling.intervals import (
-    Quantiles,
     Rule,
     build_rule,
     tails_of,
     type_name,
     warn_of_limits,
 )
+from lmpy.resampling.limit_rules import Quantiles
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.run import Run, spread
 from lmpy.resampling.targets import LinearTarget

@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 import lmpy
 from lmpy import LmpyError, LmpyWarning, bootstrap, coef, lm, simulate
 from lmpy.resampling import batched, draws, rows
-from lmpy.resampling.intervals import TYPES, acceleration_of
+from lmpy.resampling.bca import acceleration_of
+from lmpy.resampling.intervals import TYPES
 
 R = reference("bootstrap")
 FOR_CASES = [type for type in TYPES if type != "restricted"]
