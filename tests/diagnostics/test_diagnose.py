@@ -177,6 +177,12 @@ def test_long_data_is_judged_on_runs_of_its_rows(problem, monkeypatch):
     assert report.flagged == [problem] and "use 1,500 of the rows" in str(report)
 
 
+def test_runs_that_miss_every_residual_give_way_to_all_rows(monkeypatch):
+    monkeypatch.setattr(evidence, "MAX_ROWS", 500)
+    report = diagnose(lm("y ~ x", clean().assign(y=lambda d: 1.0 * (d.index == "r900"))))
+    assert list(report.rows) == ["r900"] and "of the rows" not in str(report)
+
+
 def test_simulated_moments_agree_with_the_exact_ones(monkeypatch):
     m = lm("y ~ x + factor(k)", clean(300).assign(k=np.arange(300) // 3), weights="exp(z)")
     exact = correlated_residuals._null_moments(m)

@@ -72,9 +72,11 @@ class Evidence:
         """What there is to judge a model by."""
         vcov, cluster = model.covariance_request
         order = _time_order(model)
-        places = _spaced_runs(model.frame.n_obs, max(MAX_ROWS, _ROWS_PER_COLUMN * model.rank))
-        places = places if order is None else order[places]
+        every = np.arange(model.frame.n_obs) if order is None else order
+        places = every[_spaced_runs(len(every), max(MAX_ROWS, _ROWS_PER_COLUMN * model.rank))]
         fit = _on_rows(model, model.frame.counted[places])
+        if fit.goodness.perfect or not fit.rss:  # the few rows that have residuals were missed
+            places, fit = every, _on_rows(model, model.frame.counted[every])
         clusters = None if cluster is None else _coarsest(model, cluster)[places]
         named = vcov if isinstance(vcov, str) else "const"
         robust = cluster is not None or named != "const"
