@@ -22,9 +22,12 @@ AREAS = {
     ),
     "Inference": ("inference", "covariance"),
     "Marginal means": ("marginal", "plots.emmip"),
+    "Average effects": ("marginal.average_effects",),
+    "Designed experiments": ("experiments", "estimators.aov"),
+    "Panels and instruments": ("estimators.panel",),
     "Diagnostics": ("diagnostics", "smoothers", "plots"),
-    "Reporting": ("reporting",),
-    "Selection": ("selection", "validation"),
+    "Reporting": ("reporting", "printing"),
+    "Selection": ("selection", "validation", "estimators.best_subsets"),
     "Resampling": ("resampling",),
     "Other estimators": ("estimators",),
     "Saving": ("store", "estimators.load"),
@@ -44,7 +47,11 @@ HOOKS = {
     "ranking",
     "criteria",
     "denominator",
+    *("changed_formula", "fit_of", "group_name", "grouped_rows", "has_own_covariance"),
+    *("head_parts", "portable", "shown", "source"),
 }
+# Every printed result has these, so they are listed once, under AnnotatedTable.
+EXPORTS = {"to_latex", "to_html", "to_markdown", "to_docx", "to_excel"}
 
 
 def public_functions():
@@ -148,6 +155,7 @@ def members(kind):
     found = {name: member for base in own for name, member in vars(base).items()}
     attributes = entries(sections(kind).get("Attributes", ""))
     listed = {name for names, _, _ in attributes for name in names.split(", ")}
+    listed |= set() if kind is AnnotatedTable else EXPORTS
     if issubclass(kind, Result):  # the rest is the protocol, which users do not call
         public = {*METHODS, *kind.own_attributes} if kind is lmpy.LmResult else kind.own_attributes
         found = {name: found[name] for name in public if name in found}

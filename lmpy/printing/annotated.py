@@ -55,6 +55,11 @@ def result_table(
     by_row : bool
         Whether it has a row for each row of the data, so that a long one prints only its ends.
 
+    Returns
+    -------
+    AnnotatedTable
+        A DataFrame.
+
     Examples
     --------
     >>> from lmpy import datasets, result_table
