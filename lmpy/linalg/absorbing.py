@@ -24,7 +24,6 @@ _STEEP = 1e-2
 _MAX_REFINEMENTS = 30
 # Rounding along the effects that cannot be estimated may hold the measured error this much higher.
 _AT_STANDSTILL = 1e3
-_CACHED_ROWS = 32_768
 _LEVERAGE_CELLS = 500_000
 
 
@@ -119,7 +118,7 @@ class Absorber:
         origin = float(source[0])
         values = np.subtract(source, origin, dtype=float)
         means = self._first.sums(self._weighted(values)) / self._totals
-        _subtract(values, [(self._first, means)])
+        self._first.subtract(values, means)
         weighted, total = self._weighted(values), self._totals.sum()
         within, mean = float(weighted @ values), float(self._totals @ means / total)
         centred = math.sqrt(within + self._totals @ np.square(means - mean))
@@ -134,7 +133,8 @@ class Absorber:
         error = math.inf
         for _ in range(_MAX_REFINEMENTS):
             steps = [means - system.first_effects(step), *(step[span] for span in system.spans)]
-            _subtract(swept.values, list(zip([self._first, *self._others], steps)))
+            for factor, by_level in zip([self._first, *self._others], steps):
+                factor.subtract(swept.values, by_level)
             effects = [total + one for total, one in zip(effects, steps)]
             if is_final:
                 break
@@ -175,9 +175,3 @@ class Absorber:
             slices = row_slices(len(hat), _LEVERAGE_CELLS // system.size)
             hat += np.concatenate(list(ordered_map(squares, slices, "leverage")))
         return self._weighted(hat)
-
-
-def _subtract(values: Array, effects: Sequence[tuple[Levels, Array]]) -> None:
-    for rows in row_slices(len(values), _CACHED_ROWS):
-        for factor, by_level in effects:
-            values[rows] -= by_level.take(factor.codes[rows])

@@ -14,11 +14,10 @@ from lmpy.linalg.rank import NOISE, RankRule
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.saveable import saveable
-from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.threads import ordered_map
 
 # A remainder below this share of its column, and above noise, is left to the full rank rule.
 _CLEARLY_KEPT = 1e-5
-_CACHED_ROWS = 32_768
 
 
 @saveable
@@ -88,16 +87,20 @@ class GroupedFactorization:
 
 
 def factor_groups(
-    columns: Array, groups: Levels, weights: Array | None, shift: Array, rule: RankRule
+    columns: Array, groups: Levels, weights: Array | None, shifted: Array, rule: RankRule
 ) -> tuple[GroupedFactorization, Array]:
-    """Factor shifted columns, which are the rows of `columns` and end with the response.
+    """Factor the rows of `columns`, which end with the response and are overwritten.
 
-    `columns` is overwritten. Also gives the groups whose rank is too close to call here.
+    Those at `shifted` are measured from one of each group's own values. Also gives the groups whose
+    rank is too close to call here.
     """
     p = len(columns) - 1
     found = GroupedFactorization.empty(p, groups.size)
-    found.shift[:] = shift[:, None]
-    r, doubtful = found.r, np.zeros(groups.size, dtype=bool)
+    r, shift, doubtful = found.r, found.shift, np.zeros(groups.size, dtype=bool)
+    example = groups.example(np.arange(columns.shape[1]))
+    for j in shifted:
+        shift[j] = columns[j, example]
+        groups.subtract(columns[j], shift[j])
     for j in range(p):
         pivot = None if j == 0 and rule.intercept else columns[j]
         weighted = _times(pivot, weights)
@@ -123,7 +126,5 @@ def _project_out(task: tuple[Array, Array | None, Array | None, Array, Levels]) 
     """Take a pivot column out of another in place, and give each group's slope on it."""
     column, pivot, weighted, squares, groups = task
     slopes = groups.sums(_times(column, weighted)) / squares
-    for rows in row_slices(len(column), _CACHED_ROWS):
-        part = slopes.take(groups.codes[rows])
-        column[rows] -= part if pivot is None else np.multiply(part, pivot[rows], out=part)
+    groups.subtract(column, slopes, pivot)
     return np.asarray(slopes)

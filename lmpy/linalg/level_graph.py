@@ -8,13 +8,15 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from lmpy.support.arrays import Array
+from lmpy.support.threads import row_slices
 
 _FIRST_EDGES = 50_000
 _SAMPLE = 4096
+_CACHED_ROWS = 32_768
 
 
 class Levels(NamedTuple):
-    """Each row's level of a factor, from 0. Every one of the `size` levels occurs."""
+    """Each row's level of a factor, from 0. Absorbed factors have rows at every level."""
 
     codes: Array
     size: int
@@ -25,9 +27,15 @@ class Levels(NamedTuple):
 
     def example(self, values: Array) -> Array:
         """For each level, the value of one of its rows."""
-        found = np.empty(self.size, dtype=values.dtype)
+        found = np.zeros(self.size, dtype=values.dtype)
         found[self.codes] = values
         return found
+
+    def subtract(self, values: Array, by_level: Array, times: Array | None = None) -> None:
+        """Take each row's entry of `by_level`, times any further values, from `values` in place."""
+        for rows in row_slices(len(values), _CACHED_ROWS):
+            part = by_level.take(self.codes[rows])
+            values[rows] -= part if times is None else np.multiply(part, times[rows], out=part)
 
     def is_within(self, outer: Array) -> bool:
         """Whether all the rows of a level share their code in `outer`."""

@@ -64,6 +64,18 @@ def test_an_ill_conditioned_group_keeps_its_digits(path):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The response y is constant")
+def test_groups_of_very_different_sizes_keep_their_digits(path):
+    d = deaths().head(28).copy()
+    d[["x", "y"]] *= np.repeat([[1e12, 1e10], [1e-6, 1e-6], [1, 0], [0, 1]], 7, axis=0)
+    d[["x", "y"]] += np.repeat([[0, 0], [0, 0], [0, 0.1], [1.7e9, 0]], 7, axis=0)
+    d.loc[d.id == "ca", "x"] += d.t
+    fits = lm_list("y ~ x | id", d)
+    for (label, rows), (_, table) in zip(d.groupby("id"), fits.tidy().groupby("group")):
+        same(table.iloc[:, 2:], lm("y ~ x", rows).tidy().iloc[:, 1:], rtol=1e-9, atol=1e-16)
+        same(fits[label].r_squared, lm("y ~ x", rows).r_squared)
+
+
 def test_small_singular_and_empty_groups_are_named_and_stop_nothing():
     d = deaths().head(35).iloc[6:].copy()
     d.loc[d.id == "az", "x"], d.loc[d.id == "ar", "y"] = 0.3, np.nan

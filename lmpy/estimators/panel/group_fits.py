@@ -8,7 +8,7 @@ import numpy as np
 
 from lmpy.covariance.cluster_sums import order_of
 from lmpy.design.frame import Counts, ModelFrame
-from lmpy.design.least_squares import choose_shift, least_squares
+from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix
 from lmpy.linalg.grouped import GroupedFactorization, factor_groups
 from lmpy.linalg.level_graph import Levels
@@ -93,9 +93,7 @@ class GroupFits:
         """A mask of the groups whose response varies by no more than its rounding."""
         r, total = self.solved.r, self._explained + self.rss
         level = r[0, -1] + r[0, 0] * self.solved.shift[-1] if self.intercept else 0.0
-        # A group's mean is a plain sum, whose rounding grows with its rows.
-        shifted = r[0, -1] * np.sqrt(self.n_obs) if self.intercept else 0.0
-        return np.asarray(total <= (2 * EPSILON) ** 2 * (level**2 + shifted**2 + total))
+        return np.asarray(total <= (2 * EPSILON) ** 2 * (level**2 + total))
 
     def measures(self) -> dict[str, Any]:
         """The columns of `glance`."""
@@ -132,8 +130,9 @@ def _solve(
     require_memory(3 * groups.size * p * p, f"Fitting {p:,} columns in {groups.size:,} groups")
     if whole.n * whole.p**2 <= _MAX_BATCHED_WORK * groups.size:
         require_memory(whole.n * whole.p, "The design of all the groups")
-        shift = choose_shift(whole, weights, rule.intercept)
-        solved, left = factor_groups(whole.shifted(shift).dense().T, groups, weights, shift, rule)
+        numeric = np.array([*(j for j, product in whole.numeric if product), p])
+        shifted = numeric if rule.intercept else numeric[:0]
+        solved, left = factor_groups(whole.dense().T, groups, weights, shifted, rule)
     else:
         solved, left = GroupedFactorization.empty(p, groups.size), np.flatnonzero(groups.sums(None))
     if len(left):

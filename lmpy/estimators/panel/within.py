@@ -16,6 +16,7 @@ from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_dense
 from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.support.arrays import Array
+from lmpy.support.memory import require_memory
 
 
 @dataclass(eq=False)
@@ -29,6 +30,8 @@ class Within:
     @classmethod
     def of(cls, absorption: Absorption, design: DesignMatrix, frame: ModelFrame) -> "Within":
         """Take the factors out of a design and of the frame's response."""
+        what = f"Taking the factors out of {design.p:,} columns"
+        require_memory(design.n * (design.p + 1), what, "Absorb large factors after the bar.")
         counted = frame.of_counted(design)
         window = Window(slice(None) if counted.rows is None else counted.rows, counted.n)
         makers = {j: partial(window.product, product) for j, product in counted.numeric}
