@@ -9,16 +9,15 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
-from scipy import linalg
 
 from lmpy.covariance.bell_mccaffrey import BellMcCaffrey
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.crossings import Crossing, Meat, held_crossings
 from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.negative_variances import negative_among_coefficients, negative_part
 from lmpy.covariance.streamed_clusters import streamed_crossings
 from lmpy.design.grouping import Way
 from lmpy.design.sandwich_request import Sandwich, check_cluster_count
-from lmpy.linalg.factorization import Basis
 from lmpy.protocol import HasScores, SampleSize
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.errors import LmpyError, listing
@@ -27,7 +26,6 @@ POWERS = {"CR2": 0.5, "HC2": 0.5, "HC3": 1.0}
 # Unasked, a correction for leverage may cost this many operations, and so many more a row.
 MAX_FLOPS, MAX_FLOPS_A_ROW = 1e11, 2e4
 MAX_BLOCK_CELLS = 5e7
-_NESTED_BELOW = 1e-12
 
 
 def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
@@ -54,7 +52,10 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
     middle, span = _combined(meats, _factors(crossings, size, used))
     cautions = [] if used == best else [f"{best} is out of reach at this size, so {used} is used."]
     own = meats[: len(ways)]
-    if sandwich.repair and (lift := _negative_part(model.factorization, own, middle)) is not None:
+    lift = negative_part(model.factorization, own, middle) if sandwich.repair else None
+    if size.clipped and type == "HC1" and len(ways) > 1:
+        lift = negative_among_coefficients(model.factorization, middle)
+    if lift is not None:
         middle = middle + lift
         cautions.append("The ways' sum had negative eigenvalues, which were raised to zero.")
     if (bread := model.bread) is not None:
@@ -110,27 +111,6 @@ def _combined(meats: Sequence[Meat], factors: Sequence[float]) -> tuple[Array, A
     if len(meats) == 1:
         return factors[0] * meats[0].middle, meats[0].span
     return reduce(np.add, (factor * meat.whole for factor, meat in zip(factors, meats))), None
-
-
-def _negative_part(solved: Basis, own: Sequence[Meat], middle: Array) -> Array | None:
-    """What must be added so that no variance is negative, bar those of nested dummies.
-
-    Theirs mean nothing, and raising them would also inflate the variances of the slopes. They
-    are the columns along which one of the ways' `own` meats is zero.
-    """
-    if not np.isfinite(middle).all():
-        return None
-    columns = solved.r / np.maximum(np.sqrt(column_squares(solved.r)), 1e-300)
-    nested = np.zeros(columns.shape[1], dtype=bool)
-    for whole in (meat.whole for meat in own):
-        along = np.einsum("ij,ij->j", whole @ columns, columns)
-        nested |= along <= _NESTED_BELOW * whole.diagonal().max(initial=0)
-    span = linalg.null_space(columns[:, nested].T, 1e-7) if nested.any() else np.eye(len(middle))
-    values, vectors = np.linalg.eigh(span.T @ middle @ span)
-    if not (negative := values < -1e-12 * np.abs(values).max(initial=0)).any():
-        return None
-    directions = span @ vectors[:, negative]
-    return np.asarray(directions * -values[negative] @ directions.T)
 
 
 def _unmeasured(model: HasScores, freedom: BellMcCaffrey) -> list[str]:

@@ -60,7 +60,7 @@ def covariance_frame(covariance: Covariance) -> CovarianceMatrix:
 
 
 def _checksum(matrix: Array) -> int:
-    return zlib.crc32(np.ascontiguousarray(matrix, dtype=float).data)
+    return zlib.crc32(np.ascontiguousarray(matrix).tobytes())
 
 
 def resolve_vcov(model: HasCovariance, vcov: Vcov = None, cluster: Any = None) -> Covariance:
@@ -76,11 +76,10 @@ def resolve_vcov(model: HasCovariance, vcov: Vcov = None, cluster: Any = None) -
         return replace(vcov, model=model)
     if isinstance(vcov, CovarianceMatrix) and vcov._made is not None:
         fit, remembered, checksum = vcov._made
-        _check_same_fit(fit, model)
-        # It may have been edited in place.
-        labelled = all(axis.equals(model.coef_names) for axis in vcov.axes)
-        if labelled and _checksum(vcov.to_numpy()) == checksum:
-            return own_covariance(model) if remembered.kind is None else remembered.on(model)
+        if _checksum(vcov.to_numpy()) == checksum:  # else it is the user's own, by an edit
+            _check_same_fit(fit, model)
+            if all(axis.equals(model.coef_names) for axis in vcov.axes):
+                return own_covariance(model) if remembered.kind is None else remembered.on(model)
     return _of_matrix(model, vcov, "the matrix supplied")
 
 

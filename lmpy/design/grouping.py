@@ -14,8 +14,9 @@ import pandas as pd
 
 from lmpy.data.collation import collation_order
 from lmpy.data.columns import read_column
+from lmpy.data.memory import foreign_kind
 from lmpy.data.source import Source
-from lmpy.data.tables import aligned, as_raw
+from lmpy.data.tables import aligned, as_raw, as_table
 from lmpy.data.values import Factor, Logical, Value, Wholes, cells
 from lmpy.design.frame import ModelFrame
 from lmpy.expressions.evaluate import Evaluator
@@ -92,6 +93,10 @@ def read_ways(
     """The ways of grouping that an argument lists. Text that is one of `columns` is not parsed."""
     if isinstance(given, pd.DataFrame):
         items = [column for _, column in given.items()]
+    elif isinstance(given, pd.MultiIndex):
+        items = [given.get_level_values(i) for i in range(given.nlevels)]
+    elif foreign_kind(given) in ("polars frame", "arrow frame"):
+        items = [given[name] for name in as_table(given, argument, keep=False).names]
     elif isinstance(given, np.ndarray) and given.ndim == 2:
         items = list(given.T)
     elif isinstance(given, list | tuple) and _lists_ways(given):

@@ -46,6 +46,20 @@ def test_arithmetic_needs_I(text):
         groups(text)
 
 
+def test_each_column_of_any_frame_is_a_way():
+    frame, both = lm("y ~ 1", DATA).frame, DATA[["a", "b"]]
+    foreign = pl.from_pandas(both)
+    for given in (
+        both,
+        both.to_numpy(),
+        foreign,
+        foreign.to_arrow(),
+        pd.MultiIndex.from_frame(both),
+    ):
+        found = [read_grouping(frame, way).in_order().codes for way in ways_in(frame.source, given)]
+        assert np.array_equal(np.transpose(found), both.drop(2) - 1)
+
+
 def test_several_ways_are_refused_where_one_is_needed():
     with pytest.raises(LmpyError, match='write "a:b"'):
         groups("a + b")
