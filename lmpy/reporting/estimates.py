@@ -48,9 +48,7 @@ def coefficient_notes(found: Summary, shown: Sequence[int] | None = None) -> lis
     notes = covariance_notes(found)
     if found.covariance is not None and found.covariance.freedom.by_coefficient:
         df = np.asarray(found.table.df)[slice(None) if shown is None else list(shown)]
-        if (df := df[~np.isnan(df)]).size:
-            ends = dict.fromkeys(f"{end:,.1f}" for end in (df.min(), df.max()))
-            notes.append(f"Degrees of freedom of t: {' to '.join(ends)}.")
+        notes += found.covariance.df_notes(df)
     return notes + dependence_notes(found.model)
 
 
@@ -69,7 +67,9 @@ def limits_of(found: Summary, level: float, seed: SeedLike = None) -> Limits:
     given = None if is_own else found.covariance
     drawn = seed if found.covariance is None else None
     table = confint(model, level=level, vcov=given, seed=drawn)
-    said = [] if found.covariance is None else found.covariance.notes
+    said = []
+    if (covariance := found.covariance) is not None:
+        said = [*covariance.notes, *covariance.df_notes(found.table.df, found.table.names)]
     return Limits(np.asarray(table).T, [note for note in notes_of(table) if note not in said])
 
 
