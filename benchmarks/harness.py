@@ -20,6 +20,7 @@ import lmpy
 BUDGET_SECONDS = 0.3
 DEADLINE_SECONDS = 3.0
 MAX_CALLS = 2000
+USUAL_GOAL = 2.0
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Case:
     lmpy: Side
     r: dict[str, Side] = field(default_factory=dict)
     python: dict[str, Side] = field(default_factory=dict)
-    goal: float = 2.0
+    goal: float = USUAL_GOAL
     rtol: float | None = 1e-6
 
 

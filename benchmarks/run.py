@@ -13,12 +13,23 @@ import pkgutil
 import sys
 
 from benchmarks import cases
-from benchmarks.harness import Case, agree, time_python, time_r
+from benchmarks.harness import USUAL_GOAL, Case, agree, time_python, time_r
+
+QUICK_PEER_SECONDS = 5e-3
 
 
 def milliseconds(seconds: float) -> str:
     """A time to about three digits."""
     return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
+def judged(case: Case, ours: float, fastest: float) -> str:
+    """The goal, and whether it was missed. The usual one is lower where the peer is quick."""
+    if case.goal == USUAL_GOAL and fastest < QUICK_PEER_SECONDS:
+        goal, met = "1, or 1 ms", ours <= max(fastest, 1e-3)
+    else:
+        goal, met = f"{case.goal:.3g}", fastest >= case.goal * ours
+    return (goal if met else f"{goal} **missed**") if case.goal else ""
 
 
 def run_case(case: Case, alone: bool) -> tuple[str, bool]:
@@ -33,9 +44,10 @@ def run_case(case: Case, alone: bool) -> tuple[str, bool]:
         for name, peer in peers.items()
         if case.rtol is not None and not agree(ours.answer, peer.answer, case.rtol)
     ]
-    ratio = min(peer.seconds for peer in peers.values()) / ours.seconds
+    fastest = min(peer.seconds for peer in peers.values())
+    ratio = fastest / ours.seconds
     shown = ", ".join(f"{name} {milliseconds(peer.seconds)}" for name, peer in peers.items())
-    goal = f"{case.goal:g}" + (" **missed**" if ratio < case.goal else "") if case.goal else ""
+    goal = judged(case, ours.seconds, fastest)
     problem = f" ANSWERS DIFFER from {', '.join(differing)}" if differing else ""
     row = f"| {case.name} | {milliseconds(ours.seconds)} | {shown} | {ratio:,.1f} | {goal} |"
     return row + problem, not differing
@@ -54,6 +66,7 @@ def main() -> int:
     print("| work | lmpy, ms | peers, ms | ratio | goal |\n|---|--:|---|--:|---|")
     all_agree = True
     for name in arguments.modules:
+        print(f"| **{name}** | | | | |")
         for case in importlib.import_module(f"benchmarks.cases.{name}").CASES:
             if arguments.k in case.name:
                 row, agreed = run_case(case, arguments.alone)

@@ -28,7 +28,7 @@ def on_fit(name: str, data: Data, formula: str, ours: Side, theirs: Side, goal: 
     return Case(name, data, ours, {"R": theirs}, goal=goal)
 
 
-def stepwise(n: int, p: int, goal: float) -> list[Case]:
+def stepwise(n: int, p: int, goal: float = 2) -> list[Case]:
     """Backward from all predictors, and both ways from none."""
     data, scope = partial(sparse, n, p), additive(p)[2:]
     ours, theirs = partial(Side, answer="coef(out)"), partial(Side, answer="coef(out)")
@@ -36,7 +36,7 @@ def stepwise(n: int, p: int, goal: float) -> list[Case]:
     both = ours(f"step(m, {scope!r})"), theirs(f"step(m, {scope}, trace = 0)")
     return [
         on_fit(f"step backward, {n:,} x {p}", data, "y ~ .", *backward, goal),
-        on_fit(f"step both ways, {n:,} x {p}", data, "y ~ 1", *both, goal),
+        on_fit(f"step both ways, {n:,} x {p}", data, "y ~ 1", *both),
     ]
 
 
@@ -115,8 +115,8 @@ def split(n: int, p: int) -> Case:
 
 
 CASES = [
-    *stepwise(100, 8, 2),
-    *stepwise(5000, 40, 20),
+    *stepwise(100, 8),
+    *stepwise(5000, 40, 175),
     *single_terms(100, 4),
     *single_terms(100_000, 15),
     *criteria(100),

@@ -23,7 +23,7 @@ from lmpy.expressions.functions.labels import as_labels
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.caching import cached_property
 from lmpy.support.memory import require_memory
-from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.threads import blas_for_product, ordered_map, row_slices
 
 T = TypeVar("T")
 
@@ -106,6 +106,9 @@ class DesignMatrix:
         """Yield `work` of each chunk in order. `width` is how many more columns it will hold."""
         size = min(MAX_CHUNK_ROWS, max(4096, _CHUNK_CELLS // (len(self.plain) + width + 1)))
         size = min(size, max(64, 8 * _CHUNK_CELLS // (width + 1)))
+        if self.n <= size:
+            with blas_for_product(self.n * (len(self.plain) + width) ** 2):
+                return iter([work(Chunk(self, slice(0, self.n)))])
         return ordered_map(lambda part: work(Chunk(self, part)), row_slices(self.n, size))
 
     def multiplier(self, matrix: Array) -> Callable[["Chunk"], Array]:

@@ -25,7 +25,7 @@ R = TypeVar("R")
 
 MAX_THREADS = min(os.cpu_count() or 1, 8)
 PROGRESS_AFTER_SECONDS = 2.0
-_WAKES_THREADS, _WORTH_THREADS = 5e4, 2e9
+_WAKES_THREADS, _PRODUCT_WORTH_THREADS, _WORTH_THREADS = 5e4, 1e8, 2e9
 _RUN_SECONDS, _RUN_BYTES = 1.0, 32e6
 
 # BLAS limits are process-wide, so one caller at a time owns them and the others run serially.
@@ -80,6 +80,11 @@ def blas_for(flops: float) -> AbstractContextManager[Any]:
     """BLAS limits for one factorization. Its threads pay only on large ones; on middling ones
     they wait for each other at every step, which on a busy machine costs tenfold."""
     return single_threaded_blas() if _WAKES_THREADS < flops < _WORTH_THREADS else nullcontext()
+
+
+def blas_for_product(flops: float) -> AbstractContextManager[Any]:
+    """The same for a matrix product, whose threads wait only once, and so pay sooner."""
+    return blas_for(flops) if flops < _PRODUCT_WORTH_THREADS else nullcontext()
 
 
 def row_slices(n: int, size: int) -> list[slice]:
