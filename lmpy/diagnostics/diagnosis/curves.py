@@ -9,7 +9,6 @@ import numpy as np
 
 from lmpy.diagnostics.diagnosis.evidence import Evidence, fitted_predictor
 from lmpy.diagnostics.diagnosis.predictors import FIT, Predictor
-from lmpy.formula.terms import as_operand
 from lmpy.support.arrays import Array
 
 SPLINE_DF = 5
@@ -122,7 +121,7 @@ def _product(a: Predictor, b: Predictor, centred: bool, rivals: int) -> Curve:
 
     width = max(a.levels - 1, 1) * max(b.levels - 1, 1)
     subject = f"product of {a.name} and {b.name}"
-    return Curve(subject, columns, width, (f"+ {as_operand(a.name)}:{as_operand(b.name)}",), rivals)
+    return Curve(subject, columns, width, (f"+ {a.name}:{b.name}",), rivals)
 
 
 def _resemblances(evidence: Evidence, predictors: list[Predictor], centred: bool) -> Array:

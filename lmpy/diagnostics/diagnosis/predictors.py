@@ -11,6 +11,7 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.formula.nodes import Call, Chain, Node, Unary
 from lmpy.formula.powers import power_of
+from lmpy.formula.terms import as_operand
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
 
@@ -37,7 +38,7 @@ def predictors_of(model: LeastSquares) -> list[Predictor]:
         node, value = spec.terms.variables[v], frame.values[v]
         if variable.levels:
             codes = as_labels(value).recoded(variable.levels).codes[rows]
-            name = f"({node.text})" if isinstance(node, Chain | Unary) else node.text
+            name = as_operand(node.text)
             found[name] = Predictor(name, codes.astype(np.intp), len(variable.levels))
         elif cells(value).ndim == 2 and isinstance(node, Call) and node.function in _BASES:
             for inner, raw in _expanded_variables(model, node):
