@@ -88,6 +88,7 @@ FIXEST = {
     "by_g": ("y ~ x + z | id + t", {"cluster": "g", "weights": "w"}),
     "by_h": ("y ~ x + z | id", {"cluster": "h"}),
     "two_ways": ("y ~ x + z | id + t", {"cluster": ["id", "t"]}),
+    "indefinite": ("y ~ i(t, x, ref = 1984) | id + t", {"cluster": ["id", "t"]}),
     "combined": ("y ~ x + z | id + h^t", {}),
     "all_nested": ("y ~ x + z | id + g^h", {"cluster": "g"}),
     "one_nested": ("y ~ x + z | id + g", {"cluster": "g"}),
