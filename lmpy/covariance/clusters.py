@@ -12,7 +12,7 @@ import numpy as np
 
 from lmpy.covariance.bell_mccaffrey import BellMcCaffrey
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.crossings import Crossing, Meat, held_crossings
+from lmpy.covariance.crossings import WIDE, Crossing, Meat, held_crossings
 from lmpy.covariance.freedom import Freedom
 from lmpy.covariance.negative_variances import negative_among_coefficients, negative_part
 from lmpy.covariance.streamed_clusters import streamed_crossings
@@ -52,7 +52,8 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
     middle, span = _combined(meats, _factors(crossings, size, used))
     cautions = [] if used == best else [f"{best} is out of reach at this size, so {used} is used."]
     own = meats[: len(ways)]
-    lift = negative_part(model.factorization, own, middle) if sandwich.repair else None
+    repair = sandwich.repair and model.rank <= WIDE
+    lift = negative_part(model.factorization, own, middle) if repair else None
     if size.clipped and type == "HC1" and len(ways) > 1:
         lift = negative_among_coefficients(model.factorization, middle)
     if lift is not None:

@@ -24,6 +24,9 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.memory import require_memory
 
+# A design this wide is mostly dummies and quick to fit, so that dense work on it counts as dearer.
+WIDE = 1000
+
 
 @dataclass
 class Meat:
@@ -53,7 +56,8 @@ class Cost(NamedTuple):
         rows = np.minimum(sizes, shared + 1).astype(float)
         flops = 2 * shared * (sizes @ rows) + 12 * (rows**3).sum() + 2 * len(sizes) * wanted**2
         each = 4 * rows.sum() + 2 * len(sizes) * min(shared, len(sizes))
-        return cls(flops, wanted * shared * each, rows.sum() * (shared + wanted))
+        price = 10 if shared > WIDE else 1
+        return cls(price * flops, price * wanted * shared * each, rows.sum() * (shared + wanted))
 
 
 class Crossing:

@@ -97,6 +97,8 @@ class Summary(Printed):
         covariance, f = self.covariance, self.goodness.fstatistic
         if covariance is None or covariance.kind is None or f is None or self.goodness.constant:
             return f
+        if f.numdf > covariance.most_testable:  # without writing out thousands of restrictions
+            return FStatistic(math.nan, f.numdf, covariance.freedom.df)
         test = wald_test(covariance, effects_are_zero(covariance.model, slice(-f.numdf, None)))
         return FStatistic(test.f, test.df, test.denominator)
 
