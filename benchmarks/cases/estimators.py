@@ -138,7 +138,8 @@ CASES = [
             Side(f"lasso('y ~ .', d, alpha={alpha}, folds=np.arange(120) % 10)", "out.table.CV"),
             {
                 "glmnet": Side(
-                    f"glmnet::cv.glmnet(as.matrix(d[-1]), d$y, alpha = {alpha}, foldid = 0:119 %% 10 + 1)",
+                    f"glmnet::cv.glmnet(as.matrix(d[-1]), d$y, alpha = {alpha}, "
+                    "foldid = 0:119 %% 10 + 1)",
                     "out$cvm",
                 )
             },

@@ -230,7 +230,9 @@ def test_bad_input(call, message):
 def test_compare_ranks_only_likelihoods_that_compare():
     cars, formulas = dataset("mtcars"), ("mpg ~ wt", "mpg ~ I(1e4 * hp)")
     restricted = [lmpy.gls(f, cars, correlation="ar1") for f in formulas]
-    table = compare(*restricted, lmpy.iterative_wls("mpg ~ wt", cars, variance="~ wt"), folds=4, seed=1)
+    table = compare(
+        *restricted, lmpy.iterative_wls("mpg ~ wt", cars, variance="~ wt"), folds=4, seed=1
+    )
     want = [m.update(method="ML").aic() for m in restricted]
     np.testing.assert_allclose(table["aic"], [*want, np.nan])
     assert "fits by ML" in str(table)
