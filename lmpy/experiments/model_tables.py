@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from lmpy.covariance.request import resolve_vcov
 from lmpy.data.values import take
 from lmpy.experiments.aov_table import effects_by_term
 from lmpy.experiments.experiment import HasStrata, require_orthogonal
@@ -187,6 +188,9 @@ def _standard_errors(
     variances = dict.fromkeys(counts, model.variance)
     if model.counts.weighted or any(own.nunique() > 1 for own in counts.values()):
         notes.append("The design is unbalanced, so the errors differ by level; emmeans() has them.")
+        return None
+    if not offers(model, HasStrata) and resolve_vcov(model).kind is not None:
+        notes.append("Under the model's covariance the errors differ by level; emmeans() has them.")
         return None
     if offers(model, HasStrata) and type == "means":
         notes.append(

@@ -124,7 +124,7 @@ def compare_models(
         if vcov is not None or cluster is not None
         else _by_size(models)[-1].covariance_request
     )
-    classical = requests[1] is None and (requests[0] is None or _is_const(requests[0]))
+    classical = _is_classical(*requests)
     if classical and len(squares := [m for m in models if offers(m, HasSquares)]) == len(models):
         return _compare_squares(squares, test)
     if classical and len(likely := [m for m in models if offers(m, HasLikelihood)]) == len(models):
@@ -132,8 +132,8 @@ def compare_models(
     return _compare_by_wald(models, test, *requests)
 
 
-def _is_const(vcov: Vcov) -> bool:
-    return isinstance(vcov, str) and vcov == "const"
+def _is_classical(vcov: Vcov, cluster: Any) -> bool:
+    return cluster is None and (vcov is None or (isinstance(vcov, str) and vcov == "const"))
 
 
 def _compare_squares(models: Sequence[HasSquares], test: str | None) -> AnovaTable:
@@ -252,6 +252,12 @@ def lrtest(model: HasLikelihood, /, *others: HasLikelihood | str) -> AnovaTable:
     >>> round(test.statistic, 3), test.df, round(test.p_value, 4)
     (4.139, 2, 0.1263)
     """
+    for given in (model, *others):
+        if isinstance(given, HasCovariance) and not _is_classical(*given.covariance_request):
+            raise LmpyError(
+                "A likelihood ratio assumes independent errors of the model's variance, "
+                "but this model has a robust covariance. anova(small, large) tests with that."
+            )
     if not others and offers(model, LeastSquares):  # which needs no rows
         terms = model.spec.terms
         null = replace(model, factorization=model.on_columns(np.arange(terms.intercept)))

@@ -5,8 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.request import resolve_vcov
+from lmpy.formula.terms import written
 from lmpy.formula.tokens import wrap
 from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.inference.nested import restriction
+from lmpy.inference.update import update
+from lmpy.inference.wald import SINGULAR, Hypothesis, columns_add_nothing, wald_test
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import AnovaTable
 from lmpy.protocol import LeastSquares, Model, needs
@@ -17,9 +23,10 @@ from lmpy.selection.workspace import Located, Workspace
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import chisq_p_value, f_p_value
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.validation.same_rows import on_same_rows
 
-_TESTS = (None, "none", "F", "Chisq")
+_STATISTICS = ("F", "Chisq")
 
 
 @needs(LeastSquares)
@@ -31,6 +38,8 @@ def drop1(
     scale: float = 0.0,
     test: Literal["none", "F", "Chisq"] | None = None,
     k: float = 2.0,
+    vcov: str | None = None,
+    cluster: Any = None,
 ) -> AnovaTable:
     """Compare a model with each that lacks the columns of one term.
 
@@ -47,6 +56,8 @@ def drop1(
     test : {None, "F", "Chisq"}
     k : float
         The penalty for each coefficient.
+    vcov, cluster : optional
+        A request as in `vcov`, by default the model's own. Under a sandwich the tests are Wald's.
 
     Returns
     -------
@@ -73,7 +84,11 @@ def drop1(
     design = Located(model.spec, model.factorization, np.arange(model.spec.p), model.tol)
     changes = deletions(design, model.factorization, terms)
     labels = [own[term] for term in terms]
-    return _table("deletions", model, changes, labels, scale, test, k)
+    wald = None
+    if test in _STATISTICS and (found := resolve_vcov(model, vcov, cluster)).kind is not None:
+        spans = (model.spec.columns_of(model.spec.terms.term_sets.index(term)) for term in terms)
+        wald = [(found, columns_add_nothing(model, span, span[:0])) for span in spans]
+    return _table("deletions", model, changes, labels, scale, test, k, (), wald)
 
 
 @needs(LeastSquares)
@@ -85,6 +100,8 @@ def add1(
     scale: float = 0.0,
     test: Literal["none", "F", "Chisq"] | None = None,
     k: float = 2.0,
+    vcov: str | None = None,
+    cluster: Any = None,
 ) -> AnovaTable:
     """Compare a model with each that has the columns of one more term.
 
@@ -101,6 +118,8 @@ def add1(
     test : {None, "F", "Chisq"}
     k : float
         The penalty for each coefficient.
+    vcov, cluster : optional
+        A request as in `vcov`, by default the model's own. Under a sandwich the tests are Wald's.
 
     Returns
     -------
@@ -132,12 +151,21 @@ def add1(
     space = Workspace(model, terms)
     changes = additions(space, list(own), space.model.factorization, list(terms))
     labels = list(terms.values())
-    return _table("additions", space.model, changes, labels, scale, test, k, space.notes)
+    wald = None
+    if test in _STATISTICS and resolve_vcov(model, vcov, cluster).kind is not None:
+        larger = (_with_term(space.model, written(*term)) for term in terms.items())
+        wald = [(resolve_vcov(m, vcov, cluster), restriction(space.model, m)) for m in larger]
+    return _table("additions", space.model, changes, labels, scale, test, k, space.notes, wald)
+
+
+def _with_term(model: LeastSquares, term: str) -> LeastSquares:
+    formula = model.spec.terms.with_terms([*model.spec.terms.written, term])
+    return update(model, formula) if model.rows is None else on_same_rows(model, formula)
 
 
 def _check(model: LeastSquares, scale: float, test: str | None, k: float) -> None:
     check_penalty(scale, k)
-    check_choice("test", test, _TESTS)
+    check_choice("test", test, (None, "none", *_STATISTICS))
     warn_if_degenerate(model)
 
 
@@ -149,7 +177,8 @@ def _table(
     scale: float,
     test: str | None,
     k: float,
-    notes: Sequence[str] = (),
+    notes: Sequence[str],
+    wald: list[tuple[Covariance, Hypothesis]] | None,
 ) -> AnovaTable:
     base, n = changes.base, model.counts.n_obs
     ranks, rss = np.append(base.rank, changes.ranks), np.append(base.rss, changes.rss)
@@ -160,7 +189,10 @@ def _table(
     larger_rss, larger_df = np.minimum(rss, base.rss), n - np.maximum(ranks, base.rank)
     with np.errstate(divide="ignore", invalid="ignore"):
         tested: Array = np.where(df > 0, squares, np.nan)
-        if test == "F":
+        if wald is not None:
+            columns |= _wald_columns(wald, labels, test == "F")
+            notes = [*notes, *dict.fromkeys(note for one, _ in wald for note in one.notes)]
+        elif test == "F":
             f = tested / df / (larger_rss / larger_df)
             columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, larger_df)}
         elif test == "Chisq":
@@ -170,3 +202,16 @@ def _table(
     if scale:
         heading += ["", f"scale:  {format_number(scale)} ", ""]
     return AnovaTable.build(columns, ["<none>", *labels], heading, notes)
+
+
+def _wald_columns(
+    wald: list[tuple[Covariance, Hypothesis]], labels: list[str], as_f: bool
+) -> dict[str, Array]:
+    """The tests, below a blank row for the model itself."""
+    tests = [wald_test(*one) for one in wald]
+    if failed := [label for label, one in zip(labels, tests) if one.df and np.isnan(one.f)]:
+        warn(f"There is no test for {listing(failed)}: {SINGULAR}.")
+    chisq, f, df, denominator = np.array([[np.nan] * 4, *tests], dtype=float).T
+    if not as_f:
+        return {"Pr(>Chi)": chisq_p_value(chisq, df)}
+    return {"Den Df": denominator, "F value": f, "Pr(>F)": f_p_value(f, df, denominator)}
