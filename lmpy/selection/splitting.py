@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lmpy.design.grouping import Grouping, one_way, read_grouping
 from lmpy.inference.update import update
 from lmpy.protocol import LeastSquares, Model, needs, offers
 from lmpy.selection.repeated import SELECTION_NOTE
 from lmpy.selection.stepwise import step
+from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, random_generator
 from lmpy.support.errors import LmpyError
 from lmpy.validation.same_rows import row_mask
@@ -31,7 +33,7 @@ def select_then_infer(
     """Choose a model on a random part of the rows, and fit it to the rest.
 
     The second part had no say in the choice, so its p-values and intervals mean what they say,
-    provided that the rows are independent.
+    provided that the rows are independent. A model with clusters is split by cluster.
 
     Parameters
     ----------
@@ -61,11 +63,8 @@ def select_then_infer(
     """
     if not (isinstance(fraction, float) and 0 < fraction < 1):
         raise LmpyError(f"fraction must lie between 0 and 1, such as 0.5, not {fraction!r}.")
-    frame, rng = model.frame, random_generator(seed)
-    counted = frame.of_counted(frame.positions)
-    first, second = np.split(rng.permutation(counted), [round(fraction * len(counted))])
-    if not (len(first) and len(second)):
-        raise LmpyError(f"fraction={fraction} of {len(counted):,} rows leaves one part empty.")
+    rng = random_generator(seed)
+    first, second = _split(model, fraction, rng)
     if scope is not None:
         options["scope"] = scope
     if select is step and options.get("criterion") == "cv":
@@ -82,6 +81,20 @@ def select_then_infer(
     # A choice made earlier on all the rows is not undone by splitting them now.
     notes = model.notes if SELECTION_NOTE in model.notes else (*model.notes, note)
     return replace(fit, path=chosen.path if offers(chosen, LeastSquares) else None, notes=notes)
+
+
+def _split(model: LeastSquares, fraction: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The positions of two parts of the rows, which share no cluster."""
+    frame, cluster = model.frame, model.covariance_request[1]
+    counted = frame.of_counted(frame.positions)
+    units, noun = Grouping.rows(len(counted)), "rows"
+    if cluster is not None:
+        way = one_way(frame.source, cluster, "cluster")
+        units, noun = read_grouping(frame, way).by_appearance(), "clusters"
+    chosen = np.isin(units.codes, rng.permutation(units.count)[: round(fraction * units.count)])
+    if chosen.all() or not chosen.any():
+        raise LmpyError(f"fraction={fraction} of {units.count:,} {noun} leaves one part empty.")
+    return counted[chosen], counted[~chosen]
 
 
 def _fit_part(model: M, formula: str | None, positions: Any, purpose: str) -> M:

@@ -43,3 +43,9 @@ def test_what_needs_classical_errors_says_so():
     with pytest.raises(LmpyError, match="anova"):
         lrtest(m)
     assert model_tables(m, "means", se=True).se is None
+
+
+def test_a_split_keeps_each_cluster_in_one_part():
+    m = lm("breaks ~ wool + tension", LOOMS, cluster="shift")
+    rows = LOOMS.loc[m.select_then_infer(seed=1).residuals.index]
+    assert rows["shift"].value_counts().tolist() == [6] * 5
