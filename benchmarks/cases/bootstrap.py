@@ -6,6 +6,9 @@ within the error of so many replicates.
 
 from functools import partial
 
+import numpy as np
+import pandas as pd
+
 import lmpy
 from benchmarks.frames import additive, grouped, numeric
 from benchmarks.harness import Case, Side
@@ -22,6 +25,12 @@ R_ERRORS = {
     "t": "mle[['s']] * rt(length(e), mle[['df']])",
 }
 R_T_FIT = "suppressWarnings(MASS::fitdistr(e, 't', lower = c(-Inf, 0.01, 2.1)))$estimate"
+
+
+def heavy_tailed() -> pd.DataFrame:
+    """On Gaussian errors, R's fit of a t distribution can stop at a singular Hessian."""
+    frame = LARGE()
+    return frame.assign(y=frame["y"] + np.random.default_rng(3).standard_t(4, len(frame)))
 
 
 def case(name: str, data, f: str, ours: Side, theirs: Side, rtol: float, goal: float = 2) -> Case:
@@ -109,7 +118,7 @@ CASES = [
     ),
     *(on_errors(method, "cats", CATS, CROSSED, 1000) for method in R_ERRORS),
     on_errors("residuals", "50,000 x 10", LARGE, additive(10), 50),
-    on_errors("t", "50,000 x 10", LARGE, additive(10), 50),
+    on_errors("t", "50,000 x 10", heavy_tailed, additive(10), 50),
     double("cats", CATS, CROSSED, 150, 20),
     double("5,000 x 10", partial(numeric, 5000, 10), additive(10), 40, 15),
     case(

@@ -123,7 +123,7 @@ CASES = [
     *both_sizes(
         MEDIUM,
         "anova, type 3",
-        "anova(m, type=3)",
+        "anova(m, type=3, at=0)",
         "car::Anova(m, type = 3)",
         formula=CROSSED,
         setup=SUMMED,
@@ -136,7 +136,12 @@ CASES = [
         f"linear_hypothesis(m, [{HYPOTHESES}])",
         f"car::linearHypothesis(m, c({HYPOTHESES}))",
     ),
-    *both_sizes(MEDIUM, "delta_method", "delta_method(m, 'x1/x2')", "car::deltaMethod(m, 'x1/x2')"),
+    *both_sizes(
+        MEDIUM,
+        "delta_method",
+        "delta_method(m, 'x1/x2').iloc[:, :2]",  # car's limits are normal, and lmpy's are t
+        "car::deltaMethod(m, 'x1/x2')[, 1:2]",
+    ),
     *both_sizes(
         MEDIUM, "ellipse", "ellipse(m, ['x1', 'x2'])", "ellipse::ellipse(m, c('x1', 'x2'))"
     ),

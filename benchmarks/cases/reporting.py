@@ -108,7 +108,7 @@ def broom(n: int, p: int) -> list[Case]:
             data,
             Side(
                 "(t := model_table(ms)).to_latex()",
-                "t.to_frame().iloc[1].str.strip('*').astype(float)",
+                "t.to_frame().iloc[1].str.strip('*').astype(float).round(3)",
                 f"ms = [lm(f, d) for f in {formulas}]",
             ),
             python={

@@ -150,7 +150,9 @@ class Covariance:
         if self.middle is None:
             coefficients = solved.spread(solved.centred_coef)
             means, norms = centred.dot_and_norms(coefficients, solved.to_orthonormal)
-            return means + solved.y_shift, self.model.variance * norms
+            means += solved.y_shift
+            norms *= self.model.variance
+            return means, norms
 
         def both(rows: Array) -> Array:
             return np.array([rows[:, 0], self._variances(rows[:, 1:])]).T

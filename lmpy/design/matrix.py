@@ -157,7 +157,7 @@ class DesignMatrix:
             products[chunk.part] = times_vector(chunk)
             norms[chunk.part] = column_squares(times_matrix(chunk).T)
 
-        list(self.map_chunks(fill, matrix.shape[1]))
+        list(self.map_chunks(fill, 2 * matrix.shape[1]))  # smaller, as each is read three times
         return products, norms
 
     def cross(self, values: Array) -> Array:

@@ -64,7 +64,7 @@ def wald_limits(
 ) -> tuple[Array, Array]:
     """The lower and upper limits, of which `count` are to hold together."""
     margins = errors * simultaneous_multiplier(level, df, count, adjust)
-    return estimates - margins, estimates + margins
+    return estimates - margins, np.add(margins, estimates, out=margins)
 
 
 def simultaneous_multiplier(level: float, df: Any, count: int, adjust: Adjust | None) -> Any:

@@ -84,7 +84,8 @@ class Scope:
     def droppable(self, current: Labelled) -> Labelled:
         """The optional terms that no other optional term contains."""
         optional = {term: label for term, label in current.items() if term not in self.lower}
-        held = {margin for term in optional for margin in _margins(term, optional)}
+        interactions = (term for term in optional if len(term) > 1)
+        held = {margin for term in interactions for margin in _margins(term, optional)}
         return {term: label for term, label in optional.items() if term not in held}
 
     def addable(self, current: Labelled) -> Labelled:

@@ -12,25 +12,30 @@ from scipy.linalg import blas, lapack
 
 from lmpy.support.arrays import Array
 
-_RUN = 10
+_RUN = 16
 _PIVOTS = 4
 _SLACK = 1e-10
 # On columns of length 1, this ridge lets a singular system show which way is downhill.
 _NUDGE = 1e-11
 
 
-def wide_path(x: Array, y: Array, sharp: Array, smooth: Array, start: Array | None) -> Array:
+def wide_path(
+    x: Array, y: Array, sharp: Array, smooth: Array, start: Array | None
+) -> tuple[Array, Array]:
     """The b that minimizes |y - x b|^2 / 2 + sharp |b|_1 + smooth |b|^2 / 2, for each pair.
 
-    The penalties decrease. A point that could not be reached is left as near as it got.
+    The penalties decrease. A point that could not be reached is left as near as it got. The second
+    result marks the columns that took part; at every point the others were seen to stay out.
     """
     columns, path = np.ascontiguousarray(x.T), np.zeros((len(sharp), x.shape[1]))
     slopes = np.zeros(x.shape[1]) if start is None else start
     pulls, missed, done = columns @ (y - x @ slopes), np.zeros(len(slopes), dtype=bool), 0
+    involved = missed.copy()
     while done < len(sharp):
         chosen = missed | (slopes != 0)
         near = int(chosen.sum()) + 3 * len(y)
         chosen[np.argpartition(-np.abs(pulls), min(near, len(pulls) - 1))[:near]] = True
+        involved |= chosen
         run = slice(done, done + _RUN)
         found, residuals = _run(columns[chosen], y, sharp[run], smooth[run], slopes[chosen])
         all_pulls = residuals @ x
@@ -41,7 +46,7 @@ def wide_path(x: Array, y: Array, sharp: Array, smooth: Array, start: Array | No
             path[done : done + good, chosen] = found[:good]
             done, pulls = done + good, all_pulls[good - 1]
             slopes = path[done - 1]
-    return path
+    return path, involved
 
 
 def _run(

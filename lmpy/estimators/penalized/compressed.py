@@ -133,7 +133,8 @@ def _constant_in_first_row(block: Array) -> Array:
     """The rows after one Householder reflection."""
     normal = block[:, 0].copy()
     normal[0] += np.copysign(np.linalg.norm(normal), normal[0])
-    return np.asarray(block - np.outer(normal, 2 / (normal @ normal) * (normal @ block)))
+    change = np.outer(normal, 2 / (normal @ normal) * (normal @ block))
+    return np.asarray(np.subtract(block, change, out=change))
 
 
 def all_but_each(blocks: Sequence[Array], outside: Sequence[Array] = ()) -> Iterator[Array]:

@@ -124,8 +124,8 @@ class ElasticNet:
                 return path
         if self.gram is None:
             sharp = penalties * self.alpha
-            path = wide_path(self.x, self.y, sharp, penalties - sharp, start)
-            solved = self._is_optimal(path, penalties[:, None])
+            path, involved = wide_path(self.x, self.y, sharp, penalties - sharp, start)
+            solved = self._is_optimal(path, penalties[:, None], involved)
         else:
             with _quietly(), scikit_learn().config_context(skip_parameter_validation=True):
                 if self.alpha == 1:
@@ -177,12 +177,13 @@ class ElasticNet:
         path = (parts[None, :p] - parts[p:]) / (1 - excess @ parts)
         return path, self._is_optimal(path, np.array([[penalty]]))
 
-    def _is_optimal(self, path: Array, penalties: Array) -> Array:
+    def _is_optimal(self, path: Array, penalties: Array, among: Any = slice(None)) -> Array:
         """Whether the pull on each nonzero slope equals the penalty, and on no other exceeds it."""
+        x, norms, path = self.x[:, among], self.norms[among], path[:, among]
         sharp = penalties * self.alpha
-        pulls = (self.y - path @ self.x.T) @ self.x - (penalties - sharp) * path
+        pulls = (self.y - path @ x.T) @ x - (penalties - sharp) * path
         excess = np.where(path == 0, np.abs(pulls) - sharp, np.abs(pulls - sharp * np.sign(path)))
-        noise = NOISE * (1 + np.abs(path) @ self.norms)[:, None] * self.norms
+        noise = NOISE * (1 + np.abs(path) @ norms)[:, None] * norms
         return np.asarray((excess <= _SLACK * sharp + noise).all(axis=1))
 
     def _by_descent(self, penalties: Array, gap: float, start: Array | None) -> tuple[Array, Array]:

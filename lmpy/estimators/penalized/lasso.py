@@ -17,6 +17,7 @@ from lmpy.estimators.penalized.validation import choose, cross_validate, held_ou
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_choice, check_count
 from lmpy.support.errors import LmpyError
+from lmpy.support.threads import blas_for
 
 # glmnet.control's defaults: a path ends once its fit is nearly perfect or has stopped growing.
 _MIN_STEPS, _MAX_EXPLAINED, _MIN_GAIN = 5, 0.999, 1e-5
@@ -131,7 +132,8 @@ def lasso(
     rows = Compressed(spec, frame, design)
     settled = penalties is not None and len(penalties) == 1 and folds is None
     held = [] if settled else held_out_rows(frame, folds, seed)
-    return _fit(call, rows, settings, penalties, held)
+    with blas_for(min(len(frame.y), spec.p) ** 2 * spec.p):  # a path is many middling products
+        return _fit(call, rows, settings, penalties, held)
 
 
 def _check(settings: dict[str, Any]) -> None:
