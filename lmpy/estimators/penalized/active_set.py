@@ -33,7 +33,7 @@ def wide_path(
     involved = missed.copy()
     while done < len(sharp):
         chosen = missed | (slopes != 0)
-        near = int(chosen.sum()) + 3 * len(y)
+        near = int(chosen.sum()) + 2 * len(y)
         chosen[np.argpartition(-np.abs(pulls), min(near, len(pulls) - 1))[:near]] = True
         involved |= chosen
         run = slice(done, done + _RUN)
@@ -117,7 +117,9 @@ class _Point:
             active = np.flatnonzero(signs)
             target, current = self._solve(active, signs[active]), slopes[active]
             if len(crossing := np.flatnonzero(target * signs[active] <= 0)):
-                shares = current[crossing] / (current - target)[crossing]
+                # A slope that has just entered may stay at zero, beside an identical column.
+                steps = (current - target)[crossing]
+                shares = current[crossing] / np.where(steps == 0, 1.0, steps)
                 slopes[active] += shares.min() * (target - current)
                 first = active[crossing[shares.argmin()]]
                 slopes[first] = signs[first] = 0.0
