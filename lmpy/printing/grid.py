@@ -35,6 +35,12 @@ def pad(text: str, width: int, left: bool = False) -> str:
     return text.ljust(length) if left else text.rjust(length)
 
 
+def _padded(texts: list[str], width: int, left: bool) -> list[str]:
+    """Plain strings, which cost far less to make than cells that remember their values."""
+    fill = str.ljust if left else str.rjust
+    return [fill(text, len(text) + width - text_width(text)) for text in texts]
+
+
 def html_text(text: str) -> str:
     """Text that stays text in a notebook, where MathJax would read between dollar signs."""
     return escape(text).replace("$", "<span>$</span>")
@@ -164,7 +170,7 @@ class Grid:
         texts = [column.texts() for column in columns]
         widths = [max(map(text_width, column)) for column in texts]
         headings = self._fit_groups(widths)
-        padded = [[pad(t, n, c.left) for t in text] for c, text, n in zip(columns, texts, widths)]
+        padded = [_padded(text, n, c.left) for c, text, n in zip(columns, texts, widths)]
         end = space if self.labels is None else ""
         rows = [space.join(row) + end for row in zip(*padded)]
         if not self.rules:

@@ -46,16 +46,18 @@ def _not_finite(value: float, nan: str) -> str:
 def _common_layout(numbers: list[float], digits: int) -> str:
     check_count("digits", digits, 1)
     whole = decimals = mantissa = 0
-    exponent_width = 4
-    for x in numbers:
-        figures, _, power = f"{abs(x):.{digits - 1}e}".partition("e")
-        needed, exponent = max(1, len(figures.rstrip("0")) - 1), int(power)
-        whole = max(whole, max(exponent + 1, 1) + (x < 0))
+    exponent_width, layout = 4, f".{digits - 1}e"
+    parts = (format(x + 0.0, layout).partition("e") for x in numbers)
+    shapes = {(figures[0] == "-", len(figures.rstrip("0")), power) for figures, _, power in parts}
+    for negative, length, power in shapes:
+        needed, exponent = max(1, length - negative - 1), int(power)
+        whole = max(whole, max(exponent + 1, 1) + negative)
         decimals = max(decimals, needed - exponent - 1)
         mantissa = max(mantissa, needed - 1)
         exponent_width = max(exponent_width, len(power) + 1)
     fixed = whole + decimals + (decimals > 0)
-    scientific = any(x < 0 for x in numbers) + 1 + mantissa + (mantissa > 0) + exponent_width
+    signed = any(negative for negative, _, _ in shapes)
+    scientific = signed + 1 + mantissa + (mantissa > 0) + exponent_width
     return f".{decimals}f" if fixed <= scientific else f".{mantissa}e"
 
 
