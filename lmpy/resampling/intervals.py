@@ -40,6 +40,8 @@ TYPES = tuple(name for name in get_args(IntervalType) if name not in _OTHER_NAME
 _INNER_FOR_ERRORS, _INNER_FOR_TAILS = 50, 250
 # A resample of one distinct row in each group has a standard error of rounding noise, and no t.
 _DEGENERATE = 1e-5
+# Imposing each null costs a further factor of p, and on more rows than this covers no better.
+_MOST_RESTRICTED_ROWS = 2000
 
 
 Rule: TypeAlias = Quantiles | Normal | Restricted
@@ -48,7 +50,8 @@ Rule: TypeAlias = Quantiles | Normal | Restricted
 def default_type(run: Run) -> str:
     """The type that comes nearest to its level, among those that need no inner bootstrap."""
     scheme, model = run.scheme, run.scheme.model
-    if _can_restrict(run):
+    is_long = not scheme.units.are_clusters and scheme.units.count > _MOST_RESTRICTED_ROWS
+    if _can_restrict(run) and not is_long:
         return "restricted"
     if run.has_formula and (run.closed_form or model.is_correlated):
         return "expanded" if scheme.units.are_clusters else "symmetric"

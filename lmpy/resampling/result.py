@@ -156,7 +156,8 @@ class Bootstrap(Printed):
         type : str, optional
             The default is one that holds its level in small samples: "symmetric", which is
             studentized, for least-squares coefficients; "restricted" for those under the wild
-            method; and "expanded" for resampled clusters, a statistic and most other estimators.
+            method, with clusters or up to 2,000 rows; and "expanded" for resampled clusters, a
+            statistic and most other estimators.
             "percentile", "basic" (or "pivotal"), "normal", "studentized" and "bca" are R's,
             and "double" calibrates the first.
         inner : int, optional

@@ -368,3 +368,12 @@ def test_refuses_models_with_nothing_to_resample(tmp_path):
     lm("y ~ x", d).save(tmp_path / "m.json")
     with pytest.raises(LmpyError, match="needs the rows"):
         bootstrap(lmpy.load(tmp_path / "m.json"))
+
+
+def test_long_data_is_restricted_only_by_clusters():
+    rng = np.random.default_rng(1)
+    m = lmpy.lm("y ~ x", {"x": rng.normal(size=2500), "y": rng.normal(size=2500)})
+    by_row = m.bootstrap("wild", 999, seed=1)
+    assert by_row.interval_type == "symmetric"
+    np.testing.assert_allclose(by_row.confint(), by_row.confint(type="restricted"), atol=2e-3)
+    assert m.bootstrap("wild", 99, cluster=np.arange(2500) % 9).interval_type == "restricted"
