@@ -13,7 +13,11 @@ def gaussian_density(x: Any) -> Any:
 
 def t_p_value(statistic: Any, df: Any) -> Any:
     """The two-sided p-value of a t statistic."""
-    return 2 * special.stdtr(df * 1.0, -np.abs(statistic))
+    p = 2 * special.stdtr(df * 1.0, -np.abs(statistic))
+    if p.all():
+        return p
+    with np.errstate(over="ignore"):
+        return _beyond_underflow(p, np.square(statistic, dtype=float), 1, df)
 
 
 def t_multiplier(level: float, df: Any) -> Any:
@@ -24,12 +28,16 @@ def t_multiplier(level: float, df: Any) -> Any:
 def f_p_value(statistic: Any, df1: Any, df2: Any) -> Any:
     """The upper tail of the F distribution."""
     p = special.fdtrc(df1, df2, statistic)
-    if p.all():
-        return p
-    # fdtrc gives 0 below 1e-308. R goes on to 1e-323, and so does this slower function.
+    return p if p.all() else _beyond_underflow(p, statistic, df1, df2)
+
+
+def _beyond_underflow(p: Any, f: Any, df1: Any, df2: Any) -> Any:
+    """SciPy's usual tails give 0 below 1e-308. R goes on to 1e-323, as does this slower one."""
     with np.errstate(all="ignore"):
-        share = 1 / (1 + np.divide(df2, np.multiply(df1, statistic)))
-    return np.where(p == 0, special.betaincc(np.divide(df1, 2), np.divide(df2, 2), share), p)[()]
+        share = 1 / (1 + np.divide(df2, np.multiply(df1, f)))
+    tiny = (p == 0) & np.isfinite(df2)
+    halves = np.divide(df1, 2), np.divide(df2, 2)
+    return special.betaincc(*halves, share, out=np.array(p), where=tiny)[()]
 
 
 def chisq_p_value(statistic: Any, df: Any) -> Any:
