@@ -55,7 +55,7 @@ MODELS = {
     "several": (lambda: lmpy.lm("cbind(y, v) ~ x + z + g", D), "several linear rows"),
     "chunked": (lambda: lmpy.lm_chunked(F, lambda: [D[:40], D[40:]]), ALL.replace("rows", "")),
     "loaded": (lambda: reloaded(lmpy.lm(F, D)), ALL.replace("rows", "").replace("scores", "")),
-    "iterative_wls": (lambda: lmpy.iterative_wls(F, D, variance="~ z"), ALL),
+    "iterative_wls": (lambda: lmpy.iterative_wls(F, D, variance="~ z"), f"{ALL} sandwich"),
     "rlm": (lambda: lmpy.rlm(F, D), "one linear rows scale covariance scores"),
     "lad": (lambda: lmpy.lad(F, D), "one linear rows covariance"),
     "gls": (
@@ -101,7 +101,7 @@ NEEDS = {
     "covariance rows": "avg_slopes avg_comparisons",
     "covariance rows mean": "avg_predictions",
     "likelihood": "log_lik aic bic",
-    "likelihood linear": "lrtest",
+    "likelihood linear classical": "lrtest",
     "squares": "deviance",
     "geometry": "alias collinearity vif drop1 step extract_aic mallows_cp regsubsets",
     "geometry rows": "hatvalues rstandard rstudent cooks_distance dffits dfbeta dfbetas covratio "
@@ -140,7 +140,12 @@ OPTIONS = [
     ("vcov", {"type": "HAC", "lag": 2}, "scores"),
 ]
 TAKES_VCOV = [n for n in NEEDED if "vcov" in inspect.signature(getattr(lmpy, n)).parameters]
-LACKING = {"absorbs": "mean", "strata": "independent", "tabulates": "estimates"}
+LACKING = {
+    "absorbs": "mean",
+    "strata": "independent",
+    "tabulates": "estimates",
+    "sandwich": "classical",
+}
 REQUESTS = [{}, {"vcov": "HC3"}, {"cluster": "id"}]
 
 

@@ -255,7 +255,7 @@ def lrtest(model: HasLikelihood, /, *others: HasLikelihood | str) -> AnovaTable:
     for given in (model, *others):
         if isinstance(given, HasCovariance) and not _is_classical(*given.covariance_request):
             raise LmpyError(
-                "A likelihood ratio assumes independent errors of the model's variance, "
+                "lrtest() needs independent errors of the model's own variance, "
                 "but this model has a robust covariance. anova(small, large) tests with that."
             )
     if not others and offers(model, LeastSquares):  # which needs no rows
