@@ -83,6 +83,11 @@ def resolve_vcov(model: HasCovariance, vcov: Vcov = None, cluster: Any = None) -
     return _of_matrix(model, vcov, "the matrix supplied")
 
 
+def is_classical(vcov: Vcov, cluster: Any) -> bool:
+    """Whether a request names no covariance but the model's classical one."""
+    return cluster is None and (vcov is None or (isinstance(vcov, str) and vcov == "const"))
+
+
 def _check_same_fit(fit: Fingerprint, model: HasCovariance) -> None:
     if not fit.matches(Fingerprint.of(model)):
         raise LmpyError(
@@ -133,7 +138,7 @@ def with_kept_covariance(model: M) -> M:
     if not offers(model, HasScores) or model.kept_covariance is not None:
         return cast(M, model)
     type, cluster = model.covariance_request
-    if type in (None, "const") and cluster is None:
+    if is_classical(type, cluster):
         return cast(M, model)
     answer = None
     if model.rows is not None or model.streams:

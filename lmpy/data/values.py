@@ -259,19 +259,6 @@ def factor_of(
     return factor.recoded(tuple(dict.fromkeys(factor.levels)))
 
 
-def end_to_end(first: Array, second: Array) -> Array:
-    """Two numeric vectors as one, in which whole numbers stay exact."""
-    values = np.concatenate([np.asarray(first), np.asarray(second)])
-    exact = [
-        p.exact if isinstance(p, Wholes) and p.exact is not None else p for p in (first, second)
-    ]
-    mixed = values.dtype.kind == "f" and any(part.dtype.kind != "f" for part in exact)
-    if not mixed or np.isinf(values).any() or (values % 1 > 0).any():
-        return values
-    found = [0 if x != x else int(x) for part in exact for x in part.tolist()]
-    return wholes(np.array(found, dtype=object), np.isnan(values))
-
-
 def exact_labels(value: Value) -> Value:
     """`Wholes` as a factor of their exact digits, and any other value as it is."""
     if not isinstance(value, Wholes) or value.exact is None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import vcov
+from lmpy.covariance.request import is_classical, vcov
 from lmpy.covariance.responses import joint_vcov
 from lmpy.design.call import Invocation
 from lmpy.design.frame import Counts, ModelFrame
@@ -91,9 +91,8 @@ class MlmResult(Result, SeveralResponses):
     def portable(self) -> "MlmResult":
         if self.rows is None or len(self.responses) > MAX_SAVED_SIDE:
             return self
-        type, cluster = self._first.covariance_request
-        is_classical = type in (None, "const") and cluster is None
-        keeps = not is_classical and self.coef_array.size <= MAX_SAVED_SIDE
+        classical = is_classical(*self._first.covariance_request)
+        keeps = not classical and self.coef_array.size <= MAX_SAVED_SIDE
         with collected_warnings():  # these come when the covariance is used
             joint = joint_vcov(self).to_numpy() if keeps else None
         return replace(self, products=self.residual_products, kept_vcov=joint)

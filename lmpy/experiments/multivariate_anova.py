@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.covariance.request import Vcov
+from lmpy.covariance.request import Vcov, is_classical
 from lmpy.design.spec import DesignSpec
 from lmpy.experiments.aov_table import RESIDUALS, effects_by_term
 from lmpy.experiments.experiment import HasStrata
@@ -61,7 +61,7 @@ def classical_fits(model: SeveralResponses, vcov: Vcov, cluster: Any) -> list[Le
         )
     if vcov is None and cluster is None:
         vcov, cluster = fits[0].covariance_request
-    if cluster is not None or not (vcov is None or (isinstance(vcov, str) and vcov == "const")):
+    if not is_classical(vcov, cluster):
         raise LmpyError(
             'A multivariate test needs the classical covariance: give vcov="const". For another, '
             'test a model from .responses, or use linear_hypothesis(m, "y1:x = y2:x").'

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.covariance.request import Vcov, is_classical, resolve_vcov
 from lmpy.formula.tokens import wrap
 from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.inference.nested import check_same_data, is_nested, restriction
@@ -124,16 +124,12 @@ def compare_models(
         if vcov is not None or cluster is not None
         else _by_size(models)[-1].covariance_request
     )
-    classical = _is_classical(*requests)
+    classical = is_classical(*requests)
     if classical and len(squares := [m for m in models if offers(m, HasSquares)]) == len(models):
         return _compare_squares(squares, test)
     if classical and len(likely := [m for m in models if offers(m, HasLikelihood)]) == len(models):
         return _compare_likelihoods(likely, [model.formula for model in models])
     return _compare_by_wald(models, test, *requests)
-
-
-def _is_classical(vcov: Vcov, cluster: Any) -> bool:
-    return cluster is None and (vcov is None or (isinstance(vcov, str) and vcov == "const"))
 
 
 def _compare_squares(models: Sequence[HasSquares], test: str | None) -> AnovaTable:
@@ -253,7 +249,7 @@ def lrtest(model: HasLikelihood, /, *others: HasLikelihood | str) -> AnovaTable:
     (4.139, 2, 0.1263)
     """
     for given in (model, *others):
-        if isinstance(given, HasCovariance) and not _is_classical(*given.covariance_request):
+        if isinstance(given, HasCovariance) and not is_classical(*given.covariance_request):
             raise LmpyError(
                 "lrtest() needs independent errors of the model's own variance, "
                 "but this model has a robust covariance. anova(small, large) tests with that."

@@ -1,6 +1,6 @@
 """add1() and drop1(): tables of the models one term away."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from lmpy.formula.tokens import wrap
 from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.inference.nested import restriction
 from lmpy.inference.update import update
-from lmpy.inference.wald import SINGULAR, Hypothesis, columns_add_nothing, wald_test
+from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest, columns_add_nothing, wald_test
 from lmpy.printing.numbers import format_number
 from lmpy.printing.tables import AnovaTable
 from lmpy.protocol import LeastSquares, Model, needs
@@ -87,7 +87,7 @@ def drop1(
     wald = None
     if test in _STATISTICS and (found := resolve_vcov(model, vcov, cluster)).kind is not None:
         spans = (model.spec.columns_of(model.spec.terms.term_sets.index(term)) for term in terms)
-        wald = [(found, columns_add_nothing(model, span, span[:0])) for span in spans]
+        wald = ((found, columns_add_nothing(model, span, span[:0])) for span in spans)
     return _table("deletions", model, changes, labels, scale, test, k, (), wald)
 
 
@@ -154,7 +154,7 @@ def add1(
     wald = None
     if test in _STATISTICS and resolve_vcov(model, vcov, cluster).kind is not None:
         larger = (_with_term(space.model, written(*term)) for term in terms.items())
-        wald = [(resolve_vcov(m, vcov, cluster), restriction(space.model, m)) for m in larger]
+        wald = ((resolve_vcov(m, vcov, cluster), restriction(space.model, m)) for m in larger)
     return _table("additions", space.model, changes, labels, scale, test, k, space.notes, wald)
 
 
@@ -178,7 +178,7 @@ def _table(
     test: str | None,
     k: float,
     notes: Sequence[str],
-    wald: list[tuple[Covariance, Hypothesis]] | None,
+    wald: Iterable[tuple[Covariance, Hypothesis]] | None,
 ) -> AnovaTable:
     base, n = changes.base, model.counts.n_obs
     ranks, rss = np.append(base.rank, changes.ranks), np.append(base.rss, changes.rss)
@@ -190,8 +190,9 @@ def _table(
     with np.errstate(divide="ignore", invalid="ignore"):
         tested: Array = np.where(df > 0, squares, np.nan)
         if wald is not None:
-            columns |= _wald_columns(wald, labels, test == "F")
-            notes = [*notes, *dict.fromkeys(note for one, _ in wald for note in one.notes)]
+            tests, said = _wald_tests(wald)
+            columns |= _wald_columns(tests, labels, test == "F")
+            notes = [*notes, *said]
         elif test == "F":
             f = tested / df / (larger_rss / larger_df)
             columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, larger_df)}
@@ -204,11 +205,17 @@ def _table(
     return AnovaTable.build(columns, ["<none>", *labels], heading, notes)
 
 
-def _wald_columns(
-    wald: list[tuple[Covariance, Hypothesis]], labels: list[str], as_f: bool
-) -> dict[str, Array]:
+def _wald_tests(wald: Iterable[tuple[Covariance, Hypothesis]]) -> tuple[list[WaldTest], list[str]]:
+    """The tests and their covariances' notes. Taken in turn, no larger fit outlives its test."""
+    tests, notes = [], []
+    for covariance, hypothesis in wald:
+        tests.append(wald_test(covariance, hypothesis))
+        notes += covariance.notes
+    return tests, list(dict.fromkeys(notes))
+
+
+def _wald_columns(tests: list[WaldTest], labels: list[str], as_f: bool) -> dict[str, Array]:
     """The tests, below a blank row for the model itself."""
-    tests = [wald_test(*one) for one in wald]
     if failed := [label for label, one in zip(labels, tests) if one.df and np.isnan(one.f)]:
         warn(f"There is no test for {listing(failed)}: {SINGULAR}.")
     chisq, f, df, denominator = np.array([[np.nan] * 4, *tests], dtype=float).T
