@@ -8,8 +8,8 @@ from pathlib import Path
 
 import lmpy
 from lmpy.estimators.methods import METHODS, Result
-from lmpy.printing.annotated import AnnotatedTable
 from lmpy.printing.document import Printed
+from lmpy.printing.table import ResultTable
 
 PAGE = Path(__file__).with_name("api.md")
 
@@ -33,7 +33,7 @@ AREAS = {
     "Saving": ("store", "estimators.load"),
 }
 # Results of functions that can return one of several types, and so name none.
-UNNAMED_RESULTS = ("MlmResult", "MarginalMeans", "Contrasts", "TukeyTable")
+UNNAMED_RESULTS = ("MlmResult", "MarginalMeans", "Contrasts")
 # Members that lmpy's own modules call on a result, and users do not.
 HOOKS = {
     "build",
@@ -50,7 +50,7 @@ HOOKS = {
     *("changed_formula", "fit_of", "group_name", "grouped_rows", "has_own_covariance"),
     *("head_parts", "portable", "shown", "source"),
 }
-# Every printed result has these, so they are listed once, under AnnotatedTable.
+# Every printed result has these, so they are listed once, under ResultTable.
 EXPORTS = {"to_latex", "to_html", "to_markdown", "to_docx", "to_excel"}
 
 
@@ -78,7 +78,7 @@ def result_types():
     functions = public_functions().values()
     returned = " ".join(str(inspect.signature(f).return_annotation) for f in functions)
     names = {*re.findall(r"\w+", returned), *UNNAMED_RESULTS}
-    known = {kind.__name__: kind for kind in (*subclasses(Printed), *subclasses(AnnotatedTable))}
+    known = {kind.__name__: kind for kind in (*subclasses(Printed), *subclasses(ResultTable))}
     return {name: known[name] for name in sorted(names & known.keys())}
 
 
@@ -155,7 +155,7 @@ def members(kind):
     found = {name: member for base in own for name, member in vars(base).items()}
     attributes = entries(sections(kind).get("Attributes", ""))
     listed = {name for names, _, _ in attributes for name in names.split(", ")}
-    listed |= set() if kind is AnnotatedTable else EXPORTS
+    listed |= set() if kind is ResultTable else EXPORTS
     if issubclass(kind, Result):  # the rest is the protocol, which users do not call
         public = {*METHODS, *kind.own_attributes} if kind is lmpy.LmResult else kind.own_attributes
         found = {name: found[name] for name in public if name in found}

@@ -69,7 +69,7 @@ from lmpy.marginal.trends import emtrends
 from lmpy.marginal.tukey import tukey_hsd
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.emmip import emmip
-from lmpy.printing.annotated import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.reporting.augment import augment
 from lmpy.reporting.glance import glance
 from lmpy.reporting.model_table import model_table
@@ -85,6 +85,7 @@ from lmpy.selection.stepwise import step
 from lmpy.smoothers.lowess import lowess
 from lmpy.smoothers.spline import smooth_spline
 from lmpy.store.files import save
+from lmpy.support.cautions import Caution
 from lmpy.support.errors import FormulaError, LmpyError, LmpyWarning, NewLevelError, suggestion
 from lmpy.support.guesses import package_guess
 from lmpy.validation.cv import cv
@@ -95,12 +96,14 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Bootstrap",
+    "Caution",
     "FormulaError",
     "LmResult",
     "LmpyError",
     "LmpyWarning",
     "MlmResult",
     "NewLevelError",
+    "ResultTable",
     "add1",
     "aic",
     "alias",

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import lmpy
 
@@ -86,3 +87,10 @@ def assert_matches(got, want, rtol=1e-8):
 def assert_digits(got, *want):
     """Agreement with figures quoted to about seven digits."""
     np.testing.assert_allclose(np.ravel(np.asarray(got, dtype=float)), want, rtol=1e-6)
+
+
+def with_wald_p_values(summary):
+    """The table of coefficients as R has it, whose t tests weak instruments do not change."""
+    table, df = summary.coefficients.copy(), summary.inference.df
+    table["Pr(>|t|)"] = 2 * stats.t.sf(table["t value"].abs(), df)
+    return table

@@ -263,7 +263,8 @@ def test_tab_completion_shows_only_the_public_surface(name):
         *m.own_attributes,
     }
     assert {"summary", "tidy", "predict", "coefficients"} <= set(dir(m))
-    assert all(getattr(type(m), method) is getattr(lmpy, method) for method in METHODS)
+    shared = [name for name in METHODS if name != "regsubsets"]  # which also takes a formula
+    assert all(getattr(lmpy.LmResult, name) is getattr(lmpy, name) for name in shared)
 
 
 def test_every_function_of_one_model_is_a_method_and_is_in_the_matrix():

@@ -20,6 +20,7 @@ from lmpy.design.grouping import Way
 from lmpy.design.sandwich_request import Sandwich, check_cluster_count
 from lmpy.protocol import HasScores, SampleSize
 from lmpy.support.arrays import Array, column_squares
+from lmpy.support.cautions import Caution, Note
 from lmpy.support.errors import LmpyError, listing
 
 POWERS = {"CR2": 0.5, "HC2": 0.5, "HC3": 1.0}
@@ -50,7 +51,9 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
         for crossing in crossings
     ]
     middle, span = _combined(meats, _factors(crossings, size, used))
-    cautions = [] if used == best else [f"{best} is out of reach at this size, so {used} is used."]
+    cautions: list[Note] = []
+    if used != best:
+        cautions.append(f"{best} is out of reach at this size, so {used} is used.")
     own = meats[: len(ways)]
     repair = sandwich.repair and model.rank <= WIDE
     lift = negative_part(model.factorization, own, middle) if repair else None
@@ -114,7 +117,7 @@ def _combined(meats: Sequence[Meat], factors: Sequence[float]) -> tuple[Array, A
     return reduce(np.add, (factor * meat.whole for factor, meat in zip(factors, meats))), None
 
 
-def _unmeasured(model: HasScores, freedom: BellMcCaffrey) -> list[str]:
+def _unmeasured(model: HasScores, freedom: BellMcCaffrey) -> list[Caution]:
     """A caution about coefficients that rest mostly on what one cluster fits by itself."""
     solved = model.factorization
     along = solved.inverse if freedom.span is None else solved.inverse @ freedom.span
@@ -125,7 +128,9 @@ def _unmeasured(model: HasScores, freedom: BellMcCaffrey) -> list[str]:
     hidden = ~(seen * inside > whole * solved.unscaled_variances / 2)
     if not hidden.any():
         return []
-    return [
-        f"The standard errors of {listing(model.coef_names[solved.kept[hidden]], 4)} are too "
-        "small: these rest on single clusters, whose noise no residual shows."
-    ]
+    names = model.coef_names[solved.kept[hidden]]
+    text = (
+        f"The standard errors of {listing(names, 4)} are too small: these rest on single clusters, "
+        "whose noise no residual shows."
+    )
+    return [Caution("one cluster", text, tuple(names))]

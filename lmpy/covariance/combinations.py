@@ -19,6 +19,7 @@ from lmpy.design.sandwich_request import Sandwich
 from lmpy.linalg.factorization import Basis
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array, column_squares
+from lmpy.support.cautions import Note
 from lmpy.support.errors import warn
 
 # A sandwich variance below this share of the classical one is rounding noise about zero.
@@ -55,19 +56,24 @@ class Covariance:
     raw: bool = False
     span: Array | None = None
     """If it is set, the covariance of the effects is `span @ middle @ span.T`."""
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Note, ...] = ()
     sandwich: Sandwich | None = None
     """The request that gives it, with every choice made, if it is a sandwich."""
 
     @property
-    def notes(self) -> list[str]:
-        """What a printout must say about this covariance."""
-        named = [] if self.kind is None else [f"Covariance of the coefficients: {self.kind}."]
-        return [*named, *self.cautions]
+    def method_lines(self) -> list[Note]:
+        """The line that names this covariance, unless it is the estimator's usual one."""
+        is_usual = self.kind in (None, self.model.usual_covariance)
+        return [] if is_usual else [f"Covariance of the coefficients: {self.kind}."]
 
-    def df_notes(self, df: Array | float, names: Iterable[Any] | None = None) -> list[str]:
+    @property
+    def shows_df(self) -> bool:
+        """Whether each estimate has its own degrees of freedom, which `kind` cannot state."""
+        return self.freedom.by_coefficient
+
+    def df_notes(self, df: Array | float, names: Iterable[Any] | None = None) -> list[Note]:
         """The degrees of freedom of some estimates, unless `kind` gives them: each, or a range."""
-        if not self.freedom.by_coefficient or not (known := ~np.isnan(df)).any():
+        if not self.shows_df or not (known := ~np.isnan(df)).any():
             return []
         values = np.asarray(df)[known]
         if names is not None and len(values) <= _MOST_DF_SHOWN:
@@ -97,29 +103,21 @@ class Covariance:
         variances = self.middle.diagonal() if self.raw else self._variances(solved.inverse)
         return np.sqrt(self._checked(variances))
 
-    @property
-    def df(self) -> Array | float:
-        """The degrees of freedom of all p coefficients; one number if they share it."""
-        solved = self.model.factorization
-        if not self.freedom.varies:
-            return self.freedom.df
-        return solved.spread(self.freedom.of(solved.inverse), np.nan)
-
     def df_of(self, combinations: Array) -> Array | float:
-        """The same for each combination."""
+        """The degrees of freedom of each combination; one number if they share it."""
         freedom = self.freedom
         solved = self.model.factorization
         return freedom.of(whiten(solved, combinations)) if freedom.varies else freedom.df
 
     def df_of_rows(self, design: DesignMatrix) -> Array | float:
-        """The same for the linear predictor of each row of a design."""
+        """The degrees of freedom of the linear predictor of each row of a design."""
         if not self.freedom.varies:
             return self.freedom.df
         solved = self.model.factorization
         return design.shifted(solved.shift).map_rows(solved.to_orthonormal, self.freedom.of)
 
     def term_df(self, part: DesignMatrix, columns: Array, centre: Array) -> Array:
-        """The same for what `term_variances` measures."""
+        """The degrees of freedom of what `term_variances` measures."""
         basis = self.model.factorization.to_orthonormal[columns]
         origin = centre @ basis
         return part.map_rows(basis, lambda rows: self.freedom.of(rows - origin))

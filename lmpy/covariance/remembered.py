@@ -11,6 +11,7 @@ from lmpy.covariance.freedom import Freedom
 from lmpy.design.sandwich_request import Sandwich
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.saveable import saveable
 
 MAX_SAVED_FORM = 24
@@ -56,7 +57,7 @@ class Remembered:
     kind: str | None
     raw: bool
     span: Array | None
-    cautions: tuple[str, ...]
+    cautions: tuple[Note, ...]
     sandwich: Sandwich | None = field(default=None, metadata={"per_row": True})
     least: tuple[Array, tuple[int, float, float]] | None = None
 

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Collection
 from dataclasses import replace
-from functools import singledispatch
 from typing import Any, TypeAlias, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -16,7 +15,7 @@ from lmpy.covariance.remembered import Fingerprint, KeptCovariance, Remembered, 
 from lmpy.covariance.sandwich import sandwich_covariance
 from lmpy.design.grouping import UNNAMED, names_in_source
 from lmpy.design.sandwich_request import Lag, Sandwich, VcovType, read_sandwich
-from lmpy.printing.annotated import AnnotatedTable
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import (
     HasCovariance,
     HasScores,
@@ -27,6 +26,7 @@ from lmpy.protocol import (
     require,
 )
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import cautions_among
 from lmpy.support.checks import SeedLike
 from lmpy.support.errors import LmpyError, collected_warnings, listing
 from lmpy.support.labels import float_frame
@@ -38,15 +38,15 @@ RESAMPLES = 1000
 _DEFAULTS: WeakKeyDictionary[Model, Remembered] = WeakKeyDictionary()
 
 
-class CovarianceMatrix(AnnotatedTable):
+class CovarianceMatrix(ResultTable):
     """A DataFrame that remembers how it was made. Anything but a copy of it is a plain one."""
 
-    _metadata = [*AnnotatedTable._metadata, "_made"]
+    _metadata = [*ResultTable._metadata, "_made"]
     _made: tuple[Fingerprint, Remembered, int] | None = None
 
     def copy(self, deep: bool = True) -> "CovarianceMatrix":
         table = CovarianceMatrix(super().copy(deep))
-        table._made, table.notes = self._made, self.notes
+        table._made, table.notes = self._made, self._notes
         return table
 
 
@@ -55,7 +55,7 @@ def covariance_frame(covariance: Covariance) -> CovarianceMatrix:
     model, matrix = covariance.model, covariance.matrix
     table = float_frame(matrix, model.coef_names, model.coef_names, CovarianceMatrix)
     table._made = Fingerprint.of(model), Remembered.of(covariance), _checksum(matrix)
-    table.notes = covariance.notes
+    table.notes = [*covariance.method_lines, *covariance.cautions, *cautions_among(model.notes)]
     return table
 
 
@@ -168,10 +168,9 @@ def _computed(model: HasCovariance, sandwich: Sandwich | None) -> Covariance:
     return own_covariance(model)
 
 
-@singledispatch
 def own_covariance(model: HasCovariance) -> Covariance:
-    """The covariance that a model's own assumptions give. An estimator may register another."""
-    return Covariance(model, Freedom(model.df_residual))
+    """The covariance that a model's own assumptions give."""
+    return model.special_covariance() or Covariance(model, Freedom(model.df_residual))
 
 
 def _read_matrix(model: HasCovariance, given: Any) -> Array:

@@ -10,7 +10,7 @@ from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import named_covariance
 from lmpy.covariance.sandwich import sandwich_covariance
 from lmpy.design.sandwich_request import Lag, VcovType
-from lmpy.printing.annotated import result_table
+from lmpy.printing.table import result_table
 from lmpy.protocol import HasCovariance, HasScores, SeveralResponses
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -36,7 +36,7 @@ def joint_vcov(
     else:
         matrix = _sandwich(model, covariance)
     names = label_index([f"{y}:{name}" for y in model.responses for name in model.coef_names])
-    return result_table(matrix, names, names, notes=covariance.notes[:1])
+    return result_table(matrix, names, names, notes=covariance.method_lines)
 
 
 def _classical(model: SeveralResponses, first: HasCovariance) -> Array:

@@ -20,6 +20,7 @@ from lmpy.design.grouping import Way
 from lmpy.design.sandwich_request import Sandwich
 from lmpy.protocol import HasScores
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution, Note
 from lmpy.support.errors import LmpyError, warn
 
 _EACH_ROW = Way("", ())
@@ -48,10 +49,10 @@ def sandwich_covariance(model: HasScores, sandwich: Sandwich) -> Covariance:
             raise LmpyError('"CR2" without cluster= needs the rows in memory. Use "HC2".')
         return clustered(model, replace(sandwich, ways=(_EACH_ROW,)))
     meat = model.reduce_frames(partial(row_meat, type=str(type)), add)
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Note, ...] = ()
     if meat.exact:  # a default is computed once, so later printouts say it too
-        cautions = (f'{type} is NaN: the leverage is 1 in {meat.exact}. "HC1" is still defined.',)
-        warn(*cautions)
+        warn(text := f'{type} is NaN: the leverage is 1 in {meat.exact}. "HC1" is still defined.')
+        cautions = (Caution("leverage one", text),)
     size = model.sample_size(())
     rows, df = (model.counts.n_obs, model.df_residual) if size is None else size[:2]
     middle = meat.total * (np.nan if df <= 0 else rows / df if type == "HC1" else 1.0)

@@ -13,6 +13,7 @@ from lmpy.formula.terms import Terms
 from lmpy.linalg.rank import RankRule, Rounding
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
 
 
@@ -66,31 +67,41 @@ class DesignSpec:
             intercept = bool(intercept and len(columns) and columns[0] == 0)
         return RankRule(tol, intercept, lower, mains, coarse)
 
-    @property
-    def notes(self) -> list[str]:
+    @cached_property
+    def notes(self) -> list[Caution]:
         """The units in which dates and durations entered, and why a factor has .L and .Q."""
-        units = [
-            f"{name} is in {column.unit}{' since 1970-01-01' if column.kind == 'date' else ''}."
+        notes = [
+            self._caution(
+                "units",
+                f"{name} is in {column.unit}{' since 1970-01-01' * (column.kind == 'date')}.",
+                [v for v in self.variables if name in self.terms.variables[v].text],
+            )
             for name, column in self.learned.columns.items()
             if column.unit is not None
         ]
-        if not (trends := self._unasked_trends()):
-            return units
-        verb = "is an ordered categorical" if len(trends) == 1 else "are ordered categoricals"
-        return [
-            *units,
-            f"{listing(trends)} {verb}, so .L and .Q are linear and quadratic trends over the "
-            'levels. To compare each level with the first, pass contrasts="contr.treatment".',
-        ]
+        if trends := self._unasked_trends():
+            verb = "is an ordered categorical" if len(trends) == 1 else "are ordered categoricals"
+            text = (
+                f"{listing([self.terms.variables[v].text for v in trends])} {verb}, so .L and .Q "
+                "are linear and quadratic trends over the levels. To compare each level with the "
+                'first, pass contrasts="contr.treatment".'
+            )
+            notes.append(self._caution("ordered factor", text, trends))
+        return notes
 
-    def _unasked_trends(self) -> list[str]:
+    def _caution(self, cause: str, text: str, variables: list[int]) -> Caution:
+        """A caution about the terms that hold any of the variables, or about all if none does."""
+        terms = [t + 1 for t, term in enumerate(self.terms.terms) if set(term) & set(variables)]
+        return Caution(cause, text, tuple(self.names[np.isin(self.assign, terms)]) or None)
+
+    def _unasked_trends(self) -> list[int]:
         """The factors that have polynomial contrasts only because their column is ordered."""
         ordered = {k.rpartition("$")[2] for k, c in self.learned.columns.items() if c.ordered}
         if not ordered:
             return []
         used = {p.variable for term in self.pieces for p in term if p.suffixes[0] == ".L"}
         return [
-            self.terms.variables[v].text
+            v
             for v, variable in self.variables.items()
             if v in used and variable.contrast is not None and variable.contrast.implied
             if ordered.intersection(names_in(self.terms.variables[v]))

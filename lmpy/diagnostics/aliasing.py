@@ -8,10 +8,10 @@ import pandas as pd
 
 from lmpy.formula.tokens import wrap
 from lmpy.inference.dependence import recipes
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number
+from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, needs
 
 _MAX_DENOMINATOR = 2000

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from lmpy.design.matrix import Chunk
-from lmpy.inference.intervals import confint
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number, percent_labels
-from lmpy.protocol import LeastSquares, extend, needs
+from lmpy.protocol import LeastSquares, OwnMethods, needs
 from lmpy.smoothers.points import read_vector
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -24,6 +23,10 @@ from lmpy.support.labels import label_index
 _CANCELLATION = 1e-3
 # A power's square must stay within the range of a float.
 _MAX_EXPONENT = 300.0
+
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class _Likelihood:
@@ -85,7 +88,7 @@ class _Likelihood:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BoxCox(Printed):
+class BoxCox(Printed, OwnMethods):
     """The profile log-likelihood of the power, its maximum and its interval."""
 
     model: LeastSquares
@@ -135,6 +138,12 @@ class BoxCox(Printed):
             ends.append(end)
         labels = percent_labels([(1 - level) / 2, (1 + level) / 2])
         return pd.Series(ends, index=label_index(labels), name="lambda")
+
+    def plot(self, *arguments: Any, **options: Any) -> "Figure":
+        """Draw the profile of the likelihood. The options are those of `lmpy.plots.boxcox`."""
+        from lmpy.plots.boxcox_plot import boxcox
+
+        return boxcox(self, *arguments, **options)
 
     def _figures(self) -> dict[str, float]:
         low, high = self.confint()
@@ -191,6 +200,3 @@ def _check_response(model: LeastSquares) -> None:
         raise LmpyError(f"The response {name} is constant, so no power is better than another.")
     if not model.df_residual:
         raise LmpyError("Box-Cox needs residual degrees of freedom, and the model has none.")
-
-
-extend(confint, BoxCox, BoxCox.confint)

@@ -9,10 +9,10 @@ import pandas as pd
 
 from lmpy.inference.dependence import recipes
 from lmpy.linalg.rank import NOISE
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import matrix_grid
+from lmpy.printing.r_tables import matrix_grid
+from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from lmpy.design.spec import DesignSpec
 from lmpy.formula.nodes import names_in
-from lmpy.printing.annotated import result_table
+from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice

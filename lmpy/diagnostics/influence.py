@@ -7,8 +7,8 @@ import pandas as pd
 
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.layout import row_parts
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed
+from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property

@@ -5,7 +5,7 @@ import pandas as pd
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_numbers
-from lmpy.printing.tables import matrix_grid
+from lmpy.printing.r_tables import matrix_grid
 
 MAX_PRINTED_ROWS = 1000
 

@@ -1,6 +1,6 @@
 """Tables that pick out influential and outlying rows."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
@@ -11,64 +11,76 @@ from lmpy.design.layout import make_unique
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.influence import estimable_names, warn_if_perfect
-from lmpy.diagnostics.layout import MAX_PRINTED_ROWS, omitted_rows
-from lmpy.inference.summary import summary
 from lmpy.printing.abbreviate import abbreviate
-from lmpy.printing.document import Part, Printed
+from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
+from lmpy.printing.layout import TableLayout
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals
-from lmpy.printing.tables import matrix_grid
-from lmpy.protocol import LeastSquares, extend, needs
+from lmpy.printing.r_tables import matrix_grid
+from lmpy.printing.table import ResultTable
+from lmpy.protocol import LeastSquares, OwnMethods, needs
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import t_p_value
 from lmpy.support.errors import LmpyError
-from lmpy.support.labels import float_frame, label_index
-
-_OUTLIER_COLUMNS = label_index(["rstudent", "unadjusted p-value", "Bonferroni p"])
+from lmpy.support.labels import label_index
 
 
-class InfluenceTable(Printed, pd.DataFrame):
-    """A DataFrame of influence measures that prints as R's. Anything derived from it is plain."""
+@dataclass(frozen=True, kw_only=True)
+class InfluenceLayout(TableLayout):
+    """R's layout of the influence measures. A measure outside its `limits` earns its row a star."""
 
-    _metadata = ["_call", "_limits"]
-    _call: str
-    _limits: dict[str, tuple[float, float]]
+    limits: dict[str, tuple[float, float]]
+    by_row: bool = True
+
+    follows_r = True
+
+    def is_inf(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Which measures pass R's cutoffs."""
+        measures = pd.DataFrame(table).select_dtypes("number")
+        low, high = np.array([self.limits.get(name, (np.nan,) * 2) for name in measures]).T
+        return measures.lt(low) | measures.gt(high)
+
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+        grid = matrix_grid(table, 3)
+        marks = ["*" * bool(row.any()) for row in self.is_inf(table).to_numpy()]
+        return [Grid([*grid.columns, Column("inf", marks)], grid.labels)]
+
+
+class InfluentialRowsLayout(InfluenceLayout):
+    """R's layout of the rows that pass a cutoff, with a star on each measure that does."""
+
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+        texts = format_numbers(round_decimals(table.to_numpy().ravel(), 2), 2)
+        cells = np.array(texts, dtype=object).reshape(table.shape)
+        columns, width = [], max(map(len, cells.flat))
+        for name, column, marks in zip(table.columns, cells.T, self.is_inf(table).to_numpy().T):
+            starred = [cell.rjust(width) + "_*" * int(mark) for cell, mark in zip(column, marks)]
+            columns.append(Column(name, starred, left=True))
+        return ["", Grid(columns, [str(label) for label in table.index])]
+
+
+class InfluenceTable(ResultTable, OwnMethods):
+    """A DataFrame of influence measures that prints as R's."""
+
+    _layout: InfluenceLayout
+
+    @classmethod
+    def laid_out(cls, measures: pd.DataFrame, layout: InfluenceLayout) -> "InfluenceTable":
+        """The table of some rows' measures, which are too many to keep a second copy of."""
+        table = cls(measures)
+        table._layout, table._built = layout, dict.fromkeys(layout.limits)
+        return table
 
     @property
     def is_inf(self) -> pd.DataFrame:
         """Which measures pass R's cutoffs."""
-        low, high = np.array([self._limits.get(name, (np.nan,) * 2) for name in self.columns]).T
-        return self.lt(low) | self.gt(high)
+        return self._layout.is_inf(self)
 
-    def summary(self) -> "InfluentialRows":
+    def summary(self) -> "InfluenceTable":
         """The rows that pass any cutoff."""
-        table = InfluentialRows(self[self.is_inf.to_numpy().any(axis=1)])
-        table._call, table._limits = self._call, self._limits
-        return table
-
-    def _parts(self) -> list[Part]:
-        grid = matrix_grid(self.iloc[:MAX_PRINTED_ROWS].select_dtypes("number"), 3)
-        marks = ["*" if row.any() else "" for row in self.is_inf.to_numpy()[:MAX_PRINTED_ROWS]]
-        body = Grid([*grid.columns, Column("inf", marks)], grid.labels)
-        return ["Influence measures of", f"\t {self._call} :", "", body, *omitted_rows(len(self))]
-
-
-class InfluentialRows(InfluenceTable):
-    """The rows of an InfluenceTable that pass a cutoff, with a star on each measure that does."""
-
-    def _parts(self) -> list[Part]:
-        heading = ["Potentially influential observations of", f"\t {self._call} :"]
-        if self.empty:
-            return [*heading, "NONE"]
-        shown = self.iloc[:MAX_PRINTED_ROWS]
-        texts = format_numbers(round_decimals(shown.to_numpy().ravel(), 2), 2)
-        cells = np.array(texts, dtype=object).reshape(shown.shape)
-        columns, width = [], max(map(len, cells.flat))
-        for name, column, marks in zip(self.columns, cells.T, self.is_inf.to_numpy().T):
-            starred = [cell.rjust(width) + "_*" * int(mark) for cell, mark in zip(column, marks)]
-            columns.append(Column(name, starred, left=True))
-        body = Grid(columns, [str(label) for label in shown.index])
-        return [*heading, "", body, *omitted_rows(len(self))]
+        heading = ["Potentially influential observations of", self._layout.heading[1]]
+        layout = InfluentialRowsLayout(heading=heading, limits=self._layout.limits, empty="NONE")
+        return self.laid_out(self[self.is_inf.to_numpy().any(axis=1)], layout)
 
 
 @needs(LeastSquares)
@@ -102,10 +114,9 @@ def influence_measures(model: LeastSquares, /) -> InfluenceTable:
     deletion.coefficient_changes(model, scaled=True, out=values[:, :-4])
     measures = (deletion.fit_changes, deletion.covariance_ratios, deletion.cook_distances)
     values[:, -4:] = np.transpose([*(measure(model) for measure in measures), model.leverage])
-    table = InfluenceTable(model.frame.labelled(values, label_index(list(limits))))
-    call = " ".join(model.call.text.split())
-    table._call, table._limits = call, limits
-    return table
+    heading = ["Influence measures of", f"\t {' '.join(model.call.text.split())} :", ""]
+    table = model.frame.labelled(values, label_index(list(limits)))
+    return InfluenceTable.laid_out(table, InfluenceLayout(heading=heading, limits=limits))
 
 
 def _cutoffs(model: LeastSquares) -> dict[str, tuple[float, float]]:
@@ -122,23 +133,20 @@ def _cutoffs(model: LeastSquares) -> dict[str, tuple[float, float]]:
     }
 
 
-class OutlierTable(Printed, pd.DataFrame):
-    """A DataFrame of outliers that prints as R's. Anything derived from it is a plain one."""
+class OutlierLayout(TableLayout):
+    """The layout of R's outlierTest, whose p-values have five digits."""
 
-    _metadata = ["_heading"]
-    _heading: Sequence[str] = ()
+    follows_r = True
 
-    def _parts(self) -> list[Part]:
-        shown = self.iloc[:MAX_PRINTED_ROWS].select_dtypes("number")
-        for name in shown.columns.intersection(_OUTLIER_COLUMNS[1:]):
-            shown[name] = [float(f"{p:.5g}") for p in shown[name]]
-        return [*self._heading, matrix_grid(shown), *omitted_rows(len(self))]
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+        rounded = {name: [float(f"{p:.5g}") for p in table[name]] for name in table.columns[1:]}
+        return [matrix_grid(table.assign(**rounded), digits)]
 
 
 @needs(LeastSquares)
 def outlier_test(
     model: LeastSquares, /, cutoff: float = 0.05, n_max: float = 10, order: bool = True
-) -> OutlierTable:
+) -> ResultTable:
     """Test each row's studentized residual, with Bonferroni's allowance for trying them all.
 
     Parameters
@@ -181,10 +189,10 @@ def outlier_test(
         ]
     rows = (rows if order else np.sort(rows))[: int(min(n_max, len(rows)))]
     p = t_p_value(studentized[rows], model.df_residual - 1)
-    values = np.array([studentized[rows], p, np.where(tested * p > 1, np.nan, tested * p)])
-    table = float_frame(values.T, model.frame.index.take(rows), _OUTLIER_COLUMNS, OutlierTable)
-    table._heading = heading
-    return table
+    columns = {"rstudent": studentized[rows], "unadjusted p-value": p}
+    columns["Bonferroni p"] = np.where(tested * p > 1, np.nan, tested * p)
+    layout = OutlierLayout(heading=heading, label="row", by_row=True)
+    return ResultTable.of(columns, model.frame.index.take(rows), layout)
 
 
 def outlying_rows(studentized: Array, df: int, cutoff: float) -> tuple[Array, int]:
@@ -193,6 +201,3 @@ def outlying_rows(studentized: Array, df: int, cutoff: float) -> tuple[Array, in
     tested = int(np.count_nonzero(sizes >= 0))
     rows = np.flatnonzero(sizes >= -special.stdtrit(df - 1, min(cutoff / tested / 2, 0.5)))
     return rows[np.argsort(-sizes[rows], kind="stable")], tested
-
-
-extend(summary, InfluenceTable, InfluenceTable.summary)

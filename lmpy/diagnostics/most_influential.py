@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.diagnostics.deletion import cook_distances, standardized_residuals
-from lmpy.printing.annotated import result_table
+from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_count

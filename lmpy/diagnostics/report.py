@@ -17,10 +17,10 @@ from lmpy.diagnostics.diagnosis.influential_rows import influential_rows
 from lmpy.diagnostics.diagnosis.non_normality import non_normality
 from lmpy.diagnostics.diagnosis.unequal_variance import unequal_variance
 from lmpy.diagnostics.hypothesis_test import caller_name
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import LINE_WIDTH, Column, Grid
 from lmpy.printing.numbers import format_p_values
+from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
 

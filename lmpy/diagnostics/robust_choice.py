@@ -1,6 +1,6 @@
 """The heteroskedasticity-consistent covariance that suits a fit's leverages."""
 
-from lmpy.covariance.request import VcovType
+from lmpy.design.sandwich_request import VcovType
 from lmpy.protocol import HasScores
 
 _NEARLY_EXACT = 0.99

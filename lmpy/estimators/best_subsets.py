@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
+from lmpy.estimators.lm import lm
 from lmpy.protocol import LeastSquares, Model, require
 from lmpy.selection.subsets.result import Subsets
-from lmpy.selection.subsets.search import METHODS, forced_columns, search
-from lmpy.support.checks import check_choice, check_count
+from lmpy.selection.subsets.search import best_subsets
 from lmpy.support.errors import LmpyError
 
 
@@ -65,10 +65,6 @@ def regsubsets(
     >>> found.variables[3]
     'wt + qsec + am'
     """
-    check_choice("method", method, METHODS)
-    check_count("nbest", nbest, 1)
-    if nvmax is not None:
-        check_count("nvmax", nvmax, 1)
     options = {"subset": subset, "weights": weights, "offset": offset, "contrasts": contrasts}
     if isinstance(formula, Model):
         given = [name for name, v in {"data": data, "env": env, **options}.items() if v is not None]
@@ -78,15 +74,7 @@ def regsubsets(
         full = require(formula, LeastSquares, "regsubsets()")
         call = full.call
     else:
-        from lmpy.estimators.lm import lm  # whose result has this function as a method
-
-        full = lm(formula, data, na_action=na_action, tol=tol, env=env, **options)
-        full, call = (
-            require(full, LeastSquares, "regsubsets()"),
-            replace(full.call, name="regsubsets"),
-        )
-    forced = (
-        forced_columns(full.spec, "force_in", force_in),
-        forced_columns(full.spec, "force_out", force_out),
-    )
-    return search(full, call, method, nvmax, nbest, *forced)
+        fit = lm(formula, data, na_action=na_action, tol=tol, env=env, **options)
+        full = require(fit, LeastSquares, "regsubsets()")
+        call = replace(full.call, name="regsubsets")
+    return best_subsets(full, call, nvmax, nbest, method, force_in, force_out)

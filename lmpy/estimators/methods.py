@@ -1,6 +1,6 @@
 """What users see of a model: a few attributes, and every function of one model as its method."""
 
-from typing import TYPE_CHECKING, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from lmpy.covariance.request import vcov
 from lmpy.diagnostics.aliasing import alias
@@ -25,7 +25,6 @@ from lmpy.diagnostics.report import diagnose
 from lmpy.diagnostics.reset import resettest
 from lmpy.diagnostics.serial import bgtest, dwtest
 from lmpy.diagnostics.variance import bptest, ncv_test
-from lmpy.estimators.best_subsets import regsubsets
 from lmpy.experiments.groups import levene_test
 from lmpy.experiments.model_tables import model_tables
 from lmpy.experiments.sphericity import sphericity
@@ -50,7 +49,7 @@ from lmpy.marginal.tukey import tukey_hsd
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.emmip import emmip
 from lmpy.printing.document import Part
-from lmpy.protocol import UNMEASURED, Goodness, Model, applies
+from lmpy.protocol import UNMEASURED, Goodness, LeastSquares, Model, applies, require
 from lmpy.reporting.augment import augment
 from lmpy.reporting.glance import glance
 from lmpy.reporting.tidy import tidy
@@ -60,6 +59,8 @@ from lmpy.selection.criteria import extract_aic, mallows_cp
 from lmpy.selection.single_terms import add1, drop1
 from lmpy.selection.splitting import select_then_infer
 from lmpy.selection.stepwise import step
+from lmpy.selection.subsets.result import Subsets
+from lmpy.selection.subsets.search import best_subsets
 from lmpy.store.files import save
 from lmpy.support.errors import suggestion
 from lmpy.support.guesses import model_guess
@@ -137,7 +138,6 @@ class Result(Model):
     outlier_test = outlier_test
     plot = plot
     predict = predict
-    regsubsets = regsubsets
     resettest = resettest
     rstandard = rstandard
     rstudent = rstudent
@@ -153,6 +153,10 @@ class Result(Model):
     update = update
     vcov = vcov
     vif = vif
+
+    def regsubsets(self, **options: Any) -> Subsets:
+        """The best subsets of the fit's columns. The options are those of `lmpy.regsubsets`."""
+        return best_subsets(require(self, LeastSquares, "regsubsets()"), self.call, **options)
 
     @property
     def r_squared(self) -> float:
@@ -190,6 +194,7 @@ class Result(Model):
             raise AttributeError(f"A fit by {self.call.name}() has no {name!r}.{hint}")
 
 
-METHODS = tuple(
-    name for name, value in vars(Result).items() if callable(value) and value.__module__ != __name__
+METHODS = (
+    *(name for name, f in vars(Result).items() if callable(f) and f.__module__ != __name__),
+    "regsubsets",
 )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import is_classical, vcov
+from lmpy.covariance.request import is_classical
 from lmpy.covariance.responses import joint_vcov
 from lmpy.design.call import Invocation
 from lmpy.design.frame import Counts, ModelFrame
@@ -17,25 +17,27 @@ from lmpy.estimators.methods import Result
 from lmpy.experiments.multivariate_anova import multivariate_anova
 from lmpy.experiments.multivariate_hypothesis import multivariate_hypothesis
 from lmpy.formula.nodes import quote_name
-from lmpy.inference.anova import anova
-from lmpy.inference.hypothesis import linear_hypothesis
+from lmpy.inference.predict import predict
+from lmpy.inference.summary import Summaries, summary
 from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, Remix
 from lmpy.linalg.factorization import Factorization
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_numbers
-from lmpy.protocol import SeveralResponses, extend
+from lmpy.printing.table import ResultTable, result_table
+from lmpy.protocol import SeveralResponses
+from lmpy.reporting.several_fits import SeveralFits
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, collected_warnings
+from lmpy.support.labels import label_index
 
 # A file would otherwise grow with the square of the responses.
 MAX_SAVED_SIDE = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MlmResult(Result, SeveralResponses):
+class MlmResult(SeveralFits, Result, SeveralResponses):
     """A fit of several responses. Results have a column for each response.
 
     Attributes
@@ -59,6 +61,11 @@ class MlmResult(Result, SeveralResponses):
     """The `residual_products` of a model that does not hold its rows."""
 
     own_attributes = ("responses",)
+    key = "response"
+
+    anova = multivariate_anova  # type: ignore[assignment]
+    linear_hypothesis = multivariate_hypothesis
+    vcov = joint_vcov  # type: ignore[assignment]
 
     @classmethod
     def build(
@@ -97,7 +104,27 @@ class MlmResult(Result, SeveralResponses):
             joint = joint_vcov(self).to_numpy() if keeps else None
         return replace(self, products=self.residual_products, kept_vcov=joint)
 
-    def _side_by_side(self, results: list[Any], by_row: bool = True) -> pd.DataFrame:
+    @cached_property
+    def labels(self) -> pd.Index:
+        return pd.Index(list(self.responses))
+
+    def fit_of(self, place: int) -> LmResult:
+        return self.responses[self.labels[place]]
+
+    def _limit_rows(self, names: pd.Index) -> pd.Index:
+        return label_index([f"{y}:{name}" for y in self.responses for name in names])
+
+    def summary(self, *arguments: Any, **options: Any) -> Any:
+        """Each response's summary, by name. The options are those of `lmpy.summary`."""
+        fits = self.responses.items()
+        return Summaries({y: summary(one, *arguments, **options) for y, one in fits})
+
+    def predict(self, newdata: Any = None, **options: Any) -> ResultTable:
+        """Each response's predictions, side by side. The options are those of `lmpy.predict`."""
+        fits = self.responses.values()
+        return self._side_by_side([predict(one, newdata, **options) for one in fits])
+
+    def _side_by_side(self, results: list[Any], by_row: bool = True) -> ResultTable:
         table = pd.concat(results, axis=1, keys=list(self.responses))
         return result_table(table, by_row=by_row)
 
@@ -155,8 +182,3 @@ def products_from_sums(solved: list[Factorization], gram: Array, remix: Remix) -
         return np.asarray(products)
     slopes = np.column_stack([one.spread(one.centred_coef) for one in solved])
     return remix(np.vstack([-slopes, np.eye(k)]))[-k:]
-
-
-extend(vcov, SeveralResponses, joint_vcov)
-extend(anova, SeveralResponses, multivariate_anova)
-extend(linear_hypothesis, SeveralResponses, multivariate_hypothesis)

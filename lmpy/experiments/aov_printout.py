@@ -3,11 +3,12 @@
 import numpy as np
 
 from lmpy.design.spec import DesignSpec
-from lmpy.experiments.aov_table import RESIDUALS, effects_by_term
+from lmpy.experiments.aov_table import effects_by_term
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number, format_numbers, zap_small
+from lmpy.printing.r_tables import RESIDUALS
 from lmpy.support.arrays import EPSILON
 
 

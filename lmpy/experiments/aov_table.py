@@ -1,7 +1,7 @@
 """The summary of aov: sequential sums of squares, in one stratum or in several."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,40 +11,28 @@ from lmpy.design.spec import DesignSpec
 from lmpy.experiments.split import Split
 from lmpy.inference.term_tests import INTERCEPT
 from lmpy.linalg.factorization import Basis, Factorization
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, as_text, note_lines
-from lmpy.printing.grid import Grid
-from lmpy.printing.tables import AnovaTable
+from lmpy.printing.r_tables import RESIDUALS, AnovaLayout
+from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.support.cautions import Note
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import listing, suggestion
 
-RESIDUALS = "Residuals"
 STRATUM = "Error: "
 
 
-class AovTable(AnovaTable):
-    """The table of one stratum. Rows that `split` a term are among its `pieces`."""
+@dataclass(frozen=True, kw_only=True)
+class AovLayout(AnovaLayout):
+    """The layout of one stratum's table. Rows that `split` a term are among its `pieces`."""
 
-    _metadata = [*AnovaTable._metadata, "pieces", "margin", "footer"]
+    digits: int = 4
     pieces: Sequence[str] = ()
-    footer: Sequence[str] = ()
     margin: int = 0
     """The least width of the labels. R leaves room for an intercept that it does not show."""
 
-    def _parts(self, digits: int = 4, stars: bool = True) -> list[Part]:
-        parts = [self._laid_out(part) for part in super()._parts(digits, stars)]
-        end = len(parts) - len(self.notes)
-        return [*parts[:end], *self.footer, *parts[end:]]
-
-    def _laid_out(self, part: Part) -> Part:
-        if not isinstance(part, Grid):
-            return part
-        labels = [f"  {label}" if label in self.pieces else label for label in part.labels or ()]
-        return replace(part, labels=[label.ljust(self.margin) for label in labels])
-
-    def format(self, digits: int = 4, signif_stars: bool = True) -> str:
-        """The printout with other digits, or without significance stars."""
-        return as_text(self._parts(digits, signif_stars))
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+        labels = (f"  {label}" if label in self.pieces else str(label) for label in table.index)
+        return super().body(table.set_axis([s.ljust(self.margin) for s in labels]), digits, stars)
 
 
 def effects_by_term(spec: DesignSpec, fit: Basis, intercept: bool) -> dict[str, Any]:
@@ -55,8 +43,14 @@ def effects_by_term(spec: DesignSpec, fit: Basis, intercept: bool) -> dict[str, 
 
 
 def aov_table(
-    spec: DesignSpec, fit: Factorization, df: int, split: Split, intercept: bool, testable: bool
-) -> AovTable:
+    spec: DesignSpec,
+    fit: Factorization,
+    df: int,
+    split: Split,
+    intercept: bool,
+    testable: bool,
+    footer: Sequence[str] = (),
+) -> ResultTable:
     """Each term after those before it, tested against residuals on `df` degrees of freedom."""
     rows, pieces, squares = {}, [], fit.raw_effects**2
     for label, places in effects_by_term(spec, fit, intercept).items():
@@ -72,17 +66,15 @@ def aov_table(
         with np.errstate(divide="ignore", invalid="ignore"):
             f = np.append(columns["Mean Sq"][:-1] / (fit.rss / df if testable else np.nan), np.nan)
         columns |= {"F value": f, "Pr(>F)": f_p_value(f, counts, df)}
-    table = AovTable.build(columns, labels, ())
-    table.pieces = pieces
-    table.margin = len(INTERCEPT) * bool(spec.terms.intercept and 0 in fit.kept[:1])
-    return table
+    margin = len(INTERCEPT) * bool(spec.terms.intercept and 0 in fit.kept[:1])
+    return ResultTable.of(columns, labels, AovLayout(pieces=pieces, margin=margin, footer=footer))
 
 
 class Sections(Printed, dict[str, Any]):
     """Tables by name, one below the other."""
 
     footer: Sequence[str] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     _column = ""
     _digits = 4
 
@@ -100,10 +92,10 @@ class Sections(Printed, dict[str, Any]):
         """The printout with other digits, or without significance stars."""
         return as_text(self._parts(digits, signif_stars))
 
-    def _tidy(self, level: float | None) -> pd.DataFrame:
+    def _tidy(self, level: float | None) -> ResultTable:
         tables = {name.removeprefix(STRATUM): one._tidy(level) for name, one in self.items()}
         whole = pd.concat(tables, names=[self._column]).reset_index(0).reset_index(drop=True)
-        return result_table(whole, notes=self.notes)
+        return result_table(whole, notes=[*notes_of(whole), *self.notes])
 
 
 class StrataSummary(Sections):
@@ -113,7 +105,7 @@ class StrataSummary(Sections):
 
     @classmethod
     def of(
-        cls, tables: Mapping[str, Printed], notes: Sequence[str], digits: int
+        cls, tables: Mapping[str, Printed], notes: Sequence[Note], digits: int
     ) -> "StrataSummary":
         """The summary of tables that are keyed by their strata's bare names."""
         found = cls({STRATUM + name: table for name, table in tables.items()})

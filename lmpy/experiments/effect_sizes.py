@@ -10,8 +10,10 @@ from lmpy.design.variables import find_variable
 from lmpy.experiments.table_effects import Effects, read_effects
 from lmpy.formula.terms import expand_formula
 from lmpy.marginal.specs import as_list
-from lmpy.printing.annotated import AnnotatedTable, result_table
+from lmpy.printing.layout import TableLayout
+from lmpy.printing.table import ResultTable
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing, suggestion
 from lmpy.support.labels import label_index
@@ -22,15 +24,13 @@ Alternative: TypeAlias = Literal["greater", "two.sided", "less"]
 _CERTAIN = 1e9
 
 
-class EffectSizes(AnnotatedTable):
-    """A measure for each term, with its limits."""
+class EffectSizeLayout(TableLayout):
+    """A measure for each term, with its limits, which `tidy` cannot compute at another level."""
 
-    def _tidy(self, level: float | None) -> pd.DataFrame:
-        if level is not None and (self["CI"] != level).any():
+    def tidy(self, table: pd.DataFrame, level: float | None) -> pd.DataFrame:
+        if level is not None and np.any(table.get("CI") != level):
             raise LmpyError("Give level= to eta_squared() or omega_squared() for other limits.")
-        names = {self.columns[0]: "estimate", "CI_low": "conf_low", "CI_high": "conf_high"}
-        table = self.drop(columns="CI").rename(columns=names | {"Group": "stratum"})
-        return result_table(table.reset_index(names="term"), notes=self.notes)
+        return super().tidy(table, None)
 
 
 def eta_squared(
@@ -41,7 +41,7 @@ def eta_squared(
     generalized: bool | str | list[str] = False,
     level: float = 0.95,
     alternative: Alternative = "greater",
-) -> pd.DataFrame:
+) -> ResultTable:
     """Eta squared of each term of an analysis of variance, with confidence limits.
 
     Parameters
@@ -92,7 +92,7 @@ def omega_squared(
     generalized: bool | str | list[str] = False,
     level: float = 0.95,
     alternative: Alternative = "greater",
-) -> pd.DataFrame:
+) -> ResultTable:
     """Omega squared: eta squared less what chance would give it, and never below zero.
 
     Parameters
@@ -162,7 +162,7 @@ def _observed(labels: list[str], given: Any) -> Array:
 
 def _table(
     effects: Effects, name: str, part: Array, whole: Any, level: float, alternative: str
-) -> pd.DataFrame:
+) -> ResultTable:
     check_level(level)
     check_choice("alternative", alternative, get_args(Alternative))
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -171,16 +171,26 @@ def _table(
     tail = (1 - level) / (2 if alternative == "two.sided" else 1)
     low = _limits(f, effects, 1 - tail) if alternative != "less" else 0 * share
     high = _limits(f, effects, tail) if alternative != "greater" else 0 * share + 1
-    columns: dict[str, Any] = {name: share, "CI": level, "CI_low": low, "CI_high": high}
+    columns: dict[str, Any] = {
+        name: share,
+        "CI": np.full(len(share), level),
+        "CI_low": low,
+        "CI_high": high,
+    }
     if effects.strata is not None:
         columns["Group"] = effects.strata
-    notes = []
+    notes: list[Note] = [*effects.cautions]
     if effects.errors is None:
         notes.append("The table has no sums of squares, so these are the sizes that F implies.")
-    if alternative != "two.sided":
-        notes.append('The limits are one-sided; alternative="two.sided" gives both.')
-    table = EffectSizes(columns, label_index(effects.labels))
-    table.notes = notes
+    sided = ['The limits are one-sided; alternative="two.sided" gives both.']
+    names = {name: "estimate", "CI": None, "CI_low": "conf_low", "CI_high": "conf_high"}
+    layout = EffectSizeLayout(
+        label="term",
+        footer=sided * (alternative != "two.sided"),
+        tidy_names=names | {"Group": "stratum"},
+    )
+    table = ResultTable.of(columns, None, layout, notes)
+    table.index = label_index(effects.labels)
     return table
 
 

@@ -1,5 +1,7 @@
 """What a fit with Error() knows of its experiment, and the covariance that follows from it."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -13,8 +15,12 @@ from lmpy.experiments.repeated import WithinTerm
 from lmpy.experiments.strata import Stratum
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution, Note, cautions_among
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.saveable import saveable
+
+# Mauchly's test has little power, so sphericity is doubted well before it is rejected.
+_SPHERICAL = 0.2
 
 
 @saveable
@@ -31,7 +37,7 @@ class Experiment:
     strata: list[Stratum]
     mixing: Array
     within: list[WithinTerm] | str
-    notes: list[str]
+    notes: list[Note]
 
     def of_response(self, j: int) -> "Experiment":
         """The same for one of the responses."""
@@ -44,8 +50,12 @@ class HasStrata(HasCovariance):
 
     experiment: Experiment
 
+    usual_covariance = "that of each error stratum, with Satterthwaite's degrees of freedom"
     meaning = "error strata"
     instead = 'Fit it with aov(), as in aov("y ~ a * b + Error(subject/b)", data).'
+
+    def special_covariance(self) -> Covariance:
+        return strata_covariance(self)
 
 
 def mixing_of(strata: dict[Units, Stratum], spec: DesignSpec) -> Array:
@@ -83,6 +93,55 @@ def split_terms(spec: DesignSpec, strata: list[Stratum]) -> list[str]:
 def is_orthogonal(spec: DesignSpec, rank: int, strata: list[Stratum]) -> bool:
     """Whether each effect is estimated in just one stratum, so that least squares is right."""
     return sum(stratum.fits[0].rank for stratum in strata) + spec.terms.intercept == rank
+
+
+def balance_cautions(
+    spec: DesignSpec, rank: int, strata: list[Stratum], units: Sequence[Units]
+) -> list[Note]:
+    """Which terms fall in several strata, or else which units differ in size."""
+    if several := split_terms(spec, strata):
+        why = "" if is_orthogonal(spec, rank, strata) else "The design is unbalanced. "
+        return [
+            f"{why}These terms fall in several strata, and each of their tests uses only part of "
+            f"the data on them: {listing(several, 20)}."
+        ]
+    if uneven := [one.label for one in units if one.sizes.min() != one.sizes.max()]:
+        text = f"The levels of {listing(uneven)} differ in size, so the tests are approximate."
+        return [Caution("unequal units", text)]
+    return []
+
+
+def has_own_stratum(term: WithinTerm, experiment: Experiment) -> bool:
+    """Whether some stratum's error is that of the term's own contrasts, and of no others."""
+    return any(
+        one.df == term.df * term.size and math.isclose(one.fits[0].rss, term.rss, rel_tol=1e-6)
+        for one in experiment.strata
+    )
+
+
+def doubtful_terms(model: HasStrata) -> list[WithinTerm]:
+    """The repeated measures whose contrasts may well differ in variance.
+
+    Where only some terms have a stratum of their own, the others are a split plot's subplots.
+    """
+    experiment = model.experiment
+    terms = [] if isinstance(experiment.within, str) else experiment.within
+    terms = [one for one in terms if has_own_stratum(one, experiment)] or terms
+    return [one for one in terms if not one.mauchly_p_value >= _SPHERICAL]
+
+
+def sphericity_cautions(model: HasStrata) -> list[Caution]:
+    """A caution for each doubtful term, about the coefficients that its pooled error tests."""
+    labels = np.array(["", *model.spec.terms.labels])[model.spec.assign]
+    return [
+        Caution(
+            "sphericity",
+            f"The sphericity of {one.label} is in doubt, and its pooled error may be wrong for a "
+            "single contrast. sphericity() gives the corrected tests.",
+            tuple(model.spec.names[np.isin(labels, one.terms)]),
+        )
+        for one in doubtful_terms(model)
+    ]
 
 
 def require_orthogonal(model: HasStrata) -> None:
@@ -148,7 +207,6 @@ def strata_covariance(model: HasStrata) -> Covariance:
         )
     projectors = np.array([basis.T @ basis for basis in bases])
     parts = np.tensordot((mixing * squares)[:, used].T, projectors, 1)
-    kind = "that of each error stratum, with Satterthwaite's degrees of freedom"
-    return Covariance(
-        model, Satterthwaite(model.df_residual, parts, df[used]), parts.sum(axis=0), kind
-    )
+    freedom = Satterthwaite(model.df_residual, parts, df[used])
+    cautions = (*cautions_among(model.experiment.notes), *sphericity_cautions(model))
+    return Covariance(model, freedom, parts.sum(axis=0), model.usual_covariance, cautions=cautions)

@@ -14,39 +14,20 @@ from lmpy.design.grouping import Grouping, crossed
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, p_relation
 from lmpy.experiments.units import groups_of
 from lmpy.formula.terms import Terms, expand_formula, split_formula
-from lmpy.inference.comparison import ComparisonTable
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number, format_numbers
-from lmpy.protocol import Linear, Model, OneResponse, extend, needs
+from lmpy.printing.r_tables import AnovaLayout, TableWithTest
+from lmpy.protocol import Linear, Model, OneResponse, needs
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError, listing
 
 
-class LeveneTable(ComparisonTable):
-    """Levene's test, with its `statistic`, `df` and `p_value`."""
-
-    @property
-    def statistic(self) -> float:
-        """The F statistic."""
-        return float(self["F value"].iloc[0])
-
-    @property
-    def df(self) -> tuple[int, int]:
-        """Its degrees of freedom."""
-        return int(self["Df"].iloc[0]), int(self["Df"].iloc[1])
-
-    @property
-    def p_value(self) -> float:
-        """Its p-value."""
-        return float(self["Pr(>F)"].iloc[0])
-
-
-@needs(OneResponse, Linear)
+@needs(OneResponse, Linear, also=str)
 def levene_test(
     model: Model | str, /, data: Any = None, *, center: Literal["median", "mean"] = "median"
-) -> LeveneTable:
+) -> TableWithTest:
     """Levene's test that the response has one variance in every cell of the factors.
 
     Parameters
@@ -70,7 +51,8 @@ def levene_test(
     >>> round(test.statistic, 3), test.df, round(test.p_value, 4)
     (2.891, (5, 48), 0.0232)
     """
-    assert isinstance(model, Model)  # a formula goes to _levene_of_formula
+    if isinstance(model, str):
+        return _levene(*_read(model, data, None, {}), center)
     if data is not None:
         raise LmpyError("data= goes with a formula; a model has its own.")
     if model.counts.weighted and not model.learns_weights:
@@ -78,11 +60,7 @@ def levene_test(
     return _levene(model.spec.terms, model.frame, center)
 
 
-def _levene_of_formula(formula: str, /, data: Any = None, *, center: str = "median") -> LeveneTable:
-    return _levene(*_read(formula, data, None, {}), center)
-
-
-def _levene(terms: Terms, frame: ModelFrame, center: str) -> LeveneTable:
+def _levene(terms: Terms, frame: ModelFrame, center: str) -> TableWithTest:
     check_choice("center", center, ("median", "mean"))
     numeric = [v for v in terms.predictors if not isinstance(frame.values[v], Factor | Logical)]
     if numeric:
@@ -102,7 +80,8 @@ def _levene(terms: Terms, frame: ModelFrame, center: str) -> LeveneTable:
         )
     columns = {"Df": df, "F value": [f, np.nan], "Pr(>F)": [f_p_value(f, *df), np.nan]}
     heading = [f"Levene's Test for Homogeneity of Variance (center = {center})"]
-    return LeveneTable.build(columns, ["group", " "], heading, notes)
+    table = TableWithTest.of(columns, ["group", " "], AnovaLayout(heading=heading), notes)
+    return table.with_test(f, df[0], int(df[1]), f_p_value(f, *df))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -236,6 +215,3 @@ def _welch_f(sizes: Array, means: Array, squares: Array) -> tuple[float, tuple[i
     doubt = ((1 - weights / weights.sum()) ** 2 / (sizes - 1)).sum() / (k * k - 1)
     between = weights @ (means - np.average(means, weights=weights)) ** 2 / (k - 1)
     return float(between / (1 + 2 * (k - 2) * doubt)), (k - 1, float(1 / (3 * doubt)))
-
-
-extend(levene_test, str, _levene_of_formula)

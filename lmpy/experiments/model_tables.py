@@ -13,10 +13,10 @@ from lmpy.data.values import take
 from lmpy.experiments.aov_table import effects_by_term
 from lmpy.experiments.experiment import HasStrata, require_orthogonal
 from lmpy.expressions.functions.labels import as_labels
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_numbers, zap_small
+from lmpy.printing.table import result_table
 from lmpy.protocol import HasCovariance, LeastSquares, needs, offers, require
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice

@@ -8,7 +8,7 @@ import numpy as np
 
 from lmpy.covariance.request import Vcov, is_classical
 from lmpy.design.spec import DesignSpec
-from lmpy.experiments.aov_table import RESIDUALS, effects_by_term
+from lmpy.experiments.aov_table import effects_by_term
 from lmpy.experiments.experiment import HasStrata
 from lmpy.experiments.multivariate_statistics import (
     TESTS,
@@ -18,38 +18,22 @@ from lmpy.experiments.multivariate_statistics import (
     statistic_columns,
 )
 from lmpy.inference.anova import check_comparison
-from lmpy.inference.comparison import TITLE, ComparisonTable
+from lmpy.inference.comparison import TITLE, comparison_table
 from lmpy.inference.nested import check_same_data, is_nested
 from lmpy.inference.term_tests import AnovaType, term_tests, tested_effects, untestable
 from lmpy.linalg.factorization import Factorization
-from lmpy.printing.tables import AnovaTable
+from lmpy.printing.r_tables import RESIDUALS, AnovaLayout, TableWithTest
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, SeveralResponses, offers
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, warn
 
 
-class MultivariateTable(ComparisonTable):
-    """Tests of several responses. The last row's F is its `statistic`, with `df` and `p_value`."""
-
-    _metadata = [*ComparisonTable._metadata, "row"]
-    row: int = -1
-    tidy_names = TIDY_NAMES
-
-    @property
-    def statistic(self) -> float:
-        """The approximate F."""
-        return float(self["approx F"].iloc[self.row])
-
-    @property
-    def df(self) -> tuple[int, float]:
-        """Its degrees of freedom."""
-        return int(self["num Df"].iloc[self.row]), float(self["den Df"].iloc[self.row])
-
-    @property
-    def p_value(self) -> float:
-        """Its p-value."""
-        return float(self["Pr(>F)"].iloc[self.row])
+def with_approximate_f(table: TableWithTest, row: int) -> TableWithTest:
+    """A table of multivariate tests, whose main test is the approximate F in one row."""
+    f, df, denominator, p = table[["approx F", "num Df", "den Df", "Pr(>F)"]].iloc[row]
+    return table.with_test(f, np.nan_to_num(df), float(denominator), p)
 
 
 def classical_fits(model: SeveralResponses, vcov: Vcov, cluster: Any) -> list[LeastSquares]:
@@ -81,7 +65,8 @@ def sequential_table(
     df: int,
     test: str,
     intercept: bool,
-) -> AnovaTable:
+    heading: Sequence[str] = (),
+) -> ResultTable:
     """Each term after those before it, as in R's summary of a manova."""
     check_choice("test", test, TESTS)
     places = effects_by_term(spec, next(iter(fits.values())), intercept)
@@ -92,9 +77,8 @@ def sequential_table(
         rows[:-1] = [errors.test(test, effects[own], len(own)) for own in places.values()]
     counts = [len(own) for own in places.values()]
     columns = {"Df": [*counts, df], **statistic_columns(test, rows)}
-    table = AnovaTable.build(columns, [*places, RESIDUALS], (), cautions(test, counts, len(fits)))
-    table.tidy_names = TIDY_NAMES
-    return table
+    layout = AnovaLayout(heading=heading, tidy_names=TIDY_NAMES)
+    return ResultTable.of(columns, [*places, RESIDUALS], layout, cautions(test, counts, len(fits)))
 
 
 def multivariate_anova(
@@ -106,7 +90,7 @@ def multivariate_anova(
     at: Any = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> AnovaTable:
+) -> ResultTable:
     """`anova` of several responses."""
     check_choice("test", test, TESTS)
     if others:
@@ -117,9 +101,7 @@ def multivariate_anova(
     tests, errors = term_tests(fits[0], type, at), Errors.of(model.residual_products, df, names)
     if tests.numeral == "I":
         by_name = dict(zip(names, solved))
-        table = sequential_table(model.spec, by_name, model.residual_products, df, test, True)
-        table.heading = TITLE
-        return table
+        return sequential_table(model.spec, by_name, model.residual_products, df, test, True, TITLE)
     found = {
         label: [h.df, *errors.test(test, tested_effects(solved, h)[1], h.df)]
         for label, h in tests.hypotheses
@@ -128,12 +110,11 @@ def multivariate_anova(
     columns = {"Df": counts, **statistic_columns("test stat", [row[1:] for row in found.values()])}
     heading = ["", f"Type {tests.numeral} MANOVA Tests: {test} test statistic"]
     notes = [*tests.notes, *untestable(list(found), counts), *cautions(test, counts, len(fits))]
-    table = AnovaTable.build(columns, list(found), heading, notes)
-    table.tidy_names = TIDY_NAMES
-    return table
+    layout = AnovaLayout(heading=heading, tidy_names=TIDY_NAMES)
+    return ResultTable.of(columns, list(found), layout, notes)
 
 
-def _compare(models: Sequence[Any], test: str, vcov: Vcov, cluster: Any) -> AnovaTable:
+def _compare(models: Sequence[Any], test: str, vcov: Vcov, cluster: Any) -> ResultTable:
     names = list(models[0].responses)
     for i, model in enumerate(models, 1):
         if not offers(model, SeveralResponses) or len(model.responses) != len(names):
@@ -157,7 +138,9 @@ def _compare(models: Sequence[Any], test: str, vcov: Vcov, cluster: Any) -> Anov
     columns = {"Res.Df": df, "Df": [np.nan, *np.diff(df)], "Gen.var.": spread}
     columns |= statistic_columns(test, rows)
     notes = cautions(test, np.diff(df).tolist(), len(names))
-    return MultivariateTable.of(columns, [model.formula for model in models], TITLE, notes)
+    formulas = [model.formula for model in models]
+    table = comparison_table(columns, formulas, TITLE, notes, tidy_names=TIDY_NAMES)
+    return with_approximate_f(table, -1)
 
 
 def _root(gain: Array, products: Array) -> Array:

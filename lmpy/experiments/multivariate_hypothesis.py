@@ -10,19 +10,19 @@ from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.covariance.freedom import hotelling
 from lmpy.covariance.request import resolve_vcov
 from lmpy.covariance.responses import joint_vcov
-from lmpy.experiments.multivariate_anova import MultivariateTable, classical_fits
-from lmpy.experiments.multivariate_statistics import TESTS, Errors, statistic_columns
+from lmpy.experiments.multivariate_anova import classical_fits, with_approximate_f
+from lmpy.experiments.multivariate_statistics import TESTS, TIDY_NAMES, Errors, statistic_columns
 from lmpy.inference.coefficient_names import words
-from lmpy.inference.comparison import ComparisonTable, wald_columns
+from lmpy.inference.comparison import wald_columns
 from lmpy.inference.constraints import constraint_text, read_constraints
-from lmpy.inference.hypothesis import independent_restrictions
+from lmpy.inference.hypothesis import hypothesis_table, independent_restrictions
 from lmpy.inference.term_tests import tested_effects
 from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest
 from lmpy.linalg.cholesky import ordered_cholesky
 from lmpy.linalg.factorization import solve_upper
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import AnovaTable, matrix_grid
+from lmpy.printing.r_tables import AnovaLayout, TableWithTest, matrix_grid
 from lmpy.protocol import SeveralResponses
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
@@ -30,31 +30,16 @@ from lmpy.support.errors import LmpyError, listing
 from lmpy.support.labels import label_index
 
 
-class HypothesisTable(MultivariateTable):
+class HypothesisTable(TableWithTest):
     """A row for each test, below the cross-products of the hypothesis, `ssph`, and error, `sspe`.
 
     Its `statistic`, `df` and `p_value` are those of the first row.
     """
 
-    _metadata = [*MultivariateTable._metadata, "ssph", "sspe", "transformation"]
+    _metadata = [*TableWithTest._metadata, "ssph", "sspe", "transformation"]
     ssph: pd.DataFrame
     sspe: pd.DataFrame
     transformation: pd.DataFrame | None = None
-    row = 0
-
-    def _parts(self, digits: int = 7, stars: bool = True) -> list[Part]:
-        matrices = {
-            " Response transformation matrix:": self.transformation,
-            "Sum of squares and products for the hypothesis:": self.ssph,
-            "Sum of squares and products for error:": self.sspe,
-        }
-        above = [
-            part
-            for title, matrix in matrices.items()
-            if matrix is not None
-            for part in ("", title, matrix_grid(matrix, digits))
-        ]
-        return [*above, "", *super()._parts(digits, stars)]
 
 
 def multivariate_hypothesis(
@@ -67,7 +52,7 @@ def multivariate_hypothesis(
     p: Any = None,
     vcov: Any = None,
     cluster: Any = None,
-) -> AnovaTable:
+) -> TableWithTest:
     """`linear_hypothesis` of several responses."""
     joint = label_index([f"{y}:{name}" for y in model.responses for name in model.coef_names])
     if _names_responses(hypothesis, model.coef_names, joint):
@@ -85,11 +70,20 @@ def multivariate_hypothesis(
     chosen = TESTS if test is None else [test]
     rows = [errors.test(name, distances, len(matrix)) for name in chosen]
     columns = {"Df": [len(matrix)] * len(rows), **statistic_columns("test stat", rows)}
-    table = HypothesisTable.build(columns, chosen, [f"Multivariate Test{'s' * (test is None)}: "])
-    table.ssph = pd.DataFrame(distances.T @ distances, names, names)
-    table.sspe = pd.DataFrame(products, names, names)
-    table.transformation = None if p is None else mix
-    return table
+    ssph, sspe = (pd.DataFrame(one, names, names) for one in (distances.T @ distances, products))
+    matrices = {
+        **({} if p is None else {" Response transformation matrix:": mix}),
+        "Sum of squares and products for the hypothesis:": ssph,
+        "Sum of squares and products for error:": sspe,
+    }
+    above: list[Part] = [
+        part for title, one in matrices.items() for part in ("", title, matrix_grid(one))
+    ]
+    heading: list[Part] = [*above, "", f"Multivariate Test{'s' * (test is None)}: "]
+    layout = AnovaLayout(heading=heading, digits=7, tidy_names=TIDY_NAMES)
+    table = HypothesisTable.of(columns, chosen, layout)
+    table.ssph, table.sspe, table.transformation = ssph, sspe, None if p is None else mix
+    return with_approximate_f(table, 0)
 
 
 def _names_responses(hypothesis: Any, own: pd.Index, joint: pd.Index) -> bool:
@@ -161,7 +155,7 @@ def _across(
     test: str,
     vcov: Any,
     cluster: Any,
-) -> AnovaTable:
+) -> TableWithTest:
     """A Wald test, which is exact for one restriction on one combination of the responses."""
     check_choice("test", test, ("F", "Chisq"))
     if np.ndim(vcov):
@@ -182,21 +176,17 @@ def _across(
     gaps = matrix @ np.nan_to_num(model.coef_array.T.ravel()) - target
     chisq = float((solve_upper(root, gaps, transposed=True) ** 2).sum())
     found = WaldTest(chisq, factor * chisq / q, q, denominator)
-    columns = {"Res.Df": [first.df_residual + q, first.df_residual], "Df": [np.nan, q]}
-    notes = [*covariance.notes]
+    columns: dict[str, Any] = {
+        "Res.Df": [first.df_residual + q, first.df_residual],
+        "Df": [np.nan, q],
+    }
+    notes = [*covariance.method_lines, *covariance.cautions]
     if covariance.kind is not None:
         notes.append(f"Denominator degrees of freedom: {format_number(denominator, 4)}.")
     elif q > 1:
         notes.append("Across responses, a joint Wald test is approximate; p= gives an exact one.")
-    table = ComparisonTable.of(
-        columns | wald_columns([None, found], test),
-        ["restricted model", model.formula],
-        ["", "Linear hypothesis test:", *lines, ""],
-        notes,
-        denominator,
-    )
-    table.heading = [*table.heading, ""]
-    return table
+    columns |= wald_columns([None, found], test)
+    return hypothesis_table(columns, found, model.formula, lines, notes)
 
 
 def _freedom(covariance: Covariance, matrix: Array) -> tuple[float, float]:

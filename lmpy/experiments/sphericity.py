@@ -1,6 +1,5 @@
 """sphericity(): the tests of repeated measures, corrected for unequal variances of contrasts."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from lmpy.diagnostics.hypothesis_test import p_relation
-from lmpy.experiments.experiment import HasStrata
+from lmpy.experiments.experiment import HasStrata, doubtful_terms, has_own_stratum
 from lmpy.experiments.repeated import WithinTerm
-from lmpy.experiments.strata_anova import StrataTable
+from lmpy.experiments.strata_anova import strata_table
 from lmpy.inference.term_tests import AnovaType, TermTests, term_tests, tested_effects
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import AnovaTable, anova_parts, matrix_grid
-from lmpy.protocol import needs
+from lmpy.printing.r_tables import anova_parts, matrix_grid
+from lmpy.printing.table import ResultTable, result_table
+from lmpy.protocol import Model, needs, require
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
@@ -37,7 +36,7 @@ class Sphericity(Printed):
         The Greenhouse-Geisser and Huynh-Feldt epsilons, each with its p-value for the F test.
     """
 
-    tests: AnovaTable
+    tests: ResultTable
     mauchly: pd.DataFrame
     corrections: pd.DataFrame
     notes: Sequence[str]
@@ -55,7 +54,7 @@ class Sphericity(Printed):
             *note_lines(self.notes),
         ]
 
-    def _tidy(self, level: float | None) -> pd.DataFrame:
+    def _tidy(self, level: float | None) -> ResultTable:
         names = ("mauchly", "mauchly_p_value", "gg_eps", "gg_p_value", "hf_eps", "hf_p_value")
         figures = dict(zip(names, np.hstack([self.mauchly, self.corrections]).T))
         table = self.tests._tidy(level).drop(columns="stratum").assign(**figures)
@@ -63,7 +62,7 @@ class Sphericity(Printed):
 
 
 @needs(HasStrata)
-def sphericity(model: HasStrata, /, type: AnovaType = 2, *, at: Any = None) -> Sphericity:
+def sphericity(model: Model, /, type: AnovaType = 2, *, at: Any = None) -> Sphericity:
     """Mauchly's test, and the Greenhouse-Geisser and Huynh-Feldt p-values, as R's car gives them.
 
     Parameters
@@ -89,6 +88,7 @@ def sphericity(model: HasStrata, /, type: AnovaType = 2, *, at: Any = None) -> S
     >>> sphericity(m).corrections.loc["treatment:phase"].round(4).tolist()
     [0.7995, 0.0122, 0.9279, 0.0081]
     """
+    model = require(model, HasStrata, "sphericity()")
     if isinstance(within := model.experiment.within, str):
         raise LmpyError(f"There is no sphericity to test: {within}.")
     tests = term_tests(model, type, at)
@@ -110,7 +110,7 @@ def sphericity(model: HasStrata, /, type: AnovaType = 2, *, at: Any = None) -> S
 
 def _within_tests(
     model: HasStrata, within: list[WithinTerm], tests: TermTests
-) -> tuple[StrataTable, list[WithinTerm]]:
+) -> tuple[ResultTable, list[WithinTerm]]:
     """The F test of each term against its own contrasts' error, and the within term of each."""
     homes, rows = {label: one for one in within for label in one.terms}, []
     for label, hypothesis in tests.hypotheses:
@@ -120,10 +120,10 @@ def _within_tests(
     rows.sort(key=lambda row: within.index(homes[row[0]]))
     errors = {one.label: (one.rss, one.df * one.size) for one in within}
     heading = [f"Univariate Type {tests.numeral} Repeated-Measures ANOVA Assuming Sphericity", ""]
-    return StrataTable.of(rows, errors, heading), [homes[row[0]] for row in rows]
+    return strata_table(rows, errors, heading), [homes[row[0]] for row in rows]
 
 
-def _corrected(table: StrataTable, terms: list[WithinTerm]) -> Array:
+def _corrected(table: ResultTable, terms: list[WithinTerm]) -> Array:
     """Rows of the Greenhouse-Geisser epsilon and p-value, and then of Huynh and Feldt's."""
     f, df, left = (table[name].to_numpy() for name in ("F value", "num Df", "den Df"))
     found = []
@@ -134,14 +134,10 @@ def _corrected(table: StrataTable, terms: list[WithinTerm]) -> Array:
 
 
 def sphericity_notes(model: HasStrata) -> list[str]:
-    """What a summary says: the corrections of its own tests, if each has a stratum to itself."""
-    if isinstance(within := model.experiment.within, str):
+    """What a summary says where sphericity is in doubt: the corrections of its own tests."""
+    if isinstance(within := model.experiment.within, str) or not doubtful_terms(model):
         return []
-    errors = {(one.df, one.fits[0].rss) for one in model.experiment.strata}
-    if not all(
-        any(df == w.df * w.size and math.isclose(rss, w.rss, rel_tol=1e-6) for df, rss in errors)
-        for w in within
-    ):
+    if not all(has_own_stratum(one, model.experiment) for one in within):
         return ["If these are repeated measures, sphericity() gives each term its own error."]
     table, terms = _within_tests(model, within, term_tests(model, 1))
     rows, notes = list(zip(table.index, terms, _corrected(table, terms).T)), []

@@ -1,6 +1,7 @@
 """anova() of a fit with Error(): one table, with each term beside its own error."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ import pandas as pd
 
 from lmpy.covariance.request import Vcov
 from lmpy.experiments.aov_table import effects_by_term
-from lmpy.experiments.experiment import HasStrata, stratum_bases
-from lmpy.inference.anova import anova, response_line, usual_anova
+from lmpy.experiments.experiment import HasStrata, sphericity_cautions, stratum_bases
+from lmpy.inference.anova import anova, response_line
 from lmpy.inference.term_tests import (
     INTERCEPT,
     AnovaType,
@@ -18,45 +19,52 @@ from lmpy.inference.term_tests import (
     tested_effects,
     untestable,
 )
-from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import extend
+from lmpy.printing.r_tables import AnovaLayout
+from lmpy.printing.table import ResultTable
+from lmpy.protocol import usual
+from lmpy.support.cautions import Note
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
 
 _TIDY = {"num Df": "df", "Error SS": "sumsq_error", "den Df": "df_error"}
 
 
-class StrataTable(AnovaTable):
-    """Each term beside its own error. `strata` names each row's, and `errors` has all of them."""
+@dataclass(frozen=True, kw_only=True)
+class StrataLayout(AnovaLayout):
+    """Each term beside its own error.
 
-    _metadata = [*AnovaTable._metadata, "strata", "errors"]
-    strata: Sequence[str] = ()
+    `errors` has each stratum's residual sum of squares and degrees of freedom, and `strata` the
+    stratum of each row, by the row's label and the degrees of freedom and the size of its error.
+    """
+
     errors: Mapping[str, tuple[float, int]]
-    """Each stratum's residual sum of squares and degrees of freedom."""
+    strata: Mapping[tuple[str, float, float], str]
 
-    @classmethod
-    def of(
-        cls,
-        rows: Sequence[tuple[str, str, float, float]],
-        errors: Mapping[str, tuple[float, int]],
-        heading: Sequence[str] = (),
-        notes: Sequence[str] = (),
-    ) -> "StrataTable":
-        """Each row is a term, its stratum, its sum of squares and its degrees of freedom."""
-        figures = [(squares, df, *errors[stratum]) for _, stratum, squares, df in rows]
-        squares, df, rss, left = np.reshape(figures, (-1, 4)).T
-        with np.errstate(divide="ignore", invalid="ignore"):
-            f = squares / df / (rss / left)
-        columns = {"Sum Sq": squares, "num Df": df, "Error SS": rss, "den Df": left}
-        columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, left)}
-        table = cls.build(columns, [row[0] for row in rows], heading, notes)
-        table.strata, table.errors, table.tidy_names = [row[1] for row in rows], errors, _TIDY
-        return table
+    def strata_of(self, table: pd.DataFrame) -> list[str | None]:
+        """The stratum of each row, or None where its error is no longer in the table."""
+        errors = table.reindex(columns=["den Df", "Error SS"])
+        return [self.strata.get(row) for row in errors.itertuples(name=None)]
 
-    def _tidy(self, level: float | None) -> pd.DataFrame:
-        table = super()._tidy(level)
-        table.insert(0, "stratum", list(self.strata))
-        return table
+    def keys(self, table: pd.DataFrame) -> dict[str, Any]:
+        return {"stratum": self.strata_of(table)} | super().keys(table)
+
+
+def strata_table(
+    rows: Sequence[tuple[str, str, float, float]],
+    errors: Mapping[str, tuple[float, int]],
+    heading: Sequence[str] = (),
+    notes: Sequence[Note] = (),
+) -> ResultTable:
+    """Each row is a term, its stratum, its sum of squares and its degrees of freedom."""
+    figures = [(squares, df, *errors[stratum]) for _, stratum, squares, df in rows]
+    squares, df, rss, left = np.reshape(figures, (-1, 4)).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        f = squares / df / (rss / left)
+    columns = {"Sum Sq": squares, "num Df": df, "Error SS": rss, "den Df": left}
+    columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, left)}
+    strata = {(label, float(errors[name][1]), errors[name][0]): name for label, name, _, _ in rows}
+    layout = StrataLayout(heading=heading, tidy_names=_TIDY, errors=errors, strata=strata)
+    return ResultTable.of(columns, [row[0] for row in rows], layout, notes)
 
 
 def strata_anova(
@@ -68,12 +76,13 @@ def strata_anova(
     at: Any = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> AnovaTable:
+) -> ResultTable:
     """`anova` of a fit with Error(). Comparisons and other covariances get Wald tests."""
     if others or test != "F" or vcov is not None or cluster is not None:
-        return usual_anova(model, others, test, type, at, vcov, cluster)
+        asked: Any = {"test": test, "type": type, "at": at, "vcov": vcov, "cluster": cluster}
+        return usual(anova)(model, *others, **asked)
     tests, strata = term_tests(model, type, at), model.experiment.strata
-    notes = [*model.experiment.notes, *tests.notes]
+    notes = [*model.experiment.notes, *tests.notes, *sphericity_cautions(model)]
     if tests.numeral == "I":
         rows = [
             (label, one.name, float((one.fits[0].effects[places] ** 2).sum()), float(len(places)))
@@ -85,7 +94,7 @@ def strata_anova(
         notes += untestable(lost, [0] * len(lost))
     heading = [f"Anova Table (Type {tests.numeral} tests, by stratum)", "", response_line(model)]
     errors = {one.name: (one.fits[0].rss, one.df) for one in strata}
-    return StrataTable.of(rows, errors, heading, notes)
+    return strata_table(rows, errors, heading, notes)
 
 
 def _by_stratum(
@@ -117,6 +126,3 @@ def _by_stratum(
             if count > 0.5
         ]
     return sorted(rows, key=lambda row: names.index(row[1])), lost
-
-
-extend(anova, HasStrata, strata_anova)

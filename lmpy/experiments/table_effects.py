@@ -1,23 +1,22 @@
 """The sums of squares behind any table of F tests, from which effect sizes are made."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.experiments.aov_table import (
-    RESIDUALS,
-    STRATUM,
-    AovTable,
-    ResponseSummaries,
-    StrataSummary,
-)
-from lmpy.experiments.strata_anova import StrataTable
+from lmpy.experiments.aov_table import STRATUM, AovLayout, ResponseSummaries, StrataSummary
+from lmpy.experiments.strata_anova import StrataLayout, strata_table
 from lmpy.inference.anova import anova
 from lmpy.inference.term_tests import INTERCEPT
+from lmpy.printing.layout import TableLayout
+from lmpy.printing.r_tables import RESIDUALS
+from lmpy.printing.table import ResultTable, notes_of
 from lmpy.protocol import Model, offers
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution, cautions_among
 from lmpy.support.errors import LmpyError
 
 _F = ("F value", "approx F", "F", "F-value", "F.ratio")
@@ -40,6 +39,7 @@ class Effects:
     error_df: Array
     errors: dict[str, tuple[float, float]] | None = None
     strata: list[str] | None = None
+    cautions: Sequence[Caution] = ()
 
     def all_errors(self, what: str) -> float:
         """The sum of every error, which the option `what` needs."""
@@ -49,22 +49,29 @@ class Effects:
 
 
 def read_effects(x: Any) -> Effects:
-    """Those of a table, or of a model's sequential one. The intercept is left out."""
+    """The effects in a table, or of a model's sequential one. The intercept is left out."""
     given: Any = x
     table = anova(given) if offers(x, Model) else x
+    notes = table.notes if isinstance(table, StrataSummary) else notes_of(table)
+    return replace(_read(table), cautions=cautions_among(notes))
+
+
+def _read(table: Any) -> Effects:
     inside = table.values() if isinstance(table, StrataSummary) else [table]
     if any(isinstance(one, ResponseSummaries) for one in inside):
         raise LmpyError("An effect size is of one response. Take its fit from .responses.")
     if isinstance(table, StrataSummary):
         return _of_strata(table)
-    if isinstance(table, StrataTable):
+    if isinstance(layout := _layout_of(table), StrataLayout) and "Error SS" in table:
         rows = np.array([label != INTERCEPT for label in table.index], dtype=bool)
-        squares, df, rss, left = table.to_numpy()[rows, :4].T
-        strata = [name for name, keep in zip(table.strata, rows) if keep]
-        return Effects(list(table.index[rows]), squares, df, rss, left, dict(table.errors), strata)
+        squares, df, rss, left = (
+            table.loc[rows, ["Sum Sq", "num Df", "Error SS", "den Df"]].to_numpy().T
+        )
+        strata = list(map(str, layout.strata_of(table[rows])))
+        return Effects(list(table.index[rows]), squares, df, rss, left, dict(layout.errors), strata)
     if not isinstance(table, pd.DataFrame) or not table.columns.isin([*_F, "Sum Sq"]).any():
         raise LmpyError(
-            f"An effect size needs a model or a table of F tests, not this {type(x).__name__}."
+            f"An effect size needs a model or a table of F tests, not this {type(table).__name__}."
         )
     if "Sum Sq" not in table:
         return _of_tests(table)
@@ -77,8 +84,12 @@ def read_effects(x: Any) -> Effects:
     return Effects(list(terms.index), squares, df, rss * same, left * same, {"": (rss, left)})
 
 
+def _layout_of(table: Any) -> TableLayout | None:
+    return table._layout if isinstance(table, ResultTable) else None
+
+
 def _term_rows(table: pd.DataFrame) -> pd.DataFrame:
-    pieces = table.pieces if isinstance(table, AovTable) else ()
+    pieces = layout.pieces if isinstance(layout := _layout_of(table), AovLayout) else ()
     rows = table[~table.index.isin([INTERCEPT, RESIDUALS, "<none>", *pieces])]
     return rows[_column(rows, _DF) != 0]
 
@@ -104,7 +115,7 @@ def _of_strata(summary: StrataSummary) -> Effects:
         for name, table in tables.items()
         for label, row in _term_rows(table).iterrows()
     ]
-    return read_effects(StrataTable.of(rows, errors))
+    return _read(strata_table(rows, errors))
 
 
 def _of_tests(table: pd.DataFrame) -> Effects:
@@ -119,7 +130,7 @@ def _of_tests(table: pd.DataFrame) -> Effects:
         rss = np.minimum(rows["RSS"].to_numpy(), table.loc["<none>", "RSS"])
         left = np.rint(f * df * rss / rows["Sum of Sq"].to_numpy())
     if left is None:
-        left = np.full(len(rows), getattr(table, "denominator", None) or np.nan)
+        left = np.full(len(rows), getattr(_layout_of(table), "denominator", np.nan))
     if f is None or df is None or (len(rows) and np.isnan(left).all()):
         raise LmpyError("An effect size needs the degrees of freedom of each F test and its error.")
     labels = list(rows.index)

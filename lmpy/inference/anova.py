@@ -10,31 +10,49 @@ from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.formula.nodes import Name
 from lmpy.formula.tokens import wrap
 from lmpy.inference.comparison import TITLE, compare_models
-from lmpy.inference.degenerate import warn_if_degenerate
-from lmpy.inference.nested_units import nested_unit_notes
-from lmpy.inference.term_tests import AnovaType, TermTests, read_type, term_tests, untestable
-from lmpy.inference.wald import SINGULAR, sum_of_squares, wald_test
-from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import HasCovariance, LeastSquares, Linear, Model, needs, offers, require
+from lmpy.inference.estimates import Combinations
+from lmpy.inference.inference import Inference, infer_jointly, joint_cautions, singular_cautions
+from lmpy.inference.term_tests import (
+    INTERCEPT,
+    AnovaType,
+    TermTests,
+    read_type,
+    term_tests,
+    untestable,
+)
+from lmpy.inference.wald import sum_of_squares
+from lmpy.printing.r_tables import RESIDUALS, AnovaLayout
+from lmpy.printing.table import ResultTable
+from lmpy.protocol import (
+    HasCovariance,
+    LeastSquares,
+    Linear,
+    Model,
+    needs,
+    offers,
+    require,
+    warn_if_degenerate,
+)
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import f_p_value
-from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.support.errors import LmpyError
 
 MultivariateTest: TypeAlias = Literal["Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
 
 
 @needs(HasCovariance)
 def anova(
-    model: HasCovariance,
+    model: Model,
     /,
-    *others: HasCovariance,
+    *others: Model,
     test: Literal["F", "Chisq", "LRT", "Cp"] | MultivariateTest | None = "F",
     type: AnovaType = 1,
     at: Mapping[str, Any] | float | None = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> AnovaTable:
+) -> ResultTable:
     """The analysis of variance of one model, or the comparison of nested models.
 
     Parameters
@@ -73,19 +91,7 @@ def anova(
     >>> round(float(anova(large, type=2).loc["Sex", "F value"]), 4)
     0.0745
     """
-    return usual_anova(model, others, test, type, at, vcov, cluster)
-
-
-def usual_anova(
-    model: HasCovariance,
-    others: Sequence[HasCovariance],
-    test: str | None,
-    type: AnovaType,
-    at: Any,
-    vcov: Vcov,
-    cluster: Any,
-) -> AnovaTable:
-    """`anova` of any model of one response, whatever tables of its own it has."""
+    model = require(model, HasCovariance, "anova()")
     check_choice("test", test, ("F", "Chisq", "LRT", "Cp", None))
     if others:
         models = [require(one, HasCovariance, "anova()") for one in (model, *others)]
@@ -97,7 +103,9 @@ def usual_anova(
     tests, covariance = term_tests(model, type, at), resolve_vcov(model, vcov, cluster)
     if covariance.kind is not None or not offers(model, LeastSquares):
         return model.present_terms(_wald_table(covariance, tests))
-    return _sequential(model) if tests.numeral == "I" else _squares_table(model, tests)
+    if tests.numeral == "I":
+        return _sequential(model, covariance)
+    return _squares_table(model, covariance, tests)
 
 
 def check_comparison(type: AnovaType, at: Any) -> None:
@@ -112,6 +120,14 @@ def response_line(model: Model) -> str:
     return f"Response: {response.name if isinstance(response, Name) else wrap(response.text)}"
 
 
+def term_cautions(covariance: Covariance, labels: Sequence[str]) -> list[Note]:
+    """The cautions of a table whose rows test the terms with these labels by sums of squares."""
+    spec = covariance.model.spec
+    terms = np.array([INTERCEPT, *spec.terms.labels])[spec.assign]
+    rows = np.column_stack([np.array(labels, dtype=str)[:, None] == terms, np.zeros(len(labels))])
+    return Inference(Combinations(covariance, rows)).cautions(labels)
+
+
 def _f_columns(
     model: LeastSquares, values: Array, df: Array, divisor: float
 ) -> dict[str, list[float]]:
@@ -121,7 +137,7 @@ def _f_columns(
     return {"F value": [*f, np.nan], "Pr(>F)": [*f_p_value(f, df, model.df_residual), np.nan]}
 
 
-def _sequential(model: LeastSquares) -> AnovaTable:
+def _sequential(model: LeastSquares, covariance: Covariance) -> ResultTable:
     solved, terms = model.factorization, model.spec.terms
     assign, size = model.spec.assign[solved.kept], len(terms.terms) + 1
     df = np.bincount(assign, minlength=size)[1:]
@@ -134,14 +150,12 @@ def _sequential(model: LeastSquares) -> AnovaTable:
         "Mean Sq": [*(squares / df), model.variance],
         **_f_columns(model, squares, df, model.variance),
     }
-    undefined = np.ones((len(labels) + 1, 5), dtype=bool)
-    undefined[-1, 3:] = False
-    heading = [*TITLE, response_line(model)]
-    notes = nested_unit_notes(model, labels)
-    return AnovaTable.build(columns, [*labels, "Residuals"], heading, notes, undefined)
+    layout = AnovaLayout(heading=[*TITLE, response_line(model)], shows_nan=True)
+    labels.append(RESIDUALS)
+    return ResultTable.of(columns, labels, layout, term_cautions(covariance, labels))
 
 
-def _squares_table(model: LeastSquares, tests: TermTests) -> AnovaTable:
+def _squares_table(model: LeastSquares, covariance: Covariance, tests: TermTests) -> ResultTable:
     found = {
         label: (h.df, sum_of_squares(model, h) if h.df else np.nan) for label, h in tests.hypotheses
     }
@@ -152,23 +166,24 @@ def _squares_table(model: LeastSquares, tests: TermTests) -> AnovaTable:
         **_f_columns(model, squares, df, model.variance),
     }
     heading = [f"Anova Table (Type {tests.numeral} tests)", "", response_line(model)]
-    tested = [label for label, count in zip(labels, df) if count]
-    notes = [*tests.notes, *untestable(labels, df), *nested_unit_notes(model, tested)]
-    return AnovaTable.build(columns, [*labels, "Residuals"], heading, notes)
+    rows = [*labels, RESIDUALS]
+    notes = [*tests.notes, *untestable(labels, df), *term_cautions(covariance, rows)]
+    return ResultTable.of(columns, rows, AnovaLayout(heading=heading), notes)
 
 
-def _wald_table(covariance: Covariance, tests: TermTests) -> AnovaTable:
-    model = covariance.model
-    found = {label: wald_test(covariance, h) for label, h in tests.hypotheses}
-    labels, (_, f, df, denominator) = list(found), np.reshape(list(found.values()), (-1, 4)).T
-    failed = [label for label, bad in zip(labels, np.isnan(f) & (df > 0)) if bad]
-    if failed and model.variance > 0:
-        warn(f"There is no test for {listing(failed)}: {SINGULAR}.")
-    f = f * (np.nan if warn_if_degenerate(model).constant else 1.0)
-    columns = {"Df": [*df, covariance.freedom.df]}
-    if covariance.freedom.varies:
+def _wald_table(covariance: Covariance, tests: TermTests) -> ResultTable:
+    model, freedom = covariance.model, covariance.freedom
+    warn_if_degenerate(model)
+    by_term = {label: infer_jointly(covariance, h) for label, h in tests.hypotheses}
+    labels, found = list(by_term), list(by_term.values())
+    _, f, df, denominator = np.reshape([one.test for one in found], (-1, 4)).T
+    columns = {"Df": [*df, freedom.df]}
+    if freedom.varies or (denominator[~np.isnan(f)] != freedom.df).any():
         columns["Den Df"] = [*denominator, np.nan]
     columns |= {"F value": [*f, np.nan], "Pr(>F)": [*f_p_value(f, df, denominator), np.nan]}
     heading = [f"Analysis of Deviance Table (Type {tests.numeral} tests)", "", response_line(model)]
-    notes = [*tests.notes, *covariance.notes, *untestable(labels, df)]
-    return AnovaTable.build(columns, [*labels, "Residuals"], heading, notes)
+    rows = [*labels, RESIDUALS]
+    notes = [*tests.notes, *covariance.method_lines, *untestable(labels, df)]
+    notes += joint_cautions([*(one.cautions for one in found), ()], rows)
+    notes += singular_cautions(found, labels)
+    return ResultTable.of(columns, rows, AnovaLayout(heading=heading), notes)

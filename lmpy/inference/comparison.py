@@ -10,12 +10,14 @@ import numpy as np
 
 from lmpy.covariance.request import Vcov, is_classical, resolve_vcov
 from lmpy.formula.tokens import wrap
-from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.inference.inference import infer_jointly
 from lmpy.inference.nested import check_same_data, is_nested, restriction
 from lmpy.inference.term_shares import term_positions
 from lmpy.inference.update import update
-from lmpy.inference.wald import SINGULAR, WaldTest, wald_test
-from lmpy.printing.tables import AnovaTable
+from lmpy.inference.wald import SINGULAR, WaldTest
+from lmpy.printing.document import Part
+from lmpy.printing.r_tables import AnovaLayout, TableWithTest
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import (
     HasCovariance,
     HasLikelihood,
@@ -23,11 +25,14 @@ from lmpy.protocol import (
     LeastSquares,
     Likelihood,
     Linear,
+    Model,
     needs,
     offers,
     require,
+    warn_if_degenerate,
 )
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution, Note, cautions_among
 from lmpy.support.distributions import chisq_p_value, f_p_value
 from lmpy.support.errors import LmpyError, warn
 
@@ -39,43 +44,35 @@ _WORSE = 1e-6
 TITLE = ("Analysis of Variance Table", "")
 
 
-class ComparisonTable(AnovaTable):
-    """A table of models, whose last row's test is also its `statistic`, `df` and `p_value`."""
+def comparison_table(
+    columns: dict[str, Any],
+    formulas: Sequence[str],
+    title: Sequence[Part],
+    notes: Sequence[Note] = (),
+    below: Sequence[Part] = (),
+    **layout: Any,
+) -> TableWithTest:
+    """A row for each model, under the title, their numbered formulas and the lines `below`."""
+    terms, width = dict(enumerate(formulas, 1)), len(str(len(formulas)))
+    lines = [f"Model {i:{width}}: {wrap(formula)}" for i, formula in terms.items()]
+    shown = AnovaLayout(heading=[*title, *lines, *below], terms=terms, **layout)
+    return TableWithTest.of(columns, list(terms), shown, notes)
 
-    _metadata = [*AnovaTable._metadata, "denominator"]
-    denominator: float = math.nan
 
-    @classmethod
-    def of(
-        cls,
-        columns: dict[str, Any],
-        formulas: Sequence[str],
-        title: Sequence[str],
-        notes: Sequence[str] = (),
-        denominator: float = math.nan,
-    ) -> "ComparisonTable":
-        """A row for each model, below the title and their numbered formulas."""
-        width = len(str(len(formulas)))
-        lines = [f"Model {i:{width}}: {wrap(formula)}" for i, formula in enumerate(formulas, 1)]
-        table = cls.build(columns, range(1, len(formulas) + 1), [*title, *lines], notes)
-        table.terms, table.denominator = list(formulas), denominator
-        return table
+def with_last_test(
+    table: TableWithTest, columns: dict[str, Any], df: Any, denominator: Any
+) -> TableWithTest:
+    """A comparison whose main test is that of its last row, if it has a statistic."""
+    if "F" in columns:
+        return table.with_test(columns["F"][-1], df, denominator, columns["Pr(>F)"][-1])
+    if "Chisq" in columns:
+        return table.with_test(columns["Chisq"][-1], df, None, columns["Pr(>Chisq)"][-1])
+    return table
 
-    @property
-    def statistic(self) -> float:
-        """The F or chi-square statistic."""
-        return float(self["F" if "F" in self else "Chisq"].iloc[-1])
 
-    @property
-    def df(self) -> int | tuple[int, float]:
-        """The degrees of freedom: a pair for F, and one number for chi-square."""
-        tested = abs(int(self["Df"].iloc[-1]))
-        return (tested, self.denominator) if "F" in self else tested
-
-    @property
-    def p_value(self) -> float:
-        """The test's p-value."""
-        return float(self["Pr(>F)" if "F" in self else "Pr(>Chisq)"].iloc[-1])
+def _fit_cautions(models: Iterable[Model]) -> list[Caution]:
+    """The cautions that concern the whole of one of the fits, and so any test between them."""
+    return [c for model in models for c in cautions_among(model.notes) if c.coefficients is None]
 
 
 def _by_size(pair: Sequence[M]) -> list[M]:
@@ -116,7 +113,7 @@ def _steps(values: Array) -> Array:
 
 def compare_models(
     models: Sequence[HasCovariance], test: str | None, vcov: Vcov, cluster: Any
-) -> AnovaTable:
+) -> ResultTable:
     """Each model against the one before, by the best test that all of them offer."""
     check_same_data(models)
     requests = (
@@ -132,7 +129,7 @@ def compare_models(
     return _compare_by_wald(models, test, *requests)
 
 
-def _compare_squares(models: Sequence[HasSquares], test: str | None) -> AnovaTable:
+def _compare_squares(models: Sequence[HasSquares], test: str | None) -> ResultTable:
     res_df = np.array([m.df_residual for m in models], dtype=float)
     rss = np.array([m.rss for m in models])
     df, gain = _steps(-res_df), _steps(-rss)
@@ -156,12 +153,14 @@ def _compare_squares(models: Sequence[HasSquares], test: str | None) -> AnovaTab
         else:
             columns["Pr(>Chi)"] = chisq_p_value(chisq, np.abs(df))
     formulas = [model.formula for model in models]
-    return ComparisonTable.of(columns, formulas, TITLE, denominator=int(res_df[scaled_by[-1]]))
+    left = int(res_df[scaled_by[-1]])
+    table = comparison_table(columns, formulas, TITLE, _fit_cautions(models), denominator=left)
+    return with_last_test(table, columns, df[-1], left)
 
 
 def _compare_by_wald(
     models: Sequence[HasCovariance], test: str | None, vcov: Vcov, cluster: Any
-) -> AnovaTable:
+) -> ResultTable:
     """The covariance is that of the larger of each two."""
     if test not in ("F", "Chisq"):
         raise LmpyError(f'For Wald tests, test must be "F" or "Chisq", not {test!r}.')
@@ -170,26 +169,29 @@ def _compare_by_wald(
     for model in models:
         require(model, Linear, "A Wald test between models")
     res_df = np.array([m.df_residual for m in models], dtype=float)
-    df, notes = _steps(-res_df), []
+    df, notes = _steps(-res_df), list[Note]()
     tests: list[WaldTest | None] = [None] * len(models)
     warn_if_degenerate(models[int(res_df.argmin())])
     pairs = [_by_size(pair) for pair in pairwise(models)]
     for i in np.flatnonzero(_testable(models, (is_nested(*pair) for pair in pairs)) & (df != 0)):
         small, large = pairs[i - 1]
         covariance = resolve_vcov(large, vcov, cluster)
-        tests[i] = found = wald_test(covariance, restriction(small, large))
-        notes += covariance.notes
-        if np.isnan(found.f if test == "F" else found.chisq) and large.df_residual:
+        found = infer_jointly(covariance, restriction(small, large))
+        tests[i] = found.test
+        notes += [*covariance.method_lines, *found.cautions]
+        if found.is_singular and (test == "F" or np.isnan(found.test.chisq)):
             warn(f"There is no test between models {i} and {i + 1}: {SINGULAR}.")
     columns = {"Res.Df": res_df, "Df": df} | wald_columns(tests, test)
-    formulas, last = [m.formula for m in models], tests[-1].denominator if tests[-1] else np.nan
-    notes = [*dict.fromkeys(notes), *denominator_notes(tests, res_df, test)]
-    return ComparisonTable.of(columns, formulas, ["Wald test", ""], notes, last)
+    notes += [*_fit_cautions(models), *denominator_notes(tests, res_df, test)]
+    _, _, tested, left = tests[-1] or (None, None, df[-1], np.nan)
+    formulas = [model.formula for model in models]
+    table = comparison_table(columns, formulas, ["Wald test", ""], notes, denominator=left)
+    return with_last_test(table, columns, tested, left)
 
 
 def _compare_likelihoods(
     models: Sequence[HasLikelihood], formulas: list[str], known_nested: bool = False
-) -> AnovaTable:
+) -> TableWithTest:
     found = [model.likelihood() for model in models]
     check_comparable(found)
     perfect = warn_if_degenerate(_by_size(models)[-1]).perfect
@@ -208,7 +210,9 @@ def _compare_likelihoods(
     chisq = np.where(testable, np.abs(chisq), np.nan)
     p = np.where(chisq == 0, 1.0, chisq_p_value(chisq, np.abs(df)))
     columns = {"#Df": counts, "LogLik": values, "Df": df, "Chisq": chisq, "Pr(>Chisq)": p}
-    return ComparisonTable.of(columns, formulas, ["Likelihood ratio test", ""])
+    title = ["Likelihood ratio test", ""]
+    table = comparison_table(columns, formulas, title, _fit_cautions(models))
+    return with_last_test(table, columns, df[-1], None)
 
 
 def check_comparable(likelihoods: Sequence[Likelihood]) -> None:
@@ -224,7 +228,7 @@ def check_comparable(likelihoods: Sequence[Likelihood]) -> None:
 
 
 @needs(HasLikelihood)
-def lrtest(model: HasLikelihood, /, *others: HasLikelihood | str) -> AnovaTable:
+def lrtest(model: HasLikelihood, /, *others: HasLikelihood | str) -> TableWithTest:
     """Likelihood-ratio tests between nested models.
 
     Parameters

@@ -15,26 +15,25 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Node, quote_name
 from lmpy.formula.parser import parse
 from lmpy.inference.coefficient_names import Word, unknown_name, words
-from lmpy.inference.coefficient_table import CoefficientTable
+from lmpy.inference.estimates import Computed
 from lmpy.inference.extractors import coef
+from lmpy.inference.inference import Inference
 from lmpy.inference.intervals import limit_labels
-from lmpy.printing.document import Part, note_lines
-from lmpy.printing.tables import AnovaTable, coefficient_parts
+from lmpy.printing.document import Part
+from lmpy.printing.r_tables import AnovaLayout, coefficient_parts
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, needs
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing
-from lmpy.support.labels import label_index
 
 
-class DeltaTable(AnovaTable):
-    """A DataFrame that prints as R's car prints the delta method."""
+class DeltaLayout(AnovaLayout):
+    """The layout in which R's car prints the delta method."""
 
-    def _parts(self, digits: int = 5, stars: bool = True) -> list[Part]:
-        numbers = self.select_dtypes("number")
-        estimates = numbers.shape[1] - (2 if "Pr(>|t|)" in numbers else 1)
-        body = coefficient_parts(numbers, None, digits, stars, estimates=estimates)
-        return [*body, *note_lines(self.notes)]
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+        estimates = table.shape[1] - (2 if "Pr(>|t|)" in table else 0)
+        return coefficient_parts(table, None, digits, stars, estimates=estimates)
 
 
 @needs(HasCovariance)
@@ -48,7 +47,7 @@ def delta_method(
     constants: Mapping[str, float] | None = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """Estimate a function of the coefficients, with a standard error from its gradient.
 
     Parameters
@@ -82,6 +81,8 @@ def delta_method(
     wt/hp     122.0  50.1   19.6   224.5
     """
     check_level(level)
+    if not isinstance(rhs, int | float | np.number | None):
+        raise LmpyError(f"rhs must be a number, not {rhs!r}.")
     texts = list(expression) if pd.api.types.is_list_like(expression) else [expression]
     if not texts or not all(isinstance(text, str) for text in texts):
         raise LmpyError('expression must be text such as "b / c", or a list of such texts.')
@@ -90,18 +91,17 @@ def delta_method(
     pairs = [function.at_estimate(model, coefficients.to_numpy()) for function in functions]
     estimates, gradients = np.array([v for v, _ in pairs]), np.array([g for _, g in pairs])
     covariance, labels = resolve_vcov(model, vcov, cluster), [f.label for f in functions]
-    errors, df = covariance.errors_of(gradients), covariance.df_of(gradients)
-    table = CoefficientTable(label_index(labels), estimates, errors, df)
-    columns = {"Estimate": estimates, "SE": errors}
-    columns |= dict(zip(limit_labels(level), table.limits(level)))
-    if rhs is not None:
-        if not isinstance(rhs, int | float | np.number):
-            raise LmpyError(f"rhs must be a number, not {rhs!r}.")
-        columns["Hypothesis"] = np.full(len(labels), rhs)
-        columns["t value"], columns["Pr(>|t|)"] = table.values(rhs)[2:]
-    return DeltaTable.build(
-        columns, labels, (), [*covariance.notes, *covariance.df_notes(df, labels)]
+    figures = estimates, covariance.errors_of(gradients), covariance.df_of(gradients)
+    curves = {i: function.value_at for i, function in enumerate(functions)}
+    inference = Inference(
+        Computed(covariance, figures, gradients.dot, curves), level, null=rhs or 0
     )
+    columns = {"Estimate": estimates, "SE": inference.errors}
+    columns |= dict(zip(limit_labels(level), inference.limits))
+    if rhs is not None:
+        columns["Hypothesis"] = np.full(len(labels), rhs)
+        columns["t value"], columns["Pr(>|t|)"] = inference.statistics, inference.p_values
+    return ResultTable.of(columns, labels, DeltaLayout(), inference.notes(labels))
 
 
 def _is_misspelt(word: Word, names: pd.Index, constants: Mapping[str, float]) -> bool:
@@ -145,8 +145,12 @@ class _Function:
         gradient[[self.used[name] for name in slopes]] = list(slopes.values())
         return float(value), gradient
 
+    def value_at(self, values: Array) -> float:
+        """The value at these coefficients."""
+        return self.at(values)[0]
+
     def at_estimate(self, model: HasCovariance, values: Array) -> tuple[float, Array]:
-        """The same for the fit, or an error if the fit does not determine them."""
+        """The value and the gradient at the fit, or an error if the fit does not determine them."""
         aliased = np.isnan(values)
         value, gradient = self.at(np.where(aliased, 0.0, values))
         if aliased.any() and not self._is_estimable(model, values, gradient):

@@ -5,6 +5,7 @@ import numpy as np
 from lmpy.linalg.rank import NOISE
 from lmpy.protocol import HasCovariance, Linear, Model, offers
 from lmpy.support.arrays import Array, column_squares
+from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
 
 _NEGLIGIBLE = 1e-9
@@ -53,16 +54,24 @@ def dependent_terms(model: HasCovariance) -> list[list[str]]:
     return [[labels[term] for term in sorted(one)] for one in sets]
 
 
-def dependence_notes(model: Model) -> list[str]:
-    """What a printout must say of aliased columns. The terms that were kept are no better known."""
+def coding_cautions(model: Model) -> list[Caution]:
+    """What the coefficients owe to the design's coding: aliased columns, units and contrasts."""
     if not (aliased := np.isnan(model.coef_array)).any():
-        return []
-    names = listing(model.coef_names[aliased])
-    notes = [f"Aliased, being combinations of the columns before them: {names}."]
+        return model.spec.notes
+    names = model.coef_names
+    text = f"Aliased, being combinations of the columns before them: {listing(names[aliased])}."
+    cautions = [Caution("aliased", text, tuple(names[aliased]))]
     if offers(model, Linear) and offers(model, HasCovariance) and model.rank:
-        notes += [
-            f"Linearly dependent: {listing(terms, _MOST_NAMED)}. The estimates in this dependence "
-            "are not identified: they change with the column that is dropped."
+        # The columns that were kept are no better known than those that were dropped.
+        aliased[model.factorization.kept] = recipes(model).any(axis=1)
+        labels = np.array(["(Intercept)", *model.spec.terms.labels])[model.spec.assign]
+        cautions += [
+            Caution(
+                "not identified",
+                f"Linearly dependent: {listing(terms, _MOST_NAMED)}. The estimates in this "
+                "dependence are not identified: they change with the column that is dropped.",
+                tuple(names[aliased & np.isin(labels, terms)]),
+            )
             for terms in dependent_terms(model)
         ]
-    return notes
+    return [*cautions, *model.spec.notes]

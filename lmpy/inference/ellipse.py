@@ -10,15 +10,16 @@ import pandas as pd
 
 from lmpy.covariance.combinations import Covariance, whiten
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.inference.coefficient_table import simultaneous_multiplier
+from lmpy.inference.adjust import Adjustment
+from lmpy.inference.estimates import Coefficients
+from lmpy.inference.inference import Inference
 from lmpy.inference.intervals import coefficient_positions
 from lmpy.inference.wald import SINGULAR, selector
-from lmpy.printing.annotated import AnnotatedTable
-from lmpy.protocol import HasCovariance, needs
+from lmpy.printing.table import BY_ROW, ResultTable
+from lmpy.protocol import HasCovariance, OwnMethods, needs
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import note_texts
 from lmpy.support.checks import check_level
-from lmpy.support.distributions import t_multiplier
-from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.labels import float_frame, label_index
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Ellipse(AnnotatedTable):
+class Ellipse(ResultTable, OwnMethods):
     """The points of an ellipse's outline, with a column for each coefficient.
 
     Attributes
@@ -37,15 +38,17 @@ class Ellipse(AnnotatedTable):
     level : float
     """
 
-    _metadata = ["notes", "centre", "margins", "level"]
-    _by_row = True
+    _metadata = [*ResultTable._metadata, "centre", "margins", "level"]
+    _layout = BY_ROW
     centre: Array
     margins: Array
     level: float
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw the region, the estimate and, dashed, the two separate intervals."""
-        return draw_result(self, ax)
+        from lmpy.plots.ellipses import draw_ellipse
+
+        return draw_ellipse(self, ax)
 
 
 def chosen_coefficients(model: HasCovariance, which: Any) -> Array:
@@ -65,6 +68,10 @@ def outline(covariance: Covariance, pair: Array, level: float, npoints: int) -> 
     model = covariance.model
     names = label_index(model.coef_names.values[pair].tolist())
     both = selector(pair, len(model.coef_array))
+    separate = Inference(Coefficients(covariance, pair), level)
+    if not separate.is_wald:
+        causes = " ".join(note_texts(separate.cautions()))
+        raise LmpyError(f"There is no ellipse for {listing(names)}. {causes}")
     (a, b), (_, c) = covariance.of(both).tolist()
     if not (a > 0 and c > 0 and b * b <= a * c * (1 + 1e-9)):
         raise LmpyError(f"The covariance of {listing(names)} is undefined or not positive.")
@@ -76,11 +83,11 @@ def outline(covariance: Covariance, pair: Array, level: float, npoints: int) -> 
         factor, df = covariance.freedom.joint(whiten(model.factorization, both))
     if math.isnan(factor):
         raise LmpyError(f"There is no joint region for {listing(names)}: {SINGULAR}.")
-    radius = simultaneous_multiplier(level, df, 2, "scheffe") / math.sqrt(factor)
+    radius = Adjustment("scheffe", 2, df, factor=factor).multiplier(level)
     points = centre + radius * errors * np.cos(angles)
     region = float_frame(points, pd.RangeIndex(npoints), names, Ellipse)
-    region.margins = t_multiplier(level, covariance.df_of(both)) * errors
-    region.notes, region.centre, region.level = covariance.notes, centre, level
+    region.margins = separate.limits[1] - centre
+    region.notes, region.centre, region.level = separate.notes(with_df=False), centre, level
     return region
 
 

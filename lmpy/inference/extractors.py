@@ -1,13 +1,12 @@
 """The coefficients, fitted values, residuals and counts of any fitted model."""
 
-from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
 from lmpy.inference.term_shares import partial_residuals
-from lmpy.protocol import HasCovariance, HasScale, Model, needs, require
+from lmpy.protocol import HasCovariance, HasScale, Model, SeveralResponses, needs, offers, require
 from lmpy.support.checks import check_choice
 
 
@@ -62,7 +61,7 @@ ResidualType: TypeAlias = Literal[
 ]
 
 
-@needs(Model, each=partial(pd.concat, axis=1))
+@needs(Model)
 def residuals(model: Model, /, type: ResidualType = "response") -> pd.Series | pd.DataFrame:
     """The residuals.
 
@@ -90,6 +89,8 @@ def residuals(model: Model, /, type: ResidualType = "response") -> pd.Series | p
     check_choice("type", type, get_args(ResidualType))
     if type in ("response", "working"):
         return model.residuals
+    if offers(model, SeveralResponses):
+        return pd.concat({y: residuals(fit, type) for y, fit in model.responses.items()}, axis=1)
     if type == "partial":
         return partial_residuals(model)
     if type == "normalized":
@@ -121,11 +122,7 @@ def nobs(model: Model, /) -> int:
     return int(model.counts.n_obs)
 
 
-def _shared(counts: dict[str, int]) -> int:
-    return next(iter(counts.values()))
-
-
-@needs(HasCovariance, each=_shared)
+@needs(HasCovariance)
 def df_residual(model: HasCovariance, /) -> int:
     """The residual degrees of freedom.
 

@@ -1,27 +1,37 @@
 """linear_hypothesis(): a joint test of linear restrictions on the coefficients."""
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.inference.comparison import ComparisonTable, denominator_notes, wald_columns
+from lmpy.inference.comparison import (
+    comparison_table,
+    denominator_notes,
+    wald_columns,
+    with_last_test,
+)
 from lmpy.inference.constraints import constraint_text, read_constraints
-from lmpy.inference.degenerate import warn_if_degenerate
-from lmpy.inference.wald import SINGULAR, Hypothesis, sum_of_squares, wald_test
+from lmpy.inference.inference import infer_jointly
+from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest, sum_of_squares
 from lmpy.linalg.factorization import solve_upper
 from lmpy.linalg.householder import triangle
-from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import HasCovariance, HasSquares, needs, offers
+from lmpy.printing.document import Part, note_lines
+from lmpy.printing.r_tables import TableWithTest
+from lmpy.protocol import HasCovariance, HasSquares, OwnMethods, needs, offers, warn_if_degenerate
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing
 
 _DEPENDENT = 1e-11
 
 
-@needs(HasCovariance)
+@overload
+def linear_hypothesis(model: OwnMethods, /, *arguments: Any, **options: Any) -> TableWithTest: ...
+@overload
 def linear_hypothesis(
     model: HasCovariance,
     /,
@@ -31,7 +41,18 @@ def linear_hypothesis(
     test: Literal["F", "Chisq"] = "F",
     vcov: Vcov = None,
     cluster: Any = None,
-) -> AnovaTable:
+) -> TableWithTest: ...
+@needs(HasCovariance)
+def linear_hypothesis(
+    model: Any,
+    /,
+    hypothesis: Any,
+    rhs: Any = None,
+    *,
+    test: Literal["F", "Chisq"] = "F",
+    vcov: Vcov = None,
+    cluster: Any = None,
+) -> TableWithTest:
     """Test linear restrictions on the coefficients, all together.
 
     With several responses, a hypothesis holds for each, and gets the four multivariate tests, or
@@ -76,31 +97,40 @@ def linear_hypothesis(
     df = len(kept)
     restrictions = Hypothesis(matrix[kept], target[kept], df)
     covariance = resolve_vcov(model, vcov, cluster)
-    found = wald_test(covariance, restrictions)
-    if warn_if_degenerate(model).constant:
-        found = found._replace(chisq=np.nan, f=np.nan)
+    warn_if_degenerate(model)
+    found, cautions, is_singular, _ = infer_jointly(covariance, restrictions)
     columns: dict[str, Any] = {"Res.Df": [model.df_residual + df, model.df_residual]}
     if covariance.kind is None and offers(model, HasSquares) and model.is_linear:
         rise, rss = sum_of_squares(model, restrictions), model.rss
         columns |= {"RSS": [rss + rise, rss], "Df": [np.nan, df], "Sum of Sq": [np.nan, rise]}
     elif (
-        np.isnan(found.f if test == "F" else found.chisq)
-        and model.variance > 0
+        is_singular
+        and (test == "F" or np.isnan(found.chisq))
         and np.isfinite(covariance.errors).any()
     ):
         raise LmpyError(f"The hypothesis cannot be tested: {SINGULAR}.")
     columns |= {"Df": [np.nan, df]} | wald_columns([None, found], test)
     implied = [line for i, line in enumerate(lines) if i not in kept]
-    notes = [f"Implied by the others, so not counted: {listing(implied)}."] if implied else []
+    notes = [*covariance.method_lines, *cautions]
+    notes += [f"Implied by the others, so not counted: {listing(implied)}."] * bool(implied)
     notes += denominator_notes([found], [model.df_residual], test)
-    title, formulas = (
-        ["", "Linear hypothesis test:", *lines, ""],
-        ["restricted model", model.formula],
-    )
-    table = ComparisonTable.of(columns, formulas, title, notes, found.denominator)
-    said = [line for note in covariance.notes for line in (f"Note: {note}", "")]
-    table.heading = [*table.heading, "", *said]
-    return table
+    # R's car has its own note on the covariance in this place.
+    below = ["", *note_lines(covariance.method_lines), *[""] * len(covariance.method_lines)]
+    return hypothesis_table(columns, found, model.formula, lines, notes, below)
+
+
+def hypothesis_table(
+    columns: dict[str, Any],
+    test: WaldTest,
+    formula: str,
+    lines: Sequence[str],
+    notes: Sequence[Note],
+    below: Sequence[Part] = ("",),
+) -> TableWithTest:
+    """The comparison of a model with the restricted one, under the `lines` of the hypothesis."""
+    title, formulas = ["", "Linear hypothesis test:", *lines, ""], ["restricted model", formula]
+    table = comparison_table(columns, formulas, title, notes, below, denominator=test.denominator)
+    return with_last_test(table, columns, test.df, test.denominator)
 
 
 def independent_restrictions(matrix: Array, target: Array, lines: list[str]) -> list[int]:

@@ -1,30 +1,29 @@
 """Confidence intervals for coefficients."""
 
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resampled, resolve_vcov
-from lmpy.inference.coefficient_table import Adjust, CoefficientTable
-from lmpy.inference.wald import SINGULAR
-from lmpy.printing.annotated import notes_of, result_table, with_notes
+from lmpy.inference.estimates import Coefficients
+from lmpy.inference.inference import Inference
 from lmpy.printing.numbers import percent_labels
+from lmpy.printing.row_cautions import on_rows
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import HasCovariance, ResampledCovariance, needs, require
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.checks import SeedLike, check_choice, check_level
 from lmpy.support.errors import LmpyError, suggestion
 from lmpy.support.labels import label_index
 
-
-def _by_response(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    whole = pd.concat([table.add_prefix(f"{y}:", axis=0) for y, table in tables.items()])
-    return with_notes(whole, notes_of(next(iter(tables.values()))))
+Adjust: TypeAlias = Literal["none", "bonferroni", "scheffe"]
 
 
-@needs(HasCovariance, each=_by_response)
+@needs(HasCovariance)
 def confint(
     model: HasCovariance,
     /,
@@ -37,7 +36,7 @@ def confint(
     cluster: Any = None,
     b: int | None = None,
     seed: SeedLike = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """Confidence intervals for the coefficients.
 
     Parameters
@@ -50,6 +49,7 @@ def confint(
     type : str, optional
         "wald" is the estimate with a multiple of its standard error on each side. `nls` defaults
         to "profile", and `lad` to "percentile", or takes any other type of a `bootstrap`.
+        With weak instruments the default is "anderson-rubin".
     adjust : {None, "bonferroni", "scheffe"}
         Widen the intervals so that they hold together at `level`. Scheffe's also hold for every
         linear combination of the chosen coefficients.
@@ -74,52 +74,41 @@ def confint(
     Bwt  3.539   4.529
     """
     check_level(level)
+    check_choice("adjust", adjust, (None, *get_args(Adjust)))
     chosen = coefficient_positions(model.coef_names, parm)
     names = model.coef_names if parm is None else model.coef_names[chosen]
     is_asked = any(part is not None for part in (vcov, cluster, *model.covariance_request))
     given = resolve_vcov(model, vcov, cluster) if is_asked else None
     types = model.interval_types(given)
-    check_choice("type", type := type or ("wald" if adjust else types[0]), types)
+    check_choice("type", used := type or ("wald" if adjust else types[0]), types)
     drawn = {name: value for name, value in (("b", b), ("seed", seed)) if value is not None}
     if drawn:
         require(model, ResampledCovariance, "Resampling by b= or seed=")
-    if type != "wald":
+    if used != "wald" and (limits := model.own_limits(used, chosen, level, **drawn)) is not None:
         if adjust not in (None, "none"):
-            raise LmpyError(f'adjust= is for type="wald", not for "{type}" intervals.')
-        options = drawn | ({} if given is None else {"covariance": given})
-        lower, upper = model.own_limits(type, chosen, level, **options)
-        notes = model.interval_notes(type, chosen, level, **options)
-        return with_notes(interval_table(lower, upper, names, level), notes)
+            raise LmpyError(f'adjust= is for type="wald", not for "{used}" intervals.')
+        return interval_table(limits, names, level, named_cautions(model.notes, names))
     covariance = given or (resampled(model, b, seed) if drawn else resolve_vcov(model))
-    count = np.count_nonzero(~np.isnan(model.coef_array[np.unique(chosen)])) if adjust else 1
-    table, notes = CoefficientTable.of(covariance), covariance.notes
-    if adjust == "scheffe" and count > 1 and covariance.freedom.varies:
-        lower, upper = _hotelling_limits(covariance, table, chosen, level)
-    else:
-        lower, upper = table.limits(level, int(count), adjust)[:, chosen]
-        if isinstance(table.df, np.ndarray):
-            notes += covariance.df_notes(table.df[chosen], names)
+    estimates = Coefficients(covariance, None if parm is None else chosen)
+    inference = Inference(estimates, level, adjust or "none", type=type)
+    notes = inference.notes(names, with_df=adjust != "scheffe")
     if adjust in ("bonferroni", "scheffe"):
+        count = sum(size for size, _ in inference.families)
         notes.append(f"These {count} intervals hold together, by {adjust.capitalize()}'s method.")
-    return with_notes(interval_table(lower, upper, names, level), notes)
+    return interval_table(inference.limits, names, level, notes)
 
 
-def _hotelling_limits(
-    covariance: Covariance, table: CoefficientTable, chosen: Array, level: float
-) -> Array:
-    """Scheffe's limits from the joint test of the chosen coefficients, as that has its own df."""
-    solved = covariance.model.factorization
-    factor, df = covariance.freedom.joint(rows := solved.inverse[np.isin(solved.kept, chosen)])
-    if np.isnan(factor):
-        raise LmpyError(f'There are no Scheffe intervals: {SINGULAR}. Use adjust="bonferroni".')
-    assert table.errors is not None
-    widened = CoefficientTable(table.names, table.estimates, table.errors / np.sqrt(factor), df)
-    return widened.limits(level, len(rows), "scheffe")[:, chosen]
+def interval_table(
+    limits: Array, names: pd.Index, level: float, notes: Sequence[Note]
+) -> ResultTable:
+    """A row of lower and a row of upper limits, under R's labels, such as "2.5 %"."""
+    return result_table(limits.T, names, limit_labels(level), notes=notes)
 
 
-def interval_table(lower: Array, upper: Array, names: pd.Index, level: float) -> pd.DataFrame:
-    """Limits under R's column labels, such as "2.5 %"."""
-    return result_table(np.array([lower, upper]).T, names, limit_labels(level))
+def named_cautions(notes: Iterable[Note], names: pd.Index) -> list[Note]:
+    """The cautions for a table of the named coefficients that rests on no covariance."""
+    masks = {c: names.isin(c.coefficients or names) for c in cautions_among(notes)}
+    return [on_rows(c, mask, list(names), None) for c, mask in masks.items() if mask.any()]
 
 
 @lru_cache(maxsize=32)

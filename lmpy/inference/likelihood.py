@@ -4,13 +4,11 @@ import math
 from numbers import Real
 from typing import cast
 
-import pandas as pd
-
 from lmpy.protocol import HasLikelihood, HasScale, HasSquares, Model, needs
 from lmpy.support.errors import LmpyError
 
 
-@needs(HasScale, each=pd.Series)
+@needs(HasScale)
 def sigma(model: Model, /) -> float:
     """The residual standard error.
 
@@ -32,7 +30,7 @@ def sigma(model: Model, /) -> float:
     return cast(float, model.error_scale)
 
 
-@needs(HasSquares, each=pd.Series)
+@needs(HasSquares)
 def deviance(model: HasSquares, /) -> float:
     """The weighted residual sum of squares.
 

@@ -21,12 +21,12 @@ from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import settle_variables
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import check_is_text, expand_formula
-from lmpy.protocol import LeastSquares, Linear, Model, extend, needs
+from lmpy.protocol import LeastSquares, Linear, Model, needs
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_frame, float_series, label_index
 
 
-@needs(Linear)
+@needs(Linear, also=str)
 def model_matrix(
     model: Model | str,
     /,
@@ -61,7 +61,8 @@ def model_matrix(
        (Intercept)  Sex1  log(Bwt)
     0          1.0   1.0      0.69
     """
-    assert isinstance(model, Model)  # a formula goes to _of_formula
+    if isinstance(model, str):
+        return _of_formula(model, data, contrasts, env)
     if contrasts is not None or env is not None:
         raise LmpyError("A model keeps its own contrasts and env; give them with a formula.")
     if data is None:
@@ -72,12 +73,7 @@ def model_matrix(
 
 
 def _of_formula(
-    formula: str,
-    /,
-    data: Any = None,
-    *,
-    contrasts: ContrastsLike | None = None,
-    env: Mapping[str, Any] | None = None,
+    formula: str, data: Any, contrasts: ContrastsLike | None, env: Mapping[str, Any] | None
 ) -> pd.DataFrame:
     check_is_text(formula)
     source = Source.of(data, env)
@@ -87,9 +83,6 @@ def _of_formula(
     spec = settle_variables(terms, values, rows, evaluator.learned, contrasts)
     index = source.index if rows is None else source.index[rows]
     return _written_out(spec, build_matrix(spec, values, rows, len(index)), index)
-
-
-extend(model_matrix, str, _of_formula)
 
 
 def _written_out(spec: DesignSpec, design: DesignMatrix, index: pd.Index) -> pd.DataFrame:

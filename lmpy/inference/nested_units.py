@@ -1,13 +1,12 @@
 """Spotting a factor that is tested against the rows, though it was applied to whole groups."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from lmpy.data.values import take
 from lmpy.expressions.functions.labels import as_labels
-from lmpy.protocol import HasCovariance
+from lmpy.protocol import HasCovariance, LeastSquares, offers
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
 
 
@@ -18,24 +17,33 @@ def determines(first: Array, second: Array) -> bool:
     return bool((partner[first] == second).all())
 
 
-def nested_unit_notes(model: HasCovariance, tested: Collection[str]) -> list[str]:
-    """A pointer to aov, if the model has a factor nested in one of the `tested` terms."""
-    terms, variables = model.spec.terms, model.spec.variables
+def nested_unit_cautions(model: HasCovariance) -> list[Caution]:
+    """A pointer to aov, if a least-squares fit has a factor that is nested in other terms."""
+    spec, terms = model.spec, model.spec.terms
+    if not offers(model, LeastSquares) or not model.df_residual:
+        return []
     factors = {
-        label: set(term)
-        for label, term in zip(terms.labels, terms.terms)
-        if all(variables[v].levels for v in term)
+        t: set(term)
+        for t, term in enumerate(terms.terms)
+        if all(spec.variables[v].levels for v in term)
     }
-    for unit in factors if model.df_residual else ():
+    if len(factors) < 2:
+        return []
+    fitted = set(spec.assign[model.factorization.kept].tolist())
+    for unit in factors:
         whole = _constant_in(model, factors[unit], list(factors.values()))
-        outer = [name for name in tested if name in factors and factors[name] <= whole]
-        if outer and unit in tested:
-            inner = factors[unit] - whole
+        outer = [t for t in factors if factors[t] <= whole]
+        if outer and unit + 1 in fitted:
+            inner, name = factors[unit] - whole, terms.labels[unit]
             rest = [one for one, term in zip(terms.written, terms.terms) if not inner <= set(term)]
+            shown = listing([terms.labels[t] for t in outer])
+            text = (
+                f"{name} is nested in {shown}. If its levels are plots, subjects or other "
+                f"sampled units, the test of {shown} against the residuals is wrong: use "
+                f'aov("{terms.with_terms(rest)} + Error({name})", data).'
+            )
             return [
-                f"{unit} is nested in {listing(outer)}. If its levels are plots, subjects or other "
-                f"sampled units, the test of {listing(outer)} against the residuals is wrong: use "
-                f'aov("{terms.with_terms(rest)} + Error({unit})", data).'
+                Caution("nested units", text, tuple(spec.names[np.isin(spec.assign - 1, outer)]))
             ]
     return []
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,17 @@ from lmpy.covariance.estimable import non_estimable
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows, Rows, per_row
-from lmpy.inference.coefficient_table import wald_limits
+from lmpy.inference.estimates import Computed
+from lmpy.inference.inference import Inference
 from lmpy.inference.response_scale import ResponseScale, response_scale
 from lmpy.inference.term_shares import TermShares
-from lmpy.printing.annotated import result_table, with_notes
 from lmpy.printing.display import keep_digits
+from lmpy.printing.table import result_table
 from lmpy.protocol import (
     HasCovariance,
     HasSquares,
     Model,
+    OwnMethods,
     Points,
     WholeMean,
     needs,
@@ -28,16 +30,13 @@ from lmpy.protocol import (
     require,
 )
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, name_rows, warn
 from lmpy.support.labels import label_index
 
 Interval: TypeAlias = Literal["none", "confidence", "prediction"]
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _side_by_side(results: dict[str, Any]) -> pd.DataFrame:
-    return pd.concat(results, axis=1)
 
 
 def _refusing_data(function: F) -> F:
@@ -52,10 +51,29 @@ def _refusing_data(function: F) -> F:
     return cast(F, checked)
 
 
-@needs(Model, each=_side_by_side)
-@_refusing_data
+@overload
+def predict(model: OwnMethods, /, *arguments: Any, **options: Any) -> Any: ...
+@overload
 def predict(
     model: Model,
+    /,
+    newdata: Any = None,
+    *,
+    interval: Interval | None = None,
+    level: float = 0.95,
+    se_fit: bool = False,
+    type: Literal["response", "terms"] = "response",
+    terms: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    vcov: Vcov = None,
+    cluster: Any = None,
+    scale: Literal["link", "response"] | None = None,
+) -> pd.Series | pd.DataFrame: ...
+@_refusing_data
+@needs(Model)
+def predict(
+    model: Any,
     /,
     newdata: Any = None,
     *,
@@ -133,38 +151,47 @@ def predict(
     rows, design, _ = points = model.points(newdata, offset, covariance is not None)
     mean, variance = _means(model, points, covariance if type == "response" else None)
     columns, shares = {"fit": mean}, None
-    notes = [] if covariance is None else covariance.notes
+    notes: list[Note] = []
     if type == "terms":
         shares = TermShares.of(model, design, terms)
         columns["fit"] = _blanked(shares.values(), mean, rows)
         variance = None if covariance is None else shares.variances(covariance)
     if covariance is not None and variance is not None:
         variance[np.isnan(columns["fit"])] = np.nan
-        if interval in ("confidence", "prediction"):
-            total, df = (
-                variance,
-                covariance.df_of_rows(design) if shares is None else shares.df(covariance),
-            )
-            if interval == "prediction":
-                total = (variance.T + noise * relative_variance(model, rows, mean, weights)).T
-                df = _df_with_noise(covariance, df, variance, total)
-            columns["lwr"], columns["upr"] = wald_limits(columns["fit"], np.sqrt(total), df, level)
-            notes += covariance.df_notes(df)
+        total, df = variance, cast(Any, np.nan)
+        if has_limits := interval in ("confidence", "prediction"):
+            df = covariance.df_of_rows(design) if shares is None else shares.df(covariance)
+        if interval == "prediction":
+            total = (variance.T + noise * relative_variance(model, rows, mean, weights)).T
+            df = _df_with_noise(covariance, df, variance, total)
+        times = design.dot if shares is None else shares.times
+        inference = _inference(covariance, times, level, columns["fit"], np.sqrt(total), df)
+        if has_limits:
+            columns["lwr"], columns["upr"] = inference.limits.reshape(2, *variance.shape)
+        notes = inference.notes(with_df=has_limits)
         if se_fit:
             columns["se_fit"] = np.sqrt(variance)
     if shares is not None:
-        return with_notes(_terms_table(columns, shares, rows), notes)
+        return _terms_table(columns, shares, rows, notes)
     if back is not None:
         columns = _transformed(columns, back)
     if len(columns) == 1:
         return keep_digits(rows.labelled(columns["fit"]), by_row=True)
     table = rows.labelled(np.array(list(columns.values())).T, _labels(*columns))
-    return with_notes(result_table(table, by_row=True), notes)
+    return result_table(table, notes=notes, by_row=True)
+
+
+def _inference(
+    covariance: Covariance, times: Callable[[Array], Array], level: float, *figures: Any
+) -> Inference:
+    """The inference on predictions. `figures` with a column for each term are flattened."""
+    values, errors, df = (np.ravel(one) if np.ndim(one) else one for one in figures)
+    return Inference(Computed(covariance, (values, errors, df), lambda b: times(b).ravel()), level)
 
 
 def _df_with_noise(covariance: Covariance, df: Any, variance: Array, total: Array) -> Any:
     """Satterthwaite's for a mean's variance plus the errors', to which all the clusters add."""
-    if not covariance.freedom.by_coefficient:
+    if not covariance.shows_df:
         return df
     with np.errstate(invalid="ignore"):  # in a perfect fit
         most, share = covariance.freedom.df, np.nan_to_num(variance / total)
@@ -204,12 +231,14 @@ def _blanked(values: Array, mean: Array, rows: Rows) -> Array:
     return values
 
 
-def _terms_table(columns: dict[str, Array], shares: TermShares, rows: Rows) -> pd.DataFrame:
+def _terms_table(
+    columns: dict[str, Array], shares: TermShares, rows: Rows, notes: list[Note]
+) -> pd.DataFrame:
     values, labels = columns["fit"], label_index(shares.labels)
     if len(columns) > 1:
         values = np.hstack(list(columns.values()))
         labels = pd.MultiIndex.from_product([list(columns), labels])
-    table = result_table(rows.labelled(values, labels), by_row=True)
+    table = result_table(rows.labelled(values, labels), notes=notes, by_row=True)
     table.attrs["constant"] = shares.constant
     return table
 

@@ -3,32 +3,36 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from itertools import islice
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resampled, resolve_vcov
-from lmpy.inference.coefficient_table import CoefficientTable
 from lmpy.inference.correlations import correlation_grid
-from lmpy.inference.degenerate import warn_if_degenerate
-from lmpy.inference.dependence import dependence_notes
-from lmpy.inference.wald import SINGULAR, effects_are_zero, wald_test
-from lmpy.printing.annotated import result_table
+from lmpy.inference.dependence import coding_cautions
+from lmpy.inference.estimates import Coefficients
+from lmpy.inference.inference import Inference, JointInference, infer_jointly
+from lmpy.inference.wald import SINGULAR, WaldTest, effects_are_zero
 from lmpy.printing.document import Part, Printed, as_text
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import (
     FStatistic,
     Goodness,
     HasCovariance,
     Model,
+    OwnMethods,
     ResampledCovariance,
     needs,
     offers,
     require,
+    warn_if_degenerate,
 )
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.cautions import Note, cautions_among, note_texts
 from lmpy.support.checks import SeedLike, check_choice
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
@@ -52,28 +56,39 @@ class Summary(Printed):
     """
 
     model: Model
-    table: CoefficientTable
-    covariance: Covariance | None
+    inference: Inference | None
     goodness: Goodness
     extras: dict[str, Any]
     shows_correlation: bool = False
 
-    @cached_property
-    def coefficients(self) -> pd.DataFrame:
-        """R's table, without the aliased coefficients."""
-        values, names = self.table.values()[: len(self.model.headers)], self.table.names
-        headers = self.model.headers[: len(values)]
-        if self._own_df is not None:
-            values, headers = np.vstack([values, self._own_df]), (*headers, "df")
-        if (aliased := np.isnan(values[0])).any():
-            values, names = values[:, ~aliased], names[~aliased]
-        return result_table(values.T, names, _labels(headers))
+    @property
+    def covariance(self) -> Covariance | None:
+        """The covariance behind the standard errors, if there are any."""
+        return None if self.inference is None else self.inference.estimates.covariance
 
     @property
-    def _own_df(self) -> Array | None:
-        """Each coefficient's degrees of freedom, if they differ."""
-        differ = self.covariance is not None and self.covariance.freedom.by_coefficient
-        return np.asarray(self.table.df) if differ else None
+    def columns(self) -> dict[str, Array]:
+        """The columns that R shows, under `tidy`'s names, with NaN for aliased coefficients."""
+        if self.inference is None:
+            return {"estimate": self.model.coef_array}
+        return dict(islice(self.inference.columns.items(), len(self.model.headers)))
+
+    @cached_property
+    def coefficients(self) -> ResultTable:
+        """R's table, without the aliased coefficients."""
+        values, names = np.array(list(self.columns.values())), self.model.coef_names
+        headers, notes = self.model.headers[: len(values)], self.table_notes(with_df=False)
+        if self.inference is not None and self.inference.estimates.covariance.shows_df:
+            values, headers = np.vstack([values, self.inference.df]), (*headers, "df")
+        if (aliased := np.isnan(values[0])).any():
+            values, names = values[:, ~aliased], names[~aliased]
+        return result_table(values.T, names, _labels(headers), notes=notes)
+
+    def table_notes(self, key: str | None = None, with_df: bool = True) -> list[Note]:
+        """The notes of a table that names the coefficients in its column `key`, or in its index."""
+        if self.inference is None:
+            return [*cautions_among(self.model.notes), *coding_cautions(self.model)]
+        return self.inference.notes(self.model.coef_names, key, with_df)
 
     @property
     def sigma(self) -> float:
@@ -92,15 +107,24 @@ class Summary(Printed):
         return self.goodness.adj_r_squared
 
     @cached_property
+    def overall_test(self) -> JointInference | None:
+        """The test of all terms against none, unless the sums of squares give it."""
+        covariance, f = self.covariance, self.goodness.fstatistic
+        if self.inference is None or covariance is None or f is None or self.goodness.constant:
+            return None
+        if covariance.kind is None and self.inference.is_wald:
+            return None
+        if f.numdf > covariance.most_testable:  # without writing out thousands of restrictions
+            lost = WaldTest(math.nan, math.nan, f.numdf, covariance.freedom.df)
+            return JointInference(lost, [], is_singular=bool((self.inference.errors > 0).any()))
+        return infer_jointly(covariance, effects_are_zero(covariance.model, slice(-f.numdf, None)))
+
+    @property
     def fstatistic(self) -> FStatistic | None:
         """The test of all terms against none, if there is one."""
-        covariance, f = self.covariance, self.goodness.fstatistic
-        if covariance is None or covariance.kind is None or f is None or self.goodness.constant:
-            return f
-        if f.numdf > covariance.most_testable:  # without writing out thousands of restrictions
-            return FStatistic(math.nan, f.numdf, covariance.freedom.df)
-        test = wald_test(covariance, effects_are_zero(covariance.model, slice(-f.numdf, None)))
-        return FStatistic(test.f, test.df, test.denominator)
+        if (found := self.overall_test) is None:
+            return self.goodness.fstatistic
+        return FStatistic(found.test.f, found.test.df, found.test.denominator)
 
     @property
     def correlation(self) -> pd.DataFrame:
@@ -124,15 +148,17 @@ class Summary(Printed):
     @property
     def notes(self) -> list[str]:
         """What lmpy adds to R's printout."""
-        notes, f = [], self.fstatistic
-        if self.covariance is not None and self.vcov_kind is not None:
-            tests = " and t" if f is None else ", t and F"
-            notes.append(f"Standard errors{tests} use this covariance: {self.vcov_kind}.")
-            notes += self.covariance.df_notes(self.table.df, self.table.names)
-            notes += self.covariance.cautions
-            if f is not None and math.isnan(f.value) and (self.table.values()[1] > 0).any():
+        if self.inference is None or (covariance := self.covariance) is None:
+            return note_texts(model_notes(self.model))
+        notes = self.inference.notes(self.model.coef_names)
+        if covariance.method_lines:
+            tests = " and t" if self.fstatistic is None else ", t and F"
+            notes[0] = f"Standard errors{tests} use this covariance: {covariance.kind}."
+        if (overall := self.overall_test) is not None:
+            notes += overall.cautions
+            if overall.is_singular and (self.inference.errors > 0).any():
                 notes.append(f"There is no F: {SINGULAR}.")
-        return notes + model_notes(self.model)
+        return note_texts([*notes, *model_notes(self.model)])
 
     def __getattr__(self, name: str) -> Any:
         if name == "extras" or name not in self.extras:
@@ -191,17 +217,31 @@ class Summaries(Printed, dict[str, Summary]):
         return as_text(self._parts(digits, signif_stars))
 
 
-def model_notes(model: Model) -> list[str]:
+def model_notes(model: Model) -> list[Note]:
     """The aliased columns, the units of dates, and the model's own notes."""
-    notes = dependence_notes(model)
+    notes: list[Note] = [*coding_cautions(model)]
     if model.goodness.fstatistic is not None and model.is_uncentred:
         notes.append("With no intercept, R-squared and F are uncentred: they compare with zero.")
-    return [*notes, *model.spec.notes, *model.notes]
+    return [*notes, *model.notes]
 
 
-@needs(Model, each=Summaries)
+@overload
+def summary(model: OwnMethods, /, *arguments: Any, **options: Any) -> Any: ...
+@overload
 def summary(
     model: Model,
+    /,
+    se: Literal["boot"] | None = None,
+    *,
+    correlation: bool = False,
+    vcov: Vcov = None,
+    cluster: Any = None,
+    b: int = 200,
+    seed: SeedLike = None,
+) -> Summary: ...
+@needs(Model)
+def summary(
+    model: Any,
     /,
     se: Literal["boot"] | None = None,
     *,
@@ -241,22 +281,6 @@ def summary(
     >>> round(summary(lm("Hwt ~ Sex + Bwt", data=cats)).r_squared, 4)
     0.6468
     """
-    return coefficient_summary(
-        model, se, correlation=correlation, vcov=vcov, cluster=cluster, b=b, seed=seed
-    )
-
-
-def coefficient_summary(
-    model: Model,
-    se: Literal["boot"] | None = None,
-    *,
-    correlation: bool = False,
-    vcov: Vcov = None,
-    cluster: Any = None,
-    b: int = 200,
-    seed: SeedLike = None,
-) -> Summary:
-    """`summary` with the table of coefficients, even for a model whose own is another table."""
     check_choice("se", se, (None, "boot"))
     fit, given = warn_if_degenerate(model), vcov is not None or cluster is not None
     if se is not None and given:
@@ -268,10 +292,10 @@ def coefficient_summary(
             require(model, HasCovariance, "vcov=, cluster= or correlation="), vcov, cluster
         )
     else:
-        bare = CoefficientTable(model.coef_names, model.coef_array)
-        return Summary(model, bare, None, fit, model.summary_extras(None))
-    table = CoefficientTable.of(covariance, not fit.constant)
-    return Summary(model, table, covariance, fit, model.summary_extras(covariance), correlation)
+        return Summary(model, None, fit, model.summary_extras(None))
+    inference = Inference(Coefficients(covariance))
+    _ = inference.errors  # now, so that any warning points at this call
+    return Summary(model, inference, fit, model.summary_extras(covariance), correlation)
 
 
 def has_errors(model: Model) -> bool:

@@ -13,7 +13,7 @@ from lmpy.printing.numbers import (
     format_p_values,
     zap_small,
 )
-from lmpy.printing.tables import coefficient_parts
+from lmpy.printing.r_tables import coefficient_parts
 from lmpy.protocol import HasCovariance, require
 from lmpy.support.distributions import f_p_value
 from lmpy.support.labels import float_frame, label_index
@@ -56,14 +56,13 @@ def residual_parts(model: HasCovariance, digits: int) -> list[Part]:
 
 def titled_coefficients(summary: Summary, title: str, digits: int, stars: bool) -> list[Part]:
     """The coefficient table under a title, with a row of NA for each aliased coefficient."""
-    table, aliased = summary.table, np.isnan(summary.table.estimates)
+    model, aliased = summary.model, np.isnan(summary.model.coef_array)
     if not len(aliased):
         return ["No Coefficients"]
     if aliased.any():
         title += f" ({aliased.sum()} not defined because of singularities)"
-    shown: pd.DataFrame = float_frame(
-        table.values().T, table.names, label_index(summary.model.headers)
-    )
+    values = np.array(list(summary.columns.values())).T
+    shown: pd.DataFrame = float_frame(values, model.coef_names, label_index(model.headers))
     return [title, *coefficient_parts(shown, aliased, digits, stars)]
 
 

@@ -47,7 +47,11 @@ class TermShares:
 
     def values(self) -> Array:
         """A column for each term."""
-        b, values = self._coefficients, np.empty((len(self.chosen), self.design.n))
+        return self.times(self._coefficients)
+
+    def times(self, b: Array) -> Array:
+        """What `values` would be if the coefficients were `b`."""
+        values = np.empty((len(self.chosen), self.design.n))
         for row, (part, columns) in zip(values, self._parts()):
             np.subtract(part.dot(b[columns]), self.centre[columns] @ b[columns], out=row)
         return values.T

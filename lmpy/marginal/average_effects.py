@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,14 @@ from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.data.values import Value, length, numbers
 from lmpy.design.layout import make_unique
-from lmpy.inference.coefficient_table import CoefficientTable
-from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.inference.inference import Inference
 from lmpy.linalg.rank import NOISE
 from lmpy.marginal.axes import Axis
 from lmpy.marginal.counterfactual import Population, Predictor
 from lmpy.marginal.schemes import pairs_of
 from lmpy.marginal.specs import as_list
-from lmpy.printing.annotated import notes_of, result_table, with_notes
-from lmpy.protocol import HasCovariance, WholeMean, needs
+from lmpy.printing.table import ResultTable, result_table
+from lmpy.protocol import HasCovariance, WholeMean, needs, warn_if_degenerate
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing
@@ -49,7 +48,7 @@ def avg_slopes(
     level: float = 0.95,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """The slope of the fit in each predictor, averaged over the rows, as in marginaleffects.
 
     With polynomials or interactions no coefficient is "the effect of x", but this is. A factor,
@@ -100,7 +99,7 @@ def avg_comparisons(
     level: float = 0.95,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """The change in the fit when a predictor changes in every row, averaged over the rows.
 
     Parameters
@@ -147,7 +146,7 @@ def avg_predictions(
     level: float = 0.95,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """The average prediction over the rows, as they are or with some predictors set for all.
 
     Parameters
@@ -290,7 +289,7 @@ def _between_levels(rows: Population, x: Predictor, scheme: Any) -> Effects:
 
 def _effects_table(
     rows: Population, effects: dict[str, Effects], covariance: Covariance, level: float
-) -> pd.DataFrame:
+) -> ResultTable:
     found = [(name, *effect) for name, some in effects.items() for effect in some]
     if not found:
         raise LmpyError("The model has no predictor that varies, so it has no effects.")
@@ -300,7 +299,7 @@ def _effects_table(
     # Within a term the groups come first, as in R.
     groups = np.tile(np.arange(len(rows.keys)), len(terms))
     order = np.lexsort((groups, pd.factorize(table.iloc[:, 0])[0]))
-    return with_notes(table.take(order).reset_index(drop=True), notes_of(table))
+    return cast(ResultTable, table.take(order).reset_index(drop=True))
 
 
 def _table(
@@ -309,21 +308,20 @@ def _table(
     averages: Sequence[Array],
     covariance: Covariance,
     level: float,
-) -> pd.DataFrame:
+) -> ResultTable:
     """A row for each group within each of the labelled averages."""
     found = rows.combinations(covariance, np.vstack(averages))
-    values, errors = found.estimates
-    testable = not warn_if_degenerate(rows.model).constant
-    tests = CoefficientTable(pd.RangeIndex(len(found)), values, errors, found.df, testable)
-    columns = tests.columns | dict(zip(("conf_low", "conf_high"), tests.limits(level)))
+    warn_if_degenerate(rows.model)
+    inference = Inference(found, level)
+    columns = inference.columns | dict(zip(("conf_low", "conf_high"), inference.limits))
     if covariance.freedom.varies:
-        columns["df"] = np.asarray(found.df)
+        columns["df"] = np.asarray(inference.df)
     setting, group = np.divmod(np.arange(len(found)), len(rows.keys))
     keys = [values[setting] for values in labels.values()]
     keys += [column.array[group] for _, column in rows.keys.items()]
     names = make_unique([*columns, *labels, *rows.keys.columns])[len(columns) :]
-    notes = covariance.notes
-    if np.isnan(tests.estimates).any():
+    notes = inference.notes(next(iter(keys), None), next(iter(names), None), with_df=False)
+    if np.isnan(inference.values).any():
         notes.append(
             "NaN marks an average that the data cannot estimate: the fit is rank-deficient."
         )

@@ -13,8 +13,8 @@ import pandas as pd
 
 from lmpy.data.values import Factor, cells
 from lmpy.design.layout import make_unique
+from lmpy.inference.estimates import combine, sums_to_zero
 from lmpy.marginal.axes import Axis
-from lmpy.marginal.estimates import combine, sums_to_zero
 from lmpy.marginal.family import Family
 from lmpy.marginal.schemes import Scheme, make_scheme, scheme_name
 from lmpy.support.arrays import Array

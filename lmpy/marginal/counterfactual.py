@@ -20,9 +20,9 @@ from lmpy.expressions.arguments import read_rows
 from lmpy.expressions.derivatives import DIFFERENTIABLE
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Node, quote_name
+from lmpy.inference.estimates import Combinations
 from lmpy.inference.predict import predict
 from lmpy.marginal.axes import Axis, columns_in
-from lmpy.marginal.estimates import Combinations
 from lmpy.marginal.grid import only_relabels
 from lmpy.marginal.specs import as_list
 from lmpy.protocol import HasCovariance

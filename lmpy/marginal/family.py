@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from lmpy.covariance.request import resolve_vcov
+from lmpy.inference.estimates import Combinations
 from lmpy.marginal.averaging import Averaging
 from lmpy.marginal.axes import Axis
-from lmpy.marginal.estimates import Combinations
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.cautions import Caution, Note
 from lmpy.support.errors import listing
 
 
@@ -30,7 +31,7 @@ class Family:
     codes: dict[str, Array]
     by: list[str]
     averaged: list[str]
-    notes: list[str]
+    notes: list[Note]
     contrasts: dict[str, list[str]] = field(default_factory=dict)
     all_pairs: bool = False
 
@@ -49,7 +50,7 @@ class Family:
             averaging.cells,
             by,
             averaging.averaged,
-            [*_cautions(averaging, trend), *covariance.notes],
+            _notes(averaging, trend),
         )
 
     @property
@@ -79,9 +80,9 @@ class Family:
         )
 
 
-def _cautions(averaging: Averaging, trend: str | None) -> list[str]:
+def _notes(averaging: Averaging, trend: str | None) -> list[Note]:
     grid, named = averaging.grid, set(averaging.names)
-    notes = [
+    notes: list[Note] = [
         f"{inner} is nested in {' and '.join(outers)}."
         for inner, outers in averaging.nesting.items()
     ]
@@ -93,5 +94,6 @@ def _cautions(averaging: Averaging, trend: str | None) -> list[str]:
     for label, term in zip(grid.model.spec.terms.labels, grid.model.spec.terms.terms):
         used = {name for v in term for name in grid.reads[v]}
         if len(term) > 1 and used & named and used & others:
-            return [*notes, f"These results hide the interaction {label}, and so may mislead."]
+            text = f"These results hide the interaction {label}, and so may mislead."
+            return [*notes, Caution("interaction", text)]
     return notes

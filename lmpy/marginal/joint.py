@@ -8,18 +8,20 @@ from scipy.linalg import null_space
 
 from lmpy.covariance.combinations import Covariance, whiten
 from lmpy.covariance.estimable import centre, non_estimable_combinations
-from lmpy.inference.degenerate import warn_if_degenerate
-from lmpy.inference.wald import SINGULAR, Hypothesis, wald_test
+from lmpy.inference.inference import JointInference, infer_jointly, joint_cautions
+from lmpy.inference.wald import SINGULAR, Hypothesis
 from lmpy.linalg.cholesky import ordered_cholesky
-from lmpy.marginal.layout import GroupedTable
+from lmpy.marginal.layout import MeansLayout
+from lmpy.printing.table import ResultTable
+from lmpy.protocol import warn_if_degenerate
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution
 from lmpy.support.distributions import f_p_value
 
-TEST_COLUMNS = ("df1", "df2", "F.ratio", "p.value")
 _REDUCED = "e: df1 reduced due to non-estimability"
 
 
-def joint_test(covariance: Covariance, rows: Array) -> tuple[list[float], bool]:
+def joint_test(covariance: Covariance, rows: Array) -> tuple[JointInference, bool]:
     """The test that the rows, which end in an offset, are all zero; and whether only a part of
     that could be tested. Rows that follow from others do not count."""
     model, known = covariance.model, ~np.isnan(rows).any(axis=1)
@@ -29,10 +31,8 @@ def joint_test(covariance: Covariance, rows: Array) -> tuple[list[float], bool]:
     white = whiten(model.factorization, rows[:, :-1])
     gram = white @ white.T
     rows = rows[ordered_cholesky(gram, 1e-6 * np.sqrt(gram.diagonal()))[1]]
-    test = wald_test(covariance, Hypothesis(rows[:, :-1], -rows[:, -1], len(rows)))
-    f = np.nan if model.goodness.constant else test.f
-    figures = [test.df, test.denominator, f, float(f_p_value(f, test.df, test.denominator))]
-    return figures, bool(broken or not known.all())
+    found = infer_jointly(covariance, Hypothesis(rows[:, :-1], -rows[:, -1], len(rows)))
+    return found, bool(broken or not known.all())
 
 
 def _estimable_part(covariance: Covariance, rows: Array) -> Array:
@@ -57,21 +57,20 @@ def without_noise(contrasts: Array, rows: Array) -> Array:
 def tests_table(
     covariance: Covariance,
     labels: dict[str, Any],
-    tests: Sequence[tuple[list[float], bool]],
+    tests: Sequence[tuple[JointInference, bool]],
     by: Sequence[str],
     notes: Sequence[str],
-) -> GroupedTable:
+) -> ResultTable:
     """Results of `joint_test`, after their labels."""
-    figures = np.reshape([test for test, _ in tests], (-1, 4)).T
-    columns = labels | dict(zip(TEST_COLUMNS, figures))
+    warn_if_degenerate(covariance.model)
+    found = [one for one, _ in tests]
+    _, f, df, left = np.reshape([one.test for one in found], (-1, 4)).T
+    columns = labels | {"df1": df, "df2": left, "F.ratio": f, "p.value": f_p_value(f, df, left)}
     if reduced := any(part for _, part in tests):
         columns["note"] = ["e" * part for _, part in tests]
-    notes = [*notes, *covariance.notes]
-    failed = (np.isnan(figures[2]) & (figures[0] > 0)).any()
-    if (
-        not warn_if_degenerate(covariance.model).constant
-        and failed
-        and covariance.model.variance > 0
-    ):
-        notes.append(f"A test is missing: {SINGULAR}.")
-    return GroupedTable.of(columns, "", by, [_REDUCED] * reduced, notes)
+    key, first = next(iter(labels.items()), (None, None))
+    cautions = joint_cautions([one.cautions for one in found], first, key)
+    if any(one.is_singular for one in found):
+        cautions.append(Caution("singular covariance", f"A test is missing: {SINGULAR}."))
+    layout = MeansLayout.of(labels, [_REDUCED] * reduced, by=by, tidy_names={"model term": "term"})
+    return ResultTable.of(columns, None, layout, [*notes, *covariance.method_lines, *cautions])

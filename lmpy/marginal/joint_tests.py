@@ -10,13 +10,14 @@ from scipy.linalg import null_space
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.data.values import Matrix, Time, cells
+from lmpy.inference.inference import JointInference
 from lmpy.marginal.axes import Axis
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.joint import joint_test, tests_table, without_noise
-from lmpy.marginal.layout import GroupedTable
 from lmpy.marginal.means import marginal_means
 from lmpy.marginal.nesting import find_nesting
 from lmpy.marginal.specs import as_list
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, Linear, needs
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing
@@ -31,7 +32,7 @@ def joint_tests(
     at: Any = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> GroupedTable:
+) -> ResultTable:
     """Test each term by its contrasts among marginal means, overall or within groups.
 
     For factors these are the tests of type 3. With `by` they are the tests of simple effects.
@@ -79,7 +80,7 @@ def joint_tests(
     for names in _terms(grid, [n for n in moved if moved[n].size > 1 and n not in groups], nesting):
         own = replace(grid, axes=grid.axes | {name: moved[name] for name in names})
         for levels, (test, reduced) in _tests(own, names, groups, nesting, covariance):
-            if test[0]:
+            if test.test.df:
                 found.append((levels, ":".join(names), (test, reduced)))
             elif reduced:
                 lost.append(":".join(names))
@@ -125,7 +126,7 @@ def _tests(
     by: list[str],
     nesting: dict[str, list[str]],
     covariance: Covariance,
-) -> list[tuple[tuple[int, ...], tuple[list[float], bool]]]:
+) -> list[tuple[tuple[int, ...], tuple[JointInference, bool]]]:
     """Each group's levels and test. A factor that another is nested in is not contrasted."""
     means = marginal_means(grid, names + by, by, "equal", 0.0, covariance)
     inner = [n for n in names if not any(n in nesting.get(other, ()) for other in names)]

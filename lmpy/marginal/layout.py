@@ -1,77 +1,53 @@
 """A table of means or contrasts, laid out as R's emmeans prints it."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.data.values import label_of
-from lmpy.printing.annotated import result_table
+from lmpy.design.layout import make_unique
 from lmpy.printing.cells import remembering
-from lmpy.printing.document import Part, Printed, note_lines
+from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
+from lmpy.printing.layout import TableLayout
 from lmpy.printing.numbers import format_numbers, round_decimals, zap_small
-from lmpy.printing.tidy_names import tidy_names
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError
-
-_MAX_PRINT = 99_999
 
 
-def printout(
-    table: pd.DataFrame,
-    estimate: str,
-    by: Sequence[str],
-    lines: Sequence[str],
-    notes: Sequence[str],
-) -> list[Part]:
-    """The table in blocks, then R's `lines` and lmpy's `notes`."""
-    shown, omitted = printable(table)
-    body, below = _blocks(shown, estimate, by), [*lines, *note_lines([*omitted, *notes])]
-    return [*body, *below] if below else body[:-1]
+@dataclass(frozen=True, kw_only=True)
+class MeansLayout(TableLayout):
+    """A block of rows for each combination of the `by` columns, with no row labels.
 
+    `estimate` names the column of estimates. A table of contrasts `has_null` in its tidy form.
+    """
 
-class GroupedTable(Printed, pd.DataFrame):
-    """A DataFrame that prints as R's emmeans does. Anything derived from it is a plain one."""
+    label: str | None = ""
+    estimate: str = ""
+    by: Sequence[str] = ()
+    has_null: bool = False
 
-    _metadata = ["_layout"]
-    _layout: tuple[str, Sequence[str], Sequence[str], Sequence[str]]
+    follows_r = True
 
     @classmethod
-    def of(
-        cls, data: Any, estimate: str, by: Sequence[str], lines: Sequence[str], notes: Sequence[str]
-    ) -> Self:
-        """A table with the arguments of its `printout`."""
-        table = cls(data)
-        table._layout = estimate, by, lines, notes
-        return table
+    def of(cls, keys: Iterable[str], lines: Sequence[str], **fields: Any) -> "MeansLayout":
+        """The layout of a table whose `keys` are its columns of labels, above R's `lines`."""
+        names = {key: key for key in keys} | fields.pop("tidy_names", {})
+        return cls(footer=["", *lines] if lines else (), tidy_names=names, **fields)
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """The same as a plain DataFrame."""
-        return pd.DataFrame(self, copy=True)
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+        return _blocks(table, self.estimate, self.by)[:-1]
 
-    def _parts(self) -> list[Part]:
-        return printout(self, *self._layout)
-
-    def _tidy(self, level: float | None) -> pd.DataFrame:
-        if level is not None:
-            raise LmpyError("conf_int= cannot add intervals to this table.")
-        first = "df1" if "df1" in self else self._layout[0]
-        keys = list(self.columns[: self.columns.get_loc(first)])
-        names = dict(zip(keys, keys)) | {"model term": "term", "F.ratio": "statistic"}
-        table = self.table.set_axis(tidy_names(self.columns, names), axis=1)
-        return result_table(table, notes=self._layout[3])
-
-
-def printable(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The rows that fit within R's limit on a printout, and a note if there are others."""
-    rows = _MAX_PRINT // max(table.shape[1], 1)
-    if len(table) <= rows:
-        return table, []
-    return table.head(rows), [f"{len(table) - rows:,} more rows are not shown."]
+    def tidy(self, table: pd.DataFrame, level: float | None) -> pd.DataFrame:
+        tidied = super().tidy(table, level)
+        # A predictor gives way to a column of numbers that has its name.
+        tidied.columns = make_unique(list(tidied.columns)[::-1])[::-1]
+        if self.has_null and "null_value" not in tidied and self.estimate in table:
+            tidied.insert(table.columns.get_loc(self.estimate), "null_value", 0.0)
+        return tidied
 
 
 def _blocks(table: pd.DataFrame, estimate: str, by: Sequence[str]) -> list[Part]:

@@ -1,29 +1,26 @@
 """Tests and intervals for a family, and the lines that say how they were made."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from lmpy.inference.degenerate import warn_if_degenerate
-from lmpy.marginal.adjust import (
-    EXACT,
+from lmpy.inference.adjust import (
     SIDES,
     STEPWISE,
     TWO_SIDED_ONLY,
-    Adjustment,
     means_in_family,
     read_method,
 )
+from lmpy.inference.inference import Inference
 from lmpy.marginal.family import Family
-from lmpy.marginal.multivariate_t import MAX_TESTS, LargestT
 from lmpy.marginal.scale import Scale, scale_lines, scale_of
 from lmpy.printing.numbers import format_number
+from lmpy.protocol import warn_if_degenerate
 from lmpy.support.arrays import Array
-from lmpy.support.caching import cached_property
+from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError
 
@@ -58,11 +55,13 @@ class Report:
 
     def __init__(self, family: Family, settings: Settings) -> None:
         self.family, self.settings, self.side = family, settings, SIDES[settings.side]
-        self.values, self.errors = family.combinations.estimates
         self.scale = scale_of(family) if settings.type == "response" else None
         self.method = self._usable(settings.adjust)
         self.interval_method = "bonferroni" if self.method in STEPWISE else self.method
-        self.constant = warn_if_degenerate(family.model).constant
+        warn_if_degenerate(family.model)
+        chosen = settings.level, self.method, settings.null, self.side
+        self.inference = Inference(family.combinations, *chosen, family.groups)
+        self.values, self.errors = self.inference.values, self.inference.errors
         self.columns = self._columns() if self.scale is None else self._on_response(self.scale)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,59 +74,16 @@ class Report:
             return "dunnett"
         return method if suits and not (self.side and method in TWO_SIDED_ONLY) else "sidak"
 
-    @cached_property
-    def _sizes(self) -> list[tuple[int, Array]]:
-        """Each group's estimable members, with the size that its adjustment goes by."""
-        family, sizes = self.family, []
-        for members in family.groups:
-            if len(counted := members[~np.isnan(self.errors[members])]):
-                scheffe = self.method == "scheffe"
-                sizes.append(
-                    (family.combinations.rank(members) if scheffe else len(counted), counted)
-                )
-        return sizes
-
-    def _by_size(self, compute: Callable[[Adjustment, Array], Any]) -> Array:
-        """`compute` for all the groups of each size at once, given a row of members for each."""
-        alike: dict[tuple[int, ...], list[Array]] = {}
-        for i, (size, members) in enumerate(self._sizes):
-            # An exact method depends on the group's own correlations.
-            alike.setdefault((size, len(members), i * (self.method in EXACT)), []).append(members)
-        found = np.full(len(self.values), np.nan)
-        for (size, *_), groups in alike.items():
-            rows, df = np.array(groups), self.family.combinations.df
-            own = df[rows] if isinstance(df, np.ndarray) else df
-            largest = self._largest(groups[0]) if self.method in EXACT else None
-            found[rows] = compute(Adjustment(self.method, size, own, self.side, largest), rows)
-        return found
-
-    def _largest(self, members: Array) -> LargestT:
-        if len(members) > MAX_TESTS:
-            raise LmpyError(
-                f"{self.method} is limited to {MAX_TESTS:,} tests, but there are "
-                f'{len(members):,}. Give adjust="sidak", or "tukey" for pairs.'
-            )
-        joint = self.family.combinations.joint_covariance(members)
-        errors = np.sqrt(np.where(joint.diagonal() > 0, joint.diagonal(), np.inf))
-        correlation = joint / np.outer(errors, errors)
-        np.fill_diagonal(correlation, 1.0)
-        return LargestT(correlation, not self.side)
-
     def _columns(self) -> dict[str, Array]:
-        values, errors, settings = self.values, self.errors, self.settings
-        df = np.where(np.isnan(values), np.nan, self.family.combinations.df)
-        columns = {self.family.heading: values, "SE": errors, "df": df}
+        inference, settings = self.inference, self.settings
+        df = np.where(np.isnan(self.values), np.nan, inference.df)
+        columns = {self.family.heading: self.values, "SE": self.errors, "df": df}
         if settings.intervals:
-            margin = errors * self._by_size(lambda method, _: method.multiplier(settings.level))
-            columns["lower.CL"] = values - (np.inf if self.side < 0 else margin)
-            columns["upper.CL"] = values + (np.inf if self.side > 0 else margin)
+            columns["lower.CL"], columns["upper.CL"] = inference.limits
         if settings.tests:
             if settings.null or self.scale is not None:
-                columns["null"] = np.full(len(values), float(settings.null))
-            with np.errstate(divide="ignore", invalid="ignore"):
-                t = (values - settings.null) / (np.nan if self.constant else errors)
-            columns["t.ratio"] = t
-            columns["p.value"] = self._by_size(lambda method, rows: method.p_values(t[rows]))
+                columns["null"] = np.full(len(df), float(settings.null))
+            columns["t.ratio"], columns["p.value"] = inference.statistics, inference.p_values
         return columns
 
     def _on_response(self, scale: Scale) -> dict[str, Array]:
@@ -170,19 +126,18 @@ class Report:
                 lines.append(f"Tests are performed on the {self.scale.name} scale")
         return lines
 
-    @property
-    def notes(self) -> list[str]:
-        """What lmpy adds to R's annotations."""
-        asked = self.settings.adjust
-        if self.method == asked:
-            return self.family.notes
+    def notes(self, labels: Any = None, key: str | None = None) -> list[Note]:
+        """What lmpy adds to R's annotations, for a table that has `labels` in its column `key`."""
+        notes = [*self.family.notes, *self.inference.notes(labels, key, with_df=False)]
+        if self.method == (asked := self.settings.adjust):
+            return notes
         reason = "two-sided inference" if self.side else "all the pairs of a set of means"
-        return [*self.family.notes, f"{asked} is for {reason}, so {self.method} was used."]
+        return [*notes, f"{asked} is for {reason}, so {self.method} was used."]
 
     def _adjustment(self, what: str, method: str, counted: str) -> list[str]:
         if not self.is_adjusted:
             return []
-        sizes = {size for size, _ in self._sizes} or {1}
+        sizes = {size for size, _ in self.inference.families} or {1}
         gaps = len(self.family.groups) > 1 and np.isnan(self.errors).any()
         size = None if gaps or len(sizes) > 1 else sizes.pop()
         if method == "scheffe":

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import vcov
 from lmpy.design.layout import make_unique
-from lmpy.inference.intervals import confint
-from lmpy.inference.summary import summary
+from lmpy.inference.estimates import Standardized
 from lmpy.marginal.contrasts import as_means, contrast_family, interaction_family
-from lmpy.marginal.estimates import Standardized
 from lmpy.marginal.family import Family
 from lmpy.marginal.joint import joint_test, tests_table
-from lmpy.marginal.layout import GroupedTable, printout
+from lmpy.marginal.layout import MeansLayout
 from lmpy.marginal.letters import SYMBOLS, lettered
 from lmpy.marginal.report import Report, Settings
 from lmpy.marginal.scale import gives_ratios
 from lmpy.marginal.schemes import USUAL_ADJUSTMENT, scheme_name
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed
+from lmpy.printing.layout import IntervalPlot
 from lmpy.printing.numbers import format_number
-from lmpy.printing.tidy_names import tidy_names
-from lmpy.protocol import HasScale, extend, require
+from lmpy.printing.table import ResultTable, result_table
+from lmpy.protocol import HasScale, OwnMethods, require
 from lmpy.support.checks import check_positive
-from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError, suggestion
 from lmpy.support.labels import label_index
 
@@ -36,10 +33,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class EstimateTable(Printed, pd.DataFrame):
-    """What tables of means and of contrasts share. Anything derived from one is a plain frame."""
+class EstimateTable(ResultTable, OwnMethods):
+    """What tables of means and of contrasts share. A table derived from one lacks these methods."""
 
-    _metadata = ["_report"]
+    _metadata = [*ResultTable._metadata, "_report"]
     _report: Report
 
     @classmethod
@@ -50,14 +47,21 @@ class EstimateTable(Printed, pd.DataFrame):
         labels += [axis.column(family.codes[name]) for name, axis in family.axes.items()]
         names = make_unique([*report.columns, *family.contrasts, *family.axes])
         keys = dict(zip(names[len(report.columns) :], labels)) or {"1": ["overall"]}
-        table = cls(keys | report.columns, copy=True)
+        key, first = next(iter(keys.items()))
+        table = cls.of(keys | report.columns, None, _layout(report, keys), report.notes(first, key))
         table._report = report
         return table
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """The same as a plain DataFrame."""
-        return pd.DataFrame(self, copy=True)
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Draw contrasts as a column of intervals, and means against their first predictor."""
+        from lmpy.plots.marginal_means import draw_estimates
+
+        return draw_estimates(self, ax)
+
+    def _is_whole(self) -> bool:
+        """Whether it still holds every row as it was computed, and in that order."""
+        name, values = next(iter(self._report.columns.items()))
+        return self._follows_r() and np.array_equal(self[name], values, equal_nan=True)
 
     def summary(
         self,
@@ -99,7 +103,7 @@ class EstimateTable(Printed, pd.DataFrame):
         """The estimates with t tests. Options go to `summary`."""
         return self.summary((False, True), null=null, **options)
 
-    def joint_test(self) -> GroupedTable:
+    def joint_test(self) -> ResultTable:
         """The F test that all the estimates of each `by` group are zero."""
         family = self._report.family
         covariance, leaders = family.combinations.covariance, [rows[0] for rows in family.groups]
@@ -107,7 +111,7 @@ class EstimateTable(Printed, pd.DataFrame):
         labels = {n: family.axes[n].column(family.codes[n][leaders]) for n in family.by}
         return tests_table(covariance, labels, tests, (), ())
 
-    def vcov(self) -> pd.DataFrame:
+    def vcov(self) -> ResultTable:
         """The covariance matrix of the estimates, on the scale of the fit."""
         family = self._report.family
         labels = label_index(family.row_labels())
@@ -214,31 +218,32 @@ class EstimateTable(Printed, pd.DataFrame):
         sizes = Contrasts.build(family, Settings(True, False, level))
         return sizes.summary(**options) if options else sizes
 
-    def _tidy(self, level: float | None) -> pd.DataFrame:
-        full = self.summary((level is not None, True), level=level)
-        report, table = full._report, full.table
-        labels = list(table.columns[: -len(report.columns)])
-        trends = {n: n.removesuffix(".trend") + "_trend" for n in report.columns if ".trend" in n}
-        names = tidy_names(report.columns, trends)
-        if report.is_adjusted:
-            names[-1] = "adj_p_value"
-        table.columns = make_unique([*names, *labels])[len(names) :] + names
-        if report.family.contrasts and "null_value" not in names:
-            table.insert(len(labels), "null_value", 0.0)
-        return result_table(table, notes=report.notes)
+    def _tidy(self, level: float | None) -> ResultTable:
+        if not self._is_whole():
+            return super()._tidy(level)
+        return ResultTable._tidy(self.summary((level is not None, True), level=level), None)
 
-    def _parts(self) -> list[Part]:
-        report = self._report
-        estimate = next(iter(report.columns))
-        return printout(self, estimate, report.family.by, report.lines, report.notes)
+
+def _layout(report: Report, keys: Iterable[str]) -> MeansLayout:
+    family, estimate = report.family, next(iter(report.columns))
+    names = {estimate: estimate.removesuffix(".trend") + "_trend"} if ".trend" in estimate else {}
+    names |= {"p.value": "adj_p_value"} if report.is_adjusted else {}
+    title = f"{format_number(100 * report.settings.level)}% confidence intervals"
+    title += "" if report.method == "none" else f", {report.interval_method} adjustment"
+    guide = None if not family.contrasts else 0.0 if report.scale is None else 1.0
+    return MeansLayout.of(
+        keys,
+        report.lines,
+        estimate=estimate,
+        by=family.by,
+        has_null=bool(family.contrasts),
+        tidy_names=names,
+        intervals=IntervalPlot((estimate, "lower.CL", "upper.CL"), [*keys], estimate, title, guide),
+    )
 
 
 class Contrasts(EstimateTable):
     """Contrasts of marginal means. They have the methods of `MarginalMeans`, but for ``cld``."""
-
-    def plot(self, ax: Axes | None = None) -> Figure:
-        """Draw each contrast with its confidence interval."""
-        return draw_result(self, ax)
 
 
 class MarginalMeans(EstimateTable):
@@ -267,7 +272,7 @@ class MarginalMeans(EstimateTable):
         adjust: str = "tukey",
         letters: str = SYMBOLS,
         decreasing: bool = False,
-    ) -> GroupedTable:
+    ) -> ResultTable:
         """The means in order, with a compact letter display in a last column, ".group".
 
         Means of one `by` group share a symbol unless their difference is significant.
@@ -291,28 +296,23 @@ class MarginalMeans(EstimateTable):
         order, marks = lettered(
             report.family.groups, values, pairs.columns["p.value"], alpha, letters
         )
-        table = (
-            self.build(report.family, report.settings).table.iloc[order].assign(**{".group": marks})
-        )
+        means = self.build(report.family, report.settings)
+        columns = {name: column.array[order] for name, column in means.items()} | {".group": marks}
         lines = [
-            *report.lines,
-            *pairs.lines,
+            *dict.fromkeys([*report.lines, *pairs.lines]),
             f"significance level used: alpha = {format_number(alpha)}",
-        ]
-        notes = [
-            *pairs.notes,
             "Means that share a symbol are not shown to differ, nor to be equal.",
         ]
-        estimate = next(iter(report.columns))
-        return GroupedTable.of(table, estimate, report.family.by, list(dict.fromkeys(lines)), notes)
-
-    def plot(self, ax: Axes | None = None) -> Figure:
-        """Draw the means against the first predictor, with a line for each level of the others."""
-        return draw_result(self, ax)
+        layout, drawn = means._layout, means._layout.intervals
+        drawn = drawn and drawn._replace(labels=[*drawn.labels, ".group"])
+        layout = replace(layout, footer=["", *lines], intervals=drawn)
+        table = ResultTable.of(columns, None, layout, [*means._notes, *pairs.notes()])
+        table.index = order
+        return table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MeansAndContrasts(Printed):
+class MeansAndContrasts(Printed, OwnMethods):
     """What a two-sided formula such as "pairwise ~ g" gives: `emmeans` and their `contrasts`."""
 
     emmeans: MarginalMeans
@@ -334,7 +334,7 @@ class MeansAndContrasts(Printed):
         """Both tables with t tests."""
         return self.summary((False, True), null=null, **options)
 
-    def _tidy(self, level: float | None) -> pd.DataFrame:
+    def _tidy(self, level: float | None) -> ResultTable:
         """The means and then the contrasts, after a column that says which they are."""
         parts = {self._heading[1:]: self.emmeans, "contrasts": self.contrasts}
         tables, figures = [], ["estimate"]
@@ -347,7 +347,7 @@ class MeansAndContrasts(Printed):
             tables.append(table)
         whole, figures = pd.concat(tables, ignore_index=True), list(dict.fromkeys(figures))
         order = [*(name for name in whole if name not in figures), *figures]
-        return result_table(whole[order], notes=self.contrasts._report.notes)
+        return result_table(whole[order], notes=self.contrasts._report.notes())
 
     def _parts(self) -> list[Part]:
         return [self._heading, *self.emmeans._parts(), "", "$contrasts", *self.contrasts._parts()]
@@ -386,10 +386,3 @@ def means_table(
     means = MarginalMeans.build(family, settings)
     pair: Any = both(means, means.contrast(method, adjust=adjust))
     return pair
-
-
-extend(summary, EstimateTable, EstimateTable.summary)
-extend(confint, EstimateTable, EstimateTable.confint)
-extend(summary, MeansAndContrasts, MeansAndContrasts.summary)
-extend(confint, MeansAndContrasts, MeansAndContrasts.confint)
-extend(vcov, EstimateTable, EstimateTable.vcov)

@@ -13,8 +13,8 @@ from lmpy.data.values import Matrix, Time, Value, cells, numbers
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.variables import find_variable
 from lmpy.formula.nodes import Name
+from lmpy.inference.estimates import Combinations
 from lmpy.marginal.averaging import Averaging, RowMaker, Weights
-from lmpy.marginal.estimates import Combinations
 from lmpy.marginal.family import Family
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.report import Settings

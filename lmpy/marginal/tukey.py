@@ -3,74 +3,81 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.combinations import Covariance, whiten
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.design.variables import find_variable
 from lmpy.formula.nodes import quote_name
-from lmpy.inference.degenerate import warn_if_degenerate
-from lmpy.marginal.adjust import Adjustment
-from lmpy.marginal.estimates import Combinations
+from lmpy.inference.estimates import Combinations
+from lmpy.inference.inference import Inference
 from lmpy.marginal.grid import ReferenceGrid
-from lmpy.marginal.layout import printable
 from lmpy.marginal.means import marginal_means
 from lmpy.marginal.schemes import pairs_of
 from lmpy.marginal.specs import as_list
-from lmpy.printing.document import Part, Printed, note_lines
+from lmpy.printing.document import Part, Printed
+from lmpy.printing.layout import IntervalPlot, TableLayout
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals
-from lmpy.printing.tables import matrix_grid
-from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
+from lmpy.printing.r_tables import matrix_grid
+from lmpy.printing.table import ResultTable
+from lmpy.protocol import HasCovariance, Linear, OwnMethods, WholeMean, needs, warn_if_degenerate
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.checks import check_level
-from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError, listing, suggestion
-from lmpy.support.labels import label_index
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_COLUMNS = label_index(["diff", "lwr", "upr", "p adj"])
 
+@dataclass(frozen=True, kw_only=True)
+class TukeyLayout(TableLayout):
+    """The layout of R's TukeyHSD for the differences of one term."""
 
-class TukeyTable(Printed, pd.DataFrame):
-    """One term's differences. It prints as in R; anything derived from it is a plain frame."""
-
-    _metadata = ["term", "conf_level", "heading", "notes"]
     term: str
-    conf_level: float
-    heading: Sequence[str]
-    notes: Sequence[str]
+    label: str | None = "contrast"
 
-    def plot(self, ax: Axes | None = None) -> Figure:
-        """Draw each difference with its interval."""
-        return draw_result(self, ax)
+    follows_r = True
 
-    def _body(self) -> list[Part]:
-        shown, omitted = printable(self.select_dtypes("number"))
-        grid = matrix_grid(shown)
-        if "p adj" in shown:
-            p = format_numbers(round_decimals(shown["p adj"].to_numpy(), 7), nan="NA")
-            columns = [replace(c, cells=p) if c.header == "p adj" else c for c in grid.columns]
-            grid = replace(grid, columns=columns)
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+        grid = matrix_grid(table, digits)
+        p = format_numbers(round_decimals(table["p adj"].to_numpy(), digits), nan="NA")
+        columns = [*grid.columns[:-1], replace(grid.columns[-1], cells=p)]
         name = self.term if self.term.replace(".", "_").isidentifier() else f"`{self.term}`"
-        return [f"${name}", grid, *note_lines([*omitted, *self.notes]), ""]
+        return [f"${name}", replace(grid, columns=columns)]
 
-    def _parts(self) -> list[Part]:
-        return [*self.heading, *self._body()]
+    def keys(self, table: pd.DataFrame) -> dict[str, Any]:
+        return {"term": self.term} | super().keys(table) | {"null_value": 0.0}
 
 
-class TukeyTables(Printed, dict[str, TukeyTable]):
+class TukeyTables(Printed, OwnMethods, dict[str, ResultTable]):
     """Several terms' differences, by term."""
 
+    def plot(self, ax: Any = None, *, axes: Any = None) -> Figure:
+        """Draw each difference with its interval, in a panel for each term."""
+
+        from lmpy.plots.marginal_means import draw_tables
+
+        return draw_tables(list(self.values()), axes if ax is None else ax)
+
+    def _joined(self, parts_of: Callable[[ResultTable], list[Part]]) -> list[Part]:
+        heading = next(iter(self.values()))._layout.heading
+        bodies = (parts_of(table) for table in self.values())
+        own = (body[len(heading) * (body[:1] == heading[:1]) :] for body in bodies)
+        return [*heading, *(part for body in own for part in body)]
+
     def _parts(self) -> list[Part]:
-        heading = next(iter(self.values())).heading
-        return [*heading, *(part for table in self.values() for part in table._body())]
+        return self._joined(ResultTable._parts)
+
+    def _exported(self) -> list[Part]:
+        return self._joined(ResultTable._exported)
+
+    def _tidy(self, level: float | None) -> ResultTable:
+        return pd.concat([table._tidy(level) for table in self.values()], ignore_index=True)
 
 
 @needs(HasCovariance, Linear, WholeMean)
@@ -84,7 +91,7 @@ def tukey_hsd(
     at: Any = None,
     vcov: Vcov = None,
     cluster: Any = None,
-) -> TukeyTable:
+) -> ResultTable:
     """Every difference between a term's levels, with simultaneous intervals and p-values.
 
     The differences are between marginal means, so they allow for the model's other terms even
@@ -114,7 +121,7 @@ def tukey_hsd(
     --------
     >>> from lmpy import datasets, lm, tukey_hsd
     >>> m = lm("breaks ~ wool + tension", data=datasets.load("warpbreaks"))
-    >>> tukey_hsd(m, "tension").round(3)
+    >>> tukey_hsd(m, "tension").table.round(3)
            diff     lwr    upr  p adj
     M-L -10.000 -19.353 -0.647  0.034
     H-L -14.722 -24.076 -5.369  0.001
@@ -159,7 +166,7 @@ def _choose_terms(model: HasCovariance, which: Any) -> list[int]:
     return chosen
 
 
-def _table(covariance: Covariance, t: int, ordered: bool, level: float, at: Any) -> TukeyTable:
+def _table(covariance: Covariance, t: int, ordered: bool, level: float, at: Any) -> ResultTable:
     model = covariance.model
     terms = model.spec.terms
     texts = [terms.variables[v].text for v in terms.terms[t]]
@@ -171,28 +178,34 @@ def _table(covariance: Covariance, t: int, ordered: bool, level: float, at: Any)
     labels, matrix = means.row_labels(names, ":"), means.combinations.matrix
     order = np.argsort(means.combinations.estimates[0]) if ordered else np.arange(len(labels))
     second, first = (order[side] for side in pairs_of("pairwise", len(labels)))
-    differences = Combinations(covariance, matrix, (first, second))
-    values, errors = differences.estimates
-    adjustment = Adjustment("tukey", len(values), differences.df)
-    margins = adjustment.multiplier(level) * errors
-    with np.errstate(divide="ignore", invalid="ignore"):
-        p = adjustment.p_values(values / errors)
-    if model.goodness.constant:
-        p[:] = np.nan
+    inference = Inference(Combinations(covariance, matrix, (first, second)), level, "tukey")
     rows = [f"{labels[i]}-{labels[j]}" for i, j in zip(first.tolist(), second.tolist())]
-    cells = np.array([values, values - margins, values + margins, p]).T
-    table = TukeyTable(cells, label_index(rows), _COLUMNS.view(), copy=False)
+    figures = inference.values, *inference.limits, inference.p_values
     others = [name for name in grid.axes if name not in names]
-    notes = [f"The means are adjusted for {listing(others)}."] if others else []
-    if np.ndim(df := differences.df) and np.isfinite(df).any():
-        ends = dict.fromkeys(format_number(end(df), 4) for end in (np.nanmin, np.nanmax))
-        notes.append(f"The differences have {' to '.join(ends)} degrees of freedom.")
+    is_adjusted = bool(others) and not _is_balanced(model, matrix)
+    notes = [f"The means are adjusted for {listing(others)}."] * is_adjusted
+    columns = dict(zip(("diff", "lwr", "upr", "p adj"), figures))
+    layout = _layout(model, terms.labels[t], level, ordered)
+    return ResultTable.of(columns, rows, layout, [*notes, *means.notes, *inference.notes(rows)])
+
+
+def _is_balanced(model: HasCovariance, means: Array) -> bool:
+    """Whether the means differ as the levels' plain averages do, so that nothing was adjusted.
+
+    Only then is the variance of every difference as small as equal groups allow.
+    """
+    unscaled = column_squares(whiten(model.factorization, (means[1:] - means[0])[:, :-1]).T)
+    return bool(np.allclose(unscaled, 2 * len(means) / model.counts.n_obs, rtol=1e-9, atol=0))
+
+
+def _layout(model: HasCovariance, term: str, level: float, ordered: bool) -> TukeyLayout:
+    confidence = f"{format_number(100 * level)}% family-wise confidence level"
     heading = [
         "  Tukey multiple comparisons of means",
-        f"    {format_number(100 * level)}% family-wise confidence level",
+        f"    {confidence}",
         *(["    factor levels have been ordered"] if ordered else []),
         *("", f"Fit: {model.call.text}", ""),
     ]
-    table.term, table.conf_level = terms.labels[t], level
-    table.heading, table.notes = heading, notes + means.notes
-    return table
+    axis = f"Differences in mean levels of {term}"
+    drawn = IntervalPlot(("diff", "lwr", "upr"), (), axis, confidence, guide=0.0)
+    return TukeyLayout(term=term, heading=heading, footer=[""], intervals=drawn)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmpy.plots import canvas as draw
+from lmpy.plots.render import finish
 from lmpy.resampling.intervals import IntervalType, type_name
 from lmpy.resampling.result import Bootstrap
 from lmpy.support.arrays import Array
@@ -58,6 +59,5 @@ def draw_replicates(
             draw.legend(
                 ax, [centre, marks[0]], ["estimate", label], loc="upper right", framealpha=1
             )
-    if hidden and axes is None:
-        draw.footnote(panels[0], [f"{hidden:,} more are not shown; choose them with parm=."])
-    return draw.figure_of(panels[0])
+    cut = [f"{hidden:,} more are not shown; choose them with parm=."] * bool(hidden)
+    return finish(panels[0], axes, [*cut, *limits.cautions])

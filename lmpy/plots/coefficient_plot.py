@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,10 @@ import pandas as pd
 from lmpy.inference.intervals import coefficient_positions, confint
 from lmpy.inference.standardize import standardized
 from lmpy.plots import canvas as draw
-from lmpy.plots.render import dodge
-from lmpy.protocol import HasCovariance, OneResponse, offers, require
+from lmpy.plots.render import dodge, finish
+from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.protocol import HasCovariance, Model, OneResponse, offers, require
+from lmpy.reporting.estimates import said_once
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError
 
@@ -60,27 +62,25 @@ def coefficients(
     ['wt', 'qsec']
     """
     check_level(level)
-    models = _named(model)
+    models = named_models(model, "coefficients()")
     if standardize and not isinstance(options.get("vcov"), str | None):
         raise LmpyError('standardize= refits the model, so vcov= must be a name, such as "HC3".')
-    tables = [
-        _estimates(standardized(fitted) if standardize else fitted, level, options)
-        for _, fitted in models
-    ]
-    names = _chosen(pd.Index(dict.fromkeys(name for t in tables for name in t.index)), parm)
+    fits = [standardized(fit) if standardize else fit for _, fit in models]
+    names = _chosen(pd.Index(dict.fromkeys(n for fit in fits for n in fit.coef_names)), parm)
+    tables = [estimates_with_limits(fit, names, level, options) for fit in fits]
     panel = draw.panel(ax, size=(5.6, 1.3 + len(names) * (0.14 + 0.1 * len(tables))))
     handles = []
     for g, table in enumerate(tables):
-        estimate, lower, upper = table.reindex(names).to_numpy().T
+        values = table.reindex(names).to_numpy().T
         heights = np.arange(len(names)) + dodge(g, len(tables))
-        panel.hlines(heights, lower, upper, color=draw.colour(g), linewidth=1.5)
+        draw.intervals(panel, heights, values, color=draw.colour(g), linewidth=1.5)
         look: dict[str, Any] = {
             "color": draw.colour(g),
             "marker": draw.marker(g),
             "s": 28,
             "alpha": 1,
         }
-        handles.append(draw.points(panel, estimate, heights, **look))
+        handles.append(draw.points(panel, values[0], heights, **look))
     draw.guide(panel, x=0)
     aliased = np.all([table["estimate"].reindex(names).isna() for table in tables], axis=0)
     draw.name_ticks(panel, "y", [f"{n} (aliased)" if a else n for n, a in zip(names, aliased)])
@@ -90,25 +90,30 @@ def coefficients(
     draw.titles(panel, x=f"{what} and {100 * level:g}% interval" if bounded else what)
     if len(models) > 1:
         draw.legend(panel, handles, [name for name, _ in models])
-    return draw.figure_of(panel)
+    return finish(panel, ax, said_once([(n, t.cautions) for (n, _), t in zip(models, tables)]))
 
 
-def _named(given: Any) -> list[tuple[str, Any]]:
+def named_models(given: Any, asker: str) -> list[tuple[str, Any]]:
+    """One model, or a list or a dict of them, each with its name in a legend."""
     if isinstance(given, Mapping):
         named = list(given.items())
     else:
         several = given if isinstance(given, list | tuple) else [given]
         named = [(f"Model {number}", model) for number, model in enumerate(several, 1)]
     if not named:
-        raise LmpyError("coefficients() needs at least one model.")
-    return [(name, require(model, OneResponse, "coefficients()")) for name, model in named]
+        raise LmpyError(f"{asker} needs at least one model.")
+    return [(name, require(model, OneResponse, asker)) for name, model in named]
 
 
-def _estimates(model: Any, level: float, options: dict[str, Any]) -> pd.DataFrame:
-    table = pd.DataFrame({"estimate": model.coefficients, "lower": np.nan, "upper": np.nan})
-    if options or offers(model, HasCovariance):
-        table[["lower", "upper"]] = confint(model, level=level, **options).to_numpy()
-    return table
+def estimates_with_limits(model: Model, names: Any, level: float, options: Any) -> ResultTable:
+    """Those of the named coefficients that the model has, with the cautions about them."""
+    own = [name for name in names if name in model.coef_names]
+    table = pd.DataFrame({"estimate": model.coefficients[own], "lower": np.nan, "upper": np.nan})
+    if not own or not (options or offers(model, HasCovariance)):
+        return result_table(table)
+    limits = confint(cast(HasCovariance, model), own, level, **options)
+    table[["lower", "upper"]] = limits.to_numpy()
+    return result_table(table, notes=notes_of(limits))
 
 
 def _chosen(names: pd.Index, parm: Any) -> pd.Index:

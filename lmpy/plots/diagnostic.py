@@ -8,25 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy.diagnostics.boxcox import BoxCox
-from lmpy.inference.ellipse import Ellipse
-from lmpy.marginal.tables import EstimateTable
-from lmpy.marginal.tukey import TukeyTable
-from lmpy.plots.bootstrap_plot import draw_replicates
-from lmpy.plots.boxcox_plot import boxcox
 from lmpy.plots.diagnostic_panels import Panels
-from lmpy.plots.ellipses import draw_ellipse
-from lmpy.plots.marginal_means import draw_estimates, draw_tukey
+from lmpy.plots.marginal_means import draw_tables
 from lmpy.plots.panel_data import LabelCount
 from lmpy.plots.render import one_of, render
 from lmpy.plots.shown_rows import Rows
-from lmpy.plots.smoother_plots import draw_lowess, draw_spline
-from lmpy.plots.subset_plot import draw_subsets
-from lmpy.protocol import LeastSquares, Model, OneResponse, extend, needs, offers
-from lmpy.resampling.result import Bootstrap
-from lmpy.selection.subsets.result import Subsets
-from lmpy.smoothers.lowess import Lowess
-from lmpy.smoothers.spline import SmoothSpline
+from lmpy.printing.table import ResultTable
+from lmpy.protocol import LeastSquares, OneResponse, needs, offers
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError
 
@@ -45,9 +33,9 @@ _PANELS = {
 }
 
 
-@needs(OneResponse)
+@needs(OneResponse, also=ResultTable)
 def plot(
-    model: Model,
+    model: Any,
     /,
     which: Any = _USUAL,
     *,
@@ -96,6 +84,8 @@ def plot(
     >>> [text.get_text() for text in figure.axes[1].texts]
     ['Chrysler Imperial', 'Toyota Corolla', 'Fiat 128']
     """
+    if isinstance(model, ResultTable):
+        return draw_tables([model], one_of(ax, axes) if which is _USUAL else which)
     has_leverage = offers(model, LeastSquares)
     numbers = _numbers(
         (1, 2) if which is _USUAL and not has_leverage else which, 6 if has_leverage else 2
@@ -124,13 +114,3 @@ def _levels(given: Any) -> list[float]:
     if levels.dtype.kind not in "fiu" or not (np.isfinite(levels) & (levels > 0)).all():
         raise LmpyError(f"cook_levels must be positive numbers, not {given!r}.")
     return list(levels)
-
-
-extend(plot, BoxCox, boxcox)
-extend(plot, Bootstrap, draw_replicates)
-extend(plot, Ellipse, draw_ellipse)
-extend(plot, EstimateTable, draw_estimates)
-extend(plot, Lowess, draw_lowess)
-extend(plot, SmoothSpline, draw_spline)
-extend(plot, Subsets, draw_subsets)
-extend(plot, TukeyTable, draw_tukey)

@@ -9,6 +9,8 @@ import numpy as np
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.inference.ellipse import Ellipse, chosen_coefficients, outline
 from lmpy.plots import canvas as draw
+from lmpy.plots.render import finish
+from lmpy.printing.table import notes_of
 from lmpy.protocol import HasCovariance, needs
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError
@@ -22,10 +24,10 @@ MAX_PLOTTED = 10
 
 def draw_ellipse(region: Ellipse, ax: Axes | None = None) -> Figure:
     """The region, the estimate and, dashed, the two separate intervals."""
-    ax = draw.panel(ax)
-    _draw(ax, region)
-    draw.titles(ax, _title(region.level), *region.columns[:2])
-    return draw.figure_of(ax)
+    panel = draw.panel(ax)
+    _draw(panel, region)
+    draw.titles(panel, _title(region.level), *region.columns[:2])
+    return finish(panel, ax, region.cautions)
 
 
 def _title(level: float) -> str:
@@ -96,10 +98,8 @@ def ellipses(
         draw.titles(
             ax, x=x if alone or row == side - 1 else None, y=y if alone or not column else None
         )
-    if axes is None:
-        lines = [f"{_title(level)} of each pair; dashed, the separate intervals."]
-        draw.footnote(panels[0], [*lines, *covariance.notes])
-    return draw.figure_of(panels[0])
+    legend = f"{_title(level)} of each pair; dashed, the separate intervals."
+    return finish(panels[-1], axes, [legend, *(n for one in regions for n in notes_of(one))])
 
 
 def _triangle(side: int) -> list[Axes]:

@@ -15,7 +15,9 @@ from lmpy.marginal.report import Report, Settings
 from lmpy.marginal.specs import Specs
 from lmpy.plots import canvas as draw
 from lmpy.plots.marginal_means import draw_means, level_names
+from lmpy.plots.render import finish
 from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
+from lmpy.support.cautions import cautions_among
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
@@ -91,11 +93,11 @@ def emmip(
     named = [0 if along.is_numeric else along.size] * count
     panels = draw.panels(count, axes if ax is None else ax, share=True, names=named)
     for panel, members in zip(panels, family.groups):
-        figure = draw_means(report, panel, members, tuple(by), bool(cis), key=panel is panels[-1])
+        draw_means(report, panel, members, tuple(by), bool(cis), key=panel is panels[-1])
         if by:
             levels = [f"{name} = {level_names(report, [name], members[0])}" for name in by]
             draw.titles(panel, ", ".join(levels))
-    return figure
+    return finish(panels[0], axes if ax is None else ax, cautions_among(report.notes()))
 
 
 def _spread_out(grid: ReferenceGrid, name: str, along: bool) -> ReferenceGrid:

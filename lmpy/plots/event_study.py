@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +9,12 @@ import pandas as pd
 
 from lmpy.design.variables import find_variable
 from lmpy.formula.nodes import Call
-from lmpy.inference.intervals import confint
 from lmpy.plots import canvas as draw
-from lmpy.plots.render import dodge
+from lmpy.plots.coefficient_plot import estimates_with_limits, named_models
+from lmpy.plots.render import dodge, finish
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, require
+from lmpy.reporting.estimates import said_once
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing
 
@@ -62,16 +63,14 @@ def event_study(
     'year'
     """
     check_level(level)
-    if not isinstance(model, Mapping):
-        several = model if isinstance(model, list | tuple) else [model]
-        model = {f"Model {number}": one for number, one in enumerate(several, 1)}
-    if not model:
-        raise LmpyError("event_study() needs at least one model.")
-    fits = [require(one, HasCovariance, "event_study()") for one in model.values()]
+    models = named_models(model, "event_study()")
+    fits = [require(one, HasCovariance, "event_study()") for _, one in models]
+    states = [_state(fit, term) for fit in fits]
+    found = [estimates_with_limits(m, s["names"], level, options) for m, s in zip(fits, states)]
     series = [
         (", ".join([str(name)] * (len(fits) > 1) + [part] * bool(part)), table)
-        for name, fit in zip(model, fits)
-        for part, table in _tables(fit, term, level, options).items()
+        for (name, _), state, estimates in zip(models, states, found)
+        for part, table in _tables(state, estimates).items()
     ]
     places, step = _places([table for _, table in series])
     panel, handles = draw.panel(ax), []
@@ -80,8 +79,9 @@ def event_study(
         table = table[table.index.isin(places.index)]
         x, fixed = places[table.index].to_numpy(), table["reference"].to_numpy()
         x = x + step * dodge(g, len(series))
-        estimate, lower, upper = table[["estimate", "lower", "upper"]].to_numpy().T
-        panel.vlines(x[~fixed], lower[~fixed], upper[~fixed], color=draw.colour(g), linewidth=1.5)
+        estimate, *_ = values = table[["estimate", "lower", "upper"]].to_numpy().T
+        bars: dict[str, Any] = {"upright": True, "color": draw.colour(g), "linewidth": 1.5}
+        draw.intervals(panel, x[~fixed], values[:, ~fixed], **bars)
         look: dict[str, Any] = {"marker": draw.marker(g), "s": 28, "alpha": 1, "zorder": 3}
         handles.append(
             draw.points(panel, x[~fixed], estimate[~fixed], color=draw.colour(g), **look)
@@ -93,10 +93,10 @@ def event_study(
     draw.name_ticks(panel, "x", places.index[::every], places.to_numpy()[::every])
     response = fits[0].spec.terms.variables[0].text
     title = f"Estimate and {100 * level:g}% interval"
-    draw.titles(panel, f"Effect on {response}", _state(fits[0], term)["factor"], title)
+    draw.titles(panel, f"Effect on {response}", states[0]["factor"], title)
     if len(series) > 1:
         draw.legend(panel, handles, [name for name, _ in series])
-    return draw.figure_of(panel)
+    return finish(panel, ax, said_once([(n, t.cautions) for (n, _), t in zip(models, found)]))
 
 
 def _state(model: HasCovariance, term: str | None) -> dict[str, Any]:
@@ -120,13 +120,13 @@ def _state(model: HasCovariance, term: str | None) -> dict[str, Any]:
     return named[text]
 
 
-def _tables(
-    model: HasCovariance, term: str | None, level: float, options: dict[str, Any]
-) -> dict[str, pd.DataFrame]:
+def _tables(state: dict[str, Any], estimates: ResultTable) -> dict[str, pd.DataFrame]:
     """The estimates by level: one table for each level of a second factor, if there is one."""
-    state = _state(model, term)
-    limits = confint(model, state["names"], level, **options).to_numpy()
-    values = np.column_stack([model.coefficients[state["names"]], limits])
+    values = estimates.to_numpy(copy=True)
+    # Bars would lend precision to a path that turns with the choice of the column to drop.
+    for caution in estimates.cautions:
+        if caution.cause == "not identified":
+            values[estimates.index.isin(caution.coefficients or ()), 1:] = np.nan
     parts, tables = state.get("second", {}).get("shown", [""]), {}
     levels = [one for one in state["levels"] if one in {*state["shown"], *state["references"]}]
     for k, part in enumerate(parts):

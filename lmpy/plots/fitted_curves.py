@@ -22,6 +22,7 @@ from lmpy.plots.render import MAX_COLOURS, dodge, draw_scatter, finish
 from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import HasSquares, Model, WholeMean, offers
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError
 
@@ -112,7 +113,7 @@ def fitted_curve(
     if interval == "auto" and not along.shown.levels:
         kinds = _readable(kinds, count, rows.notes)
     y = Column(model.spec.terms.variables[0].text, rows.shown(rows.frame.y))
-    curves = _predictions(model, new.source, kinds, level, weights, _offset(rows))
+    curves, cautions = _predictions(model, new.source, kinds, level, weights, _offset(rows))
     if undone and (back := response_scale(model)):
         y = Column(back.name, back.inverse(y.values))
         curves = {kind: back.inverse(values) for kind, values in curves.items()}
@@ -135,7 +136,7 @@ def fitted_curve(
         else:
             _draw_curve(panel, new.x[new.groups == g], own, colour, draw.dashes(g))
     note = f"{100 * level:g}% {' and '.join(kinds)} interval{'s' * (len(kinds) > 1)}"
-    return finish(panel, ax, [note, *rows.notes] if kinds else rows.notes)
+    return finish(panel, ax, [note, *rows.notes, *cautions] if kinds else rows.notes)
 
 
 def _panel(ax: Axes | None, scatter: Scatter) -> Axes:
@@ -209,15 +210,17 @@ def _predictions(
     level: float,
     weights: float | None,
     offset: dict[str, Any],
-) -> dict[str, Array]:
-    """The curve under "fit", and two columns of limits under each kind of interval."""
+) -> tuple[dict[str, Array], list[Caution]]:
+    """The curve under "fit", two columns of limits under each kind of interval, and cautions."""
+    cautions = []
     curves = {"fit": np.asarray(predict(model, source, **offset))}
     for kind in kinds:
         weighted = kind == "prediction" and weights is not None
         options: dict[str, Any] = offset | ({"weights": weights} if weighted else {})
         table = predict(model, source, interval=kind, level=level, **options)
         curves[kind] = np.asarray(table[["lwr", "upr"]])
-    return curves
+        cautions += table.cautions
+    return curves, cautions
 
 
 def _offset(rows: Rows) -> dict[str, Any]:

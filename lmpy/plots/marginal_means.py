@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmpy.data.values import Time, cells
+from lmpy.data.values import Time, cells, label_of
 from lmpy.marginal.axes import Axis
 from lmpy.marginal.report import Report
 from lmpy.marginal.tables import EstimateTable
-from lmpy.marginal.tukey import TukeyTable
 from lmpy.plots import canvas as draw
+from lmpy.plots.render import finish
 from lmpy.printing.numbers import format_number
+from lmpy.printing.table import ResultTable
 from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +42,7 @@ def draw_means(
     """
     family, values = report.family, _limits(report)
     if not family.axes:
-        return draw_intervals(["overall"], values, None, None, _mean_name(report), ax)
+        return draw.figure_of(_draw_intervals(["overall"], values, _mean_name(report), ax))
     along, *others = (name for name in family.axes if name not in fixed)
     axis, traces = family.axes[along], replace(family, by=others).groups
     if members is not None:
@@ -94,7 +97,7 @@ def _trace(ax: Axes, x: Array, values: Array, group: int, curve: bool, bounded: 
     if bounded and curve:
         draw.band(ax, x, lower, upper, color=colour)
     elif bounded:
-        ax.vlines(x, lower, upper, color=colour, linewidth=1.2, alpha=0.7)
+        draw.intervals(ax, x, values, upright=True, color=colour, linewidth=1.2, alpha=0.7)
     marks = {} if curve else {"marker": draw.marker(group), "markersize": 5}
     return draw.line(ax, x, mean, color=colour, linestyle=draw.dashes(group), **marks)
 
@@ -114,44 +117,44 @@ def _mean_name(report: Report) -> str:
     return f"Estimated {response if report.scale is None else report.scale.response}"
 
 
-def draw_contrasts(report: Report, ax: Axes | None) -> Figure:
-    """Each contrast with its interval, beside the value that means no difference."""
-    title = f"{format_number(100 * report.settings.level)}% confidence intervals"
-    if report.method != "none":
-        title += f", {report.interval_method} adjustment"
-    name, nothing = next(iter(report.columns)), 0.0 if report.scale is None else 1.0
-    return draw_intervals(report.family.row_labels(), _limits(report), nothing, title, name, ax)
+def _height(rows: int) -> float:
+    return 1.6 + 0.22 * min(rows, _MAX_NAMED)
 
 
-def draw_intervals(
-    labels: list[str],
-    values: Array,
-    guide: float | None,
-    title: str | None,
-    name: str,
-    ax: Axes | None,
-) -> Figure:
+def _draw_intervals(labels: list[str], values: Array, name: str, ax: Axes | None) -> Axes:
     """Rows of estimates, lower and upper limits, drawn from the top down."""
-    ax = draw.panel(ax, size=(5.6, 1.6 + 0.22 * min(len(labels), _MAX_NAMED)))
+    ax = draw.panel(ax, size=(5.6, _height(len(labels))))
     places = np.arange(len(labels))
-    ax.hlines(places, values[1], values[2], color=draw.MAIN, linewidth=1.2)
+    draw.intervals(ax, places, values, color=draw.MAIN, linewidth=1.2)
     draw.points(ax, values[0], places, alpha=1)
-    draw.guide(ax, x=guide)
     draw.name_ticks(ax, "y", labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
-    draw.titles(ax, title, x=name)
-    return draw.figure_of(ax)
+    draw.titles(ax, x=name)
+    return ax
+
+
+def draw_tables(tables: Sequence[ResultTable], axes: Any = None) -> Figure:
+    """Each table's rows as a column of intervals, in a panel of its own."""
+    plans = [table._layout.intervals for table in tables]
+    if any(not plan or not set(plan.columns) <= set(t.columns) for plan, t in zip(plans, tables)):
+        raise LmpyError("plot() needs estimates with limits. This table's own .plot() is pandas'.")
+    size = 5.6, _height(max(map(len, tables)))
+    panels = draw.panels(len(tables), axes, columns=1, size=size)
+    for table, plan, ax in zip(tables, filter(None, plans), panels):
+        keys = [table[name].tolist() for name in plan.labels if name in table] or [table.index]
+        labels = [", ".join(label_of(key).strip() for key in row) for row in zip(*keys)]
+        _draw_intervals(labels, table[list(plan.columns)].to_numpy(float).T, plan.axis, ax)
+        draw.guide(ax, x=plan.guide)
+        draw.titles(ax, plan.title)
+    return finish(panels[-1], axes, [c for table in tables for c in table.cautions])
 
 
 def draw_estimates(table: EstimateTable, ax: Axes | None = None) -> Figure:
     """A table of means, or of contrasts, with intervals whether or not it shows them."""
-    report = Report(table._report.family, table._report.settings.changed(intervals=True))
-    return draw_contrasts(report, ax) if report.family.contrasts else draw_means(report, ax)
-
-
-def draw_tukey(table: TukeyTable, ax: Axes | None = None) -> Figure:
-    """Each difference with its interval."""
-    title = f"{format_number(100 * table.conf_level)}% family-wise confidence level"
-    values = table[["diff", "lwr", "upr"]].to_numpy().T
-    name = f"Differences in mean levels of {table.term}"
-    return draw_intervals(list(table.index), values, 0.0, title, name, ax)
+    is_whole = table._is_whole()
+    if is_whole and "lower.CL" not in table:
+        table = table.confint()
+    if table._report.family.contrasts or not is_whole:
+        return draw_tables([table], ax)
+    figure = draw_means(table._report, ax)
+    return finish(figure.axes[0] if ax is None else ax, ax, table.cautions)

@@ -13,6 +13,7 @@ from lmpy.plots.canvas.ticks import Which
 from lmpy.plots.columns import Column
 from lmpy.plots.panel_data import LEVEL_WIDTH, Scatter
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def check_panels(count: int, argument: str) -> None:
         )
 
 
-def render(scatters: Sequence[Scatter], axes: Any, notes: Iterable[str] = ()) -> Figure:
+def render(scatters: Sequence[Scatter], axes: Any, notes: Iterable[Note] = ()) -> Figure:
     """Draw each panel on the user's axes, or in a new figure with the notes under it."""
     made = draw.panels(len(scatters), axes, names=[scatter.x_names for scatter in scatters])
     for ax, scatter in zip(made, scatters):
@@ -54,10 +55,9 @@ def render(scatters: Sequence[Scatter], axes: Any, notes: Iterable[str] = ()) ->
     return finish(made[0], axes, notes)
 
 
-def finish(ax: Axes, given: Any, notes: Iterable[str]) -> Figure:
-    """The figure, with the notes under it unless the axes were `given` by the user."""
-    if given is None and (notes := list(notes)):
-        draw.footnote(ax, notes)
+def finish(ax: Axes, given: Any, notes: Iterable[Note]) -> Figure:
+    """The figure with its notes. Axes that were `given` by the user get only the cautions."""
+    draw.footnote(ax, notes, given)
     return draw.figure_of(ax)
 
 

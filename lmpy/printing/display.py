@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.printing.frames import frame_grid
+from lmpy.printing.grid import Grid
 from lmpy.support.arrays import Array
 
 # Beyond these, a table is shown by its ends as pandas shows any, with its size below.
@@ -25,6 +27,27 @@ def frame_html(table: pd.DataFrame, by_row: bool) -> str:
     """The table for a notebook, where MathJax would read between dollar signs."""
     html = pd.DataFrame.to_html(table, **_options(table, by_row)).replace("$", "<span>$</span>")
     return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
+
+
+def shown_grid(table: pd.DataFrame, by_row: bool) -> list[str | Grid]:
+    """The rows and columns that a notebook shows, as a grid, and the size if some are left out."""
+    options = _options(table, by_row)
+    rows, columns = (
+        _ends(np.arange(n), options[limit] if (options[limit] or n) < n else None)
+        for n, limit in zip(table.shape, ("max_rows", "max_cols"))
+    )
+    if (len(rows), len(columns)) == table.shape:
+        return [frame_grid(table)]
+    size = f"[{table.shape[0]} rows x {table.shape[1]} columns]"
+    return [frame_grid(table.iloc[rows, columns]), size]
+
+
+def digit_keepers(table: pd.DataFrame, rows: int | None = None) -> list[Any]:
+    """For each column, a formatter if pandas' own would cut a small number short, or else None."""
+    return [
+        _number_text if _loses_digits(_ends(column.to_numpy(), rows)) else None
+        for _, column in table.items()
+    ]
 
 
 def keep_digits(values: pd.Series, by_row: bool = False) -> pd.Series:
@@ -54,12 +77,8 @@ def _options(table: pd.DataFrame, by_row: bool) -> dict[str, Any]:
     rows, is_wide = _row_limit(len(table), by_row), table.shape[1] > MOST_COLUMNS
     if is_wide and rows is None:
         rows = _row_limit(len(table), True)
-    formatters = [
-        _number_text if _loses_digits(_ends(column.to_numpy(), rows)) else None
-        for _, column in table.items()
-    ]
     return {
-        "formatters": formatters,
+        "formatters": digit_keepers(table, rows),
         "max_rows": rows,
         "max_cols": pd.get_option("display.max_columns") or 20 if is_wide else None,
         "show_dimensions": "truncate",

@@ -1,7 +1,6 @@
 """Any DataFrame as a grid, for a document."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,7 +15,6 @@ from lmpy.support.arrays import Array
 _DIGITS = 4
 # Outside this range, a number has an exponent.
 _SMALL, _HUGE = 1e-3, 1e15
-_CUT_SHORT = re.compile(r"Note: .* rows are (not )?shown\.")
 
 
 def frame_grid(table: pd.DataFrame) -> Grid:
@@ -31,31 +29,19 @@ def frame_grid(table: pd.DataFrame) -> Grid:
     return Grid([*stubs, *columns])
 
 
-def in_full(parts: Sequence[str | Grid], table: pd.DataFrame) -> list[str | Grid]:
-    """A DataFrame's printout with all its rows and columns, and cells that know their values."""
-    places = [i for i, part in enumerate(parts) if isinstance(part, Grid)]
+def with_values(parts: Sequence[str | Grid], table: pd.DataFrame) -> list[str | Grid]:
+    """The printout of a table, with cells that know their exact values if it is a single grid."""
     grids = [part for part in parts if isinstance(part, Grid)]
-    if not any(isinstance(part, str) and _CUT_SHORT.match(part) for part in parts):
-        if len(grids) != 1 or grids[0].height != len(table):
-            return list(parts)
-        return [_with_values(part, table) if isinstance(part, Grid) else part for part in parts]
-    # Where there are several grids, the line above each is about that one alone.
-    above = parts[: max(0, places[0] - (len(grids) > 1))]
-    below = [line for line in parts[places[-1] + 1 :] if not _CUT_SHORT.match(str(line))]
-    return [*above, frame_grid(table), *below]
-
-
-def _with_values(grid: Grid, table: pd.DataFrame) -> Grid:
+    if len(grids) != 1 or grids[0].height != len(table):
+        return list(parts)
     values = {str(name): column for name, column in table.items()}
     columns = [
         replace(column, cells=remembering(column.cells, values.pop(column.header).tolist()))
         if column.header in values
         else column
-        for column in grid.columns
+        for column in grids[0].columns
     ]
-    # The user may have added text in place, which a printout of numbers leaves out.
-    added = [_column(name, column) for name, column in values.items() if column.dtype.kind == "O"]
-    return replace(grid, columns=[*columns, *added])
+    return [replace(part, columns=columns) if isinstance(part, Grid) else part for part in parts]
 
 
 def _header(name: Any) -> str:

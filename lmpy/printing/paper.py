@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from lmpy.printing.document import Part, Printed
+from lmpy.printing.exports.markdown import markdown
 from lmpy.printing.exports.methods import Notes, check_caption
 from lmpy.printing.exports.report import Report
 from lmpy.printing.grid import Grid
@@ -38,12 +40,17 @@ class PaperTable(Printed):
     def _exported(self) -> list[Part]:
         return [self.grid, *self.notes]
 
-    def _as_report(self, caption: str | None, label: str | None, notes: Notes) -> Report:
+    def _as_report(
+        self, caption: str | None, label: str | None, notes: Notes, **options: Any
+    ) -> Report:
         caption = self.caption if caption is None else caption
-        return super()._as_report(caption, label or self.label, notes)
+        return super()._as_report(caption, label or self.label, notes, **options)
 
     def _repr_html_(self) -> str:
         return as_html(self._exported(), self.caption)
+
+    def _repr_markdown_(self) -> str:
+        return markdown(self._as_report(None, None, None), paged=True)
 
     def to_frame(self) -> pd.DataFrame:
         """The cells as text, for another table library."""

@@ -24,9 +24,9 @@ from lmpy.protocol.capabilities import (
     hat_values,
     is_ordinary_fit,
 )
-from lmpy.protocol.dispatch import applies, extend, needs, offers, require
+from lmpy.protocol.dispatch import OwnMethods, applies, needs, offers, require, usual
 from lmpy.protocol.goodness import UNMEASURED, FStatistic, Goodness
-from lmpy.protocol.model import Model, Points
+from lmpy.protocol.model import Model, Points, warn_if_degenerate
 
 __all__ = [
     "AbsorbsFactors",
@@ -42,6 +42,7 @@ __all__ = [
     "Linear",
     "Model",
     "OneResponse",
+    "OwnMethods",
     "Points",
     "ResampledCovariance",
     "SampleSize",
@@ -49,7 +50,6 @@ __all__ = [
     "WholeMean",
     "absorbed_terms",
     "applies",
-    "extend",
     "gaussian_likelihood",
     "hat_values",
     "UNMEASURED",
@@ -57,4 +57,6 @@ __all__ = [
     "needs",
     "offers",
     "require",
+    "usual",
+    "warn_if_degenerate",
 ]

@@ -14,7 +14,7 @@ from lmpy.design.least_squares import solve_frame
 from lmpy.design.matrix import DesignMatrix
 from lmpy.linalg.factorization import Basis, Factorization
 from lmpy.linalg.householder import factor_columns
-from lmpy.printing.tables import AnovaTable
+from lmpy.printing.table import ResultTable
 from lmpy.protocol.dispatch import offers, require
 from lmpy.protocol.goodness import Goodness, goodness_of
 from lmpy.protocol.model import Model
@@ -125,6 +125,10 @@ class HasCovariance(Model):
     instead = "bootstrap() gives standard errors and intervals for any model."
     tests_intercept: ClassVar[bool] = False
     """Whether R's sequential tests of this estimator start with the intercept."""
+    usual_covariance: ClassVar[str | None] = None
+    """The kind of its `special_covariance`, which no printout needs to name."""
+    has_own_method: ClassVar[bool] = False
+    """Whether it may have an `inference_method`."""
 
     @property
     def variance(self) -> float:
@@ -175,27 +179,34 @@ class HasCovariance(Model):
             residuals[self.frame.counted] = 0.0
         return residuals
 
+    def special_covariance(self) -> Any:
+        """The `Covariance` under the model's own assumptions, if it is not the classical one."""
+        return None
+
+    def inference_method(self, covariance: Any, type: str | None) -> Any:
+        """The `OwnMethod` that replaces Wald's tests and intervals, if any does.
+
+        `type` is the one of `interval_types` that the user named, if they named one.
+        """
+        return None
+
     def interval_types(self, covariance: Any) -> tuple[str, ...]:
         """The types that `confint` takes, the default first. `covariance` is any that was given."""
         return ("wald",)
 
-    def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array:
-        """A row of lower and of upper limits, of a type other than "wald".
+    def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array | None:
+        """A row of lower and of upper limits, if the type needs no covariance, as a profile does.
 
-        The options are those of `covariance`, `b` and `seed` that the user gave.
+        The options are those of `b` and `seed` that the user gave.
         """
-        raise NotImplementedError
+        return None
 
-    def interval_notes(self, type: str, chosen: Array, level: float, **options: Any) -> list[str]:
-        """What a table of those limits must say."""
-        return []
-
-    def present_terms(self, table: AnovaTable) -> AnovaTable:
+    def present_terms(self, table: ResultTable) -> ResultTable:
         """The Wald tests of the terms, as R lays them out for this estimator."""
         return table
 
-    def present_models(self, table: AnovaTable, models: Sequence[Any]) -> AnovaTable:
-        """The same for the comparison of several fits by `anova`."""
+    def present_models(self, table: ResultTable, models: Sequence[Any]) -> ResultTable:
+        """Lay out a comparison of fits as R prints it for this estimator."""
         return table
 
 
@@ -320,12 +331,16 @@ class HasLikelihood(HasCovariance):
         return not self.is_correlated and not other.is_correlated
 
 
+def gaussian_maximum(rss: Any, n: Any, sum_log_weights: Any) -> Any:
+    """The greatest log-likelihood of n independent Gaussian errors, for one fit or for arrays."""
+    return (sum_log_weights - n * (np.log(2 * math.pi * rss / n) + 1)) / 2
+
+
 def gaussian_likelihood(model: HasCovariance, rss: float, reml: bool) -> Likelihood:
-    """That of independent Gaussian errors, at the variance that maximizes it."""
+    """The likelihood of independent Gaussian errors, at the variance that maximizes it."""
     counts, spec = model.counts, model.spec
     n, parameters = (model.df_residual if reml else counts.n_obs), counts.n_obs - model.df_residual
-    fit = math.log(2 * math.pi * rss / n) + 1 if rss and n else -math.inf
-    value = (counts.sum_log_weights - n * fit) / 2 if n else math.inf
+    value = float(gaussian_maximum(rss, n, counts.sum_log_weights)) if rss and n else math.inf
     if not reml:
         return Likelihood(value, parameters + 1, n, "ML")
     for capability in (Linear, WholeMean):

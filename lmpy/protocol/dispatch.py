@@ -1,7 +1,8 @@
 """How a feature says what it needs, and the one refusal of a model that lacks it."""
 
 from collections.abc import Callable, Mapping
-from functools import singledispatch, wraps
+from functools import wraps
+from inspect import unwrap
 from typing import Any, TypeGuard, TypeVar, cast
 
 from lmpy.protocol.model import Model
@@ -31,44 +32,54 @@ def require(x: Any, capability: type[M], asker: str) -> M:
     )
 
 
-def needs(
-    *capabilities: type[Model], each: Callable[[dict[str, Any]], Any] | None = None
-) -> Callable[[F], F]:
+class OwnMethods:
+    """A result that declares its own version of some functions of a model, as methods.
+
+    A function that `needs` a model hands such a result to its method of the same name. The method
+    reaches the general version through `usual`.
+    """
+
+
+def needs(*capabilities: type[Model], also: type | tuple[type, ...] = ()) -> Callable[[F], F]:
     """Make a function of a model refuse one that lacks any of the capabilities.
 
-    With `each`, a model of several responses gets `each` of their results, by response.
+    `also` is a type that the function takes in place of a model, such as the text of a formula.
     """
 
     def decorate(function: F) -> F:
-        asker = f"{function.__name__}()"
+        name = function.__name__
 
-        @singledispatch
         @wraps(function)
         def checked(model: Any, /, *arguments: Any, **options: Any) -> Any:
-            if each is not None and isinstance(model, Model) and model.coef_array.ndim == 2:
-                fits = cast(Any, model).responses.items()
-                return each({y: checked(one, *arguments, **options) for y, one in fits})
-            for capability in capabilities:
-                require(model, capability, asker)
+            if callable(own := _own_version(model, name)):
+                return own(model, *arguments, **options)
+            if own is not None and not (arguments or options):  # such as `residuals`
+                return getattr(model, name)
+            for capability in () if isinstance(model, also) else capabilities:
+                require(model, capability, f"{name}()")
             return function(model, *arguments, **options)
 
-        _NEEDS[checked] = capabilities, each is not None
+        _NEEDS[checked] = capabilities
         return cast(F, checked)
 
     return decorate
 
 
-_NEEDS: dict[Any, tuple[tuple[type[Model], ...], bool]] = {}
+_NEEDS: dict[Any, tuple[type[Model], ...]] = {}
 
 
-def extend(function: Callable[..., Any], kind: type, answer: Callable[..., Any]) -> None:
-    """Let a function that `needs` a model also take another kind of result, such as a bootstrap."""
-    cast(Any, function).register(kind, answer)
+def _own_version(result: Any, name: str) -> Any:
+    own = getattr(type(result), name, None) if isinstance(result, OwnMethods) else None
+    return None if hasattr(own, "__wrapped__") else own  # that is the general version
+
+
+def usual(function: F) -> F:
+    """The general version of a function of a model, for a result's own version to call."""
+    return cast(F, unwrap(function))
 
 
 def applies(function: Any, model: Model) -> bool:
     """Whether a function of a model accepts this one."""
-    if function not in _NEEDS or function.dispatch(type(model)) is not function.dispatch(object):
+    if _own_version(model, function.__name__) is not None:
         return True
-    capabilities, maps = _NEEDS[function]
-    return (maps and model.coef_array.ndim == 2) or all(offers(model, c) for c in capabilities)
+    return all(offers(model, capability) for capability in _NEEDS.get(function, ()))

@@ -1,7 +1,7 @@
 """How much of the response a fit explains, and when that cannot be told from rounding."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lmpy.linalg.factorization import Factorization
 from lmpy.support.arrays import EPSILON
@@ -41,7 +41,13 @@ def goodness_of(solved: Factorization, intercept: bool, n: int) -> Goodness:
         return Goodness(0.0, 0.0, None, constant, perfect)
     if constant:
         return Goodness(math.nan, math.nan, FStatistic(math.nan, numdf, df), True, perfect)
-    total, variance = explained + rss, rss / df if df > 0 else math.nan
-    adjusted = 1 - variance * (n - intercept) / total
+    variance = rss / df if df > 0 else math.nan
     f = explained / numdf / variance if variance else math.inf
-    return Goodness(explained / total, adjusted, FStatistic(f, numdf, df), False, perfect)
+    measures = r_squared(explained, rss, variance, n - intercept)
+    return Goodness(*measures, FStatistic(f, numdf, df), False, perfect)
+
+
+def r_squared(explained: Any, rss: Any, variance: Any, total_df: Any) -> tuple[Any, Any]:
+    """R-squared and its adjusted form, for one fit or for arrays of them."""
+    total = explained + rss
+    return explained / total, 1 - variance * total_df / total

@@ -24,7 +24,8 @@ from lmpy.protocol.goodness import UNMEASURED, Goodness
 from lmpy.protocol.pickling import pickled_rows
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import LmpyError
+from lmpy.support.cautions import Note
+from lmpy.support.errors import LmpyError, warn
 from lmpy.support.labels import float_series
 
 T = TypeVar("T")
@@ -50,7 +51,9 @@ class Model(Printed):
     spec: DesignSpec
     rows: ModelFrame | None
     counts: Counts
-    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    notes: tuple[Note, ...] = field(default=(), kw_only=True)
+    """What the fit must say. Text is printed with its summary, and a `Caution` goes wherever its
+    coefficients do."""
 
     meaning: ClassVar[str] = "a fitted model"
     """What this offers, in the words of a refusal."""
@@ -265,3 +268,14 @@ class Model(Printed):
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
+
+
+def warn_if_degenerate(model: Model) -> Goodness:
+    """The goodness of fit, with a warning if the fit's tests cannot be trusted."""
+    fit = model.goodness
+    if fit.constant:
+        response = model.spec.terms.variables[0].text
+        warn(f"The response {response} is constant, so R-squared and the tests are undefined.")
+    elif fit.perfect:
+        warn("The fit is essentially perfect, so standard errors and tests are rounding noise.")
+    return fit

@@ -1,5 +1,6 @@
 """augment(): rows of data with their fitted values, residuals and influence beside them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +17,10 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.inference.model_matrices import model_frame
 from lmpy.inference.predict import Interval, predict
 from lmpy.marginal.axes import columns_in
-from lmpy.printing.annotated import result_table
+from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import LeastSquares, Model, OneResponse, needs, offers
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.support.labels import float_frame, label_index
@@ -37,7 +39,7 @@ def augment(
     interval: Interval | None = None,
     conf_level: float = 0.95,
     **options: Any,
-) -> pd.DataFrame:
+) -> ResultTable:
     """Rows of data with the model's results for each, under broom's names in snake_case.
 
     Parameters
@@ -76,13 +78,14 @@ def augment(
         options |= {"se_fit": se_fit, "interval": interval, "level": conf_level}
     if newdata is None:
         rows = _frame_rows(model) if data is None else _data_rows(model.frame, data)
-        return _joined(rows, _predicted(model, None, options) | _residuals(model))
+        added, notes = _predicted(model, None, options)
+        return _joined(rows, added | _residuals(model), notes)
     source = new_source(newdata)
-    added = _predicted(model, source, options)
+    added, notes = _predicted(model, source, options)
     if (response := _response(model, source)) is not None:
         added["resid"] = response - added["fitted"]
     assert source.table is not None
-    return _joined(_as_pandas(source.table), added)
+    return _joined(_as_pandas(source.table), added, notes)
 
 
 def _check(data: Any, newdata: Any, options: dict[str, Any]) -> None:
@@ -92,11 +95,13 @@ def _check(data: Any, newdata: Any, options: dict[str, Any]) -> None:
         raise LmpyError("Give data, the rows of the fit, or newdata, but not both.")
 
 
-def _predicted(model: Any, source: Source | None, options: dict[str, Any]) -> dict[str, Array]:
+def _predicted(
+    model: Any, source: Source | None, options: dict[str, Any]
+) -> tuple[dict[str, Array], Sequence[Note]]:
     found = predict(model, source, **options)
     if isinstance(found, pd.Series):
-        return {"fitted": found.to_numpy()}
-    return {_PREDICTED[name]: values.to_numpy() for name, values in found.items()}
+        return {"fitted": found.to_numpy()}, ()
+    return {_PREDICTED[name]: values.to_numpy() for name, values in found.items()}, notes_of(found)
 
 
 def _residuals(model: Model) -> dict[str, Array]:
@@ -170,7 +175,7 @@ def _as_pandas(table: Table) -> pd.DataFrame:
     return pd.DataFrame(columns, index=table.index)
 
 
-def _joined(rows: pd.DataFrame, added: dict[str, Array]) -> pd.DataFrame:
+def _joined(rows: pd.DataFrame, added: dict[str, Array], notes: Sequence[Note]) -> ResultTable:
     """The rows with more columns. One whose name is taken gets broom's leading dot."""
     taken = set(rows.columns.tolist())
     if clashes := [name for name in added if name in taken]:
@@ -185,4 +190,4 @@ def _joined(rows: pd.DataFrame, added: dict[str, Array]) -> pd.DataFrame:
     )
     joined = pd.concat([rows, more], axis=1, ignore_index=True)
     joined.columns = names
-    return result_table(joined, by_row=True)
+    return result_table(joined, notes=notes, by_row=True)

@@ -10,7 +10,7 @@ import numpy as np
 from lmpy.inference.summary import Summary
 from lmpy.printing.cells import Cell
 from lmpy.printing.numbers import format_number
-from lmpy.reporting.estimates import Limits
+from lmpy.support.arrays import Array
 
 
 class Statistic(NamedTuple):
@@ -111,15 +111,16 @@ class Style:
         return _number(number, f".{self.decimals}f" if "r_squared" in name else self.layout(number))
 
     def coefficient_cells(
-        self, fit: Summary, limits: Limits | None, positions: list[int | None]
+        self, fit: Summary, limits: Array | None, positions: list[int | None]
     ) -> tuple[list[list[str]], list[str]]:
         """For some coefficients, the estimate followed by its statistics, and the stars.
 
         Where a position is None they are blank.
         """
-        columns = {name: values.tolist() for name, values in fit.table.columns.items()}
+        assert fit.inference is not None
+        columns = {name: values.tolist() for name, values in fit.inference.columns.items()}
         if limits is not None:
-            columns["conf_int"] = limits.ends.T.tolist()
+            columns["conf_int"] = limits.T.tolist()
         rows, marks = [], []
         for i in positions:
             if i is None or math.isnan(estimate := columns["estimate"][i]):

@@ -1,20 +1,21 @@
 """What the tables read from a model, or from its summary."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from lmpy.covariance.request import Vcov
-from lmpy.inference.dependence import dependence_notes
 from lmpy.inference.intervals import confint
-from lmpy.inference.summary import Summaries, Summary, coefficient_summary
-from lmpy.printing.annotated import notes_of, with_notes
-from lmpy.protocol import HasCovariance, Model, SeveralResponses, offers, require
+from lmpy.inference.summary import Summary, summary
+from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.protocol import HasCovariance, Model, require, usual
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.checks import SeedLike
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, listing
 
 
 def has_estimates(x: Any) -> bool:
@@ -22,60 +23,50 @@ def has_estimates(x: Any) -> bool:
     return isinstance(x, Model | Summary)
 
 
-def responses_of(x: Any) -> dict[str, Any] | None:
-    """The models or summaries of several responses by name, and None for anything else."""
-    return x.responses if offers(x, SeveralResponses) else x if isinstance(x, Summaries) else None
-
-
-def summary_of(x: Model | Summary, vcov: Vcov, cluster: Any) -> Summary:
-    """A model's summary. A summary stands for itself."""
+def summary_of(x: Model | Summary, vcov: Vcov, cluster: Any, level: float = 0.95) -> Summary:
+    """A model's summary, with intervals at a level. A summary stands for itself."""
     if isinstance(x, Model):
-        return coefficient_summary(x, vcov=vcov, cluster=cluster)
-    if vcov is not None or cluster is not None:
+        x = usual(summary)(cast(Model, x), vcov=vcov, cluster=cluster)
+    elif vcov is not None or cluster is not None:
         raise LmpyError("vcov= and cluster= need a model; a summary has its covariance already.")
-    return x
+    if x.inference is None or x.inference.level == level:
+        return x
+    return replace(x, inference=replace(x.inference, level=level))
 
 
-def covariance_notes(found: Summary) -> list[str]:
-    """What a table must say about the covariance, if it is not the classical one."""
-    if found.covariance is None or found.vcov_kind is None:
-        return []
-    return [f"The covariance is {found.vcov_kind}.", *found.covariance.cautions]
-
-
-def coefficient_notes(found: Summary, shown: Sequence[int] | None = None) -> list[str]:
-    """What a table of the coefficients, or of those at the positions `shown`, must say."""
-    notes = covariance_notes(found)
-    if found.covariance is not None and found.covariance.freedom.by_coefficient:
-        df = np.asarray(found.table.df)[slice(None) if shown is None else list(shown)]
-        notes += found.covariance.df_notes(df)
-    return notes + dependence_notes(found.model)
-
-
-class Limits(NamedTuple):
-    """A row of lower and a row of upper limits, and what must be said of them alone."""
-
-    ends: Array
-    notes: list[str]
-
-
-def limits_of(found: Summary, level: float, seed: SeedLike = None) -> Limits:
-    """The model's usual confidence limits, under the summary's covariance."""
+def limits_of(found: Summary, level: float, seed: SeedLike = None) -> Array:
+    """A row of lower and a row of upper limits: those of `confint` under the same covariance."""
     model = require(found.model, HasCovariance, "A confidence interval")
-    # A classical covariance must be given too, where the model's own default is another.
+    if found.inference is None:
+        return np.asarray(confint(model, level=level, seed=seed)).T
+    # A classical covariance was asked for, where the model's own default is another.
     is_own = not found.vcov_kind and all(part is None for part in model.covariance_request)
-    given = None if is_own else found.covariance
-    drawn = seed if found.covariance is None else None
-    table = confint(model, level=level, vcov=given, seed=drawn)
-    said = []
-    if (covariance := found.covariance) is not None:
-        said = [*covariance.notes, *covariance.df_notes(found.table.df, found.table.names)]
-    return Limits(np.asarray(table).T, [note for note in notes_of(table) if note not in said])
+    type = model.interval_types(None if is_own else found.covariance)[0]
+    own = (
+        None if type == "wald" else model.own_limits(type, np.arange(len(model.coef_array)), level)
+    )
+    return found.inference.limits if own is None else own
 
 
-def stacked(tables: dict[str, pd.DataFrame], name: str) -> pd.DataFrame:
+def said_once(notes: Sequence[tuple[Any, Iterable[Note]]]) -> list[Note]:
+    """Each of some fits' notes once, with the labels of those that have it unless all do."""
+    concerned: dict[Note, list[Any]] = {}
+    for label, own in notes:
+        for note in dict.fromkeys(own):
+            concerned.setdefault(note, []).append(label)
+    return [
+        note if len(labels) == len(notes) else _with_labels(note, labels)
+        for note, labels in concerned.items()
+    ]
+
+
+def _with_labels(note: Note, labels: list[Any]) -> Note:
+    text = f"For {listing(list(dict.fromkeys(labels)), 12)}: {note}"
+    return text if isinstance(note, str) else replace(note, text=text)
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> ResultTable:
     """The tables one below the other, after a first column `name` that holds their keys."""
-    whole = pd.concat(tables.values(), ignore_index=True)
+    whole = pd.concat(map(pd.DataFrame, tables.values()), ignore_index=True)
     whole.insert(0, name, [key for key, table in tables.items() for _ in range(len(table))])
-    notes = dict.fromkeys(note for table in tables.values() for note in notes_of(table))
-    return with_notes(whole, list(notes))
+    return result_table(whole, notes=said_once([(k, notes_of(t)) for k, t in tables.items()]))

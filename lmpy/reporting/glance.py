@@ -1,17 +1,15 @@
 """glance(): a model's measures of fit, as one row.
 
-Another kind of result joins by a method `_glance()`, or by `extend(glance, kind, answer)`.
+Another kind of result joins by a method `_glance()`, or has a method `glance` of its own.
 """
 
 import math
 from typing import Any
 
-import pandas as pd
-
 from lmpy.covariance.request import Vcov
 from lmpy.inference.likelihood import aic, bic, deviance, log_lik
-from lmpy.inference.summary import Summary
-from lmpy.printing.annotated import result_table
+from lmpy.inference.summary import Summaries, Summary
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import (
     UNMEASURED,
     HasCovariance,
@@ -21,20 +19,15 @@ from lmpy.protocol import (
     needs,
     offers,
 )
-from lmpy.reporting.estimates import (
-    covariance_notes,
-    has_estimates,
-    responses_of,
-    stacked,
-    summary_of,
-)
+from lmpy.reporting.estimates import has_estimates, stacked, summary_of
 from lmpy.reporting.results import measures_row
+from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
 
 
 @needs()
-def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> pd.DataFrame:
+def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> ResultTable:
     """A model's measures of fit as one row, with broom's columns in snake_case.
 
     Parameters
@@ -60,17 +53,22 @@ def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> pd.DataFrame
        r_squared  sigma      aic  nobs
     0      0.647  1.452  520.122   144
     """
-    if (responses := responses_of(x)) is not None:
-        return stacked(
-            {y: glance(model, vcov=vcov, cluster=cluster) for y, model in responses.items()},
-            "response",
-        )
+    if isinstance(x, Summaries):
+        tables = {y: glance(one, vcov=vcov, cluster=cluster) for y, one in x.items()}
+        return stacked(tables, "response")
     if has_estimates(x):
         found = summary_of(x, vcov, cluster)
-        return result_table([measures_of(found)], notes=covariance_notes(found))
+        return result_table([measures_of(found)], notes=_notes(found))
     if vcov is not None or cluster is not None:
         raise LmpyError(f"vcov= and cluster= are for models, not {type(x).__name__}.")
     return measures_row(x)
+
+
+def _notes(found: Summary) -> list[Note]:
+    """The method line, and the cautions about the test of all the terms."""
+    lines = [] if found.covariance is None else found.covariance.method_lines
+    overall = found.overall_test
+    return [*lines, *(cautions_among(found.model.notes) if overall is None else overall.cautions)]
 
 
 def measures_of(found: Summary, tested: bool = True) -> dict[str, Any]:

@@ -4,18 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from lmpy.inference.summary import Summary
+import numpy as np
+
+from lmpy.inference.summary import Summaries, Summary
 from lmpy.marginal.specs import as_list
 from lmpy.printing.cells import Cell
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.paper import PaperTable
-from lmpy.protocol import ResampledCovariance, offers
-from lmpy.reporting.cautions import cautions, said_once
+from lmpy.protocol import UNMEASURED, ResampledCovariance, SeveralResponses, is_ordinary_fit, offers
 from lmpy.reporting.cells import MEASURES, STATISTICS, Style
-from lmpy.reporting.estimates import Limits, has_estimates, limits_of, responses_of, summary_of
+from lmpy.reporting.estimates import has_estimates, limits_of, said_once, summary_of
 from lmpy.reporting.glance import measures_of
 from lmpy.reporting.rows import Rows
+from lmpy.reporting.several_fits import SeveralFits
 from lmpy.reporting.titles import Titles
+from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note, note_texts
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError
 
@@ -36,7 +40,7 @@ class _Entry(NamedTuple):
     heading: str
     response: str
     fit: Summary
-    limits: Limits | None = None
+    limits: Array | None = None
 
 
 def model_table(
@@ -121,7 +125,7 @@ def model_table(
     Yes marks a factor that is in the model, though its coefficients may not be shown.
     """
     style, titles = _style(layout, statistic, conf_level, stars, digits), Titles(rename)
-    entries = list(_read_models(models, names, vcov, cluster))
+    entries = list(_read_models(models, names, vcov, cluster, conf_level))
     fits = [entry.fit for entry in entries]
     rows = Rows.of(fits)
     shown = rows.choose(fits, keep, omit)
@@ -141,11 +145,28 @@ def model_table(
         entries = [entry._replace(limits=limits_of(entry.fit, conf_level)) for entry in entries]
     grid = _grid(entries, places, [labels[row] for row in shown], sections, style)
     below = [*style.legend(), *([_FACTORS] if factors else [])]
-    below += said_once(
-        (entry.heading, cautions(entry.fit, entry.limits, place, list(measured)))
-        for entry, place in zip(entries, places)
-    )
+    said = [(e.heading, _notes(e.fit, place, list(measured))) for e, place in zip(entries, places)]
+    below += note_texts(said_once(said))
     return PaperTable(grid, caption, label, [*below, *map(str, as_list(notes))])
+
+
+def _notes(fit: Summary, place: list[int | None], measures: list[str]) -> list[Note]:
+    """The notes on one column, which shows the coefficients at `place`, and these measures."""
+    model, inference, shown = fit.model, fit.inference, [i for i in place if i is not None]
+    assert inference is not None
+    covariance = inference.estimates.covariance
+    said = covariance.method_lines
+    said += covariance.df_notes(np.asarray(inference.df)[shown]) if covariance.shows_df else []
+    said += inference.cautions(rows=shown)
+    said += [note for note in model.notes if isinstance(note, str)]
+    if not is_ordinary_fit(model):
+        said.append(f"Fitted by {model.call.name}.")
+    has_r_squared = model.goodness is not UNMEASURED and any("r_squared" in m for m in measures)
+    if has_r_squared and model.is_uncentred:
+        said.append("With no intercept, R-squared is uncentred.")
+    if np.isnan(inference.values[shown]).any():
+        said.append("NA marks an aliased coefficient.")
+    return said
 
 
 def _style(layout: str, statistic: Any, level: float, stars: Any, digits: Any) -> Style:
@@ -162,10 +183,14 @@ def _style(layout: str, statistic: Any, level: float, stars: Any, digits: Any) -
     return Style(statistics, level, sorted(set(bounds), reverse=True), digits, layout == "wide")
 
 
-def _read_models(models: Any, names: Any, vcov: Any, cluster: Any) -> Iterator[_Entry]:
+def _read_models(
+    models: Any, names: Any, vcov: Any, cluster: Any, level: float
+) -> Iterator[_Entry]:
     """What each column is about. Several responses take a column each."""
     if len(models) == 1 and isinstance(models[0], Mapping):
-        models, names = list(models[0].values()), names or list(models[0])
+        fits: Any = models[0]
+        labels = fits.labels[fits.fitted_places] if isinstance(fits, SeveralFits) else fits
+        models, names = [models[0][label] for label in labels], names or list(labels)
     elif len(models) == 1 and isinstance(models[0], list | tuple):
         models = models[0]
     if not models:
@@ -176,15 +201,16 @@ def _read_models(models: Any, names: Any, vcov: Any, cluster: Any) -> Iterator[_
         if len(given) != len(models):
             raise LmpyError(f"{argument} has {len(given)} entries for {len(models)} models.")
     for i, (model, name, covariance) in enumerate(zip(models, names, covariances)):
-        for response, one in (responses_of(model) or {"": model}).items():
-            fit = _with_errors(one, name, covariance, cluster)
+        fits = model.responses if offers(model, SeveralResponses) else {"": model}
+        for response, one in (model if isinstance(model, Summaries) else fits).items():
+            fit = _with_errors(one, name, covariance, cluster, level)
             yield _Entry(i, str(name), response or fit.model.spec.terms.variables[0].text, fit)
 
 
-def _with_errors(model: Any, name: str, vcov: Any, cluster: Any) -> Summary:
+def _with_errors(model: Any, name: str, vcov: Any, cluster: Any, level: float) -> Summary:
     if not has_estimates(model):
         raise LmpyError(f"Model {name} is a {type(model).__name__}, not a fitted model.")
-    fit = summary_of(model, vcov, cluster)
+    fit = summary_of(model, vcov, cluster, level)
     if fit.covariance is None:
         estimator = fit.model.call.name
         hint = (

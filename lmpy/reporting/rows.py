@@ -49,12 +49,14 @@ class Rows:
     @classmethod
     def of(cls, fits: list[Summary]) -> Self:
         """The coefficient a:b of one model shares a row with b:a of another."""
-        names = ["(Intercept)"] if any("(Intercept)" in f.table.names[:1] for f in fits) else []
+        names = (
+            ["(Intercept)"] if any("(Intercept)" in f.model.coef_names[:1] for f in fits) else []
+        )
         rows: dict[Any, int] = dict.fromkeys(names, 0)
         places, terms = [], []
         for fit in fits:
             place: dict[int, int] = {}
-            own, by_name = list(fit.table.names), dict(_terms_by_name(fit))
+            own, by_name = list(fit.model.coef_names), dict(_terms_by_name(fit))
             taken = set(own)
             for position, name in enumerate(own):
                 parts = tuple(sorted(name.split(":")))
@@ -72,7 +74,7 @@ class Rows:
         """The rows to show."""
         meant: dict[str, list[int]] = {}
         for fit, place, terms in zip(fits, self.places, self.terms):
-            for row, name in zip(place, fit.table.names):
+            for row, name in zip(place, fit.model.coef_names):
                 labels = [terms[row].label, terms[row].plain_label] if row in terms else []
                 for label in (name, *labels):
                     meant.setdefault(label, []).append(row)

@@ -1,28 +1,19 @@
 """tidy(): a result as a plain table, with a row for each term and broom's column names.
 
 A result that is no model joins by a method `_tidy(level)`, where `level` is None unless limits
-are asked for. One that takes tidy's other options joins by `extend(tidy, kind, answer)`.
+are asked for. One that takes tidy's other options has a method `tidy` of its own.
 """
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lmpy.covariance.request import Vcov
-from lmpy.inference.coefficient_table import COLUMNS
 from lmpy.inference.standardize import standardized
-from lmpy.inference.summary import Summary
-from lmpy.printing.annotated import notes_of, result_table, with_notes
-from lmpy.protocol import Model, needs, require
-from lmpy.reporting.estimates import (
-    coefficient_notes,
-    has_estimates,
-    limits_of,
-    responses_of,
-    stacked,
-    summary_of,
-)
+from lmpy.inference.summary import Summaries, Summary
+from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.protocol import Model, needs, require, usual
+from lmpy.reporting.estimates import has_estimates, limits_of, stacked, summary_of
 from lmpy.reporting.results import rows_of
 from lmpy.support.checks import SeedLike, check_level
 from lmpy.support.errors import LmpyError
@@ -42,7 +33,7 @@ def tidy(
     vcov: Vcov = None,
     cluster: Any = None,
     seed: SeedLike = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """A result as a plain table, with broom's columns in snake_case.
 
     Parameters
@@ -82,15 +73,21 @@ def tidy(
     level = conf_level if conf_int else None
     if standardize:
         refitted = _standardized(x, vcov)
+        options: dict[str, Any] = {
+            "exponentiate": exponentiate,
+            "vcov": vcov,
+            "cluster": cluster,
+            "seed": seed,
+        }
+        table = usual(tidy)(refitted, conf_int, conf_level, **options)
+        table.notes = [_STANDARDIZED, *notes_of(table)]
+        return table
+    if isinstance(x, Summaries):
         options = {"exponentiate": exponentiate, "vcov": vcov, "cluster": cluster, "seed": seed}
-        table = tidy(refitted, conf_int, conf_level, **options)
-        return with_notes(table, [_STANDARDIZED, *notes_of(table)])
-    if (responses := responses_of(x)) is not None:
-        parts = {y: summary_of(model, vcov, cluster) for y, model in responses.items()}
-        tables = {y: _of_model(part, level, exponentiate, seed) for y, part in parts.items()}
+        tables = {y: tidy(one, conf_int, conf_level, **options) for y, one in x.items()}
         return stacked(tables, "response")
     if has_estimates(x):
-        return _of_model(summary_of(x, vcov, cluster), level, exponentiate, seed)
+        return _of_model(summary_of(x, vcov, cluster, conf_level), level, exponentiate, seed)
     if exponentiate or vcov is not None or cluster is not None:
         raise LmpyError(f"exponentiate= and vcov= are for models, not {type(x).__name__}.")
     return rows_of(x, level)
@@ -102,16 +99,13 @@ def _standardized(x: Any, vcov: Vcov) -> Model:
     return standardized(require(x, Model, "standardize="))
 
 
-def _of_model(found: Summary, level: float | None, exponentiate: bool, seed: Any) -> pd.DataFrame:
-    columns = dict(zip(COLUMNS[: len(found.model.headers)], found.table.values()))
-    notes = coefficient_notes(found)
+def _of_model(found: Summary, level: float | None, exponentiate: bool, seed: Any) -> ResultTable:
+    columns = found.columns
     if level is not None:
-        limits = limits_of(found, level, seed)
-        columns["conf_low"], columns["conf_high"] = limits.ends
-        notes += limits.notes
+        columns["conf_low"], columns["conf_high"] = limits_of(found, level, seed)
     if exponentiate:
         with np.errstate(over="ignore"):
             for name in columns.keys() & {"estimate", "conf_low", "conf_high"}:
                 columns[name] = np.exp(columns[name])
-    terms = np.array(found.table.names, dtype=object)
-    return result_table({"term": terms, **columns}, notes=notes)
+    terms = np.array(found.model.coef_names, dtype=object)
+    return result_table({"term": terms, **columns}, notes=found.table_notes("term"))

@@ -8,7 +8,7 @@ import numpy as np
 from lmpy.protocol import HasCovariance, Model, OneResponse, needs, offers
 from lmpy.resampling.draws import Seed
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
-from lmpy.resampling.report import cautions, own_cluster
+from lmpy.resampling.report import doubts, own_cluster
 from lmpy.resampling.result import Bootstrap
 from lmpy.resampling.rows import RowScheme
 from lmpy.resampling.run import FAILED, Run, Scheme
@@ -90,8 +90,8 @@ def bootstrap(
     result = Bootstrap(method, run, run.replicates())
     if (result.found.status == FAILED).all():
         _raise_first_failure(run)
-    for caution in cautions(result):
-        warn(caution)
+    for doubt in doubts(result):
+        warn(doubt)
     return result
 
 

@@ -1,14 +1,19 @@
 """The printout of a bootstrap, and the cautions that go with it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lmpy.covariance.request import resolve_vcov
+from lmpy.inference.estimates import Coefficients
+from lmpy.inference.inference import Inference
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import matrix_grid
+from lmpy.printing.r_tables import matrix_grid
 from lmpy.protocol import HasCovariance, LeastSquares, offers
 from lmpy.resampling.noise import FEW_CLUSTERS
+from lmpy.support.cautions import Caution, cautions_among
 from lmpy.support.errors import listing
 
 _TITLES = {
@@ -44,7 +49,21 @@ def own_cluster(model: Any) -> Any:
     return model.covariance_request[1] if offers(model, HasCovariance) else None
 
 
-def cautions(boot: Any) -> list[str]:
+def cautions(boot: Any) -> list[Caution]:
+    """The cautions of the resampling itself, and those of the fit that resampling cannot mend."""
+    model = boot.run.scheme.model
+    found = [Caution("resampling", text) for text in doubts(boot)] + cautions_among(model.notes)
+    if offers(model, HasCovariance) and model.has_own_method:
+        wald = Inference(Coefficients(resolve_vcov(model)), type="wald")
+        found += [
+            replace(note, coefficients=tuple(model.coef_names[concerned]))
+            for note, concerned in wald.concerns.items()
+            if isinstance(note, Caution) and note.cause == "weak instruments"
+        ]
+    return found
+
+
+def doubts(boot: Any) -> list[str]:
     """Why the replicates may say less than they seem to."""
     model, found = boot.run.scheme.model, []
     if losses := _losses(boot):

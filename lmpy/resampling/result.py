@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import vcov
-from lmpy.inference.intervals import coefficient_positions, confint, interval_table
-from lmpy.inference.predict import predict
-from lmpy.inference.summary import summary
-from lmpy.printing.annotated import result_table
+from lmpy.inference.intervals import coefficient_positions, interval_table, named_cautions
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed
-from lmpy.protocol import extend
+from lmpy.printing.table import ResultTable, result_table
+from lmpy.protocol import OwnMethods
 from lmpy.resampling.intervals import (
     IntervalType,
     Rule,
@@ -27,12 +24,12 @@ from lmpy.resampling.intervals import (
 )
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.prediction import predict_limits
-from lmpy.resampling.report import printout
+from lmpy.resampling.report import cautions, printout
 from lmpy.resampling.run import DEFICIENT, FAILED, Replicates, Run, centre, spread
 from lmpy.resampling.targets import LinearTarget, Statistic
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
-from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError, listing, warn
 
 if TYPE_CHECKING:
@@ -40,7 +37,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap(Printed):
+class Bootstrap(Printed, OwnMethods):
     """The replicates of a bootstrap, and what follows from them.
 
     Attributes
@@ -120,7 +117,7 @@ class Bootstrap(Printed):
         scheme = self.run.scheme
         return scheme.student[0] if isinstance(scheme, NoiseScheme) and self.method == "t" else None
 
-    def vcov(self) -> pd.DataFrame:
+    def vcov(self) -> ResultTable:
         """The covariance of the replicates, each entry from those that have both values."""
         values, names = self.found.values, self._names
         if np.isfinite(values).all():
@@ -145,7 +142,7 @@ class Bootstrap(Printed):
         type: IntervalType | None = None,
         *,
         inner: int | None = None,
-    ) -> pd.DataFrame:
+    ) -> ResultTable:
         """Confidence intervals.
 
         Parameters
@@ -179,7 +176,7 @@ class Bootstrap(Printed):
                 "undefined: all replicates lie on one side of the estimate, or there is no "
                 "standard error."
             )
-        return interval_table(limits[0], limits[1], names, level)
+        return interval_table(limits, names, level, self._cautions(names))
 
     def p_values(
         self, null: Any = 0.0, type: IntervalType | None = None, *, inner: int | None = None
@@ -214,7 +211,7 @@ class Bootstrap(Printed):
         se_fit: bool = False,
         weights: Any = None,
         offset: Any = None,
-    ) -> pd.DataFrame:
+    ) -> ResultTable:
         """Predictions with bootstrap intervals, in the columns fit, lwr and upr.
 
         Parameters
@@ -239,11 +236,26 @@ class Bootstrap(Printed):
             weights=weights,
             offset=offset,
         )
-        return result_table(table if se_fit else table.iloc[:, :3], by_row=True)
+        return result_table(
+            table if se_fit else table.iloc[:, :3], notes=cautions(self), by_row=True
+        )
 
-    def summary(self) -> pd.DataFrame:
+    def summary(self) -> ResultTable:
         """The original values with their bias and standard error."""
-        return result_table(pd.concat([self.estimate, self.bias, self.se], axis=1))
+        table = pd.concat([self.estimate, self.bias, self.se], axis=1)
+        return result_table(table, notes=self._cautions(self._names))
+
+    def _cautions(self, names: pd.Index) -> list[Note]:
+        """The cautions of a table of these values. A statistic may draw on any coefficient."""
+        if isinstance(self.run.target, Statistic):
+            return [*cautions(self)]
+        return named_cautions(cautions(self), names)
+
+    def _tidy(self, level: float | None) -> ResultTable:
+        table = pd.DataFrame({"statistic": self.estimate, "bias": self.bias, "std_error": self.se})
+        if level is not None:
+            table[["conf_low", "conf_high"]] = self.confint(level=level).to_numpy()
+        return result_table(table.reset_index(names="term"), notes=cautions(self))
 
     def plot(
         self,
@@ -262,13 +274,9 @@ class Bootstrap(Printed):
             As for `confint`. By default, the first 12 values that have replicates are shown.
         ax, axes : Axes or list of Axes, optional
         """
-        return draw_result(self, parm, level=level, type=type, ax=ax, axes=axes)
+        from lmpy.plots.bootstrap_plot import draw_replicates
+
+        return draw_replicates(self, parm, level=level, type=type, ax=ax, axes=axes)
 
     def _parts(self) -> list[Part]:
         return printout(self)
-
-
-extend(confint, Bootstrap, Bootstrap.confint)
-extend(predict, Bootstrap, Bootstrap.predict)
-extend(summary, Bootstrap, Bootstrap.summary)
-extend(vcov, Bootstrap, Bootstrap.vcov)

@@ -11,7 +11,7 @@ from lmpy.design.layout import make_unique
 from lmpy.inference.extractors import nobs
 from lmpy.inference.nested import check_same_data
 from lmpy.inference.update import update
-from lmpy.printing.annotated import result_table
+from lmpy.printing.table import result_table
 from lmpy.protocol import (
     HasCovariance,
     HasLikelihood,

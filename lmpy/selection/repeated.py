@@ -11,12 +11,14 @@ from lmpy.design.frame import ModelFrame
 from lmpy.inference.update import refit_on_rows
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution
 from lmpy.support.errors import collected_warnings
 from lmpy.validation.folds import assign_folds
 
-SELECTION_NOTE = (
+SELECTION_NOTE = Caution(
+    "selection",
     "A search chose these terms on the same rows, so the p-values are too small and the "
-    "intervals too narrow. select_then_infer() gives valid ones."
+    "intervals too narrow. select_then_infer() gives valid ones.",
 )
 
 

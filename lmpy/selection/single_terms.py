@@ -9,21 +9,23 @@ from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import resolve_vcov
 from lmpy.formula.terms import written
 from lmpy.formula.tokens import wrap
-from lmpy.inference.degenerate import warn_if_degenerate
+from lmpy.inference.inference import infer_jointly, joint_cautions, singular_cautions
 from lmpy.inference.nested import restriction
 from lmpy.inference.update import update
-from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest, columns_add_nothing, wald_test
+from lmpy.inference.wald import Hypothesis, WaldTest, columns_add_nothing
 from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import LeastSquares, Model, needs
+from lmpy.printing.r_tables import AnovaLayout
+from lmpy.printing.table import ResultTable
+from lmpy.protocol import LeastSquares, Model, needs, warn_if_degenerate
 from lmpy.selection.changes import Changes, additions, deletions
 from lmpy.selection.criteria import check_penalty, penalized
 from lmpy.selection.scope import Scope, check_within, is_formula, labelled, read_terms
 from lmpy.selection.workspace import Located, Workspace
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import chisq_p_value, f_p_value
-from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.support.errors import LmpyError
 from lmpy.validation.same_rows import on_same_rows
 
 _STATISTICS = ("F", "Chisq")
@@ -40,7 +42,7 @@ def drop1(
     k: float = 2.0,
     vcov: str | None = None,
     cluster: Any = None,
-) -> AnovaTable:
+) -> ResultTable:
     """Compare a model with each that lacks the columns of one term.
 
     The rows of the data are not needed.
@@ -102,7 +104,7 @@ def add1(
     k: float = 2.0,
     vcov: str | None = None,
     cluster: Any = None,
-) -> AnovaTable:
+) -> ResultTable:
     """Compare a model with each that has the columns of one more term.
 
     All are fitted to the same rows. If a new variable has missing values, a warning names it.
@@ -177,9 +179,9 @@ def _table(
     scale: float,
     test: str | None,
     k: float,
-    notes: Sequence[str],
+    notes: Sequence[Note],
     wald: Iterable[tuple[Covariance, Hypothesis]] | None,
-) -> AnovaTable:
+) -> ResultTable:
     base, n = changes.base, model.counts.n_obs
     ranks, rss = np.append(base.rank, changes.ranks), np.append(base.rss, changes.rss)
     rss[ranks == n] = 0.0
@@ -190,8 +192,8 @@ def _table(
     with np.errstate(divide="ignore", invalid="ignore"):
         tested: Array = np.where(df > 0, squares, np.nan)
         if wald is not None:
-            tests, said = _wald_tests(wald)
-            columns |= _wald_columns(tests, labels, test == "F")
+            tests, said = _wald_tests(wald, labels)
+            columns |= _wald_columns(tests, test == "F")
             notes = [*notes, *said]
         elif test == "F":
             f = tested / df / (larger_rss / larger_df)
@@ -202,22 +204,25 @@ def _table(
     heading = [f"Single term {kind}", "", "Model:", wrap(model.formula)]
     if scale:
         heading += ["", f"scale:  {format_number(scale)} ", ""]
-    return AnovaTable.build(columns, ["<none>", *labels], heading, notes)
+    if test in _STATISTICS:
+        notes = [*notes, *cautions_among(model.notes)]
+    return ResultTable.of(columns, ["<none>", *labels], AnovaLayout(heading=heading), notes)
 
 
-def _wald_tests(wald: Iterable[tuple[Covariance, Hypothesis]]) -> tuple[list[WaldTest], list[str]]:
-    """The tests and their covariances' notes. Taken in turn, no larger fit outlives its test."""
-    tests, notes = [], []
+def _wald_tests(
+    wald: Iterable[tuple[Covariance, Hypothesis]], labels: list[str]
+) -> tuple[list[WaldTest], list[Note]]:
+    """The tests and their notes. They are taken in turn, so no larger fit outlives its test."""
+    found, notes = [], []
     for covariance, hypothesis in wald:
-        tests.append(wald_test(covariance, hypothesis))
-        notes += covariance.notes
-    return tests, list(dict.fromkeys(notes))
+        found.append(infer_jointly(covariance, hypothesis))
+        notes += covariance.method_lines
+    notes += joint_cautions([(), *(one.cautions for one in found)], ["<none>", *labels])
+    return [one.test for one in found], [*notes, *singular_cautions(found, labels)]
 
 
-def _wald_columns(tests: list[WaldTest], labels: list[str], as_f: bool) -> dict[str, Array]:
+def _wald_columns(tests: list[WaldTest], as_f: bool) -> dict[str, Array]:
     """The tests, below a blank row for the model itself."""
-    if failed := [label for label, one in zip(labels, tests) if one.df and np.isnan(one.f)]:
-        warn(f"There is no test for {listing(failed)}: {SINGULAR}.")
     chisq, f, df, denominator = np.array([[np.nan] * 4, *tests], dtype=float).T
     if not as_f:
         return {"Pr(>Chi)": chisq_p_value(chisq, df)}

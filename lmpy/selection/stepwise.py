@@ -10,10 +10,10 @@ import pandas as pd
 
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.formula.tokens import wrap
-from lmpy.inference.degenerate import warn_if_degenerate
 from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import LeastSquares, needs
+from lmpy.printing.r_tables import AnovaLayout
+from lmpy.printing.table import ResultTable
+from lmpy.protocol import LeastSquares, needs, warn_if_degenerate
 from lmpy.selection.criteria import check_penalty, reference_variance
 from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
 from lmpy.selection.scope import Labelled, Scope, labelled
@@ -225,7 +225,9 @@ class _Search:
                 "RSS": joined([t.rss for t in tables], tables[0].rss[0])[order],
                 self.scorer.name: values[order],
             }
-            print(AnovaTable.build(columns, [str(moves[i] or "<none>") for i in order], ()))
+            print(
+                ResultTable.of(columns, [str(moves[i] or "<none>") for i in order], AnovaLayout())
+            )
         return moves[order[0]]
 
 
@@ -250,6 +252,6 @@ def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> LeastSquares:
                 f"{listing(costly)} left the model, but the {count:,} rows where it is missing "
                 "stay out, so that all models share their rows."
             )
-            warn(notes[-1])
+            warn(str(notes[-1]))
     warn_if_degenerate(chosen)
     return replace(chosen, path=path, notes=tuple(dict.fromkeys([*notes, SELECTION_NOTE])))

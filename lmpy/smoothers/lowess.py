@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.printing.table import BY_ROW, ResultTable
 from lmpy.smoothers.points import Observations, read_vector
 from lmpy.smoothers.result import Smoother
 from lmpy.support.arrays import Array, interpolated_quantiles
@@ -34,14 +35,21 @@ _KEPT_CELLS = 4_000_000
 _COLUMNS = label_index(["x", "y"])
 
 
-class Lowess(Smoother, pd.DataFrame):
-    """The sorted ``x`` and the smooth ``y``. Anything derived from it is a plain DataFrame.
+class Lowess(Smoother, ResultTable):
+    """The sorted ``x`` and the smooth ``y``.
 
-    It has `predict(x)`, `fitted_values` and `residuals`, and `lmpy.plot` draws it.
+    It has `predict(x)`, `fitted_values`, `residuals` and `plot()`.
     """
 
-    _metadata = ["_observations", "_vertices"]
+    _metadata = [*ResultTable._metadata, "_observations", "_vertices"]
+    _layout = BY_ROW
     _vertices: tuple[Array, Array]
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the smooth among its points. With pandas' options, the plot is pandas' own."""
+        from lmpy.plots.smoother_plots import draw_lowess
+
+        return super().plot(ax=ax, **options) if options else draw_lowess(self, ax)
 
     def predict(self, x: Any = None) -> Any:
         """The smooth at `x`, which is NaN beyond the data. A Series gives a Series."""

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from lmpy.inference.extractors import fitted, residuals
-from lmpy.inference.predict import predict
-from lmpy.protocol import extend
+from lmpy.protocol import OwnMethods
 from lmpy.smoothers.points import Observations
 
 
-class Smoother:
+class Smoother(OwnMethods):
     """A curve that can `predict`, and the points that it was fitted to."""
 
     _observations: Observations
@@ -22,12 +20,11 @@ class Smoother:
         """The fit at each of the points given, in their order."""
         return self._observations.by_row(self.predict(self._observations.x))
 
+    def fitted(self) -> Any:
+        """The fit at each of the points given, as `fitted_values` has it."""
+        return self.fitted_values
+
     @property
     def residuals(self) -> Any:
         """The response less the fit, at each of the points given."""
         return self._observations.y - self.fitted_values
-
-
-extend(fitted, Smoother, lambda smoother: smoother.fitted_values)
-extend(residuals, Smoother, lambda smoother: smoother.residuals)
-extend(predict, Smoother, lambda smoother, *given, **options: smoother.predict(*given, **options))

@@ -19,7 +19,6 @@ from lmpy.smoothers.result import Smoother
 from lmpy.smoothers.spline_solver import USUAL_MAX_SPAR, Solution, SplineFamily
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_choice
-from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_series
 
@@ -88,7 +87,9 @@ class SmoothSpline(Smoother, Printed):
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw the spline among its points."""
-        return draw_result(self, ax)
+        from lmpy.plots.smoother_plots import draw_spline
+
+        return draw_spline(self, ax)
 
     def _parts(self) -> list[Part]:
         spar, lambda_, df, score = map(

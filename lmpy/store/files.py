@@ -13,7 +13,7 @@ from lmpy.store.record import ModelDecoder, ModelEncoder
 from lmpy.support.errors import LmpyError
 
 FORMAT = "lmpy model"
-VERSION = 2
+VERSION = 3
 
 
 @needs(Model)

@@ -5,11 +5,33 @@ from typing import Any
 
 from lmpy.design.frame import Counts
 from lmpy.linalg.factorization import Basis, invert_upper
+from lmpy.support.cautions import Caution, Note
 
 
 def migrated(kind: str, fields: dict[str, Any], version: int) -> tuple[str, dict[str, Any]]:
     """A class's name and decoded fields, brought up from `version`."""
-    return _from_1(kind, dict(fields)) if version == 1 else (kind, fields)
+    if version == 1:
+        kind, fields = _from_1(kind, dict(fields))
+    return kind, _from_2(fields) if version <= 2 else fields
+
+
+# Version 2 held a fit's cautions as plain text. Each is known here by some of its words.
+_CAUSES = {
+    "A search chose these terms": "selection",
+    "is at a bound, where": "at a bound",
+    "The fit is perfect, so": "perfect fit",
+    "lie exactly on the fit": "perfect fit",
+    "limit of perfect correlation": "not stationary",
+    "With so few rows the variance function": "few rows",
+}
+
+
+def _from_2(fields: dict[str, Any]) -> dict[str, Any]:
+    def as_record(text: str) -> Note:
+        causes = (cause for words, cause in _CAUSES.items() if words in text)
+        return next((Caution(cause, text) for cause in causes), text)
+
+    return fields | {"notes": tuple(map(as_record, fields.get("notes", ())))}
 
 
 def _from_1(kind: str, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:

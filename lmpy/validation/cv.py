@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from lmpy.formula.tokens import wrap
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number
+from lmpy.printing.table import result_table
 from lmpy.protocol import Model, OneResponse, is_ordinary_fit, needs
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property

@@ -24,6 +24,7 @@ from lmpy import (
 from lmpy.covariance import bell_mccaffrey, cluster_leverage, clusters, nested_dummies
 from lmpy.covariance.cluster_sums import order_of
 from lmpy.covariance.request import resolve_vcov
+from lmpy.inference.estimates import Coefficients
 
 R = reference("clusters")
 FORMULAS = {
@@ -154,7 +155,7 @@ def test_named_types_test_on_the_fewest_clusters_less_one():
     m = lm("y ~ x + z", uneven())
     assert_matches(confint(m, vcov="HC1", cluster="g + t"), R["HC1 limits"])
     for type in (None, "HC0", "HC2", "HC3"):
-        assert resolve_vcov(m, type, "g + t").df == 3
+        assert resolve_vcov(m, type, "g + t").freedom.df == 3
     with pytest.raises(LmpyError, match="one way"):
         vcov(m, "CR2", cluster="g + t")
 
@@ -190,7 +191,7 @@ def test_chunks_give_the_same_default(weights, cluster):
     chunks = [d[i : i + 50] for i in range(0, len(d), 50)]
     streamed = lm_chunked("y ~ x + factor(t)", lambda: chunks, weights=weights, cluster=cluster)
     np.testing.assert_allclose(vcov(streamed), vcov(whole), atol=1e-12)
-    np.testing.assert_allclose(resolve_vcov(streamed).df, resolve_vcov(whole).df)
+    np.testing.assert_allclose(*(Coefficients(resolve_vcov(m)).df for m in (streamed, whole)))
 
 
 def test_the_printout_states_the_method_the_clusters_and_the_degrees_of_freedom():

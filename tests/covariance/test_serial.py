@@ -89,7 +89,7 @@ def test_rows_of_one_period_are_summed_and_uneven_numbers_only_sort():
     d = pd.DataFrame({"g": g, "x": np.sin(k) + np.cos(g), "z": np.cos(k**2)})
     m = lm("y ~ x + z", d.assign(y=d.x + np.sin(g**2) + np.sin(k**3)))
     assert_matches(vcov(m, lag=2, order_by="g"), R["Driscoll-Kraay"])
-    assert resolve_vcov(m, vcov(m, lag=2, order_by="g")).df == 19
+    assert resolve_vcov(m, vcov(m, lag=2, order_by="g")).freedom.df == 19
     assert_matches(vcov(m, lag=3, order_by="x"), R["ordered by x"])
 
 

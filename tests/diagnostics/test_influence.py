@@ -8,7 +8,15 @@ import pytest
 from support import assert_digits, assert_matches, base_frame, dataset, outside, reference
 
 import lmpy
-from lmpy import LmpyError, LmpyWarning, influence, influence_measures, lm, outlier_test
+from lmpy import (
+    LmpyError,
+    LmpyWarning,
+    ResultTable,
+    influence,
+    influence_measures,
+    lm,
+    outlier_test,
+)
 
 pytestmark = pytest.mark.usefixtures("solver")
 R = reference("diagnostics")
@@ -51,7 +59,7 @@ def test_the_table_prints_as_in_r_and_pickles():
     table = pickle.loads(pickle.dumps(influence_measures(lm("mpg ~ wt + hp", few))))
     assert_matches(table, R["measures text"])
     assert_matches(table.summary(), R["measures summary"])
-    assert type(table.round(2)) is pd.DataFrame
+    assert type(table.round(2)) is ResultTable
 
 
 @pytest.mark.parametrize("seed", range(3))

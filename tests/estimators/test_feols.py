@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from panel_support import deaths, ragged, random_panel
-from support import assert_matches, reference
+from support import assert_matches, reference, with_wald_p_values
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, feols, fixef, lm
@@ -110,7 +110,8 @@ def test_hc1_tables_equal_fixest(key, solver):
     d = deaths()[np.arange(1, 337) % 11 != 0] if key == "lags" else ragged()
     options = {"vcov": "HC1", "cluster": "id"} | options
     m = feols(formula, d.sample(frac=1, random_state=1), panel=PANEL, **options)
-    assert_matches(m.summary().coefficients, R[key], 1e-6)
+    table = with_wald_p_values(m.summary()) if key == "instrument" else m.summary().coefficients
+    assert_matches(table, R[key], 1e-6)
 
 
 def test_printout_effects_and_measures_equal_fixest():

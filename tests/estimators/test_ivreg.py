@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from panel_support import random_panel, smoking
-from support import assert_matches, reference
+from support import assert_matches, reference, with_wald_p_values
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, feols, ivreg, lm
@@ -27,9 +27,11 @@ FORMULAS = {
 def test_summaries_equal_r(name, weights, solver):
     m, key = ivreg(FORMULAS[name], smoking(), weights=weights), name + "_weighted" * bool(weights)
     s = m.summary()
-    assert_matches(s.coefficients, R[f"{key} table"])
+    is_weak = "instruments are weak" in str(s)
+    assert_matches(with_wald_p_values(s) if is_weak else s.coefficients, R[f"{key} table"])
     assert_matches(s.diagnostics, R[f"{key} tests"], 1e-7)
-    assert_matches([s.sigma, s.r_squared, s.adj_r_squared, s.fstatistic.value], R[f"{key} fit"])
+    wald = (m.goodness if is_weak else s).fstatistic
+    assert_matches([s.sigma, s.r_squared, s.adj_r_squared, wald.value], R[f"{key} fit"])
     assert_matches(m.summary(vcov="HC1").diagnostics, R[f"{key} HC1"], 1e-7)
 
 

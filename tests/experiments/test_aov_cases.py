@@ -85,7 +85,6 @@ def test_every_route_agrees_with_the_stratum():
         np.testing.assert_allclose(table.loc["V", ["F value", "Pr(>F)"]], want)
     np.testing.assert_allclose(emmeans(m, "V").pairs().joint_test().iloc[0], [2, 10, *want])
     np.testing.assert_allclose(m.tukey_hsd("V")["p adj"], emmeans(m, "V").pairs()["p.value"])
-    assert "10 degrees of freedom" in str(m.tukey_hsd("V"))
     test = anova(m.update(". ~ . - N:V"), m)
     assert test.df == (6, 45)
     assert test.statistic == pytest.approx(m.summary()["Within"].loc["N:V", "F value"])

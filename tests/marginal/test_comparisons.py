@@ -6,9 +6,9 @@ from scipy import stats
 
 import lmpy
 from lmpy import LmpyError, anova, emmeans, joint_tests, lm, tukey_hsd
-from lmpy.marginal import multivariate_t
+from lmpy.inference import multivariate_t
+from lmpy.inference.multivariate_t import LargestT
 from lmpy.marginal.letters import letter_groups
-from lmpy.marginal.multivariate_t import LargestT
 from tests.support import assert_matches, dataset, reference
 
 R = reference("comparisons")

@@ -11,9 +11,9 @@ from support import assert_matches, base_frame, dataset, reference
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, emmeans, emmip, emtrends, lm, tukey_hsd
+from lmpy.inference import estimates as combinations
+from lmpy.inference.studentized_range import range_p_value, range_quantile
 from lmpy.marginal import averaging
-from lmpy.marginal import estimates as combinations
-from lmpy.marginal.studentized_range import range_p_value, range_quantile
 
 CARS, BREAKS = dataset("mtcars"), dataset("warpbreaks")
 close = np.testing.assert_allclose
@@ -181,7 +181,7 @@ def test_a_table_is_the_users_own():
     means = emmeans(lm("log(breaks) ~ tension", BREAKS), "tension", type="response")
     before = numbers(means.pairs())
     means.loc[0, "SE"] = 99.0
-    assert type(means.table) is type(means.head(2)) is pd.DataFrame
+    assert type(means.table) is type(means.head(2)) is lmpy.ResultTable
     close(numbers(pickle.loads(pickle.dumps(means)).pairs()), before)
     assert str(pickle.loads(pickle.dumps(means.pairs()))) == str(means.pairs())
 

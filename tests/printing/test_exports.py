@@ -232,11 +232,12 @@ def test_text_formats_are_written_to_a_path(tmp_path):
     assert from_page(path.read_text("ascii")) == from_html(table)
 
 
-def test_pandas_options_give_pandas_output(tmp_path):
+def test_pandas_options_keep_the_notes(tmp_path):
     table = tidy(M, vcov="HC3")
     plain, options = pd.DataFrame(table), {"index": False, "float_format": "%.2f"}
-    assert table.to_latex(caption="C", **options) == plain.to_latex(caption="C", **options)
-    assert table.to_html(classes="x") == plain.to_html(classes="x")
+    assert "HC3" in table.to_latex(caption="C", **options)
+    assert 'class="dataframe x"' in table.to_html(classes="x")
+    assert "HC3" in table.to_html(classes="x")
     table.to_excel(path := tmp_path / "t.xlsx", index=False)
     sheets = pd.read_excel(path, sheet_name=None)
     pd.testing.assert_frame_equal(sheets["Sheet1"], plain, check_dtype=False)
@@ -249,8 +250,6 @@ def test_pandas_options_give_pandas_output(tmp_path):
 def test_bad_input_is_named(tmp_path):
     with pytest.raises(TypeError, match="unexpected keyword argument 'index'"):
         M.summary().to_latex(index=False)
-    with pytest.raises(LmpyError, match="pandas' own, which has no notes="):
-        tidy(M).to_html(index=False, notes="lost")
     with pytest.raises(LmpyError, match="caption must be text"):
         tidy(M).to_markdown(caption=1)
     with pytest.raises(LmpyError, match="sheet_name cannot be 'a/b'"):

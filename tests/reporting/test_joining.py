@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from support import dataset
 
-from lmpy import LmpyError, anova, glance, lm, tidy
-from lmpy.protocol import extend
+from lmpy import LmpyError, glance, lm, tidy
+from lmpy.printing.table import result_table
+from lmpy.protocol import OwnMethods
 
 CARS = dataset("mtcars")
 M = lm("mpg ~ wt", CARS)
@@ -18,24 +19,18 @@ def test_a_result_joins_by_its_methods():
             return pd.DataFrame({"level": [level]})
 
         def _glance(self):
-            return pd.DataFrame({"n": [3]})
+            return result_table({"n": [3]})
 
     assert tidy(Own(), conf_int=True, conf_level=0.9)["level"].item() == 0.9
     assert glance(Own()).to_markdown().split()[-2] == "3"
 
 
-def test_a_result_joins_by_extend():
-    class Own:
-        pass
+def test_a_result_may_declare_its_own_version():
+    class Own(OwnMethods):
+        def tidy(self, vcov=None):
+            return pd.DataFrame({"vcov": [vcov]})
 
-    extend(tidy, Own, lambda x, vcov=None: pd.DataFrame({"vcov": [vcov]}))
     assert tidy(Own(), vcov="HC1")["vcov"].item() == "HC1"
-
-
-def test_a_table_names_its_own_columns():
-    table = anova(M)
-    table.tidy_names = {"F value": "f"}
-    assert list(tidy(table).columns) == ["term", "df", "sumsq", "meansq", "f", "p_value"]
 
 
 def test_standardizing_is_said_and_needs_a_model():

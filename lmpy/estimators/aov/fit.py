@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.covariance.request import VcovType
 from lmpy.data.contrasts import ContrastsLike
 from lmpy.data.source import Source
 from lmpy.design.call import describe_call, lm_options
@@ -14,14 +13,14 @@ from lmpy.design.frame import Counts, build_frame
 from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import design_of
 from lmpy.design.rows import read_labels
+from lmpy.design.sandwich_request import VcovType
 from lmpy.design.variables import build_spec
 from lmpy.estimators.aov.results import AovResult, ManovaResult, MaovResult, StrataResult
 from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult
-from lmpy.experiments.design_notes import balance_notes
 from lmpy.experiments.error_formula import error_calls, read_error_formula
-from lmpy.experiments.experiment import Experiment, mixing_of
+from lmpy.experiments.experiment import Experiment, balance_cautions, mixing_of
 from lmpy.experiments.repeated import within_terms
 from lmpy.experiments.strata import fit_strata
 from lmpy.experiments.units import numbers_as_labels, read_units
@@ -189,7 +188,7 @@ def _fit_strata(
     found = fit_strata(spec, whole, units, tol)
     if not (strata := list(found.values())):
         raise LmpyError("There is only one row, so there are no strata.")
-    notes = balance_notes(spec, solved[0].rank, strata, units)
+    notes = balance_cautions(spec, solved[0].rank, strata, units)
     if numbers := numbers_as_labels(parts.units, spec, values):
         notes.append(f"In Error(), the numbers of {listing(numbers)} are taken as labels.")
     experiment = Experiment(parts.text, strata, mixing_of(found, spec), [], notes)

@@ -1,34 +1,34 @@
 """What aov() and manova() return, and their summaries."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import pandas as pd
 
-from lmpy.covariance.request import Vcov, own_covariance, resolve_vcov
+from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.design.call import Invocation
 from lmpy.design.frame import ModelFrame
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.experiments.aov_printout import term_parts
-from lmpy.experiments.aov_table import AovTable, ResponseSummaries, StrataSummary, aov_table
-from lmpy.experiments.experiment import Experiment, HasStrata, strata_covariance
+from lmpy.experiments.aov_table import ResponseSummaries, StrataSummary, aov_table
+from lmpy.experiments.experiment import Experiment, HasStrata
 from lmpy.experiments.multivariate_anova import classical_fits, sequential_table
 from lmpy.experiments.sphericity import sphericity_notes
 from lmpy.experiments.split import read_split
-from lmpy.inference.anova import anova
-from lmpy.inference.degenerate import warn_if_degenerate
-from lmpy.inference.nested_units import nested_unit_notes
+from lmpy.experiments.strata_anova import strata_anova
+from lmpy.inference.anova import anova, term_cautions
 from lmpy.inference.summary import summary
 from lmpy.linalg.factorization import Factorization
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
-from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import UNMEASURED, Goodness, Model, extend
+from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.protocol import UNMEASURED, Goodness, Model, OwnMethods, warn_if_degenerate
 from lmpy.protocol.goodness import goodness_of
-from lmpy.reporting.glance import glance
+from lmpy.reporting.estimates import stacked
 from lmpy.reporting.tidy import tidy
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -39,9 +39,43 @@ _DEPENDENT = (
 )
 
 
+class Tabulated(OwnMethods):
+    """A fit whose summary is a table of terms, and not of coefficients."""
+
+    call: Invocation
+
+    def tidy(self, conf_int: bool = False, conf_level: float = 0.95, **options: Any) -> ResultTable:
+        """As in broom, the table of terms. The options are those of its summary."""
+        of_estimates = [options.pop(name, False) for name in ("exponentiate", "standardize")]
+        if conf_int or any(of_estimates):
+            raise LmpyError(
+                f"That option needs estimates, but tidy() of {self.call.name}() is its table of "
+                "terms. Use confint() or emmeans()."
+            )
+        return tidy(summary(self, **options))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class AovResult(LmResult):
+class AovResult(Tabulated, LmResult):
     """A fit by `aov` without Error(). It is a linear model whose summary is the table of terms."""
+
+    def summary(  # type: ignore[override]
+        self,
+        *,
+        split: Any = None,
+        expand_split: bool = True,
+        intercept: bool = False,
+        vcov: Vcov = None,
+        cluster: Any = None,
+    ) -> ResultTable:
+        """The sequential tests of the terms. `split` divides a term among its contrasts."""
+        if (covariance := resolve_vcov(self, vcov, cluster)).kind is not None:
+            return _wald_summary(self, split, vcov, cluster)
+        pieces, solved = read_split(self.spec, split, expand_split), self.factorization
+        varies, df = not warn_if_degenerate(self).constant, self.df_residual
+        table = aov_table(self.spec, solved, df, pieces, intercept, varies, _dropped(self))
+        table.notes = term_cautions(covariance, list(table.index))
+        return table
 
     def _parts(self) -> list[Part]:
         body = term_parts(self.spec, {"": self.factorization}, self.df_residual, self.spec.p)
@@ -49,7 +83,7 @@ class AovResult(LmResult):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StrataResult(Result, HasStrata):
+class StrataResult(Tabulated, Result, HasStrata):
     """A fit by `aov` with Error().
 
     Its coefficients are those of least squares, and their covariance comes from the strata.
@@ -63,6 +97,37 @@ class StrataResult(Result, HasStrata):
     """
 
     factorization: Factorization
+
+    anova = strata_anova
+
+    def summary(  # type: ignore[override]
+        self,
+        *,
+        split: Any = None,
+        expand_split: bool = True,
+        vcov: Vcov = None,
+        cluster: Any = None,
+    ) -> Any:
+        """The table of each stratum, by name. Under another covariance it is one of Wald tests."""
+        if vcov is not None or cluster is not None:
+            return _wald_summary(self, split, vcov, cluster)
+        spec, experiment = self.spec, self.experiment
+        pieces, constant = read_split(spec, split, expand_split), warn_if_degenerate(self).constant
+        tables = {
+            one.name: aov_table(spec, one.fits[0], one.df, pieces, False, not constant)
+            for one in experiment.strata
+        }
+        notes = [*experiment.notes, *_dropped(self), *(() if constant else sphericity_notes(self))]
+        return StrataSummary.of(tables, notes, 4)
+
+    def glance(self, *, vcov: Vcov = None, cluster: Any = None) -> ResultTable:
+        """A row for each stratum. None of it depends on the covariance."""
+        rows = [
+            (one.name, (one.fits[0].rss / (one.df or math.nan)) ** 0.5, one.fits[0].rss, one.df)
+            for one in self.experiment.strata
+        ]
+        table = pd.DataFrame(rows, columns=["stratum", "sigma", "deviance", "df_residual"])
+        return result_table(table.assign(nobs=self.counts.n_obs))
 
     @property
     def variance(self) -> float:
@@ -91,11 +156,31 @@ class StrataResult(Result, HasStrata):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MaovResult(MlmResult):
+class MaovResult(Tabulated, MlmResult):
     """A fit of several responses by `aov`. Its summary has the table of each."""
 
     responses: dict[str, Any]
     experiment: Experiment | None = None
+
+    def summary(self, **options: Any) -> Any:  # type: ignore[override]
+        """The table of each response, within each stratum if there are several."""
+        each = {y: one.summary(**options) for y, one in self.responses.items()}
+        first = next(iter(each.values()))
+        if self.experiment is not None and isinstance(first, StrataSummary):
+            tables = {
+                one.name: ResponseSummaries({y: own[one.name] for y, own in each.items()})
+                for one in self.experiment.strata
+            }
+            return StrataSummary.of(tables, [*self.experiment.notes, *_dropped(self)], 5)
+        found = ResponseSummaries(each)
+        found.footer = first._layout.footer
+        for table in each.values():
+            table._layout = replace(table._layout, footer=())
+        return found
+
+    def glance(self, **options: Any) -> ResultTable:
+        """A row for each response, and for each of its strata if there are several."""
+        return stacked({y: one.glance(**options) for y, one in self.responses.items()}, self.key)
 
     @property
     def formula(self) -> str:
@@ -123,6 +208,30 @@ class MaovResult(MlmResult):
 class ManovaResult(MaovResult):
     """A fit by `manova`. Its summary tests all the responses together."""
 
+    def summary(  # type: ignore[override]
+        self,
+        test: str = "Pillai",
+        *,
+        intercept: bool = False,
+        vcov: Vcov = None,
+        cluster: Any = None,
+    ) -> Any:
+        """The sequential tests of the terms: "Pillai", "Wilks", "Hotelling-Lawley" or "Roy"."""
+        spec, names = self.spec, list(self.responses)
+        if self.experiment is None or vcov is not None or cluster is not None:
+            solved = (one.factorization for one in classical_fits(self, vcov, cluster))
+            errors = self.residual_products, self.df_residual
+            table = sequential_table(spec, dict(zip(names, solved)), *errors, test, intercept)
+            table.notes = [*notes_of(table), *_dropped(self)]
+            return table
+        tables = {
+            one.name: sequential_table(
+                spec, dict(zip(names, one.fits)), one.products, one.df, test, False
+            )
+            for one in self.experiment.strata
+        }
+        return StrataSummary.of(tables, [*self.experiment.notes, *_dropped(self)], 5)
+
 
 def _strata_parts(model: Model, experiment: Experiment, responses: dict[str, Any]) -> list[Part]:
     parts: list[Part] = ["", "Call:", model.call.text]
@@ -139,133 +248,12 @@ def _strata_parts(model: Model, experiment: Experiment, responses: dict[str, Any
     return [*parts, *note_lines(experiment.notes)]
 
 
-def _summary(
-    model: AovResult,
-    /,
-    *,
-    split: Any = None,
-    expand_split: bool = True,
-    intercept: bool = False,
-    vcov: Vcov = None,
-    cluster: Any = None,
-) -> AnovaTable:
-    if resolve_vcov(model, vcov, cluster).kind is not None:
-        return _wald_summary(model, split, vcov, cluster)
-    pieces = read_split(model.spec, split, expand_split)
-    varies = not warn_if_degenerate(model).constant
-    table = aov_table(model.spec, model.factorization, model.df_residual, pieces, intercept, varies)
-    table.footer, table.notes = _dropped(model), nested_unit_notes(model, list(table.index))
-    return table
-
-
-def _wald_summary(model: Any, split: Any, vcov: Vcov, cluster: Any) -> AnovaTable:
+def _wald_summary(model: Any, split: Any, vcov: Vcov, cluster: Any) -> ResultTable:
     if split is not None:
         raise LmpyError("split= divides sums of squares, so it needs the classical covariance.")
     return anova(model, vcov=vcov, cluster=cluster)
 
 
-def _strata_summary(
-    model: StrataResult,
-    /,
-    *,
-    split: Any = None,
-    expand_split: bool = True,
-    vcov: Vcov = None,
-    cluster: Any = None,
-) -> StrataSummary | AnovaTable:
-    if vcov is not None or cluster is not None:
-        return _wald_summary(model, split, vcov, cluster)
-    spec, experiment = model.spec, model.experiment
-    pieces, constant = read_split(spec, split, expand_split), warn_if_degenerate(model).constant
-    tables = {
-        one.name: aov_table(spec, one.fits[0], one.df, pieces, False, not constant)
-        for one in experiment.strata
-    }
-    notes = [*experiment.notes, *_dropped(model), *(() if constant else sphericity_notes(model))]
-    return StrataSummary.of(tables, notes, 4)
-
-
 def _dropped(model: Model) -> list[str]:
     count = model.counts.n_dropped
     return [f"{count} observation{'s' * (count > 1)} deleted due to missingness"] * bool(count)
-
-
-def _each_summary(model: MaovResult, /, **options: Any) -> ResponseSummaries | StrataSummary:
-    each: dict[str, Any] = {y: summary(one, **options) for y, one in model.responses.items()}
-    first = next(iter(each.values()))
-    if model.experiment is not None and isinstance(first, StrataSummary):
-        tables = {
-            one.name: ResponseSummaries({y: own[one.name] for y, own in each.items()})
-            for one in model.experiment.strata
-        }
-        return StrataSummary.of(tables, [*model.experiment.notes, *_dropped(model)], 5)
-    found = ResponseSummaries(each)
-    if isinstance(first, AovTable):
-        found.footer = first.footer
-        for table in each.values():
-            table.footer = ()
-    return found
-
-
-def _manova_summary(
-    model: ManovaResult,
-    /,
-    test: str = "Pillai",
-    *,
-    intercept: bool = False,
-    vcov: Vcov = None,
-    cluster: Any = None,
-) -> AnovaTable | StrataSummary:
-    spec, names = model.spec, list(model.responses)
-    if model.experiment is None or vcov is not None or cluster is not None:
-        fits = dict(zip(names, (one.factorization for one in classical_fits(model, vcov, cluster))))
-        table = sequential_table(
-            spec, fits, model.residual_products, model.df_residual, test, intercept
-        )
-        table.notes = [*table.notes, *_dropped(model)]
-        return table
-    tables = {
-        one.name: sequential_table(
-            spec, dict(zip(names, one.fits)), one.products, one.df, test, False
-        )
-        for one in model.experiment.strata
-    }
-    return StrataSummary.of(tables, [*model.experiment.notes, *_dropped(model)], 5)
-
-
-def _tidy(
-    model: Any,
-    /,
-    conf_int: bool = False,
-    conf_level: float = 0.95,
-    *,
-    exponentiate: bool = False,
-    **options: Any,
-) -> pd.DataFrame:
-    """As in broom, the table of terms. The options are those of its summary."""
-    if conf_int or exponentiate:
-        raise LmpyError(
-            f"That option needs estimates, but tidy() of {model.call.name}() is its table of "
-            "terms. Use confint() or emmeans()."
-        )
-    return tidy(summary(model, **options))
-
-
-def _glance(model: StrataResult, /, *, vcov: Vcov = None, cluster: Any = None) -> pd.DataFrame:
-    """A row for each stratum. None of it depends on the covariance."""
-    rows = [
-        (one.name, (one.fits[0].rss / (one.df or float("nan"))) ** 0.5, one.fits[0].rss, one.df)
-        for one in model.experiment.strata
-    ]
-    table = pd.DataFrame(rows, columns=["stratum", "sigma", "deviance", "df_residual"])
-    return result_table(table.assign(nobs=model.counts.n_obs))
-
-
-extend(summary, AovResult, _summary)
-extend(summary, StrataResult, _strata_summary)
-extend(summary, MaovResult, _each_summary)
-extend(summary, ManovaResult, _manova_summary)
-for _kind in (AovResult, StrataResult, MaovResult):
-    extend(tidy, _kind, _tidy)
-extend(glance, StrataResult, _glance)
-own_covariance.register(StrataResult, strata_covariance)

@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lmpy.covariance.request import VcovType
 from lmpy.data.contrasts import ContrastsLike
 from lmpy.data.source import Source
 from lmpy.design.call import PER_ROW_OPTIONS, describe_call
 from lmpy.design.least_squares import report_rank
-from lmpy.design.sandwich_request import read_sandwich
+from lmpy.design.sandwich_request import VcovType, read_sandwich
 from lmpy.estimators.chunked.expressions import Needs
 from lmpy.estimators.chunked.learning import learn
 from lmpy.estimators.chunked.result import ChunkedResult, Origin, read_extras

@@ -111,7 +111,7 @@ def gls(
     kind = correlation or ("given" if covariance is not None else None)
     result = GlsResult.build(ordinary, structure, held, method, kind, _form(call.options))
     if NOT_STATIONARY in result.notes:
-        warn(NOT_STATIONARY)
+        warn(NOT_STATIONARY.text)
     return result
 
 

@@ -13,7 +13,8 @@ from lmpy.printing.abbreviate import abbreviate
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals, zap_small
-from lmpy.printing.tables import AnovaTable, matrix_grid
+from lmpy.printing.r_tables import AnovaLayout, matrix_grid
+from lmpy.printing.table import ResultTable, notes_of
 from lmpy.support.arrays import Array
 from lmpy.support.labels import label_index
 
@@ -111,47 +112,43 @@ class GlsIntervals(Printed):
             *("", " Coefficients:", matrix_grid(self.coef), ""),
             *(middle if len(self.correlation) else []),
             *(" Residual standard error:", _vector(self.sigma)),
+            *note_lines(notes_of(self.coef)),
         ]
 
 
-class LikelihoodTable(AnovaTable):
+@dataclass(frozen=True, kw_only=True)
+class NlmeLayout(AnovaLayout):
     """An analysis of variance in nlme's layout."""
 
-    _metadata = [*AnovaTable._metadata, "denominator"]
-    denominator: float | None = None
-    """The residual degrees of freedom of the tests of terms."""
+    digits: int = 7
 
-    def _parts(self, digits: int = 7, stars: bool = False) -> list[Part]:
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
         columns = []
-        for name, column in self.select_dtypes("number").items():
+        for name, column in table.items():
             values = column.to_numpy()
             known = ~np.isnan(values)
             if name in ("L.Ratio", "p-value") and not known.any():
                 continue
             if name == "L.Ratio":
-                tests = [f"{i} vs {i + 1}" if tested else "" for i, tested in enumerate(known)]
+                numbers = zip(table["Model"].astype(int), known)
+                tests = [f"{i - 1} vs {i}" if tested else "" for i, tested in numbers]
                 columns.append(Column("Test", tests))
             cells = np.full(len(values), "", dtype=object)
             cells[known] = _cells(str(name), values[known], digits)
             columns.append(Column(str(name), list(cells)))
-        return [
-            *self.heading,
-            Grid(columns, [str(label) for label in self.index]),
-            *note_lines(self.notes),
-        ]
+        return [Grid(columns, [str(label) for label in table.index])]
 
 
-def terms_table(table: AnovaTable) -> AnovaTable:
+def terms_table(table: ResultTable) -> ResultTable:
     """Wald tests of the terms, whose last row holds the residual degrees of freedom."""
     terms = table.iloc[:-1]
     columns = {"numDF": terms["Df"], "F-value": terms["F value"], "p-value": terms["Pr(>F)"]}
-    heading = [f"Denom. DF: {table['Df'].iloc[-1]:.0f} "]
-    shown = LikelihoodTable.build(columns, list(terms.index), heading, table.notes)
-    shown.denominator = float(table["Df"].iloc[-1])
-    return shown
+    left = float(table["Df"].iloc[-1])
+    layout = NlmeLayout(heading=[f"Denom. DF: {left:.0f} "], denominator=left)
+    return ResultTable.of(columns, list(terms.index), layout, notes_of(table))
 
 
-def models_table(table: AnovaTable, models: Sequence[Any]) -> AnovaTable:
+def models_table(table: ResultTable, models: Sequence[Any]) -> ResultTable:
     """Likelihood ratios, with each model's criteria. Models of one size have no test."""
     tested = table["Df"] != 0
     columns = {
@@ -163,7 +160,7 @@ def models_table(table: AnovaTable, models: Sequence[Any]) -> AnovaTable:
         "L.Ratio": table["Chisq"].where(tested),
         "p-value": table["Pr(>Chisq)"].where(tested),
     }
-    return LikelihoodTable.build(columns, list(table.index), [])
+    return ResultTable.of(columns, list(table.index), NlmeLayout(), notes_of(table))
 
 
 def _cells(name: str, values: Array, digits: int) -> list[str]:

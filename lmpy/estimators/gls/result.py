@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.covariance.combinations import Covariance, Freedom
-from lmpy.covariance.request import own_covariance
+from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.freedom import Freedom
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import solve_frame
 from lmpy.estimators.gls import printout
@@ -21,28 +21,28 @@ from lmpy.estimators.gls.structure import Structure, natural, unbounded
 from lmpy.estimators.gls.unbounded import UnboundedCovariance
 from lmpy.estimators.methods import Result
 from lmpy.inference.extractors import residuals
-from lmpy.inference.likelihood import sigma
 from lmpy.inference.summary import Summary
 from lmpy.linalg.factorization import Factorization
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part
-from lmpy.printing.tables import AnovaTable
-from lmpy.protocol import HasLikelihood, LeastSquares, Likelihood, extend, gaussian_likelihood
+from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.protocol import HasLikelihood, LeastSquares, Likelihood, OwnMethods, gaussian_likelihood
 from lmpy.support.arrays import Array, quartiles
+from lmpy.support.cautions import Caution, Note
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.support.labels import label_index
 
 _NONE = np.zeros(0)
-NOT_STATIONARY = (
+NOT_STATIONARY = Caution(
+    "not stationary",
     "The likelihood is highest in the limit of perfect correlation, so the errors look like a "
     "random walk. The slopes are those of the differences between rows; sigma and the standard "
-    'error of the intercept are infinite. Add a missing trend, or try method="ML".'
+    'error of the intercept are infinite. Add a missing trend, or try method="ML".',
 )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GlsResult(Result, HasLikelihood):
+class GlsResult(OwnMethods, Result, HasLikelihood):
     """A fit by generalized least squares.
 
     Attributes
@@ -173,8 +173,8 @@ class GlsResult(Result, HasLikelihood):
     def error_scale(self) -> float:
         return math.sqrt(self.factorization.rss / self._n)
 
-    def _sigma(self) -> float:
-        """At the limit, `error_scale` is that of the last Phi tried, and only scales residuals."""
+    def sigma(self) -> float:
+        """The residual standard error, which is infinite in the limit of perfect correlation."""
         return self.error_scale if self.unbounded is None else math.inf
 
     @property
@@ -206,19 +206,24 @@ class GlsResult(Result, HasLikelihood):
         held = (self.settings, self.log_det) == (other.settings, other.log_det)
         return held and not self.spread.size
 
+    def special_covariance(self) -> Covariance | None:
+        if self.unbounded is None:
+            return None
+        return UnboundedCovariance(self, Freedom(self.df_residual), directions=self.unbounded)
+
     def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
         return printout.summary_parts(summary)
 
-    def present_terms(self, table: AnovaTable) -> AnovaTable:
+    def present_terms(self, table: ResultTable) -> ResultTable:
         return printout.terms_table(table)
 
-    def present_models(self, table: AnovaTable, models: Sequence[Any]) -> AnovaTable:
+    def present_models(self, table: ResultTable, models: Sequence[Any]) -> ResultTable:
         return printout.models_table(table, models) if "LogLik" in table else table
 
     def intervals(self, level: float = 0.95) -> printout.GlsIntervals:
         """Approximate intervals for the coefficients, the correlation's parameters and sigma."""
         check_level(level)
-        limits = self.confint(level=level).to_numpy()
+        limits = self.confint(level=level)
         tails = np.array([1 - level, 1 + level]) / 2
         names = tuple(self.settings) if self.spread.size else ()
         if names:
@@ -234,26 +239,16 @@ class GlsResult(Result, HasLikelihood):
             level,
             _with_estimates(limits, self.coef_array, self.spec.names.view()),
             _with_estimates(ends, self._values[: len(names)], label_index(names)),
-            pd.Series(self._sigma() * np.insert(factors, 1, 1.0), printout.LIMITS.view()),
+            pd.Series(self.sigma() * np.insert(factors, 1, 1.0), printout.LIMITS.view()),
         )
 
     def _parts(self) -> list[Part]:
         return printout.model_parts(self)
 
 
-extend(sigma, GlsResult, GlsResult._sigma)
-
-
-@own_covariance.register
-def _(model: GlsResult) -> Covariance:
-    freedom = Freedom(model.df_residual)
-    if model.unbounded is None:
-        return Covariance(model, freedom)
-    return UnboundedCovariance(model, freedom, directions=model.unbounded)
-
-
-def _with_estimates(limits: Array, estimates: Array, names: pd.Index) -> pd.DataFrame:
-    return result_table(np.insert(limits, 1, estimates, axis=1), names, printout.LIMITS)
+def _with_estimates(limits: Any, estimates: Array, names: pd.Index) -> pd.DataFrame:
+    values = np.insert(np.asarray(limits), 1, estimates, axis=1)
+    return result_table(values, names, printout.LIMITS, notes=notes_of(limits))
 
 
 def _solve(
@@ -280,8 +275,8 @@ def _notes(
     options: dict[str, Any],
     settings: dict[str, float],
     found: Solution,
-) -> tuple[str, ...]:
-    notes = []
+) -> tuple[Note, ...]:
+    notes: list[Note] = []
     if isinstance(structure, Serial) and (unit := structure.unit) is not None:
         step = unit if unit[0].isdigit() else f"one {unit}"
         source = "" if "time" in options else ", by the dates of the index"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import VcovType
 from lmpy.data.source import Source
 from lmpy.design.call import describe_call
 from lmpy.design.rows import read_labels
+from lmpy.design.sandwich_request import VcovType
 from lmpy.estimators.nls.curve import Curve
 from lmpy.estimators.nls.inputs import prepare_rows
 from lmpy.estimators.nls.result import NlsResult, parameter_names

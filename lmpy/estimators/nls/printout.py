@@ -7,7 +7,7 @@ from lmpy.inference.summary_layout import residual_error_lines, titled_coefficie
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
-from lmpy.printing.tables import AnovaTable
+from lmpy.printing.table import ResultTable, notes_of
 
 
 def _convergence(model: Any, digits: int) -> list[Part]:
@@ -47,10 +47,8 @@ def summary_parts(summary: Any, digits: int, stars: bool) -> list[Part]:
     ]
 
 
-def models_table(table: AnovaTable) -> AnovaTable:
+def models_table(table: ResultTable) -> ResultTable:
     """The comparison of sums of squares, under R's headers for nls."""
     headers = {"RSS": "Res.Sum Sq", "Sum of Sq": "Sum Sq", "F": "F value"}
-    columns = {headers.get(name, name): column for name, column in table.items()}
-    renamed = AnovaTable.build(columns, list(table.index), table.heading)
-    renamed.terms = table.terms
-    return renamed
+    columns = {headers.get(name, name): column.to_numpy() for name, column in table.items()}
+    return ResultTable.of(columns, table.index, table._layout, notes_of(table))

@@ -30,10 +30,11 @@ from lmpy.formula.terms import split_formula
 from lmpy.inference.summary import Summary
 from lmpy.linalg.factorization import Basis
 from lmpy.printing.document import Part
-from lmpy.printing.tables import AnovaTable
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasSquares, Model, Points
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.cautions import Caution
 from lmpy.support.distributions import t_multiplier
 from lmpy.support.errors import LmpyError, collected_warnings, listing, warn
 from lmpy.support.labels import label_index
@@ -109,10 +110,12 @@ class NlsResult(Result, HasSquares):
         r = factor_gradient(problem, point, np.arange(len(start)))[:-1, :-1]
         notes = []
         if (held := (point.theta == bounds).any(axis=0)).any():
-            names = listing(parameter_names(curve.sizes)[held])
-            notes.append(f"{names} is at a bound, where standard errors and tests do not hold.")
+            names = parameter_names(curve.sizes)[held]
+            text = f"{listing(names)} is at a bound, where standard errors and tests do not hold."
+            notes.append(Caution("at a bound", text, tuple(names)))
         if math.sqrt(point.rss) <= problem.noise:
-            notes.append("The fit is perfect, so standard errors and tests are rounding noise.")
+            text = "The fit is perfect, so standard errors and tests are rounding noise."
+            notes.append(Caution("perfect fit", text))
         shared = (call, spec, frame, Counts.of(frame), Basis.at(point.theta, r), 0.0)
         shape = (curve.source, dict(curve.sizes), levels, bounds, point.rss)
         return cls(*shared, *shape, max_iter, point.iterations, point.offset, notes=tuple(notes))
@@ -242,7 +245,7 @@ class NlsResult(Result, HasSquares):
     def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
         return printout.summary_parts(summary, digits, stars)
 
-    def present_models(self, table: AnovaTable, models: Sequence[Any]) -> AnovaTable:
+    def present_models(self, table: ResultTable, models: Sequence[Any]) -> ResultTable:
         return printout.models_table(table)
 
     def _parts(self) -> list[Part]:

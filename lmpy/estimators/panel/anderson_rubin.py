@@ -12,7 +12,9 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg, special
 
+from lmpy.inference.wald import WaldTest
 from lmpy.support.arrays import Array
+from lmpy.support.distributions import f_p_value
 from lmpy.support.saveable import saveable
 
 _LARGEST_ROOT = 1e12
@@ -33,6 +35,25 @@ class AndersonRubin:
     factor: float
     denominator: float
 
+    def _chi_square(self, t: float) -> float:
+        """g' V^-1 g. Where several ways of clustering give no variance, nothing is rejected."""
+        (g0, g1), (v0, v1, v2) = self.estimates, self.variances
+        g, variance = g0 - t * g1, v0 - t * v1 + t * t * v2
+        if not np.isfinite(variance).all():
+            return math.nan
+        return 0.0 if np.linalg.eigvalsh(variance)[0] <= 0 else g @ np.linalg.solve(variance, g)
+
+    def at(self, slope: float) -> WaldTest:
+        """The test that the coefficient has this value."""
+        chisq, k = self._chi_square((slope - self.origin) / self.unit), self.estimates.shape[1]
+        return WaldTest(chisq, self.factor * chisq / k, k, self.denominator)
+
+    def p_values(self, slopes: Array) -> Array:
+        """The p-value of each of some values of the coefficient."""
+        distinct, places = np.unique(slopes, return_inverse=True)
+        f = np.array([self.at(slope).f for slope in distinct.tolist()], dtype=float)
+        return np.asarray(f_p_value(f, self.estimates.shape[1], self.denominator)[places])
+
     def pieces(self, level: float) -> list[tuple[float, float]] | None:
         """The set's intervals, which may be none or unbounded. None if there is no test."""
         (g0, g1), (v0, v1, v2), k = self.estimates, self.variances, self.estimates.shape[1]
@@ -49,10 +70,7 @@ class AndersonRubin:
         ends = np.unique(roots[np.abs(roots) < _LARGEST_ROOT].real).tolist()
         found: list[tuple[float, float]] = []
         for low, high in pairwise([-math.inf, *ends, math.inf]):
-            t = _between(low, high)
-            g, variance = g0 - t * g1, v0 - t * v1 + t * t * v2
-            # Where several ways of clustering give no variance, nothing can be rejected.
-            if np.linalg.eigvalsh(variance)[0] <= 0 or g @ np.linalg.solve(variance, g) <= critical:
+            if self._chi_square(_between(low, high)) <= critical:
                 start = found.pop()[0] if found and found[-1][1] == low else low
                 found.append((start, high))
         return [(self.origin + self.unit * a, self.origin + self.unit * b) for a, b in found]

@@ -1,6 +1,5 @@
 """One least-squares fit for each group of a frame's rows, and their measures side by side."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +9,13 @@ from lmpy.covariance.cluster_sums import order_of
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix
+from lmpy.inference.estimates import Estimates
 from lmpy.linalg.grouped import GroupedFactorization, factor_groups
 from lmpy.linalg.level_graph import Levels
 from lmpy.linalg.rank import RankRule
+from lmpy.protocol import Likelihood
+from lmpy.protocol.capabilities import gaussian_maximum
+from lmpy.protocol.goodness import r_squared
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.caching import cached_property
 from lmpy.support.distributions import f_p_value
@@ -54,7 +57,7 @@ class GroupFits:
         return cls(_solve(whole, counted, weights, rule), rule.intercept, n_obs, n_dropped, logs)
 
     def counts(self, group: int) -> Counts:
-        """One group's."""
+        """The counts of one group's rows."""
         logs = self.sum_log_weights
         n, lost = int(self.n_obs[group]), int(self.n_dropped[group])
         return Counts(n, lost, logs is not None, 0.0 if logs is None else float(logs[group]))
@@ -98,28 +101,54 @@ class GroupFits:
     def measures(self) -> dict[str, Any]:
         """The columns of `glance`."""
         n, numdf = np.where(self.n_obs > 0, self.n_obs, np.nan), self.rank - self.intercept
-        total = np.where(self.constant, np.nan, self._explained + self.rss)
+        explained = np.where(self.constant, np.nan, self._explained)
         tested = np.where(numdf > 0, numdf, np.nan)
         logs = 0.0 if self.sum_log_weights is None else self.sum_log_weights
         with np.errstate(divide="ignore", invalid="ignore"):
-            f = np.where(self.constant, np.nan, self._explained / tested / self.variance)
-            log_lik = (logs - n * (np.log(2 * math.pi * self.rss / n) + 1)) / 2
-            adjusted = 1 - self.variance * (n - self.intercept) / total
-            r_squared = self._explained / total
+            f = explained / tested / self.variance
+            parts: Any = gaussian_maximum(self.rss, n, logs), self.rank + 1, n, "ML"
+            likelihood: Any = Likelihood(*parts)
+            plain, adjusted = r_squared(explained, self.rss, self.variance, n - self.intercept)
         return {
-            "r_squared": np.where(numdf > 0, r_squared, 0 * n),
+            "r_squared": np.where(numdf > 0, plain, 0 * n),
             "adj_r_squared": np.where(numdf > 0, adjusted, 0 * n),
             "sigma": np.sqrt(self.variance),
             "statistic": f,
             "p_value": f_p_value(f, tested, self.df),
             "df": tested,
-            "log_lik": log_lik,
-            "aic": 2 * (self.rank + 1 - log_lik),
-            "bic": np.log(n) * (self.rank + 1) - 2 * log_lik,
+            "log_lik": likelihood.value,
+            "aic": likelihood.criterion(2),
+            "bic": likelihood.criterion(np.log(n)),
             "deviance": self.rss + 0 * n,
             "df_residual": self.df,
             "nobs": self.n_obs,
         }
+
+
+@dataclass(frozen=True, eq=False)
+class GroupCoefficients(Estimates):
+    """Every group's coefficients, one group after another, with their classical errors."""
+
+    fits: GroupFits
+
+    @property
+    def values(self) -> Array:
+        return self.fits.solved.coef.T.ravel()
+
+    @cached_property
+    def errors(self) -> Array:
+        return self.fits.errors.T.ravel()
+
+    @cached_property
+    def df(self) -> Array:
+        return self._for_each_coefficient(np.where(self.fits.df > 0, self.fits.df, np.nan))
+
+    @property
+    def is_testable(self) -> Array:
+        return self._for_each_coefficient(~self.fits.constant)
+
+    def _for_each_coefficient(self, by_group: Array) -> Array:
+        return np.repeat(by_group, len(self.fits.solved.coef))
 
 
 def _solve(

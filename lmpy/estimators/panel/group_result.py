@@ -1,12 +1,14 @@
 """What lm_list() returns: a mapping from each group's label to its fit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from inspect import signature
 from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from lmpy.covariance.request import own_covariance
 from lmpy.data.source import Source
 from lmpy.data.tables import take_raw
 from lmpy.data.values import take
@@ -18,24 +20,26 @@ from lmpy.design.trimming import trimmed
 from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.panel.factors import label_texts, places_among, terms_of
-from lmpy.estimators.panel.group_fits import GroupFits, members
+from lmpy.estimators.panel.group_fits import GroupCoefficients, GroupFits, members
+from lmpy.estimators.panel.group_predictions import fitted_groups, predict_groups
 from lmpy.formula.parts import update_parts
-from lmpy.inference.extractors import coef, fitted, nobs
-from lmpy.inference.intervals import confint
-from lmpy.inference.likelihood import sigma
-from lmpy.inference.predict import predict
-from lmpy.inference.summary import summary
+from lmpy.inference.inference import COLUMNS, Inference
+from lmpy.inference.intervals import coefficient_positions, confint, limit_labels
 from lmpy.inference.update import update
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.numbers import format_number
-from lmpy.printing.tables import matrix_grid
+from lmpy.printing.r_tables import matrix_grid
+from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.protocol import usual
 from lmpy.protocol.pickling import pickled_rows
 from lmpy.reporting.glance import glance
+from lmpy.reporting.several_fits import SeveralFits
 from lmpy.reporting.tidy import tidy
-from lmpy.store.files import save
+from lmpy.store.files import write_model
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.cautions import Note
+from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing, suggestion
 from lmpy.support.saveable import saveable
 
@@ -88,11 +92,11 @@ class GroupedRows:
 
 @saveable
 @dataclass(frozen=True, eq=False, repr=False)
-class LmList(Printed, Mapping[Any, LmResult]):
+class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
     """One linear model for each group. ``fits[label]`` is that group's, as `lm` gives it.
 
-    `coef`, `confint`, `tidy`, `glance`, `summary`, `sigma`, `nobs`, `predict`, `fitted`, `update`
-    and `save` take all the groups at once, as functions or as methods.
+    `coef`, `confint`, `tidy`, `glance`, `summary`, `predict`, `fitted`, `update`, `save` and the
+    measures of fit take all the groups at once, as functions or as methods.
 
     Attributes
     ----------
@@ -113,17 +117,7 @@ class LmList(Printed, Mapping[Any, LmResult]):
 
     streams = False
 
-    coef = coef
-    confint = confint
-    fitted = fitted
-    glance = glance
-    nobs = nobs
-    predict = predict
-    save = save
-    sigma = sigma
-    summary = summary
-    tidy = tidy
-    update = update
+    key = "group"
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -154,7 +148,7 @@ class LmList(Printed, Mapping[Any, LmResult]):
             f"{label!r} is not a group; they are {listing(texts)}.{suggestion(str(label), texts)}"
         )
 
-    def fit_of(self, group: int | np.integer[Any]) -> LmResult:
+    def fit_of(self, group: Any) -> LmResult:
         """The fit of the group at this place."""
         if self.saved is not None:
             return self.saved[group]
@@ -172,6 +166,13 @@ class LmList(Printed, Mapping[Any, LmResult]):
         solved = self.fits.solved.of_group(int(group))
         solved = replace(solved, rss=float(self.fits.rss[group]))
         return LmResult(own, spec, frame, self.fits.counts(int(group)), solved, self.tol)
+
+    @property
+    def fitted_places(self) -> Array:
+        return np.flatnonzero(self.fits.n_obs)
+
+    def _named(self, places: Sequence[int]) -> str:
+        return f"{self.group_name} {listing(self.labels[list(places)], quote=True)}"
 
     def _text(self, group: Any) -> str:
         return listing(label_texts(self.labels[group : group + 1]), quote=True)
@@ -220,20 +221,111 @@ class LmList(Printed, Mapping[Any, LmResult]):
         return self.spec.terms.formula
 
     @property
-    def coefficients(self) -> pd.DataFrame:
+    def coefficients(self) -> ResultTable:
         """A row for each group, with NaN for what it cannot estimate."""
         return result_table(self.fits.solved.coef.T, self.labels, self.spec.names, by_row=True)
 
     @property
     def fitted_values(self) -> pd.Series:
         """Each row's fitted value from its own group, labelled by the data's index."""
-        return fitted(cast(Any, self))
+        return fitted_groups(self)
 
     @property
     def residuals(self) -> pd.Series:
         """The response less the fitted values."""
         frame = self.grouped_rows.frame
         return frame.labelled(frame.y) - self.fitted_values.to_numpy()
+
+    @property
+    def df_residual(self) -> pd.Series:
+        """Each group's residual degrees of freedom."""
+        return self._together("df_residual")
+
+    # The functions of a model. Under the classical covariance, all groups are computed together.
+
+    def _is_classical(self, function: Callable[..., Any], options: dict[str, Any]) -> bool:
+        """Whether no group needs a fit of its own. An unknown option is a TypeError."""
+        signature(function).bind(self, **options)
+        plain = all(value is None or value is False for value in options.values())
+        return plain and not self.has_own_covariance
+
+    def _inference(self, level: float) -> Inference:
+        check_level(level)
+        classical = own_covariance(self.fit_of(self.fitted_places[0]))
+        return Inference(GroupCoefficients(classical, self.fits), level)
+
+    def _gathered(self, work: Callable[[Any], Any]) -> tuple[pd.DataFrame, list[Note]]:
+        columns, notes = super()._gathered(work)
+        return columns, [*self.notes, *notes]
+
+    def _together(self, name: str) -> pd.Series:
+        return pd.Series(self.fits.measures()[name], self.labels, name=name)
+
+    def _measure(self, function: Callable[[Any], Any]) -> pd.Series:
+        return self._together(function.__name__)
+
+    def tidy(self, conf_int: bool = False, conf_level: float = 0.95, **options: Any) -> ResultTable:
+        if not self._is_classical(tidy, options):
+            return super().tidy(conf_int, conf_level, **options)
+        columns = (inference := self._inference(conf_level)).columns
+        if conf_int:
+            columns["conf_low"], columns["conf_high"] = inference.limits
+        return self._by_term(columns, [*self.notes, *self.spec.notes])
+
+    def glance(self, **options: Any) -> ResultTable:
+        if not self._is_classical(glance, options):
+            return super().glance(**options)
+        return self._labelled(self.fits.measures(), self.notes)
+
+    def confint(
+        self, parm: Any = None, level: float = 0.95, type: str | None = None, **options: Any
+    ) -> ResultTable:
+        if not self._is_classical(confint, options | {"type": type}):
+            return super().confint(parm, level, type, **options)
+        chosen = coefficient_positions(self.spec.names, parm)
+        limits = self._inference(level).limits.reshape(2, len(self), -1)[:, :, chosen]
+        rows = self._limit_rows(self.spec.names[chosen])
+        return result_table(
+            limits.reshape(2, -1).T, rows, limit_labels(level), notes=self.notes, by_row=True
+        )
+
+    def summary(self, *, vcov: Any = None, cluster: Any = None) -> "GroupSummary":
+        """Each coefficient's table over the groups."""
+        tidied = self.tidy(vcov=vcov, cluster=cluster)
+        values, rows = tidied[list(COLUMNS)].to_numpy(), self._limit_rows(self.spec.names)
+        headers, notes = list(LmResult.headers), notes_of(tidied)
+        return GroupSummary(self, result_table(values, rows, headers, notes=notes, by_row=True))
+
+    def coef(self) -> ResultTable:
+        """A row of coefficients for each group."""
+        return self.coefficients
+
+    def fitted(self) -> pd.Series:
+        """Each row's fitted value from its own group."""
+        return self.fitted_values
+
+    def log_lik(self) -> pd.Series:
+        """Each group's log-likelihood."""
+        return self._together("log_lik")
+
+    def aic(self) -> pd.Series:
+        """Each group's AIC."""
+        return self._together("aic")
+
+    def bic(self) -> pd.Series:
+        """Each group's BIC."""
+        return self._together("bic")
+
+    def nobs(self) -> pd.Series:
+        """The number of rows in each group's fit."""
+        return self._together("nobs")
+
+    def update(self, formula: str | None = None, **changes: Any) -> Self:
+        """Fit all the groups again, with another formula or other arguments."""
+        return cast(Self, usual(update)(cast(Any, self), formula, **changes))
+
+    predict = predict_groups
+    save = write_model
 
     @cached_property
     def notes(self) -> list[str]:
@@ -291,6 +383,33 @@ class LmList(Printed, Mapping[Any, LmResult]):
         return self
 
     def __dir__(self) -> list[str]:
-        methods = "coef confint fitted glance nobs predict save sigma summary tidy update"
+        methods = "coef confint fitted glance predict save summary tidy update"
+        measures = "aic bic deviance df_residual log_lik nobs sigma"
         attributes = "coefficients fitted_values formula residuals items keys values"
-        return sorted([*methods.split(), *attributes.split()])
+        return sorted(f"{methods} {measures} {attributes}".split())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupSummary(Printed):
+    """The summary of an `LmList`.
+
+    Attributes
+    ----------
+    coefficients : DataFrame
+        Estimate, standard error, t and p, indexed by group and term.
+    """
+
+    fits: LmList
+    coefficients: ResultTable
+
+    def _parts(self) -> list[Part]:
+        fits, parts = self.fits, list[Part]()
+        for j, name in enumerate(fits.spec.names):
+            parts += [f"   {name} ", *fits.shown(self.coefficients.iloc[j :: fits.spec.p])]
+        own = "Each group's standard errors come from its own residuals, as in lm()."
+        return [
+            *fits.head_parts(),
+            "Coefficients:",
+            *parts,
+            *note_lines([own, *self.coefficients.notes]),
+        ]

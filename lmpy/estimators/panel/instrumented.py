@@ -19,14 +19,13 @@ from lmpy.estimators.panel.instrument_tests import (
     Stages,
 )
 from lmpy.estimators.panel.two_stage import FirstStage
-from lmpy.inference.coefficient_table import CoefficientTable
+from lmpy.estimators.panel.weak_instruments import WeakInstruments
 from lmpy.linalg.factorization import Factorization
-from lmpy.printing.annotated import result_table
 from lmpy.printing.numbers import format_number, format_p_values
+from lmpy.printing.table import result_table
 from lmpy.protocol import Model
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import listing, warn
 
 # A first stage is weak below the first F, or below the second times the squared correlation of
 # the two stages' errors: Wald intervals fail in proportion to that correlation over the root of F.
@@ -46,6 +45,8 @@ class Instrumented(InParts):
     weak_below: Array
     first: FirstStage | None = field(metadata={"per_row": True})
     saved_tests: dict[str | None, SavedEvidence] | None = None
+
+    has_own_method = True
 
     @property
     def stages(self) -> Stages:
@@ -89,19 +90,18 @@ class Instrumented(InParts):
     # The tests of the instruments
 
     @cached_property
-    def _latest(self) -> dict[str, tuple[Covariance | None, Evidence]]:
+    def _latest(self) -> dict[str, InstrumentTests]:
         return {}
 
     def evidence(self, covariance: Covariance | None) -> Evidence:
         """The tests under a covariance, or under the model's default."""
-        known = self._latest.get("tests")
-        if known is not None and known[0] is covariance:
-            return known[1]
         chosen = covariance or resolve_vcov(self)
         if self.saved_tests is not None:
             return self.saved_tests.get(chosen.kind, self.saved_tests[None])
-        tests = InstrumentTests(chosen, self, self.stages, self.structural_residuals)
-        self._latest["tests"] = covariance, tests
+        tests = self._latest.get("tests")
+        if tests is None or tests.covariance.middle is not chosen.middle:
+            tests = InstrumentTests(chosen, self, self.stages, self.structural_residuals)
+            self._latest["tests"] = tests
         return tests
 
     def portable(self) -> Model:
@@ -141,53 +141,29 @@ class Instrumented(InParts):
                 f"Sargan's test assumes equal, independent errors. Under this covariance, Hansen's "
                 f"J is {j}, p-value: {p}."
             )
-        if len(weak := np.array(self.endogenous)[tests.first_stage[:, 2] < self.weak_below]):
-            notes.append(
-                f"The instruments are weak for {listing(self.coef_names[weak])}, "
-                "so the standard errors and t tests may mislead."
-            )
-            if len(self.endogenous) == 1:
-                notes.append(self._set_in_words(covariance, 0.95))
         return notes
 
-    # Intervals
+    # Tests and intervals
+
+    def _weak(self, covariance: Covariance | None) -> dict[int, float]:
+        """The first-stage F of each estimable coefficient whose instruments are weak."""
+        sizes = zip(self.endogenous, self.evidence(covariance).first_stage[:, 2], self.weak_below)
+        return {j: f for j, f, least in sizes if f < least and not self.factorization.aliased[j]}
 
     def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
         if len(self.endogenous) != 1 or (covariance is not None and covariance.raw):
             return ("wald",)
-        is_weak = self.evidence(covariance).first_stage[0, 2] < self.weak_below[0]
-        return (*ANDERSON_RUBIN, "wald") if is_weak else ("wald", *ANDERSON_RUBIN)
+        return (*ANDERSON_RUBIN, "wald") if self._weak(covariance) else ("wald", *ANDERSON_RUBIN)
 
-    def _set(self, covariance: Covariance | None, level: float) -> list[tuple[float, float]] | None:
+    def inference_method(self, covariance: Covariance, type: str | None) -> WeakInstruments | None:
+        if not self.endogenous or not ((weak := self._weak(covariance)) or type in ANDERSON_RUBIN):
+            return None
+        # A matrix of the user's own says nothing of the covariance in the first stage.
+        if type == "wald" or covariance.raw:
+            return WeakInstruments(covariance, weak, None, None, keeps_wald=True)
+        slope = self.endogenous[0] if len(self.endogenous) == 1 else None
         test = self.evidence(covariance).anderson_rubin
-        return None if test is None else test.pieces(level)
-
-    def _set_in_words(self, covariance: Covariance | None, level: float) -> str:
-        subject = (
-            f"The {100 * level:g}% Anderson-Rubin set for {self.coef_names[self.endogenous[0]]}"
-        )
-        if (pieces := self._set(covariance, level)) is None:
-            return f"{subject} is undefined, since the covariance of its test is singular."
-        if not pieces:
-            return f"{subject} is empty: the data reject every value, and so the instruments."
-        spans = (f"{format_number(a, 4)} to {format_number(b, 4)}" for a, b in pieces)
-        return f"{subject}, which is valid under weak instruments, is {' and '.join(spans)}."
-
-    def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array:
-        covariance = options.get("covariance")
-        limits = CoefficientTable.of(covariance or resolve_vcov(self)).limits(level)
-        if self.endogenous[0] in chosen:
-            if not (pieces := self._set(covariance, level)):
-                warn(self._set_in_words(covariance, level))
-            limits[:, self.endogenous[0]] = (pieces[0][0], pieces[-1][1]) if pieces else math.nan
-        return np.asarray(limits[:, chosen])
-
-    def interval_notes(self, type: str, chosen: Array, level: float, **options: Any) -> list[str]:
-        covariance, is_own = options.get("covariance"), chosen == self.endogenous[0]
-        notes = [self._set_in_words(covariance, level)] if is_own.any() else []
-        if not is_own.all():
-            notes.append("The exogenous terms have Wald intervals, which need strong instruments.")
-        return [*(covariance or resolve_vcov(self)).notes, *notes]
+        return WeakInstruments(covariance, weak, slope, test, keeps_wald=False)
 
 
 def instrumented_fields(first: FirstStage) -> dict[str, Any]:

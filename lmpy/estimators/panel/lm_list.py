@@ -1,7 +1,6 @@
 """lm_list(): one linear model for each group of the rows."""
 
 from collections.abc import Mapping
-from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -12,22 +11,11 @@ from lmpy.design.call import lm_options, prepare_design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping
 from lmpy.design.sandwich_request import VcovType
-from lmpy.estimators.panel import group_functions
 from lmpy.estimators.panel.factors import in_level_order, source_factors, terms_of
 from lmpy.estimators.panel.group_fits import GroupFits
 from lmpy.estimators.panel.group_result import GroupedRows, LmList
 from lmpy.formula.parts import expander
-from lmpy.inference.extractors import coef, df_residual, fitted, nobs, residuals
-from lmpy.inference.intervals import confint
-from lmpy.inference.likelihood import aic, bic, deviance, log_lik, sigma
-from lmpy.inference.predict import predict
-from lmpy.inference.summary import summary
-from lmpy.inference.update import update
 from lmpy.linalg.level_graph import Levels
-from lmpy.protocol import extend
-from lmpy.reporting.glance import glance
-from lmpy.reporting.tidy import tidy
-from lmpy.store.files import save, write_model
 from lmpy.support.checks import check_tol
 from lmpy.support.errors import warn
 
@@ -100,24 +88,3 @@ def _grouped(frame: ModelFrame, grouping: Grouping) -> tuple[GroupedRows, pd.Ind
     is_sorted = (np.diff(order) > 0).all()
     codes, n = grouping.codes if is_sorted else np.argsort(order)[grouping.codes], len(frame.y)
     return GroupedRows(frame, codes[:n], dropped, codes[n:], len(labels)), labels
-
-
-def _measure(name: str) -> Any:
-    return lambda fits, /: pd.Series(fits.fits.measures()[name], fits.labels, name=name)
-
-
-_ANSWERS: dict[Any, Any] = {
-    coef: lambda fits, /: fits.coefficients,
-    residuals: lambda fits, /: fits.residuals,
-    fitted: group_functions.fitted_groups,
-    confint: group_functions.confint_groups,
-    glance: group_functions.glance_groups,
-    predict: group_functions.predict_groups,
-    summary: group_functions.summary_groups,
-    tidy: group_functions.tidy_groups,
-    save: write_model,
-    update: unwrap(update),
-    **{f: _measure(f.__name__) for f in (aic, bic, deviance, df_residual, log_lik, nobs, sigma)},
-}
-for _function, _answer in _ANSWERS.items():
-    extend(_function, LmList, _answer)

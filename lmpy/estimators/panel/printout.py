@@ -18,7 +18,7 @@ from lmpy.printing.numbers import (
     round_decimals,
     significance_stars,
 )
-from lmpy.printing.tables import LEGEND
+from lmpy.printing.r_tables import LEGEND
 from lmpy.protocol import HasCovariance, require
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.distributions import f_p_value
@@ -106,7 +106,7 @@ def ivreg_layout(summary: Summary, digits: int, stars: bool, notes: Sequence[str
     """That of `lm`, with the diagnostic tests above the legend and a Wald test for F."""
     model = require(summary.model, HasCovariance, "This layout")
     table = titled_coefficients(summary, "Coefficients:", digits, stars)
-    p_values = np.append(summary.table.values()[3], summary.diagnostics["p-value"])
+    p_values = np.append(summary.columns["p_value"], summary.diagnostics["p-value"])
     return [
         *("", "Call:", model.call.text, ""),
         *residual_parts(model, digits),

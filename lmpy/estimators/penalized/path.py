@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,14 +16,13 @@ from lmpy.estimators.penalized.compressed import Compressed
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import Summary
 from lmpy.inference.summary_layout import dropped_lines
-from lmpy.plots.diagnostic import plot
 from lmpy.plots.paths import Curves, plot_curves
-from lmpy.printing.annotated import result_table
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
-from lmpy.printing.tables import matrix_grid
-from lmpy.protocol import extend
+from lmpy.printing.r_tables import matrix_grid
+from lmpy.printing.table import result_table
+from lmpy.protocol import OwnMethods, usual
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice, check_count
@@ -35,7 +33,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PathResult(Result):
+class PathResult(OwnMethods, Result):
     """Fits for each of `steps`, of which `chosen` is the one that the model stands for.
 
     Each row of `centred_path` is for the design less `shift`. `scores` holds columns of numbers
@@ -120,7 +118,7 @@ class PathResult(Result):
         scores = {names.get(k, k.lower()): v[self.chosen].item() for k, v in self.scores.items()}
         return {self.argument: self.steps[self.chosen].item(), **scores}
 
-    def draw_path(self, which: str | None = None, ax: Any = None) -> Figure:
+    def plot(self, which: str | None = None, ax: Any = None) -> Figure:  # type: ignore[override]
         """Draw the "path" of the coefficients or the "validation" error; by default both.
 
         Only the path is drawn by default when `ax` is given or nothing was validated.
@@ -132,6 +130,14 @@ class PathResult(Result):
         panels = [] if which == "validation" else [self._path_curves()]
         panels += [self._validation_curve()] if both or which == "validation" else []
         return plot_curves(panels, self._step_index, self.steps[self.chosen], ax)
+
+    def predict(self, newdata: Any = None, **options: Any) -> Any:
+        """`lmpy.predict`, which also takes the step, or several, as `lambda_=` or `ncomp=`."""
+        step = options.pop(self.argument, None)
+        if np.ndim(step):
+            steps = {one: self.at(one).predict(newdata, **options) for one in step}
+            return pd.concat(steps, axis=1, names=[self.argument.rstrip("_")])
+        return usual(predict)(self if step is None else self.at(step), newdata, **options)
 
     def _path_curves(self) -> Curves:
         first = int(self.spec.terms.intercept)
@@ -166,19 +172,6 @@ class PathResult(Result):
         grid = Grid.vector(list(self.spec.names), format_numbers(self.coef_array, 4), gap=2)
         lines = ["", "Call:", self.call.text, "", self._choice_line(), "", "Coefficients:"]
         return [*lines, grid, *note_lines(self.spec.notes), ""]
-
-
-def _predict_at(model: PathResult, /, *arguments: Any, **options: Any) -> Any:
-    """`predict`, which for a path also takes the step, under the estimator's own name for it."""
-    step = options.pop(model.argument, None)
-    if np.ndim(step):
-        steps = {one: _predict_at(model.at(one), *arguments, **options) for one in step}
-        return pd.concat(steps, axis=1, names=[model.argument.rstrip("_")])
-    return inspect.unwrap(predict)(model if step is None else model.at(step), *arguments, **options)
-
-
-extend(plot, PathResult, PathResult.draw_path)
-extend(predict, PathResult, _predict_at)
 
 
 def read_steps(name: str, given: Any) -> Array:

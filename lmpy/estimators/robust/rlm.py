@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.request import VcovType
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.gram import gram
 from lmpy.design.least_squares import report_rank
 from lmpy.design.matrix import design_of
+from lmpy.design.sandwich_request import VcovType
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
 from lmpy.estimators.robust.absolute import minimize_absolute
@@ -29,12 +29,14 @@ from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.protocol import HasScores, hat_values
 from lmpy.support.arrays import Array, quartiles
 from lmpy.support.caching import cached_property
+from lmpy.support.cautions import Caution
 from lmpy.support.checks import check_choice, check_count, check_positive, check_tol
 from lmpy.support.errors import LmpyError, warn
 
-_ZERO_SCALE = (
+_ZERO_SCALE = Caution(
+    "perfect fit",
     "At least half of the rows lie exactly on the fit, so the scale is 0 and the standard errors "
-    "are undefined."
+    "are undefined.",
 )
 
 
@@ -239,7 +241,7 @@ def rlm(
     report_rank(spec, problem.start, problem.approximate, tol, singular_ok=True)
     model = _fit(call, spec, frame, problem, settings | {"tuning": tuning})
     if not model.scale:
-        warn(_ZERO_SCALE)
+        warn(_ZERO_SCALE.text)
     return model
 
 

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import VcovType
 from lmpy.design.call import lm_options, prepare_design
 from lmpy.design.frame import Counts
 from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_rows
+from lmpy.design.sandwich_request import VcovType
 from lmpy.diagnostics.robust_choice import suitable_sandwich
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.wls.curve import read_curve, without_data
@@ -21,6 +21,7 @@ from lmpy.estimators.wls.function import VarianceIndex, VarianceLearner
 from lmpy.linalg.rank import NOISE
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution, Note
 from lmpy.support.checks import check_choice, check_count, check_positive, check_tol
 from lmpy.support.errors import LmpyError, name_rows, warn
 from lmpy.support.threads import progress
@@ -29,8 +30,9 @@ _MIN_DF = 5
 _FULL_STEPS = 15
 _ADVICE = 'A simple formula as variance=, with method="log", settles most surely.'
 _FEW_DF = 50
-_TOO_FEW = (
-    "With so few rows the variance function is uncertain, and prediction intervals are too narrow."
+_TOO_FEW = Caution(
+    "few rows",
+    "With so few rows the variance function is uncertain, and prediction intervals are too narrow.",
 )
 
 
@@ -202,7 +204,10 @@ def _iterate(
                 learner.log,
                 factor,
             )
-            notes = (_note(learner), *([_TOO_FEW] if fit.df_residual < _FEW_DF else []))
+            notes: tuple[Note, ...] = (
+                _note(learner),
+                *([_TOO_FEW] if fit.df_residual < _FEW_DF else []),
+            )
             return IterativeWlsResult(*shared, *function, iteration, notes=notes)
     raise LmpyError(f"iterative_wls did not converge in {maxit} iterations. {_ADVICE}")
 

@@ -107,6 +107,21 @@ def band(
     return ax.fill_between(x, lower, upper, color=color, alpha=alpha, linewidth=0, zorder=0.5)
 
 
+def intervals(ax: Axes, places: Any, limits: Any, *, upright: bool = False, **look: Any) -> None:
+    """A bar from each lower limit to its upper one, given rows of estimates and of both limits.
+
+    An unbounded side runs to the edge of the axes, where it ends in an arrow.
+    """
+    places, (estimates, *ends) = np.asarray(places), np.asarray(limits, dtype=float)
+    finite = np.where(np.isinf(ends), estimates, ends)
+    (ax.vlines if upright else ax.hlines)(places, *finite, **look)
+    edge = ax.get_xaxis_transform() if upright else ax.get_yaxis_transform()
+    arrow, order = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 1, **look}, -1 if upright else 1
+    for side, i in zip(*np.nonzero(np.isinf(ends) & np.isfinite(estimates))):
+        tip, start = (side, places[i])[::order], (estimates[i], places[i])[::order]
+        ax.annotate("", tip, start, edge, "data", arrow, gid="unbounded")
+
+
 def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
     """A faint reference line across the axes: upright at `x`, level at `y`."""
     look: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": ":", "zorder": 0.8}

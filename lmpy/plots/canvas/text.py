@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lmpy.plots.canvas.style import LABEL_SIZE, MUTED, SMALL_SIZE, TITLE_SIZE
+from lmpy.support.cautions import Note, cautions_among, note_texts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _LINE = 48
-_FOOT = 0.05  # inches
+_MOST_NOTES = 6
 _LEGEND: dict[str, Any] = {
     "fontsize": SMALL_SIZE,
     "edgecolor": MUTED,
@@ -89,14 +90,17 @@ def colour_bar(ax: Axes, coloured: Any, name: Any, **options: Any) -> Axes:
     return bar.ax
 
 
-def footnote(ax: Axes, lines: Iterable[str]) -> None:
-    """Small print under the whole figure. Use it only on a figure that lmpy made."""
-    width = int(ax.figure.bbox.width / ax.figure.dpi * 15)
-    text = "\n".join(_wrapped(line, width) for line in lines)
-    ax.figure.supxlabel(
-        text,
-        y=_FOOT * ax.figure.dpi / ax.figure.bbox.height,
-        fontsize=SMALL_SIZE,
-        alpha=0.75,
-        **PLAIN,
-    )
+def footnote(ax: Axes, notes: Iterable[Note], given: Any = None) -> None:
+    """Small print under the figure. If the user has `given` the axes, the figure is theirs, so
+    only the cautions are written, and under those axes."""
+    look: dict[str, Any] = {"fontsize": SMALL_SIZE, "alpha": 0.75, **PLAIN}
+    room = ax.figure.bbox if given is None else ax.bbox
+    width = max(30, int(room.width / ax.figure.dpi * 15))
+    lines = note_texts(notes if given is None else cautions_among(notes))
+    if not (text := "\n".join(textwrap.fill(line, width) for line in lines[:_MOST_NOTES])):
+        return
+    if given is None:
+        ax.figure.supxlabel(text, **look)
+    else:
+        below = ("axes fraction", ax.xaxis.label)
+        ax.annotate(text, (0.5, 0), (0, -4), below, "offset points", ha="center", va="top", **look)

@@ -2,8 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
 from numbers import Real
@@ -45,22 +43,6 @@ def write_excel(report: Report, target: Any, sheet_name: str) -> None:
     book = xlsxwriter.Workbook(target)
     _Sheet(book, sheet_name).write(report)
     book.close()
-
-
-@contextmanager
-def text_safe_writer(path: Any, sheet_name: str, notes: Sequence[str]) -> Iterator[pd.ExcelWriter]:
-    """A writer for pandas' own layout, in which text stays text. Notes get a second sheet."""
-    with pd.ExcelWriter(path, engine="xlsxwriter") as writer:
-        _Sheet(writer.book, sheet_name).cells.add_write_handler(str, _write_text)
-        yield writer
-        if notes:
-            name = "Notes 2" if sheet_name.lower() == "notes" else "Notes"
-            _Sheet(writer.book, name).write(Report(None, None, notes))
-
-
-def _write_text(sheet: Any, row: int, column: int, text: str, *look: Any) -> Any:
-    """None leaves a blank to XlsxWriter."""
-    return sheet.write_string(row, column, text, *look) if text else None
 
 
 class _Sheet:

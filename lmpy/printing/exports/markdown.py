@@ -14,23 +14,31 @@ _ESCAPES = str.maketrans(
         **dict.fromkeys("\n\r\t", " "),
     }
 )
+_PAGE_WIDTH = 90
 _LIST_MARK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+](?: |-|$)))")
 
 
-def markdown(report: Report) -> str:
-    """The caption in bold, then each line and table as a paragraph."""
-    title = (report.caption or "").strip()
-    blocks = [_line(block) if isinstance(block, str) else _table(block) for block in report.blocks]
-    return "\n\n".join([f"**{_text(title)}**", *blocks] if title else blocks) + "\n"
+def markdown(report: Report, paged: bool = False) -> str:
+    """The caption in bold, then each line and table as a paragraph.
+
+    For `paged` output, a table that is wider than a page continues below.
+    """
+    title, blocks = (report.caption or "").strip(), []
+    for block in report.blocks:
+        if isinstance(block, str):
+            blocks.append(_line(block))
+        else:
+            blocks += map(_table, block.split(_PAGE_WIDTH, 3) if paged else [block])
+    return "\n\n".join([f"**{markdown_text(title)}**", *blocks] if title else blocks) + "\n"
 
 
-def _text(text: str) -> str:
+def markdown_text(text: str) -> str:
     """Text with no emphasis, link, tag, mathematics or end of a cell in it."""
     return text.translate(_ESCAPES)
 
 
 def _line(line: str) -> str:
-    return _LIST_MARK.sub(r"\1\\", _text(line))
+    return _LIST_MARK.sub(r"\1\\", markdown_text(line))
 
 
 def _table(grid: Grid) -> str:
@@ -40,7 +48,7 @@ def _table(grid: Grid) -> str:
 def _cells(column: Column) -> list[str]:
     """The header, the rule that sets the alignment, and the cells."""
     header = f"{column.group}, {column.header}" if column.group else column.header
-    header, *cells = map(_text, [header, *column.marked()])
+    header, *cells = map(markdown_text, [header, *column.marked()])
     for i in column.alerted():
         cells[i] = f"**{cells[i]}**"
     width = max(4, text_width(header), *map(text_width, cells))

@@ -10,20 +10,18 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.call import Invocation
-from lmpy.inference.summary import summary
 from lmpy.inference.update import update
-from lmpy.printing.annotated import result_table
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
-from lmpy.protocol import LeastSquares, extend
+from lmpy.printing.table import result_table
+from lmpy.protocol import LeastSquares, OwnMethods
 from lmpy.selection.criteria import penalized
 from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
 from lmpy.selection.subsets.formula import formula_of_columns
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice
-from lmpy.support.drawing import draw_result
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
 from lmpy.validation.same_rows import on_same_rows
@@ -43,7 +41,7 @@ CRITERIA = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Subsets(Printed):
+class Subsets(Printed, OwnMethods):
     """The best subsets of each size. It prints as leaps prints its summary.
 
     Attributes
@@ -172,7 +170,9 @@ class Subsets(Printed):
 
         `scale` is "bic", "cp", "adjr2", "rsq" or "rss".
         """
-        return draw_result(self, ax, scale=scale)
+        from lmpy.plots.subset_plot import draw_subsets
+
+        return draw_subsets(self, ax, scale=scale)
 
     def _parts(self) -> list[Part]:
         first, spec = self._first, self.full.spec
@@ -196,9 +196,6 @@ class Subsets(Printed):
             Grid(stars, labels),
             *note_lines(spec.notes),
         ]
-
-
-extend(summary, Subsets, Subsets.summary)
 
 
 def _best_again(

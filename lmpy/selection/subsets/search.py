@@ -13,6 +13,7 @@ from lmpy.selection.subsets.exhaustive import MAX_COLUMNS, exhaustive
 from lmpy.selection.subsets.greedy import Problem, backward, forward
 from lmpy.selection.subsets.result import Subsets
 from lmpy.support.arrays import Array
+from lmpy.support.checks import check_choice, check_count
 from lmpy.support.errors import LmpyError, listing, suggestion
 
 METHODS = {"exhaustive": exhaustive, "forward": forward, "backward": backward}
@@ -94,3 +95,22 @@ def _problem(full: LeastSquares, always: Array, optional: Array) -> Problem:
     sizes = Sizes.measure(rule, matrix[0, :-1], spread, solved.shift)
     floors = sizes.floors(rule, ~solved.aliased)
     return Problem(matrix[skip:, skip:], floors[skip:], solved.kept[skip:] - skip)
+
+
+def best_subsets(
+    full: LeastSquares,
+    call: Invocation,
+    nvmax: int | None = None,
+    nbest: int = 1,
+    method: str = "exhaustive",
+    force_in: Any = None,
+    force_out: Any = None,
+) -> Subsets:
+    """The search that the arguments of `regsubsets` ask for, among the columns of a fit."""
+    check_choice("method", method, METHODS)
+    check_count("nbest", nbest, 1)
+    if nvmax is not None:
+        check_count("nvmax", nvmax, 1)
+    inside = forced_columns(full.spec, "force_in", force_in)
+    outside = forced_columns(full.spec, "force_out", force_out)
+    return search(full, call, method, nvmax, nbest, inside, outside)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from lmpy.inference.coefficient_table import simultaneous_multiplier
-from lmpy.marginal.multivariate_t import LargestT
-from lmpy.marginal.studentized_range import range_p_value, range_quantile
+from lmpy.inference.multivariate_t import LargestT
+from lmpy.inference.studentized_range import range_p_value, range_quantile
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import f_p_value, t_multiplier, t_p_value
@@ -19,6 +19,7 @@ STEPWISE = ("holm", "hochberg", "fdr", "BH", "BY")
 TWO_SIDED_ONLY = ("tukey", "dunnettx", "scheffe")
 EXACT = ("dunnett", "mvt")
 METHODS = (*TWO_SIDED_ONLY, *EXACT, "bonferroni", "sidak", *STEPWISE, "none")
+_ONE_DF_AT_A_TIME = ("tukey", "dunnettx", *EXACT)
 SIDES = {"=": 0, "two.sided": 0, "<": -1, "less": -1, ">": 1, "greater": 1}
 
 
@@ -41,7 +42,7 @@ class Adjustment:
 
     `side` is 0 for two-sided inference, and otherwise the sign of the alternative. `df` is a
     number, or an array with one for each statistic. The `EXACT` methods need `largest`, which
-    knows the statistics' correlations.
+    knows the statistics' correlations. Scheffe's F is multiplied by `factor`.
     """
 
     method: str
@@ -49,17 +50,18 @@ class Adjustment:
     df: Any
     side: int = 0
     largest: LargestT | None = None
+    factor: float = 1.0
 
     def p_values(self, t: Array) -> Array:
         """Adjusted p-values for statistics with a row for each family."""
-        if np.ndim(self.df) and self.method in ("tukey", "dunnettx", *EXACT):
+        if np.ndim(self.df) and self.method in _ONE_DF_AT_A_TIME:
             return self._for_each_df(lambda one, chosen: one.p_values(t[chosen]))
         if self.largest is not None:
             return self.largest.p_values((self.side or 1) * t.ravel(), self.df).reshape(t.shape)
         if self.method == "tukey":
             return self._tukey(t)
         if self.method == "scheffe":
-            return np.asarray(f_p_value(t * t / self.size, self.size, self.df))
+            return np.asarray(f_p_value(self.factor * t * t / self.size, self.size, self.df))
         if self.method == "dunnettx":
             return self._dunnett(t)
         p = t_p_value(t, self.df)
@@ -73,14 +75,14 @@ class Adjustment:
 
     def multiplier(self, level: float) -> Any:
         """The number of standard errors from an estimate to its confidence limit."""
-        if np.ndim(self.df):
+        if np.ndim(self.df) and self.method in _ONE_DF_AT_A_TIME:
             return self._for_each_df(lambda one, _: one.multiplier(level))
         if self.largest is not None:
             return self.largest.quantile(level, self.df)
         if self.method == "tukey":
             return range_quantile(level, means_in_family(self.size), self.df) / math.sqrt(2)
         if self.method == "scheffe":
-            return simultaneous_multiplier(level, self.df, self.size, "scheffe")
+            return np.sqrt(self.size * special.fdtri(self.size, self.df, level) / self.factor)
         if self.method == "dunnettx" and self.size > 1 and self.df > 0:
             return self._dunnett_multiplier(level)
         alpha = 1 - level
@@ -88,7 +90,7 @@ class Adjustment:
             alpha = -math.expm1(math.log(level) / self.size)
         elif self.method != "none":
             alpha /= self.size
-        return float(t_multiplier(1 - (2 * alpha if self.side else alpha), self.df))
+        return -special.stdtrit(self.df, alpha if self.side else alpha / 2)
 
     def _for_each_df(self, compute: Callable[["Adjustment", Any], Any]) -> Array:
         """`compute` of the same with one number as `df`, and the positions that have it."""

@@ -19,8 +19,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
+from lmpy.inference.studentized_range import Denominator
 from lmpy.linalg.cholesky import ordered_cholesky
-from lmpy.marginal.studentized_range import Denominator
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import t_multiplier, t_p_value
 from lmpy.support.threads import progress

@@ -1,15 +1,16 @@
 """R's two statistical layouts: the table of coefficients and the analysis-of-variance table."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from lmpy.printing.annotated import result_table
-from lmpy.printing.document import Part, Printed, as_text, note_lines
+from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
+from lmpy.printing.layout import TableLayout
 from lmpy.printing.numbers import (
     format_numbers,
     format_p_values,
@@ -17,11 +18,10 @@ from lmpy.printing.numbers import (
     significance_stars,
     zap_small,
 )
-from lmpy.printing.tidy_names import tidy_names
+from lmpy.printing.table import ResultTable
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError
-from lmpy.support.labels import float_frame, label_index
 
+RESIDUALS = "Residuals"
 LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
@@ -108,47 +108,62 @@ def matrix_grid(table: pd.DataFrame, digits: int = 7, gap: int = 1) -> Grid:
     return Grid(columns, [str(label) for label in table.index], gap)
 
 
-class AnovaTable(Printed, pd.DataFrame):
-    """A DataFrame that prints as R prints an anova. Anything derived from it is a plain one."""
+@dataclass(frozen=True, kw_only=True)
+class AnovaLayout(TableLayout):
+    """R's layout of an analysis of variance."""
 
-    _metadata = ["heading", "notes", "undefined", "terms", "tidy_names"]
-    heading: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    undefined: Array | None = None
-    terms: Sequence[str] | None = None
-    """What each row is about, where its label does not say."""
-    tidy_names: Mapping[str, str] | None = None
-    """The columns' names in `tidy`, by header, where they are not the usual ones."""
+    label: str | None = "term"
+    digits: int = 5
+    terms: Mapping[Any, str] = field(default_factory=dict)
+    """What a row is about, by its label, where that is only a model's number."""
+    shows_nan: bool = False
+    """Whether an undefined value prints as NaN, and not as a blank."""
+    denominator: float = math.nan
+    """The denominator's degrees of freedom of the F tests, where no column has them."""
 
-    @classmethod
-    def build(
-        cls,
-        columns: dict[str, Any],
-        labels: Sequence[Any],
-        heading: Sequence[str],
-        notes: Sequence[str] = (),
-        undefined: Array | None = None,
-    ) -> Self:
-        """Make a table. `undefined` marks the NaN cells that print as NaN rather than blank."""
-        values = np.array(list(columns.values()), dtype=float).T
-        table = float_frame(values, label_index(labels), label_index(list(columns)), cls)
-        table.heading, table.notes, table.undefined = heading, notes, undefined
-        return table
+    follows_r = True
 
-    def _parts(self, digits: int = 5, stars: bool = True) -> list[Part]:
-        # The user may have added a column in place.
-        undefined = self.undefined if getattr(self.undefined, "shape", ()) == self.shape else None
-        numbers = self.select_dtypes("number")
-        body = anova_parts(numbers, undefined, digits, stars)
-        return [*self.heading, *body, *note_lines(self.notes)]
+    def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
+        is_test = table.columns.isin(["F value", "Pr(>F)"])
+        undefined = ~np.outer(table.index == RESIDUALS, is_test) if self.shows_nan else None
+        return anova_parts(table, undefined, digits, stars)
 
-    def _tidy(self, level: float | None) -> pd.DataFrame:
-        if level is not None:
-            raise LmpyError("conf_int= is for models, bootstraps and means, not a table of tests.")
-        terms = self.terms or [str(label) for label in self.index]
-        columns = zip(tidy_names(self.columns, self.tidy_names), self.to_numpy().T)
-        return result_table({"term": terms, **dict(columns)}, notes=self.notes)
+    def keys(self, table: pd.DataFrame) -> dict[str, Any]:
+        return {"term": [self.terms.get(label, str(label)) for label in table.index]}
 
-    def format(self, digits: int = 5, signif_stars: bool = True) -> str:
-        """The printout with other digits, or without significance stars."""
-        return as_text(self._parts(digits, signif_stars))
+
+class MainTest(NamedTuple):
+    """A test's statistic, its degrees of freedom, which are a pair for F, and its p-value."""
+
+    statistic: float
+    df: int | tuple[int, float]
+    p_value: float
+
+
+class TableWithTest(ResultTable):
+    """A table that also gives its main test as `statistic`, `df` and `p_value`."""
+
+    _metadata = [*ResultTable._metadata, "_test"]
+    _test: MainTest
+
+    def with_test(self, statistic: Any, df: Any, denominator: Any, p_value: Any) -> Self:
+        """Name the main test. The `denominator` is None unless it is an F test."""
+        tested = abs(int(df))
+        pair = tested if denominator is None else (tested, denominator)
+        self._test = MainTest(float(statistic), pair, float(p_value))
+        return self
+
+    @property
+    def statistic(self) -> float:
+        """The F or chi-square statistic."""
+        return self._test.statistic
+
+    @property
+    def df(self) -> int | tuple[int, float]:
+        """The degrees of freedom: a pair for F, and one number for chi-square."""
+        return self._test.df
+
+    @property
+    def p_value(self) -> float:
+        """The test's p-value."""
+        return self._test.p_value

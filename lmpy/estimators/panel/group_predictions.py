@@ -1,0 +1,117 @@
+"""The predictions of one fit for each group: every row by the fit of its own group."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.tables import take_raw
+from lmpy.design.matrix import Chunk, DesignMatrix, design_of
+from lmpy.design.newdata import new_rows, new_source, per_row
+from lmpy.design.spec import DesignSpec
+from lmpy.estimators.lm_result import LmResult
+from lmpy.estimators.panel.capabilities import warn_of_unseen
+from lmpy.estimators.panel.factors import new_factors, places_among
+from lmpy.estimators.panel.group_fits import GroupFits, members
+from lmpy.inference.predict import predict
+from lmpy.support.arrays import Array
+from lmpy.support.labels import labelled
+
+
+class Groups(Protocol):
+    """What predictions need of an `LmList`."""
+
+    @property
+    def spec(self) -> DesignSpec: ...
+    @property
+    def labels(self) -> pd.Index: ...
+    @property
+    def fits(self) -> GroupFits: ...
+    @property
+    def group_name(self) -> str: ...
+    @property
+    def grouped_rows(self) -> Any: ...
+    def __len__(self) -> int: ...
+    def fit_of(self, group: Any) -> LmResult: ...
+    def each(self, work: Callable[[int, Any], Any], places: Any = None) -> dict[int, Any]: ...
+
+
+def _means(fits: Groups, design: DesignMatrix, groups: Array) -> Array:
+    """Each row's linear predictor by its own group's fit. The group -1 gives NaN."""
+    solved = fits.fits.solved
+    levels = np.append(np.where(fits.fits.n_obs > 0, solved.shift[-1], np.nan), np.nan)
+
+    def means(chunk: Chunk) -> Array:
+        own = groups[chunk.part]
+        centred = design.dense(chunk.part).T - solved.shift[:-1, own]
+        return np.asarray(np.einsum("ji,ji->i", centred, solved.centred_coef[:, own]) + levels[own])
+
+    return np.concatenate(list(design.map_chunks(means, 3 * design.p)))
+
+
+def fitted_groups(fits: Groups, /) -> pd.Series:
+    """Each row's fitted value from its own group."""
+    rows = fits.grouped_rows
+    frame = rows.frame
+    means = _means(fits, design_of(fits.spec, frame), rows.codes)
+    return frame.labelled(means if frame.offset is None else means + frame.offset)
+
+
+def predict_groups(fits: Groups, /, newdata: Any = None, **options: Any) -> Any:
+    """Each row's prediction by its own group's fit, NaN for a group that was not fitted."""
+    signature(predict).bind(fits, **options)
+    options = {name: value for name, value in options.items() if value is not None}
+    if newdata is None:
+        return _own_rows(fits, options) if options else fitted_groups(fits)
+    source = new_source(newdata)
+    (grouping,) = new_factors(fits.spec, source)
+    groups = places_among(fits.labels, grouping)
+    warn_of_unseen(fits.group_name, grouping, groups)
+    # A singular group must judge which rows it can predict.
+    apart = np.append(fits.fits.n_obs > 0, False)
+    if options.keys() <= {"offset"}:
+        apart[:-1] &= fits.fits.rank < fits.spec.p
+        rows = new_rows(fits.spec, source, options.get("offset"))
+        means = _means(fits, rows.design, groups if rows.rows is None else groups[rows.rows])
+        whole = rows.labelled(means if rows.offset is None else means + rows.offset)
+    else:
+        whole = None
+    wanted = np.unique(groups[apart[groups]])
+    order, starts = members(np.where(groups < 0, len(fits), groups), len(fits) + 1)
+    arrays = {k: per_row(source, k, options[k]) for k in options.keys() & {"weights", "offset"}}
+
+    def one(group: int, fit: LmResult) -> Any:
+        own = order[starts[group] : starts[group + 1]]
+        taken: dict[str, Any] = {name: take_raw(values, own) for name, values in arrays.items()}
+        return own, predict(fit, source.take(own), **options | taken)
+
+    parts = list(fits.each(one, wanted).values())
+    if whole is None and not parts:  # only the columns' names are to be found
+        empty: dict[str, Any] = {name: values[:0] for name, values in arrays.items()}
+        first = fits.fit_of(int(fits.fits.rank.argmax()))
+        parts = [(order[:0], predict(first, source.take(order[:0]), **options | empty))]
+    return _gathered(parts, source.index, whole)
+
+
+def _own_rows(fits: Groups, options: dict[str, Any]) -> Any:
+    rows = fits.grouped_rows
+    order, starts = members(rows.codes, len(fits))
+
+    def one(group: int, fit: LmResult) -> Any:
+        table = predict(fit, **options)
+        kept = fit.frame.rows if fit.frame.exclude else None
+        return order[starts[group] : starts[group + 1]], table if kept is None else table.iloc[kept]
+
+    table = _gathered(list(fits.each(one).values()), rows.frame.index, None)
+    return rows.frame.labelled(table.to_numpy(), table.columns if table.ndim == 2 else None)
+
+
+def _gathered(parts: list[Any], index: pd.Index, whole: pd.Series | None) -> Any:
+    """Some rows' results at their positions, over those in `whole` or over NaN."""
+    like = parts[0][1] if whole is None else whole
+    values = np.full((len(index), *like.shape[1:]), np.nan) if whole is None else np.array(whole)
+    for positions, part in parts:
+        values[positions] = part.to_numpy()
+    return labelled(values, index, like.columns if like.ndim == 2 else None)
