@@ -23,10 +23,10 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.saveable import saveable
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CHUNK_CELLS
 
 MAX_FORM_SIZE = 48
 MAX_PAIR_FLOPS = 2e10
-_CELLS = 500_000
 _MAX_MOMENT_SIDE = 4000
 _INVISIBLE = 1e-13
 
@@ -86,7 +86,7 @@ class FreedomForm(_Satterthwaite):
     def totals(self, directions: Array, /) -> Array:
         i, j = np.triu_indices(self.whitener.shape[1])
         totals = np.empty(len(directions))
-        for part in row_slices(len(directions), _CELLS // (len(i) + 1)):
+        for part in row_slices(len(directions), CHUNK_CELLS // (len(i) + 1)):
             white = directions[part] @ self.whitener
             products = np.einsum("bqi,bqi->bi", white[..., i], white[..., j])
             totals[part] = np.einsum("bi,bi->b", products @ self.form, products)
@@ -123,7 +123,7 @@ class BellMcCaffrey(_Satterthwaite):
             # The clusters are hundreds, and as for equal ones their pairs add 1 part in G - 1.
             own = sum(_traces(_products(y, y)) for _, y, _ in self._pieces(directions))
             return np.asarray(own * count / (count - 1))
-        size = max(1, 8 * _CELLS // (q * q * m * min(m, count)))
+        size = max(1, 8 * CHUNK_CELLS // (q * q * m * min(m, count)))
         parts = [directions[part] for part in row_slices(sets, size)]
         totals = ordered_map(lambda some: self._pairs(some, _traces, _crossed_traces), parts)
         return np.concatenate(list(totals))
@@ -159,7 +159,7 @@ class BellMcCaffrey(_Satterthwaite):
         flat = directions.reshape(-1, k)
         for left, right, heavy in self.blocks:
             cells = sets * q * max(*left.shape[1:], q)
-            for part in row_slices(len(left), max(1, _CELLS // cells)):
+            for part in row_slices(len(left), max(1, CHUNK_CELLS // cells)):
                 y = (flat @ _stacked(right[part]).T).reshape(sets, q, *right[part].shape[:2])
                 yield left[part], y.swapaxes(1, 2), heavy
 

@@ -19,14 +19,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.covariance.cluster_sums import order_of
 from lmpy.design.matrix import Chunk, DesignMatrix
 from lmpy.support.arrays import EPSILON, Array
+from lmpy.support.groups import Groups
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CACHED_CELLS, LEVERAGE_NOISE
 
-_STACK_CELLS = 200_000
 _FREE_PADDING = 20_000
-_LEVERAGE_NOISE = 1e-10
 # Below this size of U K U', a few terms of the binomial series give every digit.
 _SERIES_BELOW = 0.1
 # A cluster that leaves less than this of some direction has a large correction.
@@ -109,7 +108,7 @@ def cluster_rows(
 
 
 def _row_runs(n: int, width: int) -> list[slice]:
-    return row_slices(n, max(_STACK_CELLS // (width + 1), 256))
+    return row_slices(n, max(CACHED_CELLS // (width + 1), 256))
 
 
 def with_levels(rows: ClusterRows, levels: Array, codes: Array, weights: Array) -> ClusterRows:
@@ -147,7 +146,7 @@ def _places_in_cluster(levels: Array, codes: Array, count: int) -> Array:
     """Each level's place among those of its cluster. Levels that no row has come first."""
     cluster_of = np.full(count, -1)
     cluster_of[levels] = codes
-    order = np.argsort(cluster_of, kind="stable")
+    order = Groups(cluster_of + 1).order()
     places = np.empty(count, dtype=np.intp)
     places[order] = np.arange(count) - np.searchsorted(cluster_of[order], cluster_of[order])
     return np.where(cluster_of < 0, 0, places)
@@ -158,8 +157,8 @@ class Stacks:
 
     def __init__(self, rows: ClusterRows, codes: Array, sizes: Array) -> None:
         self.rows, self.sizes = rows, sizes
-        self.order, self.starts = order_of(codes, len(sizes)), np.cumsum(sizes) - sizes
-        by_size = order_of(sizes, int(sizes.max()) + 1)
+        self.order, self.starts = Groups(codes, len(sizes)).order(), np.cumsum(sizes) - sizes
+        by_size = Groups(sizes).order()
         ordered, width = sizes[by_size], rows.layout.width
         slack = _FREE_PADDING // (len(sizes) * width)
         self.batches: list[Array] = []
@@ -167,7 +166,7 @@ class Stacks:
         while start < len(sizes):
             largest = int(ordered[start] * 1.1) + slack
             stop = int(np.searchsorted(ordered, largest, side="right"))
-            stop = min(stop, start + max(1, _STACK_CELLS // (largest * width)))
+            stop = min(stop, start + max(1, CACHED_CELLS // (largest * width)))
             self.batches.append(by_size[start:stop])
             start = stop
 
@@ -251,7 +250,7 @@ def _corrections(
         return
     values, vectors = np.linalg.eigh(fitted[~light])
     # The residuals have no part along a direction that the cluster fits by itself.
-    left = np.where(1 - values > _LEVERAGE_NOISE, 1 - values, np.inf)
+    left = np.where(1 - values > LEVERAGE_NOISE, 1 - values, np.inf)
     for heavy in (False, True):
         if (among := (left.min(axis=1) < _HEAVY_BELOW) == heavy).any():
             chosen = np.zeros_like(light)

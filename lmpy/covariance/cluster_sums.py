@@ -8,10 +8,9 @@ import numpy as np
 from lmpy.covariance.scores import Scores
 from lmpy.design.matrix import Chunk
 from lmpy.support.arrays import Array
+from lmpy.support.groups import Groups
 from lmpy.support.threads import ordered_map, row_slices
-
-MAX_SUM_CELLS = 4_000_000
-_SLICE_ROWS = 65_536
+from lmpy.support.tuning import CACHED_ROWS, LARGE_CELLS
 
 
 def summed_products(scores: Scores, codes: Array, count: int) -> Array:
@@ -24,24 +23,12 @@ def summed_products(scores: Scores, codes: Array, count: int) -> Array:
 def batched_sums(scores: Scores, codes: Array, count: int) -> Iterator[Array]:
     """The groups' sums in order, in batches that take little memory."""
     width = scores.basis.shape[1] if scores.is_narrowed else scores.design.p
-    size = max(1, MAX_SUM_CELLS // (width + 1))
+    size = max(1, LARGE_CELLS // (width + 1))
     if count <= size:
         yield group_sums(scores, codes, count)
         return
-    batch = codes // size
-    order = order_of(batch, count // size + 1)
-    for i, rows in enumerate(np.split(order, np.cumsum(np.bincount(batch))[:-1])):
+    for i, rows in enumerate(Groups(codes // size).members()):
         yield group_sums(scores.take(rows), codes[rows] - i * size, min(size, count - i * size))
-
-
-def order_of(codes: Array, count: int) -> Array:
-    """The stable order of codes below `count`. NumPy sorts 16 bits at a time in linear time."""
-    if (codes[1:] >= codes[:-1]).all():
-        return np.arange(len(codes))
-    order = np.argsort(codes.astype(np.uint8 if count <= 2**8 else np.uint16), kind="stable")
-    for shift in range(16, int(count - 1).bit_length(), 16):
-        order = order[np.argsort((codes[order] >> shift).astype(np.uint16), kind="stable")]
-    return order
 
 
 def group_sums(scores: Scores, codes: Array, count: int) -> Array:
@@ -56,7 +43,7 @@ def group_sums(scores: Scores, codes: Array, count: int) -> Array:
         columns = [np.bincount(groups, column * values, count) for column in times(chunk).T]
         return np.reshape(columns, (-1, count))
 
-    slices = row_slices(design.n, max(_SLICE_ROWS, 4 * count))
+    slices = row_slices(design.n, max(CACHED_ROWS, 4 * count))
     sums = reduce(np.add, ordered_map(in_slice, slices)).T
     return np.asarray(sums if narrowed else sums @ scores.basis)
 

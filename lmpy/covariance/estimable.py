@@ -8,9 +8,7 @@ from lmpy.linalg.rank import NOISE
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.threads import row_slices
-
-_NEGLIGIBLE = 1e-9
-_CELLS = 1_000_000
+from lmpy.support.tuning import CHUNK_CELLS, NEGLIGIBLE
 
 
 def centre(solved: Basis, combinations: Array) -> Array:
@@ -34,7 +32,7 @@ def non_estimable(model: HasCovariance, design: DesignMatrix) -> Array:
         suspects = suspects[beyond]
     broken = np.zeros(design.n, dtype=bool)
     # A row far from the data has rounding error in proportion to its own size.
-    for part in row_slices(len(suspects), max(1, _CELLS // design.p)):
+    for part in row_slices(len(suspects), max(1, CHUNK_CELLS // design.p)):
         x = centred.take(suspects[part]).dense()
         allowed = slack + 1e-7 * _largest_gaps(solved, np.abs(x), sizes)
         broken[suspects[part]] = (np.abs(_gaps(solved, x, made)) > allowed).any(axis=1)
@@ -63,7 +61,7 @@ def non_estimable_combinations(model: HasCovariance, combinations: Array) -> Arr
     typical[(typical == 0) & (solved.shift == 0)] = 1.0  # an empty cell's column has no units
     shares = np.abs(solved.dependence) * typical[solved.kept, None]
     largest = np.maximum(shares.max(axis=0, initial=0), typical[solved.aliased])
-    made = solved.dependence * (shares >= _NEGLIGIBLE * largest)
+    made = solved.dependence * (shares >= NEGLIGIBLE * largest)
     sizes = (np.abs(combinations) / (typical + np.abs(solved.shift))).max(axis=1)
     slack = np.outer(sizes, _largest_gaps(solved, _slack(model, typical), np.abs(made)))
     gaps = _gaps(solved, centre(solved, combinations), made)

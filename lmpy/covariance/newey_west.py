@@ -11,14 +11,14 @@ from operator import add
 
 import numpy as np
 
-from lmpy.covariance.cluster_sums import group_sums, order_of
+from lmpy.covariance.cluster_sums import group_sums
 from lmpy.covariance.periods import Periods
 from lmpy.covariance.scores import Scores
 from lmpy.design.matrix import Chunk
 from lmpy.support.arrays import Array
+from lmpy.support.groups import Groups
 from lmpy.support.threads import ordered_map, row_slices
-
-_RUN_CELLS = 250_000
+from lmpy.support.tuning import CACHED_CELLS
 
 
 @dataclass
@@ -59,7 +59,7 @@ def serial_meat(scores: Scores, periods: Periods, lag: int) -> SerialMeat:
     design, places = scores.design, periods.places
     times = design.multiplier(scores.basis)
     if places is not None:
-        order = order_of(places, periods.count)
+        order = Groups(places, periods.count).order()
         places = places[order]
 
     def run(part: slice) -> SerialMeat:
@@ -73,7 +73,7 @@ def serial_meat(scores: Scores, periods: Periods, lag: int) -> SerialMeat:
             group_sums(scores.take(order[rows]), places[rows] - part.start, count), lag
         )
 
-    size = max(_RUN_CELLS // (design.p + 1), 2 * lag, 256)
+    size = max(CACHED_CELLS // (design.p + 1), 2 * lag, 256)
     return reduce(add, ordered_map(run, row_slices(periods.count, size)))
 
 

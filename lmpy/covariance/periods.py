@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.data.calendar import Calendar, clock_times
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import row_values
 from lmpy.design.rows import labelled_rows
-from lmpy.design.timeline import clock_times, steps_of
 from lmpy.protocol import HasScores
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -103,12 +103,13 @@ def _holds_times(level: pd.Index) -> bool:
 
 
 def _places(times: Any, name: str) -> tuple[Array, str]:
-    if (steps := steps_of(times)) is not None:
-        unit = "" if steps.unit == "step" else f", each {steps.unit.removesuffix(' steps')}"
-        if steps.counts.max() <= 4 * len(times):
-            return steps.counts, name + unit
+    if (calendar := Calendar.of(times)) is not None:
+        unit = "" if calendar.unit == "step" else f", each {calendar.unit.removesuffix(' steps')}"
+        counts = calendar.periods(times).astype(np.int64)
+        if counts.max() <= 4 * len(times):
+            return counts, name + unit
         # A long gap separates the rows no more than one of this length.
-        filled, inverse = np.unique(steps.counts, return_inverse=True)
+        filled, inverse = np.unique(counts, return_inverse=True)
         apart = np.minimum(np.diff(filled, prepend=filled[0]), len(times) + 1)
         return np.cumsum(apart)[inverse], name + unit
     if isinstance(times, pd.Index):

@@ -22,8 +22,7 @@ from lmpy.protocol import HasScores
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import ordered_map, row_slices
-
-_TRANSFORM_CELLS = 4_000_000
+from lmpy.support.tuning import LARGE_CELLS
 
 
 def serial(model: HasScores, sandwich: Sandwich) -> Covariance:
@@ -98,7 +97,7 @@ def _by_cosines(scores: Scores, periods: Periods, count: int) -> tuple[Array, fl
         # SciPy's transform is twice the sum of the values times the cosines.
         return np.asarray(fft.dct(np.ascontiguousarray(series.T))[:, 1 : count + 1] / np.sqrt(2))
 
-    parts = row_slices(scores.model.rank, max(1, _TRANSFORM_CELLS // periods.count))
+    parts = row_slices(scores.model.rank, max(1, LARGE_CELLS // periods.count))
     found = np.concatenate(list(ordered_map(components, parts, "HAC")))
     return found @ found.T / count, _cosine_freedom(periods.filled(), count)
 

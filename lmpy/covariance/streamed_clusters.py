@@ -23,10 +23,10 @@ from lmpy.design.grouping import Grouping, Way, crossed
 from lmpy.protocol import HasScores
 from lmpy.support.arrays import Array
 from lmpy.support.threads import row_slices
+from lmpy.support.tuning import CACHED_CELLS
 
 # Past this many cells in all, the clusters' cross-products are given up and only their sums kept.
 MAX_PRODUCT_CELLS = 5_000_000
-_BATCH_CELLS = 200_000
 
 
 @dataclass
@@ -114,7 +114,7 @@ class StreamedCrossing(Crossing):
         if products.shape[1] > layout.width:
             target = slice(k, 2 * k)
             layout = Layout(2 * k, target, unequal_metric(products[:, target, target].sum(axis=0)))
-        parts = row_slices(self.count, max(1, _BATCH_CELLS // layout.width**2))
+        parts = row_slices(self.count, max(1, CACHED_CELLS // layout.width**2))
         batches = [products[part] for part in parts]
         total, blocks = corrected_products(roots_of, batches, layout, power, keep)
         return Meat(total, None, blocks, layout.metric)

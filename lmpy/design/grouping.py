@@ -24,6 +24,7 @@ from lmpy.formula.nodes import Chain, Literal, Name, Node, Unary, names_in, quot
 from lmpy.formula.parser import parse
 from lmpy.support.arrays import Array
 from lmpy.support.errors import FormulaError, LmpyError, with_caret
+from lmpy.support.groups import Groups
 
 MAX_WAYS = 8
 UNNAMED = "the labels given"
@@ -46,7 +47,7 @@ class Way:
 
 
 @dataclass(eq=False)
-class Grouping:
+class Grouping(Groups):
     """Each row's group as a place in `labels`, every one of which occurs. -1 is a missing label.
 
     The groups are in no fixed order until `in_order` or `by_appearance`.
@@ -55,15 +56,13 @@ class Grouping:
     codes: Array
     labels: pd.Index
 
+    def __post_init__(self) -> None:
+        self.count = len(self.labels)
+
     @classmethod
     def rows(cls, n: int) -> "Grouping":
         """A group for each of n rows."""
         return cls(np.arange(n), pd.RangeIndex(n))
-
-    @property
-    def count(self) -> int:
-        """The number of groups."""
-        return len(self.labels)
 
     def take(self, rows: Array) -> "Grouping":
         """The groups of the rows at these positions."""

@@ -24,13 +24,13 @@ from lmpy.support.arrays import Array, column_squares
 from lmpy.support.caching import cached_property
 from lmpy.support.memory import require_memory
 from lmpy.support.threads import blas_for_product, ordered_map, row_slices
+from lmpy.support.tuning import CHUNK_CELLS
 
 T = TypeVar("T")
 
 # A block this narrow is quicker written out as numbers than summed by code.
 NARROW = 4
 MAX_CHUNK_ROWS = 65_536
-_CHUNK_CELLS = 500_000
 
 
 @guard("numeric", "coded")
@@ -104,8 +104,8 @@ class DesignMatrix:
 
     def map_chunks(self, work: Callable[["Chunk"], T], width: int = 0) -> Iterator[T]:
         """Yield `work` of each chunk in order. `width` is how many more columns it will hold."""
-        size = min(MAX_CHUNK_ROWS, max(4096, _CHUNK_CELLS // (len(self.plain) + width + 1)))
-        size = min(size, max(64, 8 * _CHUNK_CELLS // (width + 1)))
+        size = min(MAX_CHUNK_ROWS, max(4096, CHUNK_CELLS // (len(self.plain) + width + 1)))
+        size = min(size, max(64, 8 * CHUNK_CELLS // (width + 1)))
         if self.n <= size:
             with blas_for_product(self.n * (len(self.plain) + width) ** 2):
                 return iter([work(Chunk(self, slice(0, self.n)))])

@@ -10,7 +10,7 @@ import numpy as np
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.freedom import Freedom
 from lmpy.design.spec import DesignSpec
-from lmpy.experiments.projection import Units
+from lmpy.experiments.projection import ErrorTerm
 from lmpy.experiments.repeated import WithinTerm
 from lmpy.experiments.strata import Stratum
 from lmpy.protocol import HasCovariance
@@ -58,7 +58,7 @@ class HasStrata(HasCovariance):
         return strata_covariance(self)
 
 
-def mixing_of(strata: dict[Units, Stratum], spec: DesignSpec) -> Array:
+def mixing_of(strata: dict[ErrorTerm, Stratum], spec: DesignSpec) -> Array:
     """Each term of Error() adds its own variance to every stratum that it spans.
 
     A term that the model also has as a treatment is not random, so it adds none.
@@ -96,7 +96,7 @@ def is_orthogonal(spec: DesignSpec, rank: int, strata: list[Stratum]) -> bool:
 
 
 def balance_cautions(
-    spec: DesignSpec, rank: int, strata: list[Stratum], units: Sequence[Units]
+    spec: DesignSpec, rank: int, strata: list[Stratum], units: Sequence[ErrorTerm]
 ) -> list[Note]:
     """Which terms fall in several strata, or else which units differ in size."""
     if several := split_terms(spec, strata):

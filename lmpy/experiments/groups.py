@@ -178,17 +178,15 @@ def _moments(y: Array, groups: Grouping) -> tuple[Array, Array, Array]:
 
 
 def _distance_moments(y: Array, groups: Grouping, center: str) -> tuple[Array, Array, Array]:
-    """The same for the rows' distances from their group's centre."""
-    sizes = np.bincount(groups.codes)
-    # Narrow codes are sorted by counting.
-    order = np.argsort(groups.codes.astype(np.min_scalar_type(groups.count)), kind="stable")
+    """The sizes, means and sums of squares of the rows' distances from their group's centre."""
     means, squares = np.empty((2, groups.count))
-    for i, own in enumerate(np.split(y[order].astype(float, copy=False), np.cumsum(sizes)[:-1])):
+    for i, rows in enumerate(groups.members()):
+        own = y[rows].astype(float, copy=False)
         own -= _median(own) if center == "median" else own.mean()
         means[i] = np.abs(own, out=own).mean()
         own -= means[i]
         squares[i] = own @ own
-    return sizes, means, squares
+    return groups.sizes, means, squares
 
 
 def _median(values: Array) -> float:

@@ -11,17 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.inference.nested_units import determines
 from lmpy.support.arrays import Array
-from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, listing
+from lmpy.support.groups import Groups
 
 MAX_LINKED_CELLS = 5000
 _NEGLIGIBLE = 1e-10
 
 
 @dataclass(eq=False)
-class Units:
+class ErrorTerm(Groups):
     """A term of Error(): each row's cell, and the `variables` that make it.
 
     With `covariates` it stands for a slope in each cell, on `values`, their product.
@@ -34,23 +33,18 @@ class Units:
     covariates: frozenset[str] = frozenset()
     values: Array | None = None
 
-    @cached_property
-    def sizes(self) -> Array:
-        """The number of rows in each cell."""
-        return np.bincount(self.codes, minlength=self.count)
-
     @property
     def is_each_row(self) -> bool:
         """Whether it can fit every row exactly."""
         return self.count == len(self.codes) and self.values is None
 
-    def refines(self, other: "Units") -> bool:
+    def refines(self, other: "ErrorTerm") -> bool:
         """Whether each of its cells lies within one of the other's."""
         if other.variables <= self.variables:
             return True
-        return self.count >= other.count and determines(self.codes, other.codes)
+        return self.count >= other.count and self.is_within(other.codes)
 
-    def spans(self, other: "Units") -> bool:
+    def spans(self, other: "ErrorTerm") -> bool:
         """Whether it can fit whatever the other can."""
         return self.is_each_row or (self.covariates == other.covariates and self.refines(other))
 
@@ -76,7 +70,7 @@ class Projection:
     """
 
     rank: int
-    tables: dict[Units, Array] | None
+    tables: dict[ErrorTerm, Array] | None
 
     def fitted(self, columns: Array, part: slice) -> Array:
         """The fit to some rows of the columns."""
@@ -86,9 +80,9 @@ class Projection:
         return sum(rest, first)
 
 
-def project(terms: Sequence[Units], sums: dict[Units, Array]) -> Projection:
+def project(terms: Sequence[ErrorTerm], sums: dict[ErrorTerm, Array]) -> Projection:
     """The fit on these terms, of the columns whose `sums` are given."""
-    needed: list[Units] = []
+    needed: list[ErrorTerm] = []
     for units in terms:
         if not any(other.spans(units) for other in needed):
             needed = [*(other for other in needed if not units.spans(other)), units]
@@ -103,7 +97,7 @@ def project(terms: Sequence[Units], sums: dict[Units, Array]) -> Projection:
     return _crossed(base, inverse, means, rest, sums)
 
 
-def _sparse(terms: Sequence[Units]) -> Any:
+def _sparse(terms: Sequence[ErrorTerm]) -> Any:
     from scipy import sparse
 
     n = len(terms[0].codes)
@@ -115,7 +109,11 @@ def _sparse(terms: Sequence[Units]) -> Any:
 
 
 def _crossed(
-    base: Units, inverse: Array, means: Array, rest: list[Units], sums: dict[Units, Array]
+    base: ErrorTerm,
+    inverse: Array,
+    means: Array,
+    rest: list[ErrorTerm],
+    sums: dict[ErrorTerm, Array],
 ) -> Projection:
     others = _sparse(rest)
     across, own = _sparse([base]).T @ others, others.T @ others
@@ -132,7 +130,7 @@ def _crossed(
     return Projection(int(np.count_nonzero(inverse)) + rank, contiguous)
 
 
-def _solve_by_blocks(system: Any, right: Array, terms: list[Units]) -> tuple[Array, int]:
+def _solve_by_blocks(system: Any, right: Array, terms: list[ErrorTerm]) -> tuple[Array, int]:
     """A solution of a singular system, and its rank. Blocks of one size are solved together."""
     from scipy.sparse.csgraph import connected_components
 
@@ -143,7 +141,7 @@ def _solve_by_blocks(system: Any, right: Array, terms: list[Units]) -> tuple[Arr
             f"{listing([units.label for units in terms])} are crossed in a block of "
             f"{size.max():,} levels; the limit is {MAX_LINKED_CELLS:,}."
         )
-    order = np.argsort(block, kind="stable")
+    order = Groups(block).order()
     solution, rank, place = np.zeros(right.shape), 0, np.empty(len(block), dtype=np.intp)
     for width in np.unique(size).tolist():
         members, entries = order[size[order] == width], size[system.row] == width

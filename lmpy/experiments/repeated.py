@@ -8,9 +8,8 @@ from itertools import combinations
 import numpy as np
 
 from lmpy.data.values import take
-from lmpy.experiments.projection import Units
+from lmpy.experiments.projection import ErrorTerm
 from lmpy.expressions.functions.labels import as_labels
-from lmpy.inference.nested_units import determines
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import chisq_p_value
@@ -58,7 +57,7 @@ class WithinTerm:
         return float(min(first + second * (further - first), 1.0))
 
 
-def within_terms(model: HasCovariance, units: Sequence[Units]) -> list[WithinTerm] | str:
+def within_terms(model: HasCovariance, units: Sequence[ErrorTerm]) -> list[WithinTerm] | str:
     """Those with more than one contrast, or else the reason why there is none."""
     spec, frame = model.spec, model.frame
     codes = {
@@ -94,13 +93,13 @@ def within_terms(model: HasCovariance, units: Sequence[Units]) -> list[WithinTer
 
 
 def _subject(
-    model: HasCovariance, units: Sequence[Units], codes: dict[int, Array]
-) -> tuple[Units, list[int]]:
+    model: HasCovariance, units: Sequence[ErrorTerm], codes: dict[int, Array]
+) -> tuple[ErrorTerm, list[int]]:
     """The smallest units that are not made by a treatment, and the factors that vary in them."""
     treatments = {model.spec.terms.variables[v].text for v in model.spec.variables}
 
-    def varying(one: Units) -> list[int]:
-        return [v for v, levels in codes.items() if not determines(one.codes, levels)]
+    def varying(one: ErrorTerm) -> list[int]:
+        return [v for v, levels in codes.items() if not one.is_within(levels)]
 
     subject, within = units[0], varying(units[0])
     for one in units[1:]:

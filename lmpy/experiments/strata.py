@@ -12,7 +12,7 @@ import numpy as np
 
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.spec import DesignSpec
-from lmpy.experiments.projection import Projection, Units, project
+from lmpy.experiments.projection import ErrorTerm, Projection, project
 from lmpy.experiments.units import whole_data
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_dense, triangle
@@ -20,9 +20,9 @@ from lmpy.linalg.rank import RankRule
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.saveable import saveable
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CACHED_CELLS
 
 WITHIN = "Within"
-_CHUNK_CELLS = 250_000
 # A projection this much shorter than its column is rounding noise about zero.
 _NOISE = 1e-13
 
@@ -52,13 +52,13 @@ class Stratum:
 
 
 def fit_strata(
-    spec: DesignSpec, whole: DesignMatrix, terms: Sequence[Units], tol: float
-) -> dict[Units, Stratum]:
+    spec: DesignSpec, whole: DesignMatrix, terms: Sequence[ErrorTerm], tol: float
+) -> dict[ErrorTerm, Stratum]:
     """The strata that are not empty. `whole` is the shifted design, followed by the responses."""
     n, intercept = whole.n, spec.terms.intercept
-    each_row = Units(WITHIN, frozenset([WITHIN]), np.arange(n), n)
+    each_row = ErrorTerm(WITHIN, frozenset([WITHIN]), np.arange(n), n)
     terms = [*([whole_data(n)] if intercept else []), *terms, each_row]
-    parts = row_slices(n, max(4 * whole.p, _CHUNK_CELLS // whole.p))
+    parts = row_slices(n, max(4 * whole.p, CACHED_CELLS // whole.p))
     sums = {units: np.zeros((whole.p, units.count)) for units in terms if not units.is_each_row}
     for part in parts:
         columns = whole.dense(part).T

@@ -9,7 +9,7 @@ from lmpy.data.values import Factor, Logical, Value, cells
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping, Way, crossed, grouping_of, read_grouping
 from lmpy.design.spec import DesignSpec
-from lmpy.experiments.projection import Units
+from lmpy.experiments.projection import ErrorTerm
 from lmpy.formula.terms import Terms
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -26,19 +26,19 @@ def groups_of(text: str, value: Value, frame: ModelFrame) -> Grouping:
 
 def read_units(
     terms: Terms, spec: DesignSpec, frame: ModelFrame, values: dict[str, Value]
-) -> list[Units]:
+) -> list[ErrorTerm]:
     """Each term in turn. A number is a label, unless the model has it as a covariate."""
     texts = [terms.variables[v].text for v in terms.predictors]
     numeric = {spec.terms.variables[v].text for v, x in spec.variables.items() if not x.levels}
     slopes = {text: _covariate(text, values[text], frame) for text in texts if text in numeric}
     labels = {text: groups_of(text, values[text], frame) for text in texts if text not in slopes}
-    found: list[Units] = []
+    found: list[ErrorTerm] = []
     for label, variables in zip(terms.labels, terms.term_sets):
         factors = [labels[text] for text in texts if text in variables and text in labels]
         units = whole_data(len(frame.y))
         if factors:
             cell = crossed(factors)
-            units = Units(label, variables, cell.codes, cell.count)
+            units = ErrorTerm(label, variables, cell.codes, cell.count)
         if covariates := variables & slopes.keys():
             product = math.prod(slopes[text] for text in sorted(covariates))
             if len(covariates) == 1 and any(other.spans(units) for other in found):
@@ -48,9 +48,9 @@ def read_units(
     return found
 
 
-def whole_data(n: int) -> Units:
+def whole_data(n: int) -> ErrorTerm:
     """The single cell that the intercept fits."""
-    return Units("(Intercept)", frozenset(), np.zeros(n, dtype=np.intp), 1)
+    return ErrorTerm("(Intercept)", frozenset(), np.zeros(n, dtype=np.intp), 1)
 
 
 def _covariate(text: str, value: Value, frame: ModelFrame) -> Array:

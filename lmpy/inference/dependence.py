@@ -7,8 +7,8 @@ from lmpy.protocol import HasCovariance, Linear, Model, offers
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
+from lmpy.support.tuning import NEGLIGIBLE
 
-_NEGLIGIBLE = 1e-9
 _MOST_NAMED = 100
 _MOST_SETS = 5
 
@@ -21,7 +21,7 @@ def recipes(model: HasCovariance) -> Array:
         return np.zeros((len(kept), 0))
     weights, raw_r = solved.dependence.copy(), solved.raw_r
     spread, raw = np.sqrt(column_squares(solved.r[first:])), np.sqrt(column_squares(raw_r))
-    floor = np.maximum(_NEGLIGIBLE * spread[aliased], NOISE * raw[aliased])
+    floor = np.maximum(NEGLIGIBLE * spread[aliased], NOISE * raw[aliased])
     weights[first:][np.abs(weights[first:]) * spread[kept[first:], None] <= floor] = 0.0
     if first:
         means = raw_r[0] / solved.r[0, 0]

@@ -15,8 +15,8 @@ from lmpy.support.caching import cached_property
 from lmpy.support.cautions import Caution, Note, cautions_among
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import progress, row_slices
+from lmpy.support.tuning import CACHED_CELLS
 
-_CHUNK_CELLS = 200_000
 # A difference is computed afresh when subtraction would cost it more digits than this.
 _CANCELLATION = 1e-4
 # A smaller share of a combination is what rounding leaves of coefficients that cancel in it.
@@ -254,13 +254,13 @@ class Combinations(Estimates):
     def estimates(self) -> Array:
         """A row of values and a row of standard errors, NaN where they are not estimable."""
         width = self.matrix.shape[1]
-        if len(self) * width <= _CHUNK_CELLS:
+        if len(self) * width <= CACHED_CELLS:
             return self._directly(self.rows(slice(None)))
         found = np.full((2, len(self)), np.nan)
         if self.pairs is not None and len(self.matrix) ** 2 <= 16 * len(self):
             found = self._by_subtraction(*self.pairs)
         left = np.flatnonzero(np.isnan(found[1]))
-        parts = row_slices(len(left), max(256, _CHUNK_CELLS // width))
+        parts = row_slices(len(left), max(256, CACHED_CELLS // width))
         for part in progress(parts, len(parts), "contrasts"):
             found[:, left[part]] = self._directly(self.rows(left[part]))
         return found
@@ -269,7 +269,7 @@ class Combinations(Estimates):
     def df(self) -> Array | float:
         if not self.covariance.freedom.varies:
             return self.covariance.freedom.df
-        parts = row_slices(len(self), max(256, _CHUNK_CELLS // self.matrix.shape[1]))
+        parts = row_slices(len(self), max(256, CACHED_CELLS // self.matrix.shape[1]))
         return np.hstack(
             [self.covariance.df_of(np.nan_to_num(self.rows(part)[:, :-1])) for part in parts]
         )

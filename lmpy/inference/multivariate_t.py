@@ -24,12 +24,12 @@ from lmpy.linalg.cholesky import ordered_cholesky
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import t_multiplier, t_p_value
 from lmpy.support.threads import progress
+from lmpy.support.tuning import CACHED_CELLS
 
 MAX_TESTS = 5000
 _NODES = np.concatenate([np.arange(0, 6, 0.0625), np.arange(6, 16.5, 0.5)])
 _LEAST_OWN_VARIANCE = 1e-3
 _DIRECTIONS, _FEWEST_DIRECTIONS, _MOST_PRODUCTS = 2**17, 2**12, 2**26
-_BATCH_CELLS = 2**18
 _BINS = 256
 
 
@@ -142,7 +142,7 @@ def _reaches(root: Array, two_sided: bool) -> tuple[Array, Array]:
 
     rank, count = root.shape
     total = max(_FEWEST_DIRECTIONS, min(_DIRECTIONS, 2 ** int(math.log2(_MOST_PRODUCTS / count))))
-    batch = min(total, 2 ** int(math.log2(_BATCH_CELLS / count)))
+    batch = min(total, 2 ** int(math.log2(CACHED_CELLS / count)))
     sequence, histograms = qmc.Sobol(rank, seed=0), np.zeros((2, 2 * _BINS + 1))
     for _ in progress(range(total // batch), total // batch, "mvt"):
         points = special.ndtri(sequence.random(batch) + 2.0**-31)

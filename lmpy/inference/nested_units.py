@@ -8,13 +8,7 @@ from lmpy.protocol import HasCovariance, LeastSquares, offers
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
-
-
-def determines(first: Array, second: Array) -> bool:
-    """Whether rows that share a code in the first all share one in the second."""
-    partner = np.zeros(int(first.max()) + 2, dtype=np.intp)
-    partner[first] = second
-    return bool((partner[first] == second).all())
+from lmpy.support.groups import Groups
 
 
 def nested_unit_cautions(model: HasCovariance) -> list[Caution]:
@@ -62,4 +56,4 @@ def _constant_in(model: HasCovariance, unit: set[int], factors: list[set[int]]) 
         return as_labels(take(frame.values[v], frame.of_counted(frame.positions))).codes
 
     fewer = [v for v in mains if len(variables[v].levels) < len(variables[inner].levels)]
-    return {v for v in fewer if determines(codes(inner), codes(v))}
+    return {v for v in fewer if Groups(codes(inner)).is_within(codes(v))}

@@ -20,6 +20,7 @@ from scipy import special
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import t_multiplier, t_p_value
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CACHED_CELLS
 
 # Beyond this range no two pairs exceed it together, so the ratio is the number of pairs.
 _WIDEST = 22.0
@@ -27,7 +28,6 @@ _PANELS, _NODES = 32, 10
 _Z_STEP = 0.1
 # Parts of an integrand this many factors of e below its peak are left out.
 _DEPTH = 34.0
-_CHUNK_CELLS = 50_000
 _MAX_NARROWINGS = 8
 _AS_GOOD_AS_GAUSSIAN = 1e12
 
@@ -40,7 +40,7 @@ def range_p_value(q: Array, means: float, df: float) -> Array:
     finite = np.flatnonzero(np.isfinite(q))
     if df > 0 and len(finite):
         tail = _Tail(means, df)
-        parts = row_slices(len(finite), max(1, _CHUNK_CELLS // len(tail.offsets)))
+        parts = row_slices(len(finite), max(1, CACHED_CELLS // len(tail.offsets)))
         p[finite] = np.concatenate(list(ordered_map(lambda part: tail(q[finite[part]]), parts)))
     return p
 

@@ -12,11 +12,12 @@ from functools import partial
 
 import numpy as np
 
-from lmpy.linalg.level_graph import Levels
 from lmpy.linalg.level_system import UNSOLVED, LevelSystem, Solution, as_dense
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
+from lmpy.support.groups import Groups
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CHUNK_CELLS
 
 # The equations are solved to these shares of a column's norm within the first factor, and in all.
 _OF_WITHIN, _OF_WHOLE = 1e-12, 1e-14
@@ -24,7 +25,6 @@ _STEEP = 1e-2
 _MAX_REFINEMENTS = 30
 # Rounding along the effects that cannot be estimated may hold the measured error this much higher.
 _AT_STANDSTILL = 1e3
-_LEVERAGE_CELLS = 500_000
 
 
 @dataclass
@@ -44,9 +44,9 @@ class Swept:
 class Absorber:
     """The projection that removes some factors. The weights must be positive."""
 
-    def __init__(self, factors: Sequence[Levels], weights: Array | None) -> None:
+    def __init__(self, factors: Sequence[Groups], weights: Array | None) -> None:
         self.factors, self.weights = factors, weights
-        self._order = sorted(range(len(factors)), key=lambda i: -factors[i].size)
+        self._order = sorted(range(len(factors)), key=lambda i: -factors[i].count)
         self._first, *self._others = (factors[i] for i in self._order)
         self._totals = self._first.sums(weights)
         self._system = (
@@ -56,7 +56,7 @@ class Absorber:
     @property
     def rank(self) -> int:
         """The number of effects that can be estimated, or else a bound that is a little high."""
-        return self._first.size + (0 if self._system is None else self._system.rank)
+        return self._first.count + (0 if self._system is None else self._system.rank)
 
     @property
     def is_small(self) -> bool:
@@ -128,7 +128,7 @@ class Absorber:
 
     def _remove_others(self, system: LevelSystem, task: tuple[Swept, Solution, float]) -> None:
         swept, (step, is_final), tolerance = task
-        effects = [swept.effects[0], *(np.zeros(factor.size) for factor in self._others)]
+        effects = [swept.effects[0], *(np.zeros(factor.count) for factor in self._others)]
         means: Array | float = 0.0
         error = math.inf
         for _ in range(_MAX_REFINEMENTS):
@@ -172,6 +172,6 @@ class Absorber:
                     columns += whitener[span][factor.codes[rows]]
                 return np.asarray(np.einsum("ij,ij->i", columns, columns))
 
-            slices = row_slices(len(hat), _LEVERAGE_CELLS // system.size)
+            slices = row_slices(len(hat), CHUNK_CELLS // system.size)
             hat += np.concatenate(list(ordered_map(squares, slices, "leverage")))
         return self._weighted(hat)

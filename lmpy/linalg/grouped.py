@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmpy.linalg.factorization import Factorization
-from lmpy.linalg.level_graph import Levels
 from lmpy.linalg.rank import NOISE, RankRule
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.groups import Groups
 from lmpy.support.saveable import saveable
 from lmpy.support.threads import ordered_map
 
@@ -87,7 +87,7 @@ class GroupedFactorization:
 
 
 def factor_groups(
-    columns: Array, groups: Levels, weights: Array | None, shifted: Array, rule: RankRule
+    columns: Array, groups: Groups, weights: Array | None, shifted: Array, rule: RankRule
 ) -> tuple[GroupedFactorization, Array]:
     """Factor the rows of `columns`, which end with the response and are overwritten.
 
@@ -95,8 +95,8 @@ def factor_groups(
     rank is too close to call here.
     """
     p = len(columns) - 1
-    found = GroupedFactorization.empty(p, groups.size)
-    r, shift, doubtful = found.r, found.shift, np.zeros(groups.size, dtype=bool)
+    found = GroupedFactorization.empty(p, groups.count)
+    r, shift, doubtful = found.r, found.shift, np.zeros(groups.count, dtype=bool)
     example = groups.example(np.arange(columns.shape[1]))
     for j in shifted:
         shift[j] = columns[j, example]
@@ -122,7 +122,7 @@ def _times(a: Array | None, b: Array | None) -> Array | None:
     return b if a is None else a if b is None else a * b
 
 
-def _project_out(task: tuple[Array, Array | None, Array | None, Array, Levels]) -> Array:
+def _project_out(task: tuple[Array, Array | None, Array | None, Array, Groups]) -> Array:
     """Take a pivot column out of another in place, and give each group's slope on it."""
     column, pivot, weighted, squares, groups = task
     slopes = groups.sums(_times(column, weighted)) / squares

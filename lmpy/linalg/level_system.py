@@ -25,11 +25,12 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph
 
-from lmpy.linalg.level_graph import Levels, components, cross_table
+from lmpy.linalg.level_graph import components, cross_table
 from lmpy.linalg.sparse_solvers import Operator, band_flops, conjugate_gradients, sparse_inverse
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
+from lmpy.support.groups import Groups
 from lmpy.support.threads import blas_for, ordered_map
 
 MAX_DENSE = 1000
@@ -76,9 +77,9 @@ def independent_levels(products: Array, scale: Array) -> Array:
 class LevelSystem:
     """The equations for `others`, which are in order of falling size, given `first`."""
 
-    first: Levels
+    first: Groups
     totals: Array
-    others: Sequence[Levels]
+    others: Sequence[Groups]
     weights: Array | None
 
     def __post_init__(self) -> None:
@@ -86,9 +87,9 @@ class LevelSystem:
         tasks += [partial(components, self.first, f) for f in self.others]
         made = list(ordered_map(lambda task: task(), tasks))
         self.links: list[Any] = made[: len(self.others)]
-        self.components: list[Levels] = made[len(self.others) :]
-        ends = np.cumsum([f.size for f in self.others]).tolist()
-        self.spans = [slice(end - f.size, end) for f, end in zip(self.others, ends)]
+        self.components: list[Groups] = made[len(self.others) :]
+        ends = np.cumsum([f.count for f in self.others]).tolist()
+        self.spans = [slice(end - f.count, end) for f, end in zip(self.others, ends)]
         self.size = ends[-1]
 
     @property
@@ -106,7 +107,7 @@ class LevelSystem:
         if self.is_dense:
             return len(self._free)
         lost = [
-            max([own.size, *(components(g, f).size for g in self.others[:i])])
+            max([own.count, *(components(g, f).count for g in self.others[:i])])
             for i, (f, own) in enumerate(zip(self.others, self.components))
         ]
         return self.size - sum(lost)

@@ -20,10 +20,10 @@ from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.threads import progress, row_slices
+from lmpy.support.tuning import LARGE_CELLS
 
 Weights: TypeAlias = Literal["equal", "proportional", "outer", "cells", "flat"]
 MAX_CELLS = 50_000_000
-_CHUNK_CELLS = 2_000_000
 
 RowMaker = Callable[[dict[str, Value], int], Callable[[slice], Array]]
 """From the axes' values at n points, a function that writes out a slice of their rows."""
@@ -101,7 +101,7 @@ class Averaging:
                 )
         rows = make_rows(self.grid.points(codes, ends[-1]), ends[-1])
         width = spec.p + len(spec.terms.offsets)
-        if ends[-1] * width <= _CHUNK_CELLS:
+        if ends[-1] * width <= LARGE_CELLS:
             rows = rows(slice(0, ends[-1])).__getitem__
         matrix = np.zeros((size, width + 1))
         for margin, end in zip(margins, ends):
@@ -118,7 +118,7 @@ class Averaging:
         """The weighted rows added up by target, and NaN for a target that has no weight."""
         sums = np.full((math.prod(self._shape(margin.kept)), len(margin.columns)), np.nan)
         sums[margin.targets] = 0.0
-        parts = row_slices(len(margin.targets), max(1, _CHUNK_CELLS // max(width, 1)))
+        parts = row_slices(len(margin.targets), max(1, LARGE_CELLS // max(width, 1)))
         for part in progress(parts, len(parts), "means"):
             block = rows(slice(start + part.start, start + part.stop))[:, margin.columns]
             targets, firsts = np.unique(margin.targets[part], return_index=True)

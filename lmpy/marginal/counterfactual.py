@@ -29,6 +29,7 @@ from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, collected_warnings, listing, name_rows, suggestion, warn
+from lmpy.support.groups import Groups
 
 _SMOOTH = {
     *DIFFERENTIABLE,
@@ -229,9 +230,7 @@ def _groups(source: Source, by: list[Any]) -> tuple[pd.DataFrame, list[Array] | 
             raise LmpyError(f"{name} is missing in {where}.")
         columns[name] = value
     codes = pd.DataFrame({name: cells(value) for name, value in columns.items()})
-    group = codes.groupby(by).ngroup().to_numpy()
-    order = np.argsort(group.astype(np.min_scalar_type(group.max())), kind="stable")
-    members = np.split(order, np.cumsum(np.bincount(group))[:-1])
+    members = Groups(codes.groupby(by).ngroup().to_numpy()).members()
     firsts = np.array([rows[0] for rows in members])
     keys = {
         name: pd.Categorical.from_codes(value.codes[firsts], value.levels)

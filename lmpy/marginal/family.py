@@ -14,6 +14,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.cautions import Caution, Note
 from lmpy.support.errors import listing
+from lmpy.support.groups import Groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,7 @@ class Family:
         names = self.by[::-1]
         sizes = [self.axes[name].size for name in names]
         cell = np.ravel_multi_index([self.codes[name] for name in names], sizes)
-        order = np.argsort(cell, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(cell[order])) + 1)
+        return Groups(np.unique(cell, return_inverse=True)[1]).members()
 
     def row_labels(self, names: list[str] | None = None, separator: str = ", ") -> list[str]:
         """Each member's contrast and its levels of the named axes, or of all, as one label."""

@@ -2,9 +2,9 @@
 
 from lmpy.data.values import take
 from lmpy.expressions.functions.labels import as_labels
-from lmpy.inference.nested_units import determines
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.support.arrays import Array
+from lmpy.support.groups import Groups
 
 
 def find_nesting(grid: ReferenceGrid) -> dict[str, list[str]]:
@@ -20,9 +20,11 @@ def find_nesting(grid: ReferenceGrid) -> dict[str, list[str]]:
     codes = {} if rows is None else {name: _all_codes(grid, name) for name in factors}
 
     def within(inner: str, outer: str) -> bool:
-        if codes and determines(codes[outer], codes[inner]):
+        if codes and Groups(codes[outer]).is_within(codes[inner]):
             return False
-        return terms[inner] < terms[outer] or bool(codes and determines(codes[inner], codes[outer]))
+        return terms[inner] < terms[outer] or bool(
+            codes and Groups(codes[inner]).is_within(codes[outer])
+        )
 
     found = {inner: [outer for outer in factors if within(inner, outer)] for inner in factors}
     return {

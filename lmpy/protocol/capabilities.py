@@ -21,8 +21,7 @@ from lmpy.protocol.model import Model
 from lmpy.support.arrays import Array, quartiles
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import SeedLike
-
-_LEVERAGE_NOISE = 1e-10
+from lmpy.support.tuning import LEVERAGE_NOISE
 
 
 class OneResponse(Model):
@@ -299,7 +298,7 @@ def hat_values(design: DesignMatrix, basis: Array, weights: Array | None) -> Arr
 def _leverage_from(hat: Array, weights: Array | None) -> Array:
     if weights is not None:
         hat *= weights
-    hat[hat > 1 - _LEVERAGE_NOISE] = 1.0
+    hat[hat > 1 - LEVERAGE_NOISE] = 1.0
     return hat
 
 

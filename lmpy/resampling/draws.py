@@ -11,9 +11,8 @@ import numpy as np
 
 from lmpy.support.arrays import Array
 from lmpy.support.checks import random_generator
+from lmpy.support.tuning import CACHED_CELLS, LARGE_CELLS
 
-_CACHED_CELLS = 100_000
-_MAX_CELLS = 4_000_000
 _USEFUL_BATCH = 64
 
 
@@ -61,5 +60,5 @@ class Batch:
 def batches(b: int, n: int, p: int, seed: Seed) -> list[Batch]:
     """b replicates in batches that fit in cache if they can, and in bounded memory always."""
     width = max(n, p * p, 1)
-    size = max(1, min(max(_CACHED_CELLS // width, _USEFUL_BATCH), _MAX_CELLS // max(n, 1)))
+    size = max(1, min(max(CACHED_CELLS // (2 * width), _USEFUL_BATCH), LARGE_CELLS // max(n, 1)))
     return [Batch(start, min(start + size, b), seed.child(start)) for start in range(0, b, size)]

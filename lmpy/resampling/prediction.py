@@ -25,8 +25,8 @@ from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
 from lmpy.support.threads import progress, row_slices
+from lmpy.support.tuning import CHUNK_CELLS
 
-_MAX_CELLS = 1_000_000
 _MAX_COVARIANCE_CELLS = 25_000_000
 
 
@@ -67,7 +67,7 @@ def predict_limits(
     elif name in ("studentized", "symmetric") and _shares_covariances(run, design.n):
         run = replace(run, covariances=run.effect_covariances(name == "symmetric"))
     table, extreme = np.full((design.n, 4), np.nan), False
-    parts = row_slices(design.n, max(1, _MAX_CELLS // max(run.b, design.p))) if design.n else []
+    parts = row_slices(design.n, max(1, CHUNK_CELLS // max(run.b, design.p))) if design.n else []
     for part in progress(parts, len(parts), "predict"):
         block = LinearTarget(target.coefficients, mean[part], design.dense(part))
         values = block.from_changes(coefficients - target.coefficients)

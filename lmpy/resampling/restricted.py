@@ -17,8 +17,8 @@ from lmpy.resampling.draws import Batch
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.support.arrays import Array
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import LARGE_CELLS
 
-_MAX_CELLS = 4_000_000
 # A draw that gives every unit the same weight repeats the data's own t, but for rounding.
 _TIED = 1e-6
 _NO_VARIANCE = 1e-13
@@ -88,10 +88,10 @@ def restricted_rule(
     errors = np.sqrt(np.where(variances > _NO_VARIANCE * model.variance, variances, np.nan))
     terms = np.empty((5, batches[-1].stop, len(loadings)))
     # A unit's Q'Q serves any number of quantities, such as the predictions for many rows.
-    shared = model.rank < len(loadings) and count * model.rank**2 <= _MAX_CELLS
+    shared = model.rank < len(loadings) and count * model.rank**2 <= LARGE_CELLS
     blocks = _unit_sums(scheme, along_rows(model, np.eye(model.rank))) if shared else None
     cells = (count if shared else len(model.frame.y)) + count * model.rank
-    for part in row_slices(len(loadings), max(1, _MAX_CELLS // cells)):
+    for part in row_slices(len(loadings), max(1, LARGE_CELLS // cells)):
         some = directions[part]
         if blocks is None:
             shares = _unit_sums(scheme, along_rows(model, some))
@@ -131,7 +131,7 @@ def _unit_sums(scheme: NoiseScheme, vectors: Array) -> Array:
     design, vectors = model.centred_design, model.frame.rooted(vectors.T).T
     times = design.multiplier(model.factorization.to_orthonormal)
     sums = np.zeros((len(vectors), units.count + 1, model.rank))
-    for part in row_slices(design.n, max(1024, _MAX_CELLS // (model.rank + 1))):
+    for part in row_slices(design.n, max(1024, LARGE_CELLS // (model.rank + 1))):
         q = times(Chunk(design, part))
         codes = np.arange(part.start, part.stop) if units.codes is None else units.codes[part]
         for total, vector in zip(sums, vectors):

@@ -14,9 +14,7 @@ from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.rows import RowScheme
 from lmpy.support.arrays import Array
 from lmpy.support.threads import row_slices
-
-_MAX_CELLS = 250_000
-_LEVERAGE_NOISE = 1e-7
+from lmpy.support.tuning import CACHED_CELLS, ROUGH_LEVERAGE_NOISE
 
 
 def assumes_equal_errors(scheme: RowScheme | NoiseScheme) -> bool:
@@ -27,7 +25,7 @@ def assumes_equal_errors(scheme: RowScheme | NoiseScheme) -> bool:
 def quadratic_forms(covariances: Array, loadings: Array) -> Array:
     """The variance of each quantity under each of a stack of covariances."""
     variances = np.empty((len(covariances), len(loadings)))
-    for part in row_slices(len(covariances), max(1, _MAX_CELLS // (loadings.size + 1))):
+    for part in row_slices(len(covariances), max(1, CACHED_CELLS // (loadings.size + 1))):
         variances[part] = np.einsum("bki,ki->bk", loadings @ covariances[part], loadings)
     return variances
 
@@ -120,14 +118,14 @@ class Formula:
                 scores *= np.sqrt(resampled[0][rows, None])
             return self._products(scores)
 
-        together = max(1, count if self.joint else min(count, 16 * _MAX_CELLS // n))
+        together = max(1, count if self.joint else min(count, 16 * CACHED_CELLS // n))
         groups = [loadings[part] for part in row_slices(count, together)]
-        parts = row_slices(size, max(1, _MAX_CELLS // (together * n)))
+        parts = row_slices(size, max(1, CACHED_CELLS // (together * n)))
         return np.block([[products(rows, some) for some in groups] for rows in parts])
 
 
 def _deleted(residuals: Array, leverage: Array) -> Array:
     """Each row's error when it is left out; 0 where nothing else predicts it."""
     slack = 1 - leverage
-    slack[slack < _LEVERAGE_NOISE] = np.inf
+    slack[slack < ROUGH_LEVERAGE_NOISE] = np.inf
     return np.asarray(residuals / slack)

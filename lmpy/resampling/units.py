@@ -10,6 +10,7 @@ from lmpy.design.grouping import read_grouping, ways_in
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
+from lmpy.support.groups import Groups
 
 
 @dataclass(eq=False)
@@ -50,8 +51,8 @@ class Units:
     @cached_property
     def _sorted(self) -> tuple[Array, Array]:
         assert self.codes is not None
-        order = np.argsort(self.codes, kind="stable")
-        bounds = np.searchsorted(self.codes, np.arange(self.count + 1), sorter=order)
+        groups = Groups(self.codes, self.count + 1)
+        order, bounds = groups.order(), groups.starts[:-1]
         return order[: bounds[-1]], bounds[:-1]
 
     def totals(self, values: Array) -> Array:

@@ -22,6 +22,7 @@ from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_frame, label_index
 from lmpy.support.threads import progress, row_slices
+from lmpy.support.tuning import CACHED_CELLS, LARGE_CELLS
 
 # Weights are 1 within this share of their radius, and 0 beyond the second.
 _NEAR, _FAR = 0.001, 0.999
@@ -29,9 +30,6 @@ _NODES = np.cos(np.pi * (np.arange(12) + 0.5) / 12)
 _MASSES_FROM_MOMENTS = np.linalg.inv(np.vander(_NODES, increasing=True))
 _HALF = np.array([0.5])
 _STRETCH_ROWS = 8192
-# Many smaller batches would go back to the system after each call, and be paged in again.
-_BATCH_CELLS = 250_000
-_KEPT_CELLS = 4_000_000
 _COLUMNS = label_index(["x", "y"])
 
 
@@ -200,7 +198,7 @@ def _node_masses(local: Array, masses: Array, cuts: Array) -> Array:
 
 
 def _direct_summation(x: Array, centres: Array, radii: Array) -> Callable[[Array], Array]:
-    batches = row_slices(len(centres), max(2, _BATCH_CELLS // len(x)))
+    batches = row_slices(len(centres), max(2, CACHED_CELLS // len(x)))
 
     def kernel(batch: slice) -> tuple[slice, Array]:
         at, reach = centres[batch], radii[batch]
@@ -209,7 +207,7 @@ def _direct_summation(x: Array, centres: Array, radii: Array) -> Callable[[Array
         )
         return rows, _tricubes(x[rows], at[:, None], reach[:, None])
 
-    kept = list(map(kernel, batches)) if len(x) * len(centres) <= _KEPT_CELLS else None
+    kept = list(map(kernel, batches)) if len(x) * len(centres) <= LARGE_CELLS else None
 
     def sums(masses: Array) -> Array:
         kernels: Iterable[Any] = kept or progress(map(kernel, batches), len(batches), "lowess")

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from lmpy.data.calendar import Calendar
 from lmpy.design.frame import Counts
 from lmpy.linalg.factorization import Basis, invert_upper
 from lmpy.support.cautions import Caution, Note
@@ -51,3 +52,15 @@ def _from_1(kind: str, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     elif kind == "Index":
         kind, fields["counts"] = "VarianceIndex", Counts(0, 0, False, 0.0)
     return kind, fields
+
+
+def migrated_states(states: dict[str, Any], version: int) -> dict[str, Any]:
+    """What a formula's functions learned. Until version 3, lags had a calendar of their own."""
+
+    def of_lag(old: dict[str, Any]) -> dict[str, Any]:
+        calendar = Calendar(old["unit"] or "numbers", old["origin"], old["step"])
+        return {"levels": old["levels"], "calendar": list(calendar)}
+
+    old_keys = {"levels", "unit", "origin", "step"}
+    lags = {k: v for k, v in states.items() if isinstance(v, dict) and v.keys() == old_keys}
+    return states | {text: of_lag(old) for text, old in lags.items() if version <= 2}

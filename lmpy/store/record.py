@@ -12,7 +12,7 @@ from lmpy.expressions.evaluate import Learned
 from lmpy.formula.parts import expand_saved, grammar_of
 from lmpy.protocol import Model
 from lmpy.store.codec import Decoder, Encoder
-from lmpy.store.migrations import migrated
+from lmpy.store.migrations import migrated, migrated_states
 from lmpy.support.errors import LmpyError, listing
 
 _COMMON = ("call", "spec", "rows")
@@ -97,6 +97,7 @@ class ModelDecoder(Decoder):
             functions={name: self.env[name] for name in stored["functions"]},
             positional=set(stored["positional"]),
         )
+        learned.states = migrated_states(learned.states, self.version)
         terms = expand_saved(stored["formula"], stored.get("grammar"))
         found = self.decode(stored["variables"])
         variables = {v: found[terms.variables[v].text] for v in terms.predictors}

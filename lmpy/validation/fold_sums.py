@@ -9,10 +9,11 @@ from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, factor_cross_products
 from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
+from lmpy.support.groups import Groups
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CHUNK_CELLS
 
 MAX_SUMMED_CELLS = 20_000_000
-_STRETCH_CELLS = 1_000_000
 _ROWS_PER_FOLD = 2048
 
 
@@ -25,7 +26,7 @@ class FoldSums:
         self._shift = np.append(solved.shift, solved.y_shift)
         self._whole = whole = model.design.append([model.frame.target]).shifted(self._shift)
         width, per_fold = len(whole.plain), max(_ROWS_PER_FOLD, whole.p**2 // 16)
-        size = min(max(_STRETCH_CELLS // width, count * per_fold), MAX_SUMMED_CELLS // width)
+        size = min(max(CHUNK_CELLS // width, count * per_fold), MAX_SUMMED_CELLS // width)
         self._own = np.zeros((count, whole.p, whole.p))
         for part in ordered_map(self._of_stretch, row_slices(whole.n, size), "cv"):
             self._own += part
@@ -37,11 +38,9 @@ class FoldSums:
     def _of_stretch(self, part: slice) -> Array:
         """Rows are sorted by fold within a stretch, so that each column is read from cache."""
         whole, frame, codes = self._whole, self._model.frame, self._codes[part]
-        order = np.argsort(codes, kind="stable") + part.start
-        ends = np.bincount(codes, minlength=self._count).cumsum()
         sums = np.zeros((self._count, whole.p, whole.p))
-        for fold, rows in enumerate(np.split(order, ends[:-1])):
-            if len(rows):
+        for fold, rows in enumerate(Groups(codes, self._count).members()):
+            if len(rows := rows + part.start):
                 sums[fold] = gram(whole.take(rows), frame.weights_at(rows))
         return sums
 

@@ -12,6 +12,7 @@ from lmpy.design.grouping import Way, covers_fit_only, one_way, read_grouping, s
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_count, random_generator
 from lmpy.support.errors import LmpyError
+from lmpy.support.groups import Groups
 
 USUAL_FOLDS = 10
 
@@ -35,9 +36,7 @@ class Folds:
 
     def held_out(self, repeat: int = 0) -> list[Array]:
         """For each fold, the positions of its rows among the kept rows, in order."""
-        codes = self.codes[repeat]
-        ends = np.cumsum(np.bincount(codes, minlength=self.count))
-        return np.split(np.argsort(codes, kind="stable"), ends[:-1])
+        return Groups(self.codes[repeat], self.count).members()
 
 
 def assign_folds(

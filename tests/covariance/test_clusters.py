@@ -22,9 +22,9 @@ from lmpy import (
     vcov,
 )
 from lmpy.covariance import bell_mccaffrey, cluster_leverage, clusters, nested_dummies
-from lmpy.covariance.cluster_sums import order_of
 from lmpy.covariance.request import resolve_vcov
 from lmpy.inference.estimates import Coefficients
+from lmpy.support.groups import Groups
 
 R = reference("clusters")
 FORMULAS = {
@@ -81,7 +81,7 @@ def test_cr2_without_clusters_has_a_cluster_for_each_row():
 @pytest.mark.parametrize("seed", range(12))
 def test_cr2_and_hotelling_by_their_definitions(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(cluster_leverage, "_STACK_CELLS", 100)
+    monkeypatch.setattr(cluster_leverage, "CACHED_CELLS", 100)
     monkeypatch.setattr(cluster_leverage, "_FREE_PADDING", 0)
     count = [4, 12, 90][seed % 3]
     groups = rng.permutation(np.repeat(np.arange(count), rng.geometric(count / 300, count) + 1))
@@ -215,7 +215,7 @@ def test_a_coefficient_that_rests_on_one_cluster_is_named(weights):
 @pytest.mark.parametrize("count", [7, 300, 200_000])
 def test_the_order_of_codes_is_stable(count):
     codes = np.random.default_rng(0).integers(count, size=5000)
-    assert np.array_equal(order_of(codes, count), np.argsort(codes, kind="stable"))
+    assert np.array_equal(Groups(codes, count).order(), np.argsort(codes, kind="stable"))
 
 
 def test_the_default_for_several_ways_has_no_negative_variance():

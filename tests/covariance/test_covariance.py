@@ -54,7 +54,7 @@ def panel(n=150):
 def test_sandwiches_match_r(name, written_out, solver, monkeypatch):
     if written_out:
         monkeypatch.setattr(scores, "MAX_INFLATION", 0)
-        monkeypatch.setattr(cluster_sums, "MAX_SUM_CELLS", 20)
+        monkeypatch.setattr(cluster_sums, "LARGE_CELLS", 20)
     m, data = fitted_model(name)
     ways = ["carb", "gear"] if "carb" in data else ["Day", "Month"]
     requests = {f"HC{i}": {"type": f"HC{i}"} for i in range(5)} | {
@@ -146,7 +146,7 @@ def test_zero_weights_are_removed_rows(options, solver):
 
 @pytest.mark.parametrize("options", [one for one in KINDS if one != {"type": "HAC"}])
 def test_the_meat_of_frames_merges(options, monkeypatch):
-    monkeypatch.setattr(serial, "_RUN_CELLS", 0)
+    monkeypatch.setattr(serial, "CACHED_CELLS", 0)
     d = panel(700)
     d.loc[[5, 11, 12, 399, 650], "y"] = np.nan
     pieces = [d.iloc[rows] for rows in np.split(np.arange(700), [1, 12, 20, 400])]
@@ -156,7 +156,7 @@ def test_the_meat_of_frames_merges(options, monkeypatch):
 
 
 def test_newey_west_by_its_definition(monkeypatch):
-    monkeypatch.setattr(serial, "_RUN_CELLS", 0)
+    monkeypatch.setattr(serial, "CACHED_CELLS", 0)
     m = lm("y ~ x", panel(700))
     x, steps = model_matrix(m).to_numpy(), np.arange(700)
     half = np.linalg.pinv(x) * m.residuals.to_numpy()

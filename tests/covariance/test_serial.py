@@ -30,7 +30,7 @@ def bartlett(m, steps, lag):
 
 
 def test_cosines_by_their_definition(monkeypatch):
-    monkeypatch.setattr(serial, "_TRANSFORM_CELLS", 200)
+    monkeypatch.setattr(serial, "LARGE_CELLS", 200)
     m = lm("y ~ x + z", monthly())
     angles = np.pi * np.outer(np.arange(125) + 0.5, np.arange(1, 11)) / 125
     components = influence(m) @ np.cos(angles) * np.sqrt(2)
@@ -74,7 +74,7 @@ def test_any_statement_of_time_gives_one_answer(options):
 
 @pytest.mark.parametrize("lag", [0, 3, 40])
 def test_newey_west_keeps_the_gaps(lag, monkeypatch):
-    monkeypatch.setattr(newey_west, "_RUN_CELLS", 0)
+    monkeypatch.setattr(newey_west, "CACHED_CELLS", 0)
     d = monthly(900)
     d = d[(np.random.default_rng(0).random(900) < 0.7) & ~d.step.between(300, 650)]
     m = lm("y ~ x", d.set_index("when"))

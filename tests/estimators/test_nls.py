@@ -52,7 +52,7 @@ def without_effort(text):
 @pytest.mark.parametrize("chunk", [10**6, 9])
 @pytest.mark.parametrize("name", MODELS)
 def test_agrees_with_r(name, chunk, monkeypatch):
-    monkeypatch.setattr(solve, "_CHUNK_ROWS", chunk)
+    monkeypatch.setattr(solve, "CACHED_ROWS", chunk)
     m = fit(name)
     assert_matches(lmpy.summary(m).coefficients.iloc[:, :3], R[f"{name} table"], 1e-5)
     assert_matches(lmpy.vcov(m), R[f"{name} vcov"], 1e-5)

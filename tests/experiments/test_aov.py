@@ -46,7 +46,7 @@ def numbers(table):
 @pytest.mark.parametrize("name", STRATA)
 @pytest.mark.parametrize("chunk", [1, 10**6])
 def test_each_term_is_tested_in_its_stratum(name, chunk, monkeypatch):
-    monkeypatch.setattr(strata, "_CHUNK_CELLS", chunk)
+    monkeypatch.setattr(strata, "CACHED_CELLS", chunk)
     assert_matches(stacked(aov(*STRATA[name]).summary()), R[name])
 
 

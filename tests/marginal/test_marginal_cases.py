@@ -59,7 +59,7 @@ def test_studentized_quantile_inverts_the_tail(k, df):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_means_are_averaged_predictions_whatever_the_coding(seed, solver, monkeypatch):
-    monkeypatch.setattr(averaging, "_CHUNK_CELLS", 50 if seed % 2 else 10**6)
+    monkeypatch.setattr(averaging, "LARGE_CELLS", 50 if seed % 2 else 10**6)
     d = random_frame(seed)
     scheme = ["contr.sum", "contr.helmert", "contr.poly", "contr.treatment"][seed]
     m = lm("y ~ a * b + c * log(x) + b:c", d, contrasts={"a": scheme, "c": scheme})
@@ -74,7 +74,7 @@ def test_many_pairs_by_subtraction_equal_those_computed_one_by_one(monkeypatch):
     m = lm("y ~ a * c + x", d)
     means = emmeans(m, ["a", "c", "x"], at={"x": [1e6, 1e6 + 1, 2]}, vcov="HC1")
     direct = numbers(means.pairs())
-    monkeypatch.setattr(combinations, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(combinations, "CACHED_CELLS", 1)
     close(numbers(means.pairs()), direct, rtol=1e-7)
 
 

@@ -293,7 +293,7 @@ def test_seed_alone_decides(method):
 
 
 def test_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(draws, "_MAX_CELLS", 100_000)
+    monkeypatch.setattr(draws, "LARGE_CELLS", 100_000)
     x = np.random.default_rng(1).normal(size=(2, 20_000))
     m = lm("y ~ x", {"x": x[0], "y": x[1]})
     tracemalloc.start()

@@ -120,7 +120,7 @@ def test_a_coefficient_without_clustered_variance_has_no_interval():
 )
 @pytest.mark.parametrize("type", [None, "symmetric"])
 def test_many_predictions_equal_each_alone(options, type, monkeypatch):
-    monkeypatch.setattr(prediction, "_MAX_CELLS", 199 * 6)
+    monkeypatch.setattr(prediction, "CHUNK_CELLS", 199 * 6)
     boot = bootstrap(lm("mpg ~ wt + hp + I(2 * hp)", CARS, weights="w"), b=199, seed=1, **options)
     together = boot.predict(CARS.head(12), level=0.8, type=type)
     alone = pd.concat([boot.predict(CARS.iloc[[i]], level=0.8, type=type) for i in (0, 11)])

@@ -46,7 +46,7 @@ def test_printout_and_coefficients_of_a_model_without_rows():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_no_subset_is_better(seed, monkeypatch):
-    monkeypatch.setattr(exhaustive, "BATCH_CELLS", 50 if seed % 2 else 10**5)
+    monkeypatch.setattr(exhaustive, "CACHED_CELLS", 50 if seed % 2 else 10**5)
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(25, 9)) @ rng.normal(size=(9, 9))
     if seed % 3 == 0:

@@ -183,13 +183,16 @@ def test_labels_of_any_type(labels):
 
 SAVED = Path(__file__).parents[1] / "saved"
 ANSWERS = json.loads((SAVED / "answers.json").read_text())
-CARS = dataset("mtcars").head(3)
+CARS = dataset("mtcars").head(3).assign(id=0, half=0, t=[0, 1, 2])
+CARS["month"] = pd.date_range("2020-01-01", periods=3, freq="MS")
+CARS["day"] = pd.bdate_range("2021-01-07", periods=3)
 QUESTIONS = {
     "print": str,
     "summary": lambda m: str(lmpy.summary(m)),
     "anova": lambda m: str(anova(m)),
     "vcov": lmpy.vcov,
     "confint": lmpy.confint,
+    "slope": lambda m: lmpy.confint(m, "wt"),
     "wald": lambda m: lmpy.confint(m, type="wald"),
     "predict": lambda m: lmpy.predict(m, CARS),
     "interval": lambda m: lmpy.predict(m, CARS, interval="confidence"),
@@ -213,3 +216,8 @@ def test_files_of_every_released_format_load_whole(name, path):
                 assert without_notes(found) == without_notes(answer)
             else:
                 np.testing.assert_allclose(np.ravel(found), np.array(answer, float), rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["v1-step.json", "v2-step.json"])
+def test_an_old_files_cautions_become_records(name):
+    assert [caution.cause for caution in load(SAVED / name).confint().cautions] == ["selection"]

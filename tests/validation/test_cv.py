@@ -24,7 +24,7 @@ def route(request, monkeypatch):
     """Send small data down each of the ways to take a fold out."""
     if request.param == "sums":
         monkeypatch.setattr(downdate, "MAX_BASIS_CELLS", 1)
-        monkeypatch.setattr(foldsums, "_STRETCH_CELLS", 0)
+        monkeypatch.setattr(foldsums, "CHUNK_CELLS", 0)
         monkeypatch.setattr(foldsums, "_ROWS_PER_FOLD", 5)
     if request.param == "refits":
         monkeypatch.setattr(downdate, "MAX_BASIS_CELLS", 1)

@@ -16,11 +16,11 @@ from lmpy.diagnostics.diagnosis.findings import SIGNIFICANCE, Finding
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import f_p_value
+from lmpy.support.tuning import LARGE_CELLS
 
 MIN_SHARE = 0.01
 _SPANNED = 1e-10
 _FEWEST_DF = 2
-_BATCH_CELLS = 1_500_000
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ def _best_trials(
 def _classical_trials(fit: LeastSquares, curves: list[Curve]) -> Iterator[Trial]:
     """The curves that add something, a batch at a time and the best of each batch first."""
     residuals = fit.weighted_residuals / math.sqrt(fit.rss)
-    step = max(1, _BATCH_CELLS // (3 * len(residuals)))
+    step = max(1, LARGE_CELLS // (3 * len(residuals)))
     for start in range(0, len(curves), step):
         batch, trials = curves[start : start + step], []
         for curve, basis in zip(batch, _added_bases(fit, batch)):

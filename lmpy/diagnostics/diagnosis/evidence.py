@@ -11,13 +11,13 @@ from lmpy.design.least_squares import solve_frame
 from lmpy.diagnostics.diagnosis.predictors import FIT, Predictor, predictors_of, varies
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
+from lmpy.support.tuning import ROUGH_LEVERAGE_NOISE
 
 # So many rows show any effect that is large enough to flag. They are taken in runs, evenly
 # spaced, so that neighbours stay together.
 MAX_ROWS = 50_000
 _ROWS_PER_COLUMN = 10
 _RUN = 250
-_LEVERAGE_NOISE = 1e-8
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class Residuals:
     @property
     def slack(self) -> Array:
         """One less the leverage: the share of a row's error that its residual shows."""
-        return np.where(self.leverage < 1 - _LEVERAGE_NOISE, 1 - self.leverage, 0.0)
+        return np.where(self.leverage < 1 - ROUGH_LEVERAGE_NOISE, 1 - self.leverage, 0.0)
 
     @property
     def standardized(self) -> Array:

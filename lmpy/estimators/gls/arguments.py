@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.data.calendar import Calendar, clock_times
 from lmpy.data.values import Factor, numbers
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import (
@@ -14,7 +15,6 @@ from lmpy.design.grouping import (
     row_values,
     source_grouping,
 )
-from lmpy.design.timeline import clock_times
 from lmpy.estimators.gls.dense import (
     Exponential,
     Given,
@@ -24,12 +24,12 @@ from lmpy.estimators.gls.dense import (
 )
 from lmpy.estimators.gls.serial import Serial
 from lmpy.estimators.gls.structure import NUGGET_SEARCH, Structure, phi_search, range_search
-from lmpy.estimators.gls.time_steps import counted_steps, grid_steps
 from lmpy.expressions.arguments import read_numbers, read_rows
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing
+from lmpy.support.groups import Groups
 from lmpy.support.threads import row_slices
 
 MAX_GROUP_ROWS = 10_000
@@ -67,21 +67,34 @@ def _read_times(frame: ModelFrame, codes: Array, time: Any) -> tuple[Array, str 
         is_labels = isinstance(raw, Factor) or getattr(raw, "dtype", np.dtype(float)).kind in "OUT"
         if is_labels and isinstance(times, np.ndarray):
             times = read_numbers(Evaluator(frame.source), "time", time)
-        return counted_steps(times, codes)
+        return _counted(times, codes)
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.hasnans:
         dates = clock_times("time", index.array)
-        if pd.MultiIndex.from_arrays([codes, dates]).is_unique and (
-            steps := grid_steps(dates, codes)
-        ):
-            return steps[0].astype(float), steps[1]
+        is_series = pd.MultiIndex.from_arrays([codes, dates]).is_unique
+        if is_series and (calendar := Calendar.of(dates, codes)):
+            return calendar.periods(dates), calendar.unit
     return _row_numbers(frame, codes), None
+
+
+def _counted(times: Any, groups: Array) -> tuple[Array, str | None]:
+    """`clock_times` as numbers, NaN where missing, and their unit if they are dates or durations.
+
+    Those that keep to no grid are counted in days, or else in seconds.
+    """
+    if not isinstance(times, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return np.asarray(times, dtype=float), None
+    known = ~times.isna()
+    if calendar := Calendar.of(times[known], groups[known]):
+        return calendar.periods(times), calendar.unit
+    seconds = np.asarray((times - times.min()).total_seconds())
+    return (seconds, "second") if (seconds[known] % 86_400).any() else (seconds / 86_400, "day")
 
 
 def _row_numbers(frame: ModelFrame, codes: Array) -> Array:
     """Each source row's place in its group. An incomplete row keeps its place in the series."""
     series = np.union1d(frame.positions, frame.dropped) if len(frame.dropped) else frame.positions
     places = np.zeros(len(codes))
-    places[series[np.argsort(codes[series], kind="stable")]] = np.arange(len(series))
+    places[series[Groups(codes[series] + 1).order()]] = np.arange(len(series))
     return places
 
 

@@ -11,6 +11,7 @@ from lmpy.linalg.factorization import solve_upper
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
+from lmpy.support.groups import Groups
 
 # Below this share of a row's variance, what the rows before it leave is rounding noise.
 _MIN_PIVOT = 1e-13
@@ -136,9 +137,8 @@ class Exponential(Blocks):
 
 def stack_groups(rows: Array, groups: Array) -> list[Array]:
     """The rows by group: small groups of one size together, and each large one alone."""
-    ordered = rows[np.argsort(groups, kind="stable")]
-    sizes = np.bincount(groups)
-    starts = np.cumsum(sizes) - sizes
+    by_group = Groups(groups)
+    ordered, sizes, starts = rows[by_group.order()], by_group.sizes, by_group.starts[:-1]
     stacks: list[Array] = []
     for size in np.unique(sizes[sizes > 0]):
         stack = ordered[starts[sizes == size, None] + np.arange(size)]

@@ -16,8 +16,8 @@ from scipy.linalg import lapack
 from lmpy.estimators.gls.structure import Columns, Search, Whitener
 from lmpy.support.arrays import Array
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CACHED_CELLS
 
-_CHUNK_CELLS = 200_000
 _FEW_ROWS = 256
 
 
@@ -62,7 +62,7 @@ class Serial:
         return np.hstack([columns(self.order[places]) - before, before])
 
     def _condensed(self, columns: Columns, places: Array, width: int) -> Array:
-        parts = [places[part] for part in row_slices(len(places), max(1024, _CHUNK_CELLS // width))]
+        parts = [places[part] for part in row_slices(len(places), max(1024, CACHED_CELLS // width))]
         pairs = partial(self._pairs, columns)
         gram = reduce(np.add, ordered_map(lambda part: (p := pairs(part)).T @ p, parts, "gls"))
         sizes = np.sqrt(gram.diagonal())

@@ -22,10 +22,10 @@ from lmpy.support.arrays import EPSILON, Array, column_squares
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CACHED_ROWS
 
 # R's criterion: the part of the residuals that a further step could explain, beside the rest.
 MAX_OFFSET = 1e-5
-_CHUNK_ROWS = 16_384
 _SINGULAR = 1e-8
 _DIFFERENCES = EPSILON ** (1 / 3) / 30.0 ** np.arange(6)
 _STRAIGHT = 1e-4
@@ -50,7 +50,7 @@ class Problem:
     @cached_property
     def _chunks(self) -> list[tuple[slice, list[Value]]]:
         # The user's own function may look at all the rows together.
-        size = len(self.y) if self.curve.functions else _CHUNK_ROWS
+        size = len(self.y) if self.curve.functions else CACHED_ROWS
         return [(part, take_inputs(self.inputs, part)) for part in row_slices(len(self.y), size)]
 
     def reduced(self, theta: Array) -> Array:

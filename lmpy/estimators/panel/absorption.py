@@ -15,12 +15,13 @@ from lmpy.estimators.panel.factors import is_factor, source_factors
 from lmpy.formula.parts import PartTerms
 from lmpy.linalg.absorbing import Absorber
 from lmpy.linalg.factorization import invert_upper
-from lmpy.linalg.level_graph import Levels, cross_table, singletons
+from lmpy.linalg.level_graph import cross_table, singletons
 from lmpy.linalg.level_system import as_dense, independent_levels
 from lmpy.protocol import SampleSize
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
+from lmpy.support.groups import Groups
 
 # Factors that cross the clusters enter CR2 as columns, at a cost of rows x levels^2.
 FEW_LEVELS, MAX_CROSSING_LEVELS, MAX_CROSSING_COST = 50, 1000, 2e9
@@ -41,7 +42,7 @@ class Absorption:
         kept = source_factors(terms, frame, ways)
         kept = kept if frame.rows is None else [one.take(frame.rows) for one in kept]
         groupings = [frame.of_counted(one) for one in kept]
-        levels = [Levels(one.codes, one.count) for one in groupings]
+        levels = list(groupings)
         return cls(terms, kept, groupings, Absorber(levels, frame.counted_weights))
 
     @cached_property
@@ -63,7 +64,7 @@ class Absorption:
         charged = [
             self._without_singletons(f) - 1 for f, nested in zip(factors, free) if not nested
         ]
-        counts = tuple(self._without_singletons(Levels(way.codes, way.count)) for way in clusters)
+        counts = tuple(self._without_singletons(way) for way in clusters)
         return SampleSize(n, n - slopes - 1 - sum(charged), counts, by_fewest=True, clipped=True)
 
     def _counted_as_nested(self, clusters: Sequence[Grouping]) -> list[bool]:
@@ -73,10 +74,10 @@ class Absorption:
             return [any(way <= set(factor) for way in named) for factor in self.terms.factors]
         return [any(f.is_within(way.codes) for way in clusters) for f in self.absorber.factors]
 
-    def _without_singletons(self, factor: Levels) -> int:
+    def _without_singletons(self, factor: Groups) -> int:
         if not len(self.singletons):
-            return factor.size
-        alone = np.bincount(factor.codes[self.singletons], minlength=factor.size)
+            return factor.count
+        alone = np.bincount(factor.codes[self.singletons], minlength=factor.count)
         return int(np.count_nonzero(factor.sums(None) > alone))
 
     @cached_property
@@ -89,17 +90,17 @@ class Absorption:
             )
         return self.absorber.leverage()
 
-    def _are_few(self, factors: Sequence[Levels]) -> bool:
-        size, n = sum(f.size for f in factors), len(self.groupings[0].codes)
+    def _are_few(self, factors: Sequence[Groups]) -> bool:
+        size, n = sum(f.count for f in factors), len(self.groupings[0].codes)
         return size <= FEW_LEVELS or (
             size <= MAX_CROSSING_LEVELS and n * size**2 <= MAX_CROSSING_COST
         )
 
-    def _nested_and_crossing(self, clusters: Grouping) -> tuple[list[Levels], list[Levels]]:
+    def _nested_and_crossing(self, clusters: Grouping) -> tuple[list[Groups], list[Groups]]:
         """The factors that can stay absorbed, and those that must be written as columns."""
-        nested: list[Levels] = []
-        others: list[Levels] = []
-        for factor in sorted(self.absorber.factors, key=lambda f: -f.size):
+        nested: list[Groups] = []
+        others: list[Groups] = []
+        for factor in sorted(self.absorber.factors, key=lambda f: -f.count):
             # One that is constant within the levels of a nested factor adds nothing to it.
             if not any(finer.is_within(factor.codes) for finer in nested):
                 (nested if factor.is_within(clusters.codes) else others).append(factor)
@@ -132,7 +133,12 @@ class Absorption:
             return design, basis
         columns = design.p + np.arange(len(tables) * width).reshape(-1, 1, width)
         blocks = [
-            CodedBlock((CodedFactor(i, *factor),), Coding(factor.size, matrix=table), [()], places)
+            CodedBlock(
+                (CodedFactor(i, factor.codes, factor.count),),
+                Coding(factor.count, matrix=table),
+                [()],
+                places,
+            )
             for i, (factor, table, places) in enumerate(zip([*nested, *crossing], tables, columns))
         ]
         rows = slice(None) if design.rows is None else design.rows
@@ -141,23 +147,23 @@ class Absorption:
         wide = DesignMatrix(design.n, design.p + columns.size, numeric, blocks)
         return wide, block_diag(basis, np.tile(np.eye(width), (len(tables), 1)))
 
-    def _orthonormal_effects(self, nested: list[Levels], crossing: list[Levels]) -> list[Array]:
+    def _orthonormal_effects(self, nested: list[Groups], crossing: list[Groups]) -> list[Array]:
         """For each factor, a table by level; a row's entries add up to its orthonormal columns."""
         weights = self.absorber.weights
         products, effects = _swept_dummies(nested, crossing, weights)
         free = independent_levels(products, np.concatenate([f.sums(weights) for f in crossing]))
         whitener = np.zeros((len(products), len(free)))
         whitener[free] = invert_upper(np.linalg.cholesky(products[np.ix_(free, free)]).T)
-        own = np.split(whitener, np.cumsum([f.size for f in crossing])[:-1])
+        own = np.split(whitener, np.cumsum([f.count for f in crossing])[:-1])
         return [*(table @ -whitener for table in effects), *own]
 
 
 def _swept_dummies(
-    nested: list[Levels], crossing: list[Levels], weights: Array | None
+    nested: list[Groups], crossing: list[Groups], weights: Array | None
 ) -> tuple[Array, list[Array]]:
     """The cross-products of dummies without the nested factors, and those factors' effects."""
 
-    def tables(rows: Sequence[Levels]) -> list[Array]:
+    def tables(rows: Sequence[Groups]) -> list[Array]:
         return [np.hstack([as_dense(cross_table(f, g, weights)) for g in crossing]) for f in rows]
 
     products, links = np.vstack(tables(crossing)), tables(nested)

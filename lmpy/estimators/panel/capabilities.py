@@ -30,8 +30,7 @@ from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import listing, name_rows, warn
 from lmpy.support.saveable import saveable
-
-_LEVERAGE_NOISE = 1e-10
+from lmpy.support.tuning import LEVERAGE_NOISE
 
 
 class InParts(HasScores):
@@ -71,7 +70,7 @@ class InParts(HasScores):
         hat = hat_values(self.score_design, self.factorization.to_orthonormal, self.frame.weights)
         if self.absorption is not None:
             hat[self.frame.counted] += self.absorption.leverage
-            hat[hat > 1 - _LEVERAGE_NOISE] = 1.0
+            hat[hat > 1 - LEVERAGE_NOISE] = 1.0
             hat[self.frame.counted[self.absorption.singletons]] = 0.0
         return hat
 
@@ -91,7 +90,7 @@ class AbsorbedCounts(NamedTuple):
     def of(cls, within: Within) -> "AbsorbedCounts":
         """Count them."""
         absorber, y = within.absorption.absorber, within.response
-        levels = tuple(factor.size for factor in absorber.factors)
+        levels = tuple(factor.count for factor in absorber.factors)
         return cls(
             levels,
             absorber.rank,

@@ -90,10 +90,10 @@ def _free_changes(absorber: Absorber) -> list[Array]:
     Each is some random effects less those that the solver finds for their sum.
     """
     factors = absorber.factors
-    if absorber.rank_is_exact and absorber.rank == sum(f.size - 1 for f in factors) + 1:
-        return [np.zeros((f.size, 0)) for f in factors]
+    if absorber.rank_is_exact and absorber.rank == sum(f.count - 1 for f in factors) + 1:
+        return [np.zeros((f.count, 0)) for f in factors]
     generator = np.random.default_rng(0)
-    drawn = [generator.normal(size=(_PROBES, f.size)) for f in factors]
+    drawn = [generator.normal(size=(_PROBES, f.count)) for f in factors]
     sums = sum(table[:, f.codes] for table, f in zip(drawn, factors))
     found = absorber.sweep([row.view for row in np.asarray(sums)])
     return [(table - [one.effects[i] for one in found]).T for i, table in enumerate(drawn)]

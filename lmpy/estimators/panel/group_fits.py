@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.covariance.cluster_sums import order_of
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.grouped import GroupedFactorization, factor_groups
-from lmpy.linalg.level_graph import Levels
 from lmpy.linalg.rank import RankRule
 from lmpy.protocol import Likelihood
 from lmpy.protocol.capabilities import gaussian_maximum
@@ -19,18 +17,13 @@ from lmpy.protocol.goodness import r_squared
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.caching import cached_property
 from lmpy.support.distributions import f_p_value
+from lmpy.support.groups import Groups
 from lmpy.support.memory import require_memory
 from lmpy.support.saveable import saveable
 from lmpy.support.threads import progress
 
 # Beyond these rows x columns^2 in the average group, a call of the usual solver costs less.
 _MAX_BATCHED_WORK = 150_000
-
-
-def members(codes: Array, size: int) -> tuple[Array, Array]:
-    """The positions of the rows in order of their groups, and where each group starts."""
-    order = order_of(codes, size)
-    return order, np.append(0, np.cumsum(np.bincount(codes, minlength=size)))
 
 
 @saveable
@@ -46,14 +39,14 @@ class GroupFits:
 
     @classmethod
     def of(
-        cls, design: DesignMatrix, frame: ModelFrame, groups: Levels, dropped: Array, rule: RankRule
+        cls, design: DesignMatrix, frame: ModelFrame, groups: Groups, dropped: Array, rule: RankRule
     ) -> "GroupFits":
         """Fit the groups of the kept rows. `dropped` has those of the incomplete ones."""
-        counted = Levels(frame.of_counted(groups.codes), groups.size)
+        counted = Groups(frame.of_counted(groups.codes), groups.count)
         n_obs, weights = counted.sums(None).astype(int), frame.counted_weights
         whole = frame.of_counted(design.append([frame.target]))
         logs = None if weights is None else counted.sums(np.log(weights))
-        n_dropped = np.bincount(dropped, minlength=groups.size)
+        n_dropped = np.bincount(dropped, minlength=groups.count)
         return cls(_solve(whole, counted, weights, rule), rule.intercept, n_obs, n_dropped, logs)
 
     def counts(self, group: int) -> Counts:
@@ -152,23 +145,25 @@ class GroupCoefficients(Estimates):
 
 
 def _solve(
-    whole: DesignMatrix, groups: Levels, weights: Array | None, rule: RankRule
+    whole: DesignMatrix, groups: Groups, weights: Array | None, rule: RankRule
 ) -> GroupedFactorization:
     """Fit the last column of `whole` on the others."""
     p = whole.p - 1
-    require_memory(3 * groups.size * p * p, f"Fitting {p:,} columns in {groups.size:,} groups")
-    if whole.n * whole.p**2 <= _MAX_BATCHED_WORK * groups.size:
+    require_memory(3 * groups.count * p * p, f"Fitting {p:,} columns in {groups.count:,} groups")
+    if whole.n * whole.p**2 <= _MAX_BATCHED_WORK * groups.count:
         require_memory(whole.n * whole.p, "The design of all the groups")
         numeric = np.array([*(j for j, product in whole.numeric if product), p])
         shifted = numeric if rule.intercept else numeric[:0]
         solved, left = factor_groups(whole.dense().T, groups, weights, shifted, rule)
     else:
-        solved, left = GroupedFactorization.empty(p, groups.size), np.flatnonzero(groups.sums(None))
+        solved, left = (
+            GroupedFactorization.empty(p, groups.count),
+            np.flatnonzero(groups.sums(None)),
+        )
     if len(left):
-        order, starts = members(*groups)
         design = DesignMatrix(whole.n, p, whole.numeric, whole.coded, whole.rows)
         for group in progress(left.tolist(), len(left), "lm_list"):
-            rows = order[starts[group] : starts[group + 1]]
+            rows = groups.rows_of(group)
             own = None if weights is None else weights[rows]
             fits = least_squares(design.take(rows), whole.appended[0][rows], own, rule)[0]
             solved.store(group, fits[0])

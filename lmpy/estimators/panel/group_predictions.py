@@ -14,13 +14,14 @@ from lmpy.design.spec import DesignSpec
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.panel.capabilities import warn_of_unseen
 from lmpy.estimators.panel.factors import new_factors, places_among
-from lmpy.estimators.panel.group_fits import GroupFits, members
+from lmpy.estimators.panel.group_fits import GroupFits
 from lmpy.inference.predict import predict
 from lmpy.support.arrays import Array
+from lmpy.support.groups import Groups
 from lmpy.support.labels import labelled
 
 
-class Groups(Protocol):
+class GroupedFits(Protocol):
     """What predictions need of an `LmList`."""
 
     @property
@@ -38,7 +39,7 @@ class Groups(Protocol):
     def each(self, work: Callable[[int, Any], Any], places: Any = None) -> dict[int, Any]: ...
 
 
-def _means(fits: Groups, design: DesignMatrix, groups: Array) -> Array:
+def _means(fits: GroupedFits, design: DesignMatrix, groups: Array) -> Array:
     """Each row's linear predictor by its own group's fit. The group -1 gives NaN."""
     solved = fits.fits.solved
     levels = np.append(np.where(fits.fits.n_obs > 0, solved.shift[-1], np.nan), np.nan)
@@ -51,15 +52,15 @@ def _means(fits: Groups, design: DesignMatrix, groups: Array) -> Array:
     return np.concatenate(list(design.map_chunks(means, 3 * design.p)))
 
 
-def fitted_groups(fits: Groups, /) -> pd.Series:
+def fitted_groups(fits: GroupedFits, /) -> pd.Series:
     """Each row's fitted value from its own group."""
     rows = fits.grouped_rows
     frame = rows.frame
-    means = _means(fits, design_of(fits.spec, frame), rows.codes)
+    means = _means(fits, design_of(fits.spec, frame), rows.kept.codes)
     return frame.labelled(means if frame.offset is None else means + frame.offset)
 
 
-def predict_groups(fits: Groups, /, newdata: Any = None, **options: Any) -> Any:
+def predict_groups(fits: GroupedFits, /, newdata: Any = None, **options: Any) -> Any:
     """Each row's prediction by its own group's fit, NaN for a group that was not fitted."""
     signature(predict).bind(fits, **options)
     options = {name: value for name, value in options.items() if value is not None}
@@ -79,11 +80,11 @@ def predict_groups(fits: Groups, /, newdata: Any = None, **options: Any) -> Any:
     else:
         whole = None
     wanted = np.unique(groups[apart[groups]])
-    order, starts = members(np.where(groups < 0, len(fits), groups), len(fits) + 1)
+    by_group = Groups(np.where(groups < 0, len(fits), groups), len(fits) + 1)
     arrays = {k: per_row(source, k, options[k]) for k in options.keys() & {"weights", "offset"}}
 
     def one(group: int, fit: LmResult) -> Any:
-        own = order[starts[group] : starts[group + 1]]
+        own = by_group.rows_of(group)
         taken: dict[str, Any] = {name: take_raw(values, own) for name, values in arrays.items()}
         return own, predict(fit, source.take(own), **options | taken)
 
@@ -91,18 +92,17 @@ def predict_groups(fits: Groups, /, newdata: Any = None, **options: Any) -> Any:
     if whole is None and not parts:  # only the columns' names are to be found
         empty: dict[str, Any] = {name: values[:0] for name, values in arrays.items()}
         first = fits.fit_of(int(fits.fits.rank.argmax()))
-        parts = [(order[:0], predict(first, source.take(order[:0]), **options | empty))]
+        parts = [(groups[:0], predict(first, source.take(groups[:0]), **options | empty))]
     return _gathered(parts, source.index, whole)
 
 
-def _own_rows(fits: Groups, options: dict[str, Any]) -> Any:
+def _own_rows(fits: GroupedFits, options: dict[str, Any]) -> Any:
     rows = fits.grouped_rows
-    order, starts = members(rows.codes, len(fits))
 
     def one(group: int, fit: LmResult) -> Any:
         table = predict(fit, **options)
         kept = fit.frame.rows if fit.frame.exclude else None
-        return order[starts[group] : starts[group + 1]], table if kept is None else table.iloc[kept]
+        return rows.kept.rows_of(group), table if kept is None else table.iloc[kept]
 
     table = _gathered(list(fits.each(one).values()), rows.frame.index, None)
     return rows.frame.labelled(table.to_numpy(), table.columns if table.ndim == 2 else None)

@@ -20,7 +20,7 @@ from lmpy.design.trimming import trimmed
 from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.panel.factors import label_texts, places_among, terms_of
-from lmpy.estimators.panel.group_fits import GroupCoefficients, GroupFits, members
+from lmpy.estimators.panel.group_fits import GroupCoefficients, GroupFits
 from lmpy.estimators.panel.group_predictions import fitted_groups, predict_groups
 from lmpy.formula.parts import update_parts
 from lmpy.inference.inference import COLUMNS, Inference
@@ -41,6 +41,7 @@ from lmpy.support.caching import cached_property
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing, suggestion
+from lmpy.support.groups import Groups
 from lmpy.support.saveable import saveable
 
 MAX_PRINTED_GROUPS = 60
@@ -54,26 +55,21 @@ class UnknownGroupError(LmpyError, KeyError):
 
 @dataclass(eq=False)
 class GroupedRows:
-    """A frame, with the group of each of its kept rows and of each dropped one that has a group."""
+    """A frame, with the groups of its `kept` rows, and in `lost` those of its `dropped` ones."""
 
     frame: ModelFrame
-    codes: Array
+    kept: Groups
     dropped: Array
-    dropped_codes: Array
-    size: int
+    lost: Groups
 
     @property
     def source(self) -> Source:
         """The data of all the groups."""
         return self.frame.source
 
-    @cached_property
-    def _members(self) -> list[tuple[Array, Array]]:
-        return [members(codes, self.size) for codes in (self.codes, self.dropped_codes)]
-
     def of_group(self, group: int) -> tuple[ModelFrame, Array]:
         """One group's frame, whose data is those rows alone, and their positions in the whole."""
-        kept, lost = (order[starts[group] : starts[group + 1]] for order, starts in self._members)
+        kept, lost = self.kept.rows_of(group), self.lost.rows_of(group)
         frame = self.frame
         used, lost = kept if frame.rows is None else frame.rows[kept], self.dropped[lost]
         rows = np.union1d(used, lost) if len(lost) else used

@@ -15,9 +15,9 @@ from lmpy.estimators.panel.factors import in_level_order, source_factors, terms_
 from lmpy.estimators.panel.group_fits import GroupFits
 from lmpy.estimators.panel.group_result import GroupedRows, LmList
 from lmpy.formula.parts import expander
-from lmpy.linalg.level_graph import Levels
 from lmpy.support.checks import check_tol
 from lmpy.support.errors import warn
+from lmpy.support.groups import Groups
 
 
 def lm_list(
@@ -71,8 +71,7 @@ def lm_list(
     terms = terms_of(spec)
     rows, labels = _grouped(frame, source_factors(terms, frame)[0])
     labels = labels.set_names([terms.variables[v].text for v in terms.factors[0]])
-    groups = Levels(rows.codes, rows.size)
-    found = GroupFits.of(design, frame, groups, rows.dropped_codes, spec.rank_rule(tol))
+    found = GroupFits.of(design, frame, rows.kept, rows.lost.codes, spec.rank_rule(tol))
     fits = LmList(call, spec, labels, found, tol, rows)
     for note in fits.notes:
         warn(note)
@@ -87,4 +86,5 @@ def _grouped(frame: ModelFrame, grouping: Grouping) -> tuple[GroupedRows, pd.Ind
     order, labels = in_level_order(grouping.labels)
     is_sorted = (np.diff(order) > 0).all()
     codes, n = grouping.codes if is_sorted else np.argsort(order)[grouping.codes], len(frame.y)
-    return GroupedRows(frame, codes[:n], dropped, codes[n:], len(labels)), labels
+    kept, lost = Groups(codes[:n], len(labels)), Groups(codes[n:], len(labels))
+    return GroupedRows(frame, kept, dropped, lost), labels

@@ -15,9 +15,9 @@ from lmpy.estimators.penalized.path import PathResult, as_option, read_steps
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError
+from lmpy.support.tuning import LEVERAGE_NOISE
 
 _GRID = np.linspace(0, 1, 100)
-_LEVERAGE_NOISE = 1e-11
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,7 +159,7 @@ def _leave_one_out(data: Compressed, spectrum: Spectrum, lost: Array) -> Array:
         # Start from least squares and add what each penalty gives up, so that nothing cancels.
         left = data.y[chunk.part] - data.shift[-1] - moments.centre[-1] - u @ spectrum.effects
         free = 1 - w * (data.intercept / moments.total + np.einsum("ij,ij->i", u, u))
-        exact = free < _LEVERAGE_NOISE
+        exact = free < LEVERAGE_NOISE
         left[exact], free[exact] = 0.0, 0.0
         errors, slack = u @ (lost * spectrum.effects).T, (u * u * w[:, None]) @ lost.T
         errors += left[:, None]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.data.calendar import Calendar, clock_times
 from lmpy.data.values import (
     Factor,
     Logical,
@@ -22,7 +23,6 @@ from lmpy.data.values import (
 )
 from lmpy.expressions.functions.calling import Learn, State
 from lmpy.expressions.functions.labels import as_labels, strings_of
-from lmpy.expressions.functions.periods import count_periods, learn_calendar
 from lmpy.expressions.functions.pooling import all_distinct, in_chunks
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.formula.nodes import Call
@@ -177,8 +177,10 @@ def _partners(learn: Learn, unit: Value, time: Value, back: int) -> Array:
     """For each row, the position of its unit's row `back` periods earlier, or -1."""
     if unit is None or time is None or in_chunks():
         raise LmpyError('It needs a panel, as in feols(..., panel=("id", "year")).')
-    periods = count_periods(time, learn(lambda: learn_calendar(time)))
     units = unit.codes if isinstance(unit, Factor) else pd.factorize(cells(unit))[0]
+    state = learn(lambda: _learn_calendar(time, units))
+    calendar = Calendar(*state["calendar"])
+    periods = calendar.periods(_times(time, state["levels"], calendar.scale != "numbers"))
     placed = np.flatnonzero((units >= 0) & ~np.isnan(periods))
     partners = np.full(len(units), -1)
     # Only the periods that occur are numbered, so a key cannot overflow.
@@ -191,6 +193,33 @@ def _partners(learn: Learn, unit: Value, time: Value, back: int) -> Array:
     found = keys.get_indexer(np.where(earlier < 0, -1, first + earlier))
     partners[placed] = np.where(found < 0, -1, placed[found])
     return partners
+
+
+def _learn_calendar(time: Value, units: Array) -> State:
+    """The panel's calendar, and the order of its times if they are labels other than numbers."""
+    levels = None
+    if isinstance(time, Factor) and np.isnan(_label_numbers(time)).any():
+        levels = list(time.used_levels() if time.text else time.levels)
+    times = _times(time, levels, isinstance(time, Time))
+    known = ~pd.isna(times) if isinstance(time, Time) else np.isfinite(times)
+    calendar = Calendar("numbers") if levels else Calendar.of(times[known], units[known], True)
+    if calendar is None:
+        raise LmpyError("The panel's times are not whole numbers of one step; number the periods.")
+    return {"levels": levels, "calendar": list(calendar)}
+
+
+def _label_numbers(time: Factor) -> Array:
+    return pd.to_numeric(pd.Series(time.levels, dtype=object), errors="coerce").to_numpy(float)
+
+
+def _times(time: Value, levels: list[str] | None, on_clock: bool) -> Any:
+    """The times as a `Calendar` takes them."""
+    if not isinstance(time, Factor):
+        return clock_times("the panel's time", time) if on_clock else vector(time)
+    if levels is None:
+        return np.append(_label_numbers(time), np.nan)[time.codes]
+    codes = time.recoded(tuple(levels)).codes
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _repeated(unit: Value, time: Value, rows: Array) -> LmpyError:

@@ -21,10 +21,10 @@ from lmpy.selection.subsets.best_so_far import BestSoFar
 from lmpy.selection.subsets.greedy import Problem, backward, forward
 from lmpy.support.arrays import Array
 from lmpy.support.threads import progress
+from lmpy.support.tuning import CACHED_CELLS
 
 MAX_COLUMNS = 62
 MAX_ENUMERATED = 12
-BATCH_CELLS = 100_000
 _WORTH_SECOND_BOUND = 22
 
 
@@ -132,7 +132,7 @@ def _descend(nodes: _Nodes, effects: Array, leaders: BestSoFar) -> Iterator[None
     free, parents = (rss < _to_beat(leaders, size, width)).T.nonzero()
     start = 0
     while start < len(free):
-        end = start + _batch_length(free[start:], BATCH_CELLS // depth)
+        end = start + _batch_length(free[start:], CACHED_CELLS // depth)
         j, i, start = free[start:end], parents[start:end], end
         dropped = order[i, j]
         pivots, kept = rows.take(dropped, axis=0), rows.take(order[i, : j[-1]], axis=0)

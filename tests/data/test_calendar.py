@@ -1,0 +1,96 @@
+"""Times as whole steps."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lmpy import feols, gls, lm
+from lmpy.data.calendar import Calendar, clock_times
+from lmpy.data.tables import as_raw
+
+KEPT = np.array([3, 0, 1, 2, 5, 6, 7, 8, 9, 10, 13, 14, 14])
+
+
+def steps(values):
+    times = clock_times("t", as_raw(values))
+    calendar = Calendar.of(times)
+    return calendar and SimpleNamespace(counts=calendar.periods(times), unit=calendar.unit)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/London"])
+@pytest.mark.parametrize(
+    ("frequency", "unit"),
+    [
+        ("15min", "15 minutes"),
+        ("6h", "6 hours"),
+        ("D", "day"),
+        ("B", "working day"),
+        ("W", "week"),
+        ("4W", "4 weeks"),
+        ("MS", "month"),
+        ("BME", "month"),
+        ("QE", "quarter"),
+        ("YS", "year"),
+    ],
+)
+def test_dates_step_in_their_own_unit(frequency, unit, zone):
+    dates = pd.date_range("2021-03-27", periods=15, freq=frequency, tz=zone)
+    found = steps(dates[KEPT])
+    assert (found.counts.tolist(), found.unit) == (KEPT.tolist(), unit)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.period_range("2020", periods=15, freq="Q")[KEPT],
+        pd.to_timedelta(KEPT, "h"),
+        1950 + 5 * KEPT,
+        1990 + KEPT / 12,
+    ],
+)
+def test_other_times_on_a_grid(times):
+    assert steps(times).counts.tolist() == KEPT.tolist()
+
+
+def test_irregular_times_have_no_unit():
+    uneven = np.random.default_rng(0).uniform(0, 1e5, 50)
+    for times in (uneven, uneven.round(), pd.to_datetime(uneven, unit="s")):
+        assert steps(times) is None
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        pd.bdate_range("2020-01-06", periods=70, freq="C", weekmask="1111110"),
+        pd.bdate_range("2020-01-06", periods=70),
+        pd.date_range("2020-01-31", periods=70, freq="BME"),
+        pd.date_range("2021-03-01 09:00", periods=70, freq="D", tz="Europe/London"),
+        pd.date_range("2021-03-27", periods=70, freq="h", tz="Europe/London"),
+    ],
+    ids=["six days", "five days", "month ends", "daily across summer time", "hourly"],
+)
+def test_lags_hac_and_ar1_count_the_same_periods(dates):
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"id": 1, "t": dates, "k": range(70), "x": rng.normal(size=70)})
+    d = (
+        d.assign(y=rng.normal(size=70).cumsum() % 3)
+        .drop([5, 20, 21])
+        .sample(frac=1, random_state=0)
+    )
+    for result in (
+        lambda time: feols("y ~ l(x)", d, panel=("id", time), vcov="const").coefficients,
+        lambda time: lm("y ~ x", d).vcov(lag=2, order_by=time),
+        lambda time: gls("y ~ x", d, correlation="ar1", time=time).parameters,
+    ):
+        np.testing.assert_allclose(result("t"), result("k"))
+
+
+def test_units_may_each_have_their_own_day_of_the_month():
+    months = pd.date_range("2020-01-01", periods=8, freq="MS")
+    d = pd.concat(pd.DataFrame({"id": i, "t": months + pd.Timedelta(days=i)}) for i in (0, 9, 20))
+    d["x"] = np.random.default_rng(0).normal(size=24)
+    d["y"] = d.groupby("id").x.shift() + d.id + np.sin(np.arange(24)) / 100
+    m = feols("y ~ l(x) | id", d.reset_index(), panel=("id", "t"), vcov="const")
+    assert (m.nobs(), m.coefficients.round(1).item()) == (21, 1)
