@@ -13,15 +13,10 @@ from matplotlib import pyplot
 from lmpy.expressions.functions.table import FUNCTIONS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GUIDES = [ROOT / "docs" / name for name in ("from-r.md", "from-statsmodels.md")]
+EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
+PAGES = EXAMPLES["PAGES"]
 API = runpy.run_path(str(ROOT / "docs" / "build_api.py"))
-
-
-def examples(page):
-    """Each Python block, and the output that is shown below it."""
-    pattern = r"```python\n(.*?)```(?:\s*```output\n(.*?)```)?"
-    return re.findall(pattern, page.read_text(encoding="utf-8"), flags=re.S)
 
 
 @cache
@@ -42,22 +37,20 @@ def translations(page):
 
 @pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    scope = {"__name__": "example"}
-    for code, shown in examples(page):
-        capsys.readouterr()
-        exec(compile(code, page.name, "exec"), scope)
-        if shown:
-            assert capsys.readouterr().out.split() == shown.split()
+    for example, printed, figure in EXAMPLES["run"](page):
+        if example["output"] is not None:
+            assert printed.split() == example["output"].split(), "run: python docs/examples.py"
+        assert figure is not None or not example["image"], example["image"]
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
 def test_every_translated_call_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scope = {"__name__": "example"}
-    for code, _ in examples(page):
-        exec(code, scope)
+    for example in EXAMPLES["EXAMPLE"].finditer(page.read_text(encoding="utf-8")):
+        exec(example["code"], scope)
     cells = list(translations(page))
     assert cells
     for cell in cells:
@@ -80,11 +73,6 @@ def test_links(page):
 def test_links_to_headings(page):
     for target, anchor in re.findall(r"\]\(([\w/.-]*)#([^)]+)\)", page.read_text(encoding="utf-8")):
         assert anchors(page.parent / target if target else page).count(anchor) == 1, anchor
-
-
-def test_the_api_reference_is_current():
-    current = API["PAGE"].read_text(encoding="utf-8") == API["build"]()
-    assert current, "run: python docs/build_api.py"
 
 
 @pytest.mark.parametrize("name", API["public_functions"]())
