@@ -16,9 +16,9 @@ def migrated(kind: str, fields: dict[str, Any], version: int) -> tuple[str, dict
     return kind, _from_2(fields) if version <= 2 else fields
 
 
-# Version 2 held a fit's cautions as plain text. Each is known here by some of its words.
+# Versions 1 and 2 held a fit's cautions as plain text. Each is known here by some of its words.
 _CAUSES = {
-    "A search chose these terms": "selection",
+    "chose these terms on the same rows": "selection",
     "is at a bound, where": "at a bound",
     "The fit is perfect, so": "perfect fit",
     "lie exactly on the fit": "perfect fit",

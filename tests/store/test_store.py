@@ -218,6 +218,7 @@ def test_files_of_every_released_format_load_whole(name, path):
                 np.testing.assert_allclose(np.ravel(found), np.array(answer, float), rtol=1e-10)
 
 
-def test_an_old_files_cautions_become_records():
-    (caution,) = load(SAVED / "v2-step.json").confint().cautions
+@pytest.mark.parametrize("name", ["v1-step.json", "v2-step.json"])
+def test_an_old_files_cautions_become_records(name):
+    (caution,) = load(SAVED / name).confint().cautions
     assert caution.cause == "selection"
