@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.covariance.cluster_leverage import Block, transposed
-from lmpy.covariance.freedom import Freedom, hotelling
+from lmpy.covariance.freedom import DegreesOfFreedom, hotelling
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.saveable import saveable
@@ -32,7 +32,7 @@ _INVISIBLE = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
-class _Satterthwaite(Freedom):
+class _Satterthwaite(DegreesOfFreedom):
     """`expected` is the mean of CR2 along the directions of `span`, or of all the effects."""
 
     expected: Array
@@ -74,7 +74,7 @@ class _Satterthwaite(Freedom):
 
 @saveable
 @dataclass(frozen=True, eq=False)
-class FreedomForm(_Satterthwaite):
+class QuadraticFormDf(_Satterthwaite):
     """The total as a quadratic form, which holds nothing of any one cluster.
 
     Its argument is the upper triangle of the cross-products of the combinations times `whitener`.
@@ -134,7 +134,7 @@ class BellMcCaffrey(_Satterthwaite):
         return fits and 2 * count * q * q * m * min(count, m) <= flops
 
     @cached_property
-    def as_form(self) -> FreedomForm | None:
+    def as_form(self) -> QuadraticFormDf | None:
         """The same degrees of freedom without the blocks, if the directions are few enough."""
         size = len(self.expected)
         if size > MAX_FORM_SIZE or not self._can_pair(size, 10 * MAX_PAIR_FLOPS):
@@ -151,7 +151,7 @@ class BellMcCaffrey(_Satterthwaite):
             share, upper, lower = np.where(i == j, 0.5, 1.0), i * k + j, j * k + i
             rows = (whole[upper] + whole[lower]) * share[:, None]
             form = (rows[:, upper] + rows[:, lower]) * share
-        return FreedomForm(self.df, self.expected, self.span, vectors * roots, form)
+        return QuadraticFormDf(self.df, self.expected, self.span, vectors * roots, form)
 
     def _pieces(self, directions: Array) -> Iterator[tuple[Array, Array, bool]]:
         """Some clusters' `left`; their `right` times each combination; whether they are heavy."""
@@ -234,7 +234,7 @@ def _crossed_outer(a: Array, b: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class LeastFreedom(Freedom):
+class LeastDf(DegreesOfFreedom):
     """What is left without the blocks: each coefficient's own, and those of the overall test.
 
     A combination gets the least of its coefficients'. `triangle` leads from effects to these.

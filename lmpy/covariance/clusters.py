@@ -13,7 +13,7 @@ import numpy as np
 from lmpy.covariance.bell_mccaffrey import BellMcCaffrey
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.crossings import WIDE, Crossing, Meat, held_crossings
-from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.covariance.negative_variances import negative_among_coefficients, negative_part
 from lmpy.covariance.streamed_clusters import streamed_crossings
 from lmpy.design.grouping import Way
@@ -64,7 +64,7 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
         cautions.append("The ways' sum had negative eigenvalues, which were raised to zero.")
     if (bread := model.bread) is not None:
         span = bread if span is None else bread @ span
-    freedom = Freedom(min(size.clusters) - 1)
+    freedom = DegreesOfFreedom(min(size.clusters) - 1)
     if used == "CR2":
         freedom = BellMcCaffrey.from_blocks(size.clusters[0], own[0].blocks, own[0].metric, span)
         cautions += _unmeasured(model, freedom) if bread is None else []

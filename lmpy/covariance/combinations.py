@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.covariance.estimable import centre, non_estimable_combinations
-from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.sandwich_request import Sandwich
 from lmpy.linalg.factorization import Basis
@@ -50,7 +50,7 @@ class Covariance:
     """
 
     model: HasCovariance
-    freedom: Freedom
+    freedom: DegreesOfFreedom
     middle: Array | None = None
     kind: str | None = None
     raw: bool = False

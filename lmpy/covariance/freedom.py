@@ -12,7 +12,7 @@ from lmpy.support.saveable import saveable
 
 @saveable
 @dataclass(frozen=True, eq=False)
-class Freedom:
+class DegreesOfFreedom:
     """`df` for everything, unless it `varies`.
 
     The rows that its methods take are combinations of the effects.
@@ -35,7 +35,7 @@ class Freedom:
 
 @saveable
 @dataclass(frozen=True, eq=False)
-class WishartFreedom(Freedom):
+class WishartDf(DegreesOfFreedom):
     """That of a covariance which is a mean of `df` independent products."""
 
     varies = True
@@ -45,6 +45,6 @@ class WishartFreedom(Freedom):
 
 
 def hotelling(df: float, count: int) -> tuple[float, float]:
-    """`Freedom.joint` by Hotelling's T-squared. NaN if `count` restrictions are too many."""
+    """The factor on F and its denominator, by Hotelling's T-squared. NaN if `count` is too many."""
     denominator = df - count + 1
     return (denominator / df, denominator) if denominator > 1e-6 else (math.nan, math.nan)

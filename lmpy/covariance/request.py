@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.freedom import Freedom
-from lmpy.covariance.remembered import Fingerprint, KeptCovariance, Remembered, without_rows
+from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.covariance.sandwich import sandwich_covariance
+from lmpy.covariance.stored import Fingerprint, KeptCovariance, StoredCovariance, without_rows
 from lmpy.design.grouping import UNNAMED, names_in_source
 from lmpy.design.sandwich_request import Lag, Sandwich, VcovType, read_sandwich
 from lmpy.printing.table import ResultTable
@@ -35,14 +35,14 @@ Vcov: TypeAlias = "VcovType | pd.DataFrame | Array | Covariance | None"
 M = TypeVar("M", bound=Model)
 
 RESAMPLES = 1000
-_DEFAULTS: WeakKeyDictionary[Model, Remembered] = WeakKeyDictionary()
+_DEFAULTS: WeakKeyDictionary[Model, StoredCovariance] = WeakKeyDictionary()
 
 
 class CovarianceMatrix(ResultTable):
     """A DataFrame that remembers how it was made. Anything but a copy of it is a plain one."""
 
     _metadata = [*ResultTable._metadata, "_made"]
-    _made: tuple[Fingerprint, Remembered, int] | None = None
+    _made: tuple[Fingerprint, StoredCovariance, int] | None = None
 
     def copy(self, deep: bool = True) -> "CovarianceMatrix":
         table = CovarianceMatrix(super().copy(deep))
@@ -54,7 +54,7 @@ def covariance_frame(covariance: Covariance) -> CovarianceMatrix:
     """The labelled matrix, which `resolve_vcov` turns back into the same covariance."""
     model, matrix = covariance.model, covariance.matrix
     table = float_frame(matrix, model.coef_names, model.coef_names, CovarianceMatrix)
-    table._made = Fingerprint.of(model), Remembered.of(covariance), _checksum(matrix)
+    table._made = Fingerprint.of(model), StoredCovariance.of(covariance), _checksum(matrix)
     table.notes = [*covariance.method_lines, *covariance.cautions, *cautions_among(model.notes)]
     return table
 
@@ -75,11 +75,11 @@ def resolve_vcov(model: HasCovariance, vcov: Vcov = None, cluster: Any = None) -
         _check_same_fit(Fingerprint.of(vcov.model), model)
         return replace(vcov, model=model)
     if isinstance(vcov, CovarianceMatrix) and vcov._made is not None:
-        fit, remembered, checksum = vcov._made
+        fit, stored, checksum = vcov._made
         if _checksum(vcov.to_numpy()) == checksum:  # else it is the user's own, by an edit
             _check_same_fit(fit, model)
             if all(axis.equals(model.coef_names) for axis in vcov.axes):
-                return own_covariance(model) if remembered.kind is None else remembered.on(model)
+                return own_covariance(model) if stored.kind is None else stored.on(model)
     return _of_matrix(model, vcov, "the matrix supplied")
 
 
@@ -109,11 +109,11 @@ def _requested(model: HasCovariance, type: str | None, cluster: Any, argument: s
         sandwich = replace(sandwich, ways=model.call.ways)
     found = _computed(model, sandwich)
     if is_default and (found.sandwich is not None or found.raw):
-        _DEFAULTS[model] = Remembered.of(found)
+        _DEFAULTS[model] = StoredCovariance.of(found)
     return found
 
 
-def _known_default(model: HasCovariance) -> Remembered | None:
+def _known_default(model: HasCovariance) -> StoredCovariance | None:
     kept: KeptCovariance | None = model.kept_covariance
     return _DEFAULTS.get(model) if kept is None else kept.for_fit(model)
 
@@ -157,7 +157,9 @@ def resampled(model: Model, b: int | None, seed: SeedLike) -> Covariance:
 
 
 def _of_matrix(model: HasCovariance, given: Any, kind: str) -> Covariance:
-    return Covariance(model, Freedom(model.df_residual), _read_matrix(model, given), kind, raw=True)
+    return Covariance(
+        model, DegreesOfFreedom(model.df_residual), _read_matrix(model, given), kind, raw=True
+    )
 
 
 def _computed(model: HasCovariance, sandwich: Sandwich | None) -> Covariance:
@@ -170,7 +172,7 @@ def _computed(model: HasCovariance, sandwich: Sandwich | None) -> Covariance:
 
 def own_covariance(model: HasCovariance) -> Covariance:
     """The covariance that a model's own assumptions give."""
-    return model.special_covariance() or Covariance(model, Freedom(model.df_residual))
+    return model.special_covariance() or Covariance(model, DegreesOfFreedom(model.df_residual))
 
 
 def _read_matrix(model: HasCovariance, given: Any) -> Array:

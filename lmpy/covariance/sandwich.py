@@ -13,7 +13,7 @@ import numpy as np
 
 from lmpy.covariance.clusters import clustered
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.covariance.scores import Scores
 from lmpy.covariance.serial import serial
 from lmpy.design.grouping import Way
@@ -56,7 +56,7 @@ def sandwich_covariance(model: HasScores, sandwich: Sandwich) -> Covariance:
     size = model.sample_size(())
     rows, df = (model.counts.n_obs, model.df_residual) if size is None else size[:2]
     middle = meat.total * (np.nan if df <= 0 else rows / df if type == "HC1" else 1.0)
-    freedom, kind = Freedom(model.df_residual), f"heteroskedasticity-consistent, {type}"
+    freedom, kind = DegreesOfFreedom(model.df_residual), f"heteroskedasticity-consistent, {type}"
     return Covariance(model, freedom, middle, kind, False, model.bread, cautions, sandwich)
 
 

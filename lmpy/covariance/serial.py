@@ -13,7 +13,7 @@ import numpy as np
 
 from lmpy.covariance.cluster_sums import group_sums
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.freedom import Freedom, WishartFreedom
+from lmpy.covariance.freedom import DegreesOfFreedom, WishartDf
 from lmpy.covariance.newey_west import SerialMeat, automatic_lag, serial_meat
 from lmpy.covariance.periods import Periods, periods_of
 from lmpy.covariance.scores import Scores
@@ -44,10 +44,10 @@ def serial(model: HasScores, sandwich: Sandwich) -> Covariance:
         count = max(1, int(0.4 * len(filled) ** (2 / 3) + 1e-9))
         middle, df = _by_cosines(scores, periods.shortened(-(-len(filled) // count)), count)
         method = f"HAC from {count:,} equal-weighted cosine{'s' * (count > 1)} {over}"
-        return _finished(model, sandwich, middle, WishartFreedom(df), method)
+        return _finished(model, sandwich, middle, WishartDf(df), method)
     lag = automatic_lag(scores, periods) if sandwich.lag == "auto" else sandwich.lag
     middle = serial_meat(scores, periods.shortened(lag + 1), lag).total
-    freedom = Freedom(len(filled) - 1 if pooled else model.df_residual)
+    freedom = DegreesOfFreedom(len(filled) - 1 if pooled else model.df_residual)
     method = f"Newey-West with lag {lag} {over}"
     return _finished(model, replace(sandwich, lag=lag), middle, freedom, method)
 
@@ -71,12 +71,16 @@ def _streamed(model: HasScores, sandwich: Sandwich) -> Covariance:
     middle = model.reduce_frames(of_chunk, add, gap=of_gap).total
     method = f"Newey-West with lag {lag}"
     return _finished(
-        model, sandwich, middle, Freedom(model.df_residual), f"{method} by the order of the rows"
+        model,
+        sandwich,
+        middle,
+        DegreesOfFreedom(model.df_residual),
+        f"{method} by the order of the rows",
     )
 
 
 def _finished(
-    model: HasScores, sandwich: Sandwich, middle: Array, freedom: Freedom, method: str
+    model: HasScores, sandwich: Sandwich, middle: Array, freedom: DegreesOfFreedom, method: str
 ) -> Covariance:
     df = f"{freedom.df:,.0f}" if freedom.df % 1 == 0 else f"{freedom.df:,.1f}"
     kind = f"{method}, with {df} degree{'' if df == '1' else 's'} of freedom"

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.design.spec import DesignSpec
 from lmpy.experiments.projection import ErrorTerm
 from lmpy.experiments.repeated import WithinTerm
@@ -165,7 +165,7 @@ def stratum_bases(model: HasStrata) -> list[Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Satterthwaite(Freedom):
+class Satterthwaite(DegreesOfFreedom):
     """The degrees of freedom of a sum of `parts`, each a multiple of an independent mean square."""
 
     parts: Array

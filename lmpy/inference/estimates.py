@@ -61,7 +61,7 @@ class Estimates:
         return int(np.count_nonzero(~np.isnan(self.errors[members])))
 
     def joint_freedom(self, members: Array) -> tuple[float, float] | None:
-        """What `Freedom.joint` gives for some of them, if it is to replace their own `df`."""
+        """The factor on F and its denominator for some of them, if these replace their `df`."""
         return None
 
     def joint_covariance(self, chosen: Array | slice = slice(None)) -> Array:

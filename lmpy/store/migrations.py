@@ -8,6 +8,14 @@ from lmpy.design.frame import Counts
 from lmpy.linalg.factorization import Basis, invert_upper
 from lmpy.support.cautions import Caution, Note
 
+RENAMED_RECORDS = {
+    "Freedom": "DegreesOfFreedom",
+    "WishartFreedom": "WishartDf",
+    "FreedomForm": "QuadraticFormDf",
+    "Remembered": "StoredCovariance",
+}
+"""Today's names of the records that version 2 knew by others."""
+
 
 def migrated(kind: str, fields: dict[str, Any], version: int) -> tuple[str, dict[str, Any]]:
     """A class's name and decoded fields, brought up from `version`."""

@@ -12,7 +12,7 @@ from lmpy.expressions.evaluate import Learned
 from lmpy.formula.parts import expand_saved, grammar_of
 from lmpy.protocol import Model
 from lmpy.store.codec import Decoder, Encoder
-from lmpy.store.migrations import migrated, migrated_states
+from lmpy.store.migrations import RENAMED_RECORDS, migrated, migrated_states
 from lmpy.support.errors import LmpyError, listing
 
 _COMMON = ("call", "spec", "rows")
@@ -76,6 +76,8 @@ class ModelDecoder(Decoder):
             return self._model(stored)
         if kind == "models":
             return {name: self._model(item) for name, item in stored["items"]}
+        if kind in RENAMED_RECORDS and self.version <= 2:
+            stored = stored | {"$": RENAMED_RECORDS[kind]}
         if kind == "call":
             return _rebuild_call(stored)
         return self._spec(stored) if kind == "design" else super().decode(stored)

@@ -27,7 +27,7 @@ from lmpy import (
     summary,
     vcov,
 )
-from lmpy.covariance import remembered, request
+from lmpy.covariance import request, stored
 from lmpy.inference.update import refit_on_rows
 
 CARS = dataset("mtcars")
@@ -66,7 +66,7 @@ def test_the_request_is_the_default_and_is_kept(name, options, tmp_path):
 
 
 def test_a_large_saved_model_keeps_each_coefficients_freedom(tmp_path, monkeypatch):
-    monkeypatch.setattr(remembered, "MAX_SAVED_FORM", 1)
+    monkeypatch.setattr(stored, "MAX_SAVED_FORM", 1)
     m = lm("mpg ~ wt + hp", CARS, cluster="cyl:gear:am")
     m.save(tmp_path / "m.json")
     loaded = load(tmp_path / "m.json")

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import solve_frame
 from lmpy.estimators.gls import printout
@@ -209,7 +209,9 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
     def special_covariance(self) -> Covariance | None:
         if self.unbounded is None:
             return None
-        return UnboundedCovariance(self, Freedom(self.df_residual), directions=self.unbounded)
+        return UnboundedCovariance(
+            self, DegreesOfFreedom(self.df_residual), directions=self.unbounded
+        )
 
     def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
         return printout.summary_parts(summary)

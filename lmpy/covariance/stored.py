@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy.covariance.bell_mccaffrey import BellMcCaffrey, LeastFreedom
+from lmpy.covariance.bell_mccaffrey import BellMcCaffrey, LeastDf
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.freedom import Freedom
+from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.design.sandwich_request import Sandwich
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
@@ -45,14 +45,14 @@ class Fingerprint(NamedTuple):
 
 @saveable
 @dataclass(frozen=True, eq=False)
-class Remembered:
+class StoredCovariance:
     """A `Covariance` without its model.
 
     If its degrees of freedom could not be saved whole, `least` has those of each coefficient and
     of the overall test.
     """
 
-    freedom: Freedom
+    freedom: DegreesOfFreedom
     middle: Array | None
     kind: str | None
     raw: bool
@@ -62,14 +62,14 @@ class Remembered:
     least: tuple[Array, tuple[int, float, float]] | None = None
 
     @classmethod
-    def of(cls, c: Covariance) -> "Remembered":
+    def of(cls, c: Covariance) -> "StoredCovariance":
         return cls(c.freedom, c.middle, c.kind, c.raw, c.span, c.cautions, c.sandwich)
 
     def on(self, model: HasCovariance) -> Covariance:
         """The covariance again, for the same fit."""
         freedom, solved = self.freedom, model.factorization
         if self.least is not None:
-            freedom = LeastFreedom(freedom.df, *self.least, solved.raw_r[:, solved.kept])
+            freedom = LeastDf(freedom.df, *self.least, solved.raw_r[:, solved.kept])
         rest = self.kind, self.raw, self.span, self.cautions, self.sandwich
         return Covariance(model, freedom, self.middle, *rest)
 
@@ -80,16 +80,16 @@ class KeptCovariance(NamedTuple):
 
     request: tuple[Any, Any]
     fit: Fingerprint
-    answer: Remembered | None
+    answer: StoredCovariance | None
 
-    def for_fit(self, model: HasCovariance) -> Remembered | None:
+    def for_fit(self, model: HasCovariance) -> StoredCovariance | None:
         """None also for a model that was derived from that fit, as by step()."""
         return self.answer if self.fit.matches(Fingerprint.of(model)) else None
 
 
-def without_rows(covariance: Covariance) -> Remembered:
+def without_rows(covariance: Covariance) -> StoredCovariance:
     """What a file may keep: nothing of any one row or cluster."""
-    kept = replace(Remembered.of(covariance), sandwich=None)
+    kept = replace(StoredCovariance.of(covariance), sandwich=None)
     freedom, model = covariance.freedom, covariance.model
     if not isinstance(freedom, BellMcCaffrey):
         if kept.span is None or kept.middle is None:
@@ -103,5 +103,5 @@ def without_rows(covariance: Covariance) -> Remembered:
     slopes = np.eye(model.rank)[int(model.spec.terms.intercept) :]
     least = freedom.of(model.factorization.inverse), (len(slopes), *freedom.joint(slopes))
     return replace(
-        kept, freedom=Freedom(freedom.df), least=least, cautions=(*kept.cautions, _LEAST)
+        kept, freedom=DegreesOfFreedom(freedom.df), least=least, cautions=(*kept.cautions, _LEAST)
     )
