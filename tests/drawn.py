@@ -36,3 +36,9 @@ def rendered(figure, format="png"):
     buffer = io.BytesIO()
     figure.savefig(buffer, format=format, dpi=50)
     return buffer.getvalue()
+
+
+def drawn_ticks(axis):
+    """The labels of the ticks in view. matplotlib keeps others that it never draws."""
+    (low, high), along = sorted(axis.get_view_interval()), int(axis is axis.axes.yaxis)
+    return [one for one in axis.get_majorticklabels() if low <= one.get_position()[along] <= high]

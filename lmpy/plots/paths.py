@@ -37,7 +37,7 @@ def plot_curves(panels: list[Curves], steps: pd.Index, chosen: float, ax: Any) -
         if steps.dtype.kind == "i":
             one.locator_params(axis="x", integer=True)
         elif steps.min() > 0:
-            draw.log_scale(one, "x")
+            draw.log_scale(one, "x", steps.to_numpy())
         _draw(curves, steps.to_numpy(), one)
         draw.guide(one, x=chosen, y=0 if curves.names else None)
         draw.titles(one, curves.title, x=steps.name, y=curves.label)

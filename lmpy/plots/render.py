@@ -65,9 +65,9 @@ def draw_scatter(ax: Axes, scatter: Scatter, key: bool = True, beside: bool = Fa
     """Draw one panel, with the key to its colours if `key`, inside the axes or `beside` them."""
     x, y = places(scatter)
     if scatter.x.log:
-        draw.log_scale(ax, "x")
+        draw.log_scale(ax, "x", x)
     if scatter.y.log:
-        draw.log_scale(ax, "y")
+        draw.log_scale(ax, "y", y)
     if scatter.stems:
         draw.stems(ax, x, y)
     elif scatter.color is None:

@@ -9,6 +9,10 @@ import numpy as np
 from lmpy.data.values import SECONDS
 from lmpy.plots import canvas as draw
 from lmpy.plots.axis_identity import check_axes
+from lmpy.plots.columns import Column
+from lmpy.plots.panel_data import Scatter
+from lmpy.plots.render import draw_scatter
+from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import Model, OneResponse, WholeMean, require
 from lmpy.support.errors import LmpyError
 
@@ -19,6 +23,8 @@ if TYPE_CHECKING:
 
 def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
     """Add a straight line to an existing plot, without changing its limits.
+
+    On empty axes, a model's line comes with the points that it was fitted to.
 
     Parameters
     ----------
@@ -57,10 +63,25 @@ def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
         check_axes(line, panel)
     if not {"color", "c"} & options.keys():
         options["color"] = draw.ACCENT
+    if not panel.has_data() and panel.get_autoscaley_on():
+        _fill_empty(panel, line, intercept, slope)
     middle, reach = float(np.mean(panel.get_xlim())), panel.dataLim.frozen()
     panel.axline((middle, intercept + slope * middle), slope=slope, **options)
     panel.dataLim.set(reach)
     return draw.figure_of(panel)
+
+
+def _fill_empty(ax: Axes, line: Any, intercept: float, slope: float) -> None:
+    """Draw a model's own points, or else bring the line into view."""
+    if isinstance(line, Model) and line.rows is not None and line.spec.terms.terms:
+        rows, terms = Rows.of(line, "abline()"), line.spec.terms
+        x, y = rows.variable(*terms.terms[0]), rows.shown(line.frame.y)
+        if len(x) == 1:
+            draw_scatter(ax, Scatter(x[0], Column(terms.variables[0].text, y), None))
+            return
+    ax.set_xlim(ax.get_xlim())
+    ax.update_datalim([(x, intercept + slope * x) for x in ax.get_xlim()])
+    ax.autoscale_view()
 
 
 def _line_of(line: Any) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from drawn import labels, points, rendered
+from drawn import drawn_ticks, labels, points, rendered
 from matplotlib.text import Text
 from support import base_frame, dataset
 
@@ -79,7 +79,7 @@ def everything(figure):
     texts = list(figure.texts)
     for ax in figure.axes:
         texts += [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
-        texts += [*ax.get_xticklabels(), *ax.get_yticklabels()]
+        texts += [*drawn_ticks(ax.xaxis), *drawn_ticks(ax.yaxis)]
     return [text.get_window_extent() for text in texts if text.get_text()]
 
 
@@ -141,7 +141,7 @@ def test_the_users_own_layout_is_kept():
 
 def test_a_crowd_lies_where_its_points_do_on_log_axes():
     x, ax = np.geomspace(1, 1e4, 20_000), drawing.panel()
-    drawing.log_scale(ax, "x")
+    drawing.log_scale(ax, "x", x)
     drawing.points(ax, x, np.log(x))
     ax.figure.draw_without_rendering()
     left, right, bottom, top = (image := ax.images[0]).get_extent()
@@ -176,3 +176,19 @@ def test_a_figure_appears_once_in_a_notebook(monkeypatch):
     nbclient.NotebookClient(notebook, kernel_name="python3").execute()
     shown = [sum("image/png" in out.get("data", {}) for out in c.outputs) for c in notebook.cells]
     assert shown == [1, 1, 1, 2, 1]
+
+
+def test_the_users_axes_keep_their_font_sizes():
+    with plt.rc_context({"axes.labelsize": 20, "axes.titlesize": 24, "xtick.labelsize": 15}):
+        ax = plt.subplots()[1]
+    plot(lm("y ~ x", base_frame()), 1, ax=ax)
+    sizes = [text.get_size() for text in (ax.xaxis.label, ax.title, ax.get_xticklabels()[0])]
+    assert sizes == [20, 24, 15]
+
+
+def test_abline_on_empty_axes_can_be_seen():
+    d = base_frame()
+    np.testing.assert_allclose(points(plots.abline(lm("y ~ x", d)).axes[0]), d[["x", "y"]])
+    plt.close("all")
+    low, high = plots.abline((40, -5)).axes[0].get_ylim()
+    assert low <= 35 and high >= 40

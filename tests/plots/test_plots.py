@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from drawn import band, labels, lines, points, rendered
+from drawn import band, drawn_ticks, labels, lines, points, rendered
 from scipy import special, stats
 from support import assert_matches, base_frame, dataset, reference
 
@@ -251,7 +251,7 @@ def test_component_plus_residual_is_rs_partial_residual(solver):
 def test_long_numbers_under_pairs_stay_apart():
     figure = plots.pairs("~ prestige + education + income", dataset("Prestige"))
     figure.draw_without_rendering()
-    boxes = [label.get_window_extent() for label in figure.axes[-1].get_xticklabels()]
+    boxes = [label.get_window_extent() for label in drawn_ticks(figure.axes[-1].xaxis)]
     assert len(boxes) > 2 and all(a.x1 + 3 < b.x0 for a, b in zip(boxes, boxes[1:]))
 
 

@@ -64,14 +64,14 @@ def panels(
     # An opaque background keeps dark text readable in a dark notebook.
     paper = to_rgb(plt.rcParams["figure.facecolor"])
     figure = plt.figure(figsize=(width * columns, height * rows), layout="none", facecolor=paper)
+    figure.set_layout_engine(Margins(figure))
     grid, made = figure.add_gridspec(rows, columns), list[Any]()
     for cell in cells:
         first = made[0] if share and made else None
         made.append(ax := figure.add_subplot(grid[cell], sharex=first, sharey=first))
         restyle(ax)
         for which in ("x", "y"):
-            number_ticks(ax, which, 8 if count == 1 else 6)
-    figure.add_artist(Margins(made))
+            number_ticks(ax, which)
     return made
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmpy.plots.canvas.style import SMALL_SIZE
+from lmpy.plots.canvas.style import small_size
 from lmpy.plots.canvas.text import PLAIN, shortened
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def label_points(ax: Axes, x: Any, y: Any, names: Iterable[Any]) -> None:
                 textcoords="offset points",
                 ha="center",
                 va="center",
-                fontsize=SMALL_SIZE,
+                fontsize=small_size(ax),
                 in_layout=False,
                 **PLAIN,
             )

@@ -44,10 +44,17 @@ def ink(ax: Axes) -> Any:
     return ax.xaxis.label.get_color()
 
 
+def small_size(ax: Axes) -> float:
+    """The size of legends and of the names of points, in proportion to the axes' own labels."""
+    return float(ax.xaxis.label.get_fontsize()) * SMALL_SIZE / LABEL_SIZE
+
+
 def restyle(ax: Axes) -> None:
-    """Quieten an axes that lmpy made."""
+    """Quieten an axes that lmpy made. The user's own keep their style and font sizes."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(MUTED)
     ax.tick_params(color=MUTED, length=3, labelsize=SMALL_SIZE)
+    ax.title.set_fontsize(TITLE_SIZE)
     for axis in (ax.xaxis, ax.yaxis):
+        axis.label.set_fontsize(LABEL_SIZE)
         axis.get_offset_text().set_fontsize(SMALL_SIZE)

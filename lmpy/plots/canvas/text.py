@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lmpy.plots.canvas.style import LABEL_SIZE, MUTED, SMALL_SIZE, TITLE_SIZE
+from lmpy.plots.canvas.style import MUTED, small_size
 from lmpy.support.cautions import Note, cautions_among, note_texts
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LINE = 48
 _MOST_NOTES = 6
 _LEGEND: dict[str, Any] = {
-    "fontsize": SMALL_SIZE,
     "edgecolor": MUTED,
     "framealpha": 0.8,
     "handletextpad": 0.4,
@@ -51,11 +50,11 @@ def titles(ax: Axes, title: Any = None, x: Any = None, y: Any = None) -> None:
     """Set the title and the axis labels that are given."""
     if title is not None:
         # A fixed height spares matplotlib measuring every tick again to place the title.
-        ax.set_title(_wrapped(title), fontsize=TITLE_SIZE, y=1.0, **PLAIN)
+        ax.set_title(_wrapped(title), fontsize=ax.title.get_fontsize(), y=1.0, **PLAIN)
     if x is not None:
-        ax.set_xlabel(_wrapped(x), fontsize=LABEL_SIZE, **PLAIN)
+        ax.set_xlabel(_wrapped(x), **PLAIN)
     if y is not None:
-        ax.set_ylabel(_wrapped(y), fontsize=LABEL_SIZE, **PLAIN)
+        ax.set_ylabel(_wrapped(y), **PLAIN)
 
 
 def legend(
@@ -72,20 +71,22 @@ def legend(
         columns = -(-len(handles) // _LEGEND_COLUMN)
         options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns} | options
     # matplotlib drops an entry whose name starts with "_", so the names are put in afterwards.
-    box = ax.legend(handles, ["-"] * len(handles), **(_LEGEND | options))
+    box = ax.legend(
+        handles, ["-"] * len(handles), **({"fontsize": small_size(ax)} | _LEGEND | options)
+    )
     box.get_frame().set_linewidth(0.4)
     for text, name in zip(box.get_texts(), shortened(names, _LEGEND_NAME)):
         text.set(text=name, **PLAIN)
     if title is not None:
         box.set_title(str(title))
-        box.get_title().set(fontsize=SMALL_SIZE, **PLAIN)
+        box.get_title().set(fontsize=small_size(ax), **PLAIN)
 
 
 def colour_bar(ax: Axes, coloured: Any, name: Any, **options: Any) -> Axes:
     """The key to an artist that is coloured by a number. Options go to matplotlib."""
     bar = ax.figure.colorbar(coloured, ax=ax, aspect=30, fraction=0.04, pad=0.03, **options)
-    bar.set_label(_wrapped(name), fontsize=LABEL_SIZE, **PLAIN)
-    bar.ax.tick_params(color=MUTED, length=3, labelsize=SMALL_SIZE)
+    bar.set_label(_wrapped(name), fontsize=ax.xaxis.label.get_fontsize(), **PLAIN)
+    bar.ax.tick_params(color=MUTED, length=3, labelsize=small_size(ax))
     bar.ax.spines[:].set_visible(False)
     return bar.ax
 
@@ -93,14 +94,18 @@ def colour_bar(ax: Axes, coloured: Any, name: Any, **options: Any) -> Axes:
 def footnote(ax: Axes, notes: Iterable[Note], given: Any = None) -> None:
     """Small print under the figure. If the user has `given` the axes, the figure is theirs, so
     only the cautions are written, and under those axes."""
-    look: dict[str, Any] = {"fontsize": SMALL_SIZE, "alpha": 0.75, **PLAIN}
+    look: dict[str, Any] = {"fontsize": small_size(ax), "alpha": 0.75, **PLAIN}
     room = ax.figure.bbox if given is None else ax.bbox
-    width = max(30, int(room.width / ax.figure.dpi * 15))
+    width = max(30, int(room.width / ax.figure.dpi * 120 / small_size(ax)))
     lines = note_texts(notes if given is None else cautions_among(notes))
     if not (text := "\n".join(textwrap.fill(line, width) for line in lines[:_MOST_NOTES])):
         return
     if given is None:
-        ax.figure.supxlabel(text, **look)
+        figure: Any = ax.figure
+        # The figure grows, so that the panels keep their height.
+        further = text.count("\n") * 1.2 * look["fontsize"] / 72
+        figure.set_figheight(figure.get_figheight() + further)
+        figure.supxlabel(text, **look)
     else:
         below = ("axes fraction", ax.xaxis.label)
         ax.annotate(text, (0.5, 0), (0, -4), below, "offset points", ha="center", va="top", **look)

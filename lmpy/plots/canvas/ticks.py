@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from lmpy.plots.canvas.style import small_size
 from lmpy.plots.canvas.text import PLAIN, shortened
+from lmpy.support.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +20,7 @@ Which = Literal["x", "y"]
 _SMALLEST_SIZE = 5.0
 _SHORT = 5  # letters
 _LETTER = 0.62  # the usual width, in font sizes
+_NUMBER = {"x": 5.0, "y": 2.5}  # the room for one, in font sizes
 _LONGEST = {"x": 20, "y": 36}
 
 
@@ -25,22 +28,28 @@ def _axis(ax: Axes, which: Which) -> Any:
     return ax.xaxis if which == "x" else ax.yaxis
 
 
-def number_ticks(ax: Axes, which: Which, bins: int = 6) -> None:
-    """Round numbers that part the axis into at most `bins`, or fewer if they would touch."""
-    from lmpy.plots.canvas.locators import RoundNumbers  # it subclasses a matplotlib class
+def number_ticks(ax: Axes, which: Which) -> None:
+    """Multiples of 1, 2 or 5: as many as there is room for even if the numbers are long."""
+    from matplotlib.ticker import MaxNLocator
 
-    _axis(ax, which).set_major_locator(RoundNumbers(bins))
+    axis = _axis(ax, which)
+    room = axis_length(axis) / (_NUMBER[which] * small_size(ax))
+    axis.set_major_locator(MaxNLocator(int(np.clip(room, 2, 8)), steps=[1, 2, 5, 10]))
+    if which == "x" and room < 2:
+        axis.set_tick_params(labelrotation=90)
 
 
-def log_scale(ax: Axes, which: Which) -> None:
-    """Make an axis logarithmic, marked with plain numbers. Do this before drawing on it."""
-    from matplotlib.ticker import NullLocator
-
-    from lmpy.plots.canvas.locators import RoundPowers
+def log_scale(ax: Axes, which: Which, values: Array) -> None:
+    """Make an axis logarithmic, marked with plain numbers. Do this before drawing the values."""
+    from matplotlib.ticker import LogLocator, NullLocator
 
     (ax.set_xscale if which == "x" else ax.set_yscale)("log")
-    axis = _axis(ax, which)
-    axis.set_major_locator(RoundPowers())
+    axis, decades = _axis(ax, which), np.log10(np.nanmax(values) / np.nanmin(values))
+    if decades < 1:
+        number_ticks(ax, which)
+    else:
+        leads = (1, 2, 5) if decades < 2.5 else (1, 3) if decades < 3.5 else (1,)
+        axis.set_major_locator(LogLocator(subs=leads))
     axis.set_major_formatter(_plain_number)
     axis.set_minor_locator(NullLocator())
 
@@ -90,6 +99,6 @@ def name_ticks(ax: Axes, which: Which, names: Iterable[Any], at: Any = None) -> 
 
 
 def axis_length(axis: Any) -> float:
-    """In points."""
+    """The length of an axis in points."""
     ax = axis.axes
     return float(ax.bbox.size[int(axis is ax.yaxis)] * 72 / ax.figure.dpi)
