@@ -15,20 +15,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import lmpy
-
 BUDGET_SECONDS = 0.3
 DEADLINE_SECONDS = 3.0
 MAX_CALLS = 2000
 USUAL_GOAL = 2.0
 
 
+def unchanged(value: Any) -> Any:
+    """Return the value as it is."""
+    return value
+
+
 @dataclass
 class Side:
-    """Code to time, with the data as `d`.
+    """A Python function to time.
 
-    `setup` runs untimed before every call, so that no call gains from an earlier one's caches.
-    `answer` turns the result, `out`, into the numbers that all sides must agree on.
+    `prepare` turns the data into the argument of `run`. It runs untimed before every call, so
+    that no call gains from an earlier one's caches. `answer` turns what `run` returns into the
+    numbers that all sides must agree on.
+    """
+
+    run: Callable[[Any], Any]
+    answer: Callable[[Any], Any] = unchanged
+    prepare: Callable[[Any], Any] = unchanged
+
+
+@dataclass
+class RSide:
+    """R code to time, with the data as `d`.
+
+    `setup` runs untimed before every call. `answer` turns the result, `out`, into numbers.
     """
 
     code: str
@@ -43,7 +59,7 @@ class Case:
     name: str
     data: Callable[[], pd.DataFrame]
     lmpy: Side
-    r: dict[str, Side] = field(default_factory=dict)
+    r: dict[str, RSide] = field(default_factory=dict)
     python: dict[str, Side] = field(default_factory=dict)
     goal: float = USUAL_GOAL
     rtol: float | None = 1e-6
@@ -59,19 +75,16 @@ class Timing:
 
 def time_python(side: Side, data: Any) -> Timing:
     """Time a side in this process, after one call that loads whatever it imports."""
-    scope = {name: getattr(lmpy, name) for name in lmpy.__all__}
-    scope |= {"d": data, "np": np, "pd": pd, "lmpy": lmpy}
-    setup, code = compile(side.setup, "setup", "exec"), compile(side.code, "code", "eval")
     times: list[float] = []
     deadline = time.perf_counter() + DEADLINE_SECONDS
     with warnings.catch_warnings(action="ignore"):
         while len(times) < 2 or _wants_more(times[1:], deadline):
-            scope.pop("out", None)
-            exec(setup, scope)
+            result = None  # so that the last result is freed outside the timing
+            argument = side.prepare(data)
             start = time.perf_counter()
-            scope["out"] = eval(code, scope)
+            result = side.run(argument)
             times.append(time.perf_counter() - start)
-        answer = np.asarray(eval(side.answer, scope), dtype=float).ravel(order="F")
+        answer = np.asarray(side.answer(result), dtype=float).ravel(order="F")
     return Timing(statistics.median(times[1:]), answer)
 
 
@@ -80,7 +93,7 @@ def _wants_more(times: list[float], deadline: float) -> bool:
     return in_time and (len(times) < 3 or sum(times) < BUDGET_SECONDS)
 
 
-def time_r(sides: dict[str, Side], data: pd.DataFrame) -> dict[str, Timing]:
+def time_r(sides: dict[str, RSide], data: pd.DataFrame) -> dict[str, Timing]:
     """Time R's sides in one Rscript, with the data already in its memory."""
     if not sides:
         return {}

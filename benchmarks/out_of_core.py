@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Side, agree, time_r
+from benchmarks.harness import RSide, agree, time_r
 from lmpy import lm_chunked
 
 FORMULA = "y ~ x1 + x2 + x3 + x4 + g"
@@ -28,7 +28,7 @@ LEVELS = [f"s{i:02}" for i in range(50)]
 FILE_ROWS = 1_000_000
 MEMORY_GOAL_MB, SPEED_GOAL = 1000, 5
 
-BIGLM = Side(
+BIGLM = RSide(
     setup="chunks <- lapply(seq(1, nrow(d), 1e5), function(i) d[i:min(i + 1e5 - 1, nrow(d)), ])",
     code=f"m <- biglm::biglm({FORMULA}, chunks[[1]]); for (k in chunks[-1]) m <- update(m, k); m",
     answer="c(coef(out), sqrt(diag(vcov(out))))",

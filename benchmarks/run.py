@@ -1,7 +1,7 @@
 """Time lmpy beside R and the Python peers, and print a Markdown table.
 
     python -m benchmarks.run                  everything
-    python -m benchmarks.run fit              one module of benchmarks/cases
+    python -m benchmarks.run real_frames      one module of benchmarks/cases
     python -m benchmarks.run -k "1e6 x 20"    the cases whose name holds this text
 
 Needs Rscript on PATH or in $RSCRIPT, and the `bench` extra.
@@ -9,8 +9,13 @@ Needs Rscript on PATH or in $RSCRIPT, and the `bench` extra.
 
 import argparse
 import importlib
+import os
 import pkgutil
+import platform
 import sys
+from pathlib import Path
+
+import threadpoolctl
 
 from benchmarks import cases
 from benchmarks.harness import USUAL_GOAL, Case, agree, time_python, time_r
@@ -21,6 +26,26 @@ QUICK_PEER_SECONDS = 5e-3
 def milliseconds(seconds: float) -> str:
     """A time to about three digits."""
     return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
+def machine() -> str:
+    """Name the processor and the BLAS kernel, on which every ratio depends."""
+    described = Path("/proc/cpuinfo")
+    lines = described.read_text().splitlines() if described.exists() else []
+    facts = {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
+    processor = facts.get("model name", platform.processor())
+    if "cpu family" in facts:
+        processor += f" (family {facts['cpu family']}, model {facts['model']})"
+    kernels = {
+        f"{pool['internal_api']} {pool.get('architecture', '')}, {pool['num_threads']} threads"
+        for pool in threadpoolctl.threadpool_info()
+        if pool["user_api"] == "blas"
+    }
+    forced = os.environ.get("OPENBLAS_CORETYPE", "unset")
+    return (
+        f"Processor: {processor}, {os.cpu_count()} cores. BLAS: {'; '.join(sorted(kernels))}. "
+        f"OPENBLAS_CORETYPE, which R inherits: {forced}."
+    )
 
 
 def judged(case: Case, ours: float, fastest: float) -> str:
@@ -56,6 +81,7 @@ def run_case(case: Case, alone: bool) -> tuple[str, bool]:
 def main() -> int:
     """Run the chosen cases. The exit status is 1 if any answers differ."""
     modules = [module.name for module in pkgutil.iter_modules(cases.__path__)]
+    modules.sort(key=lambda name: name != "real_frames")
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -63,6 +89,7 @@ def main() -> int:
     parser.add_argument("-k", default="", metavar="TEXT")
     parser.add_argument("--alone", action="store_true", help="time lmpy without its peers")
     arguments = parser.parse_args()
+    print(machine(), end="\n\n")
     print("| work | lmpy, ms | peers, ms | ratio | goal |\n|---|--:|---|--:|---|")
     all_agree = True
     for name in arguments.modules:

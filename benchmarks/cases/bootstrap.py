@@ -4,6 +4,7 @@ The two sides draw different random numbers, so their standard errors or limits 
 within the error of so many replicates.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,13 +12,13 @@ import pandas as pd
 
 import lmpy
 from benchmarks.frames import additive, grouped, numeric
-from benchmarks.harness import Case, Side
+from benchmarks.harness import Case, RSide, Side
+from benchmarks.sides import after_lm
 
 CATS, CROSSED = partial(lmpy.datasets.load, "cats"), "Hwt ~ Sex * Bwt"
 LARGE = partial(numeric, 50_000, 10)
-SE, R_SE = "out.se", "apply(out$t, 2, sd)"
-# With few replicates only the mean over the coefficients is steady enough to compare.
-MEAN_SE, R_MEAN_SE = "out.se.iloc[1:].mean()", "mean(apply(out$t, 2, sd)[-1])"
+R_SE = "apply(out$t, 2, sd)"
+R_MEAN_SE = "mean(apply(out$t, 2, sd)[-1])"
 R_ERRORS = {
     "residuals": "sample(e - mean(e), replace = TRUE)",
     "wild": "e * sample(c(-1, 1), length(e), TRUE)",
@@ -33,9 +34,24 @@ def heavy_tailed() -> pd.DataFrame:
     return frame.assign(y=frame["y"] + np.random.default_rng(3).standard_t(4, len(frame)))
 
 
-def case(name: str, data, f: str, ours: Side, theirs: Side, rtol: float, goal: float = 2) -> Case:
+def errors(out) -> pd.Series:
+    """The bootstrap's standard errors."""
+    return out.se
+
+
+def mean_error(out) -> float:
+    """With few replicates only the mean over the slopes is steady enough to compare."""
+    return out.se.iloc[1:].mean()
+
+
+def resampled(method: str, b: int, answer: Callable, **options) -> Side:
+    """A seeded bootstrap of a model."""
+    return Side(lambda m: lmpy.bootstrap(m, method, b, seed=1, **options), answer)
+
+
+def case(name: str, data, f: str, ours: Side, theirs: RSide, rtol: float, goal: float = 2) -> Case:
     """Both sides start from the fitted model, `m`."""
-    ours.setup = f"m = lm({f!r}, d)"
+    ours = after_lm(f, ours.run, ours.answer)
     theirs.setup = f"set.seed(1); f <- {f}; m <- lm(f, d); {theirs.setup}"
     return Case(name, data, ours, {"R": theirs}, goal=goal, rtol=rtol)
 
@@ -52,8 +68,8 @@ def on_errors(method: str, label: str, data, f: str, b: int) -> Case:
     fitted = R_T_FIT if method == "t" else "NULL"
     how = f"'parametric', ran.gen = {draw}, mle = {fitted}"
     code = f"boot::boot(d, function(d) coef(lm(f, d)), {b}, {how})"
-    ours = Side(f"bootstrap(m, {method!r}, {b}, seed=1)", MEAN_SE)
-    theirs = Side(code, R_MEAN_SE, "e <- residuals(m) / sqrt(1 - hatvalues(m))")
+    ours = resampled(method, b, mean_error)
+    theirs = RSide(code, R_MEAN_SE, "e <- residuals(m) / sqrt(1 - hatvalues(m))")
     return case(f"bootstrap, {b:,} x {method}, {label}", data, f, ours, theirs, 0.15)
 
 
@@ -61,8 +77,11 @@ def interval(type: str, r_type: str, part: str, statistic: str = "coef(s)") -> C
     """An interval for the last coefficient; lmpy gives it for all of them."""
     index = "c(4, 8)" if type == "studentized" else "4"
     code = f"boot::boot.ci({r_cases(2000, statistic)}, type = '{r_type}', index = {index})"
-    ours = Side(f"bootstrap(m, b=2000, seed=1).confint(type={type!r})", "np.ptp(out.iloc[3])")
-    theirs = Side(code, f"diff(out${part}[4:5])")
+    ours = Side(
+        lambda m: lmpy.bootstrap(m, b=2000, seed=1).confint(type=type),
+        lambda out: np.ptp(out.iloc[3]),
+    )
+    theirs = RSide(code, f"diff(out${part}[4:5])")
     return case(f"bootstrap, 2,000 cases, {type} interval, cats", CATS, CROSSED, ours, theirs, 0.1)
 
 
@@ -71,10 +90,12 @@ def double(label: str, data, f: str, b: int, inner: int) -> Case:
     nested = f"colMeans(sweep({r_cases(inner)}$t, 2, coef(m)) <= 0)"
     outer = f"boot::boot(d, function(d, i) {{ d <- d[i, ]; c(coef(lm(f, d)), {nested}) }}, {b})"
     width = "diff(quantile(r[, j], quantile(r[, p + j], c(0.1, 0.9))))"
-    theirs = Side(f"r <- {outer}$t; sapply(2:p, function(j) {width})", "mean(out)")
+    theirs = RSide(f"r <- {outer}$t; sapply(2:p, function(j) {width})", "mean(out)")
     theirs.setup = "p <- m$rank"
-    code = f"bootstrap(m, b={b}, seed=1).confint(level=0.8, type='double', inner={inner})"
-    ours = Side(code, "np.diff(out.iloc[1:]).mean()")
+    ours = Side(
+        lambda m: lmpy.bootstrap(m, b=b, seed=1).confint(level=0.8, type="double", inner=inner),
+        lambda out: np.diff(out.iloc[1:]).mean(),
+    )
     return case(
         f"bootstrap, {b} x {inner} cases, double interval, {label}", data, f, ours, theirs, 0.25
     )
@@ -82,12 +103,16 @@ def double(label: str, data, f: str, b: int, inner: int) -> Case:
 
 def simulation(label: str, data, f: str, nsim: int) -> Case:
     """The answer is the spread about the fitted values."""
-    ours = Side(f"simulate(m, {nsim}, 1)", "out.sub(m.fitted_values, axis=0).to_numpy().std()")
-    theirs = Side(f"simulate(m, {nsim})", "sd(as.matrix(out) - fitted(m))")
+    ours = Side(
+        lambda m: (lmpy.simulate(m, nsim, 1), m),
+        lambda out: out[0].sub(out[1].fitted_values, axis=0).to_numpy().std(),
+    )
+    theirs = RSide(f"simulate(m, {nsim})", "sd(as.matrix(out) - fitted(m))")
     return case(f"simulate, {nsim} responses, {label}", data, f, ours, theirs, 0.03)
 
 
 R_CLUSTERS = "boot::boot(seq_along(g), function(u, i) coef(lm(f, d[unlist(g[i]), ])), 100)"
+TEN_CATS = CATS().head(10)
 R_PREDICT = r_cases(1000, "predict(s, d[1:10, ])")
 
 CASES = [
@@ -95,8 +120,8 @@ CASES = [
         "bootstrap, 10,000 cases, cats",
         CATS,
         CROSSED,
-        Side("bootstrap(m, 'cases', 10_000, seed=1)", SE),
-        Side(r_cases(10_000), R_SE),
+        resampled("cases", 10_000, errors),
+        RSide(r_cases(10_000), R_SE),
         rtol=0.04,
         goal=225,
     ),
@@ -104,16 +129,16 @@ CASES = [
         "bootstrap, 50 cases, 50,000 x 10",
         LARGE,
         additive(10),
-        Side("bootstrap(m, 'cases', 50, seed=1)", MEAN_SE),
-        Side(r_cases(50), R_MEAN_SE),
+        resampled("cases", 50, mean_error),
+        RSide(r_cases(50), R_MEAN_SE),
         rtol=0.15,
     ),
     case(
         "bootstrap, 100 x 200 clusters, 20,000 x 10",
         partial(grouped, 20_000, 200, 10),
         additive(10),
-        Side("bootstrap(m, 'cluster', 100, cluster='g', seed=1)", MEAN_SE),
-        Side(R_CLUSTERS, R_MEAN_SE, "g <- split(seq_len(nrow(d)), d$g)"),
+        resampled("cluster", 100, mean_error, cluster="g"),
+        RSide(R_CLUSTERS, R_MEAN_SE, "g <- split(seq_len(nrow(d)), d$g)"),
         rtol=0.15,
     ),
     *(on_errors(method, "cats", CATS, CROSSED, 1000) for method in R_ERRORS),
@@ -125,8 +150,8 @@ CASES = [
         "bootstrap, 1,000 cases, 500 x 6",
         partial(numeric, 500, 6),
         additive(6),
-        Side("bootstrap(m, 'cases', 1000, seed=1)", MEAN_SE),
-        Side(r_cases(1000), R_MEAN_SE),
+        resampled("cases", 1000, mean_error),
+        RSide(r_cases(1000), R_MEAN_SE),
         rtol=0.06,
         goal=225,
     ),
@@ -136,16 +161,19 @@ CASES = [
         "bootstrap, 1,000 cases of R-squared, cats",
         CATS,
         CROSSED,
-        Side("bootstrap(m, seed=1, statistic=lambda m: m.summary().r_squared)", SE),
-        Side(r_cases(1000, "summary(s)$r.squared"), R_SE),
+        resampled("cases", 1000, errors, statistic=lambda m: m.summary().r_squared),
+        RSide(r_cases(1000, "summary(s)$r.squared"), R_SE),
         rtol=0.1,
     ),
     case(
         "bootstrap, 1,000 cases of 10 predictions, cats",
         CATS,
         CROSSED,
-        Side("bootstrap(m, seed=1).predict(d.head(10), type='percentile')", "out.iloc[:, 1:]"),
-        Side(f"t(apply({R_PREDICT}$t, 2, quantile, c(0.025, 0.975)))"),
+        Side(
+            lambda m: lmpy.bootstrap(m, seed=1).predict(TEN_CATS, type="percentile"),
+            lambda out: out.iloc[:, 1:],
+        ),
+        RSide(f"t(apply({R_PREDICT}$t, 2, quantile, c(0.025, 0.975)))"),
         rtol=0.02,
     ),
     simulation("cats", CATS, CROSSED, 100),

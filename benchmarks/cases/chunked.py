@@ -2,13 +2,25 @@
 
 from functools import partial
 
+import pandas as pd
+
+import lmpy
 from benchmarks.frames import grouped
-from benchmarks.harness import Case, Side
+from benchmarks.harness import Case, RSide, Side
+from benchmarks.sides import after_lm, estimates_and_errors
 
 FORMULA = "y ~ x1 + x2 + g"
-CHUNKS = "chunks = [d[i : i + len(d) // 4] for i in range(0, len(d), len(d) // 4)]"
 R_CHUNKS = "chunks <- lapply(0:3, function(i) d[i * nrow(d) / 4 + seq_len(nrow(d) / 4), ])"
-FIT = f"lm_chunked({FORMULA!r}, lambda: chunks)"
+
+
+def quarters(d: pd.DataFrame) -> list[pd.DataFrame]:
+    """The rows in four chunks."""
+    return [d[i : i + len(d) // 4] for i in range(0, len(d), len(d) // 4)]
+
+
+def chunked_table(chunks: list[pd.DataFrame]) -> pd.DataFrame:
+    """The coefficient table of a fit to the chunks."""
+    return lmpy.lm_chunked(FORMULA, lambda: chunks).summary().coefficients
 
 
 def fit(n: int, levels: int, goal: float) -> Case:
@@ -20,8 +32,8 @@ def fit(n: int, levels: int, goal: float) -> Case:
     return Case(
         f"lm_chunked, {n:,} rows, {levels} levels",
         partial(grouped, n, levels),
-        Side(f"{FIT}.summary().coefficients", "out.iloc[:, :2]", CHUNKS),
-        {"biglm": Side(biglm, "out[, c(1, 4)]", R_CHUNKS)},
+        Side(chunked_table, estimates_and_errors, quarters),
+        {"biglm": RSide(biglm, "out[, c(1, 4)]", R_CHUNKS)},
         goal=goal,
     )
 
@@ -32,8 +44,8 @@ def influential(n: int, levels: int) -> Case:
     return Case(
         f"most_influential, {n:,} rows, {levels} levels",
         partial(grouped, n, levels),
-        Side("most_influential(m)", "out.cooks_distance", f"m = lm({FORMULA!r}, d)"),
-        {"R": Side(largest, setup=f"m <- lm({FORMULA}, d)")},
+        after_lm(FORMULA, lmpy.most_influential, lambda out: out.cooks_distance),
+        {"R": RSide(largest, setup=f"m <- lm({FORMULA}, d)")},
     )
 
 

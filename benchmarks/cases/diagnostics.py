@@ -1,44 +1,81 @@
 """Influence measures, tests of assumptions and smoothers, each on a fresh fit."""
 
+from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
+import lmpy
 from benchmarks.frames import additive, numeric
-from benchmarks.harness import Case, Side
+from benchmarks.harness import Case, RSide, Side, unchanged
+from benchmarks.sides import after_lm, after_r_fit
 
 SMALL, LARGE, MEDIUM, TALL = (200, 3), (10**6, 20), (200_000, 20), (500_000, 15)
-TEST = ("[out.statistic, out.p_value]", "c(out$statistic, out$p.value)")
-SAME = ("out", "out")
+TEST = (lambda out: [out.statistic, out.p_value], "c(out$statistic, out$p.value)")
+SAME = (unchanged, "out")
 R_CHECKS = (
     "list(lmtest::resettest(m), lmtest::resettest(m, type = 'regressor'), lmtest::bptest(m), "
     "(if (nobs(m) <= 5000) shapiro.test else nortest::lillie.test)(rstandard(m)), "
     "lmtest::bgtest(m), car::vif(m), cooks.distance(m), car::outlierTest(m))"
 )
 
-# lmpy's code, R's, the answers of each, and the large size, at which R takes a few seconds.
+
+def all_influence(m) -> tuple:
+    """The three parts of `influence`, each of which is computed on first use."""
+    parts = lmpy.influence(m)
+    return parts.hat, parts.coefficients, parts.sigma
+
+
+# The name, lmpy's function, R's code, the answers of each, and a size that takes R a few seconds.
 JOBS = [
     *(
-        (f"{name}(m)", f"{name}(m)", SAME, LARGE)
-        for name in ("hatvalues", "rstandard", "dffits", "covratio")
+        (f.__name__, f, f"{f.__name__}(m)", SAME, LARGE)
+        for f in (lmpy.hatvalues, lmpy.rstandard, lmpy.dffits, lmpy.covratio)
     ),
-    ("dfbeta(m)", "dfbeta(m)", SAME, MEDIUM),
-    ("dfbetas(m)", "dfbetas(m)", SAME, MEDIUM),
+    ("dfbeta", lmpy.dfbeta, "dfbeta(m)", SAME, MEDIUM),
+    ("dfbetas", lmpy.dfbetas, "dfbetas(m)", SAME, MEDIUM),
+    ("influence", all_influence, "influence(m)", (lambda out: out[2], "out$sigma"), MEDIUM),
     (
-        "(i := influence(m)).hat, i.coefficients, i.sigma",
-        "influence(m)",
-        ("out[2]", "out$sigma"),
+        "influence_measures",
+        lmpy.influence_measures,
+        "influence.measures(m)",
+        (unchanged, "out$infmat"),
         MEDIUM,
     ),
-    ("influence_measures(m)", "influence.measures(m)", ("out", "out$infmat"), MEDIUM),
-    ("outlier_test(m)", "car::outlierTest(m)", ("out['rstudent']", "out$rstudent"), MEDIUM),
-    ("vif(m)", "car::vif(m)", ("out['GVIF']", "out"), MEDIUM),
-    ("collinearity(m).eigenvalues", "eigen(cor(model.matrix(m)[, -1]))$values", SAME, MEDIUM),
-    ("bptest(m)", "lmtest::bptest(m)", TEST, MEDIUM),
-    ("ncv_test(m)", "car::ncvTest(m)", (TEST[0], "c(out$ChiSquare, out$p)"), MEDIUM),
-    ("dwtest(m)", "lmtest::dwtest(m)", TEST, MEDIUM),
-    ("bgtest(m, 2)", "lmtest::bgtest(m, 2)", TEST, MEDIUM),
-    ("resettest(m)", "lmtest::resettest(m)", TEST, MEDIUM),
-    ("normality_test(m, 'lilliefors')", "nortest::lillie.test(residuals(m))", TEST, MEDIUM),
-    ("boxcox(m)", "MASS::boxcox(m, plotit = FALSE)", ("out.profile", "out$y"), MEDIUM),
+    (
+        "outlier_test",
+        lmpy.outlier_test,
+        "car::outlierTest(m)",
+        (lambda out: out["rstudent"], "out$rstudent"),
+        MEDIUM,
+    ),
+    ("vif", lmpy.vif, "car::vif(m)", (lambda out: out["GVIF"], "out"), MEDIUM),
+    (
+        "collinearity",
+        lambda m: lmpy.collinearity(m).eigenvalues,
+        "eigen(cor(model.matrix(m)[, -1]))$values",
+        SAME,
+        MEDIUM,
+    ),
+    ("bptest", lmpy.bptest, "lmtest::bptest(m)", TEST, MEDIUM),
+    ("ncv_test", lmpy.ncv_test, "car::ncvTest(m)", (TEST[0], "c(out$ChiSquare, out$p)"), MEDIUM),
+    ("dwtest", lmpy.dwtest, "lmtest::dwtest(m)", TEST, MEDIUM),
+    ("bgtest", lambda m: lmpy.bgtest(m, 2), "lmtest::bgtest(m, 2)", TEST, MEDIUM),
+    ("resettest", lmpy.resettest, "lmtest::resettest(m)", TEST, MEDIUM),
+    (
+        "Lilliefors' test",
+        lambda m: lmpy.normality_test(m, "lilliefors"),
+        "nortest::lillie.test(residuals(m))",
+        TEST,
+        MEDIUM,
+    ),
+    (
+        "boxcox",
+        lmpy.boxcox,
+        "MASS::boxcox(m, plotit = FALSE)",
+        (lambda out: out.profile, "out$y"),
+        MEDIUM,
+    ),
 ]
 
 
@@ -49,7 +86,13 @@ def positive(n: int, p: int):
 
 
 def on_fit(
-    ours: str, r: str, answers: tuple[str, str], size: tuple[int, int], more: str = "", **options
+    name: str,
+    ours: Callable,
+    r: str,
+    answers: tuple[Callable, str],
+    size: tuple[int, int],
+    more: str = "",
+    **options,
 ) -> Case:
     """A function of a model, which has the terms in `more` too.
 
@@ -58,42 +101,58 @@ def on_fit(
     """
     f = additive(size[1]) + more
     return Case(
-        f"`{ours}`, {size[0]:,} x {size[1]}",
+        f"{name}, {size[0]:,} x {size[1]}",
         partial(positive, *size),
-        Side(ours, answers[0], f"m = lm({f!r}, d)"),
-        {"R": Side(r, answers[1], f"if (!exists('m')) m <- lm({f}, d)")},
+        after_lm(f, ours, answers[0]),
+        {"R": after_r_fit(f, r, answers[1])},
         **options,
     )
 
 
-def smoother(ours: str, r: str, answer: str, n: int, rtol: float) -> Case:
+def smoother(ours: Callable, r: str, answer: Callable, n: int, rtol: float) -> Case:
     """A smoother of y against one predictor."""
     sides = (
-        Side(f"{ours}(x, y)", answer, "x, y = d['x1'], d['y']"),
-        {"R": Side(f"{r}(x, y)", "out$y", "x <- d$x1; y <- d$y")},
+        Side(lambda xy: ours(*xy), answer, lambda d: (d["x1"], d["y"])),
+        {"R": RSide(f"{r}(x, y)", "out$y", "x <- d$x1; y <- d$y")},
     )
-    return Case(f"`{ours}`, {n:,} rows", partial(numeric, n, 1), *sides, rtol=rtol)
+    return Case(f"{ours.__name__}, {n:,} rows", partial(numeric, n, 1), *sides, rtol=rtol)
 
 
 COOK = (
-    "cooks_distance(m), rstudent(m)",
+    "cooks_distance and rstudent",
+    lambda m: (lmpy.cooks_distance(m), lmpy.rstudent(m)),
     "i <- lm.influence(m, FALSE); list(cooks.distance(m, i), rstudent(m, i))",
+    (np.concatenate, "unlist(out, use.names = FALSE)"),
 )
-INTERVALS = ("predict(m, d, interval='prediction')",) * 2
-BOTH = ("np.concatenate(out)", "unlist(out, use.names = FALSE)")
-ALIAS = ("alias(m)", "alias(m)", ("out.complete", "unclass(out$Complete)"))
-COUNT = ("[out.nobs]", "nobs(m)")
+ALIAS = ("alias", lmpy.alias, "alias(m)", (lambda out: out.complete, "unclass(out$Complete)"))
+SHAPIRO = ("normality_test", lmpy.normality_test, "shapiro.test(residuals(m))", TEST)
+DIAGNOSE = ("diagnose", lmpy.diagnose, R_CHECKS, (lambda out: out.nobs, "nobs(m)"))
 
 CASES = [
-    on_fit(*COOK, BOTH, SMALL),
-    on_fit(*COOK, BOTH, TALL, goal=4),
-    on_fit(*INTERVALS, SAME, TALL, goal=15),
-    on_fit("vcov(m, 'HC3')", "sandwich::vcovHC(m, 'HC3')", SAME, TALL, goal=40),
-    *(on_fit(*job[:3], size) for job in JOBS for size in (SMALL, job[3])),
+    on_fit(*COOK, SMALL),
+    on_fit(*COOK, TALL, goal=4),
+    Case(
+        "prediction intervals, 500,000 x 15",
+        partial(positive, *TALL),
+        Side(
+            lambda given: lmpy.predict(*given, interval="prediction"),
+            prepare=lambda d: (lmpy.lm(additive(TALL[1]), d), d),
+        ),
+        {"R": after_r_fit(additive(TALL[1]), "predict(m, d, interval = 'prediction')")},
+        goal=15,
+    ),
+    on_fit("HC3", lambda m: lmpy.vcov(m, "HC3"), "sandwich::vcovHC(m, 'HC3')", SAME, TALL, goal=40),
+    *(on_fit(*job[:4], size) for job in JOBS for size in (SMALL, job[4])),
     *(on_fit(*ALIAS, size, " + I(x1 - 2 * x2)") for size in (SMALL, MEDIUM)),
-    *(on_fit("normality_test(m)", "shapiro.test(residuals(m))", TEST, (n, 3)) for n in (200, 5000)),
-    on_fit("dwtest(m)", "lmtest::dwtest(m)", TEST, (50, 3), rtol=1e-4),
-    *(on_fit("diagnose(m)", R_CHECKS, COUNT, size, rtol=None) for size in (SMALL, MEDIUM)),
-    *(smoother("lowess", "lowess", "out['y']", n, 1e-6) for n in (30, 1000, 5000, 10**6)),
-    *(smoother("smooth_spline", "smooth.spline", "out.y", n, 1e-2) for n in (200, 5000, 10**6)),
+    *(on_fit(*SHAPIRO, (n, 3)) for n in (200, 5000)),
+    on_fit("dwtest", lmpy.dwtest, "lmtest::dwtest(m)", TEST, (50, 3), rtol=1e-4),
+    *(on_fit(*DIAGNOSE, size, rtol=None) for size in (SMALL, MEDIUM)),
+    *(
+        smoother(lmpy.lowess, "lowess", lambda out: out["y"], n, 1e-6)
+        for n in (30, 1000, 5000, 10**6)
+    ),
+    *(
+        smoother(lmpy.smooth_spline, "smooth.spline", lambda out: out.y, n, 1e-2)
+        for n in (200, 5000, 10**6)
+    ),
 ]

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+import lmpy
 from benchmarks.frames import additive, numeric
-from benchmarks.harness import Case, Side
+from benchmarks.harness import Case, RSide, Side
 
 SMALL = (200, 5)
-PENALTIES = "10^seq(-2, 3, length = 50)", "np.logspace(-2, 3, 50)"
+PENALTIES = "10^seq(-2, 3, length = 50)", np.logspace(-2, 3, 50)
 # R has no iterative_wls, so its peer is the loop that an analyst would write for the same model.
 R_LOOP = """
 m <- lm(y ~ x1, d); v <- rep(sigma(m)^2, nrow(d))
@@ -50,15 +51,15 @@ def pair(
     data: Callable[[int, int], pd.DataFrame],
     large: tuple[int, int],
     ours: Side,
-    peers: dict[str, Side],
+    peers: dict[str, RSide],
     **options: float,
 ) -> list[Case]:
-    """A small and a large case. In the code, F stands for the formula."""
+    """A small and a large case. lmpy's side takes a formula and data; in R, F is the formula."""
 
     def case(n: int, p: int) -> Case:
         formula = additive(p)
-        r = {k: Side(v.code.replace("(F,", f"({formula},"), v.answer) for k, v in peers.items()}
-        python = Side(ours.code.replace("(F,", f"({formula!r},"), ours.answer)
+        r = {k: RSide(v.code.replace("(F,", f"({formula},"), v.answer) for k, v in peers.items()}
+        python = Side(partial(ours.run, formula), ours.answer)
         return Case(f"{name}, {n:,} x {p}", partial(data, n, p), python, r, **options)
 
     return [case(SMALL[0], min(SMALL[1], large[1])), case(*large)]
@@ -82,16 +83,16 @@ CASES = [
         "rlm and summary",
         heavy_tailed,
         (10**6, 10),
-        Side("rlm(F, d).summary().coefficients"),
-        {"MASS": Side("coef(summary(MASS::rlm(F, d)))")},
+        Side(lambda f, d: lmpy.rlm(f, d).summary().coefficients),
+        {"MASS": RSide("coef(summary(MASS::rlm(F, d)))")},
     ),
     *pair(
         "lad",
         heavy_tailed,
         (200_000, 10),
-        Side("lad(F, d).coefficients"),
+        Side(lambda f, d: lmpy.lad(f, d).coefficients),
         {
-            f"rq {method}": Side(f"coef(quantreg::rq(F, data = d, method = '{method}'))")
+            f"rq {method}": RSide(f"coef(quantreg::rq(F, data = d, method = '{method}'))")
             for method in ("fn", "pfn")
         },
         rtol=1e-4,
@@ -100,9 +101,9 @@ CASES = [
         "ridge, 50 penalties by GCV",
         correlated,
         (200_000, 20),
-        Side(f"ridge(F, d, lambda_={PENALTIES[1]}).coefficients"),
+        Side(lambda f, d: lmpy.ridge(f, d, lambda_=PENALTIES[1]).coefficients),
         {
-            "MASS": Side(
+            "MASS": RSide(
                 f"m <- MASS::lm.ridge(F, d, lambda = {PENALTIES[0]}); coef(m)[which.min(m$GCV), ]"
             )
         },
@@ -111,8 +112,8 @@ CASES = [
         "lasso, one penalty",
         correlated,
         (10**6, 20),
-        Side("lasso(F, d, lambda_=0.05).coefficients"),
-        {"glmnet": Side(f"coef({glmnet('glmnet', 'lambda = 0.05, thresh = 1e-14')})")},
+        Side(lambda f, d: lmpy.lasso(f, d, lambda_=0.05).coefficients),
+        {"glmnet": RSide(f"coef({glmnet('glmnet', 'lambda = 0.05, thresh = 1e-14')})")},
         rtol=1e-3,
     ),
     *(
@@ -122,9 +123,11 @@ CASES = [
             f"{name}, path and 10 folds",
             correlated,
             (100_000, 50),
-            Side(f"lasso(F, d, alpha={alpha}, folds='fold')", "out.table.CV.iloc[:30]"),
+            Side(
+                partial(lmpy.lasso, alpha=alpha, folds="fold"), lambda out: out.table.CV.iloc[:30]
+            ),
             {
-                "glmnet": Side(
+                "glmnet": RSide(
                     glmnet("cv.glmnet", f"alpha = {alpha}, foldid = d$fold"), "out$cvm[1:30]"
                 )
             },
@@ -135,9 +138,12 @@ CASES = [
         Case(
             f"{name}, path and 10 folds, 120 x 4,000",
             wide,
-            Side(f"lasso('y ~ .', d, alpha={alpha}, folds=np.arange(120) % 10)", "out.table.CV"),
+            Side(
+                partial(lmpy.lasso, "y ~ .", alpha=alpha, folds=np.arange(120) % 10),
+                lambda out: out.table.CV,
+            ),
             {
-                "glmnet": Side(
+                "glmnet": RSide(
                     f"glmnet::cv.glmnet(as.matrix(d[-1]), d$y, alpha = {alpha}, "
                     "foldid = 0:119 %% 10 + 1)",
                     "out$cvm",
@@ -152,9 +158,9 @@ CASES = [
         "pcr, 10 folds",
         correlated,
         (100_000, 20),
-        Side("pcr(F, d, scale=True, folds='fold')", "out.table.CV.iloc[1:]"),
+        Side(partial(lmpy.pcr, scale=True, folds="fold"), lambda out: out.table.CV.iloc[1:]),
         {
-            "pls": Side(
+            "pls": RSide(
                 "pls::pcr(F, data = d, scale = TRUE, validation = 'CV', "
                 "segments = split(seq_len(nrow(d)), d$fold))",
                 "out$validation$PRESS / nrow(d)",
@@ -165,16 +171,16 @@ CASES = [
         "iterative_wls, formula",
         fanning,
         (200_000, 1),
-        Side("iterative_wls(F, d, variance='~ abs(x1)').coefficients"),
-        {"R loop": Side(R_LOOP % "fitted(lm(z ~ abs(x1), d))")},
+        Side(lambda f, d: lmpy.iterative_wls(f, d, variance="~ abs(x1)").coefficients),
+        {"R loop": RSide(R_LOOP % "fitted(lm(z ~ abs(x1), d))")},
         rtol=1e-3,
     ),
     *pair(
         "iterative_wls, spline",
         fanning,
         (100_000, 1),
-        Side("iterative_wls(F, d).coefficients"),
-        {"R loop": Side(R_LOOP % "predict(smooth.spline(d$x1, z, nknots = 12), d$x1)$y")},
+        Side(lambda f, d: lmpy.iterative_wls(f, d).coefficients),
+        {"R loop": RSide(R_LOOP % "predict(smooth.spline(d$x1, z, nknots = 12), d$x1)$y")},
         rtol=2e-2,  # the two choose their smoothness by slightly different rules
     ),
 ]

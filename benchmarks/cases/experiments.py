@@ -4,8 +4,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from benchmarks.harness import Case, Side
+import lmpy
+from benchmarks.harness import Case, RSide, Side
+from benchmarks.sides import after_lm
+from lmpy.inference import multivariate_t
 
 
 def repeated(subjects: int, times: int = 5, tasks: int = 1) -> pd.DataFrame:
@@ -20,15 +24,36 @@ def repeated(subjects: int, times: int = 5, tasks: int = 1) -> pd.DataFrame:
 
 def strata(name: str, formula: str, data: partial[pd.DataFrame], goal: float) -> Case:
     """The tables of every stratum."""
-    ours = Side(f"aov({formula!r}, d).summary()", "pd.concat(out.values())['Sum Sq']")
-    theirs = Side(f"summary(aov({formula}, d))", "unlist(lapply(out, \\(s) s[[1]][['Sum Sq']]))")
+    ours = Side(
+        lambda d: lmpy.aov(formula, d).summary(), lambda out: pd.concat(out.values())["Sum Sq"]
+    )
+    theirs = RSide(f"summary(aov({formula}, d))", "unlist(lapply(out, \\(s) s[[1]][['Sum Sq']]))")
     return Case(name, data, ours, {"R": theirs}, goal=goal)
+
+
+def by_group(d: pd.DataFrame, factor: str) -> list[np.ndarray]:
+    """The response in each level of a factor, as SciPy takes it."""
+    return [part.to_numpy() for _, part in d.y.groupby(d[factor], observed=True)]
+
+
+def cold(d: pd.DataFrame) -> pd.DataFrame:
+    """Make each call pay for its own table of the multivariate t distribution."""
+    multivariate_t._log_ratio.cache_clear()
+    return d
+
+
+def p_values(out: pd.DataFrame) -> pd.Series:
+    """The p-values of a table of contrasts."""
+    return out["p.value"]
+
+
+def statistic(out) -> float:
+    """The statistic of a test."""
+    return out.statistic
 
 
 SEVERAL = "cbind(y, u, v) ~ g * time + x"
 SPLIT_PLOT = "y ~ g * time + Error(id/time)"
-CELLS = "groups = [part.to_numpy() for _, part in d.y.groupby(d.g, observed=True)]"
-SCIPY = f"from scipy import stats; {CELLS}"
 
 CASES = [
     strata("aov, 200 subjects x 5", SPLIT_PLOT, partial(repeated, 200), 20),
@@ -44,9 +69,13 @@ CASES = [
     Case(
         "emmeans with strata, 200 subjects x 5",
         partial(repeated, 200),
-        Side('emmeans(m, "g", by="time").pairs()', "out['SE']", f"m = aov({SPLIT_PLOT!r}, d)"),
+        Side(
+            lambda m: lmpy.emmeans(m, "g", by="time").pairs(),
+            lambda out: out["SE"],
+            partial(lmpy.aov, SPLIT_PLOT),
+        ),
         {
-            "emmeans": Side(
+            "emmeans": RSide(
                 'summary(pairs(emmeans::emmeans(m, "g", by = "time")))',
                 "out$SE",
                 f"if (!exists('m')) m <- aov({SPLIT_PLOT}, d, "
@@ -57,28 +86,28 @@ CASES = [
     Case(
         "manova, 1e5 x 3 responses",
         partial(repeated, 20_000),
-        Side(f"manova({SEVERAL!r}, d).summary()", "out['Pillai']"),
-        {"R": Side(f"summary(manova({SEVERAL}, d))", "out$stats[, 'Pillai']")},
+        Side(lambda d: lmpy.manova(SEVERAL, d).summary(), lambda out: out["Pillai"]),
+        {"R": RSide(f"summary(manova({SEVERAL}, d))", "out$stats[, 'Pillai']")},
     ),
     Case(
         "Dunnett's test, 10 groups",
         partial(repeated, 20, 10),
         Side(
-            'emmeans(lm("y ~ time", d), "time").contrast("dunnett")',
-            "out['p.value']",
-            "lmpy.marginal.multivariate_t._log_ratio.cache_clear()",
+            lambda d: lmpy.emmeans(lmpy.lm("y ~ time", d), "time").contrast("dunnett"),
+            p_values,
+            cold,
         ),
         {
-            "multcomp": Side(
+            "multcomp": RSide(
                 'summary(multcomp::glht(lm(y ~ time, d), multcomp::mcp(time = "Dunnett")))',
                 "out$test$pvalues",
             )
         },
         {
             "SciPy": Side(
-                "stats.dunnett(*groups[1:], control=groups[0])",
-                "out.pvalue",
-                SCIPY.replace("d.g", "d.time"),
+                lambda groups: stats.dunnett(*groups[1:], control=groups[0]),
+                lambda out: out.pvalue,
+                partial(by_group, factor="time"),
             )
         },
         rtol=1e-2,
@@ -87,12 +116,10 @@ CASES = [
         "mvt, 15 pairs with a covariate",
         partial(repeated, 20, 6),
         Side(
-            'emmeans(lm("y ~ time + x", d), "time").pairs("mvt")',
-            "out['p.value']",
-            "lmpy.marginal.multivariate_t._log_ratio.cache_clear()",
+            lambda d: lmpy.emmeans(lmpy.lm("y ~ time + x", d), "time").pairs("mvt"), p_values, cold
         ),
         {
-            "multcomp": Side(
+            "multcomp": RSide(
                 'summary(multcomp::glht(lm(y ~ time + x, d), multcomp::mcp(time = "Tukey")))',
                 "out$test$pvalues",
             )
@@ -102,28 +129,26 @@ CASES = [
     Case(
         "levene_test, 1e6",
         partial(repeated, 200_000),
-        Side('levene_test("y ~ g", d)', "out.statistic"),
-        {"car": Side("car::leveneTest(y ~ g, d)", "out[1, 2]")},
-        {
-            "SciPy": Side(
-                "stats.levene(*(part.to_numpy() for _, part in d.y.groupby(d.g, observed=True)))",
-                "out.statistic",
-                "from scipy import stats",
-            )
-        },
+        Side(partial(lmpy.levene_test, "y ~ g"), statistic),
+        {"car": RSide("car::leveneTest(y ~ g, d)", "out[1, 2]")},
+        {"SciPy": Side(lambda d: stats.levene(*by_group(d, "g")), statistic)},
     ),
     Case(
         "oneway_test, 1e6",
         partial(repeated, 200_000),
-        Side('oneway_test("y ~ g", d)', "out.statistic"),
-        {"R": Side("oneway.test(y ~ g, d)", "out$statistic")},
+        Side(partial(lmpy.oneway_test, "y ~ g"), statistic),
+        {"R": RSide("oneway.test(y ~ g, d)", "out$statistic")},
     ),
     Case(
         "joint_tests, 1e5",
         partial(repeated, 20_000),
-        Side('joint_tests(m, by="time")', "out['F.ratio'].round(3)", 'm = lm("y ~ g * time", d)'),
+        after_lm(
+            "y ~ g * time",
+            lambda m: lmpy.joint_tests(m, by="time"),
+            lambda out: out["F.ratio"].round(3),
+        ),
         {
-            "emmeans": Side(
+            "emmeans": RSide(
                 'emmeans::joint_tests(m, by = "time")', "out$F.ratio", "m <- lm(y ~ g * time, d)"
             )
         },

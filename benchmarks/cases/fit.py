@@ -1,60 +1,59 @@
-"""From formula to coefficient table: the headline goals."""
+"""From formula to coefficient table, on clean floats."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyfixest as pf
+import statsmodels.formula.api as smf
 
 from benchmarks.frames import additive, grouped, numeric
-from benchmarks.harness import Case, Side
+from benchmarks.harness import Case, RSide, Side
+from benchmarks.sides import (
+    estimates_and_errors,
+    fixest_table,
+    lm_table,
+    r_table,
+    sorted_estimates_and_errors,
+)
 
 
-def ours(formula: str, answer: str = "out.iloc[:, :2]") -> Side:
-    """lmpy's table; the answer is its estimates and standard errors."""
-    return Side(f"lm({formula!r}, d).summary().coefficients", answer)
-
-
-def r_lm(formula: str, answer: str = "out[, 1:2]") -> Side:
-    """R's table."""
-    return Side(f"coef(summary(lm({formula}, d)))", answer)
-
-
-def fixest(formula: str) -> Side:
-    """fixest's table, on two threads, with classical errors."""
-    code = f"fixest::coeftable(fixest::feols({formula}, d, vcov = 'iid', nthreads = 2))"
-    return Side(code, "out[, 1:2]")
-
-
-def speedglm(formula: str) -> Side:
+def speedglm(formula: str) -> RSide:
     """speedglm's table. Its summary rounds, so the answer comes from the fit."""
     code = f"m <- speedglm::speedlm({formula}, d); summary(m)$coefficients"
-    return Side(code, "c(coef(m), sqrt(diag(vcov(m))))")
+    return RSide(code, "c(coef(m), sqrt(diag(vcov(m))))")
 
 
-def pyfixest(formula: str, answer: str = "out.iloc[:, :2]") -> Side:
+def pyfixest(formula: str, answer: Callable = estimates_and_errors) -> Side:
     """pyfixest's table, without the copies that it makes by default."""
-    code = f"pf.feols({formula!r}, d, vcov='iid', copy_data=False, store_data=False).tidy()"
-    return Side(code, answer, "import pyfixest as pf")
+    return Side(
+        lambda d: pf.feols(formula, d, vcov="iid", copy_data=False, store_data=False).tidy(), answer
+    )
 
 
 def statsmodels(formula: str) -> Side:
     """statsmodels' estimates, errors, t and p."""
-    code = f"(m := smf.ols({formula!r}, d).fit()).params, m.bse, m.tvalues, m.pvalues"
-    return Side(code, "np.concatenate(out[:2])", "import statsmodels.formula.api as smf")
+
+    def run(d: pd.DataFrame) -> tuple[pd.Series, ...]:
+        m = smf.ols(formula, d).fit()
+        return m.params, m.bse, m.tvalues, m.pvalues
+
+    return Side(run, lambda out: np.concatenate(out[:2]))
 
 
 def small(n: int, p: int) -> Case:
     """A few numeric predictors."""
     f = additive(p)
-    peers = {"R": r_lm(f)}, {"statsmodels": statsmodels(f)}
-    return Case(f"fit, {n:,} x {p}", partial(numeric, n, p), ours(f), *peers, 2.5)
+    peers = {"R": r_table(f)}, {"statsmodels": statsmodels(f)}
+    return Case(f"fit, {n:,} x {p}", partial(numeric, n, p), lm_table(f), *peers, 2.5)
 
 
 def large(name: str, n: int, p: int, goal: float) -> Case:
     """Numeric predictors, beside every fast peer."""
     f = additive(p)
-    r = {"R": r_lm(f), "fixest": fixest(f), "speedglm": speedglm(f)}
-    return Case(name, partial(numeric, n, p), ours(f), r, {"pyfixest": pyfixest(f)}, goal)
+    r = {"R": r_table(f), "fixest": fixest_table(f), "speedglm": speedglm(f)}
+    return Case(name, partial(numeric, n, p), lm_table(f), r, {"pyfixest": pyfixest(f)}, goal)
 
 
 def ill_conditioned() -> pd.DataFrame:
@@ -66,32 +65,37 @@ def ill_conditioned() -> pd.DataFrame:
 
 STATES = partial(grouped, 10**6, 45)
 SLOPES = "y ~ x1*C(g) + I(x2^2)"
-SORTED = "np.sort(out.iloc[:, :2], axis=None)"
 
 CASES = [
     *(small(*size) for size in ((30, 3), (400, 4), (1000, 3))),
     large("fit, 700,000 x 25", 700_000, 25, 15),
     large("fit, 15,000 x 400", 15_000, 400, 4),
-    Case(f"`{SLOPES}`, 1e6 rows, 45 levels", STATES, ours(SLOPES), {"R": r_lm(SLOPES)}, goal=150),
+    Case(
+        f"`{SLOPES}`, 1e6 rows, 45 levels",
+        STATES,
+        lm_table(SLOPES),
+        {"R": r_table(SLOPES)},
+        goal=150,
+    ),
     Case(
         f"`{SLOPES}`, beside pyfixest",
         STATES,
-        ours(SLOPES, SORTED),
-        python={"pyfixest": pyfixest("y ~ x1*C(g) + I(x2**2)", SORTED)},
+        lm_table(SLOPES, sorted_estimates_and_errors),
+        python={"pyfixest": pyfixest("y ~ x1*C(g) + I(x2**2)", sorted_estimates_and_errors)},
         goal=20,
     ),
     Case(
         "`y ~ x1 + x2 + g`, 1e6 rows, 800 levels; fixest absorbs g",
         partial(grouped, 10**6, 800),
-        ours("y ~ x1 + x2 + g", "out.iloc[1:3, :2]"),
-        {"fixest": fixest("y ~ x1 + x2 | g")},
+        lm_table("y ~ x1 + x2 + g", lambda out: out.iloc[1:3, :2]),
+        {"fixest": fixest_table("y ~ x1 + x2 | g")},
         goal=5,
     ),
     Case(
         "fit, ill-conditioned 1e6 x 20",
         ill_conditioned,
-        ours(additive(20)),
-        {"R": r_lm(additive(20))},
+        lm_table(additive(20)),
+        {"R": r_table(additive(20))},
         goal=3,
     ),
 ]

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+import lmpy
 from benchmarks.frames import additive, numeric
-from benchmarks.harness import Case, Side
+from benchmarks.harness import Case, RSide, Side
+from benchmarks.sides import estimates_and_errors
 
 F = additive(3)
 
@@ -36,20 +38,20 @@ def saturating(n: int) -> pd.DataFrame:
     return pd.DataFrame({"x": x, "y": 200 * x / (0.1 + x) + rng.normal(0, 10, n)})
 
 
-def correlated(name: str, data, options: str, structure: str) -> Case:
+def correlated(name: str, data, options: dict, structure: str) -> Case:
     """nlme stops at about four digits."""
-    ours = Side(f"gls({F!r}, d, {options}).summary().coefficients", "out.iloc[:, :2]")
-    theirs = Side(f"summary(nlme::gls({F}, d, nlme::{structure}))$tTable", "out[, 1:2]")
+    ours = Side(lambda d: lmpy.gls(F, d, **options).summary().coefficients, estimates_and_errors)
+    theirs = RSide(f"summary(nlme::gls({F}, d, nlme::{structure}))$tTable", "out[, 1:2]")
     return Case(f"gls, {name}", data, ours, {"nlme": theirs}, rtol=1e-3)
 
 
 def given(n: int) -> Case:
     """A known matrix, beside MASS's lm.gls."""
     ours = Side(
-        f"gls({F!r}, d, covariance=V).coefficients",
-        setup="V = 0.6 ** np.abs(np.arange(len(d))[:, None] - np.arange(len(d))) + 0.1",
+        lambda given: lmpy.gls(F, given[0], covariance=given[1]).coefficients,
+        prepare=lambda d: (d, 0.6 ** np.abs(np.arange(n)[:, None] - np.arange(n)) + 0.1),
     )
-    theirs = Side(
+    theirs = RSide(
         f"coef(MASS::lm.gls({F}, d, W = V, inverse = TRUE))",
         setup="V <- 0.6^abs(outer(1:nrow(d), 1:nrow(d), '-')) + 0.1",
     )
@@ -57,33 +59,34 @@ def given(n: int) -> Case:
 
 
 CURVE = "y ~ top * x/(half + x)"
-OURS = f"nls({CURVE!r}, d, start={{'top': 150, 'half': 0.05}})"
+fit_curve = partial(lmpy.nls, CURVE, start={"top": 150, "half": 0.05})
 THEIRS = f"nls({CURVE}, d, list(top = 150, half = 0.05))"
 
 
 def curve(n: int) -> Case:
     """Two parameters."""
-    ours = Side(f"{OURS}.summary().coefficients", "out.iloc[:, :2]")
-    theirs = Side(f"coef(summary({THEIRS}))", "out[, 1:2]")
+    ours = Side(lambda d: fit_curve(d).summary().coefficients, estimates_and_errors)
+    theirs = RSide(f"coef(summary({THEIRS}))", "out[, 1:2]")
     return Case(f"nls, {n:,} rows", partial(saturating, n), ours, {"R": theirs}, rtol=1e-4)
 
 
 def profile(n: int) -> Case:
     """Profile intervals of a fitted curve."""
-    ours = Side("m.confint()", setup=f"m = {OURS}")
-    theirs = Side("confint(m)", setup=f"m <- {THEIRS}")
+    ours = Side(lmpy.confint, prepare=fit_curve)
+    theirs = RSide("confint(m)", setup=f"m <- {THEIRS}")
     name = f"nls, profile intervals, {n:,} rows"
     return Case(name, partial(saturating, n), ours, {"R": theirs}, rtol=1e-3)
 
 
-AR1, DECAY = "correlation='ar1'", "correlation='exponential', coordinates=['east', 'north']"
+AR1 = {"correlation": "ar1"}
+DECAY = {"correlation": "exponential", "coordinates": ["east", "north"]}
 CASES = [
     correlated("AR(1), 50 rows", partial(panel, 50, 50), AR1, "corAR1()"),
     correlated("AR(1), 600 rows", partial(panel, 600, 600), AR1, "corAR1()"),
     correlated(
         "AR(1), 100,000 rows in series of 20",
         partial(panel, 100_000, 20),
-        f"{AR1}, groups='g'",
+        AR1 | {"groups": "g"},
         "corAR1(form = ~ 1 | g)",
     ),
     *(

@@ -7,8 +7,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+import lmpy
 from benchmarks.frames import additive, grouped
-from benchmarks.harness import Case, Side
+from benchmarks.harness import Case, RSide, Side, unchanged
+from benchmarks.sides import lm_table
 
 
 def panel(n: int, p: int, firms: int) -> pd.DataFrame:
@@ -35,72 +37,90 @@ LARGE = Size("1e6 x 20", partial(panel, 10**6, 20, 1000), 20)
 def after_fit(
     name: str,
     size: Size,
-    ours: str,
+    ours: Callable,
     theirs: str,
-    answers: tuple[str, str] = ("out", "out"),
+    answers: tuple[Callable, str] = (unchanged, "out"),
     *,
     formula: str = "{}",
-    setup: tuple[str, str] = ("", ""),
+    setup: tuple[Callable, str] = (lambda m, d: (m,), ""),
     goal: float = 2.0,
 ) -> Case:
-    """A function of a fitted model, m. lmpy fits afresh for each call, so nothing is cached."""
+    """A function of a fitted model, m. lmpy fits afresh for each call, so nothing is cached.
+
+    lmpy's setup turns the model and the data into the function's arguments.
+    """
     f = formula.format(additive(size.p))
-    lmpy = Side(ours, answers[0], f"m = lm({f!r}, d); {setup[0]}")
-    r = Side(theirs, answers[1], f"if (!exists('m')) {{ m <- lm({f}, d); {setup[1]} }}")
-    return Case(f"{name}, {size.name}", size.data, lmpy, {"R": r}, goal=goal)
+    side = Side(lambda given: ours(*given), answers[0], lambda d: setup[0](lmpy.lm(f, d), d))
+    r = RSide(theirs, answers[1], f"if (!exists('m')) {{ m <- lm({f}, d); {setup[1]} }}")
+    return Case(f"{name}, {size.name}", size.data, side, {"R": r}, goal=goal)
 
 
 def clustered_fit(size: Size, ways: list[str]) -> Case:
     """From the formula to a table with clustered errors. fixest's factors are set to sandwich's."""
     f, threads = additive(size.p), 1 if size is SMALL else 2
-    ours = f"lm({f!r}, d, vcov='HC1', cluster={ways!r}).summary().coefficients"
+    ours = lm_table(f, vcov="HC1", cluster=ways)
     theirs = (
         f"fixest::coeftable(fixest::feols({f}, d, cluster = ~{' + '.join(ways)}, "
         f"nthreads = {threads}, ssc = fixest::ssc(G.df = 'conventional')))"
     )
     name = f"fit clustered by {' and '.join(ways)}, {size.name}"
-    return Case(
-        name, size.data, Side(ours, "out.iloc[:, :2]"), {"fixest": Side(theirs, "out[, 1:2]")}
-    )
+    return Case(name, size.data, ours, {"fixest": RSide(theirs, "out[, 1:2]")})
 
 
 def corrected_fit(size: Size, peer: str) -> Case:
     """The same with the default, CR2: beside estimatr's own, or fixest's plain clustering."""
     f = additive(size.p)
-    ours = Side(f"lm({f!r}, d, cluster='firm').summary().coefficients", "out.iloc[:, [0, 1, 4]]")
+    ours = lm_table(f, lambda out: out.iloc[:, [0, 1, 4]], cluster="firm")
     name = f"fit with CR2, {size.name}"
     if peer == "estimatr":
         theirs = f"coef(summary(estimatr::lm_robust({f}, d, clusters = firm)))"
-        return Case(name, size.data, ours, {peer: Side(theirs, "out[, c(1, 2, 7)]")}, goal=30)
-    plain = Side(f"fixest::coeftable(fixest::feols({f}, d, cluster = ~firm, nthreads = 2))")
+        return Case(name, size.data, ours, {peer: RSide(theirs, "out[, c(1, 2, 7)]")}, goal=30)
+    plain = RSide(f"fixest::coeftable(fixest::feols({f}, d, cluster = ~firm, nthreads = 2))")
     return Case(name, size.data, ours, {"fixest, uncorrected": plain}, goal=1, rtol=None)
 
 
 def prediction(size: Size, rows: str, goal: float) -> Case:
     """Prediction intervals for one new row or for all."""
-    new = ("new = d.head(1)", "new <- d[1, ]") if rows == "one row" else ("new = d", "new <- d")
-    code = "predict(m, new, interval='prediction')"
-    return after_fit(f"prediction interval, {rows}", size, code, code, setup=new, goal=goal)
+    one = rows == "one row"
+    new = (lambda m, d: (m, d.head(1) if one else d), "new <- d[1, ]" if one else "new <- d")
+    sides = partial(lmpy.predict, interval="prediction"), "predict(m, new, interval='prediction')"
+    return after_fit(f"prediction interval, {rows}", size, *sides, setup=new, goal=goal)
 
 
-def both_sizes(large: Size, name: str, ours: str, theirs: str, **options) -> list[Case]:
+def with_fit(extract: Callable, size: Size) -> Case:
+    """R's fit computes and keeps what these functions give, so the fit is timed with them."""
+    f, name = additive(size.p), extract.__name__
+    ours = Side(lambda d: extract(lmpy.lm(f, d)))
+    theirs = RSide(f"{name.replace('_', '.')}(lm({f}, d))")
+    return Case(f"fit and {name}, {size.name}", size.data, ours, {"R": theirs})
+
+
+def both_sizes(large: Size, name: str, ours: Callable, theirs: str, **options) -> list[Case]:
     """A case on small data and on large."""
     return [after_fit(name, size, ours, theirs, **options) for size in (SMALL, large)]
 
 
 CROSSED = "{} + g + g:x1"
-SMALLER = ("small = update(m, '. ~ . - x2')", "small <- update(m, . ~ . - x2)")
-SUMMED = ("", "options(contrasts = c('contr.sum', 'contr.poly')); m <- update(m)")
-FACTS = "coef(m), nobs(m), df_residual(m), sigma(m), deviance(m), log_lik(m), aic(m), bic(m)"
+SMALLER = (lambda m, d: (m.update(". ~ . - x2"), m), "small <- update(m, . ~ . - x2)")
+SUMMED = (lambda m, d: (m,), "options(contrasts = c('contr.sum', 'contr.poly')); m <- update(m)")
+FACTS = (
+    lmpy.coef,
+    lmpy.nobs,
+    lmpy.df_residual,
+    lmpy.sigma,
+    lmpy.deviance,
+    lmpy.log_lik,
+    lmpy.aic,
+    lmpy.bic,
+)
 R_FACTS = "list(coef(m), nobs(m), df.residual(m), sigma(m), deviance(m), logLik(m), AIC(m), BIC(m))"
-HYPOTHESES = "'x1 = 2 x2', 'x3 = 0.3'"
 
 CASES = [
     prediction(SMALL, "one row", 2),
     prediction(SMALL, "all rows", 2),
     prediction(LARGE, "all rows", 8),
-    after_fit("HC3", SMALL, "vcov(m, 'HC3')", "sandwich::vcovHC(m, 'HC3')"),
-    after_fit("HC3", LARGE, "vcov(m, 'HC3')", "sandwich::vcovHC(m, 'HC3')", goal=20),
+    after_fit("HC3", SMALL, lambda m: lmpy.vcov(m, "HC3"), "sandwich::vcovHC(m, 'HC3')"),
+    after_fit("HC3", LARGE, lambda m: lmpy.vcov(m, "HC3"), "sandwich::vcovHC(m, 'HC3')", goal=20),
     clustered_fit(SMALL, ["firm"]),
     clustered_fit(LARGE, ["firm"]),
     clustered_fit(LARGE, ["firm", "year"]),
@@ -110,67 +130,75 @@ CASES = [
     Case(
         "fit with 4,000 dummies and its clustered table, 40,000 rows",
         partial(panel, 40_000, 2, 4000),
-        Side(f"lm('{additive(2)} + factor(firm)', d, cluster='firm').summary().coefficients"),
+        lm_table(f"{additive(2)} + factor(firm)", cluster="firm"),
     ),
     *both_sizes(
-        MEDIUM, "Newey-West", "vcov(m, lag=8)", "sandwich::NeweyWest(m, 8, prewhite = FALSE)"
+        MEDIUM,
+        "Newey-West",
+        partial(lmpy.vcov, lag=8),
+        "sandwich::NeweyWest(m, 8, prewhite = FALSE)",
     ),
-    *both_sizes(MEDIUM, "summary", "summary(m).coefficients", "coef(summary(m))"),
-    *both_sizes(MEDIUM, "vcov", "vcov(m)", "vcov(m)"),
-    *both_sizes(MEDIUM, "confint", "confint(m)", "confint(m)"),
-    *both_sizes(MEDIUM, "anova", "anova(m)", "anova(m)", formula=CROSSED),
-    *both_sizes(MEDIUM, "anova, type 2", "anova(m, type=2)", "car::Anova(m)", formula=CROSSED),
+    *both_sizes(MEDIUM, "summary", lambda m: m.summary().coefficients, "coef(summary(m))"),
+    *both_sizes(MEDIUM, "vcov", lmpy.vcov, "vcov(m)"),
+    *both_sizes(MEDIUM, "confint", lmpy.confint, "confint(m)"),
+    *both_sizes(MEDIUM, "anova", lmpy.anova, "anova(m)", formula=CROSSED),
+    *both_sizes(
+        MEDIUM, "anova, type 2", partial(lmpy.anova, type=2), "car::Anova(m)", formula=CROSSED
+    ),
     *both_sizes(
         MEDIUM,
         "anova, type 3",
-        "anova(m, type=3, at=0)",
+        partial(lmpy.anova, type=3, at=0),
         "car::Anova(m, type = 3)",
         formula=CROSSED,
         setup=SUMMED,
     ),
-    *both_sizes(MEDIUM, "anova of two", "anova(small, m)", "anova(small, m)", setup=SMALLER),
-    *both_sizes(MEDIUM, "lrtest", "lrtest(small, m)", "lmtest::lrtest(small, m)", setup=SMALLER),
+    *both_sizes(MEDIUM, "anova of two", lmpy.anova, "anova(small, m)", setup=SMALLER),
+    *both_sizes(MEDIUM, "lrtest", lmpy.lrtest, "lmtest::lrtest(small, m)", setup=SMALLER),
     *both_sizes(
         MEDIUM,
         "linear_hypothesis",
-        f"linear_hypothesis(m, [{HYPOTHESES}])",
-        f"car::linearHypothesis(m, c({HYPOTHESES}))",
+        lambda m: lmpy.linear_hypothesis(m, ["x1 = 2 x2", "x3 = 0.3"]),
+        "car::linearHypothesis(m, c('x1 = 2 x2', 'x3 = 0.3'))",
     ),
     *both_sizes(
         MEDIUM,
         "delta_method",
-        "delta_method(m, 'x1/x2').iloc[:, :2]",  # car's limits are normal, and lmpy's are t
+        # car's limits are normal, and lmpy's are t
+        lambda m: lmpy.delta_method(m, "x1/x2").iloc[:, :2],
         "car::deltaMethod(m, 'x1/x2')[, 1:2]",
     ),
     *both_sizes(
-        MEDIUM, "ellipse", "ellipse(m, ['x1', 'x2'])", "ellipse::ellipse(m, c('x1', 'x2'))"
+        MEDIUM,
+        "ellipse",
+        lambda m: lmpy.ellipse(m, ["x1", "x2"]),
+        "ellipse::ellipse(m, c('x1', 'x2'))",
     ),
     *both_sizes(
         MEDIUM,
         "predict on the response's scale",
-        "predict(m, d, interval='confidence', scale='response')",
+        partial(lmpy.predict, interval="confidence", scale="response"),
         "exp(predict(m, d, interval = 'confidence'))",
-        setup=("m = update(m, 'log(size) ~ .')", "m <- update(m, log(size) ~ .)"),
+        setup=(lambda m, d: (m.update("log(size) ~ ."), d), "m <- update(m, log(size) ~ .)"),
     ),
-    *both_sizes(MEDIUM, "terms", "predict(m, type='terms')", "predict(m, type = 'terms')"),
-    *both_sizes(MEDIUM, "partial residuals", "residuals(m, 'partial')", "residuals(m, 'partial')"),
-    *both_sizes(MEDIUM, "model_matrix", "model_matrix(m)", "model.matrix(m)", formula=CROSSED),
+    *both_sizes(MEDIUM, "terms", partial(lmpy.predict, type="terms"), "predict(m, type = 'terms')"),
+    *both_sizes(
+        MEDIUM,
+        "partial residuals",
+        lambda m: lmpy.residuals(m, "partial"),
+        "residuals(m, 'partial')",
+    ),
+    *both_sizes(MEDIUM, "model_matrix", lmpy.model_matrix, "model.matrix(m)", formula=CROSSED),
     *both_sizes(
         MEDIUM,
         "coef, sigma, AIC and the like",
-        FACTS,
+        lambda m: [fact(m) for fact in FACTS],
         R_FACTS,
-        answers=("np.hstack(out)", "unlist(out)"),
+        answers=(np.hstack, "unlist(out)"),
     ),
-    # R's fit computes and keeps these, so the fit is timed with them.
     *(
-        Case(
-            f"fit and {name}, {size.name}",
-            size.data,
-            Side(f"{name}(lm({additive(size.p)!r}, d))"),
-            {"R": Side(f"{name.replace('_', '.')}(lm({additive(size.p)}, d))")},
-        )
-        for name in ("residuals", "fitted", "effects", "model_frame")
+        with_fit(extract, size)
+        for extract in (lmpy.residuals, lmpy.fitted, lmpy.effects, lmpy.model_frame)
         for size in (SMALL, MEDIUM)
     ),
 ]

@@ -1,15 +1,21 @@
 """feols, ivreg and lm_list on 1e6 rows of 100,000 units, and lm with 4,000 dummies."""
 
+import tempfile
+from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyfixest as pf
 
-from benchmarks.harness import Case, Side
+import lmpy
+from benchmarks.harness import Case, RSide, Side, unchanged
+from benchmarks.sides import estimates_and_errors, fixest_table, nothing
 
 PERIODS = 10
-ESTIMATES = "out[['estimate', 'std_error']]"
-BACK_ENDS = {"alternating": "pf.MapDemeaner()", "LSMR": "pf.LsmrDemeaner()"}
+BACK_ENDS = {"alternating": pf.MapDemeaner(), "LSMR": pf.LsmrDemeaner()}
+SAVED = Path(tempfile.gettempdir()) / "dummies.json"
 
 
 @cache
@@ -44,14 +50,22 @@ def columns(*names: str, n: int = 10**6) -> pd.DataFrame:
     return workers(n)[list(dict.fromkeys(["y", "x", "w", "id", *names]))].copy()
 
 
-def fixest(formula: str, answer: str = "out[, 1:2]") -> Side:
-    fit = f"fixest::feols({formula}, d, cluster = ~id, nthreads = 2, notes = FALSE)"
-    return Side(f"fixest::coeftable({fit})", answer)
+def tidied(estimator: Callable, formula: str, answer=("estimate", "std_error"), **options) -> Side:
+    """lmpy, from the formula to some columns of the tidy table."""
+    return Side(
+        lambda d: lmpy.tidy(estimator(formula, d, **options)), lambda out: out[list(answer)]
+    )
 
 
-def pyfixest(formula: str, demeaner: str = "None", answer: str = "out.iloc[:, :2]") -> Side:
-    options = f"vcov={{'CRV1': 'id'}}, copy_data=False, store_data=False, demeaner={demeaner}"
-    return Side(f"pf.feols({formula!r}, d, {options}).tidy()", answer, "import pyfixest as pf")
+def fixest(formula: str, answer: str = "out[, 1:2]") -> RSide:
+    """fixest's table, clustered by unit."""
+    return fixest_table(formula, answer, "cluster = ~id")
+
+
+def pyfixest(formula: str, demeaner=None, answer: Callable = estimates_and_errors) -> Side:
+    """pyfixest's table, clustered by unit, without the copies that it makes by default."""
+    options = {"vcov": {"CRV1": "id"}, "copy_data": False, "store_data": False}
+    return Side(lambda d: pf.feols(formula, d, demeaner=demeaner, **options).tidy(), answer)
 
 
 def absorbing(name: str, factors: list[str], goal: float, back_ends: str, n: int = 10**6) -> Case:
@@ -60,7 +74,7 @@ def absorbing(name: str, factors: list[str], goal: float, back_ends: str, n: int
     return Case(
         f"feols, {name}",
         partial(columns, *factors, n=n),
-        Side(f"tidy(feols({formula!r}, d, vcov='HC1', cluster='id'))", ESTIMATES),
+        tidied(lmpy.feols, formula, vcov="HC1", cluster="id"),
         {"fixest": fixest(formula)},
         {f"pyfixest, {end}": pyfixest(formula, BACK_ENDS[end]) for end in back_ends.split()},
         goal,
@@ -71,7 +85,7 @@ def absorbing(name: str, factors: list[str], goal: float, back_ends: str, n: int
 def by_default(name: str, factors: list[str]) -> Case:
     """CR2 with its degrees of freedom, beside fixest's plain clustering."""
     formula = f"y ~ x + w | {' + '.join(factors)}"
-    ours = Side(f"tidy(feols({formula!r}, d, cluster='id'))", "out['estimate']")
+    ours = tidied(lmpy.feols, formula, ["estimate"], cluster="id")
     peers = {"fixest": fixest(formula, "out[, 1]")}
     return Case(f"feols, {name}, CR2", partial(columns, *factors), ours, peers, goal=1)
 
@@ -80,17 +94,18 @@ def dummies() -> pd.DataFrame:
     return columns(n=40_000).assign(id=lambda d: d["id"].astype("category"))
 
 
-def on_dummies(name: str, code: str, setup: str = "") -> Case:
+def saved(model) -> Path:
+    """Save a model, and give its file."""
+    lmpy.save(model, SAVED)
+    return SAVED
+
+
+def on_dummies(name: str, run: Callable, prepare: Callable = unchanged) -> Case:
     """Work on a fit with 4,000 dummies, which should take no longer than three fits."""
-    fit = "lm('y ~ x + w + id', d)"
-    ours = Side(
-        code,
-        "0",
-        f"import tempfile; path = tempfile.gettempdir() + '/dummies.json'; m = {fit}; {setup}",
-    )
-    return Case(
-        f"lm, 4,000 dummies: {name}", dummies, ours, {}, {"the fit": Side(fit, "0")}, 1 / 3, None
-    )
+    fit = partial(lmpy.lm, "y ~ x + w + id")
+    ours = Side(run, nothing, lambda d: prepare(fit(d)))
+    peers = {"the fit": Side(fit, nothing)}
+    return Case(f"lm, 4,000 dummies: {name}", dummies, ours, {}, peers, 1 / 3, None)
 
 
 BY_GROUP = "t[, as.list(.lm.fit(cbind(1, x, w), y)$coefficients), keyby = group]"
@@ -107,11 +122,11 @@ CASES = [
     Case(
         "ivreg",
         partial(columns, "z"),
-        Side("tidy(ivreg('y ~ x + w | z + w', d, vcov='HC1', cluster='id'))", ESTIMATES),
+        tidied(lmpy.ivreg, "y ~ x + w | z + w", vcov="HC1", cluster="id"),
         {"fixest": fixest("y ~ w | x ~ z")},
         {
             "pyfixest": pyfixest(
-                "y ~ w | x ~ z", answer="out.loc[['Intercept', 'x', 'w']].iloc[:, :2]"
+                "y ~ w | x ~ z", answer=lambda out: out.loc[["Intercept", "x", "w"]].iloc[:, :2]
             )
         },
         10,
@@ -119,10 +134,10 @@ CASES = [
     Case(
         "lm_list, 20,000 groups; data.table gives only the coefficients",
         partial(columns, "group"),
-        Side("tidy(lm_list('y ~ x + w | group', d))", "out['estimate']"),
-        {"data.table": Side(BY_GROUP, "base::t(out[, -1])", "t <- data.table::as.data.table(d)")},
+        tidied(lmpy.lm_list, "y ~ x + w | group", ["estimate"]),
+        {"data.table": RSide(BY_GROUP, "base::t(out[, -1])", "t <- data.table::as.data.table(d)")},
     ),
-    on_dummies("vif", "vif(m)"),
-    on_dummies("save", "save(m, path)"),
-    on_dummies("load", "load(path)", "save(m, path)"),
+    on_dummies("vif", lmpy.vif),
+    on_dummies("save", saved),
+    on_dummies("load", lmpy.load, saved),
 ]

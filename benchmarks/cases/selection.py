@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+import lmpy
 from benchmarks.frames import additive, grouped, numeric
-from benchmarks.harness import Case, Side
+from benchmarks.harness import Case, RSide, Side
+from benchmarks.sides import after_lm
 
 Data = Callable[[], pd.DataFrame]
 
@@ -21,9 +23,26 @@ def sparse(n: int, p: int, correlation: float = 0.5) -> pd.DataFrame:
     return pd.DataFrame({"y": y} | {f"x{j + 1}": x[:, j] for j in range(p)})
 
 
-def on_fit(name: str, data: Data, formula: str, ours: Side, theirs: Side, goal: float = 2) -> Case:
-    """A job on a model `m`, whose fitting is not timed."""
-    ours.setup = f"m = lm({formula!r}, d); {ours.setup}"
+def on_fit(
+    name: str,
+    data: Data,
+    formula: str,
+    ours: Side,
+    theirs: RSide,
+    goal: float = 2,
+    *,
+    full: bool = False,
+) -> Case:
+    """A job on a model, whose fitting is not timed. With `full`, it also takes the fit of y ~ ."""
+    run = ours.run
+    if full:
+        ours = Side(
+            lambda fits: run(*fits),
+            ours.answer,
+            lambda d: (lmpy.lm(formula, d), lmpy.lm("y ~ .", d)),
+        )
+    else:
+        ours = after_lm(formula, run, ours.answer)
     theirs.setup = f"m <- lm({formula}, d); {theirs.setup}"
     return Case(name, data, ours, {"R": theirs}, goal=goal)
 
@@ -31,9 +50,9 @@ def on_fit(name: str, data: Data, formula: str, ours: Side, theirs: Side, goal: 
 def stepwise(n: int, p: int, goal: float = 2) -> list[Case]:
     """Backward from all predictors, and both ways from none."""
     data, scope = partial(sparse, n, p), additive(p)[2:]
-    ours, theirs = partial(Side, answer="coef(out)"), partial(Side, answer="coef(out)")
-    backward = ours("step(m)"), theirs("step(m, trace = 0)")
-    both = ours(f"step(m, {scope!r})"), theirs(f"step(m, {scope}, trace = 0)")
+    ours, theirs = partial(Side, answer=lmpy.coef), partial(RSide, answer="coef(out)")
+    backward = ours(lmpy.step), theirs("step(m, trace = 0)")
+    both = ours(lambda m: lmpy.step(m, scope)), theirs(f"step(m, {scope}, trace = 0)")
     return [
         on_fit(f"step backward, {n:,} x {p}", data, "y ~ .", *backward, goal),
         on_fit(f"step both ways, {n:,} x {p}", data, "y ~ 1", *both),
@@ -43,8 +62,8 @@ def stepwise(n: int, p: int, goal: float = 2) -> list[Case]:
 def single_terms(n: int, p: int) -> list[Case]:
     """drop1 and add1 with F tests."""
     data, size, scope = partial(grouped, n, 6, p), f"{n:,} x {p}", f"{additive(p)[2:]} + g"
-    drop = Side("drop1(m, test='F')"), Side("drop1(m, test = 'F')")
-    add = Side(f"add1(m, {scope!r}, test='F')"), Side(f"add1(m, {scope}, test = 'F')")
+    drop = Side(partial(lmpy.drop1, test="F")), RSide("drop1(m, test = 'F')")
+    add = Side(lambda m: lmpy.add1(m, scope, test="F")), RSide(f"add1(m, {scope}, test = 'F')")
     return [
         on_fit(f"drop1, {size}", data, f"y {scope}", *drop),
         on_fit(f"add1, {size}", data, "y ~ x1", *add),
@@ -54,20 +73,22 @@ def single_terms(n: int, p: int) -> list[Case]:
 def criteria(n: int) -> list[Case]:
     """The two single numbers."""
     data = partial(numeric, n, 5)
-    cp = Side("mallows_cp(m, full)", setup="full = lm('y ~ .', d)")
-    r_cp = Side("extractAIC(m, sigma(full)^2)[2]", setup="full <- lm(y ~ ., d)")
-    aic = Side("extract_aic(m)"), Side("extractAIC(m)")
+    cp = Side(lmpy.mallows_cp)
+    r_cp = RSide("extractAIC(m, sigma(full)^2)[2]", setup="full <- lm(y ~ ., d)")
+    aic = Side(lmpy.extract_aic), RSide("extractAIC(m)")
     return [
         on_fit(f"extract_aic, {n:,} rows", data, additive(3), *aic),
-        on_fit(f"mallows_cp, {n:,} rows", data, additive(3), cp, r_cp),
+        on_fit(f"mallows_cp, {n:,} rows", data, additive(3), cp, r_cp, full=True),
     ]
 
 
 def subsets(n: int, p: int, method: str = "exhaustive", goal: float = 2) -> Case:
     """From the formula to the table of criteria."""
-    ours = Side(f"regsubsets('y ~ .', d, method={method!r}).table", "out[['rss', 'bic']]")
+    ours = Side(
+        lambda d: lmpy.regsubsets("y ~ .", d, method=method).table, lambda out: out[["rss", "bic"]]
+    )
     code = f"summary(leaps::regsubsets(y ~ ., d, nvmax = {p}, method = '{method}'))"
-    leaps = {"leaps": Side(code, "c(out$rss, out$bic)")}
+    leaps = {"leaps": RSide(code, "c(out$rss, out$bic)")}
     return Case(f"regsubsets {method}, {n:,} x {p}", partial(sparse, n, p), ours, leaps, goal=goal)
 
 
@@ -75,43 +96,43 @@ R_FOLDS = (
     "k <- (seq_len(nrow(d)) - 1) %% 10; cv <- function(f) mean(unlist(lapply(0:9, function(i) "
     "d$y[k == i] - predict(lm(f, d[k != i, ]), d[k == i, ])))^2)"
 )
-FOLDS = "k = np.arange(len(d)) % 10"
 
 
 def validation(n: int, p: int) -> list[Case]:
     """Leave-one-out, ten folds with and without learned knots, and a table of two models."""
     data, size, spline = partial(numeric, n, p), f"{n:,} x {p}", "y ~ ns(x1, 4) + x2"
-    loo = Side("cv(m, 'loo').mse"), Side("mean(rstandard(m, type = 'predictive')^2)")
-    table = Side(
-        "compare(m, full, folds=k)",
-        "out[['aic', 'bic', 'cv_mse']]",
-        f"{FOLDS}; full = lm('y ~ .', d)",
-    )
-    r_table = Side(
+    folds = np.arange(n) % 10
+    loo = Side(lambda m: lmpy.cv(m, "loo").mse), RSide("mean(rstandard(m, type = 'predictive')^2)")
+    table = Side(partial(lmpy.compare, folds=folds), lambda out: out[["aic", "bic", "cv_mse"]])
+    r_table = RSide(
         "t(sapply(list(m, full), function(m) c(AIC(m), BIC(m), cv(formula(m)))))",
         setup=f"{R_FOLDS}; full <- lm(y ~ ., d)",
     )
 
-    def folded(formula: str) -> tuple[str, Side, Side]:
-        return formula, Side("cv(m, k).mse", setup=FOLDS), Side(f"cv({formula})", setup=R_FOLDS)
+    def folded(formula: str) -> tuple[str, Side, RSide]:
+        return (
+            formula,
+            Side(lambda m: lmpy.cv(m, folds).mse),
+            RSide(f"cv({formula})", setup=R_FOLDS),
+        )
 
     return [
         on_fit(f"leave-one-out, {size}", data, "y ~ .", *loo),
         on_fit(f"10-fold cv, {size}", data, *folded("y ~ .")),
         on_fit(f"10-fold cv with a spline, {n:,} rows", data, *folded(spline)),
-        on_fit(f"compare, {size}", data, "y ~ x1", table, r_table),
+        on_fit(f"compare, {size}", data, "y ~ x1", table, r_table, full=True),
     ]
 
 
 def split(n: int, p: int) -> Case:
     """The two sides draw different halves, so their answers are not compared."""
-    ours = Side("select_then_infer(m, seed=1)", "coef(out)", "m = lm('y ~ .', d)")
+    ours = after_lm("y ~ .", partial(lmpy.select_then_infer, seed=1), lmpy.coef)
     code = (
         "i <- sample(nrow(d), nrow(d) / 2); half <- d[i, ]; "
         "lm(formula(step(lm(y ~ ., half), trace = 0)), d[-i, ])"
     )
     name = f"select_then_infer, {n:,} x {p}"
-    return Case(name, partial(sparse, n, p), ours, {"R": Side(code, "coef(out)")}, rtol=None)
+    return Case(name, partial(sparse, n, p), ours, {"R": RSide(code, "coef(out)")}, rtol=None)
 
 
 CASES = [
@@ -130,8 +151,8 @@ CASES = [
     Case(
         "10-fold cv, 1e6 x 20, beside one fit: at most three times its cost",
         partial(numeric, 10**6, 20),
-        Side("cv(m, 10, seed=1).mse", setup="m = lm('y ~ .', d)"),
-        python={"one lmpy fit": Side("lm('y ~ .', d)", "sigma(out) ** 2")},
+        after_lm("y ~ .", lambda m: lmpy.cv(m, 10, seed=1).mse),
+        python={"one lmpy fit": Side(partial(lmpy.lm, "y ~ ."), lambda out: lmpy.sigma(out) ** 2)},
         goal=1 / 3,
         rtol=1e-3,
     ),

@@ -1,17 +1,16 @@
 """From formula to coefficient table, on data and formulas of many other shapes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
-from benchmarks.cases.fit import ours, r_lm
 from benchmarks.frames import additive, grouped, labels, numeric
-from benchmarks.harness import Case, Side
-
-# Made once, outside the timing: `d` itself stays the pandas frame that R is given.
-AS_POLARS = "import polars as pl\nif 'p' not in globals(): p = pl.from_pandas(d)"
+from benchmarks.harness import Case
+from benchmarks.sides import after_lm, after_r_fit, lm_table, r_table
 
 
 def mixed(n: int) -> pd.DataFrame:
@@ -23,7 +22,7 @@ def mixed(n: int) -> pd.DataFrame:
 
 def plain(name: str, data: Callable[[], pd.DataFrame], formula: str) -> Case:
     """The same formula on both sides."""
-    return Case(name, data, ours(formula), {"R": r_lm(formula)})
+    return Case(name, data, lm_table(formula), {"R": r_table(formula)})
 
 
 def variants(n: int) -> list[Case]:
@@ -38,40 +37,23 @@ def variants(n: int) -> list[Case]:
         "two crossed factors": "y ~ g * h",
         "aliased column": "y ~ x1 + x2 + I(x1 - x2) + x3",
     }
-    answer = "out.iloc[:, :2]"
+    in_polars = replace(lm_table("y ~ x1 + x2 + text"), prepare=pl.from_pandas)
     return [
         *(plain(f"{name}, {size}", data, formula) for name, formula in formulas.items()),
         Case(
             f"weights and subset, {size}",
             data,
-            Side(
-                f"lm({additive(4)!r}, d, weights='w', subset='x1 > 0').summary().coefficients",
-                answer,
-            ),
-            {
-                "R": Side(
-                    f"coef(summary(lm({additive(4)}, d, weights = w, subset = x1 > 0)))",
-                    "out[, 1:2]",
-                )
-            },
+            lm_table(additive(4), weights="w", subset="x1 > 0"),
+            {"R": r_table(additive(4), options=", weights = w, subset = x1 > 0")},
         ),
-        Case(
-            f"polars with text, {size}",
-            data,
-            Side("summary(lm('y ~ x1 + x2 + text', p)).coefficients", answer, AS_POLARS),
-            {"R": r_lm("y ~ x1 + x2 + text")},
-        ),
+        Case(f"polars with text, {size}", data, in_polars, {"R": r_table("y ~ x1 + x2 + text")}),
     ]
 
 
 def printing(name: str, data: Callable[[], pd.DataFrame]) -> Case:
     """The text of a summary, for a model that is already fitted."""
-    ours = Side("str(m.summary())", "out.count(chr(10)) + 1", "m = lm('y ~ x1 + g', d)")
-    theirs = Side(
-        "capture.output(print(summary(m)))",
-        "length(out)",
-        "if (!exists('m')) m <- lm(y ~ x1 + g, d)",
-    )
+    ours = after_lm("y ~ x1 + g", lambda m: str(m.summary()), lambda out: out.count("\n") + 1)
+    theirs = after_r_fit("y ~ x1 + g", "capture.output(print(summary(m)))", "length(out)")
     return Case(name, data, ours, {"R": theirs}, rtol=0)
 
 
@@ -96,9 +78,11 @@ CASES = [
     Case(
         "5,000-level factor, 1e6 rows (R would need 40 GB)",
         partial(grouped, 10**6, 5000),
-        ours("y ~ x1 + g"),
+        lm_table("y ~ x1 + g"),
     ),
-    Case("fit, 1e7 x 20, far beyond the cache", partial(numeric, 10**7, 20), ours(additive(20))),
+    Case(
+        "fit, 1e7 x 20, far beyond the cache", partial(numeric, 10**7, 20), lm_table(additive(20))
+    ),
     printing("print a summary, 6 coefficients", partial(grouped, 200, 5)),
     printing("print a summary, 1,001 coefficients", partial(grouped, 10_000, 1000)),
 ]
