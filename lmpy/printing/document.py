@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from lmpy.printing.exports.markdown import markdown
+from lmpy.printing.exports.markdown import pandoc_markdown
 from lmpy.printing.exports.methods import Exportable
 from lmpy.printing.exports.report import Report
 from lmpy.printing.grid import Grid
@@ -51,7 +51,7 @@ class Printed(Exportable):
 
     def _repr_markdown_(self) -> str:
         """Quarto takes this for Word and PDF. From HTML it would keep only the tables."""
-        return markdown(Report.of(self._parts(), None, None), paged=True)
+        return pandoc_markdown(Report.of(self._parts(), None, None))
 
     def _display_(self) -> _Html:
         """marimo asks for this first. It would show a DataFrame or a dict without the notes."""

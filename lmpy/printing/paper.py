@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lmpy.printing.document import Part, Printed
-from lmpy.printing.exports.markdown import markdown
+from lmpy.printing.exports.markdown import pandoc_markdown
 from lmpy.printing.exports.methods import Notes, check_caption
 from lmpy.printing.exports.report import Report
 from lmpy.printing.grid import Grid
@@ -50,7 +50,7 @@ class PaperTable(Printed):
         return as_html(self._exported(), self.caption)
 
     def _repr_markdown_(self) -> str:
-        return markdown(self._as_report(None, None, None), paged=True)
+        return pandoc_markdown(self._as_report(None, None, None))
 
     def to_frame(self) -> pd.DataFrame:
         """The cells as text, for another table library."""

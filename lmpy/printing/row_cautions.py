@@ -29,7 +29,7 @@ class RowCaution(Caution):
             columns.append(table.index.get_level_values(table.index.names.index(self.key)))
         elif self.key is None:
             columns.append(table.index)
-        return len(columns) != 1 or not columns[0].isin(self.spared).all()
+        return len(columns) != 1 or not len(table) or not columns[0].isin(self.spared).all()
 
 
 def on_rows(caution: Caution, concerned: Array, labels: Sequence[Any], key: Hashable) -> Caution:

@@ -20,7 +20,7 @@ Which = Literal["x", "y"]
 _SMALLEST_SIZE = 5.0
 _SHORT = 5  # letters
 _LETTER = 0.62  # the usual width, in font sizes
-_NUMBER = {"x": 5.0, "y": 2.5}  # the room for one, in font sizes
+_NUMBER = {"x": 4.5, "y": 2.5}  # the room for one, in font sizes
 _LONGEST = {"x": 20, "y": 36}
 
 
@@ -35,7 +35,7 @@ def number_ticks(ax: Axes, which: Which) -> None:
     axis = _axis(ax, which)
     room = axis_length(axis) / (_NUMBER[which] * small_size(ax))
     axis.set_major_locator(MaxNLocator(int(np.clip(room, 2, 8)), steps=[1, 2, 5, 10]))
-    if which == "x" and room < 2:
+    if which == "x" and room < 2.5:
         axis.set_tick_params(labelrotation=90)
 
 

@@ -11,11 +11,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from lmpy.printing.cells import Cell
 from lmpy.printing.display import digit_keepers
-from lmpy.printing.exports.latex_text import latex_text
+from lmpy.printing.exports.latex_text import latex_figure, latex_text
 from lmpy.printing.exports.markdown import markdown_text
 from lmpy.printing.exports.methods import (
     WRITERS,
@@ -33,7 +34,8 @@ from lmpy.printing.frames import frame_grid
 from lmpy.printing.grid import Column, Grid
 from lmpy.support.errors import LmpyError
 
-_GRID_OPTIONS = {"index", "columns", "header", "na_rep", "float_format", "formatters"}
+_FORMATS = {"na_rep", "float_format", "formatters"}
+_GRID_OPTIONS = {"index", "columns", "header", *_FORMATS}
 
 
 class FrameExports(Exportable):
@@ -167,17 +169,19 @@ def _pandas_latex(
     frame: pd.DataFrame, lines: list[str], caption: Any, label: Any, options: dict[str, Any]
 ) -> str:
     """pandas' LaTeX. `escape=False` is the user's way to say that the text is LaTeX already."""
-    options = _with_digits(frame, options)
-    if options.pop("escape", True):
-        by_name = isinstance(options.get("formatters"), Mapping)
-        safe = _escaped(frame, latex_text)
-        renamed = dict(zip(frame.columns, safe.columns))
-        if by_name:
-            options["formatters"] = {renamed[k]: f for k, f in options["formatters"].items()}
-        if options.get("columns") is not None:
-            options["columns"] = [renamed[name] for name in options["columns"]]
-        parts = tuple(map(latex_text, as_lines(caption)))
-        frame, caption = safe, parts if isinstance(caption, tuple) else next(iter(parts), None)
+    escapes, columns = options.pop("escape", True) is not False, options.pop("columns", None)
+    frame = frame if columns is None else frame[list(columns)]
+    formats = {name: options.pop(name) for name in options.keys() & _FORMATS}
+    grid = _grid(frame, index=False, **formats)
+    levels = frame.index.nlevels * options.get("index", True)
+    options.setdefault("column_format", "l" * levels + "".join("rl"[c.left] for c in grid.columns))
+    cells = np.array([column.cells for column in grid.columns], dtype=object).T
+    frame = pd.DataFrame(cells.reshape(frame.shape), frame.index, frame.columns, dtype=object)
+    if escapes:
+        frame, parts = _escaped(frame, latex_figure), tuple(map(latex_text, as_lines(caption)))
+        caption = parts if isinstance(caption, tuple) else next(iter(parts), None)
+        if isinstance(header := options.get("header"), list | tuple):
+            options["header"] = [latex_text(str(name)) for name in header]
     text = cast(str, frame.to_latex(caption=caption, label=label, escape=False, **options))
     below = "".join(f"\\par{{\\footnotesize {latex_text(line)}\\par}}\n" for line in lines)
     body, end, rest = text.rpartition("\\end{table}")

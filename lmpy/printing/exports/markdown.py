@@ -1,6 +1,7 @@
 """A report as Markdown, with pipe tables."""
 
 import re
+from dataclasses import replace
 
 from lmpy.printing.exports.report import Report
 from lmpy.printing.grid import Column, Grid, pad, text_width
@@ -14,22 +15,33 @@ _ESCAPES = str.maketrans(
         **dict.fromkeys("\n\r\t", " "),
     }
 )
-_PAGE_WIDTH = 90
+_PAGE_WIDTH = 84
+_RULE = re.compile(r"(\| (:-+|-+:) )+\|")
+# What Pandoc would turn into citations, dashes and curled quotation marks.
+_TYPOGRAPHY = re.compile(r"""[@'"]|-(?=-)""")
 _LIST_MARK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+](?: |-|$)))")
 
 
-def markdown(report: Report, paged: bool = False) -> str:
-    """The caption in bold, then each line and table as a paragraph.
-
-    For `paged` output, a table that is wider than a page continues below.
-    """
-    title, blocks = (report.caption or "").strip(), []
-    for block in report.blocks:
-        if isinstance(block, str):
-            blocks.append(_line(block))
-        else:
-            blocks += map(_table, block.split(_PAGE_WIDTH, 3) if paged else [block])
+def markdown(report: Report) -> str:
+    """The caption in bold, then each line and table as a paragraph."""
+    title = (report.caption or "").strip()
+    blocks = [_line(block) if isinstance(block, str) else _table(block) for block in report.blocks]
     return "\n\n".join([f"**{markdown_text(title)}**", *blocks] if title else blocks) + "\n"
+
+
+def pandoc_markdown(report: Report) -> str:
+    """The Markdown that Quarto sets on pages. A table that is wider than one continues below."""
+    blocks: list[str | Grid] = []
+    for block in report.blocks:
+        blocks += [block] if isinstance(block, str) else block.split(_PAGE_WIDTH, 3)
+    return "\n".join(map(_for_pandoc, markdown(replace(report, blocks=blocks)).splitlines()))
+
+
+def _for_pandoc(line: str) -> str:
+    if _RULE.fullmatch(line):
+        # Pandoc shares out the page in proportion to the dashes, which must allow for the padding.
+        return re.sub("-+", r"\g<0>---", line)
+    return _TYPOGRAPHY.sub(r"\\\g<0>", line)
 
 
 def markdown_text(text: str) -> str:
