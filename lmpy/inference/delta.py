@@ -19,6 +19,7 @@ from lmpy.inference.estimates import Computed
 from lmpy.inference.extractors import coef
 from lmpy.inference.inference import Inference
 from lmpy.inference.intervals import limit_labels
+from lmpy.inference.origin import Origin
 from lmpy.printing.document import Part
 from lmpy.printing.r_tables import AnovaLayout, coefficient_parts
 from lmpy.printing.table import ResultTable
@@ -101,7 +102,8 @@ def delta_method(
     if rhs is not None:
         columns["Hypothesis"] = np.full(len(labels), rhs)
         columns["t value"], columns["Pr(>|t|)"] = inference.statistics, inference.p_values
-    return ResultTable.of(columns, labels, DeltaLayout(), inference.notes(labels))
+    layout = DeltaLayout(origin=Origin.of("Delta method", model, covariance, level))
+    return ResultTable.of(columns, labels, layout, inference.notes(labels))
 
 
 def _is_misspelt(word: Word, names: pd.Index, constants: Mapping[str, float]) -> bool:

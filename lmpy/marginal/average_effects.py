@@ -14,12 +14,14 @@ from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.data.values import Value, length, numbers
 from lmpy.design.layout import make_unique
 from lmpy.inference.inference import Inference
+from lmpy.inference.origin import Origin
 from lmpy.linalg.rank import NOISE
 from lmpy.marginal.axes import Axis
 from lmpy.marginal.counterfactual import Population, Predictor
 from lmpy.marginal.schemes import pairs_of
 from lmpy.marginal.specs import as_list
-from lmpy.printing.table import ResultTable, result_table
+from lmpy.printing.layout import TableLayout
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, WholeMean, needs, warn_if_degenerate
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_level
@@ -325,4 +327,6 @@ def _table(
         notes.append(
             "NaN marks an average that the data cannot estimate: the fit is rank-deficient."
         )
-    return result_table(dict(zip(names, keys)) | columns, notes=notes)
+    quantity = "Avg. effects" if list(labels) == ["term", "contrast"] else "Avg. predictions"
+    layout = TableLayout(origin=Origin.of(quantity, rows.model, covariance, level))
+    return ResultTable.of(dict(zip(names, keys)) | columns, None, layout, notes)
