@@ -21,6 +21,7 @@ _BUNDLED: dict[str, tuple[bool, dict[str, list[str]]]] = {
     "airquality": (False, {}),
     "cats": (False, {"Sex": ["F", "M"]}),
     "CigarettesSW": (False, {}),
+    "DNase": (False, {"Run": [str(run) for run in range(1, 12)]}),
     "Fatalities": (False, {"jail": ["no", "yes"]}),
     "iris": (False, {"Species": ["setosa", "versicolor", "virginica"]}),
     "mtcars": (True, {}),
@@ -57,9 +58,9 @@ def load(name: str) -> pd.DataFrame:
     Parameters
     ----------
     name : str
-        "airquality", "cats", "CigarettesSW", "Fatalities", "iris", "mtcars", "npk", "oats",
-        "OBrienKaiserLong", "Prestige", "ToothGrowth", "tvdoctor" or "warpbreaks", which are
-        bundled; or "mobility" or "real-estate", which are read from the folder named by the
+        "airquality", "cats", "CigarettesSW", "DNase", "Fatalities", "iris", "mtcars", "npk",
+        "oats", "OBrienKaiserLong", "Prestige", "ToothGrowth", "tvdoctor" or "warpbreaks", which
+        are bundled; or "mobility" or "real-estate", which are read from the folder named by the
         environment variable LMPY_DATA, or else from their author's course site.
 
     Returns

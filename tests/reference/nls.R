@@ -40,3 +40,27 @@ expect("anova", shown(anova(m, larger)))
 expect("anova reversed", anova(larger, m))
 bounded <- nls(mpg ~ a * exp(b * wt), mtcars, list(a = 40, b = -0.2), algorithm = "port", upper = c(45, 0))
 expect("bounded", coef(summary(bounded))[, 1:2])
+
+# Self-starting models, each from its own start and then to a tight tolerance.
+run <- subset(as.data.frame(DNase), Run == 1)
+drug <- list(SSbiexp = subset(Indometh, Subject == 1)[c("time", "conc")],
+             SSfol = subset(Theoph, Subject == 1)[c("Dose", "Time", "conc")])
+for (name in names(drug)) expect(paste(name, "data"), drug[[name]])
+for (text in c("density ~ SSlogis(log(conc), top, mid, scal)",
+               "I(2 - density) ~ SSlogis(log(conc), top, mid, scal)",
+               "density ~ SSfpl(log(conc), low, top, mid, scal)",
+               "I(2 - density) ~ SSfpl(log(conc), left, right, mid, scal)",
+               "density ~ SSgompertz(log(conc), top, b2, b3)",
+               "density ~ SSweibull(conc, top, drop, lrc, pwr)",
+               "density ~ SSmicmen(K = half, conc, top)",
+               "density ~ SSasymp(conc, top, first, lrc)",
+               "density ~ SSasympOff(conc, top, lrc, zero)",
+               "density ~ SSasympOrig(conc, top, lrc)",
+               "conc ~ SSbiexp(time, A1, lrc1, A2, lrc2)",
+               "conc ~ SSfol(Dose, Time, lKe, lKa, lCl)")) {
+  f <- as.formula(text)
+  rows <- drug[[as.character(f[[3]][[1]])]]
+  if (is.null(rows)) rows <- run
+  m <- nls(f, rows, coef(nls(f, rows)), nls.control(tol = 1e-7, minFactor = 1e-9, warnOnly = TRUE))
+  expect(text, coef(summary(m))[, 1:2])
+}

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.data.values import Value, length, numbers, vector
+from lmpy.estimators.nls.named_curves import NamedCurve, named_curve
 from lmpy.expressions import operators
 from lmpy.expressions.derivatives import Dual, by_rule, carry, has_rule
 from lmpy.expressions.functions import user
@@ -49,6 +50,7 @@ class Curve:
         # By a node's identity: the input that it is or picks by, and how to run one with no rule.
         self._places: dict[int, int] = {}
         self._opaque: dict[int, Callable[[list[Value]], Value]] = {}
+        self._named: dict[int, tuple[NamedCurve, list[int]]] = {}
         self._survey(self.node)
 
     def __call__(self, theta: Array, inputs: list[Any]) -> Dual:
@@ -69,6 +71,9 @@ class Curve:
         return _plain(value), slopes
 
     def _combine(self, node: Node, parts: list[Dual]) -> Dual:
+        if id(node) in self._named:
+            named, places = self._named[id(node)]
+            return named([(_plain(parts[i][0]), parts[i][1]) for i in places])
         if (function := self._opaque.get(id(node))) is None:
             return by_rule(node, [(_plain(value), slopes) for value, slopes in parts])
         values = [numbers(value) if isinstance(value, float) else value for value, _ in parts]
@@ -78,7 +83,11 @@ class Curve:
         return FormulaError(with_caret(message, self.source, *node.span))
 
     def _varies(self, node: Node) -> bool:
-        return any(isinstance(part, Name) and part.name in self.sizes for part in node.walk())
+        """Whether a node is evaluated here, and not once and for all by the interpreter."""
+        return any(
+            part.name in self.sizes if isinstance(part, Name) else named_curve(part) is not None
+            for part in node.walk()
+        )
 
     def _survey(self, node: Node) -> None:
         """Find the inputs, and refuse a parameter where it cannot stand."""
@@ -99,7 +108,10 @@ class Curve:
             self.subscripts[len(self.inputs)] = node.target.name
             self._add_input(node, subscript)
         else:
-            if (function := self._without_rule(node)) is not None:
+            if isinstance(node, Call) and (named := self_starting(node, self.own_function)):
+                self._named[id(node)] = named, named.match(node, self.source)
+                self.numeric.update(node.arguments)
+            elif (function := self._without_rule(node)) is not None:
                 self._opaque[id(node)] = function
             elif isinstance(node, Chain):
                 self.numeric.update(node.operands)
@@ -134,6 +146,12 @@ class Curve:
         if function.kind is not Kind.ROW_BY_ROW:
             raise self._refuse(node, f"{node.function}() combines rows, so it takes no parameter.")
         return partial(function.call, node)
+
+
+def self_starting(node: Node, own_function: Callable[[str], Any]) -> NamedCurve | None:
+    """The self-starting model that a node calls, unless the user's function has taken its name."""
+    is_own = isinstance(node, Call) and not node.package and own_function(node.function)
+    return None if is_own else named_curve(node)
 
 
 def _plain(value: Any) -> Any:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lmpy.estimators.nls.solve import Problem, minimize, minimize_nearby
+from lmpy.estimators.nls.solve import CurveProblem, minimize, minimize_nearby
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
@@ -14,7 +14,7 @@ _FARTHEST = 1e4
 
 
 def profile_limit(
-    problem: Problem, theta: Array, j: int, wald: Array, rss: float, rise: float, max_iter: int
+    problem: CurveProblem, theta: Array, j: int, wald: Array, rss: float, rise: float, max_iter: int
 ) -> float:
     """Where the least sum of squares, with parameter j held, has risen by `rise`; NaN if never.
 

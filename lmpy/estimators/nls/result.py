@@ -22,7 +22,7 @@ from lmpy.estimators.nls import printout
 from lmpy.estimators.nls.curve import Curve
 from lmpy.estimators.nls.inputs import Levels, evaluate_inputs, frame_inputs, take_inputs
 from lmpy.estimators.nls.profile import profile_limit
-from lmpy.estimators.nls.solve import Problem, factor_gradient, minimize
+from lmpy.estimators.nls.solve import CurveProblem, factor_gradient, minimize
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Name, Unary
 from lmpy.formula.parser import parse
@@ -176,7 +176,9 @@ class NlsResult(Result, HasSquares):
 
     def _jacobian(self, inputs: list[Value], n: int) -> DesignMatrix:
         theta, zeros = self.coef_array, np.zeros(n)
-        problem = Problem(self._curve, inputs, zeros, None, self.coef_names, theta, self.bounds)
+        problem = CurveProblem(
+            self._curve, inputs, zeros, None, self.coef_names, theta, self.bounds
+        )
         with np.errstate(all="ignore"):
             slopes = problem.linearized(theta, inputs, zeros)[1:]
         return DesignMatrix(n, len(theta), [(j, (row,)) for j, row in enumerate(slopes)], [])
@@ -257,7 +259,7 @@ def _values(curve: Curve, theta: Array, inputs: list[Value], n: int) -> Array:
         return np.full(n, curve(theta, inputs)[0], dtype=float)
 
 
-def _problem(curve: Curve, frame: ModelFrame, start: Array, bounds: Array) -> Problem:
+def _problem(curve: Curve, frame: ModelFrame, start: Array, bounds: Array) -> CurveProblem:
     inputs, y, weights = (
         frame_inputs(curve, frame),
         frame.of_counted(frame.y),
@@ -266,10 +268,10 @@ def _problem(curve: Curve, frame: ModelFrame, start: Array, bounds: Array) -> Pr
     if len(y) < len(frame.y):
         inputs = take_inputs(inputs, frame.counted)
     roots = None if weights is None else np.sqrt(weights)
-    return Problem(curve, inputs, y, roots, list(parameter_names(curve.sizes)), start, bounds)
+    return CurveProblem(curve, inputs, y, roots, list(parameter_names(curve.sizes)), start, bounds)
 
 
-def _check_start(curve: Curve, frame: ModelFrame, problem: Problem) -> None:
+def _check_start(curve: Curve, frame: ModelFrame, problem: CurveProblem) -> None:
     """If a fit failed because the curve is undefined from the start, say where."""
     bad = ~np.isfinite(_values(curve, problem.start, frame_inputs(curve, frame), len(frame.y)))
     if len(rows := np.flatnonzero(bad & (frame.every_weight > 0))):

@@ -35,8 +35,16 @@ _FINISHING_STEPS = 8
 _OUT_OF_CALLS = 5  # MINPACK's code
 
 
+class FitError(LmpyError):
+    """No minimum was reached from a start. `finding` says what happened, without the advice."""
+
+    def __init__(self, finding: str, advice: str = "") -> None:
+        super().__init__(f"{finding} {advice}".rstrip())
+        self.finding = finding
+
+
 @dataclass(eq=False)
-class Problem:
+class CurveProblem:
     """A curve, and the rows of positive weight that it is fitted to. `roots` are of the weights."""
 
     curve: Curve
@@ -117,7 +125,7 @@ class Problem:
 
 
 @dataclass(eq=False)
-class Point:
+class Iterate:
     """Parameter values, with the triangle of [r J] there."""
 
     theta: Array
@@ -131,16 +139,16 @@ class Point:
         return float(self.reduced[0, 0] ** 2)
 
 
-def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
+def minimize(problem: CurveProblem, start: Array, free: Array, max_iter: int) -> Iterate:
     """The minimum over the parameters in the mask `free`, or an error that says why not."""
-    latest: dict[bytes, Point] = {}
+    latest: dict[bytes, Iterate] = {}
     columns = free.nonzero()[0] + 1
 
-    def at(values: Array) -> Point:
+    def at(values: Array) -> Iterate:
         if (key := values.tobytes()) not in latest:
             theta = start.copy()
             theta[free] = values
-            latest[key] = Point(theta, problem.reduced(theta))
+            latest[key] = Iterate(theta, problem.reduced(theta))
         return latest[key]
 
     def residuals(values: Array) -> Array:
@@ -148,7 +156,7 @@ def minimize(problem: Problem, start: Array, free: Array, max_iter: int) -> Poin
         return r[:, 0].copy() if math.isfinite(r.sum()) else np.full(len(r), _UNDEFINED)
 
     if not np.isfinite(at(start[free]).reduced).all():
-        raise LmpyError(f"The curve or its slope is not finite at {problem.describe(start)}.")
+        raise FitError(f"The curve or its slope is not finite at {problem.describe(start)}.")
     if not free.any():
         return at(start[free])
     try:
@@ -193,21 +201,21 @@ def _descend(
     return values, int(effort["njev"]), status != _OUT_OF_CALLS
 
 
-def minimize_nearby(problem: Problem, start: Array, free: Array, max_iter: int) -> Point:
-    """The same from a start so close that plain steps should do, which saves SciPy's set-up."""
+def minimize_nearby(problem: CurveProblem, start: Array, free: Array, max_iter: int) -> Iterate:
+    """Minimize from a start so close that Gauss-Newton steps should do, without SciPy's set-up."""
     try:
-        return _finish(problem, Point(start, problem.reduced(start)), free)
+        return _finish(problem, Iterate(start, problem.reduced(start)), free)
     except LmpyError:
         return minimize(problem, start, free, max_iter)
 
 
-def _finish(problem: Problem, point: Point, free: Array) -> Point:
+def _finish(problem: CurveProblem, point: Iterate, free: Array) -> Iterate:
     """Check that this is a minimum. Plain steps go on where the sum of squares is too flat."""
     iterations = point.iterations
     if problem.bounded:
         held = free & _held_back(problem, point)
         theta = np.where(held, np.where(point.reduced[0, 1:] > 0, *problem.bounds), point.theta)
-        point, free = Point(theta, problem.reduced(theta)), free & ~held
+        point, free = Iterate(theta, problem.reduced(theta)), free & ~held
     moving = np.flatnonzero(free)
     for extra in range(_FINISHING_STEPS):
         if not np.isfinite(point.reduced).all():
@@ -216,18 +224,18 @@ def _finish(problem: Problem, point: Point, free: Array) -> Point:
         explained, rest = math.hypot(*r[:-1, -1]), abs(float(r[-1, -1]))
         if explained <= MAX_OFFSET * rest + problem.noise:
             offset = explained / rest if rest > problem.noise else 0.0
-            return Point(point.theta, point.reduced, iterations + extra, offset)
+            return Iterate(point.theta, point.reduced, iterations + extra, offset)
         theta = point.theta.copy()
         theta[moving] -= solve_upper(r[:-1, :-1], r[:-1, -1])
         theta = np.clip(theta, *problem.bounds)
-        better = Point(theta, problem.reduced(theta))
+        better = Iterate(theta, problem.reduced(theta))
         if not better.reduced[0, 0] <= point.reduced[0, 0] + problem.noise:
             break
         point = better
     raise _no_convergence(problem, point, "to a point where the sum of squares is level")
 
 
-def _held_back(problem: Problem, point: Point) -> Array:
+def _held_back(problem: CurveProblem, point: Iterate) -> Array:
     """A mask of the parameters that press against a bound. SciPy stops just short of it."""
     r = point.reduced
     room = np.abs(np.where(r[0, 1:] > 0, *problem.bounds) - point.theta)
@@ -235,21 +243,22 @@ def _held_back(problem: Problem, point: Point) -> Array:
     return np.asarray(room <= (1e-4 * r[0, 0] + problem.noise) / sizes)
 
 
-def factor_gradient(problem: Problem, point: Point, columns: Array) -> Array:
+def factor_gradient(problem: CurveProblem, point: Iterate, columns: Array) -> Array:
     """The triangle of [J r] for some parameters, which the data must be able to tell apart."""
     r = triangle(point.reduced[:, [*(columns + 1).tolist(), 0]])
     lost = (np.abs(r.diagonal()) <= _SINGULAR * np.sqrt(column_squares(r)))[:-1]
     if lost.any():
         names = listing([problem.names[j] for j in columns[lost]])
-        raise LmpyError(
+        raise FitError(
             f"The gradient is singular at {problem.describe(point.theta)}: {names} has no effect "
-            "there that the parameters before it lack. Remove it, or try other start values."
+            "there that the parameters before it lack.",
+            "Remove it, or try other start values.",
         )
     return r
 
 
-def _no_convergence(problem: Problem, point: Point, how: str) -> LmpyError:
-    return LmpyError(
-        f"nls did not converge {how}; it stopped at {problem.describe(point.theta)}. Try other "
-        "start values, or a higher max_iter."
+def _no_convergence(problem: CurveProblem, point: Iterate, how: str) -> FitError:
+    return FitError(
+        f"nls did not converge {how}; it stopped at {problem.describe(point.theta)}.",
+        "Try other start values, or a higher max_iter.",
     )
