@@ -9,44 +9,44 @@ import math
 import numpy as np
 
 from lmpy.design.matrix import Chunk
-from lmpy.protocol import LeastSquares
+from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array
 
 # With less than this share of the sum of squares left, a subtraction would lose half the digits.
 _CANCELLATION = 1e-7
 
 
-def error_variance(model: LeastSquares) -> float:
+def error_variance(model: LocallyLinear) -> float:
     """The estimated variance, or NaN when the residuals are only rounding noise."""
-    return math.nan if model.goodness.perfect else model.variance
+    return math.nan if model.is_perfect else model.variance
 
 
-def _slack(model: LeastSquares) -> Array:
+def _slack(model: LocallyLinear) -> Array:
     """1 - h. Each measure takes it first, as the pass for the leverage gives the residuals too."""
     slack: Array = 1 - model.leverage
     slack[slack == 0] = np.nan
     return slack
 
 
-def _blank_unweighted(model: LeastSquares, values: Array) -> Array:
+def _blank_unweighted(model: LocallyLinear, values: Array) -> Array:
     if model.counts.n_obs < len(values):
         values[model.frame.weights == 0] = np.nan
     return values
 
 
-def predictive_residuals(model: LeastSquares) -> Array:
+def predictive_residuals(model: LocallyLinear) -> Array:
     """Each row's weighted error when it is predicted from the other rows."""
     slack = _slack(model)
     return _blank_unweighted(model, model.weighted_residuals / slack)
 
 
-def standardized_residuals(model: LeastSquares) -> Array:
+def standardized_residuals(model: LocallyLinear) -> Array:
     """The residuals over their standard errors."""
     spread = np.sqrt(error_variance(model) * _slack(model))
     return _blank_unweighted(model, model.weighted_residuals / spread)
 
 
-def studentized_residuals(model: LeastSquares) -> Array:
+def studentized_residuals(model: LocallyLinear) -> Array:
     """The residuals over their standard errors, with sigma estimated without the row."""
     slack = _slack(model)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -55,13 +55,13 @@ def studentized_residuals(model: LeastSquares) -> Array:
     return _blank_unweighted(model, values)
 
 
-def deleted_sigmas(model: LeastSquares) -> Array:
+def deleted_sigmas(model: LocallyLinear) -> Array:
     """The residual standard error of the fit without each row."""
     return np.asarray(np.sqrt(_deleted_variances(model, _slack(model))))
 
 
-def _deleted_variances(model: LeastSquares, slack: Array) -> Array:
-    df, rss = model.df_residual, model.factorization.rss
+def _deleted_variances(model: LocallyLinear, slack: Array) -> Array:
+    df, rss = model.df_residual, model.rss
     if df < 2 or math.isnan(error_variance(model)):
         left = np.full(len(slack), np.nan)
     else:
@@ -76,7 +76,7 @@ def _deleted_variances(model: LeastSquares, slack: Array) -> Array:
     return left
 
 
-def _rss_without(model: LeastSquares, row: int) -> float:
+def _rss_without(model: LocallyLinear, row: int) -> float:
     """The sum of squares from the other rows' own residuals, for a row that dwarfs them."""
     solved, design, frame = model.factorization, model.centred_design, model.frame
     basis = solved.to_orthonormal
@@ -87,7 +87,7 @@ def _rss_without(model: LeastSquares, row: int) -> float:
     return float(np.dot(frame.weighted(others), others))
 
 
-def cook_distances(model: LeastSquares) -> Array:
+def cook_distances(model: LocallyLinear) -> Array:
     """How far each row moves the fitted values, in units of rank times the variance."""
     scale = model.rank * error_variance(model) or math.nan
     distances = _slack(model)
@@ -97,7 +97,7 @@ def cook_distances(model: LeastSquares) -> Array:
     return distances
 
 
-def fit_changes(model: LeastSquares) -> Array:
+def fit_changes(model: LocallyLinear) -> Array:
     """DFFITS: how far each row moves its own fitted value, in standard errors."""
     slack = _slack(model)
     moved = model.weighted_residuals * np.sqrt(model.leverage) / slack
@@ -105,7 +105,7 @@ def fit_changes(model: LeastSquares) -> Array:
         return np.asarray(moved / np.sqrt(_deleted_variances(model, slack)))
 
 
-def covariance_ratios(model: LeastSquares) -> Array:
+def covariance_ratios(model: LocallyLinear) -> Array:
     """The determinant of the coefficients' covariance without each row, over that with it."""
     slack = _slack(model)
     with np.errstate(over="ignore"):
@@ -114,7 +114,7 @@ def covariance_ratios(model: LeastSquares) -> Array:
 
 
 def coefficient_changes(
-    model: LeastSquares,
+    model: LocallyLinear,
     columns: Array | None = None,
     scaled: bool = False,
     out: Array | None = None,
@@ -136,7 +136,9 @@ def coefficient_changes(
     return changes
 
 
-def change_factors(model: LeastSquares, columns: Array | None, scaled: bool) -> tuple[Array, Array]:
+def change_factors(
+    model: LocallyLinear, columns: Array | None, scaled: bool
+) -> tuple[Array, Array]:
     """A matrix and a number for each row: its changes are its centred predictors times both."""
     solved = model.factorization
     chosen = slice(None) if columns is None else columns

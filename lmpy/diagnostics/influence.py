@@ -9,20 +9,20 @@ from lmpy.diagnostics import deletion
 from lmpy.diagnostics.layout import row_parts
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.table import result_table
-from lmpy.protocol import LeastSquares, needs
+from lmpy.protocol import LeastSquares, LocallyLinear, needs
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import warn
 
 
-def warn_if_perfect(model: LeastSquares) -> None:
+def warn_if_perfect(model: LocallyLinear) -> None:
     """Say why everything that is scaled by sigma is NaN."""
-    if model.goodness.perfect:
+    if model.is_perfect:
         warn("The fit is essentially perfect, so measures scaled by its residuals are undefined.")
 
 
-def _scaled(model: LeastSquares, values: Array) -> pd.Series:
+def _scaled(model: LocallyLinear, values: Array) -> pd.Series:
     warn_if_perfect(model)
     return model.frame.labelled(values)
 
@@ -37,13 +37,14 @@ def estimable_names(model: LeastSquares) -> pd.Index:
     return names if model.rank == len(names) else names[model.factorization.kept]
 
 
-@needs(LeastSquares)
-def hatvalues(model: LeastSquares, /) -> pd.Series:
+@needs(LocallyLinear)
+def hatvalues(model: LocallyLinear, /) -> pd.Series:
     """The leverage of each row: the diagonal of the hat matrix.
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
+        A nonlinear fit is replaced by its tangent plane, so that the result is approximate.
 
     Returns
     -------
@@ -60,13 +61,14 @@ def hatvalues(model: LeastSquares, /) -> pd.Series:
     return model.frame.labelled(model.leverage.copy())
 
 
-@needs(LeastSquares)
-def rstandard(model: LeastSquares, /, type: Literal["sd.1", "predictive"] = "sd.1") -> pd.Series:
+@needs(LocallyLinear)
+def rstandard(model: LocallyLinear, /, type: Literal["sd.1", "predictive"] = "sd.1") -> pd.Series:
     """The standardized residuals.
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
+        A nonlinear fit is replaced by its tangent plane, so that the result is approximate.
     type : {"sd.1", "predictive"}
         Residuals of unit variance, or the weighted errors of leave-one-out prediction.
 
@@ -88,13 +90,14 @@ def rstandard(model: LeastSquares, /, type: Literal["sd.1", "predictive"] = "sd.
     return _scaled(model, deletion.standardized_residuals(model))
 
 
-@needs(LeastSquares)
-def rstudent(model: LeastSquares, /) -> pd.Series:
+@needs(LocallyLinear)
+def rstudent(model: LocallyLinear, /) -> pd.Series:
     """The studentized residuals, each scaled by the sigma of the fit without its row.
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
+        A nonlinear fit is replaced by its tangent plane, so that the result is approximate.
 
     Returns
     -------
@@ -111,13 +114,14 @@ def rstudent(model: LeastSquares, /) -> pd.Series:
     return _scaled(model, deletion.studentized_residuals(model))
 
 
-@needs(LeastSquares)
-def cooks_distance(model: LeastSquares, /) -> pd.Series:
+@needs(LocallyLinear)
+def cooks_distance(model: LocallyLinear, /) -> pd.Series:
     """Cook's distance: how far all the fitted values move when a row is deleted.
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
+        A nonlinear fit is replaced by its tangent plane, so that the result is approximate.
 
     Returns
     -------

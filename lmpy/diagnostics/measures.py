@@ -18,7 +18,7 @@ from lmpy.printing.layout import TableLayout
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals
 from lmpy.printing.r_tables import matrix_grid
 from lmpy.printing.table import ResultTable
-from lmpy.protocol import LeastSquares, OwnMethods, needs
+from lmpy.protocol import LeastSquares, LocallyLinear, OwnMethods, needs
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import t_p_value
 from lmpy.support.errors import LmpyError
@@ -143,15 +143,16 @@ class OutlierLayout(TableLayout):
         return [matrix_grid(table.assign(**rounded), digits)]
 
 
-@needs(LeastSquares)
+@needs(LocallyLinear)
 def outlier_test(
-    model: LeastSquares, /, cutoff: float = 0.05, n_max: float = 10, order: bool = True
+    model: LocallyLinear, /, cutoff: float = 0.05, n_max: float = 10, order: bool = True
 ) -> ResultTable:
     """Test each row's studentized residual, with Bonferroni's allowance for trying them all.
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
+        A nonlinear fit is replaced by its tangent plane, so that the result is approximate.
     cutoff : float
         Report the rows whose adjusted p-value is at most this, or else the most extreme row.
     n_max : int or inf

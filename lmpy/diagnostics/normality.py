@@ -9,7 +9,7 @@ from scipy import special
 from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
 from lmpy.diagnostics.shapiro import shapiro_wilk
-from lmpy.protocol import LeastSquares, Model, require
+from lmpy.protocol import LocallyLinear, Model, require
 from lmpy.smoothers.points import complete_points
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
@@ -64,7 +64,7 @@ def normality_test(x: Any, /, method: str | None = None) -> HypothesisTest:
 
 def _sample(x: Any) -> tuple[Array, str]:
     if isinstance(x, Model):
-        x = require(x, LeastSquares, "normality_test() of a model, unlike one of its residuals,")
+        x = require(x, LocallyLinear, "normality_test() of a model, unlike one of its residuals,")
         check_residuals(x, "normality_test")
         extract = "residuals" if x.frame.weights is None else "weighted.residuals"
         return x.frame.of_counted(x.weighted_residuals), f"{extract}({caller_name(x)})"

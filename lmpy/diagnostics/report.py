@@ -21,7 +21,7 @@ from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import LINE_WIDTH, Column, Grid
 from lmpy.printing.numbers import format_p_values
 from lmpy.printing.table import result_table
-from lmpy.protocol import LeastSquares, needs
+from lmpy.protocol import LocallyLinear, needs
 from lmpy.support.arrays import Array
 
 _ROWS = "Influential rows"
@@ -102,8 +102,8 @@ def _advice_lines(calls: list[str], width: int | None) -> list[Part]:
     return [*lines]
 
 
-@needs(LeastSquares)
-def diagnose(model: LeastSquares, /) -> Diagnosis:
+@needs(LocallyLinear)
+def diagnose(model: LocallyLinear, /) -> Diagnosis:
     """Check a model for the six usual problems, with the size of each and what to try.
 
     They are curvature, unequal variance, non-normality, correlated residuals, collinearity and
@@ -112,7 +112,7 @@ def diagnose(model: LeastSquares, /) -> Diagnosis:
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
 
     Returns
     -------
@@ -137,7 +137,7 @@ def diagnose(model: LeastSquares, /) -> Diagnosis:
     return Diagnosis(model.formula, n, labels, caller_name(model), findings, tuple(notes))
 
 
-def _findings(model: LeastSquares, evidence: Evidence) -> tuple[dict[str, Finding], Array]:
+def _findings(model: LocallyLinear, evidence: Evidence) -> tuple[dict[str, Finding], Array]:
     """Each check is made with what the others found taken out, so that a flag names a cause."""
     curve, residuals = curvature(evidence, evidence.clusters, uneven=False)
     variance, pattern = unequal_variance(evidence, residuals)

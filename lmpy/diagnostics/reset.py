@@ -9,9 +9,9 @@ from lmpy.data.values import cells
 from lmpy.design.blocks import Product
 from lmpy.design.gram import gram
 from lmpy.design.matrix import DesignMatrix
-from lmpy.diagnostics.auxiliary import check_residuals, fit_residuals
+from lmpy.diagnostics.auxiliary import check_residuals, fit_residuals, mean_values
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
-from lmpy.protocol import LeastSquares, needs
+from lmpy.protocol import Linear, LocallyLinear, needs, require
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import f_p_value
@@ -49,7 +49,7 @@ class Power:
         return power
 
 
-def numeric_predictors(model: LeastSquares) -> dict[str, Array]:
+def numeric_predictors(model: LocallyLinear) -> dict[str, Array]:
     """The columns of the formula's numeric variables, by name, on every row of the source."""
     found: dict[str, Array] = {}
     for v, variable in model.spec.variables.items():
@@ -60,13 +60,13 @@ def numeric_predictors(model: LeastSquares) -> dict[str, Array]:
     return found
 
 
-@needs(LeastSquares)
-def resettest(model: LeastSquares, /, power: Any = (2, 3), type: str = "fitted") -> HypothesisTest:
+@needs(LocallyLinear)
+def resettest(model: LocallyLinear, /, power: Any = (2, 3), type: str = "fitted") -> HypothesisTest:
     """Ramsey's RESET test of the model's functional form.
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
     power : int or sequence of int
         The powers to add, each 2 or more.
     type : {"fitted", "regressor", "princomp"}
@@ -97,7 +97,7 @@ def resettest(model: LeastSquares, /, power: Any = (2, 3), type: str = "fitted")
         for degree in degrees
     ]
     solved = fit_residuals(model, columns, model.frame.weights)
-    added = solved.effects[solved.kept >= model.spec.p]
+    added = solved.effects[solved.kept >= len(model.coef_array)]
     df = (len(added), model.counts.n_obs - solved.rank)
     if not df[0]:
         raise LmpyError(f"The powers for type={type!r} add nothing that the model does not span.")
@@ -108,10 +108,11 @@ def resettest(model: LeastSquares, /, power: Any = (2, 3), type: str = "fitted")
     return HypothesisTest("RESET test", caller_name(model), "RESET", statistic, df, p_value)
 
 
-def _bases(model: LeastSquares, type: str) -> list[tuple[Array, Array | None, bool]]:
+def _bases(model: LocallyLinear, type: str) -> list[tuple[Array, Array | None, bool]]:
     """The columns to raise, which of their rows to use, and whether the design spans each."""
     if type == "fitted":
-        return [(model.linear_predictor(model.design), None, True)]
+        return [(mean_values(model), None, True)]
+    require(model, Linear, f"type={type!r}")
     predictors, rows = numeric_predictors(model), model.frame.rows
     if not predictors:
         raise LmpyError(f"type={type!r} needs a numeric predictor, and the model has none.")
@@ -120,7 +121,7 @@ def _bases(model: LeastSquares, type: str) -> list[tuple[Array, Array | None, bo
     numeric: list[tuple[int, Product]] = [
         (j, (values,)) for j, values in enumerate(predictors.values())
     ]
-    design = DesignMatrix(model.design.n, len(numeric), numeric, [], rows)
+    design = DesignMatrix(len(model.frame.y), len(numeric), numeric, [], rows)
     means = design.cross(np.ones(design.n)) / design.n
     component = design.dot(np.linalg.eigh(gram(design.shifted(means)))[1][:, -1])
     return [(component, None, all(name in model.spec.names for name in predictors))]

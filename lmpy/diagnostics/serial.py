@@ -17,7 +17,7 @@ from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
 from lmpy.diagnostics.quadratic_form import tails_at_zero
 from lmpy.expressions.arguments import read_rows
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.protocol import LeastSquares, needs
+from lmpy.protocol import LocallyLinear, needs
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_count
 from lmpy.support.distributions import chisq_p_value, f_p_value
@@ -28,7 +28,7 @@ _EXACT_BELOW = 100
 MAX_EXACT_ROWS = 2000
 
 
-def _sequence(model: LeastSquares, order_by: Any) -> Array:
+def _sequence(model: LocallyLinear, order_by: Any) -> Array:
     """The positions of the kept rows of positive weight, in the order to be tested."""
     frame = model.frame
     rows = model.frame.of_counted(np.arange(len(frame.y)))
@@ -43,9 +43,9 @@ def _sequence(model: LeastSquares, order_by: Any) -> Array:
     return rows[keys.argsort(kind="stable")]
 
 
-@needs(LeastSquares)
+@needs(LocallyLinear)
 def dwtest(
-    model: LeastSquares,
+    model: LocallyLinear,
     /,
     order_by: Any = None,
     alternative: str = "greater",
@@ -55,7 +55,7 @@ def dwtest(
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
     order_by : str or array_like, optional
         An R expression, or a value for each row of the data, by which to sort the rows.
     alternative : {"greater", "two.sided", "less"}
@@ -99,8 +99,8 @@ def durbin_watson(residuals: Array) -> float:
     return float(steps @ steps / (residuals @ residuals))
 
 
-def durbin_watson_moments(model: LeastSquares) -> tuple[float, float]:
-    """Its mean and standard deviation on a model's design, if the errors are independent."""
+def durbin_watson_moments(model: LocallyLinear) -> tuple[float, float]:
+    """The Durbin-Watson statistic's mean and standard deviation, if the errors are independent."""
     return _null_moments(_OrderedBasis.of(model, model.frame.counted, False), model.df_residual)
 
 
@@ -113,7 +113,7 @@ class _OrderedBasis:
     roots: Array | None
 
     @classmethod
-    def of(cls, model: LeastSquares, rows: Array, reordered: bool) -> "_OrderedBasis":
+    def of(cls, model: LocallyLinear, rows: Array, reordered: bool) -> "_OrderedBasis":
         solved, design, weights = model.factorization, model.centred_design, model.frame.weights
         return cls(
             design.take(rows) if reordered or len(rows) < design.n else design,
@@ -159,9 +159,9 @@ def _null_moments(basis: _OrderedBasis, df: int) -> tuple[float, float]:
     return first / df, math.sqrt(2 * max(second - first**2 / df, 0.0) / (df * (df + 2)))
 
 
-@needs(LeastSquares)
+@needs(LocallyLinear)
 def bgtest(
-    model: LeastSquares,
+    model: LocallyLinear,
     /,
     order: int = 1,
     order_by: Any = None,
@@ -172,7 +172,7 @@ def bgtest(
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
     order : int
         The number of lags.
     order_by : str or array_like, optional
@@ -201,7 +201,7 @@ def bgtest(
     rows = _sequence(model, order_by)
     lags, weights = _lags(model, rows, order, 0.0 if skipped else fill), model.frame.weights
     if skipped:
-        weights = np.ones(model.design.n) if weights is None else weights.copy()
+        weights = np.ones(len(model.frame.y)) if weights is None else weights.copy()
         weights[rows[:skipped]] = 0.0
     solved, n = fit_residuals(model, lags, weights), len(rows) - skipped
     effects = solved.raw_effects
@@ -218,11 +218,11 @@ def bgtest(
     return HypothesisTest(method, caller_name(model), "LM test", statistic, df, float(p_value))
 
 
-def _lags(model: LeastSquares, rows: Array, order: int, fill: Any) -> list[Array]:
+def _lags(model: LocallyLinear, rows: Array, order: int, fill: Any) -> list[Array]:
     """Columns that become the lagged weighted residuals once the rows are weighted."""
     residuals = np.append(np.full(order, fill), model.weighted_residuals[rows])
     roots = np.sqrt(model.frame.every_weight[rows])
-    lags = np.zeros((order, model.design.n))
+    lags = np.zeros((order, len(model.frame.y)))
     for lag, column in enumerate(lags, 1):
         column[rows] = residuals[order - lag : -lag] / roots
     return list(lags)

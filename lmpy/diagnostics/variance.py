@@ -9,13 +9,13 @@ from lmpy.design.frame import build_frame
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.variables import build_spec
-from lmpy.diagnostics.auxiliary import check_residuals
+from lmpy.diagnostics.auxiliary import check_residuals, tolerance
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
 from lmpy.formula.terms import expand_formula, split_formula
 from lmpy.linalg.rank import RankRule
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number
-from lmpy.protocol import LeastSquares, needs
+from lmpy.protocol import LocallyLinear, needs
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.distributions import chisq_p_value
 from lmpy.support.errors import LmpyError, name_rows
@@ -23,15 +23,15 @@ from lmpy.support.errors import LmpyError, name_rows
 _FITTED = "fitted.values"
 
 
-@needs(LeastSquares)
+@needs(LocallyLinear)
 def bptest(
-    model: LeastSquares, /, varformula: str | None = None, studentize: bool = True
+    model: LocallyLinear, /, varformula: str | None = None, studentize: bool = True
 ) -> HypothesisTest:
     """The Breusch-Pagan test of whether the variance depends on the predictors.
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
         With weights, the test is of whether they account for the variance.
     varformula : str, optional
         A one-sided formula for the variance, in the data's columns and ``fitted.values``.
@@ -51,6 +51,8 @@ def bptest(
     (9.53, 1)
     """
     check_residuals(model, "bptest")
+    if varformula is None and not model.is_linear:
+        varformula = " + ".join(["~ 1", *(node.text for node in model.spec.terms.variables[1:])])
     if varformula is None:
         design, rule = model.frame.of_counted(model.design), model.spec.rank_rule(model.tol)
     else:
@@ -84,13 +86,13 @@ class ScoreTest(HypothesisTest):
         ]
 
 
-@needs(LeastSquares)
-def ncv_test(model: LeastSquares, /, var_formula: str | None = None) -> ScoreTest:
+@needs(LocallyLinear)
+def ncv_test(model: LocallyLinear, /, var_formula: str | None = None) -> ScoreTest:
     """Cook and Weisberg's score test of whether the variance changes with the fitted values.
 
     Parameters
     ----------
-    model : LmResult
+    model : LmResult or NlsResult
         With weights, the test is of whether they account for the variance.
     var_formula : str, optional
         A one-sided formula for the variance, in place of the fitted values.
@@ -111,7 +113,7 @@ def ncv_test(model: LeastSquares, /, var_formula: str | None = None) -> ScoreTes
     if var_formula is None:
         fitted = model.frame.of_counted(model.fitted_array)
         design = DesignMatrix(len(fitted), 2, [(0, ()), (1, (fitted,))], [])
-        rule, text = RankRule(model.tol, True, {}), _FITTED
+        rule, text = RankRule(tolerance(model), True, {}), _FITTED
     else:
         design, rule = _variance_design(model, var_formula)
         text = split_formula(var_formula)[1].text
@@ -122,7 +124,7 @@ def ncv_test(model: LeastSquares, /, var_formula: str | None = None) -> ScoreTes
 
 
 def _regress_squares(
-    model: LeastSquares, design: DesignMatrix, rule: RankRule
+    model: LocallyLinear, design: DesignMatrix, rule: RankRule
 ) -> tuple[float, float, int]:
     """The explained and total sums of squares, and the df, for squared residuals of mean 1."""
     squares = np.square(model.frame.of_counted(model.weighted_residuals))
@@ -139,7 +141,7 @@ def _regress_squares(
     return float(effects @ effects), float(squares @ squares), solved.rank - 1
 
 
-def _variance_design(model: LeastSquares, formula: str) -> tuple[DesignMatrix, RankRule]:
+def _variance_design(model: LocallyLinear, formula: str) -> tuple[DesignMatrix, RankRule]:
     """The design of a one-sided formula on the rows that count in the fit."""
     right = split_formula(formula)[1].text
     source = Source.of(model.frame.source)
@@ -147,17 +149,17 @@ def _variance_design(model: LeastSquares, formula: str) -> tuple[DesignMatrix, R
         source.vectors[_FITTED] = _on_every_row(model, model.fitted_array)
     terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {right}", source.positions)
     used = _on_every_row(
-        model, np.ones(model.design.n) if (w := model.frame.weights) is None else w
+        model, np.ones(len(model.frame.y)) if (w := model.frame.weights) is None else w
     )
     frame, learned = build_frame(terms, source, subset=used > 0)
     if len(frame.dropped):
         where = name_rows(source.index, frame.dropped)
         raise LmpyError(f"The variance formula ~ {right} has missing values in {where} of the fit.")
     spec = build_spec(terms, frame, learned, None, None)
-    return design_of(spec, frame), spec.rank_rule(model.tol)
+    return design_of(spec, frame), spec.rank_rule(tolerance(model))
 
 
-def _on_every_row(model: LeastSquares, values: Array) -> Array:
+def _on_every_row(model: LocallyLinear, values: Array) -> Array:
     padded = np.full(len(model.frame.source.index), np.nan)
     padded[model.frame.positions] = values
     return padded

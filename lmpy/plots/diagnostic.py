@@ -14,7 +14,7 @@ from lmpy.plots.panel_data import LabelCount
 from lmpy.plots.render import one_of, render
 from lmpy.plots.shown_rows import Rows
 from lmpy.printing.table import ResultTable
-from lmpy.protocol import LeastSquares, OneResponse, needs, offers
+from lmpy.protocol import LeastSquares, LocallyLinear, OneResponse, needs, offers
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError
 
@@ -54,7 +54,8 @@ def plot(
     Parameters
     ----------
     model : LmResult, or another result
-        `rlm`, `lad`, `gls` and `nls` have panels 1 and 2, which need no leverage.
+        `rlm`, `lad`, `gls` and `nls` have panels 1 and 2, which need no leverage. `nls` draws
+        the others on request.
     which : int or sequence of int
         1, residuals against fitted values; 2, Q-Q; 3, scale-location; 4, Cook's distances;
         5, residuals against leverage; 6, Cook's distance against leverage.
@@ -86,10 +87,9 @@ def plot(
     """
     if isinstance(model, ResultTable):
         return draw_tables([model], one_of(ax, axes) if which is _USUAL else which)
-    has_leverage = offers(model, LeastSquares)
-    numbers = _numbers(
-        (1, 2) if which is _USUAL and not has_leverage else which, 6 if has_leverage else 2
-    )
+    has_leverage = offers(model, LocallyLinear)
+    usual = _USUAL if offers(model, LeastSquares) else (1, 2)
+    numbers = _numbers(usual if which is _USUAL else which, 6 if has_leverage else 2)
     check_count("iter_smooth", iter_smooth, 0)
     rows = Rows.of(model, "plot()")
     names = rows.index if labels_id is None else rows.names("labels_id", labels_id)

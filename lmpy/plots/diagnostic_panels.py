@@ -15,7 +15,7 @@ from lmpy.plots.columns import Column, as_column
 from lmpy.plots.panel_data import Curve, LabelCount, Scatter, extremes, smooths, straight
 from lmpy.plots.quantiles import against_gaussian
 from lmpy.plots.shown_rows import Rows
-from lmpy.protocol import LeastSquares
+from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array
 
 _MAX_NAMED_CELLS = 24
@@ -35,7 +35,7 @@ class Panels:
     scaling: str = "standardized"
 
     @cached_property
-    def fit(self) -> LeastSquares:
+    def fit(self) -> LocallyLinear:
         """The model, which must be of least squares for any panel that uses leverage."""
         return self.rows.scaled_fit("plot()")
 

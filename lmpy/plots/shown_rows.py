@@ -18,7 +18,7 @@ from lmpy.expressions.functions.labels import as_labels
 from lmpy.inference.intervals import coefficient_positions
 from lmpy.inference.predict import predict
 from lmpy.plots.columns import Column, as_column, evaluate, inputs, read, width
-from lmpy.protocol import LeastSquares, Model, OneResponse, require
+from lmpy.protocol import LeastSquares, LocallyLinear, Model, OneResponse, require
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing, warn
@@ -168,7 +168,7 @@ class Rows:
             return np.asarray(self.shown(deletion.standardized_residuals(fit)))
         return np.asarray(self.shown(deletion.studentized_residuals(fit)))
 
-    def scaled_fit(self, plot: str, deleted: bool = False) -> LeastSquares:
+    def scaled_fit(self, plot: str, deleted: bool = False) -> LocallyLinear:
         """The fit, for measures that divide by sigma, or by its `deleted` form, and by 1 - h."""
         fit = _with_variance(self.model, plot)
         if deleted and fit.df_residual < 2:
@@ -176,15 +176,15 @@ class Rows:
         self.note_leverage_one(fit)
         return fit
 
-    def note_leverage_one(self, fit: LeastSquares) -> None:
+    def note_leverage_one(self, fit: LocallyLinear) -> None:
         """Say once which rows are left out because the others cannot predict them."""
         if len(alone := np.flatnonzero(fit.leverage == 1)) and not self.notes:
             self.notes.append(f"Not plotted, having leverage one: {self.frame.name_rows(alone)}.")
             warn(self.notes[0])
 
 
-def _with_variance(model: Model, plot: str) -> LeastSquares:
-    fit = require(model, LeastSquares, plot)
+def _with_variance(model: Model, plot: str) -> LocallyLinear:
+    fit = require(model, LocallyLinear, plot)
     if np.isnan(deletion.error_variance(fit)):
         raise LmpyError(
             "The fit is exact or essentially perfect, so there is no residual variance to scale "

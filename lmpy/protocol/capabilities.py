@@ -384,8 +384,23 @@ class HasSquares(HasScores, HasLikelihood):
         return varied, quartiles(self.weighted_residuals)
 
 
+class LocallyLinear(HasSquares):
+    """Residuals that are those of least squares on `centred_design`, so that they can be checked.
+
+    For a nonlinear mean that design is the tangent plane at the fit.
+    """
+
+    meaning = "the residuals of least squares, as in a model from lm() or nls()"
+    instead = "Fit the same formula with lm()."
+
+    @property
+    def is_perfect(self) -> bool:
+        """Whether the residuals are only rounding noise."""
+        return self.goodness.perfect
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class LeastSquares(HasSquares):
+class LeastSquares(LocallyLinear):
     """The geometry of least squares: `factorization` gives the fit to any of the columns."""
 
     factorization: Factorization
@@ -397,7 +412,11 @@ class LeastSquares(HasSquares):
     """The search that chose this model, repeated on some rows of its source."""
 
     meaning = "the geometry of least squares, as in a model from lm()"
-    instead = "Fit the same formula with lm()."
+
+    @classmethod
+    def remedy_for(cls, model: Model) -> str:
+        curved = "diagnose() checks its residuals, and anova() compares it with other fits."
+        return cls.instead if model.is_linear else curved
 
     @staticmethod
     def on_design_of(model: HasCovariance) -> "LeastSquares":

@@ -28,7 +28,7 @@ def require(x: Any, capability: type[M], asker: str) -> M:
         raise LmpyError(f"{asker} needs a model of one response. Take one from its .responses.")
     raise LmpyError(
         f"{asker} needs {capability.meaning}, which a fit by {x.call.name}() lacks. "
-        f"{capability.instead}"
+        f"{capability.remedy_for(x)}"
     )
 
 

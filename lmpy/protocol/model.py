@@ -73,6 +73,11 @@ class Model(Printed):
         """Whether a model has the capability that this class stands for."""
         return isinstance(model, cls)
 
+    @classmethod
+    def remedy_for(cls, model: "Model") -> str:
+        """What to suggest when a model lacks this capability."""
+        return cls.instead
+
     # The coefficients and the mean
 
     @property

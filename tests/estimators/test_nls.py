@@ -219,3 +219,40 @@ def test_a_curve_may_read_another_fit():
     first = lmpy.lm("mpg ~ wt", cars)
     m = nls("mpg ~ a * fitted(first)", cars, {"a": 2}, env={"first": first})
     assert m.coefficients["a"] == pytest.approx(1)
+
+
+CHECKS = [lmpy.normality_test, lmpy.bptest, lmpy.ncv_test, lmpy.dwtest, lmpy.bgtest]
+PER_ROW = [lmpy.hatvalues, lmpy.rstandard, lmpy.rstudent, lmpy.cooks_distance, lmpy.outlier_test]
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "Day %% 3", "subset": "Month > 5"}])
+def test_residual_checks_are_those_of_lm_where_the_mean_is_linear(options):
+    air, start = dataset("airquality"), {"a": 0, "b": 0, "c": 1}
+    line = lm("Ozone ~ Wind + Temp", air, **options)
+    curve = nls("Ozone ~ a + b * Wind + exp(c) * Temp", air, start, **options)
+    for check in CHECKS:
+        assert check(curve).p_value == pytest.approx(check(line).p_value, rel=1e-5)
+    assert curve.resettest().statistic == pytest.approx(line.resettest().statistic, rel=1e-5)
+    for measure in PER_ROW:
+        np.testing.assert_allclose(measure(curve), measure(line), rtol=1e-4, atol=1e-9)
+    assert curve.diagnose().flagged == line.diagnose().flagged
+
+
+def test_diagnose_finds_the_wrong_curve_and_its_remedies_run():
+    assay = dataset("DNase").sample(frac=1, random_state=0)
+    assay.index = pd.date_range("2024-01-01", periods=len(assay))[::-1]
+    m = nls("density ~ SSasympOrig(conc, top, rate)", assay)
+    found = lmpy.diagnose(m)
+    assert "Curvature" in found.flagged
+    for remedy in found.table["remedies"].sum():
+        assert eval(remedy, vars(lmpy) | {"m": m}) is not None
+    assert len(lmpy.plot(m, which=range(1, 7)).axes) >= 6
+    assert "Curvature" not in m.update(". ~ SSfpl(log(conc), a, b, c, e)").diagnose().flagged
+
+
+def test_checks_refuse_a_perfect_curve_and_never_suggest_lm():
+    exact = nls("y ~ a * exp(b * x)", base_frame().eval("y = 2 * exp(x / 5)"), {"a": 1, "b": 0.1})
+    with pytest.raises(LmpyError, match="rounding noise"):
+        lmpy.normality_test(exact)
+    with pytest.raises(LmpyError, match=r"lacks. diagnose\(\) checks"):
+        lmpy.boxcox(fit("decay"))

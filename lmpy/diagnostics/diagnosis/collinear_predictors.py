@@ -7,7 +7,7 @@ import numpy as np
 from lmpy.diagnostics.diagnosis.findings import SIGNIFICANCE, Finding
 from lmpy.diagnostics.inflation import inflation, predictor_groups
 from lmpy.inference.update import update
-from lmpy.protocol import LeastSquares
+from lmpy.protocol import LeastSquares, LocallyLinear, offers
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import collected_warnings, listing
 
@@ -15,8 +15,10 @@ MIN_INFLATION = 10**0.5
 _NAMED = 3
 
 
-def collinear_predictors(model: LeastSquares) -> Finding:
+def collinear_predictors(model: LocallyLinear) -> Finding:
     """Aliased columns, or else the predictor whose standard errors are inflated most."""
+    if not offers(model, LeastSquares):
+        return Finding.unchecked("the model is not linear")
     spec, solved = model.spec, model.factorization
     if model.rank < spec.p:
         count, dropped = spec.p - model.rank, listing(spec.names[solved.aliased], _NAMED)

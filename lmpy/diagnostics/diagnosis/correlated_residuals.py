@@ -14,7 +14,7 @@ from lmpy.diagnostics.diagnosis.evidence import Evidence, Residuals
 from lmpy.diagnostics.diagnosis.findings import DOUBT, SIGNIFICANCE, Finding
 from lmpy.diagnostics.serial import durbin_watson, durbin_watson_moments
 from lmpy.formula.nodes import quote_name
-from lmpy.protocol import LeastSquares
+from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
@@ -51,7 +51,7 @@ def correlated_residuals(evidence: Evidence, residuals: Residuals, uneven: bool)
     return Finding(flagged, f"lag-1 correlation {r:.2f}", r, p, *advice).allowed_if(covered)
 
 
-def _null_moments(fit: LeastSquares) -> tuple[float, float]:
+def _null_moments(fit: LocallyLinear) -> tuple[float, float]:
     if fit.rank <= _MAX_EXACT_RANK:
         return durbin_watson_moments(fit)
     design, basis, rooted = fit.centred_design, fit.factorization.to_orthonormal, fit.frame.rooted
@@ -91,6 +91,8 @@ def _advice(evidence: Evidence, residuals: Array, r: float) -> tuple[str, tuple[
         f"{'small' if r > 0 else 'large'}."
     )
     modelled = 'gls({m}, correlation="ar1")'
+    if not evidence.fit.is_linear:
+        return detail, ('summary({m}, vcov="HAC")',)
     # A level's residuals sum to zero, so over a run of rows a sandwich sees no variance in it.
     if runs or len(residuals) < _SHORT_SERIES:
         return detail, (modelled,)
@@ -103,7 +105,7 @@ def _in_runs(codes: Array) -> bool:
     return bool(np.mean(np.diff(codes) == 0) - chance > 0.4 * (1 - chance))
 
 
-def _dividing_column(fit: LeastSquares, residuals: Array) -> str | None:
+def _dividing_column(fit: LocallyLinear, residuals: Array) -> str | None:
     """A column of the data whose values lie in runs that each have a level of their own."""
     source, steps = fit.frame.source, np.square(np.diff(residuals))
     found = {}

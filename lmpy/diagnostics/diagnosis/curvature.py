@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.diagnostics.diagnosis.curves import Curve, candidate_curves
+from lmpy.diagnostics.diagnosis.curves import CandidateCurve, candidate_curves
 from lmpy.diagnostics.diagnosis.evidence import Evidence, Residuals
 from lmpy.diagnostics.diagnosis.findings import SIGNIFICANCE, Finding
-from lmpy.protocol import LeastSquares
-from lmpy.support.arrays import Array
+from lmpy.protocol import LocallyLinear
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.distributions import f_p_value
 from lmpy.support.tuning import LARGE_CELLS
 
@@ -27,7 +27,7 @@ _FEWEST_DF = 2
 class Trial:
     """A curve, an orthonormal `basis` for what it adds, and the residuals' share in that."""
 
-    curve: Curve
+    curve: CandidateCurve
     basis: Array
     share: float
     statistic: float
@@ -59,10 +59,10 @@ def curvature(evidence: Evidence, groups: Array | None, uneven: bool) -> tuple[F
     p = min(1.0, *(trial.p_value for trial in (own, overall) if trial))
     flagged = p < SIGNIFICANCE and best.share >= MIN_SHARE
     remedies = []
-    if own and (own is best or own.p_value < SIGNIFICANCE):
+    if evidence.fit.is_linear and own and (own is best or own.p_value < SIGNIFICANCE):
         change = own.curve.changes[-(len(own.basis) < own.curve.width)]
         remedies.append(f"update({{m}}, {f'. ~ . {change}'!r})")
-    if evidence.is_positive and best is overall:
+    if evidence.suits_boxcox and best is overall:
         remedies.insert(0, "boxcox({m})")
     detail = f"A {best.curve.subject} would explain {best.share:.1%} of the residual variance."
     effect, calls = f"{best.share:.1%} of residual variance", (*remedies, "plot({m}, which=1)")
@@ -83,7 +83,7 @@ def _best_trials(
     return best.get(False), best.get(True)
 
 
-def _classical_trials(fit: LeastSquares, curves: list[Curve]) -> Iterator[Trial]:
+def _classical_trials(fit: LocallyLinear, curves: list[CandidateCurve]) -> Iterator[Trial]:
     """The curves that add something, a batch at a time and the best of each batch first."""
     residuals = fit.weighted_residuals / math.sqrt(fit.rss)
     step = max(1, LARGE_CELLS // (3 * len(residuals)))
@@ -99,12 +99,12 @@ def _classical_trials(fit: LeastSquares, curves: list[Curve]) -> Iterator[Trial]
         yield from sorted(trials, key=lambda trial: trial.rank)
 
 
-def _added_bases(fit: LeastSquares, curves: list[Curve]) -> Iterator[Array]:
+def _added_bases(fit: LocallyLinear, curves: list[CandidateCurve]) -> Iterator[Array]:
     """For each curve, orthonormal rows that span its weighted columns less the design's span."""
     design, basis, frame = fit.centred_design, fit.factorization.to_orthonormal, fit.frame
     columns = np.vstack([curve.columns() for curve in curves]).T
     weighted = frame.weighted(columns)
-    sizes = np.sqrt(np.einsum("ik,ik->k", columns, weighted))
+    sizes = np.sqrt(np.einsum("ik,ik->k", columns, weighted))  # each column's weighted length
     columns -= design.dot(basis @ (basis.T @ design.cross(weighted)))
     columns /= np.where(sizes > 0, sizes, 1.0)
     ends = np.cumsum([curve.width for curve in curves])
@@ -117,11 +117,11 @@ def _added_bases(fit: LeastSquares, curves: list[Curve]) -> Iterator[Array]:
 def _robust_p_value(
     trial: Trial, residuals: Residuals, groups: Array | None, uneven: bool
 ) -> float:
-    """That of F over its design effect (Rao and Scott), which a sandwich estimates."""
+    """The p-value of F over its design effect (Rao and Scott), which a sandwich estimates."""
     if trial.share == 1:
         return 0.0
     basis, left = trial.basis, residuals.without(trial.basis)
-    shares, df = np.einsum("ki,ki->i", basis, basis), float(left.df)
+    shares, df = column_squares(basis), float(left.df)
     if groups is None:
         slack = left.slack
         if (shares[slack == 0] > _SPANNED).any():  # it would fit a row exactly
@@ -135,6 +135,6 @@ def _robust_p_value(
             return math.inf
         meat = np.square(scores / (1 - own)).sum() * left.df / (left.values @ left.values)
     if uneven or groups is not None:  # the sandwich rests on so many rows or groups, in effect
-        df = min(df, max(1 / (own @ own) - 1, 1.0))
+        df = min(df, max(1 / float(own @ own) - 1, 1.0))
     statistic = trial.statistic / max(meat / len(basis), _SPANNED)
     return trial.curve.rivals * float(f_p_value(statistic, len(basis), df))

@@ -22,7 +22,7 @@ _MAX_SCREENED_CELLS = 10_000_000
 
 
 @dataclass(eq=False)
-class Curve:
+class CandidateCurve:
     """Columns to try, as the rows that `columns` makes, and the `changes` that add them.
 
     The first change of a formula suits a model that spans none of the columns, and the last one
@@ -36,12 +36,12 @@ class Curve:
     rivals: int
 
 
-def candidate_curves(evidence: Evidence) -> list[Curve]:
+def candidate_curves(evidence: Evidence) -> list[CandidateCurve]:
     """Powers and a spline of each numeric predictor, products of two, and powers of the fit."""
     fit = evidence.fit
     centred = fit.spec.terms.intercept or any(x.levels for x in evidence.predictors)
     numeric = [x for x in evidence.predictors if not x.levels]
-    if len(evidence.predictors) < 2:
+    if len(evidence.predictors) < 2 and fit.is_linear:
         return [curve for x in numeric for curve in _bends(evidence, x, centred, 1)]
     own = [_bends(evidence, x, centred, _KINDS * len(numeric)) for x in numeric]
     overall = [_bends(evidence, x, centred, _KINDS) for x in fitted_predictor(fit)]
@@ -54,14 +54,16 @@ def _scaled(values: Array, centred: bool) -> Array:
     return np.asarray(values / np.abs(values).max())
 
 
-def _bends(evidence: Evidence, x: Predictor, centred: bool, count: int) -> list[Curve]:
+def _bends(evidence: Evidence, x: Predictor, centred: bool, count: int) -> list[CandidateCurve]:
     name, df, values = x.name, evidence.fit.df_residual, _scaled(x.values, centred)
     subject, square, cube = f"curve in {name}", f"+ I({name}^2)", f"+ I({name}^3)"
     # A square is by far the commonest, so it is held to a lower bar.
-    curves = [Curve(subject, lambda: np.square(values)[None], 1, (square,), 2 * count)]
+    curves = [CandidateCurve(subject, lambda: np.square(values)[None], 1, (square,), 2 * count)]
     if df >= _DF_FOR_CUBIC:
         changes = (f"{square} {cube}", cube)
-        curves.append(Curve(subject, partial(_square_and_cube, values), 2, changes, 4 * count))
+        curves.append(
+            CandidateCurve(subject, partial(_square_and_cube, values), 2, changes, 4 * count)
+        )
     if df >= _DF_FOR_SPLINE and name != FIT:
         knots = np.sort(values)[np.linspace(0, len(values) - 1, SPLINE_DF + 1).astype(np.intp)]
         if (np.diff(knots) > 0).all():
@@ -69,7 +71,7 @@ def _bends(evidence: Evidence, x: Predictor, centred: bool, count: int) -> list[
             alone = [label for label in labels if name in label.split(":")] == [name]
             changes = (f"+ {spline}", f"- {name} + {spline}" if alone else f"+ {spline}[, -1]")
             columns = partial(_natural_spline, values, knots)
-            curves.append(Curve(subject, columns, SPLINE_DF, changes, 4 * count))
+            curves.append(CandidateCurve(subject, columns, SPLINE_DF, changes, 4 * count))
     return curves
 
 
@@ -95,7 +97,7 @@ def _product_columns(x: Predictor, centred: bool) -> Array:
     return np.asarray(indicators - indicators.mean(axis=1, keepdims=True))
 
 
-def _products(evidence: Evidence, centred: bool) -> list[Curve]:
+def _products(evidence: Evidence, centred: bool) -> list[CandidateCurve]:
     """The products that the model lacks. Of many, those that the residuals most resemble."""
     usable = [x for x in evidence.predictors if x.levels <= MAX_LEVELS]
     if len(usable) < 2:
@@ -114,14 +116,14 @@ def _products(evidence: Evidence, centred: bool) -> list[Curve]:
     return [_product(usable[i], usable[j], centred, _KINDS * count) for i, j in pairs.tolist()]
 
 
-def _product(a: Predictor, b: Predictor, centred: bool, rivals: int) -> Curve:
+def _product(a: Predictor, b: Predictor, centred: bool, rivals: int) -> CandidateCurve:
     def columns() -> Array:
         products = _product_columns(a, centred)[:, None] * _product_columns(b, centred)
         return np.asarray(products.reshape(-1, len(a.values)))
 
     width = max(a.levels - 1, 1) * max(b.levels - 1, 1)
     subject = f"product of {a.name} and {b.name}"
-    return Curve(subject, columns, width, (f"+ {a.name}:{b.name}",), rivals)
+    return CandidateCurve(subject, columns, width, (f"+ {a.name}:{b.name}",), rivals)
 
 
 def _resemblances(evidence: Evidence, predictors: list[Predictor], centred: bool) -> Array:

@@ -8,9 +8,10 @@ from lmpy.data.values import length, take
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.grouping import read_grouping, ways_in
 from lmpy.design.least_squares import solve_frame
+from lmpy.diagnostics.auxiliary import mean_values
 from lmpy.diagnostics.diagnosis.predictors import FIT, Predictor, predictors_of, varies
-from lmpy.protocol import LeastSquares
-from lmpy.support.arrays import Array
+from lmpy.protocol import LeastSquares, LocallyLinear
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.tuning import ROUGH_LEVERAGE_NOISE
 
 # So many rows show any effect that is large enough to flag. They are taken in runs, evenly
@@ -40,13 +41,13 @@ class Residuals:
         return np.asarray(self.values / np.sqrt(np.where(variances > 0, variances, np.inf)))
 
     def without(self, basis: Array) -> "Residuals":
-        """Those of the fit that also has these orthonormal rows as columns."""
+        """The residuals of the fit that also has these orthonormal rows as columns."""
         values = self.values - (basis @ self.values) @ basis
-        leverage = self.leverage + np.einsum("ki,ki->i", basis, basis)
+        leverage = self.leverage + column_squares(basis)
         return Residuals(values, leverage, self.df - len(basis))
 
     def innovations(self) -> "Residuals":
-        """What is new in each, given the one before."""
+        """The part of each residual that the one before it does not predict."""
         values = self.values
         r = values[1:] @ values[:-1] / (values @ values)
         fresh = np.append(values[0] * np.sqrt(1 - r * r), values[1:] - r * values[:-1])
@@ -60,7 +61,7 @@ class Evidence:
     It is the model itself, unless that has other rows, another order or very many.
     """
 
-    fit: LeastSquares
+    fit: LocallyLinear
     predictors: list[Predictor]
     clusters: Array | None
     allows_spread: bool
@@ -68,14 +69,14 @@ class Evidence:
     dated: bool
 
     @classmethod
-    def of(cls, model: LeastSquares) -> "Evidence":
+    def of(cls, model: LocallyLinear) -> "Evidence":
         """What there is to judge a model by."""
         vcov, cluster = model.covariance_request
         order = _time_order(model)
         every = np.arange(model.frame.n_obs) if order is None else order
         places = every[_spaced_runs(len(every), max(MAX_ROWS, _ROWS_PER_COLUMN * model.rank))]
         fit = _on_rows(model, model.frame.counted[places])
-        if fit.goodness.perfect or not fit.rss:  # the few rows that have residuals were missed
+        if fit.is_perfect or not fit.rss:  # the few rows that have residuals were missed
             places, fit = every, _on_rows(model, model.frame.counted[every])
         clusters = None if cluster is None else _coarsest(model, cluster)[places]
         named = vcov if isinstance(vcov, str) else "const"
@@ -84,23 +85,23 @@ class Evidence:
 
     @property
     def residuals(self) -> Residuals:
-        """The fit's own."""
+        """The residuals of the fit."""
         return Residuals(self.fit.weighted_residuals, self.fit.leverage, self.fit.df_residual)
 
     @property
-    def is_positive(self) -> bool:
-        """Whether the response can be transformed by a power."""
-        return bool(self.fit.frame.y.min() > 0)
+    def suits_boxcox(self) -> bool:
+        """Whether `boxcox` can look for a power of the response."""
+        return self.fit.is_linear and bool(self.fit.frame.y.min() > 0)
 
 
-def fitted_predictor(fit: LeastSquares) -> list[Predictor]:
+def fitted_predictor(fit: LocallyLinear) -> list[Predictor]:
     """The fitted values as a predictor, unless they are constant."""
-    values = fit.linear_predictor(fit.design)
+    values = mean_values(fit)
     return [Predictor(FIT, values)] if varies(values) else []
 
 
-def _time_order(model: LeastSquares) -> Array | None:
-    """By the dates of the index, if it has one for each row."""
+def _time_order(model: LocallyLinear) -> Array | None:
+    """The order of the rows by the dates of the index, if it has a distinct date for each."""
     index = model.frame.of_counted(model.frame.index)
     dated = index.dtype.kind in "mM" or index.inferred_type in ("period", "date", "datetime")
     return index.argsort() if dated and index.is_unique and not index.hasnans else None
@@ -113,7 +114,7 @@ def _spaced_runs(n: int, most: int) -> Array:
     return np.asarray(starts[:, None] + np.arange(_RUN)).ravel()
 
 
-def _on_rows(model: LeastSquares, rows: Array) -> LeastSquares:
+def _on_rows(model: LocallyLinear, rows: Array) -> LocallyLinear:
     frame = model.frame
     if len(rows) == len(frame.y) and (np.diff(rows) > 0).all():
         return model
@@ -123,10 +124,12 @@ def _on_rows(model: LeastSquares, rows: Array) -> LeastSquares:
     values = [value if length(value) == 1 else take(value, positions) for value in frame.values]
     source, none = frame.source.take(positions), frame.dropped[:0]
     part = ModelFrame(source, values, None, none, frame.y[rows], weights, offset, False)
+    if not model.is_linear:
+        return model.refit(part)
     solved = solve_frame(model.spec, part, model.tol)
     return LeastSquares(model.call, model.spec, part, Counts.of(part), solved, model.tol)
 
 
-def _coarsest(model: LeastSquares, cluster: object) -> Array:
+def _coarsest(model: LocallyLinear, cluster: object) -> Array:
     ways = model.call.ways or ways_in(model.frame.source, cluster)
     return min((read_grouping(model.frame, way) for way in ways), key=lambda g: g.count).codes

@@ -42,5 +42,5 @@ class Finding:
         return cls(None, why)
 
     def allowed_if(self, covered: bool) -> "Finding":
-        """The same without its flag, if the model's covariance covers what was found."""
+        """This finding without its flag, if the model's covariance covers what was found."""
         return replace(self, flagged=False, allowed=True) if covered and self.flagged else self

@@ -8,7 +8,7 @@ import numpy as np
 
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.diagnosis.findings import SIGNIFICANCE, Finding
-from lmpy.protocol import LeastSquares
+from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import t_p_value
 
@@ -19,7 +19,7 @@ _EXAMINED = 20
 _NEVER_OUTLYING = 4.0
 
 
-def influential_rows(model: LeastSquares, spread: Array | float) -> tuple[Finding, Array]:
+def influential_rows(model: LocallyLinear, spread: Array | float) -> tuple[Finding, Array]:
     """The finding, and the rows that move the fit, lie far from it or decide it alone.
 
     A row's residual is judged beside its own `spread`, where that is above the usual.
@@ -52,12 +52,13 @@ def influential_rows(model: LeastSquares, spread: Array | float) -> tuple[Findin
         sentences.append(f"Fitted exactly, with leverage 1: {name_rows(alone)}.")
     flagged = list(dict.fromkeys([*strong.tolist(), *outliers.tolist()]))
     remedies = [*_refit_without(model, strong.tolist()), "plot({m}, which=5)"]
-    remedies.append("outlier_test({m})" if len(outliers) else "influence_measures({m}).summary()")
+    table = "influence_measures({m}).summary()" if model.is_linear else "cooks_distance({m})"
+    remedies.append("outlier_test({m})" if len(outliers) else table)
     finding = Finding(bool(flagged), effect, size, p, " ".join(sentences), tuple(remedies))
     return finding, np.array([*flagged, *alone.tolist()], dtype=np.intp)
 
 
-def _moving_rows(model: LeastSquares) -> tuple[Array, Array, Array, list[str]]:
+def _moving_rows(model: LocallyLinear) -> tuple[Array, Array, Array, list[str]]:
     """The rows of largest Cook's distance: their places, distances, largest DFBETAS, and words."""
     cook = np.fmax(deletion.cook_distances(model), -1.0)  # NaN goes last
     top = np.argpartition(-cook, min(_EXAMINED, len(cook) - 1))[:_EXAMINED]
@@ -67,7 +68,7 @@ def _moving_rows(model: LeastSquares) -> tuple[Array, Array, Array, list[str]]:
         shifts = np.abs(model.centred_design.take(top).dot(mix) * pull[top, None])
     shifts[np.isnan(shifts)] = 0.0
     row, column = np.unravel_index(shifts.argmax(), shifts.shape)
-    name = model.spec.names[model.factorization.kept[column]]
+    name = model.coef_names[model.factorization.kept[column]]
     sentences = [
         f"Cook's distance is largest in {model.frame.name_rows(top[:_NAMED])}.",
         f"Deleting {model.frame.name_rows(top[[row]])} moves {name} by {shifts.max():.2g} "
@@ -76,7 +77,7 @@ def _moving_rows(model: LeastSquares) -> tuple[Array, Array, Array, list[str]]:
     return top, cook[top], shifts.max(axis=1), sentences
 
 
-def _refit_without(model: LeastSquares, rows: list[int]) -> list[str]:
+def _refit_without(model: LocallyLinear, rows: list[int]) -> list[str]:
     """The call that shows what rests on a few rows, if their labels can be typed."""
     if not 0 < len(rows) <= _NAMED or not model.frame.source.index.is_unique:
         return []

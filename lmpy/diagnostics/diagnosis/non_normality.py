@@ -30,7 +30,7 @@ def non_normality(evidence: Evidence, residuals: Residuals, spread: Array) -> Fi
     detail = f"The residuals are {' and '.join(shapes)}, which most affects prediction intervals."
     remedies = ['bootstrap({m}, "residuals").predict(interval="prediction")']
     remedies *= bool(np.ptp(spread) == 0)  # resampled residuals have one spread for every row
-    remedies += ["boxcox({m})"] * (skewed and evidence.is_positive)
+    remedies += ["boxcox({m})"] * (skewed and evidence.suits_boxcox)
     effect = f"skew {skewness:.2f}, excess kurtosis {kurtosis:.2f}"
     size, flagged = kurtosis if tailed and not skewed else skewness, skewed or tailed
     calls = (*remedies, "plot({m}, which=2)")

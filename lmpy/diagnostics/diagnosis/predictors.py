@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmpy.data.source import Source
-from lmpy.data.values import cells
+from lmpy.data.values import Factor, Value, cells
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.formula.nodes import Call, Chain, Node, Unary
 from lmpy.formula.powers import power_of
 from lmpy.formula.terms import as_operand
-from lmpy.protocol import LeastSquares
+from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array
 
 FIT = "the fit"
@@ -28,10 +28,13 @@ class Predictor:
     levels: int = 0
 
 
-def predictors_of(model: LeastSquares) -> list[Predictor]:
+def predictors_of(model: LocallyLinear) -> list[Predictor]:
     """Each variable of the formula once: x stands for its powers, and for a spline of it."""
     spec, frame = model.spec, model.frame
     rows = slice(None) if frame.rows is None else frame.rows
+    if not model.is_linear:
+        columns = zip(spec.terms.variables[1:], frame.values[1:])
+        return [x for node, value in columns for x in _of_column(node, value, rows)]
     texts = {spec.terms.variables[v].text for v in spec.variables}
     found: dict[str, Predictor] = {}
     for v, variable in spec.variables.items():
@@ -48,7 +51,15 @@ def predictors_of(model: LeastSquares) -> list[Predictor]:
     return list(found.values())
 
 
-def _expanded_variables(model: LeastSquares, basis: Call) -> Iterator[tuple[Node, Array]]:
+def _of_column(node: Node, value: Value, rows: Array | slice) -> list[Predictor]:
+    """A column that a nonlinear curve reads, unless it is constant."""
+    if not isinstance(value, Factor):
+        return list(_numeric(node, cells(value)[rows]).values())
+    levels, codes = np.unique(value.codes[rows], return_inverse=True)
+    return [Predictor(node.text, codes, len(levels))] * (len(levels) > 1)
+
+
+def _expanded_variables(model: LocallyLinear, basis: Call) -> Iterator[tuple[Node, Array]]:
     """The arguments of a polynomial or a spline that have a number for each row."""
     spec = model.spec
     given = list(zip(basis.names, basis.arguments))

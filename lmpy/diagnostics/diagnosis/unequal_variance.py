@@ -15,7 +15,7 @@ from lmpy.diagnostics.diagnosis.evidence import Evidence, Residuals, fitted_pred
 from lmpy.diagnostics.diagnosis.findings import SIGNIFICANCE, Finding
 from lmpy.diagnostics.diagnosis.predictors import FIT, Predictor, predictors_of, varies
 from lmpy.diagnostics.robust_choice import suitable_sandwich
-from lmpy.protocol import LeastSquares
+from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import chisq_p_value, f_p_value
 
@@ -41,7 +41,7 @@ class Pattern:
         """The bin of each value."""
         return values if self.edges is None else self.edges.searchsorted(values, "right")
 
-    def on_rows(self, fit: LeastSquares) -> Array:
+    def on_rows(self, fit: LocallyLinear) -> Array:
         """The size for each row of a fit, as a multiple of the usual one."""
         along = next(x for x in _variables(fit, predictors_of(fit)) if x.name == self.along.name)
         return np.asarray(self.sizes[self.bins(along.values)])
@@ -71,7 +71,7 @@ def unequal_variance(evidence: Evidence, residuals: Residuals) -> tuple[Finding,
     return finding.allowed_if(evidence.allows_spread), best if flagged else None
 
 
-def _variables(fit: LeastSquares, predictors: list[Predictor]) -> list[Predictor]:
+def _variables(fit: LocallyLinear, predictors: list[Predictor]) -> list[Predictor]:
     weights = fit.frame.every_weight
     overall = fitted_predictor(fit) if len(predictors) > 1 or fit.rank > 2 else []
     return [*predictors, *overall, *([Predictor("the weights", weights)] * varies(weights))]
@@ -150,5 +150,5 @@ def _remedies(evidence: Evidence, patterns: list[Pattern]) -> tuple[str, ...]:
     least = min(pattern.p_value for pattern in patterns)
     alone = len(evidence.predictors) == 1
     trends = [one for one in patterns if one.degree == 1 and (alone or one.along.name == FIT)]
-    follows = evidence.is_positive and any(one.p_value <= math.sqrt(least) for one in trends)
+    follows = evidence.suits_boxcox and any(one.p_value <= math.sqrt(least) for one in trends)
     return (f'summary({{m}}, vcov="{type}")', *["boxcox({m})"] * follows, "plot({m}, which=3)")

@@ -31,14 +31,15 @@ from lmpy.inference.summary import Summary
 from lmpy.linalg.factorization import Basis
 from lmpy.printing.document import Part
 from lmpy.printing.table import ResultTable
-from lmpy.protocol import HasSquares, Model, Points
+from lmpy.protocol import LocallyLinear, Model, Points
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.cautions import Caution
+from lmpy.support.cautions import Caution, cautions_among
 from lmpy.support.distributions import t_multiplier
 from lmpy.support.errors import LmpyError, collected_warnings, listing, warn
 from lmpy.support.labels import label_index
 
+_PERFECT = "perfect fit"
 _USUAL_LEVELS = (0.9, 0.95, 0.99)
 
 
@@ -51,7 +52,7 @@ def parameter_names(sizes: Mapping[str, int]) -> pd.Index:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NlsResult(Result, HasSquares):
+class NlsResult(Result, LocallyLinear):
     """A nonlinear least-squares fit.
 
     Attributes
@@ -115,7 +116,7 @@ class NlsResult(Result, HasSquares):
             notes.append(Caution("at a bound", text, tuple(names)))
         if math.sqrt(point.rss) <= problem.noise:
             text = "The fit is perfect, so standard errors and tests are rounding noise."
-            notes.append(Caution("perfect fit", text))
+            notes.append(Caution(_PERFECT, text))
         shared = (call, spec, frame, Counts.of(frame), Basis.at(point.theta, r), 0.0)
         shape = (curve.source, dict(curve.sizes), levels, bounds, point.rss)
         return cls(*shared, *shape, max_iter, point.iterations, point.offset, notes=tuple(notes))
@@ -169,6 +170,10 @@ class NlsResult(Result, HasSquares):
     @property
     def rss(self) -> float:
         return self.squares
+
+    @property
+    def is_perfect(self) -> bool:
+        return any(caution.cause == _PERFECT for caution in cautions_among(self.notes))
 
     @property
     def pearson_array(self) -> Array:
