@@ -4,6 +4,7 @@ Another kind of result joins by a method `_glance()`, or has a method `glance` o
 """
 
 import math
+import re
 from typing import Any
 
 from lmpy.covariance.request import Vcov
@@ -43,6 +44,8 @@ def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> ResultTable:
     DataFrame
         For least squares: r_squared, adj_r_squared, sigma, statistic, p_value, df, log_lik, aic,
         bic, deviance, df_residual and nobs. Other estimators give the measures that they have.
+        Clustered errors add n_clusters, which under several ways is the fewest. Instruments add
+        first_stage_f, which with several endogenous regressors is the smallest conditional F.
         Several responses give a row each.
 
     Examples
@@ -83,10 +86,18 @@ def measures_of(found: Summary, tested: bool = True) -> dict[str, Any]:
         test = [math.nan] * 3 if f is None else [f.value, float(f_p_value(*f)), f.numdf]
         row |= zip(("statistic", "p_value", "df"), test)
     row |= model.measures()
+    if "first_stage_f" in found.extras:
+        row["first_stage_f"] = found.first_stage_f
     if offers(model, HasLikelihood):
         row |= {"log_lik": log_lik(model), "aic": aic(model), "bic": bic(model)}
     if offers(model, HasSquares):
         row["deviance"] = deviance(model)
     if offers(model, HasCovariance):
         row["df_residual"] = model.df_residual
-    return row | {"nobs": model.counts.n_obs}
+    return row | {"nobs": model.counts.n_obs} | _cluster_count(found.vcov_kind)
+
+
+def _cluster_count(kind: str | None) -> dict[str, int]:
+    """The fewest clusters of any way, from the covariance's name, which even old files keep."""
+    counts = re.findall(r"\(([\d,]+) clusters\)", kind or "")
+    return {"n_clusters": min(int(count.replace(",", "")) for count in counts)} if counts else {}

@@ -155,3 +155,14 @@ def test_with_nothing_endogenous_it_is_least_squares():
         m = ivreg("y ~ x | I(2 * x) + z1", d)
     same(m.summary().coefficients, lm("y ~ x", d).summary().coefficients)
     assert "Diagnostic" not in str(m.summary())
+
+
+def test_glance_has_the_first_stage_f_and_the_number_of_clusters(tmp_path):
+    d = weak(1).assign(t=np.arange(200) % 8)
+    m = feols("y ~ w | t | x ~ z1 + z2", d, cluster="id")
+    m.save(tmp_path / "m.json")
+    for row in (m.glance(), lmpy.load(tmp_path / "m.json").glance()):
+        same(row["first_stage_f"], m.summary().diagnostics["statistic"].iloc[0])
+        assert row["n_clusters"].item() == 25
+    assert lm("y ~ x", d).glance(cluster="id + t")["n_clusters"].item() == 8
+    assert not {"first_stage_f", "n_clusters"} & set(lm("y ~ x", d, vcov="HC1").glance())

@@ -17,7 +17,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.estimators.panel.absorption import Absorption
 from lmpy.estimators.panel.anderson_rubin import AndersonRubin
 from lmpy.estimators.panel.capabilities import InParts
-from lmpy.estimators.panel.two_stage import FirstStage
+from lmpy.estimators.panel.two_stage import FirstStage, conditional_weights
 from lmpy.inference.wald import Hypothesis, WaldTest, effects_are_zero, wald_test
 from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import SampleSize
@@ -68,7 +68,7 @@ class Auxiliary(InParts):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class UnderTheNull(Auxiliary):
-    """The same with the scores of the target itself, as a score test needs."""
+    """An auxiliary regression with the scores of the target itself, as a score test needs."""
 
     @property
     def score_values(self) -> Array:
@@ -88,6 +88,12 @@ class Stages:
         """One column, written out."""
         return self.regressors.dot(np.eye(1, self.regressors.p, j)[0])
 
+    def combined(self, weights: Array) -> Array:
+        """A combination of the endogenous columns."""
+        every = np.zeros(self.regressors.p)
+        every[self.first.endogenous] = weights
+        return self.regressors.dot(every)
+
     @cached_property
     def projections(self) -> list[Array]:
         """The first stage's fitted values of each endogenous column, less that column's shift."""
@@ -101,6 +107,8 @@ class Evidence(Protocol):
     @property
     def first_stage(self) -> Array: ...
     @property
+    def conditional(self) -> Array | None: ...
+    @property
     def wu_hausman(self) -> Array: ...
     @property
     def sargan(self) -> Array: ...
@@ -113,19 +121,20 @@ class Evidence(Protocol):
 @saveable
 @dataclass(eq=False)
 class SavedEvidence:
-    """The same as a file keeps it."""
+    """The `Evidence` that a file keeps. Format 2 has none of the fields with a default."""
 
     first_stage: Array
     wu_hausman: Array
     sargan: Array
     hansen: Array
     anderson_rubin: AndersonRubin | None
+    conditional: Array | None = None
 
     @classmethod
     def of(cls, tests: Evidence) -> "SavedEvidence":
-        """Run them all."""
+        """Run all the tests."""
         rows = tests.first_stage, tests.wu_hausman, tests.sargan, tests.hansen
-        return cls(*rows, tests.anderson_rubin)
+        return cls(*rows, tests.anderson_rubin, tests.conditional)
 
 
 @dataclass(eq=False)
@@ -176,6 +185,21 @@ class InstrumentTests:
         return np.array([_f_row(test) for test in self._first_tests]).reshape(-1, 4)
 
     @cached_property
+    def conditional(self) -> Array:
+        """Sanderson and Windmeijer's (2016) test for each endogenous regressor: that the
+        instruments explain nothing of it beyond what they explain of the others."""
+        first, solved = self.stages.first, self.model.factorization
+        if len(first.endogenous) == 1:
+            return self.first_stage
+        rows = []
+        for j, weights in zip(first.endogenous, conditional_weights(solved, first.endogenous).T):
+            fit = self._on_instruments(self.stages.combined(weights))
+            own = solved.to_orthonormal[j] @ first.fitted
+            tested = Hypothesis.zero(np.vstack([own, first.surplus]))
+            rows.append(_f_row(wald_test(self._covariance(fit), tested)))
+        return np.array(rows)
+
+    @cached_property
     def wu_hausman(self) -> Array:
         """That the first stage's fitted values add nothing to least squares."""
         columns = self.stages.regressors.append(self.stages.projections)
@@ -200,7 +224,7 @@ class InstrumentTests:
 
     @cached_property
     def hansen(self) -> Array:
-        """The same hypothesis under a sandwich covariance, which makes it Hansen's J."""
+        """Hansen's J, which tests Sargan's hypothesis under a sandwich covariance."""
         surplus = self.stages.first.surplus
         if not len(surplus) or self.covariance.sandwich is None:
             return _chi_square_row(math.nan, len(surplus))

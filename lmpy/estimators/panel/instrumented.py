@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -125,8 +126,14 @@ class Instrumented(InParts):
         return result_table(rows, labels, columns)
 
     def summary_extras(self, covariance: Covariance | None) -> Any:
-        extras = {name: lambda v=v: v for name, v in super().summary_extras(covariance).items()}
-        return _Lazy(extras | {"diagnostics": lambda: self.diagnostics(covariance)})
+        known = super().summary_extras(covariance)
+        extras: dict[str, Callable[[], Any]] = {name: partial(known.get, name) for name in known}
+        extras["diagnostics"] = lambda: self.diagnostics(covariance)
+        if self.endogenous:
+            names = self.coef_names[list(self.endogenous)]
+            extras["conditional_f"] = lambda: pd.Series(self._strengths(covariance), names)
+            extras["first_stage_f"] = lambda: float(self._strengths(covariance).min())
+        return _Lazy(extras)
 
     def instrument_notes(self, covariance: Covariance | None) -> list[str]:
         """What a summary says of the instruments, beside R's table."""
@@ -145,9 +152,14 @@ class Instrumented(InParts):
 
     # Tests and intervals
 
+    def _strengths(self, covariance: Covariance | None) -> Array:
+        """Each endogenous regressor's conditional F, or its plain one in a file of format 2."""
+        tests = self.evidence(covariance)
+        return (tests.first_stage if tests.conditional is None else tests.conditional)[:, 2]
+
     def _weak(self, covariance: Covariance | None) -> dict[int, float]:
         """The first-stage F of each estimable coefficient whose instruments are weak."""
-        sizes = zip(self.endogenous, self.evidence(covariance).first_stage[:, 2], self.weak_below)
+        sizes = zip(self.endogenous, self._strengths(covariance), self.weak_below)
         return {j: f for j, f, least in sizes if f < least and not self.factorization.aliased[j]}
 
     def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:

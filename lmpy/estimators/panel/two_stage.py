@@ -64,18 +64,20 @@ class FirstStage:
     """How the instruments explain the regressors.
 
     `coefficients` and `shift` give the `endogenous` columns' projections from the instruments'
-    shifted columns. The rows of `excluded` are the combinations of instruments that are no
-    regressor, and those of `surplus` the ones that explain no regressor either.
+    shifted columns. The other matrices hold combinations of the instruments' coefficients, one in
+    each row. Those of `fitted` are the second stage's effects, those of `excluded` lie beyond the
+    exogenous regressors, and those of `surplus` beyond the projections too.
     """
 
     spec: DesignSpec
     endogenous: Array
     coefficients: Array
     shift: Array
+    fitted: Array
     excluded: Array
     surplus: Array
     correlations: Array
-    """Those of the residuals with each first stage's."""
+    """The correlation of the fit's residuals with those of each conditional first stage."""
 
 
 @dataclass(eq=False)
@@ -124,16 +126,29 @@ def solve_stages(
     coefficients = np.zeros((width, len(endogenous)))
     pivots = whole.kept[:count]
     coefficients[pivots] = solve_upper(z[:, pivots], x[:count, endogenous])
+    fitted = (x[:count, kept] @ second.centred_inverse).T @ z
+    if rule.intercept:
+        fitted[1:, 0] = 0.0
+        fitted[0] += fitted[0, 0] * whole.shift[:width]
+    errors = errors @ conditional_weights(second, endogenous)
     first = FirstStage(
         stack.instruments,
         endogenous,
         coefficients,
         whole.shift[:width],
+        fitted,
         beyond(exogenous),
         beyond(kept),
         left[count:] @ errors / (np.sqrt(rss * column_squares(errors)) if rss else np.inf),
     )
     return TwoStages(replace(second, rss=rss), first, approximate)
+
+
+def conditional_weights(solved: Basis, endogenous: Array) -> Array:
+    """The combinations of the endogenous regressors that leave each one less its two-stage fit on
+    the others, one in each column."""
+    rows = solved.to_orthonormal[endogenous]
+    return np.asarray(rows @ rows.T / column_squares(rows.T))
 
 
 def _too_few(
