@@ -95,7 +95,7 @@ def carry(
 
 
 def by_rule(node: Node, parts: list[Dual]) -> Dual:
-    """A node that `has_rule`, from its children."""
+    """The value and derivatives of a node that `has_rule`, given those of its children."""
     result = parts[0]
     if isinstance(node, Chain):
         for operator, part in zip(node.operators, parts[1:]):
@@ -110,7 +110,7 @@ def by_rule(node: Node, parts: list[Dual]) -> Dual:
 
 
 def _apply_function(name: str, argument: Dual) -> Dual:
-    """One of `DIFFERENTIABLE`, by the chain rule."""
+    """Apply a function that is `DIFFERENTIABLE`, with the chain rule."""
     x, gradient = argument
     y = _VALUES[name](x)
     return y, _scaled(gradient, _SLOPES[name](x, y))
@@ -121,7 +121,7 @@ def _scaled(gradient: Gradient, factor: Any) -> Gradient:
 
 
 def _apply_operator(operator: str, left: Dual, right: Dual) -> Dual:
-    """One of + - * / ^, with its derivatives."""
+    """Apply an arithmetic operator to two values, and its rule to their derivatives."""
     (a, by_a), (b, by_b) = left, right
     if operator == "+":
         value = a + b

@@ -73,6 +73,8 @@ def binary(operator: str, left: Value, right: Value) -> Value:
         return colon(left, right)
     if operator == "%in%":
         return _member_of(left, right)
+    if operator == "%*%" and isinstance(left, Matrix) and len(left.names) == length(right):
+        return left.values @ vector(right)
     check_lengths(left, right)
     if operator in _COMPARISONS:
         return _compare(operator, left, right)
@@ -80,8 +82,6 @@ def binary(operator: str, left: Value, right: Value) -> Value:
         return _connect(operator == "|", _truth(left), _truth(right))
     if operator in ("&&", "||"):
         raise LmpyError(f"{operator} is not row by row; write {operator[0]}.")
-    if operator == "%*%" and isinstance(left, Matrix) and len(left.names) == length(right):
-        return left.values @ vector(right)
     raise LmpyError(f"The operator {operator} cannot be used here.")
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resolve_vcov
@@ -15,9 +16,9 @@ from lmpy.data.values import Value, length, numbers
 from lmpy.design.layout import make_unique
 from lmpy.inference.inference import Inference
 from lmpy.inference.origin import Origin
-from lmpy.linalg.rank import NOISE
+from lmpy.marginal.average_slope import average_slope
 from lmpy.marginal.axes import Axis
-from lmpy.marginal.counterfactual import Population, Predictor
+from lmpy.marginal.counterfactual import Population, Predictor, lags_in
 from lmpy.marginal.schemes import pairs_of
 from lmpy.marginal.specs import as_list
 from lmpy.printing.layout import TableLayout
@@ -28,9 +29,6 @@ from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.threads import progress
 
-# As a share of the spread: small enough for curves, and large enough for rounding.
-_STEP = 1e-5
-_JUMP = 1e-3
 _PAIRS = {"reference": "trt.vs.ctrl", "sequential": "consec", "pairwise": "revpairwise"}
 _SPANS = ("sd", "2sd", "iqr", "minmax")
 MAX_SETTINGS = 10_000
@@ -47,6 +45,7 @@ def avg_slopes(
     *,
     by: str | Sequence[str] | None = None,
     newdata: Any = None,
+    wts: str | ArrayLike | bool | None = None,
     level: float = 0.95,
     vcov: Vcov = None,
     cluster: Any = None,
@@ -64,7 +63,10 @@ def avg_slopes(
     by : str or list of str, optional
         Columns or expressions. Each of their groups is averaged by itself.
     newdata : DataFrame or dict, optional
-        The rows to average over. By default those of the fit, each counting once.
+        The rows to average over. By default they are those of the fit.
+    wts : str, array or True, optional
+        Each row's weight in the average: a column, an expression, an array, or True for the
+        weights of the fit. By default each row counts once.
     level : float
         The confidence level.
     vcov, cluster : optional
@@ -83,10 +85,13 @@ def avg_slopes(
     [[-4.09, 0.63]]
     """
     check_level(level)
-    rows = Population(model, newdata, by, "avg_slopes()")
+    rows = Population(model, newdata, by, wts, "avg_slopes()")
     effects = {}
     for x in map(rows.predictor, sorted(rows.names(variables))):
-        effects[x.name] = _slope(rows, x) if x.levels is None else _between_levels(rows, x, None)
+        if x.levels is None:
+            effects[x.name] = [("dY/dX", average_slope(rows, x))]
+        else:
+            effects[x.name] = _between_levels(rows, x, None)
     return _effects_table(rows, effects, resolve_vcov(model, vcov, cluster), level)
 
 
@@ -98,6 +103,7 @@ def avg_comparisons(
     *,
     by: str | Sequence[str] | None = None,
     newdata: Any = None,
+    wts: str | ArrayLike | bool | None = None,
     level: float = 0.95,
     vcov: Vcov = None,
     cluster: Any = None,
@@ -111,7 +117,7 @@ def avg_comparisons(
         Columns of the data. A number rises by 1, and levels are compared with the first. A dict
         gives each its own change: a pair of values; for a number also a step, "sd", "2sd", "iqr"
         or "minmax"; for levels also "reference", "sequential" or "pairwise".
-    by, newdata, level, vcov, cluster
+    by, newdata, wts, level, vcov, cluster
         As in `avg_slopes`.
 
     Returns
@@ -127,7 +133,7 @@ def avg_comparisons(
     [3.77]
     """
     check_level(level)
-    rows, effects = Population(model, newdata, by, "avg_comparisons()"), {}
+    rows, effects = Population(model, newdata, by, wts, "avg_comparisons()"), {}
     for name, change in sorted(_settings(rows, variables).items()):
         x = rows.predictor(name)
         if pd.api.types.is_list_like(change):
@@ -145,6 +151,7 @@ def avg_predictions(
     *,
     by: str | Sequence[str] | None = None,
     newdata: Any = None,
+    wts: str | ArrayLike | bool | None = None,
     level: float = 0.95,
     vcov: Vcov = None,
     cluster: Any = None,
@@ -156,7 +163,7 @@ def avg_predictions(
     model : fitted model
     variables : str, list of str or dict, optional
         Columns to set: to each level, to Tukey's five numbers, or to the values in a dict.
-    by, newdata, level, vcov, cluster
+    by, newdata, wts, level, vcov, cluster
         As in `avg_slopes`.
 
     Returns
@@ -174,7 +181,7 @@ def avg_predictions(
     check_level(level)
     asked = [] if variables is None else as_list(variables)
     rows = Population(
-        model, newdata, [b for b in as_list(by) if b not in asked], "avg_predictions()"
+        model, newdata, [b for b in as_list(by) if b not in asked], wts, "avg_predictions()"
     )
     if newdata is not None and model.spec.offset is True:
         raise LmpyError(
@@ -216,49 +223,16 @@ def _values(rows: Population, x: Predictor, given: Any) -> Value:
         )
     if x.levels is not None:
         return x.levels
-    ordered = np.sort(numbers(x.values))
+    ordered = np.sort(numbers(x.observed))
     lower, upper = ordered[: (len(ordered) + 1) // 2], ordered[len(ordered) // 2 :]
     five = [ordered[0], np.median(lower), np.median(ordered), np.median(upper), ordered[-1]]
     return x.moved_to(np.unique(five))
 
 
-def _slope(rows: Population, x: Predictor) -> Effects:
-    values = numbers(x.values)
-    spread = np.nanstd(values) or np.nanmax(np.abs(values)) or 1.0
-    # A column that never reaches zero may be under a logarithm, so its steps must not either.
-    sizes = (
-        np.minimum(np.abs(values), spread)
-        if np.nanmin(values) > 0
-        else np.full(len(values), spread)
-    )
-
-    def quotient(share: float) -> Array:
-        step = np.maximum(share * sizes, 4 * np.spacing(np.abs(values)))
-        high, low = values + step, values - step
-        above, below = (
-            rows.average({x.name: x.moved_to(v)}, np.nan_to_num(high - low, nan=1.0))
-            for v in (high, low)
-        )
-        return np.asarray(above - below)
-
-    slope = quotient(_STEP)
-    if not x.smooth:
-        jumps = (
-            np.abs(quotient(_STEP / 8) - slope)
-            > _JUMP * np.abs(slope).max(axis=0) + NOISE * np.abs(slope).max()
-        )
-        if jumps.any() or not slope.any():
-            raise LmpyError(
-                f"The fit moves in jumps with {x.name}, so it has no slope. "
-                "Use avg_comparisons(), or name the other variables."
-            )
-    return [("dY/dX", slope)]
-
-
 def _by_step(rows: Population, x: Predictor, change: Any) -> Effects:
-    values, change = numbers(x.values), 1 if change is None else change
+    values, change = numbers(x.observed), 1 if change is None else change
     if isinstance(change, Real) and math.isfinite(change):
-        label, ends = f"{float(change):+g}", [values, values + float(change)]
+        label, ends = f"{float(change):+g}", [numbers(x.values), numbers(x.values) + float(change)]
     else:
         check_choice(f"The change in {x.name}, if it is no number or pair,", change, _SPANS)
         half = np.nanstd(values, ddof=1) / (2 if change == "sd" else 1)
@@ -268,7 +242,7 @@ def _by_step(rows: Population, x: Predictor, change: Any) -> Effects:
             "iqr": ("Q3 - Q1", np.nanquantile(values, [0.25, 0.75])),
             "minmax": ("Max - Min", np.nanquantile(values, [0, 1])),
         }[change]
-        ends = [np.full(len(values), limit) for limit in limits]
+        ends = [np.full(length(x.values), limit) for limit in limits]
     low, high = (rows.average({x.name: x.moved_to(end)}) for end in ends)
     return [(label, high - low)]
 
@@ -298,6 +272,10 @@ def _effects_table(
     terms, contrasts, averages = zip(*found)
     labels = {"term": np.array(terms, dtype=object), "contrast": np.array(contrasts, dtype=object)}
     table = _table(rows, labels, averages, covariance, level)
+    lags = [lag for node in rows.nodes.values() for lag in lags_in(node)]
+    if lagged := [name for name in effects if any(name in rows.columns_of(lag) for lag in lags)]:
+        text = f"The change in {listing(lagged)} is made in every period, so lags change too."
+        table.notes = [*table.notes, text]
     # Within a term the groups come first, as in R.
     groups = np.tile(np.arange(len(rows.keys)), len(terms))
     order = np.lexsort((groups, pd.factorize(table.iloc[:, 0])[0]))

@@ -10,7 +10,8 @@ from lmpy.data.columns import ColumnType, conform, read_column
 from lmpy.data.tables import as_raw
 from lmpy.data.values import Factor, Logical, Matrix, Time, Value, cells, is_missing, take
 from lmpy.expressions.functions.labels import as_labels, with_levels
-from lmpy.formula.nodes import Index, Literal, Name, Node, names_in
+from lmpy.expressions.functions.table import FUNCTIONS
+from lmpy.formula.nodes import Call, Index, Literal, Name, Node, names_in
 from lmpy.inference.held_covariates import unweighted_means
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
@@ -75,7 +76,7 @@ class Axis:
         return np.asarray(pd.Index(cells(self.values)).get_indexer(cells(observed)))
 
     def at(self, given: Any, kind: ColumnType) -> "Axis":
-        """The same predictor at the values that the user gave."""
+        """The predictor, held at the values that the user gave."""
         if kind.kind == "matrix":
             raise LmpyError(f"{self.name} is a matrix, so at= cannot set it.")
         given = list(given) if pd.api.types.is_list_like(given) else [given]
@@ -109,6 +110,15 @@ def columns_in(node: Node, known: dict[str, ColumnType]) -> list[str]:
     names += [part.text for part in node.walk() if not isinstance(part, Name | Literal)]
     found = (key for name in names for key in known if name in (key, key.partition("$")[2]))
     return list(dict.fromkeys(found))
+
+
+def indicated(node: Node) -> list[Node]:
+    """The expressions whose values i() takes as levels, anywhere in a variable."""
+    return [
+        part.arguments[FUNCTIONS["i"].data_positions(part)[0]]
+        for part in node.walk()
+        if isinstance(part, Call) and part.function == "i"
+    ]
 
 
 def variable_axis(model: HasCovariance, v: int, name: str) -> Axis:

@@ -17,7 +17,7 @@ from lmpy.design.variables import find_variable
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import with_levels
 from lmpy.formula.nodes import Name
-from lmpy.marginal.axes import Axis, column_axis, columns_in, variable_axis
+from lmpy.marginal.axes import Axis, column_axis, columns_in, indicated, variable_axis
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, suggestion
@@ -44,6 +44,8 @@ class ReferenceGrid:
         plain = {node.name: v for v, node in nodes.items() if isinstance(node, Name)}
         derived = [v for v in factors if not isinstance(nodes[v], Name)]
         in_factor = {name for v in derived for name in reads[v] if _makes_factor(model, v)}
+        for labels in (part for node in nodes.values() for part in indicated(node)):
+            in_factor.update(columns_in(labels, spec.learned.columns))
         aliases = {nodes[v].text: reads[v][0] for v in derived if len(set(reads[v])) == 1}
         whole = _whole_factors(model, derived, reads, [*named, *at])
         axes = {}
@@ -127,7 +129,7 @@ class ReferenceGrid:
         return float(np.mean(frame.offset - (0 if inside is None else inside[frame.positions])))
 
     def replacing(self, axis: Axis) -> "ReferenceGrid":
-        """The same grid with other levels on one axis."""
+        """A copy of the grid with other levels on one axis."""
         return replace(self, axes=self.axes | {axis.name: axis})
 
 

@@ -12,9 +12,10 @@ from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.data.values import Matrix, Time, Value, cells, numbers
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.variables import find_variable
-from lmpy.formula.nodes import Name
+from lmpy.formula.nodes import Name, names_in
 from lmpy.inference.estimates import Combinations
 from lmpy.marginal.averaging import Averaging, RowMaker, Weights
+from lmpy.marginal.axes import indicated
 from lmpy.marginal.family import Family
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.report import Settings
@@ -109,7 +110,11 @@ def _linear_variable(grid: ReferenceGrid, var: Any) -> int | None:
 def _covariate(grid: ReferenceGrid, var: Any) -> str:
     axis, variables = grid.axes[grid.find(var)], grid.model.spec.variables
     readers = [v for v, names in grid.reads.items() if axis.name in names]
-    stepped = all(v in variables and variables[v].levels for v in readers)
+    stepped = all(v in variables and variables[v].levels for v in readers) or any(
+        axis.name in names_in(labels)
+        for v in readers
+        for labels in indicated(grid.model.spec.terms.variables[v])
+    )
     if stepped or not axis.is_numeric or isinstance(axis.values, Matrix):
         raise LmpyError(f"{var} is not a numeric covariate of the model, so it has no trend.")
     return axis.name

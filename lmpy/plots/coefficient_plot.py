@@ -65,7 +65,7 @@ def coefficients(
     models = named_models(model, "coefficients()")
     if standardize and not isinstance(options.get("vcov"), str | None):
         raise LmpyError('standardize= refits the model, so vcov= must be a name, such as "HC3".')
-    fits = [standardized(fit) if standardize else fit for _, fit in models]
+    fits = [standardized(fit)[0] if standardize else fit for _, fit in models]
     names = _chosen(pd.Index(dict.fromkeys(n for fit in fits for n in fit.coef_names)), parm)
     tables = [estimates_with_limits(fit, names, level, options) for fit in fits]
     panel = draw.panel(ax, size=(5.6, 1.3 + len(names) * (0.14 + 0.1 * len(tables))))

@@ -148,6 +148,10 @@ class Model(Printed):
         """The same estimator on other rows, or another response, of the same design."""
         raise NotImplementedError
 
+    def refit_in_units(self, frame: ModelFrame, unit: float) -> Self:
+        """Fit a frame whose response was divided by `unit`, converting any setting in its units."""
+        return self.refit(frame)
+
     def changed_formula(self, change: str) -> str:
         """The formula that `update` fits when it is given `change`."""
         return update_formula(self.formula, change)

@@ -18,8 +18,6 @@ from lmpy.reporting.results import rows_of
 from lmpy.support.checks import SeedLike, check_level
 from lmpy.support.errors import LmpyError
 
-_STANDARDIZED = "The model was refitted with its numeric columns standardized."
-
 
 @needs()
 def tidy(
@@ -47,7 +45,8 @@ def tidy(
     exponentiate : bool
         Give exp of a model's estimates and limits, as suits a log response.
     standardize : bool
-        Refit a model with each numeric column at mean 0 and standard deviation 1.
+        Write a model with each numeric variable at mean 0 and standard deviation 1. The fit
+        stays the same, so a variable is not centred where that would change it.
     vcov : str or matrix, optional
         The covariance for a model, such as "HC3".
     cluster : str, array or list, optional
@@ -72,7 +71,7 @@ def tidy(
     check_level(conf_level)
     level = conf_level if conf_int else None
     if standardize:
-        refitted = _standardized(x, vcov)
+        refitted, note = _standardized(x, vcov)
         options: dict[str, Any] = {
             "exponentiate": exponentiate,
             "vcov": vcov,
@@ -80,7 +79,7 @@ def tidy(
             "seed": seed,
         }
         table = usual(tidy)(refitted, conf_int, conf_level, **options)
-        table.notes = [_STANDARDIZED, *notes_of(table)]
+        table.notes = [note, *notes_of(table)]
         return table
     if isinstance(x, Summaries):
         options = {"exponentiate": exponentiate, "vcov": vcov, "cluster": cluster, "seed": seed}
@@ -93,7 +92,7 @@ def tidy(
     return rows_of(x, level)
 
 
-def _standardized(x: Any, vcov: Vcov) -> Model:
+def _standardized(x: Any, vcov: Vcov) -> tuple[Model, str]:
     if not isinstance(vcov, str | None):
         raise LmpyError('standardize= refits the model, so vcov= must be a name, such as "HC3".')
     return standardized(require(x, Model, "standardize="))

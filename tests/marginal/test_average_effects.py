@@ -1,5 +1,7 @@
 """Average slopes, comparisons and predictions, and standardized coefficients, against R."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from support import assert_matches, dataset, reference
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, avg_comparisons, avg_predictions, avg_slopes, lm
+from lmpy.inference.standardize import standardized
 
 R = reference("average")
 CARS = dataset("mtcars").assign(
@@ -31,6 +34,32 @@ def test_slopes(m):
     check(avg_slopes(m, ["wt", "g"], by=["am", "cyl"], vcov="HC3"), "slopes by")
     check(avg_slopes(m, "wt", newdata=CARS.head(9)), "slopes new")
     check(avg_slopes(lmpy.nls("mpg ~ a + b / wt", CARS, {"a": 1, "b": 10})), "nls")
+
+
+def test_weighted_averages(m):
+    check(avg_slopes(m, ["wt", "g"], by="am", wts="disp"), "slopes wts")
+    for wts in True, "qsec", "2 * qsec", CARS.qsec[::-1], CARS.qsec.to_numpy():
+        check(avg_predictions(m, by="g", wts=wts), "predictions wts")
+
+
+def test_weights_count_rows_as_repeats_do():
+    d = CARS.assign(hp=CARS.hp.mask(CARS.carb == 3))
+    m, kept = lm("mpg ~ wt * log(hp)", d), d.dropna()
+    repeated = avg_comparisons(m, newdata=kept.loc[kept.index.repeat(kept.carb)])
+    for wts in "carb", d.carb, kept.carb.to_numpy():
+        pd.testing.assert_frame_equal(avg_comparisons(m, wts=wts), repeated)
+    for wts, words in ("wt - 2", "negative"), ("am", "zero in every row"), (True, "weighted fit"):
+        with pytest.raises(LmpyError, match=words):
+            avg_slopes(m, by="am", wts=wts)
+
+
+def test_numbers_under_i_are_levels():
+    m = lmpy.feols("mpg ~ wt + i(gear) + i(cyl, hp)", CARS)
+    check(avg_slopes(m, ["gear", "hp", "wt"]), "slopes i")
+    means = [lmpy.emmeans(lm(f"mpg ~ B + {f}(gear)", CARS), "B").table for f in ("i", "factor")]
+    pd.testing.assert_frame_equal(*means)
+    with pytest.raises(LmpyError, match="no trend"):
+        lmpy.emtrends(m, "1", "gear")
 
 
 def test_comparisons(m):
@@ -110,3 +139,44 @@ def test_standardized_coefficients():
         )
     chosen = lm("mpg ~ wt", CARS, subset="wt > 2").tidy(standardize=True)["estimate"][1]
     assert chosen == pytest.approx(CARS.query("wt > 2")[["mpg", "wt"]].corr().iloc[0, 1])
+
+
+@pytest.mark.parametrize("term", ["I(1/wt)", "I(hp/100)", "log(hp)", "I(wt^2)", "I(wt * hp)"])
+def test_a_lone_standardized_slope_is_a_correlation(term):
+    m = lm(f"log(mpg) ~ {term}", CARS)
+    assert m.tidy(standardize=True)["estimate"][1] == pytest.approx(
+        m.model_frame().corr().iloc[0, 1]
+    )
+
+
+SAME_FIT = [
+    "mpg ~ wt + pmax(wt - 3, 0)",
+    "mpg ~ wt:hp",
+    "mpg ~ wt + wt:hp",
+    "mpg ~ 0 + wt + hp",
+    "mpg ~ 0 + g + wt",
+    "mpg ~ wt:g",
+    "mpg ~ wt + I(wt^3)",
+    "mpg ~ poly(wt, 2, raw = TRUE) + ns(hp, 2) + i(g, disp)",
+    "mpg ~ wt + I(wt > 3) + offset(log(hp))",
+    "I(mpg/wt) ~ wt + cbind(hp, disp)",
+]
+
+
+@pytest.mark.parametrize("formula", SAME_FIT)
+@pytest.mark.parametrize(
+    "fit", [lm, lmpy.rlm, lmpy.gls, partial(lmpy.lasso, lambda_=0.1, alpha=0.5)]
+)
+def test_standardizing_keeps_the_fit(fit, formula):
+    m = fit(formula, CARS, subset="carb < 8")
+    found = standardized(m)[0]
+    assert np.corrcoef(found.fitted_values, m.fitted_values)[0, 1] == pytest.approx(1, abs=1e-9)
+    assert found.frame.y.std(ddof=1) == pytest.approx(1)
+
+
+def test_what_cannot_be_centred_or_standardized_is_named():
+    assert "without centring wt," in str(lm("mpg ~ wt + wt:hp", CARS).tidy(standardize=True))
+    with pytest.raises(LmpyError, match="linear model"):
+        lmpy.nls("mpg ~ a + b / wt", CARS, {"a": 1, "b": 10}).tidy(standardize=True)
+    with pytest.raises(LmpyError, match="changes with the units"):
+        lmpy.pcr("mpg ~ wt + hp", CARS, ncomp=1).tidy(standardize=True)

@@ -18,9 +18,15 @@ for (change in list("pairwise", "sequential", c("5", "4")))
 expect("predictions", numbers(avg_predictions(m)))
 expect("predictions by", numbers(avg_predictions(m, by = "g")))
 expect("predictions set", numbers(avg_predictions(m, variables = c("wt", "g"))))
+expect("slopes wts", numbers(slopes(m, variables = c("wt", "g"), by = "am", wts = "disp", newdata = cars)))
+expect("predictions wts", numbers(avg_predictions(m, by = "g", wts = cars$qsec)))
+indicators <- fixest::feols(mpg ~ wt + i(gear) + i(cyl, hp), cars, vcov = "iid")
+expect("slopes i", numbers(slopes(indicators, variables = c("gear", "hp", "wt"))))
 expect("nls", numbers(slopes(nls(mpg ~ a + b / wt, cars, list(a = 1, b = 10)), variables = "wt", newdata = cars)))
 
 standard <- function(m) suppressMessages(standardize_parameters(m))$Std_Coefficient
-expect("standard logs", standard(lm(log(mpg) ~ log(hp) + sqrt(wt) + am * g + factor(cyl), cars)))
+# effectsize would standardize the columns under the functions, and so fit another model.
+computed <- transform(cars, mpg = log(mpg), hp = log(hp), wt = sqrt(wt))
+expect("standard logs", standard(lm(mpg ~ hp + wt + am * g + factor(cyl), computed)))
 expect("standard weights", standard(lm(mpg ~ wt + I(wt^2) + qsec, cars, weights = carb)))
 expect("standard missing", standard(lm(Ozone ~ Wind * Temp, airquality)))

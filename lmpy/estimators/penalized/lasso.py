@@ -59,8 +59,11 @@ class LassoResult(PathResult):
 
     def refit(self, frame: ModelFrame) -> "LassoResult":
         """The fit with the chosen penalty, on other rows of the same design."""
+        return self.refit_in_units(frame, 1.0)
+
+    def refit_in_units(self, frame: ModelFrame, unit: float) -> "LassoResult":
         data = Compressed(self.spec, frame, design_of(self.spec, frame))
-        return _fit(self.call, data, self.settings, np.array([self.lambda_]), [])
+        return _fit(self.call, data, self.settings, np.array([self.lambda_ / unit]), [])
 
 
 def lasso(

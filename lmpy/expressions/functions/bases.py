@@ -90,6 +90,7 @@ def standardize(
 
 
 def poly(
+    along: int | None,
     learn: Learn,
     x: Value,
     *values: Value,
@@ -97,6 +98,7 @@ def poly(
     raw: Any = False,
     simple: Any = False,
 ) -> Matrix:
+    """The polynomials, or their derivatives by the variable at the position `along`."""
     # Remembered, because in a single row a second variable looks like a degree.
     unclear = degree is None and len(values) == 1
     if unclear and learn(lambda: {"is_degree": length(values[0]) == 1})["is_degree"]:
@@ -109,10 +111,16 @@ def poly(
         bases = [np.array([c**k for k in range(1, order + 1)]) for c in columns]
     else:
         bases = [_orthogonal(learn.part(i), c, order) for i, c in enumerate(columns)]
+    if along is not None and flag(raw, "raw"):
+        bases[along] = np.array([k * columns[along] ** (k - 1) for k in range(1, order + 1)])
+    elif along is not None:
+        bases[along] = _orthogonal_slopes(learn.part(along)(dict), columns[along], bases[along])
     if len(bases) == 1:
         return Matrix.numbered(bases[0].T)
     powers = _total_degrees(len(bases), order)
     products = [math.prod(b[k - 1] for b, k in zip(bases, ks) if k) for ks in powers]
+    if along is not None:
+        products = [product * bool(ks[along]) for product, ks in zip(products, powers)]
     return Matrix(np.array(products).T, tuple(".".join(map(str, ks)) for ks in powers))
 
 
@@ -135,6 +143,17 @@ def _orthogonal(learn: Learn, values: Array, order: int) -> Array:
         step = (centred - alpha) * basis[k]
         basis[k + 1] = (step - back * basis[k - 1] if k else step) / forward
     return basis[1:]
+
+
+def _orthogonal_slopes(state: State, values: Array, basis: Array) -> Array:
+    """The derivatives of an orthonormal basis, from the derivative of its recurrence."""
+    centred, norms = values - state["center"], state["norms"]
+    slopes = np.empty_like(basis)
+    slopes[0] = 1 / (norms[0] * norms[1])
+    for k in range(1, len(basis)):
+        step = basis[k - 1] + (centred - state["alphas"][k]) * slopes[k - 1]
+        slopes[k] = (step - norms[k] * slopes[k - 2] if k > 1 else step) / norms[k + 1]
+    return slopes
 
 
 def _recurrence(values: Array, order: int) -> State:

@@ -5,7 +5,7 @@ dot and a trailing `_` where Python reserves the word; `*values` stands for R's 
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
@@ -44,7 +44,7 @@ class Kind(Enum):
     ROW_BY_ROW = auto()
     """Each row's result comes from that row of every argument."""
     CONFIGURED = auto()
-    """The same, but only the first argument is data; the others are settings."""
+    """Each row's result comes from that row of the first argument; the others are settings."""
     LEARNS = auto()
     """Row by row, given a state learned in training. Its first parameter is `learn`."""
     SUMMARY = auto()
@@ -72,12 +72,29 @@ class Function:
         )
 
     def call(self, node: Call, values: list[Value], *leading: Any) -> Value:
-        """Match by exact name, then by unique prefix, then by position, as R does."""
+        """Run the code on the values of the node's arguments, after any `leading` ones."""
+        positional, _, _, variadic = self._parameters
+        bound, rest = self.match(node, values)
+        if not variadic:
+            return self.code(*leading, **bound)
+        first = [bound.pop(name) for name in positional]
+        return self.code(*leading, *first, *rest, **bound)
+
+    def data_positions(self, node: Call) -> list[int]:
+        """The places, among the node's arguments, of the first parameter and of the `...`."""
+        bound, rest = self.match(node, range(len(node.arguments)))
+        return [bound[name] for name in self._parameters[0][:1] if name in bound] + rest
+
+    def match(self, node: Call, values: Iterable[Any]) -> tuple[dict[str, Any], list[Any]]:
+        """The values by parameter, and those of the `...`.
+
+        Arguments are matched by exact name, then by unique prefix, then by position, as in R.
+        """
         positional, by_name, required, variadic = self._parameters
         bound: dict[str, Any] = {}
         rest = []
         for name, argument, value in zip(node.names, node.arguments, values):
-            parameter = None if name is None else self._match(name, node)
+            parameter = None if name is None else self._parameter_named(name, node)
             if parameter in bound:
                 raise LmpyError(f"The argument {name} is given twice.")
             if parameter is not None:
@@ -93,12 +110,9 @@ class Function:
             bound["tags"] = tuple(tag for tag, _ in rest)
         if absent := [name for name in required if name not in bound]:
             raise LmpyError(f"The argument {absent[0].rstrip('_')} is missing.")
-        if not variadic:
-            return self.code(*leading, **bound)
-        first = [bound.pop(name) for name in positional]
-        return self.code(*leading, *first, *(value for _, value in rest), **bound)
+        return bound, [value for _, value in rest]
 
-    def _match(self, name: str, node: Call) -> str | None:
+    def _parameter_named(self, name: str, node: Call) -> str | None:
         by_name = self._parameters[1]
         dotted = name.replace("_", ".")
         if dotted in by_name and dotted != "tags":

@@ -1,7 +1,11 @@
-"""Spline bases: R's bs and ns on SciPy's B-splines, and mgcv's cr, cc and te through patsy."""
+"""Spline bases: R's bs and ns, and mgcv's cr, cc and te as patsy spells them, on SciPy's splines.
+
+A basis with the argument `nu` gives its values for 0 and its first derivatives for 1, as in SciPy.
+"""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,6 +91,7 @@ def _b_splines(state: State, degree: int, rows: int, mix: Callable[[Any], Array]
 
 
 def bs(
+    nu: int,
     learn: Learn,
     x: Value,
     df: Value = None,
@@ -100,15 +105,24 @@ def bs(
     constant = flag(intercept, "intercept") or flag(include_intercept, "include_intercept")
     state = learn(lambda: _knots(values, _inner_count(df, power + constant), knots, Boundary_knots))
     low, high = state["boundary"]
-    if ((values < low) | (values > high)).any():
+    if not nu and ((values < low) | (values > high)).any():
         warn(f"{learn.text} is extrapolated beyond its boundary knots, {low:g} and {high:g}.")
     spline = _b_splines(
         state, power, len(values), lambda plain: np.eye(plain.c.shape[1])[:, not constant :]
     )
-    return Matrix.numbered(spline(values))
+    return Matrix.numbered(_across_corners(spline, nu, values, state["knots"]))
+
+
+def _across_corners(spline: Any, nu: int, values: Array, knots: Any) -> Array:
+    """A spline at some values. Where pieces meet at an angle, its slope is the mean of theirs."""
+    basis: Array = spline(values, nu)
+    if nu and len(at_knot := np.flatnonzero(np.isin(values, knots))):
+        basis[at_knot] = (basis[at_knot] + spline(np.nextafter(values[at_knot], -np.inf), nu)) / 2
+    return basis
 
 
 def ns(
+    nu: int,
     learn: Learn,
     x: Value,
     df: Value = None,
@@ -126,11 +140,16 @@ def ns(
         return chosen @ orthogonal_complement((plain(ends, nu=2) @ chosen).T)
 
     spline = _b_splines(state, 3, len(values), without_curvature)
-    within = np.clip(values, *ends)
-    basis = spline(within)
-    if (beyond := np.flatnonzero(np.abs(values - within) > 0)).size:
-        basis[beyond] += (values - within)[beyond, None] * spline(within[beyond], nu=1)
-    return Matrix.numbered(basis)
+    return Matrix.numbered(_straight_beyond(spline, nu, values, state))
+
+
+def _straight_beyond(spline: Any, nu: int, values: Array, state: State) -> Array:
+    """A natural spline at some values. Past its boundary it goes on as a straight line."""
+    within = np.clip(values, *state["boundary"])
+    basis: Array = spline(within, nu)
+    if not nu and (beyond := np.flatnonzero(np.abs(values - within) > 0)).size:
+        basis[beyond] += (values - within)[beyond, None] * spline(within[beyond], 1)
+    return basis
 
 
 def _centring(constraints: Value) -> bool:
@@ -154,7 +173,25 @@ def _column_means(basis: Array) -> Array:
     return np.asarray(both[0] / both[1])
 
 
-def cubic_regression(cyclic: bool) -> Callable[..., Matrix]:
+def _cardinal_splines(nu: int, values: Array, state: State, cyclic: bool) -> Array:
+    """The natural or periodic cubic splines that are each 1 at one knot and 0 at the others."""
+    from scipy.interpolate import CubicSpline, make_interp_spline
+
+    if set(state["knots"]) & set(state["boundary"]):
+        raise LmpyError("The knots must lie strictly between the lower and the upper bound.")
+    knots = np.unique(state["knots"] + state["boundary"])
+    if not cyclic:
+        natural = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+        return _straight_beyond(natural, nu, values, state)
+    # With two intervals patsy's pieces do not join smoothly, so each is copied from four points.
+    points = np.interp(np.arange(3 * len(knots) - 2) / 3, np.arange(len(knots)), knots)
+    heights = patsy.cc(points, knots=knots[1:-1], lower_bound=knots[0], upper_bound=knots[-1])
+    joints = np.r_[knots[0], np.repeat(knots, 3), knots[-1]]
+    periodic = partial(make_interp_spline(points, heights, 3, joints), extrapolate="periodic")
+    return _across_corners(periodic, nu, values, knots)
+
+
+def cubic_regression(nu: int, cyclic: bool) -> Callable[..., Matrix]:
     """patsy's cr, or its cyclic cc."""
 
     def apply(
@@ -183,19 +220,8 @@ def cubic_regression(cyclic: bool) -> Callable[..., Matrix]:
             return _knots(known, inner, knots, np.array([low, high]), _distinct_quantiles)
 
         state = learn(compute)
-        (low, high), known = state["boundary"], np.isfinite(values)
-        check_basis_size(len(values), len(state["knots"]) + 2, copies=5)
-        try:
-            rows = (patsy.cc if cyclic else patsy.cr)(
-                np.append(values[known], low),
-                knots=state["knots"],
-                lower_bound=low,
-                upper_bound=high,
-            )
-        except ValueError as error:
-            raise LmpyError(str(error)) from error
-        basis = np.full((len(values), rows.shape[1]), np.nan)
-        basis[known] = rows[:-1]
+        check_basis_size(len(values), len(state["knots"]) + 2)
+        basis = _cardinal_splines(nu, values, state, cyclic)
         return _constrained(learn.part(0), basis, constraints)
 
     return apply

@@ -1,7 +1,7 @@
 """The function table: each name that a formula may call, and what kind of function it is."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
     Kind.CONFIGURED: {
         "substr": labels.substr,
         "findInterval": vectors.find_interval,
-        "basicPower": transforms.basic_power,
+        "basicPower": partial(transforms.basic_power, 0),
         "contr.treatment": codings.treatment("treatment"),
         "contr.Treatment": codings.treatment("Treatment"),
         "contr.Sum": codings.of_size("Sum"),
@@ -100,16 +100,16 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
         "scale": bases.scale,
         "center": bases.center,
         "standardize": bases.standardize,
-        "poly": bases.poly,
-        "polym": bases.poly,
-        "bs": splines.bs,
-        "ns": splines.ns,
-        "cr": splines.cubic_regression(cyclic=False),
-        "cc": splines.cubic_regression(cyclic=True),
+        "poly": partial(bases.poly, None),
+        "polym": partial(bases.poly, None),
+        "bs": partial(splines.bs, 0),
+        "ns": partial(splines.ns, 0),
+        "cr": splines.cubic_regression(0, cyclic=False),
+        "cc": splines.cubic_regression(0, cyclic=True),
         "te": splines.te,
-        "bcPower": transforms.bc_power,
-        "yjPower": transforms.yj_power,
-        "logit": transforms.logit,
+        "bcPower": partial(transforms.bc_power, 0),
+        "yjPower": partial(transforms.yj_power, 0),
+        "logit": partial(transforms.logit, 0),
         "i": panel.indicators,
         "l": panel.lag,
         "f": panel.lead,

@@ -1,4 +1,7 @@
-"""car's families of transformations: Box-Cox, Yeo-Johnson and plain powers, and the logit."""
+"""car's families of transformations: Box-Cox, Yeo-Johnson and plain powers, and the logit.
+
+Each gives its values when `nu` is 0, and its derivatives when `nu` is 1.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +32,19 @@ def _yeo_johnson(values: Array, power: float) -> Array:
 
 def _plain(values: Array, power: float) -> Array:
     return np.asarray(values**power if abs(power) > LOG_POWER else np.log(values))
+
+
+def _box_cox_slope(values: Array, power: float) -> Array:
+    return np.asarray(values ** (power - 1 if abs(power) > LOG_POWER else -1.0))
+
+
+def _yeo_johnson_slope(values: Array, power: float) -> Array:
+    size = np.abs(values) + 1
+    return np.where(values < 0, _box_cox_slope(size, 2 - power), _box_cox_slope(size, power))
+
+
+def _plain_slope(values: Array, power: float) -> Array:
+    return _box_cox_slope(values, power) * (power if abs(power) > LOG_POWER else 1.0)
 
 
 def _positive(x: Value, gamma: Value) -> Array:
@@ -71,28 +87,35 @@ def _adjusted(learn: Learn, result: Value, logs: Array, powers: Value) -> Value:
 
 
 def bc_power(
-    learn: Learn, U: Value, lambda_: Value, jacobian_adjusted: Any = False, gamma: Value = None
+    nu: int,
+    learn: Learn,
+    U: Value,
+    lambda_: Value,
+    jacobian_adjusted: Any = False,
+    gamma: Value = None,
 ) -> Value:
     values = _positive(U, gamma)
-    result = _by_column(_box_cox, U, values, lambda_)
+    result = _by_column(_box_cox_slope if nu else _box_cox, U, values, lambda_)
     if not flag(jacobian_adjusted, "jacobian.adjusted"):
         return result
     return _adjusted(learn, result, np.log(values), lambda_)
 
 
-def yj_power(learn: Learn, U: Value, lambda_: Value, jacobian_adjusted: Any = False) -> Value:
+def yj_power(
+    nu: int, learn: Learn, U: Value, lambda_: Value, jacobian_adjusted: Any = False
+) -> Value:
     values = numbers(U)
-    result = _by_column(_yeo_johnson, U, values, lambda_)
+    result = _by_column(_yeo_johnson_slope if nu else _yeo_johnson, U, values, lambda_)
     if not flag(jacobian_adjusted, "jacobian.adjusted"):
         return result
     return _adjusted(learn, result, np.sign(values) * np.log1p(np.abs(values)), lambda_)
 
 
-def basic_power(U: Value, lambda_: Value, gamma: Value = None) -> Value:
-    return _by_column(_plain, U, _positive(U, gamma), lambda_)
+def basic_power(nu: int, U: Value, lambda_: Value, gamma: Value = None) -> Value:
+    return _by_column(_plain_slope if nu else _plain, U, _positive(U, gamma), lambda_)
 
 
-def logit(learn: Learn, p: Value, percents: Value = None, adjust: Value = None) -> Value:
+def logit(nu: int, learn: Learn, p: Value, percents: Value = None, adjust: Value = None) -> Value:
     """The logit of proportions or percentages, moved inwards if any is at an end."""
     values = numbers(p)
 
@@ -110,5 +133,7 @@ def logit(learn: Learn, p: Value, percents: Value = None, adjust: Value = None) 
     state = learn(compute)
     if (values < 0).any() or (values > state["whole"]).any():
         raise LmpyError(f"The values must lie between 0 and {state['whole']:g}.")
-    result = special.logit(state["adjust"] + (1 - 2 * state["adjust"]) * values / state["whole"])
+    moved = state["adjust"] + (1 - 2 * state["adjust"]) * values / state["whole"]
+    rate = (1 - 2 * state["adjust"]) / state["whole"]
+    result = rate / (moved * (1 - moved)) if nu else special.logit(moved)
     return Matrix(result, p.names) if isinstance(p, Matrix) else np.asarray(result)
