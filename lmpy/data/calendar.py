@@ -9,8 +9,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from lmpy.data.collation import collation_order
 from lmpy.data.columns import read_column
 from lmpy.data.values import SECONDS, Factor, Time, cells
+from lmpy.data.written_times import are_date_codes, dates_of_codes, times_of_labels, uncertain_order
 from lmpy.support.arrays import Array
 
 _DAY = 86_400_000_000
@@ -93,10 +95,11 @@ class Calendar(NamedTuple):
         return name if count == 1 else f"{count:.4g} {name}s"
 
 
-def clock_times(name: str, raw: Any) -> Any:
+def clock_times(name: str, raw: Any, dated: bool | None = None) -> Any:
     """Dates as a DatetimeIndex, durations as a TimedeltaIndex, and anything else as numbers.
 
-    `raw` is a column or a value. A missing time is NaT or NaN, and labels give their ranks.
+    `raw` is a column or a value, and a missing time is NaT or NaN. Text must have an order that
+    is certain. Numbers such as 202012 are dates if they show it, or else if `dated` says so.
     """
     if isinstance(raw, np.ndarray | pd.api.extensions.ExtensionArray):
         if isinstance(raw.dtype, pd.PeriodDtype):
@@ -105,10 +108,12 @@ def clock_times(name: str, raw: Any) -> Any:
             return pd.DatetimeIndex(raw)
         raw = read_column(name, raw)
     if isinstance(raw, Factor):
-        codes = raw.recoded(raw.used_levels()).codes
-        return np.where(codes < 0, np.nan, codes)
+        return _of_labels(name, raw, dated)
     if not isinstance(raw, Time):
-        return cells(raw)
+        times = cells(raw)
+        if dated is None:
+            dated = times.ndim == 1 and are_date_codes(name, times)
+        return dates_of_codes(times) if dated else times
     ticks = np.round(raw.values * SECONDS[raw.unit] * 1e3) * 1e3
     whole = np.where(np.isnan(ticks), np.iinfo(np.int64).min, np.nan_to_num(ticks).astype(np.int64))
     if raw.duration:
@@ -116,6 +121,27 @@ def clock_times(name: str, raw: Any) -> Any:
     dates = pd.DatetimeIndex(whole.view("M8[us]"))
     on_wall_clock = raw.zone is None or raw.unit == "days"
     return dates if on_wall_clock else dates.tz_localize("UTC").tz_convert(raw.zone)
+
+
+def counts_levels(times: Factor) -> bool:
+    """Whether each level is one period, since someone has put the categories in their order."""
+    if times.text:
+        return False
+    levels, read = list(times.levels), times_of_labels(times.levels)
+    if read is not None:
+        return times.ordered and not pd.Index(read).is_monotonic_increasing
+    return times.ordered or levels not in (sorted(levels), list(collation_order(levels)))
+
+
+def _of_labels(name: str, times: Factor, dated: bool | None) -> Any:
+    if counts_levels(times):
+        return np.where(times.codes < 0, np.nan, times.codes)
+    times = times.recoded(times.used_levels())
+    if (read := times_of_labels(times.levels)) is None:
+        raise uncertain_order(name, times.levels)
+    read = pd.Index(clock_times(name, read, dated) if isinstance(read, np.ndarray) else read)
+    found = read.take(times.codes, fill_value=np.nan)
+    return found if isinstance(found, pd.DatetimeIndex) else found.to_numpy()
 
 
 def distinct(values: Array) -> Array:

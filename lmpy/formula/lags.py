@@ -45,11 +45,11 @@ def _is_operator(node: Node) -> bool:
     return isinstance(node, Call) and node.function in _OPERATORS and bool(node.arguments)
 
 
-def with_panel(node: Node, panel: Panel | None) -> Node:
-    """The expression with the panel given to each operator in it."""
+def with_panel(node: Node, panel: Panel | None, shown: bool = False) -> Node:
+    """The expression with the panel given to each operator, in its text too if that is `shown`."""
     if panel is None or not any(map(_is_operator, node.walk())):
         return node
-    inner = tuple(with_panel(child, panel) for child in node.children)
+    inner = tuple(with_panel(child, panel, shown) for child in node.children)
     if isinstance(node, Chain):
         return replace(node, operands=inner)
     if isinstance(node, Unary):
@@ -58,13 +58,25 @@ def with_panel(node: Node, panel: Panel | None) -> Node:
         return node
     if not _is_operator(node):
         return replace(node, arguments=inner)
-    hidden: dict[str, Node] = {
-        key: Name(name, span=node.span) for key, name in panel._asdict().items()
-    }
+    own = [(key, value) for key, value in zip(node.names, inner) if key not in panel._fields]
+    own += [(key, Name(name, span=node.span)) for key, name in panel._asdict().items()]
     if "fill" not in node.names:  # written out, so that the rows it costs are no surprise
-        hidden["fill"] = parse("NA")
-    arguments, names = (*inner, *hidden.values()), (*node.names, *hidden)
+        own.append(("fill", parse("NA")))
+    names, arguments = zip(*own)
+    if shown:
+        return replace(node, arguments=arguments, names=names)
     return PanelCall(node.function, arguments, names, node.package, node.text, span=node.span)
+
+
+def spelled_out(given: Any, panel: Panel | None) -> Any:
+    """An argument such as subset="l(x) > 0", with the panel's columns written into each operator.
+
+    Whatever reads that text later, as `update` and `predict` do, then needs nothing else.
+    """
+    if not isinstance(given, str) or panel is None:
+        return given
+    tree = parse(given)
+    return given if (node := with_panel(tree, panel, shown=True)) is tree else node.text
 
 
 def spread_lags(node: Node) -> Node:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, fields, replace
 from functools import lru_cache, partial
 from typing import Any, Literal, NoReturn, TypeAlias
 
+from lmpy.formula.bars import refuse_stepwise
 from lmpy.formula.lags import Panel, spread_lags, with_panel
 from lmpy.formula.nodes import Call, Chain, Index, Name, Node, Unary, names_in
 from lmpy.formula.nodes import Literal as Constant
@@ -111,6 +112,7 @@ def split_parts(source: str, dialect: Dialect) -> Parts:
     """The parts of a formula, or an error that shows the shape it should have."""
     check_is_text(source)
     tree = parse(source)
+    refuse_stepwise(source, tree)
     sides = tree.operands if isinstance(tree, Chain) and tree.operators[0] == "~" else ()
     if len(sides) == 2 or (len(sides) == 3 and dialect == "feols"):
         first, *later = _between_bars(sides[1])

@@ -232,6 +232,51 @@ def test_lags_respect_units_and_gaps(kind):
     assert m.nobs() == expected.nobs()
 
 
+@pytest.mark.parametrize("formula", ["y ~ x | id + t", "y ~ x", "y ~ 1 | id | x ~ z"])
+def test_a_panel_clusters_by_its_unit_unless_asked_otherwise(formula, tmp_path):
+    d = ragged()
+    m, clustered = feols(formula, d, panel=PANEL), feols(formula, d, cluster="id")
+    lmpy.save(m, tmp_path / "m.json")
+    copies = [m, m.update(tol=1e-8), pickle.loads(pickle.dumps(m)), lmpy.load(tmp_path / "m.json")]
+    for one in (*copies, m.update(vcov="CR2")):
+        same(one.confint(), clustered.confint())
+    for request in ({"vcov": "const"}, {"vcov": "HC1"}, {"cluster": "t"}):
+        same(m.update(**request).vcov(), feols(formula, d, **request).vcov())
+    same(m.update(panel=None).vcov(), feols(formula, d).vcov())
+
+
+def test_subset_weights_and_offset_can_use_lags():
+    d = deaths().assign(before=lambda d: d.groupby("id").x.shift())
+    given = {"subset": "{} > 0.2", "weights": "1/{}", "offset": "{}^2"}
+    lagged, plain = (
+        feols("y ~ z | id", d, panel=PANEL, **{k: text.format(v) for k, text in given.items()})
+        for v in ("l(x)", "before")
+    )
+    for one in (lagged, lagged.update(". ~ ."), pickle.loads(pickle.dumps(lagged))):
+        same(one.confint(), plain.confint())
+    with pytest.warns(LmpyWarning, match="never saw"):
+        same(lagged.predict(d), plain.predict(d))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "count"),
+    [
+        ("y ~ x + sw(z, w) | id", {}, 2),
+        ("y ~ x | csw0(id, t)", {}, 3),
+        ("y ~ mvsw(x, z) | id", {}, 4),
+        ("y ~ x | id", {"split": "~h"}, 2),
+    ],
+)
+def test_several_models_are_refused_with_a_loop_that_runs(formula, options, count):
+    with pytest.raises(LmpyError, match="loop") as error:
+        feols(formula, deaths(), **options)
+    scope = {"feols": feols, "data": deaths(), "formula": formula}
+    exec(str(error.value).splitlines()[1].strip(), scope)
+    assert len(scope["fits"]) == count
+    with pytest.raises(TypeError, match="'cluster'"):
+        feols("y ~ x", deaths(), clusters="id")
+
+
 def test_lags_look_past_the_subset_and_work_on_new_rows():
     d = deaths()
     m = feols("y ~ l(log(x)) + I(d(z)^2) | id", d, panel=PANEL, subset="t > 1984")

@@ -63,8 +63,8 @@ def test_irregular_dates_count_in_days():
     assert "one day apart" in str(m)
 
 
-def test_text_is_no_time_and_a_sum_is_no_group():
-    d = series().assign(t=lambda d: "t" + d.step.astype(str), a=1, b=2)
+def test_text_of_no_certain_order_is_no_time_and_a_sum_is_no_group():
+    d = series().assign(t=lambda d: d.step.astype(str) + "th", a=1, b=2)
     with pytest.raises(LmpyError, match="time"):
         gls("y ~ x", d, **AR1, time="t")
     with pytest.raises(LmpyError, match="a:b"):

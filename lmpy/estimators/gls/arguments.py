@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.calendar import Calendar, clock_times
-from lmpy.data.values import Factor, numbers
+from lmpy.data.values import numbers
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import (
     covers_fit_only,
@@ -24,7 +24,7 @@ from lmpy.estimators.gls.dense import (
 )
 from lmpy.estimators.gls.serial import Serial
 from lmpy.estimators.gls.structure import NUGGET_SEARCH, Structure, phi_search, range_search
-from lmpy.expressions.arguments import read_numbers, read_rows
+from lmpy.expressions.arguments import read_rows
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
 from lmpy.support.arrays import Array
@@ -62,12 +62,8 @@ def _read_times(frame: ModelFrame, codes: Array, time: Any) -> tuple[Array, str 
     """Each source row's time, and its unit if it is a date. A regular date index is the default."""
     index = frame.source.index
     if time is not None:
-        raw = row_values(frame.source, time, "time")
-        times = clock_times("time", raw)
-        is_labels = isinstance(raw, Factor) or getattr(raw, "dtype", np.dtype(float)).kind in "OUT"
-        if is_labels and isinstance(times, np.ndarray):
-            times = read_numbers(Evaluator(frame.source), "time", time)
-        return _counted(times, codes)
+        name = time if isinstance(time, str) else "time"
+        return _counted(clock_times(name, row_values(frame.source, time, "time")), codes)
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.hasnans:
         dates = clock_times("time", index.array)
         is_series = pd.MultiIndex.from_arrays([codes, dates]).is_unique

@@ -41,6 +41,12 @@ class InParts(HasScores):
         """The factors that were taken out of `score_design`, if any were."""
         return None
 
+    @property
+    def covariance_request(self) -> tuple[Any, Any]:
+        """Clusters that the call holds although it names none are the units of its panel."""
+        vcov, cluster = super().covariance_request
+        return vcov, self.call.ways[0].name if cluster is None and self.call.ways else cluster
+
     def changed_formula(self, change: str) -> str:
         return update_parts(terms_of(self.spec).parts, change)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, Never, cast
 
 import numpy as np
 
 from lmpy.data.contrasts import ContrastsLike
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.grouping import Way, read_grouping, read_once
 from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import design_of
 from lmpy.design.sandwich_request import VcovType
@@ -26,7 +27,7 @@ from lmpy.estimators.panel.ivreg import fit_two_stages
 from lmpy.estimators.panel.printout import diagnostic_parts, feols_layout
 from lmpy.estimators.panel.two_stage import Stack, instruments_spec, solve_stages
 from lmpy.estimators.panel.within import Within
-from lmpy.formula.lags import read_panel
+from lmpy.formula.lags import Panel, read_panel, spelled_out
 from lmpy.formula.parts import expander
 from lmpy.inference.summary import Summary, summary
 from lmpy.printing.document import Part
@@ -118,6 +119,7 @@ def feols(
     drop: Any = None,
     vcov: VcovType | None = None,
     cluster: Any = None,
+    **unknown: Never,
 ) -> FeolsResult:
     """Fit a linear model with fixed effects, which are absorbed and never written as dummies.
 
@@ -130,8 +132,11 @@ def feols(
     panel : pair of str, optional
         The columns or index levels of the unit and the time. With them, ``l(x, 1)``, ``f(x, 1)``
         and ``d(x)`` are lags, leads and differences within units, which never bridge a gap.
+        The errors are then clustered by the unit, unless `vcov` or `cluster` asks for others.
     data, subset, weights, offset, na_action, contrasts, tol, env, drop, vcov, cluster
         As for `lm`.
+    **unknown
+        Any other keyword is a TypeError. For fixest's ``split=``, it shows the loop to write.
 
     Returns
     -------
@@ -146,15 +151,19 @@ def feols(
     >>> m.coefficients.round(3).to_dict()
     {'beertax': -0.64}
     """
+    _refuse_keywords(unknown)
     check_tol(tol)
     keys = read_panel(panel)
     options: dict[str, Any] = {"panel": keys and tuple(keys)}
+    subset, weights, offset = (spelled_out(given, keys) for given in (subset, weights, offset))
     options |= lm_options(subset, weights, offset, na_action, contrasts, drop)
     options |= {"tol": tol, "vcov": vcov, "cluster": cluster}
     call, spec, frame, _ = prepare_design(
         feols, formula, data, env, options, expander("feols", keys)
     )
     _check_panel(keys, frame)
+    if keys and cluster is None and vcov in (None, "CR2"):
+        call.ways = _by_unit(keys, frame)
     spec, frame = on_kept_levels(spec, frame)
     terms = terms_of(spec)
     model: Any
@@ -171,11 +180,34 @@ def feols(
     return cast(FeolsResult, model)
 
 
+class SplitError(LmpyError, TypeError):
+    """The call asks for one fit to each part of the data, by a keyword that feols() lacks."""
+
+
+def _refuse_keywords(unknown: Mapping[str, Any]) -> None:
+    for name, given in unknown.items():
+        if name not in ("split", "fsplit"):
+            hint = suggestion(name, feols.__kwdefaults__ or ())
+            raise TypeError(f"feols() got an unexpected keyword argument {name!r}.{hint}")
+        column = given.lstrip("~ ") if isinstance(given, str) else "group"
+        raise SplitError(
+            f"feols() fits one model, so it has no {name}=. Fit each part in a loop:\n"
+            f'  fits = {{key: feols(formula, part) for key, part in data.groupby("{column}")}}\n'
+            "model_table(fits) then sets them side by side."
+        )
+
+
 def _check_panel(keys: Sequence[str] | None, frame: ModelFrame) -> None:
     for name in keys or ():
         if frame.source.column(name) is None:
             hint = suggestion(name, frame.source.positions)
             raise LmpyError(f"panel names {name}, which is no column or index level.{hint}")
+
+
+def _by_unit(panel: Panel, frame: ModelFrame) -> tuple[Way, ...]:
+    """The panel's units as clusters. A single unit is a time series, and has none."""
+    way = read_once(frame.source, Way(panel.unit, (panel.unit,), "unit"))
+    return (way,) if read_grouping(frame, way).count > 1 else ()
 
 
 def _pooled(

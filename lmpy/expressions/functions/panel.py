@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.calendar import Calendar, clock_times
+from lmpy.data.calendar import Calendar, clock_times, counts_levels
 from lmpy.data.values import (
     Factor,
     Logical,
@@ -196,28 +196,20 @@ def _partners(learn: Learn, unit: Value, time: Value, back: int) -> Array:
 
 
 def _learn_calendar(time: Value, units: Array) -> State:
-    """The panel's calendar, and the order of its times if they are labels other than numbers."""
-    levels = None
-    if isinstance(time, Factor) and np.isnan(_label_numbers(time)).any():
-        levels = list(time.used_levels() if time.text else time.levels)
-    times = _times(time, levels, isinstance(time, Time))
-    known = ~pd.isna(times) if isinstance(time, Time) else np.isfinite(times)
-    calendar = Calendar("numbers") if levels else Calendar.of(times[known], units[known], True)
-    if calendar is None:
+    """The panel's calendar, and the order of its times if they are categories."""
+    if isinstance(time, Factor) and counts_levels(time):
+        return {"levels": list(time.levels), "calendar": list(Calendar("numbers"))}
+    times = _times(time, None, None)
+    known = ~times.isna() if isinstance(times, pd.Index) else np.isfinite(times)
+    if (calendar := Calendar.of(times[known], units[known], True)) is None:
         raise LmpyError("The panel's times are not whole numbers of one step; number the periods.")
-    return {"levels": levels, "calendar": list(calendar)}
+    return {"levels": None, "calendar": list(calendar)}
 
 
-def _label_numbers(time: Factor) -> Array:
-    return pd.to_numeric(pd.Series(time.levels, dtype=object), errors="coerce").to_numpy(float)
-
-
-def _times(time: Value, levels: list[str] | None, on_clock: bool) -> Any:
+def _times(time: Value, levels: list[str] | None, dated: bool | None) -> Any:
     """The times as a `Calendar` takes them."""
-    if not isinstance(time, Factor):
-        return clock_times("the panel's time", time) if on_clock else vector(time)
-    if levels is None:
-        return np.append(_label_numbers(time), np.nan)[time.codes]
+    if levels is None or not isinstance(time, Factor):
+        return clock_times("the panel", time, dated)
     codes = time.recoded(tuple(levels)).codes
     return np.where(codes < 0, np.nan, codes)
 

@@ -164,6 +164,10 @@ _REFUSED = {
         "R's lag() does not shift a column. Shift it in the data first, with .shift(); "
         "in a panel, feols(..., panel=(id, time)) has l(x)."
     ),
+    **dict.fromkeys(
+        ("sw", "sw0", "csw", "csw0", "mvsw"),
+        'A call fits one model. Write a loop: [lm(f"y ~ x + {v}", data) for v in ["a", "b"]].',
+    ),
     "Error": 'Error() strata need aov, as in aov("y ~ a * b + Error(subject/b)", data).',
     "s": "Penalized smooths are not supported; use ns() or bs().",
 }
