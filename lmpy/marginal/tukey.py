@@ -20,7 +20,7 @@ from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.means import marginal_means
 from lmpy.marginal.schemes import pairs_of
 from lmpy.marginal.specs import as_list
-from lmpy.printing.document import Part, Printed
+from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.layout import IntervalPlot, TableLayout
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals
 from lmpy.printing.r_tables import matrix_grid
@@ -68,7 +68,9 @@ class TukeyTables(Printed, OwnMethods, dict[str, ResultTable]):
         heading = next(iter(self.values()))._layout.heading
         bodies = (parts_of(table) for table in self.values())
         own = (body[len(heading) * (body[:1] == heading[:1]) :] for body in bodies)
-        return [*heading, *(part for body in own for part in body)]
+        notes = [note_lines(table.notes) for table in self.values()]
+        common = [line for line in notes[0] if all(line in lines for lines in notes)]
+        return [*heading, *(part for body in own for part in body if part not in common), *common]
 
     def _parts(self) -> list[Part]:
         return self._joined(ResultTable._parts)

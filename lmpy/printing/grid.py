@@ -11,14 +11,15 @@ LINE_WIDTH = 80
 CLOSERS = (")", "]")
 _DECIMALS = re.compile(r"\(?<?-?\d+\.(\d+)\)?")
 _ALERT = "background:#ffe08a;color:#000;padding:0.1em 0.4em;border-radius:0.25em"
-# A table for a paper: its frame, head, rows and cells. A notebook's own stripes would part each
+# A table for a paper: its frame, head and rows. A notebook's own stripes would part each
 # estimate from its standard error, and its rule would part the two lines of a heading.
 _PAPER_STYLES = (
     ";border-collapse:collapse;border-top:2px solid;border-bottom:2px solid",
     ' style="border:none"',
     ' style="background:none"',
-    ";padding:0.25em 0.5em",
 )
+# Not every notebook pads the cells of a table.
+_PADDING = ";padding:0.25em 0.5em"
 
 
 def text_width(text: str) -> int:
@@ -199,17 +200,17 @@ class Grid:
     def _table(self) -> str:
         columns = self.with_labels()
         labels = len(columns) - len(self.columns)
-        table, head, stripe, padding = _PAPER_STYLES if self.rules else ("",) * 4
+        table, head, stripe = _PAPER_STYLES if self.rules else ("",) * 3
         rows = []
         for i, row in enumerate(zip(*(column.html() for column in columns))):
-            look = padding + (";border-top:1px solid" if i - 1 in self.rules else "")
+            look = _PADDING + (";border-top:1px solid" if i - 1 in self.rules else "")
             cells = [
                 _html_cell("td" if i and j >= labels else "th", text, columns[j].left, look)
                 for j, text in enumerate(row)
             ]
             rows.append(f"<tr{stripe}>{''.join(cells)}</tr>")
         headings = "".join(
-            f'<th colspan="{span}" style="text-align:center{padding}">{html_text(name)}</th>'
+            f'<th colspan="{span}" style="text-align:center{_PADDING}">{html_text(name)}</th>'
             for name, span in self.groups()
         )
         above = f"<tr{stripe}>{headings}</tr>" if headings else ""
