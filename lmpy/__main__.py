@@ -1,4 +1,4 @@
-"""Print the summary of a model: python -m lmpy [FORMULA DATA]."""
+"""Print the summary of a model: lmpy [FORMULA DATA]."""
 
 import argparse
 import csv
@@ -12,7 +12,7 @@ from lmpy.support.errors import listing
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m lmpy", description="Print R's summary(lm()).")
+    parser = argparse.ArgumentParser(prog="lmpy", description="Print R's summary(lm()).")
     parser.add_argument("formula", nargs="?", default="Hwt ~ Sex + Bwt")
     parser.add_argument("data", nargs="?", default="cats", help="a data set's name or a CSV file")
     parser.add_argument("--sep", help="what separates the fields (default: as in the header)")

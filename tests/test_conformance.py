@@ -1,6 +1,7 @@
 """Every estimator against every function of a model, and against the options that they share.
 
-Each cell works and agrees with the others, or is one LmpyError that names what is lacking.
+Each cell agrees with a second way to one of its numbers, or is one LmpyError that names what is
+lacking.
 A new estimator joins by one line in MODELS.
 """
 
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from second_ways import SECOND_WAYS, Facts, of_each_fit
 
 import lmpy
 from lmpy import LmpyError
@@ -29,7 +31,7 @@ def make_data(n=90):
     d["g"], d["id"] = rng.choice(list("abc"), n), np.arange(n) // 6
     d["y"] = 1 + 2 * d.x + d.z + (d.g == "b") + rng.standard_t(6, n)
     d["v"], d["u"] = d.y + rng.normal(size=n), d.x + rng.normal(size=n) / 2
-    return d
+    return d.assign(half=np.where(d.id < 7, "first", "second"))
 
 
 def reloaded(model):
@@ -81,6 +83,7 @@ MODELS = {
         "one linear rows covariance strata tabulates",
     ),
     "manova": (lambda: lmpy.manova("cbind(y, v) ~ x + z + g", D), "several linear rows tabulates"),
+    "lm_list": (lambda: lmpy.lm_list(f"{F} | half", D), "several"),
     "ridge": (lambda: lmpy.ridge(F, D, lambda_=2), "one linear rows"),
     "lasso": (lambda: lmpy.lasso(F, D, lambda_=0.05), "one linear rows"),
     "pcr": (lambda: lmpy.pcr(F, D, ncomp=2), "one linear rows"),
@@ -165,13 +168,43 @@ def having(*capabilities):
 
 
 def check_cell(name, function, options, needed):
+    m, options = fitted(name), ARGUMENTS.get(function, {}) | options
+    data = BALANCED if "strata" in capabilities_of(name) else D
+    options |= {"newdata": data.head()} if "newdata" in options else {}
     try:
-        result = getattr(lmpy, function)(fitted(name), **ARGUMENTS.get(function, {}) | options)
+        result = getattr(lmpy, function)(m, **options)
     except LmpyError as error:
         assert not needed <= capabilities_of(name), error
         assert "positive" in needed or any(word in str(error) for word in ("needs", "not hold"))
+        return
+    assert function == "save" or repr(result)
+    if "several" in capabilities_of(name):
+        same(*both_ways_of_a_set(m, function, result, options))
     else:
-        assert function == "save" or repr(result)
+        twin = fitted("lm") if m.rows is None else m
+        same(*SECOND_WAYS[function](Facts(m, twin, data, options), result))
+
+
+def both_ways_of_a_set(m, function, result, options):
+    """A set of fits gives what each of them does. Its own tests are those of Pillai's trace."""
+    fits = getattr(m, "responses", m)
+    if function in ("save", "update"):
+        return (
+            lmpy.load(options["path"]) if function == "save" else result
+        ).coefficients, m.coefficients
+    if function in ("model_frame", "model_matrix"):
+        return result["x"], D["x"]
+    is_joint = m.call.name == "manova" and function in ("summary", "tidy")
+    if is_joint or function in ("anova", "linear_hypothesis"):
+        term = "x" if function == "linear_hypothesis" else "g"
+        smaller = m.update(f". ~ . - {term}").residuals
+        whole, left = smaller.T @ smaller, m.residuals.T @ m.residuals
+        table = result.set_index("term") if function == "tidy" else result
+        trace = table.loc["Pillai" if term == "x" else term].iloc[1]
+        return trace, np.trace(np.linalg.solve(whole, whole - left))
+    if function == "predict" and "newdata" in options and fits is m:
+        return result, lmpy.predict(m["first"], **options)
+    return of_each_fit(function, result, fits, options)
 
 
 @having()
@@ -192,6 +225,13 @@ def test_an_option_works_or_says_what_is_lacking(name, function, options, needed
 @pytest.mark.parametrize("given", REQUESTS[1:], ids=str)
 def test_cluster_is_taken_wherever_vcov_is(name, function, given):
     check_cell(name, function, given, NEEDED[function] | {"scores"})
+
+
+@pytest.mark.parametrize("function", sorted({*dir(fitted("lm_list"))} & {*NEEDED} - {"save"}))
+def test_a_list_of_fits_has_its_functions_as_methods(function):
+    fits = fitted("lm_list")
+    own = getattr(fits, function)
+    assert str(own() if callable(own) else own) == str(getattr(lmpy, function)(fits))
 
 
 @having("covariance")
@@ -251,7 +291,7 @@ def test_plots_draw_the_residuals_that_the_function_gives(name):
     same(drawn[:, 1], m.frame.of_counted(lmpy.residuals(m, "pearson").to_numpy()))
 
 
-@having()
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "lm_list"])
 def test_tab_completion_shows_only_the_public_surface(name):
     m = fitted(name)
     attributes = "coefficients residuals fitted_values rank df_residual formula"
@@ -272,6 +312,7 @@ def test_every_function_of_one_model_is_a_method_and_is_in_the_matrix():
     of_a_model = {n for n, f in functions.items() if "model" in inspect.signature(f).parameters}
     # The first two are attributes, and fixef is a method of the fits that have fixed effects.
     assert of_a_model - {"residuals", "df_residual", "fixef"} <= set(METHODS) <= set(NEEDED)
+    assert set(NEEDED) == set(SECOND_WAYS)
 
 
 @pytest.mark.parametrize(

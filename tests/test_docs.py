@@ -10,13 +10,19 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+import lmpy
 from lmpy.expressions.functions.table import FUNCTIONS
 
 ROOT = Path(__file__).parents[1]
 GUIDES = [ROOT / "docs" / name for name in ("from-r.md", "from-statsmodels.md")]
 EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
 PAGES = EXAMPLES["PAGES"]
-API = runpy.run_path(str(ROOT / "docs" / "build_api.py"))
+PUBLIC = {
+    **{name: getattr(lmpy, name) for name in lmpy.__all__},
+    **{f"plots.{name}": getattr(lmpy.plots, name) for name in lmpy.plots.__all__},
+    "datasets.load": lmpy.datasets.load,
+}
+FUNCTIONS_OF_LMPY = {name: value for name, value in PUBLIC.items() if inspect.isfunction(value)}
 
 
 @cache
@@ -75,12 +81,22 @@ def test_links_to_headings(page):
         assert anchors(page.parent / target if target else page).count(anchor) == 1, anchor
 
 
-@pytest.mark.parametrize("name", API["public_functions"]())
+def test_the_api_reference_lists_every_public_name():
+    listed = (ROOT / "docs" / "api.md").read_text(encoding="utf-8").split()
+    assert [
+        n for n, value in PUBLIC.items() if n not in listed and not inspect.ismodule(value)
+    ] == []
+
+
+@pytest.mark.parametrize("name", FUNCTIONS_OF_LMPY)
 def test_a_public_function_has_a_numpydoc_docstring_with_an_example(name):
-    function = API["public_functions"]()[name]
-    sections, signature = API["sections"](function), inspect.signature(function)
-    assert sections[""]
-    described = [names for names, _, _ in API["entries"](sections["Parameters"])]
+    function = FUNCTIONS_OF_LMPY[name]
+    opening, *parts = re.split(r"(?m)^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(function))
+    sections, signature = dict(zip(parts[::2], parts[1::2])), inspect.signature(function)
+    assert opening.strip()
+    described = [
+        line.partition(" : ")[0] for line in re.findall(r"(?m)^\S.*", sections["Parameters"])
+    ]
     assert set(re.findall(r"\w+", " ".join(described))) == set(signature.parameters)
     assert ("Returns" in sections) == (signature.return_annotation is not None)
     shown = doctest.DocTestParser().get_examples(sections["Examples"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from lmpy.estimators.lm import lm
-from lmpy.protocol import LeastSquares, Model, require
+from lmpy.protocol import LeastSquares, require
 from lmpy.selection.subsets.result import Subsets
 from lmpy.selection.subsets.search import best_subsets
 from lmpy.support.errors import LmpyError
@@ -66,7 +66,7 @@ def regsubsets(
     'wt + qsec + am'
     """
     options = {"subset": subset, "weights": weights, "offset": offset, "contrasts": contrasts}
-    if isinstance(formula, Model):
+    if not isinstance(formula, str):
         given = [name for name, v in {"data": data, "env": env, **options}.items() if v is not None]
         if given or na_action != "omit" or tol != 1e-7:
             name = given[0] if given else "na_action or tol"

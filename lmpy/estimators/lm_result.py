@@ -1,6 +1,7 @@
 """What lm() returns."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from lmpy.estimators.methods import Result
 from lmpy.protocol import LeastSquares
@@ -25,3 +26,8 @@ class LmResult(Result, LeastSquares):
     >>> m.rank, m.df_residual
     (2, 142)
     """
+
+    if TYPE_CHECKING:  # `lm` is declared to give this class, also where the formula has cbind()
+
+        @property
+        def responses(self) -> dict[str, "LmResult"]: ...

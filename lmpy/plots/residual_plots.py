@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,12 @@ from lmpy.support.errors import LmpyError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    class Lineup(Figure):
+        """The figure that `lineup` returns, as a type checker should see it."""
+
+        real_panel: int
+
 
 # A few wild residuals must not wash the colour out of all the others.
 _SATURATED = 0.98
@@ -243,7 +249,7 @@ def lineup(
     smooth: Smooth = False,
     seed: SeedLike = None,
     axes: Any = None,
-) -> Figure:
+) -> Lineup:
     """Hide the real residual plot among others whose residuals are shuffled.
 
     If the model is right, the chance of picking the real panel is about 1 in `n`.
@@ -286,8 +292,9 @@ def lineup(
         draw_scatter(panel, Scatter(x, shown, str(place + 1), smooths=curves, y_guides=(0,)))
         panel.set(xticks=[], yticks=[], xlabel="", ylabel="")
     _same_heights(made)
-    figure = finish(made[0], axes, [f"{y.name} against {x.name}: which is real?", *rows.notes])
-    figure.real_panel = real + 1  # type: ignore[attr-defined]
+    question = f"{y.name} against {x.name}: which is real?"
+    figure = cast("Lineup", finish(made[0], axes, [question, *rows.notes]))
+    figure.real_panel = real + 1
     return figure
 
 

@@ -143,7 +143,7 @@ class Subsets(Printed, OwnMethods):
             )
         return np.flatnonzero(self.members[found[0]])
 
-    def model(self, size: int, place: int = 1) -> LeastSquares:
+    def model(self, size: int, place: int = 1) -> Any:
         """The best subset of a size, or the one in another `place`, fitted to the same rows."""
         formula = formula_of_columns(self.full.spec, self._columns(size, place))
         fit = update(self.full, formula) if self.full.streams else on_same_rows(self.full, formula)
