@@ -89,7 +89,7 @@ def main() -> int:
     parser.add_argument("-k", default="", metavar="TEXT")
     parser.add_argument("--alone", action="store_true", help="time lmpy without its peers")
     arguments = parser.parse_args()
-    print(machine(), end="\n\n")
+    print("# All timings", machine(), sep="\n\n", end="\n\n")
     print("| work | lmpy, ms | peers, ms | ratio | goal |\n|---|--:|---|--:|---|")
     all_agree = True
     for name in arguments.modules:

@@ -11,7 +11,6 @@ from pathlib import Path
 from pygments.lexers.special import TextLexer
 
 import lmpy
-from lmpy.protocol import Model
 
 project, release = "lmpy", lmpy.__version__
 copyright = "2027, the lmpy developers"
@@ -20,12 +19,13 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx
 root_doc = "README"
 include_patterns = ["*.md", "docs/**", "notebooks/*", "data/README.md", "benchmarks/results.md"]
 exclude_patterns = ["docs/_templates"]
-templates_path = ["_templates"]
+templates_path = [str(Path(__file__).with_name("_templates"))]
 
 default_role = "literal"
 myst_heading_anchors = 4
 nb_execution_mode = "off"  # the tests run the notebooks
 autodoc_typehints = "none"
+autodoc_class_signature = "separated"
 autodoc_member_order = "bysource"
 add_module_names = False
 toc_object_entries_show_parents = "hide"
@@ -61,14 +61,10 @@ def add_menu(app, name, source):
     source[0] += "\n```{toctree}\n:hidden:\n\n" + "\n".join(pages) + "\n```\n"
 
 
-def skip_hooks(app, what, name, member, skip, options):
-    """Leave out what a result has for the sake of the model protocol."""
-    is_protocol = any(name in vars(kind) for kind in Model.__subclasses__() if _is_capability(kind))
-    return True if name in HOOKS or is_protocol or name in vars(Model) else None
-
-
-def _is_capability(kind):
-    return kind.__module__.startswith("lmpy.protocol")
+def skip_member(app, what, name, member, skip, options):
+    """Leave out the hooks, and what a class inherits from pandas or another library."""
+    home = getattr(getattr(member, "fget", member), "__module__", None) or ""
+    return True if name in HOOKS or name[0] == "_" or not home.startswith("lmpy") else None
 
 
 def add_index(app, exception):
@@ -80,5 +76,5 @@ def add_index(app, exception):
 def setup(app):
     app.add_lexer("output", TextLexer)
     app.connect("source-read", add_menu)
-    app.connect("autodoc-skip-member", skip_hooks)
+    app.connect("autodoc-skip-member", skip_member)
     app.connect("build-finished", add_index)

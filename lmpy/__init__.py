@@ -92,7 +92,7 @@ from lmpy.validation.cv import cv
 
 open_models_to_formulas()
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Bootstrap",
