@@ -4,9 +4,9 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from lmpy.design.variables import find_variable
+from lmpy.experiments.share_limits import ShareBase
 from lmpy.experiments.table_effects import Effects, read_effects
 from lmpy.formula.terms import expand_formula
 from lmpy.marginal.specs import as_list
@@ -19,9 +19,6 @@ from lmpy.support.errors import LmpyError, listing, suggestion
 from lmpy.support.labels import label_index
 
 Alternative: TypeAlias = Literal["greater", "two.sided", "less"]
-
-# Beside a chi-square as large as this, only that of the errors varies enough to matter.
-_CERTAIN = 1e9
 
 
 class EffectSizeLayout(TableLayout):
@@ -62,14 +59,16 @@ def eta_squared(
     Returns
     -------
     DataFrame
-        By term: the measure, CI (the level), CI_low and CI_high, and with strata, Group.
+        By term: the measure, CI (the level), CI_low and CI_high, and with strata, Group. The
+        limits are for the share in the population, which eta squared overstates; so with few rows
+        for each degree of freedom it may lie above them.
 
     Examples
     --------
     >>> from lmpy import anova, datasets, eta_squared, lm
     >>> m = lm("breaks ~ wool * tension", data=datasets.load("warpbreaks"))
     >>> eta_squared(anova(m, type=2)).loc["tension"].round(3).to_dict()
-    {'Eta2_partial': 0.261, 'CI': 0.95, 'CI_low': 0.087, 'CI_high': 1.0}
+    {'Eta2_partial': 0.261, 'CI': 0.95, 'CI_low': 0.078, 'CI_high': 1.0}
     """
     effects = read_effects(x)
     squares = effects.squares
@@ -77,11 +76,14 @@ def eta_squared(
         observed = _observed(effects.labels, generalized)
         others = effects.all_errors("generalized=") + squares[observed].sum()
         name, whole = "Eta2_generalized", others + squares * ~observed
+        base = ShareBase.with_all_errors(effects, observed)
     elif partial:
         name, whole = "Eta2_partial", squares + effects.rss
+        base = ShareBase.with_own_error(effects)
     else:
         name, whole = "Eta2", effects.all_errors("partial=False") + squares.sum()
-    return _table(effects, name, squares, whole, level, alternative)
+        base = ShareBase.with_all_errors(effects, True)
+    return _table(base, name, squares, whole, level, alternative)
 
 
 def omega_squared(
@@ -121,12 +123,15 @@ def omega_squared(
         # What chance gave the manipulated terms belongs to the errors.
         total = effects.all_errors("generalized=") + squares.sum() + _outer_variance(effects)
         name, whole = "Omega2_generalized", total - excess[~observed].sum() + excess * ~observed
+        base = ShareBase.with_all_errors(effects, observed)
     elif partial:
         name, whole = "Omega2_partial", squares + _beside(effects, variance)
+        base = ShareBase.with_own_error(effects, and_subjects=True)
     else:
         total = effects.all_errors("partial=False") + squares.sum()
         name, whole = "Omega2", np.asarray(total + _outer_variance(effects))
-    return _table(effects, name, np.maximum(excess, 0), whole, level, alternative)
+        base = ShareBase.with_all_errors(effects, True)
+    return _table(base, name, np.maximum(excess, 0), whole, level, alternative)
 
 
 def _outer_variance(effects: Effects) -> float:
@@ -161,16 +166,16 @@ def _observed(labels: list[str], given: Any) -> Array:
 
 
 def _table(
-    effects: Effects, name: str, part: Array, whole: Any, level: float, alternative: str
+    base: ShareBase, name: str, part: Array, whole: Any, level: float, alternative: str
 ) -> ResultTable:
     check_level(level)
     check_choice("alternative", alternative, get_args(Alternative))
+    effects = base.effects
     with np.errstate(divide="ignore", invalid="ignore"):
         share = np.where(effects.error_df > 0, part / whole, np.nan)
-        f = share / (1 - share) * effects.error_df / effects.df
     tail = (1 - level) / (2 if alternative == "two.sided" else 1)
-    low = _limits(f, effects, 1 - tail) if alternative != "less" else 0 * share
-    high = _limits(f, effects, tail) if alternative != "greater" else 0 * share + 1
+    low = base.limits(1 - tail) if alternative != "less" else 0 * share
+    high = base.limits(tail) if alternative != "greater" else 0 * share + 1
     columns: dict[str, Any] = {
         name: share,
         "CI": np.full(len(share), level),
@@ -192,28 +197,3 @@ def _table(
     table = ResultTable.of(columns, None, layout, notes)
     table.index = label_index(effects.labels)
     return table
-
-
-def _limits(f: Array, effects: Effects, below: float) -> Array:
-    """The shares of variance at which F would be below its value with this probability."""
-    shifts = [_noncentrality(*row, below) for row in zip(f, effects.df, effects.error_df)]
-    with np.errstate(invalid="ignore"):
-        return np.asarray(1 - effects.error_df / (np.array(shifts) + effects.error_df))
-
-
-def _noncentrality(f: float, df: float, left: float, below: float) -> float:
-    from scipy.optimize import brentq
-
-    if not f * df < _CERTAIN:
-        return float(f * df * special.chdtri(left, below) / left)
-    if special.fdtr(df, left, f) <= below:
-        return 0.0
-
-    def gap(shift: float) -> float:
-        # The far tail may underflow to NaN.
-        return float(np.nan_to_num(special.ncfdtr(df, left, shift, f))) - below
-
-    high = f * df + 1
-    while gap(high) > 0:
-        high *= 2
-    return float(brentq(gap, 0, high, rtol=1e-10))

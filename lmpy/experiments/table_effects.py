@@ -16,6 +16,7 @@ from lmpy.printing.r_tables import RESIDUALS
 from lmpy.printing.table import ResultTable, notes_of
 from lmpy.protocol import Model, offers
 from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
 from lmpy.support.cautions import Caution, cautions_among
 from lmpy.support.errors import LmpyError
 
@@ -40,6 +41,30 @@ class Effects:
     errors: dict[str, tuple[float, float]] | None = None
     strata: list[str] | None = None
     cautions: Sequence[Caution] = ()
+    n_obs: int | None = None
+    """The number of rows, where the table leaves out some of the model's terms."""
+
+    @cached_property
+    def by_stratum(self) -> tuple[Array, Array, Array]:
+        """Each term's stratum by position, and each stratum's residual squares and their df.
+
+        In a table of F tests alone, terms with the same error df count as one stratum.
+        """
+        if self.errors is None:
+            df, homes = np.unique(np.nan_to_num(self.error_df), return_inverse=True)
+            return homes, df, df
+        names = list(self.errors)
+        homes = np.array([names.index(name) for name in self.strata or names * len(self.df)], int)
+        rss, df = np.array(list(self.errors.values()), dtype=float).T
+        return homes, rss, df
+
+    @cached_property
+    def stratum_sizes(self) -> Array:
+        """The degrees of freedom of each stratum in all, which add up to the number of rows."""
+        homes, _, df = self.by_stratum
+        sizes = df + np.bincount(homes, np.nan_to_num(self.df), len(df))
+        sizes[np.flatnonzero(df)[:1]] += 1  # the grand mean
+        return np.asarray(sizes if self.n_obs is None else np.full(len(df), self.n_obs))
 
     def all_errors(self, what: str) -> float:
         """The sum of every error, which the option `what` needs."""
@@ -136,4 +161,5 @@ def _of_tests(table: pd.DataFrame) -> Effects:
     labels = list(rows.index)
     if "model term" in rows:
         labels = [", ".join(map(str, row)) for row in rows.loc[:, :"df1"].to_numpy()[:, :-1]]
-    return Effects(labels, f * np.abs(df), np.abs(df), left, left)
+    n_obs = getattr(_layout_of(table), "n_obs", None)
+    return Effects(labels, f * np.abs(df), np.abs(df), left, left, n_obs=n_obs)

@@ -154,7 +154,8 @@ def _compare_squares(models: Sequence[HasSquares], test: str | None) -> ResultTa
             columns["Pr(>Chi)"] = chisq_p_value(chisq, np.abs(df))
     formulas = [model.formula for model in models]
     left = int(res_df[scaled_by[-1]])
-    table = comparison_table(columns, formulas, TITLE, _fit_cautions(models), denominator=left)
+    sizes: dict[str, Any] = {"denominator": left, "n_obs": models[0].counts.n_obs}
+    table = comparison_table(columns, formulas, TITLE, _fit_cautions(models), **sizes)
     return with_last_test(table, columns, df[-1], left)
 
 

@@ -67,8 +67,16 @@ def _grown(alike: Array, first: int, second: int) -> Array:
 
 
 def _spelled(sets: Array, symbols: str) -> list[str]:
-    """Each mean's symbols, with blanks for the others. When they run out, they gain a dot."""
-    names = ["." * (i // len(symbols)) + symbols[i % len(symbols)] for i in range(len(sets))]
+    """Each mean's symbols, with blanks for the others.
+
+    If the given symbols run out, those of the same kind follow, and then the other letters and
+    digits. If even these run out, they come round again with a number, and spaces part them.
+    """
+    last = symbols[-1]
+    alike = (s for s in SYMBOLS if (s.islower(), s.isdigit()) == (last.islower(), last.isdigit()))
+    names = list(dict.fromkeys([*symbols, *alike, *SYMBOLS[10:], *SYMBOLS[:10]]))
+    if len(sets) > (count := len(names)):
+        names = [f"{names[i % count]}{i // count or ''} " for i in range(len(sets))]
     return [
         " " + "".join(name if has else " " * len(name) for name, has in zip(names, column))
         for column in sets.T.tolist()

@@ -120,6 +120,8 @@ class AnovaLayout(TableLayout):
     """Whether an undefined value prints as NaN, and not as a blank."""
     denominator: float = math.nan
     """The denominator's degrees of freedom of the F tests, where no column has them."""
+    n_obs: int | None = None
+    """The number of rows of the fit, where the table's degrees of freedom do not add up to it."""
 
     follows_r = True
 

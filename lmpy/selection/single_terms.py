@@ -206,7 +206,8 @@ def _table(
         heading += ["", f"scale:  {format_number(scale)} ", ""]
     if test in _STATISTICS:
         notes = [*notes, *cautions_among(model.notes)]
-    return ResultTable.of(columns, ["<none>", *labels], AnovaLayout(heading=heading), notes)
+    layout = AnovaLayout(heading=heading, n_obs=n)
+    return ResultTable.of(columns, ["<none>", *labels], layout, notes)
 
 
 def _wald_tests(

@@ -19,10 +19,9 @@ TABLES = {
 
 
 def check(found, key):
-    """R searches for its limits to only about four decimals."""
+    """The limits depart from R's, which do not hold their level."""
     want = np.array(R[key]["values"], dtype=float)
-    np.testing.assert_allclose(found.iloc[:, 0], want[:, 0], rtol=1e-9)
-    np.testing.assert_allclose(found.iloc[:, 1:4], want[:, 1:], atol=1e-4)
+    np.testing.assert_allclose(found.iloc[:, :2], want[:, :2], rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -31,6 +30,26 @@ def test_agreement_with_effectsize(name, measure):
     key = f"{name} {measure.__name__}"
     check(measure(TABLES[name](), alternative="two.sided", level=0.9), key)
     check(measure(TABLES[name](), partial=False), f"{key} total")
+
+
+@pytest.mark.parametrize(("name", "rows"), [("plain", [32] * 4), ("oats", [12, 54, 54])])
+def test_partial_limits_have_the_noncentrality_of_effectsize(name, rows):
+    """R divides it by the error's degrees of freedom, where Steiger divides by the stratum's."""
+    left = {"plain": [25] * 4, "oats": [10, 45, 45]}[name]
+    limits = np.array(R[f"{name} eta_squared"]["values"], dtype=float)[:, 2:].T
+    shifts = left * limits / (1 - limits)
+    found = eta_squared(TABLES[name](), alternative="two.sided", level=0.9)
+    np.testing.assert_allclose(found[["CI_low", "CI_high"]].T, shifts / (shifts + rows), atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"partial": False}, {"generalized": "wool"}])
+def test_both_measures_bound_one_share_and_agree_with_the_f_test(options):
+    table = anova(lm("breaks ~ wool * tension", BREAKS))
+    p = table.loc["wool", "Pr(>F)"]
+    for level, excludes_zero in ((0.999 - p, True), (1.001 - p, False)):
+        eta, omega = (f(table, level=level, **options) for f in (eta_squared, omega_squared))
+        np.testing.assert_allclose(eta["CI_low"], omega["CI_low"])
+        assert (eta.loc["wool", "CI_low"] > 0) == excludes_zero
 
 
 def test_generalized_and_multivariate():

@@ -135,6 +135,18 @@ def test_interaction_polynomials_follow_the_spacing():
     np.testing.assert_allclose(found, -want)
 
 
+@pytest.mark.parametrize("count", [5, 70])
+def test_letters_never_run_out(count):
+    d = {
+        "g": np.repeat(np.arange(count), 2),
+        "y": np.repeat(np.arange(count), 2) + [0, 0.01] * count,
+    }
+    marks = emmeans(lm("y ~ factor(g)", d), "g").cld(letters="abc", adjust="none")[".group"]
+    marks = marks.str.strip().tolist()
+    assert marks[:5] == list("abcde")
+    assert len(set(marks)) == count and all(mark.isalnum() for mark in marks)
+
+
 def test_letters():
     table = emmeans(LOOMS, "tension", by="wool").cld()
     assert table["tension"].tolist() == list("MHLHLM")

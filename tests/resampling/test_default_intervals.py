@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from support import dataset
 
 import lmpy
@@ -151,3 +152,17 @@ def test_a_models_own_clusters_are_resampled():
 def test_only_the_wild_method_imposes_a_null():
     with pytest.raises(LmpyError, match='for the method "wild"'):
         bootstrap(lm("mpg ~ wt", CARS), b=20).confint(type="restricted")
+
+
+def test_expanded_limits_are_stretched_to_the_jackknife_error():
+    """The mean of n equal clusters has a bootstrap error of sqrt((n - 1) / n) jackknife errors.
+
+    Cluster means of about one size on either side of zero leave no skewness, and n - 1 degrees of
+    freedom.
+    """
+    means = np.array([-1.3, -1.1, -0.8, 0.8, 1.1, 1.3])
+    d = {"y": np.repeat(means, 2) + [-0.1, 0.1] * 6, "g": np.repeat(np.arange(6), 2)}
+    boot = bootstrap(lm("y ~ 1", d), "cluster", 20_000, cluster="g", seed=1)
+    expanded, plain = (np.ptp(boot.confint(type=t).to_numpy()) for t in ("expanded", "bca"))
+    by_t = stats.t.ppf(0.975, 5) / stats.norm.ppf(0.975)
+    assert expanded / plain == pytest.approx(by_t * np.sqrt(6 / 5), rel=0.02)
