@@ -30,7 +30,7 @@ autodoc_member_order = "bysource"
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 napoleon_use_rtype = napoleon_use_param = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 smartquotes = False
 
 html_title = "lmpy"
