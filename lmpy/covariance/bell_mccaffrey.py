@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.covariance.cluster_leverage import Block, transposed
-from lmpy.covariance.freedom import DegreesOfFreedom, hotelling
+from lmpy.covariance.freedom import INVISIBLE, SatterthwaiteDf
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.saveable import saveable
@@ -28,53 +28,11 @@ from lmpy.support.tuning import CHUNK_CELLS
 MAX_FORM_SIZE = 48
 MAX_PAIR_FLOPS = 2e10
 _MAX_MOMENT_SIDE = 4000
-_INVISIBLE = 1e-13
-
-
-@dataclass(frozen=True, eq=False)
-class _Satterthwaite(DegreesOfFreedom):
-    """`expected` is the mean of CR2 along the directions of `span`, or of all the effects."""
-
-    expected: Array
-    span: Array | None
-
-    varies = True
-    by_coefficient = True
-
-    def totals(self, directions: Array, /) -> Array:
-        """The total for each set, in a stack of sets of scaled combinations."""
-        raise NotImplementedError
-
-    def of(self, rows: Array) -> Array:
-        along = self._along(rows)
-        variances = np.einsum("ij,ij->i", along @ self.expected, along)
-        seen, df = variances > self._noise(rows), np.full(len(rows), np.nan)
-        if seen.any():
-            df[seen] = 2 / self.totals((along[seen] / np.sqrt(variances[seen, None]))[:, None])
-        return df
-
-    def joint(self, rows: Array) -> tuple[float, float]:
-        count = len(rows)
-        if count > min(self.df, len(self.expected)):
-            return math.nan, math.nan
-        along = self._along(unit := np.linalg.qr(rows.T)[0].T)
-        values, vectors = np.linalg.eigh(along @ self.expected @ along.T)
-        if not values[0] > self._noise(unit)[0]:
-            return math.nan, math.nan
-        (total,) = self.totals(((vectors / np.sqrt(values)).T @ along)[None])
-        return hotelling(count * (count + 1) / float(total), count)
-
-    def _along(self, rows: Array) -> Array:
-        return rows if self.span is None else rows @ self.span
-
-    def _noise(self, rows: Array) -> Array:
-        scale = _INVISIBLE * self.expected.diagonal().max(initial=0)
-        return np.asarray(scale * np.einsum("ij,ij->i", rows, rows))
 
 
 @saveable
 @dataclass(frozen=True, eq=False)
-class QuadraticFormDf(_Satterthwaite):
+class QuadraticFormDf(SatterthwaiteDf):
     """The total as a quadratic form, which holds nothing of any one cluster.
 
     Its argument is the upper triangle of the cross-products of the combinations times `whitener`.
@@ -94,7 +52,7 @@ class QuadraticFormDf(_Satterthwaite):
 
 
 @dataclass(frozen=True, eq=False)
-class BellMcCaffrey(_Satterthwaite):
+class BellMcCaffrey(SatterthwaiteDf):
     """The totals from the clusters' own blocks. `df` is the number of clusters less one."""
 
     blocks: list[Block]
@@ -140,7 +98,7 @@ class BellMcCaffrey(_Satterthwaite):
         if size > MAX_FORM_SIZE or not self._can_pair(size, 10 * MAX_PAIR_FLOPS):
             return None
         values, vectors = np.linalg.eigh(self.expected)
-        seen = values > _INVISIBLE * values.max(initial=0)
+        seen = values > INVISIBLE * values.max(initial=0)
         roots, vectors, k = np.sqrt(values[seen]), vectors[:, seen], int(seen.sum())
         form = np.zeros((0, 0))
         if k:
@@ -231,29 +189,3 @@ def _crossed_traces(a: Array, b: Array) -> Array:
 
 def _crossed_outer(a: Array, b: Array) -> Array:
     return np.asarray(np.einsum("iakc,jalc->ijkl", a[0], b[0], optimize=True)[None])
-
-
-@dataclass(frozen=True, eq=False)
-class LeastDf(DegreesOfFreedom):
-    """What is left without the blocks: each coefficient's own, and those of the overall test.
-
-    A combination gets the least of its coefficients'. `triangle` leads from effects to these.
-    """
-
-    each: Array
-    overall: tuple[int, float, float]
-    triangle: Array
-
-    varies = True
-    by_coefficient = True
-
-    def of(self, rows: Array) -> Array:
-        involved = np.abs(rows @ self.triangle) > 1e-9 * (np.abs(rows) @ np.abs(self.triangle))
-        least = np.fmin.reduce(np.where(involved, self.each, np.nan), axis=1, initial=np.nan)
-        return np.asarray(least)
-
-    def joint(self, rows: Array) -> tuple[float, float]:
-        count, factor, denominator = self.overall
-        if len(rows) == count and np.allclose(rows[:, : rows.shape[1] - count], 0):
-            return factor, denominator
-        return hotelling(float(self.of(rows).min()), len(rows))

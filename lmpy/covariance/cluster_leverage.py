@@ -30,7 +30,6 @@ _FREE_PADDING = 20_000
 _SERIES_BELOW = 0.1
 # A cluster that leaves less than this of some direction has a large correction.
 _HEAVY_BELOW = 0.01
-MAX_LEVELS_IN_CLUSTER = 200
 
 
 def transposed(stack: Array) -> Array:
@@ -43,18 +42,17 @@ class Layout:
     """The columns of a cluster's rows: U, any others, and last the residuals.
 
     The first `shared` columns tie clusters to each other, and `metric` is their K, or None for
-    I. The `local` ones after them enter with the other sign. Scores are made of the `target`.
+    I. Scores are made of the `target`. Any columns beyond the residuals enter with the other sign.
     """
 
     shared: int
     target: slice
     metric: Array | None = None
-    local: int = 0
 
     @property
     def width(self) -> int:
-        """The number of columns."""
-        return max(self.shared + self.local, self.target.stop) + 1
+        """The number of columns, up to the residuals."""
+        return max(self.shared, self.target.stop) + 1
 
 
 def unequal_metric(squares: Array) -> Array:
@@ -79,7 +77,10 @@ def cluster_rows(
     weights: Array | None,
     precise: bool,
 ) -> ClusterRows:
-    """For the first `wanted` columns of a basis. `precise` weights are inverse variances."""
+    """The rows of a design in a basis, whose first `wanted` columns make the scores.
+
+    `precise` weights are inverse variances.
+    """
     q = basis.shape[1]
     spread = np.zeros((design.p + 1, q + 1))
     spread[:-1, :-1], spread[-1, -1] = basis, 1.0
@@ -103,53 +104,13 @@ def cluster_rows(
         weighted = times(Chunk(whole, part))[:, :q] * weights[part, None]
         return np.asarray(weighted.T @ weighted)
 
-    total = reduce(np.add, ordered_map(squares, _row_runs(design.n, q)))
+    total = reduce(np.add, ordered_map(squares, row_runs(design.n, q)))
     return ClusterRows(Layout(2 * q, slice(q, q + wanted), unequal_metric(total)), doubled)
 
 
-def _row_runs(n: int, width: int) -> list[slice]:
+def row_runs(n: int, width: int) -> list[slice]:
+    """Slices of n rows of this width that each stay in the cache."""
     return row_slices(n, max(CACHED_CELLS // (width + 1), 256))
-
-
-def with_levels(rows: ClusterRows, levels: Array, codes: Array, weights: Array) -> ClusterRows:
-    """Doubled rows, given that a nested factor with these `levels` was swept out of them.
-
-    The sweep P is not symmetric when weights vary within a level. P P' is then zero along the
-    weights, where it drops out, and above one along a single further direction of each level.
-    """
-    layout, count = rows.layout, int(levels.max()) + 1
-    q = layout.shared // 2
-    total, squares = (np.bincount(levels, x, count) for x in (weights, weights**2))
-    total[total == 0], squares[squares == 0] = 1.0, 1.0
-    extra = (1 - weights * (total / squares)[levels]) * (np.sqrt(squares) / total)[levels]
-    places = _places_in_cluster(levels, codes, count)
-    if np.abs(extra).max() < 1e-14 or (local := int(places.max()) + 1) > MAX_LEVELS_IN_CLUSTER:
-        return rows
-    along = np.zeros((count, q))
-    for part in _row_runs(len(levels), layout.width):
-        weighted = rows.rows_at(np.arange(part.start, part.stop))[:, q : 2 * q]
-        np.add.at(along, levels[part], weighted * weights[part, None])
-
-    def rows_at(positions: Array) -> Array:
-        given, level = rows.rows_at(positions), levels[positions]
-        own = np.zeros((len(positions), local))
-        own[np.arange(len(positions)), places[level]] = extra[positions]
-        swept = given[:, q : 2 * q] - along[level] / total[level, None]
-        target = given[:, q : 2 * q] - along[level] * (weights[positions] / squares[level])[:, None]
-        return np.hstack([given[:, :q], swept, own, target[:, :wanted], given[:, -1:]])
-
-    wanted, start = layout.target.stop - q, 2 * q + local
-    return ClusterRows(Layout(2 * q, slice(start, start + wanted), layout.metric, local), rows_at)
-
-
-def _places_in_cluster(levels: Array, codes: Array, count: int) -> Array:
-    """Each level's place among those of its cluster. Levels that no row has come first."""
-    cluster_of = np.full(count, -1)
-    cluster_of[levels] = codes
-    order = Groups(cluster_of + 1).order()
-    places = np.empty(count, dtype=np.intp)
-    places[order] = np.arange(count) - np.searchsorted(cluster_of[order], cluster_of[order])
-    return np.where(cluster_of < 0, 0, places)
 
 
 class Stacks:
@@ -171,22 +132,28 @@ class Stacks:
             start = stop
 
     def cross_products(self, batch: Array) -> Array:
-        """Those of each cluster in a batch."""
-        parts = _row_runs(int(self.sizes[batch[-1]]), self.rows.layout.width)
-        return reduce(np.add, (transposed(x) @ x for x in (self._padded(batch, p) for p in parts)))
+        """The cross-products of the rows of each cluster in a batch."""
+        parts = row_runs(int(self.sizes[batch[-1]]), self.rows.layout.width)
+        return reduce(np.add, (transposed(x) @ x for x in (self.padded(batch, p) for p in parts)))
 
     def reduced(self, batch: Array) -> Array:
         """A batch's clusters, each with no more rows than columns."""
         if (size := int(self.sizes[batch[-1]])) <= self.rows.layout.width:
-            return self._padded(batch, slice(0, size))
+            return self.padded(batch, slice(0, size))
         return roots_of(self.cross_products(batch))
 
-    def _padded(self, batch: Array, part: slice) -> Array:
+    def positions(self, batch: Array, part: slice) -> tuple[Array, Array]:
+        """The positions of some rows of each cluster, and a mask of those that it really has."""
         places = np.arange(part.start, part.stop)
         positions = self.order.take(self.starts[batch, None] + places, mode="clip")
+        return positions, places < self.sizes[batch, None]
+
+    def padded(self, batch: Array, part: slice) -> Array:
+        """Some rows of each cluster in a batch, with zeros for those that it lacks."""
+        positions, present = self.positions(batch, part)
         rows = self.rows.rows_at(positions.ravel())
         if self.sizes[batch[0]] < part.stop:
-            rows[np.flatnonzero(places >= self.sizes[batch, None])] = 0.0
+            rows[np.flatnonzero(~present)] = 0.0
         return rows.reshape(*positions.shape, -1)
 
 
@@ -217,25 +184,36 @@ class Block(NamedTuple):
     heavy: bool
 
 
-def corrected(rows: Array, layout: Layout, power: float, keep: bool) -> tuple[Array, list[Block]]:
-    """Each cluster's corrected sum, in some order. With `keep`, also their blocks."""
-    shared, local = np.split(rows[..., : layout.shared + layout.local], [layout.shared], axis=2)
+class Corrected(NamedTuple):
+    """The summed products of corrected sums, the clusters' blocks, and whether none is heavy."""
+
+    total: Array
+    blocks: list[Block]
+    is_light: bool
+
+
+def corrected(
+    rows: Array, layout: Layout, power: float, keep: bool
+) -> tuple[Array, list[Block], bool]:
+    """Each cluster's corrected sum in some order, any blocks to `keep`, and if all are light."""
+    shared, local = rows[..., : layout.shared], rows[..., layout.width :]
     # A copy, since NumPy's product of a stack with its own transpose is the slower one.
     mixed = shared.copy() if layout.metric is None else shared @ layout.metric
     fitted = mixed @ transposed(shared)
-    if layout.local:
+    if local.size:
         fitted -= local @ transposed(local)
     sizes = np.sqrt(np.einsum("gij,gij->g", fitted, fitted))
-    sums, blocks = [], []
+    sums, blocks, is_light = [], [], True
     for chosen, correction, visible, heavy in _corrections(fitted, sizes, power):
         some = rows if chosen.all() else rows[chosen]
         target = some[..., layout.target]
-        residuals = np.einsum("gij,gj->gi", correction, some[..., -1])
+        is_light &= visible is None and not heavy
+        residuals = np.einsum("gij,gj->gi", correction, some[..., layout.width - 1])
         sums.append(np.einsum("gi,gij->gj", residuals, target))
         if keep:
             right = target.copy() if visible is None else visible @ target
             blocks.append(Block(correction @ some[..., : layout.shared], right, heavy))
-    return np.concatenate(sums), blocks
+    return np.concatenate(sums), blocks, is_light
 
 
 def _corrections(
@@ -278,18 +256,19 @@ def corrected_products(
     layout: Layout,
     power: float,
     keep: bool,
-) -> tuple[Array, list[Block]]:
+) -> Corrected:
     """The sum of the corrected sums' products over all the batches, and any blocks."""
 
-    def work(batch: Array) -> tuple[Array, list[Block]]:
+    def work(batch: Array) -> tuple[Array, list[Block], bool]:
         return corrected(reduced(batch), layout, power, keep)
 
     wanted = layout.target.stop - layout.target.start
-    total, blocks, waiting = np.zeros((wanted, wanted)), [], []
-    for done, (sums, some) in enumerate(ordered_map(work, batches, "clusters"), 1):
+    total, blocks, waiting, is_light = np.zeros((wanted, wanted)), [], [], True
+    for done, (sums, some, light) in enumerate(ordered_map(work, batches, "clusters"), 1):
         blocks += some
+        is_light &= light
         waiting.append(sums)
         if done == len(batches) or sum(map(len, waiting)) >= wanted:
             sums, waiting = np.concatenate(waiting), []
             total += sums.T @ sums
-    return total, blocks
+    return Corrected(total, blocks, is_light)

@@ -12,21 +12,24 @@ import numpy as np
 
 from lmpy.covariance.bell_mccaffrey import BellMcCaffrey
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.crossings import WIDE, Crossing, Meat, held_crossings
+from lmpy.covariance.crossings import Crossing, Meat, affordable_flops, held_crossings
 from lmpy.covariance.freedom import DegreesOfFreedom
-from lmpy.covariance.negative_variances import negative_among_coefficients, negative_part
+from lmpy.covariance.single_clusters import safeguarded
 from lmpy.covariance.streamed_clusters import streamed_crossings
 from lmpy.design.grouping import Way
 from lmpy.design.sandwich_request import Sandwich, check_cluster_count
+from lmpy.linalg.factorization import Basis
 from lmpy.protocol import HasScores, SampleSize
-from lmpy.support.arrays import Array, column_squares
-from lmpy.support.cautions import Caution, Note
-from lmpy.support.errors import LmpyError, listing
+from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note
+from lmpy.support.errors import LmpyError
 
 POWERS = {"CR2": 0.5, "HC2": 0.5, "HC3": 1.0}
-# Unasked, a correction for leverage may cost this many operations, and so many more a row.
-MAX_FLOPS, MAX_FLOPS_A_ROW = 1e11, 2e4
 MAX_BLOCK_CELLS = 5e7
+_PARTIAL = (
+    "The absorbed factors that cross the clusters have many levels, so {} allows for their mean "
+    "leverage, not for each cluster's."
+)
 
 
 def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
@@ -45,37 +48,42 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
         size = SampleSize(model.counts.n_obs, model.df_residual, counts)
     for way, count in zip(ways, size.clusters):
         check_cluster_count(way, count)
-    used = _within_reach(model, crossings, best, insist=type is not None)
+    used = _within_reach(model, crossings, best, insist=sandwich.is_named)
     meats = [
         crossing.corrected(POWERS[used], keep=used == "CR2") if used in POWERS else crossing.plain()
         for crossing in crossings
     ]
-    middle, span = _combined(meats, _factors(crossings, size, used))
-    cautions: list[Note] = []
+    factors = _factors(model, crossings, size, used)
+    middle, span = _combined(meats, factors)
+    notes: list[Note] = []
     if used != best:
-        cautions.append(f"{best} is out of reach at this size, so {used} is used.")
-    own = meats[: len(ways)]
-    repair = sandwich.repair and model.rank <= WIDE
-    lift = negative_part(model.factorization, own, middle) if repair else None
-    if size.clipped and type == "HC1" and len(ways) > 1:
-        lift = negative_among_coefficients(model.factorization, middle)
-    if lift is not None:
+        notes.append(f"{best} is out of reach at this size, so {used} is used.")
+    elif used in POWERS and any(crossing.is_partial for crossing in crossings):
+        notes.append(_PARTIAL.format(used))
+    is_clipped = size.clipped and used == "HC1" and len(ways) > 1 and sandwich.is_named
+    if is_clipped and (lift := _negative_part(model.factorization, middle)) is not None:
         middle = middle + lift
-        cautions.append("The ways' sum had negative eigenvalues, which were raised to zero.")
+        notes.append("The ways' sum had negative eigenvalues, which were raised to zero.")
     if (bread := model.bread) is not None:
         span = bread if span is None else bread @ span
-    freedom = DegreesOfFreedom(min(size.clusters) - 1)
+    freedom, own = DegreesOfFreedom(min(size.clusters) - 1), meats[: len(ways)]
     if used == "CR2":
         freedom = BellMcCaffrey.from_blocks(size.clusters[0], own[0].blocks, own[0].metric, span)
-        cautions += _unmeasured(model, freedom) if bread is None else []
-    kind, chosen = _description(ways, size.clusters, used), replace(sandwich, type=used)
-    return Covariance(model, freedom, middle, kind, False, span, tuple(cautions), chosen)
+    is_largest = sandwich.repair and len(ways) > 1
+    kind, chosen = _description(ways, size.clusters, used, is_largest), replace(sandwich, type=used)
+    found = Covariance(model, freedom, middle, kind, False, span, tuple(notes), chosen)
+    spots = [crossing.blind_spot(meat) for crossing, meat in zip(crossings, own)]
+    blind = " or ".join(way.name for way, spot in zip(ways, spots) if spot is not None)
+    one_way = tuple(factor * meat.whole for factor, meat in zip(factors, own) if is_largest)
+    unit = f"a single cluster of {blind}" if ways[0].parts else "a single row"
+    return safeguarded(found, spots, unit, one_way)
 
 
-def _description(ways: Sequence[Way], counts: Sequence[int], type: str) -> str:
+def _description(ways: Sequence[Way], counts: Sequence[int], type: str, is_largest: bool) -> str:
     names = " and ".join(f"{way.name} ({count:,} clusters)" for way, count in zip(ways, counts))
     kind = f"clustered by {names}" if ways[0].parts else "heteroskedasticity-consistent"
     df = "Bell-McCaffrey" if type == "CR2" else f"{min(counts) - 1:,}"
+    type += ", the largest of the multiway and one-way variances," * is_largest
     return f"{kind}, {type} with {df} degree{'' if df == '1' else 's'} of freedom"
 
 
@@ -86,12 +94,12 @@ def _within_reach(model: HasScores, crossings: Sequence[Crossing], type: str, in
     costs = [crossing.cost for crossing in crossings]
     known = [cost for cost in costs if cost is not None]
     if insist:
-        if len(known) < len(costs):
+        if len(known) < len(costs) or any(crossing.is_partial for crossing in crossings):
             why = "too many clusters to hold" if model.streams else "absorbed factors across them"
             raise LmpyError(f'Clustered {type} is out of reach, with {why}. Use "HC1".')
         crossings[0].require_room(type)
         return type
-    spare = MAX_FLOPS + MAX_FLOPS_A_ROW * model.counts.n_obs - sum(one.flops for one in known)
+    spare = affordable_flops(model) - sum(one.flops for one in known)
     if len(known) < len(costs) or spare < 0:
         return "HC1"
     if type == "CR2" and (known[0].freedom_flops > spare or known[0].cells > MAX_BLOCK_CELLS):
@@ -99,16 +107,22 @@ def _within_reach(model: HasScores, crossings: Sequence[Crossing], type: str, in
     return type
 
 
-def _factors(crossings: Sequence[Crossing], size: SampleSize, type: str) -> list[float]:
+def _factors(
+    model: HasScores, crossings: Sequence[Crossing], size: SampleSize, type: str
+) -> list[float]:
     """Each crossing's sign and small-sample factor. HC0 and HC1 have G / (G - 1)."""
-    common = np.nan if size.df <= 0 else (size.rows - 1) / size.df if type == "HC1" else 1.0
+    df = size.df if size.df > 0 else np.nan
     counts = [*size.clusters, *(crossing.count for crossing in crossings[len(size.clusters) :])]
     if size.by_fewest:
         counts = [min(size.clusters)] * len(counts)
-    return [
-        common * (-1) ** (crossing.ways + 1) * (1.0 if type in POWERS else count / (count - 1))
-        for crossing, count in zip(crossings, counts)
-    ]
+
+    def factor(crossing: Crossing, count: int) -> float:
+        if type not in POWERS:
+            return count / (count - 1) * (size.rows - 1 if type == "HC1" else df) / df
+        # Levels that are left out of the leverage cost their degrees of freedom, as under HC1.
+        return (size.rows - 1 - model.rank if crossing.is_partial else df) / df
+
+    return [(-1) ** (one.ways + 1) * factor(one, count) for one, count in zip(crossings, counts)]
 
 
 def _combined(meats: Sequence[Meat], factors: Sequence[float]) -> tuple[Array, Array | None]:
@@ -117,20 +131,12 @@ def _combined(meats: Sequence[Meat], factors: Sequence[float]) -> tuple[Array, A
     return reduce(np.add, (factor * meat.whole for factor, meat in zip(factors, meats))), None
 
 
-def _unmeasured(model: HasScores, freedom: BellMcCaffrey) -> list[Caution]:
-    """A caution about coefficients that rest mostly on what one cluster fits by itself."""
-    solved = model.factorization
-    along = solved.inverse if freedom.span is None else solved.inverse @ freedom.span
-    seen, inside = np.einsum("ij,ij->i", along @ freedom.expected, along), column_squares(along.T)
-    k, whole = along.shape[1], inside
-    if freedom.metric is not None:
-        whole = -np.einsum("ij,ij->i", along @ freedom.metric[:k, :k], along)
-    hidden = ~(seen * inside > whole * solved.unscaled_variances / 2)
-    if not hidden.any():
-        return []
-    names = model.coef_names[solved.kept[hidden]]
-    text = (
-        f"The standard errors of {listing(names, 4)} are too small: these rest on single clusters, "
-        "whose noise no residual shows."
-    )
-    return [Caution("one cluster", text, tuple(names))]
+def _negative_part(solved: Basis, middle: Array) -> Array | None:
+    """What raises negative eigenvalues to zero in the coefficients' own units, as fixest does."""
+    if not np.isfinite(middle).all():
+        return None
+    values, vectors = np.linalg.eigh(solved.inverse @ middle @ solved.inverse.T)
+    if not (negative := values < 0).any() or np.linalg.eigvalsh(middle)[0] >= 0:
+        return None
+    directions = solved.raw_r[:, solved.kept] @ vectors[:, negative]
+    return np.asarray(directions * -values[negative] @ directions.T)

@@ -14,16 +14,19 @@ import numpy as np
 
 from lmpy.covariance.estimable import centre, non_estimable_combinations
 from lmpy.covariance.freedom import DegreesOfFreedom
+from lmpy.covariance.safeguards import Safeguards, quadratic_forms
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.sandwich_request import Sandwich
 from lmpy.linalg.factorization import Basis
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array, column_squares
-from lmpy.support.cautions import Note
+from lmpy.support.cautions import Caution, Note
 from lmpy.support.errors import warn
 
 # A sandwich variance below this share of the classical one is rounding noise about zero.
 ZERO_VARIANCE = 1e-13
+ONE_CLUSTER = "one cluster"
+"""The cause of the caution about estimates that rest on a single cluster or period."""
 _MOST_DF_SHOWN = 8
 
 
@@ -59,6 +62,24 @@ class Covariance:
     cautions: tuple[Note, ...] = ()
     sandwich: Sandwich | None = None
     """The request that gives it, with every choice made, if it is a sandwich."""
+    safeguards: Safeguards | None = None
+    """If they are set, a combination's variance does not follow from the matrix alone."""
+
+    def explains_nan(self, note: Note) -> bool:
+        """Whether a caution concerns just the estimates that were left without an error."""
+        has_cause = isinstance(note, Caution) and note.cause == ONE_CLUSTER
+        return has_cause and self.safeguards is not None
+
+    @property
+    def coefficient_cautions(self) -> list[Note]:
+        """The cautions, but for any that concerns only other combinations than the coefficients."""
+        return [note for note in self.cautions if getattr(note, "coefficients", None) != ()]
+
+    def hides_any(self, combinations: Array) -> bool:
+        """Whether a test of these combinations would rest on a single cluster or period."""
+        return self.safeguards is not None and self.safeguards.hides_any(
+            self._in_basis(combinations)
+        )
 
     @property
     def method_lines(self) -> list[Note]:
@@ -105,25 +126,33 @@ class Covariance:
 
     def df_of(self, combinations: Array) -> Array | float:
         """The degrees of freedom of each combination; one number if they share it."""
-        freedom = self.freedom
-        solved = self.model.factorization
-        return freedom.of(whiten(solved, combinations)) if freedom.varies else freedom.df
+        if not self.freedom.varies:
+            return self.freedom.df
+        return self.df_of_effects(whiten(self.model.factorization, combinations))
+
+    def df_of_effects(self, rows: Array) -> Array:
+        """The degrees of freedom of combinations of the effects, NaN where there is no error."""
+        if self.safeguards is None:
+            return self.freedom.of(rows)
+        df, shown = np.full(len(rows), np.nan), ~self.safeguards.hides(rows)
+        df[shown] = self.freedom.of(rows[shown])
+        return df
 
     def df_of_rows(self, design: DesignMatrix) -> Array | float:
         """The degrees of freedom of the linear predictor of each row of a design."""
         if not self.freedom.varies:
             return self.freedom.df
         solved = self.model.factorization
-        return design.shifted(solved.shift).map_rows(solved.to_orthonormal, self.freedom.of)
+        return design.shifted(solved.shift).map_rows(solved.to_orthonormal, self.df_of_effects)
 
     def term_df(self, part: DesignMatrix, columns: Array, centre: Array) -> Array:
         """The degrees of freedom of what `term_variances` measures."""
         basis = self.model.factorization.to_orthonormal[columns]
         origin = centre @ basis
-        return part.map_rows(basis, lambda rows: self.freedom.of(rows - origin))
+        return part.map_rows(basis, lambda rows: self.df_of_effects(rows - origin))
 
     def correlations(self) -> Array:
-        """Those of the kept coefficients."""
+        """The correlations of the kept coefficients."""
         kept = self.model.factorization.kept
         with np.errstate(divide="ignore", invalid="ignore"):
             matrix = self.matrix[np.ix_(kept, kept)]
@@ -167,6 +196,15 @@ class Covariance:
 
     def among(self, rows: Array) -> Array:
         """The covariance matrix of combinations of the effects, or if `raw` of the kept columns."""
+        plain = self._product(rows)
+        return plain if self.safeguards is None else self.safeguards.matrix(rows, plain)
+
+    def for_joint_test(self, rows: Array) -> list[Array]:
+        """The covariance matrices of some rows, of which their test takes the most cautious."""
+        plain = self._product(rows)
+        return [plain] if self.safeguards is None else self.safeguards.for_joint_test(rows, plain)
+
+    def _product(self, rows: Array) -> Array:
         if self.middle is None:
             return np.asarray(self.model.variance * (rows.dot(rows.T)))
         rows = rows if self.span is None else rows @ self.span
@@ -195,7 +233,9 @@ class Covariance:
         if self.middle is None:
             return np.asarray(self.model.variance * column_squares(rows.T))
         along = rows if self.span is None else rows @ self.span
-        variances = np.einsum("ij,ij->i", along @ self.middle, along)
+        variances = quadratic_forms(along, self.middle)
+        if self.safeguards is not None:
+            variances = self.safeguards.variances(rows, variances)
         if not self.raw:
             # This may run on another thread, so it only marks the noise for `_checked` to report.
             variances[variances < ZERO_VARIANCE * self.model.variance * column_squares(rows.T)] = -1

@@ -12,20 +12,33 @@ from lmpy.covariance.cluster_leverage import (
     Stacks,
     cluster_rows,
     corrected_products,
-    with_levels,
 )
 from lmpy.covariance.cluster_sums import batched_sums, summed_products
 from lmpy.covariance.nested_dummies import Within, within_nested
+from lmpy.covariance.nested_weights import stacks_with_levels
+from lmpy.covariance.safeguards import MOST_HIDDEN, BlindSpot
 from lmpy.covariance.scores import Scores
+from lmpy.covariance.single_clusters import (
+    FITTED_EXACTLY,
+    blind_spot,
+    dominated_directions,
+    may_be_singular,
+    null_directions,
+)
 from lmpy.design.grouping import Grouping, Way, crossed
 from lmpy.design.matrix import DesignMatrix
-from lmpy.protocol import HasScores, SampleSize
+from lmpy.protocol import AbsorbsFactors, HasScores, SampleSize, offers
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.memory import require_memory
 
 # A design this wide is mostly dummies and quick to fit, so that dense work on it counts as dearer.
 WIDE = 1000
+# Unasked, a correction for leverage may cost this many operations, and so many more a row.
+MAX_FLOPS, MAX_FLOPS_A_ROW = 1e11, 2e4
+# Absorbed factors spread a single cluster's direction over the others. When they cannot be written
+# as columns, a cluster that has this much of a direction is taken to fit it alone.
+_DOMINANT = 0.6
 
 
 @dataclass
@@ -36,10 +49,12 @@ class Meat:
     span: Array | None = None
     blocks: list[Block] = field(default_factory=list)
     metric: Array | None = None
+    is_light: bool = False
+    """Whether the correction for leverage found that no cluster fits a direction by itself."""
 
     @property
     def whole(self) -> Array:
-        """The same for all the effects."""
+        """The meat along all the effects."""
         return self.middle if self.span is None else self.span @ self.middle @ self.span.T
 
 
@@ -60,6 +75,19 @@ class Cost(NamedTuple):
         return cls(price * flops, price * wanted * shared * each, rows.sum() * (shared + wanted))
 
 
+def affordable_flops(model: HasScores) -> float:
+    """The operations that a covariance may spend on leverage without being asked to."""
+    return MAX_FLOPS + MAX_FLOPS_A_ROW * model.counts.n_obs
+
+
+class Geometry(NamedTuple):
+    """A design, the basis that makes it orthonormal, and how many columns are the model's own."""
+
+    design: DesignMatrix
+    basis: Array
+    wanted: int
+
+
 class Crossing:
     """`count` clusters, made by crossing so many `ways`."""
 
@@ -67,8 +95,13 @@ class Crossing:
     count: int
 
     @property
+    def is_partial(self) -> bool:
+        """Whether absorbed factors that cross the clusters are left out of their leverage."""
+        return False
+
+    @property
     def cost(self) -> Cost | None:
-        """That of the correction for leverage; None if it cannot be made."""
+        """The cost of the correction for leverage, or None if it cannot be made."""
         raise NotImplementedError
 
     def plain(self) -> Meat:
@@ -77,6 +110,10 @@ class Crossing:
 
     def corrected(self, power: float, keep: bool) -> Meat:
         """The meat after the correction. With `keep`, it holds the clusters' blocks."""
+        raise NotImplementedError
+
+    def blind_spot(self, meat: Meat) -> BlindSpot | None:
+        """The directions that single clusters fit by themselves, if there are any."""
         raise NotImplementedError
 
     def require_room(self, type: str) -> None:
@@ -120,24 +157,62 @@ class HeldCrossing(Crossing):
         return within_nested(self.scores, self.grouping.codes, one_factor=not self.precise)
 
     @cached_property
-    def _geometry(self) -> tuple[DesignMatrix, Array, int] | None:
-        """A design, the basis that makes it orthonormal, and how many columns are the model's."""
+    def _own_columns(self) -> Geometry:
+        """The model's own columns, without any nested dummies."""
+        scores = self.scores if self._within is None else self.scores.along(self._within.span)
+        return Geometry(scores.design, scores.basis, scores.basis.shape[1])
+
+    @cached_property
+    def _all_columns(self) -> Geometry | None:
+        """All that is fitted across the clusters, or None if absorbed factors are too many."""
         if self._within is not None:
-            span = self._within.span
-            return self.scores.design, self.scores.basis @ span, span.shape[1]
+            return self._own_columns
         found = self.scores.model.cluster_geometry(self.grouping)
-        return None if found is None else (*found, self.scores.model.rank)
+        return None if found is None else Geometry(*found, self.scores.model.rank)
+
+    @property
+    def _geometry(self) -> Geometry:
+        return self._all_columns or self._own_columns
+
+    @property
+    def is_partial(self) -> bool:
+        return self._all_columns is None
 
     @cached_property
-    def _sizes(self) -> Array:
-        return np.bincount(self.grouping.codes, minlength=self.count)
-
-    @cached_property
-    def cost(self) -> Cost | None:
-        if self._geometry is None:
-            return None
+    def cost(self) -> Cost:
         _, basis, wanted = self._geometry
-        return Cost.of(self._sizes, basis.shape[1] * (1 if self.precise else 2), wanted)
+        return Cost.of(self.grouping.sizes, basis.shape[1] * (1 if self.precise else 2), wanted)
+
+    def blind_spot(self, meat: Meat) -> BlindSpot | None:
+        span = None if self._within is None else self._within.span
+        return blind_spot(self._fitted_alone(meat), span)
+
+    def _fitted_alone(self, meat: Meat) -> Array:
+        """The directions among the model's own columns that single clusters fit."""
+        model, (design, basis, k) = self.scores.model, self._own_columns
+        none, absorbs = np.zeros((k, 0)), offers(model, AbsorbsFactors)
+        if meat.is_light and not self.is_partial:
+            return none
+        if not absorbs:
+            if len(meat.middle) == k and not may_be_singular(meat.middle, model.variance):
+                return none
+            if Cost.of(self.grouping.sizes, k, k).flops > affordable_flops(model):
+                whole = meat.whole
+                span = np.eye(k) if self._within is None else self._within.span
+                return null_directions(span.T @ whole @ span, self.count)
+        least = MOST_HIDDEN if absorbs else FITTED_EXACTLY
+        hat = design.row_norms(basis) * (1.0 if self.weights is None else self.weights)
+        if not (suspects := self.grouping.sums(hat) > least).any():
+            return none
+
+        def above(leverage: float, geometry: Geometry) -> Array:
+            rows = cluster_rows(*geometry, self.scores.values, self.weights, precise=True)
+            return dominated_directions(rows, self.grouping, suspects, leverage)
+
+        found = above(least, self._own_columns)
+        if not absorbs or not found.size:
+            return found
+        return above(_DOMINANT if self.is_partial else FITTED_EXACTLY, self._geometry)
 
     def plain(self) -> Meat:
         span = None if self._within is None else self._within.span
@@ -149,13 +224,16 @@ class HeldCrossing(Crossing):
         return Meat(np.eye(count), sums if span is None else span @ sums)
 
     def corrected(self, power: float, keep: bool) -> Meat:
-        assert self._geometry is not None
-        codes, within = self.grouping.codes, self._within
+        stacks, span = self._stacks(), None if self._within is None else self._within.span
+        layout = stacks.rows.layout
+        found = corrected_products(stacks.reduced, stacks.batches, layout, power, keep)
+        return Meat(found.total, span, found.blocks, layout.metric, found.is_light)
+
+    def _stacks(self) -> Stacks:
+        model, clusters, within = self.scores.model, self.grouping, self._within
         rows = cluster_rows(*self._geometry, self.scores.values, self.weights, self.precise)
         if self.weights is not None and not self.precise:
-            model = self.scores.model
-            levels = model.nested_levels(self.grouping) if within is None else within.levels
-            rows = rows if levels is None else with_levels(rows, levels, codes, self.weights)
-        stacks = Stacks(rows, codes, self._sizes)
-        total, blocks = corrected_products(stacks.reduced, stacks.batches, rows.layout, power, keep)
-        return Meat(total, None if within is None else within.span, blocks, rows.layout.metric)
+            levels = model.nested_levels(clusters) if within is None else within.levels
+            if levels is not None:
+                return stacks_with_levels(rows, clusters, levels, self.weights)
+        return Stacks(rows, clusters.codes, clusters.sizes)

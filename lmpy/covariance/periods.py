@@ -8,7 +8,7 @@ import pandas as pd
 
 from lmpy.data.calendar import Calendar, clock_times
 from lmpy.design.frame import ModelFrame
-from lmpy.design.grouping import row_values
+from lmpy.design.grouping import Grouping, row_values
 from lmpy.design.rows import labelled_rows
 from lmpy.protocol import HasScores
 from lmpy.support.arrays import Array
@@ -34,8 +34,13 @@ class Periods:
             return np.ones(self.count, dtype=bool)
         return np.bincount(self.places, minlength=self.count) > 0
 
+    def grouping(self) -> Grouping:
+        """The rows by the periods that have any."""
+        every = Grouping.rows(self.count)
+        return every if self.places is None else every.take(self.places)
+
     def shortened(self, longest: int) -> "Periods":
-        """The same with no step from one filled period to the next above `longest`."""
+        """These periods, with each step from one filled period to the next cut to `longest`."""
         if self.places is None:
             return self
         filled = np.flatnonzero(self.filled())
@@ -46,13 +51,15 @@ class Periods:
 
 
 def periods_of(model: HasScores, order_by: Any = None, follow_index: bool = True) -> Periods:
-    """By `order_by`, else by dates in the index, else by the rows' order.
+    """The periods by `order_by`, else the fit's panel, else dates in the index, else row order.
 
     Rows lost to missing values or to `drop=` leave gaps, unless `order_by` is False.
     """
     frame = model.frame
     if order_by is False:
         return Periods(None, frame.n_obs)
+    if order_by is None and (panel := model.call.options.get("panel")):
+        order_by = panel[1]
     counted = frame.of_counted(frame.positions)
     in_series = np.zeros(len(frame.source.index), dtype=bool)
     in_series[counted] = in_series[frame.dropped] = True

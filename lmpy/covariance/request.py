@@ -55,7 +55,8 @@ def covariance_frame(covariance: Covariance) -> CovarianceMatrix:
     model, matrix = covariance.model, covariance.matrix
     table = float_frame(matrix, model.coef_names, model.coef_names, CovarianceMatrix)
     table._made = Fingerprint.of(model), StoredCovariance.of(covariance), _checksum(matrix)
-    table.notes = [*covariance.method_lines, *covariance.cautions, *cautions_among(model.notes)]
+    cautions = [*covariance.coefficient_cautions, *cautions_among(model.notes)]
+    table.notes = [*covariance.method_lines, *cautions]
     return table
 
 

@@ -64,4 +64,19 @@ def _sandwich(model: SeveralResponses, covariance: Covariance) -> Array:
             summed = a.residual_array / s + b.residual_array / t
             both = of(a.refit(replace(a.frame, y=summed, offset=None)))
             matrix[i, :, j] = matrix[j, :, i] = (both - own[i] / s**2 - own[j] / t**2) * s * t / 2
-    return matrix.reshape(len(fits) * p, -1)
+    whole = matrix.reshape(len(fits) * p, -1)
+    if covariance.safeguards is None:
+        return whole
+    return _with_blocks(
+        whole, [sandwich_covariance(fit, covariance.sandwich).matrix for fit in fits]
+    )
+
+
+def _with_blocks(plain: Array, blocks: list[Array]) -> Array:
+    """A matrix with each response's default covariance, and the plain correlations between them."""
+    variances = np.concatenate([block.diagonal() for block in blocks])
+    scale = np.sqrt(variances / np.where(plain.diagonal() > 0, plain.diagonal(), np.inf))
+    matrix, p = plain * np.outer(scale, scale), len(blocks[0])
+    for i, block in enumerate(blocks):
+        matrix[i * p : (i + 1) * p, i * p : (i + 1) * p] = block
+    return matrix

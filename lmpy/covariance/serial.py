@@ -1,9 +1,6 @@
-"""Covariances for errors that are correlated in time.
+"""Covariances for errors that are correlated in time: by cosines, or with a lag by Newey and West.
 
-Without a lag it is the equal-weighted cosine estimate (Lazarus, Lewis, Stock and Watson, 2018):
-the mean product of the scores' slowest cosine components. These are nearly independent, so tests
-use t, and Hotelling's T-squared, on their number. Rows of one period are summed first, as
-Driscoll and Kraay (1998) do for panels.
+Rows of one period are summed first, as Driscoll and Kraay (1998) do for panels.
 """
 
 from dataclasses import replace
@@ -11,18 +8,27 @@ from operator import add
 
 import numpy as np
 
-from lmpy.covariance.cluster_sums import group_sums
 from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.cosines import CosineDf, cosine_count, cosine_meat, overlap_df
+from lmpy.covariance.crossings import HeldCrossing, Meat
 from lmpy.covariance.freedom import DegreesOfFreedom, WishartDf
 from lmpy.covariance.newey_west import SerialMeat, automatic_lag, serial_meat
 from lmpy.covariance.periods import Periods, periods_of
+from lmpy.covariance.safeguards import BlindSpot
 from lmpy.covariance.scores import Scores
+from lmpy.covariance.single_clusters import (
+    blind_spot,
+    may_be_singular,
+    null_directions,
+    safeguarded,
+)
 from lmpy.design.sandwich_request import Sandwich
-from lmpy.protocol import HasScores
+from lmpy.protocol import AbsorbsFactors, HasScores, offers
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
-from lmpy.support.threads import ordered_map, row_slices
-from lmpy.support.tuning import LARGE_CELLS
+
+_ONE_PERIOD = "a single period"
+_UNCORRECTED = "With so many coefficients, the cosines are not corrected for trends and steps."
 
 
 def serial(model: HasScores, sandwich: Sandwich) -> Covariance:
@@ -41,15 +47,37 @@ def serial(model: HasScores, sandwich: Sandwich) -> Covariance:
         over += f", keeping {gaps:,} gap{'s' * (gaps > 1)}"
     over += ", each period's rows summed" if pooled else ""
     if sandwich.lag is None:
-        count = max(1, int(0.4 * len(filled) ** (2 / 3) + 1e-9))
-        middle, df = _by_cosines(scores, periods.shortened(-(-len(filled) // count)), count)
-        method = f"HAC from {count:,} equal-weighted cosine{'s' * (count > 1)} {over}"
-        return _finished(model, sandwich, middle, WishartDf(df), method)
+        return _by_cosines(scores, sandwich, periods, over)
     lag = automatic_lag(scores, periods) if sandwich.lag == "auto" else sandwich.lag
     middle = serial_meat(scores, periods.shortened(lag + 1), lag).total
     freedom = DegreesOfFreedom(len(filled) - 1 if pooled else model.df_residual)
     method = f"Newey-West with lag {lag} {over}"
-    return _finished(model, replace(sandwich, lag=lag), middle, freedom, method)
+    found = _finished(model, replace(sandwich, lag=lag), middle, freedom, method)
+    return safeguarded(found, [_single_periods(scores, periods, middle)], _ONE_PERIOD)
+
+
+def _by_cosines(scores: Scores, sandwich: Sandwich, periods: Periods, over: str) -> Covariance:
+    length = int(np.count_nonzero(periods.filled()))
+    count = cosine_count(length)
+    periods = periods.shortened(-(-length // count))
+    middle = cosine_meat(scores, periods, count)
+    by_design = CosineDf.of_design(scores, periods, count) if sandwich.repair else None
+    freedom = by_design or WishartDf(overlap_df(periods.filled(), count))
+    method = f"HAC from {count:,} equal-weighted cosine{'s' * (count > 1)} {over}"
+    found = _finished(scores.model, sandwich, middle, freedom, method)
+    spots = [_single_periods(scores, periods, middle)]
+    if by_design is None:
+        found = replace(found, cautions=(_UNCORRECTED,) * sandwich.repair)
+        return safeguarded(found, spots, _ONE_PERIOD)
+    unit = f"{_ONE_PERIOD} or a short run of them"
+    return safeguarded(found, spots, unit, expected=by_design.expected)
+
+
+def _single_periods(scores: Scores, periods: Periods, middle: Array) -> BlindSpot | None:
+    model = scores.model
+    if not offers(model, AbsorbsFactors) and not may_be_singular(middle, model.variance):
+        return None
+    return HeldCrossing(scores, periods.grouping(), 1, precise=True).blind_spot(Meat(middle))
 
 
 def _streamed(model: HasScores, sandwich: Sandwich) -> Covariance:
@@ -69,54 +97,17 @@ def _streamed(model: HasScores, sandwich: Sandwich) -> Covariance:
         return SerialMeat.of(np.zeros((0 if order_by is False else min(rows, lag), rank)), lag)
 
     middle = model.reduce_frames(of_chunk, add, gap=of_gap).total
-    method = f"Newey-West with lag {lag}"
-    return _finished(
-        model,
-        sandwich,
-        middle,
-        DegreesOfFreedom(model.df_residual),
-        f"{method} by the order of the rows",
-    )
+    method = f"Newey-West with lag {lag} by the order of the rows"
+    found = _finished(model, sandwich, middle, DegreesOfFreedom(model.df_residual), method)
+    spot = blind_spot(null_directions(middle, model.counts.n_obs))
+    return safeguarded(found, [spot], _ONE_PERIOD)
 
 
 def _finished(
     model: HasScores, sandwich: Sandwich, middle: Array, freedom: DegreesOfFreedom, method: str
 ) -> Covariance:
     df = f"{freedom.df:,.0f}" if freedom.df % 1 == 0 else f"{freedom.df:,.1f}"
+    df = "Satterthwaite's" if freedom.by_coefficient else df
     kind = f"{method}, with {df} degree{'' if df == '1' else 's'} of freedom"
     middle = middle if model.df_residual else middle * np.nan
     return Covariance(model, freedom, middle, kind, span=model.bread, sandwich=sandwich)
-
-
-def _by_cosines(scores: Scores, periods: Periods, count: int) -> tuple[Array, float]:
-    """The mean product of the first `count` components, and its degrees of freedom."""
-    from scipy import fft
-
-    def components(columns: slice) -> Array:
-        some = Scores(scores.model, scores.design, scores.values, scores.basis[:, columns])
-        if periods.places is None:
-            series = some.design.dot(some.basis) * some.values[:, None]
-        else:
-            series = group_sums(some, periods.places, periods.count)
-        # SciPy's transform is twice the sum of the values times the cosines.
-        return np.asarray(fft.dct(np.ascontiguousarray(series.T))[:, 1 : count + 1] / np.sqrt(2))
-
-    parts = row_slices(scores.model.rank, max(1, LARGE_CELLS // periods.count))
-    found = np.concatenate(list(ordered_map(components, parts, "HAC")))
-    return found @ found.T / count, _cosine_freedom(periods.filled(), count)
-
-
-def _cosine_freedom(filled: Array, count: int) -> float:
-    """Satterthwaite's, since gaps make the cosines overlap. With no gaps it is their number."""
-    from scipy import fft
-
-    if filled.all():
-        return count
-    # Over the filled periods, cosines j and k have the product overlap[j - k] + overlap[j + k].
-    overlap = np.pad(fft.dct(filled.astype(float)), (0, 2 * count + 1))
-    j = np.arange(1, count + 1)
-    trace, squares = (overlap[0] + overlap[2 * j]).sum(), 0.0
-    for part in row_slices(count, 256):
-        k = j[part, None]
-        squares += np.square(overlap[np.abs(j - k)] + overlap[j + k]).sum()
-    return float(trace**2 / squares)

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy.covariance.bell_mccaffrey import BellMcCaffrey, LeastDf
+from lmpy.covariance.bell_mccaffrey import BellMcCaffrey
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.freedom import DegreesOfFreedom
+from lmpy.covariance.cosines import CosineDf
+from lmpy.covariance.freedom import DegreesOfFreedom, LeastDf
+from lmpy.covariance.safeguards import Safeguards
 from lmpy.design.sandwich_request import Sandwich
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
@@ -15,6 +17,7 @@ from lmpy.support.cautions import Note
 from lmpy.support.saveable import saveable
 
 MAX_SAVED_FORM = 24
+MAX_SAVED_MOMENTS = 100_000
 _LEAST = (
     "Without the rows, a combination of coefficients has the least of their degrees of freedom."
 )
@@ -60,17 +63,20 @@ class StoredCovariance:
     cautions: tuple[Note, ...]
     sandwich: Sandwich | None = field(default=None, metadata={"per_row": True})
     least: tuple[Array, tuple[int, float, float]] | None = None
+    safeguards: Safeguards | None = None
 
     @classmethod
     def of(cls, c: Covariance) -> "StoredCovariance":
-        return cls(c.freedom, c.middle, c.kind, c.raw, c.span, c.cautions, c.sandwich)
+        return cls(
+            c.freedom, c.middle, c.kind, c.raw, c.span, c.cautions, c.sandwich, None, c.safeguards
+        )
 
     def on(self, model: HasCovariance) -> Covariance:
         """The covariance again, for the same fit."""
         freedom, solved = self.freedom, model.factorization
         if self.least is not None:
             freedom = LeastDf(freedom.df, *self.least, solved.raw_r[:, solved.kept])
-        rest = self.kind, self.raw, self.span, self.cautions, self.sandwich
+        rest = self.kind, self.raw, self.span, self.cautions, self.sandwich, self.safeguards
         return Covariance(model, freedom, self.middle, *rest)
 
 
@@ -83,7 +89,7 @@ class KeptCovariance(NamedTuple):
     answer: StoredCovariance | None
 
     def for_fit(self, model: HasCovariance) -> StoredCovariance | None:
-        """None also for a model that was derived from that fit, as by step()."""
+        """The stored answer, or None for another fit, such as one that step() derived from it."""
         return self.answer if self.fit.matches(Fingerprint.of(model)) else None
 
 
@@ -91,14 +97,17 @@ def without_rows(covariance: Covariance) -> StoredCovariance:
     """What a file may keep: nothing of any one row or cluster."""
     kept = replace(StoredCovariance.of(covariance), sandwich=None)
     freedom, model = covariance.freedom, covariance.model
-    if not isinstance(freedom, BellMcCaffrey):
+    if not isinstance(freedom, BellMcCaffrey | CosineDf):
         if kept.span is None or kept.middle is None:
             return kept
         # The directions may be the clusters' own sums, so they are turned to principal ones.
         span, sizes, turn = np.linalg.svd(kept.span, full_matrices=False)
         turn *= sizes[:, None]
         return replace(kept, span=span, middle=turn @ kept.middle @ turn.T)
-    if len(freedom.expected) <= MAX_SAVED_FORM and freedom.as_form is not None:
+    if isinstance(freedom, CosineDf):
+        if freedom.moments.size <= MAX_SAVED_MOMENTS:
+            return kept
+    elif len(freedom.expected) <= MAX_SAVED_FORM and freedom.as_form is not None:
         return replace(kept, freedom=freedom.as_form)
     slopes = np.eye(model.rank)[int(model.spec.terms.intercept) :]
     least = freedom.of(model.factorization.inverse), (len(slopes), *freedom.joint(slopes))

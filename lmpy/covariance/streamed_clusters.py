@@ -18,7 +18,9 @@ from lmpy.covariance.cluster_leverage import (
 )
 from lmpy.covariance.cluster_sums import group_sums
 from lmpy.covariance.crossings import Cost, Crossing, Meat, subsets
+from lmpy.covariance.safeguards import BlindSpot
 from lmpy.covariance.scores import Scores
+from lmpy.covariance.single_clusters import FITTED_EXACTLY, blind_spot, null_directions
 from lmpy.design.grouping import Grouping, Way, crossed
 from lmpy.protocol import HasScores
 from lmpy.support.arrays import Array
@@ -116,5 +118,15 @@ class StreamedCrossing(Crossing):
             layout = Layout(2 * k, target, unequal_metric(products[:, target, target].sum(axis=0)))
         parts = row_slices(self.count, max(1, CACHED_CELLS // layout.width**2))
         batches = [products[part] for part in parts]
-        total, blocks = corrected_products(roots_of, batches, layout, power, keep)
-        return Meat(total, None, blocks, layout.metric)
+        found = corrected_products(roots_of, batches, layout, power, keep)
+        return Meat(found.total, None, found.blocks, layout.metric, found.is_light)
+
+    def blind_spot(self, meat: Meat) -> BlindSpot | None:
+        if meat.is_light:
+            return None
+        if self.products is None:
+            return blind_spot(null_directions(meat.middle, self.count))
+        # The last columns but one are WZ, or Z itself, so these are the cross-products of Q.
+        k = self.sums.shape[1]
+        values, vectors = np.linalg.eigh(self.products[:, :k, -k - 1 : -1])
+        return blind_spot(vectors.swapaxes(1, 2)[values > FITTED_EXACTLY].T)

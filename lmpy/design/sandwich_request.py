@@ -27,7 +27,12 @@ class Sandwich:
     lag: Lag = None
     order_by: Any = None
     repair: bool = False
-    """Whether negative variances, which several ways can give, are raised to zero."""
+    """Whether the request has no counterpart in R, so that it gets lmpy's safeguards.
+
+    Without them the covariance is a plain sandwich, which is quadratic in the residuals.
+    """
+    is_named: bool = True
+    """Whether the user named the type, so that no other may stand in for it."""
 
 
 class SingleClusterError(LmpyError):
@@ -53,15 +58,15 @@ def read_sandwich(
         if lag is not None and not (isinstance(lag, str) and lag == "auto"):
             check_count("lag", lag, 0)
             lag = int(lag)
-        return Sandwich("HAC", lag=lag, order_by=order_by)
+        return Sandwich("HAC", lag=lag, order_by=order_by, repair=lag is None)
     if cluster is None:
-        return None if type in (None, "const") else Sandwich(type)
+        return None if type in (None, "const") else Sandwich(type, repair=type == "HAC")
     if type is not None and type not in _CLUSTERED:
         raise LmpyError(f'With cluster=, the type must be "CR2" or "HC0" to "HC3", not "{type}".')
     ways = read_ways(cluster, columns)
     if type == "CR2" and len(ways) > 1:
         raise LmpyError('"CR2" is defined for one way of clustering. For several, leave it out.')
-    return Sandwich(type, ways, repair=type is None and len(ways) > 1)
+    return Sandwich(type, ways, repair=type is None, is_named=type is not None)
 
 
 def check_cluster_count(way: Way, count: int) -> None:

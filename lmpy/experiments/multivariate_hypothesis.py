@@ -180,7 +180,7 @@ def _across(
         "Res.Df": [first.df_residual + q, first.df_residual],
         "Df": [np.nan, q],
     }
-    notes = [*covariance.method_lines, *covariance.cautions]
+    notes = [*covariance.method_lines, *covariance.coefficient_cautions]
     if covariance.kind is not None:
         notes.append(f"Denominator degrees of freedom: {format_number(denominator, 4)}.")
     elif q > 1:
@@ -191,7 +191,9 @@ def _across(
 
 def _freedom(covariance: Covariance, matrix: Array) -> tuple[float, float]:
     """A factor on F, and the denominator's degrees of freedom, from the fewest of any part."""
+    parts = matrix.reshape(-1, covariance.model.spec.p)
+    if any(covariance.hides_any(part[None]) for part in parts if part.any()):
+        return np.nan, np.nan
     if not covariance.freedom.varies:
         return 1.0, covariance.freedom.df
-    parts = matrix.reshape(-1, covariance.model.spec.p)
     return hotelling(float(np.min(covariance.df_of(parts[parts.any(axis=1)]))), len(matrix))

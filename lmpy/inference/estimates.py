@@ -86,9 +86,16 @@ class Estimates:
     def concerned_by(self, note: Note) -> Array:
         """A mask of the estimates that draw on one of the note's coefficients."""
         model = self.covariance.model
+        if self.covariance.explains_nan(note):
+            return self.lack_errors
         if isinstance(note, Caution) and note.coefficients is not None:
             return self.draws_on(model.coef_names.isin(note.coefficients))
         return self.draws_on(None)
+
+    @property
+    def lack_errors(self) -> Array:
+        """A mask of the estimates that have a value, but no standard error."""
+        return np.asarray(np.isnan(self.errors) & ~np.isnan(self.values))
 
     def draws_on(self, coefficients: Array | None) -> Array:
         """A mask of the estimates that draw on those in a mask of the coefficients, or on any."""
@@ -126,7 +133,7 @@ class Coefficients(Estimates):
         if not freedom.varies:
             return freedom.df
         df, wanted = np.full(len(solved.coef), np.nan), self._among_kept(self.chosen)
-        df[solved.kept[wanted]] = freedom.of(solved.inverse[wanted])
+        df[solved.kept[wanted]] = self.covariance.df_of_effects(solved.inverse[wanted])
         return self._taken(df)
 
     def _among_kept(self, positions: Array | None) -> Array | slice:
@@ -207,6 +214,10 @@ class Restrictions(Estimates):
     def times(self, vector: Array) -> Array:
         return np.asarray(self._matrix @ vector)
 
+    @property
+    def lack_errors(self) -> Array:
+        return np.full(len(self._matrix), self.covariance.hides_any(self._matrix))
+
     def draws_on(self, coefficients: Array | None) -> Array:
         return np.full(len(self._matrix), super().draws_on(coefficients).any())
 
@@ -257,7 +268,8 @@ class Combinations(Estimates):
         if len(self) * width <= CACHED_CELLS:
             return self._directly(self.rows(slice(None)))
         found = np.full((2, len(self)), np.nan)
-        if self.pairs is not None and len(self.matrix) ** 2 <= 16 * len(self):
+        is_quadratic = self.covariance.safeguards is None
+        if self.pairs is not None and is_quadratic and len(self.matrix) ** 2 <= 16 * len(self):
             found = self._by_subtraction(*self.pairs)
         left = np.flatnonzero(np.isnan(found[1]))
         parts = row_slices(len(left), max(256, CACHED_CELLS // width))

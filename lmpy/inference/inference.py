@@ -158,7 +158,10 @@ class Inference:
     @cached_property
     def _replaced(self) -> Array:
         assert self._method is not None
-        return self._method.replaces_wald(self.estimates)
+        replaced, covariance = self._method.replaces_wald(self.estimates), self.estimates.covariance
+        if any(map(covariance.explains_nan, covariance.cautions)):  # no method can see that noise
+            replaced = replaced & ~self.estimates.lack_errors
+        return replaced
 
     @property
     def _own_method(self) -> OwnMethod | None:
@@ -252,7 +255,9 @@ def infer_jointly(covariance: Covariance, hypothesis: Hypothesis) -> JointInfere
     test = wald_test(covariance, hypothesis)
     if model.goodness.constant:
         return JointInference(test._replace(chisq=np.nan, f=np.nan), inference.cautions())
-    return JointInference(test, inference.cautions(), bool(np.isnan(test.f) and model.variance > 0))
+    is_lost = bool(np.isnan(test.f) and model.variance > 0)
+    is_singular = is_lost and not covariance.hides_any(hypothesis.matrix)
+    return JointInference(test, inference.cautions(), is_singular)
 
 
 def joint_cautions(

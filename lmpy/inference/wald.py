@@ -74,14 +74,14 @@ def _chi_square(covariance: Covariance, hypothesis: Hypothesis) -> float:
         with np.errstate(divide="ignore", invalid="ignore"):
             return float(np.divide(squares, model.variance))
     if covariance.raw:
-        spread = covariance.of(hypothesis.matrix)
+        spreads = [covariance.of(hypothesis.matrix)]
         distances = hypothesis.matrix @ np.nan_to_num(model.coef_array) - hypothesis.rhs
     else:
         directions, distances = _distances(model, hypothesis)
-        spread = covariance.among(directions.T)
-        if (spread.diagonal() < ZERO_VARIANCE * model.variance).any():
-            return np.nan
-    return _tail_squares(_standardized(distances, spread), hypothesis.df)
+        noise, every = ZERO_VARIANCE * model.variance, covariance.for_joint_test(directions.T)
+        spreads = [spread for spread in every if not (spread.diagonal() < noise).any()]
+    found = [_tail_squares(_standardized(distances, spread), hypothesis.df) for spread in spreads]
+    return float(np.fmin.reduce(found, initial=np.nan))
 
 
 def _tail_squares(values: Array, count: int) -> float:

@@ -13,6 +13,7 @@ from lmpy import (
     delta_method,
     ellipse,
     emmeans,
+    feols,
     linear_hypothesis,
     lm,
     lm_chunked,
@@ -21,7 +22,14 @@ from lmpy import (
     summary,
     vcov,
 )
-from lmpy.covariance import bell_mccaffrey, cluster_leverage, clusters, nested_dummies
+from lmpy.covariance import (
+    bell_mccaffrey,
+    cluster_leverage,
+    clusters,
+    crossings,
+    nested_dummies,
+    nested_weights,
+)
 from lmpy.covariance.request import resolve_vcov
 from lmpy.inference.estimates import Coefficients
 from lmpy.support.groups import Groups
@@ -69,7 +77,8 @@ def by_definition(m, groups, combinations):
 def test_cr2_matches_estimatr(name, weights, set_aside, solver, monkeypatch):
     monkeypatch.setattr(nested_dummies, "MIN_LEVELS", 2 if set_aside else 10**6)
     want = R[f"{name} {'unweighted' if weights is None else 'weighted'}"]
-    table = lm(FORMULAS[name], uneven(), weights=weights, cluster="g").summary().coefficients
+    m = lm(FORMULAS[name], uneven(), weights=weights, vcov="CR2", cluster="g")
+    table = m.summary().coefficients
     assert_matches(table.loc[want["rows"], ["Std. Error", "df"]].rename(columns={"df": "DF"}), want)
 
 
@@ -160,11 +169,14 @@ def test_named_types_test_on_the_fewest_clusters_less_one():
         vcov(m, "CR2", cluster="g + t")
 
 
-@pytest.mark.parametrize(("limit", "used"), [("MAX_BLOCK_CELLS", "HC2"), ("MAX_FLOPS", "HC1")])
-def test_out_of_reach_the_next_best_is_used_and_named(limit, used, monkeypatch):
+@pytest.mark.parametrize(
+    ("module", "limit", "used"),
+    [(clusters, "MAX_BLOCK_CELLS", "HC2"), (crossings, "MAX_FLOPS", "HC1")],
+)
+def test_out_of_reach_the_next_best_is_used_and_named(module, limit, used, monkeypatch):
     m = lm("y ~ x + z", uneven())
     exact = vcov(m, cluster="g")
-    monkeypatch.setattr(clusters, limit, -1e9)
+    monkeypatch.setattr(module, limit, -1e9)
     np.testing.assert_allclose(confint(m, cluster="g"), confint(m, vcov=used, cluster="g"))
     assert f"CR2 is out of reach at this size, so {used} is used" in str(summary(m, cluster="g"))
     np.testing.assert_allclose(vcov(m, "CR2", cluster="g"), exact)
@@ -205,28 +217,45 @@ def test_the_printout_states_the_method_the_clusters_and_the_degrees_of_freedom(
     assert "(20 clusters), HC1 with 19 degrees" in str(confint(m, vcov="HC1", cluster="g"))
 
 
-@pytest.mark.parametrize("weights", [None, "w"])
-def test_a_coefficient_that_rests_on_one_cluster_is_named(weights):
-    text = str(summary(lm("y ~ x + I(g == 9)", uneven(), weights=weights), cluster="g"))
-    assert "errors of I(g == 9)TRUE are too small" in text
-    assert "too small" not in str(summary(lm("y ~ x + treated", uneven()), cluster="g"))
-
-
 @pytest.mark.parametrize("count", [7, 300, 200_000])
 def test_the_order_of_codes_is_stable(count):
     codes = np.random.default_rng(0).integers(count, size=5000)
     assert np.array_equal(Groups(codes, count).order(), np.argsort(codes, kind="stable"))
 
 
-def test_the_default_for_several_ways_has_no_negative_variance():
-    d = pd.DataFrame(np.random.default_rng(2).normal(size=(36, 4))).add_prefix("v")
-    m, ways = lm("v0 ~ .", d), [np.arange(36) % 3, np.arange(36) // 12]
-    assert np.linalg.eigvalsh(vcov(m, "HC3", cluster=ways))[0] < -1e-4
-    assert np.linalg.eigvalsh(vcov(m, cluster=ways))[0] > -1e-15
-    assert "raised to zero" in str(confint(m, cluster=ways))
+@pytest.mark.parametrize("seed", range(8))
+def test_several_ways_give_each_estimate_the_largest_variance(seed):
+    rng = np.random.default_rng(seed)
+    d = pd.DataFrame(rng.normal(size=(48, 4))).add_prefix("v")
+    m, ways = lm("v0 ~ .", d), [np.arange(48) % 6, np.arange(48) // 6]
+    named = [vcov(m, "HC3", cluster=way).to_numpy() for way in (ways, *ways)]
+    default, rows = vcov(m, cluster=ways), rng.normal(size=(2, 4))
+    np.testing.assert_allclose(np.diag(default), np.max(named, axis=0).diagonal())
+    assert np.linalg.eigvalsh(default)[0] > -1e-15
+    spreads, gaps = [rows @ one @ rows.T for one in named], rows @ m.coefficients
+    errors = resolve_vcov(m, default).errors_of(rows)
+    np.testing.assert_allclose(errors**2, np.max(spreads, axis=0).diagonal())
+    tests = [gaps @ np.linalg.solve(v, gaps) / 2 for v in spreads if np.linalg.eigvalsh(v)[0] > 0]
+    assert linear_hypothesis(m, rows, cluster=ways).statistic == pytest.approx(min(tests))
 
 
-def test_nested_dummies_do_not_inflate_the_slope_under_several_ways():
-    m = lm("y ~ x + factor(g) + factor(t)", uneven())
-    default, named = (vcov(m, type, cluster="g + t").loc["x", "x"] for type in (None, "HC3"))
-    assert default == pytest.approx(named)
+def test_dummies_and_absorbed_factors_give_one_slope_under_several_ways():
+    d = uneven()
+    dummies = vcov(lm("y ~ x + factor(g) + factor(t)", d, cluster="g + t"))
+    absorbed = vcov(feols("y ~ x | g + t", d, cluster="g + t"))
+    assert dummies.loc["x", "x"] == pytest.approx(absorbed.loc["x", "x"])
+
+
+@pytest.mark.parametrize("stacked", [0, 10**6])
+@pytest.mark.parametrize("levels", [30, 260])
+def test_weighted_cr2_is_one_formula_for_any_number_of_nested_levels(levels, stacked, monkeypatch):
+    monkeypatch.setattr(nested_weights, "MAX_STACKED_ROWS", stacked)
+    rng = np.random.default_rng(levels)
+    unit = np.repeat(np.arange(levels + 30), rng.integers(2, 5, levels + 30))
+    d = pd.DataFrame(rng.normal(size=(len(unit), 3)), columns=list("yxz"))
+    d = d.assign(id=unit, g=np.maximum(unit - levels + 6, 0) // 6, w=rng.lognormal(0, 2, len(d)))
+    m = lm("y ~ x + z + factor(id)", d, weights="w")
+    ((variance,),), df = by_definition(m, d.g, np.eye(1, m.rank, 1))
+    for fit in (m, feols("y ~ x + z | id", d.sample(frac=1, random_state=0), weights="w")):
+        row = summary(fit, cluster="g").coefficients.loc["x"]
+        np.testing.assert_allclose([row["Std. Error"] ** 2, row["df"]], [variance, df], rtol=1e-7)

@@ -197,7 +197,7 @@ def test_polars_clusters():
 
 def test_too_few_clusters_leave_no_f():
     m = lm("y ~ x + z + w", base_frame())
-    result = summary(m, vcov=vcov(m, cluster="h"))
+    result = summary(m, vcov=vcov(m, "CR2", cluster="h"))
     assert np.isnan(result.fstatistic.value)
     assert "too few clusters" in str(result)
 
@@ -211,7 +211,7 @@ def test_a_negative_variance_warns():
 def test_a_variance_that_is_zero_in_theory_gives_no_test(solver):
     m = lm("y ~ h", base_frame())
     with pytest.warns(LmpyWarning, match="zero or negative variance"):
-        result = summary(m, vcov=vcov(m, cluster="h"))
+        result = summary(m, vcov=vcov(m, "CR2", cluster="h"))
     assert result.coefficients["Pr(>|t|)"].isna().all()
     assert np.isnan(result.fstatistic.value)
 

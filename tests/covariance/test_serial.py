@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 from support import assert_matches, reference
 
-from lmpy import LmpyError, confint, linear_hypothesis, lm, model_matrix, summary, vcov
-from lmpy.covariance import newey_west, serial
+from lmpy import LmpyError, confint, feols, linear_hypothesis, lm, model_matrix, summary, vcov
+from lmpy.covariance import cosines, newey_west
 from lmpy.covariance.request import resolve_vcov
 
 R = reference("clusters")
@@ -29,26 +29,78 @@ def bartlett(m, steps, lag):
     return influence(m) @ kernel @ influence(m).T
 
 
-def test_cosines_by_their_definition(monkeypatch):
-    monkeypatch.setattr(serial, "LARGE_CELLS", 200)
-    m = lm("y ~ x + z", monthly())
+def by_definition(m, steps, count, row):
+    """The corrected variance of a combination and its degrees of freedom, from n x n matrices."""
+    x = model_matrix(m).to_numpy()
+    angles = np.pi * np.outer(steps + 0.5, np.arange(1, count + 1)) / (steps.max() + 1)
+    pull = row @ np.linalg.pinv(x)
+    before = np.sqrt(2 / count) * np.cos(angles) * pull[:, None]
+    after = before - x @ np.linalg.pinv(x) @ before
+    variance = np.square(m.residuals.to_numpy() @ before).sum() * (pull @ pull) / (after**2).sum()
+    overlap = before.T @ before
+    df = np.trace(overlap) * (after**2).sum() / (overlap**2).sum()
+    return variance, np.clip(df, 1, count)
+
+
+@pytest.mark.parametrize("right", ["1", "x + z", "step", "x + I(step > 90)"])
+@pytest.mark.parametrize("with_gaps", [False, True])
+def test_cosines_by_their_definition(right, with_gaps, monkeypatch):
+    monkeypatch.setattr(cosines, "LARGE_CELLS", 200)
+    d = monthly().set_index("when")
+    d = d[(d.step // 5) % 2 == 0] if with_gaps else d
+    m = lm(f"y ~ {right}", d, vcov="HAC")
+    rows, steps = np.eye(m.rank), d.step.to_numpy()
+    variances, df = np.array([by_definition(m, steps, 6 if with_gaps else 10, r) for r in rows]).T
+    np.testing.assert_allclose(np.diag(vcov(m)), variances)
+    margins = np.diff(confint(m)).ravel() / 2
+    np.testing.assert_allclose(margins, stats.t.ppf(0.975, df) * np.sqrt(variances))
+    variance, df = by_definition(m, steps, 6 if with_gaps else 10, rows.sum(axis=0))
+    test = linear_hypothesis(m, [rows.sum(axis=0)])
+    assert (test.statistic, test.df[1]) == pytest.approx((m.coefficients.sum() ** 2 / variance, df))
+
+
+def test_a_mean_has_the_plain_cosines_and_all_their_degrees_of_freedom():
+    m = lm("y ~ 1", monthly(), vcov="HAC")
     angles = np.pi * np.outer(np.arange(125) + 0.5, np.arange(1, 11)) / 125
-    components = influence(m) @ np.cos(angles) * np.sqrt(2)
-    expected = components @ components.T / 10
-    np.testing.assert_allclose(vcov(m, "HAC"), expected)
-    margins = np.diff(confint(m, vcov="HAC")).ravel() / 2
-    np.testing.assert_allclose(margins, stats.t.ppf(0.975, 10) * np.sqrt(expected.diagonal()))
-    b = m.coefficients.to_numpy()[1:]
-    test = linear_hypothesis(m, ["x", "z"], vcov="HAC")
-    f = b @ np.linalg.solve(expected[1:, 1:], b) / 2 * 9 / 10
-    assert (test.statistic, *test.df) == pytest.approx((f, 2, 9))
+    row = summary(m).coefficients.iloc[0]
+    assert row["Std. Error"] ** 2 == pytest.approx(
+        np.square(influence(m) @ np.cos(angles)).sum() / 5
+    )
+    assert row["df"] == pytest.approx(10)
 
 
-def test_gaps_cost_the_cosines_degrees_of_freedom():
+def test_a_joint_test_under_hac_does_not_depend_on_how_it_is_written():
+    m = lm("y ~ x + step", monthly(), vcov="HAC")
+    a, b = (linear_hypothesis(m, rows) for rows in (["x", "step"], ["x = 300 step", "x + step"]))
+    assert (a.statistic, *a.df) == pytest.approx((b.statistic, *b.df))
+    assert 1 < a.df[1] < 9
+
+
+def test_pooling_a_long_series_for_its_moments_changes_next_to_nothing(monkeypatch):
+    m, found = lm("y ~ x + step + I(step > 2800)", monthly(3000)), []
+    for least in (10**6, 0):
+        monkeypatch.setattr(cosines, "MIN_STRETCHES", least)
+        found.append(np.diff(confint(m, vcov="HAC")))
+    np.testing.assert_allclose(*found, rtol=1e-3)
+
+
+def test_a_design_too_wide_for_its_moments_says_so(monkeypatch):
+    monkeypatch.setattr(cosines, "MAX_MOMENT_CELLS", 0)
     d = monthly().set_index("when")
     found = resolve_vcov(lm("y ~ x", d[(d.step // 10) % 2 == 0]), "HAC")
-    assert "6 equal-weighted cosines" in found.kind
     assert 3 < found.freedom.df < 6
+    assert "not corrected for trends" in str(summary(found.model, vcov=found))
+
+
+@pytest.mark.parametrize("options", [{"type": "HAC"}, {"lag": 2}])
+def test_a_panel_gives_the_time_whatever_the_order_of_the_rows(options):
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame(rng.normal(size=(240, 2)), columns=["y", "x"])
+    d = d.assign(id=d.index // 40, t=d.index % 40)
+    expected = vcov(lm("y ~ x + factor(id)", d), order_by="t", **options).loc["x", "x"]
+    for rows in (d, d.sample(frac=1, random_state=0), d.set_index(["id", "t"])):
+        m = feols("y ~ x | id", rows, panel=("id", "t"))
+        assert vcov(m, **options).loc["x", "x"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("options", [{"type": "HAC"}, {"lag": 4}, {"lag": "auto"}])

@@ -1,0 +1,109 @@
+"""Finding the estimates that rest on a single cluster or period, and saying so.
+
+When some combination of the columns is zero outside one cluster, the fit makes that cluster's
+residuals sum to zero along it. A sandwich then sees none of the noise in that direction. Such a
+direction is an eigenvector, with eigenvalue 1, of the cluster's block of the hat matrix.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lmpy.covariance.cluster_leverage import ClusterRows, Stacks, transposed
+from lmpy.covariance.combinations import ONE_CLUSTER, Covariance
+from lmpy.covariance.safeguards import BlindSpot, Safeguards
+from lmpy.protocol import HasScores, require
+from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution
+from lmpy.support.errors import listing
+from lmpy.support.groups import Groups
+from lmpy.support.threads import ordered_map
+from lmpy.support.tuning import ROUGH_LEVERAGE_NOISE
+
+FITTED_EXACTLY = 1 - ROUGH_LEVERAGE_NOISE
+
+
+def directions_of(rows: Array, leverage: float) -> Array:
+    """The directions, as columns, in which any of a stack of clusters has more than `leverage`."""
+    values, vectors = np.linalg.eigh(rows @ transposed(rows))
+    return np.asarray((transposed(vectors) @ rows)[values > leverage].T)
+
+
+def dominated_directions(rows: ClusterRows, groups: Groups, among: Array, leverage: float) -> Array:
+    """The directions in which one of the clusters in the mask `among` has more than `leverage`."""
+    layout, places = rows.layout, np.flatnonzero(among[groups.codes])
+    chosen = ClusterRows(layout, lambda positions: rows.rows_at(places[positions]))
+    stacks = Stacks(chosen, (np.cumsum(among) - 1)[groups.codes[places]], groups.sizes[among])
+
+    def of_batch(batch: Array) -> Array:
+        return directions_of(stacks.reduced(batch)[..., : layout.shared], leverage)[layout.target]
+
+    found = np.hstack(list(ordered_map(of_batch, stacks.batches)))
+    return np.linalg.qr(found.T, mode="r").T if found.shape[1] > len(found) else found
+
+
+def may_be_singular(meat: Array, variance: float) -> bool:
+    """Whether a meat may be zero in some direction. A robust fit leaves it only nearly so."""
+    if not np.isfinite(meat).all():
+        return False
+    noise = 1e-6 * np.fmax(meat.diagonal().max(initial=0), variance)
+    try:
+        np.linalg.cholesky(meat - noise * np.eye(len(meat)))
+    except np.linalg.LinAlgError:
+        return True
+    return False
+
+
+def null_directions(meat: Array, count: int) -> Array:
+    """Where the meat of `count` clusters is zero, unless they are too few to fill its space.
+
+    This finds the same directions without the clusters' rows.
+    """
+    values, vectors = np.linalg.eigh(np.nan_to_num(meat))
+    is_zero = values <= 1e-13 * values.max(initial=0)
+    return vectors[:, is_zero & (0 < np.count_nonzero(~is_zero) < count / 2)]
+
+
+def blind_spot(directions: Array, span: Array | None = None) -> BlindSpot | None:
+    """The blind spot of directions within a `span`, outside which nothing shows; None if empty."""
+    if span is not None:
+        return BlindSpot(span @ directions, span)
+    return BlindSpot(directions) if directions.size else None
+
+
+def safeguarded(
+    covariance: Covariance,
+    spots: Sequence[BlindSpot | None],
+    unit: str,
+    one_way: tuple[Array, ...] = (),
+    expected: Array | None = None,
+) -> Covariance:
+    """A default covariance with its safeguards, or a named one with only their caution.
+
+    `unit` is what an estimate may rest on, such as "a single cluster of state".
+    """
+    model, found = covariance.model, tuple(spot for spot in spots if spot is not None)
+    if not found and not one_way and expected is None:
+        return covariance
+    assert covariance.sandwich is not None
+    safeguards = Safeguards(found, one_way, expected, require(model, HasScores, "A sandwich").bread)
+    solved = model.factorization
+    names = tuple(model.coef_names[solved.kept[safeguards.hides(solved.inverse)]])
+    if covariance.sandwich.repair:
+        covariance = replace(covariance, safeguards=safeguards)
+        example = f", such as {listing(names, 4)}," if names else ""
+        text = (
+            f"An estimate that rests on {unit}{example} has no standard error, since no residual "
+            'shows that noise. If the rows are independent, vcov="const" gives one.'
+        )
+        if not found and expected is None:
+            return covariance
+    elif names:
+        text = (
+            f"The standard errors of {listing(names, 4)} are too small: each rests on {unit}, "
+            "whose noise no residual shows."
+        )
+    else:
+        return covariance
+    return replace(covariance, cautions=(*covariance.cautions, Caution(ONE_CLUSTER, text, names)))
