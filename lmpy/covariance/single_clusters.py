@@ -40,7 +40,7 @@ def dominated_directions(rows: ClusterRows, groups: Groups, among: Array, levera
         return directions_of(stacks.reduced(batch)[..., : layout.shared], leverage)[layout.target]
 
     found = np.hstack(list(ordered_map(of_batch, stacks.batches)))
-    return np.linalg.qr(found.T, mode="r").T if found.shape[1] > len(found) else found
+    return np.linalg.qr(found.T)[1].T if found.shape[1] > len(found) else found
 
 
 def may_be_singular(meat: Array, variance: float) -> bool:

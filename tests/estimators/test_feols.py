@@ -136,7 +136,7 @@ def test_a_long_chain_is_solved_exactly():
     assert m.df_residual == 24_000 - 1 - (6000 + 3001 - 1)
     with pytest.raises(LmpyError, match="leverage"):
         m.vcov("HC3")
-    assert "HC1" in m.update("cos(x) ~ .").summary(cluster="a").vcov_kind
+    assert "their mean leverage" in str(m.update("cos(x) ~ .").summary(cluster="a"))
 
 
 @pytest.mark.parametrize("shape", ["unequal weights", "a chain from a core", "age, period, cohort"])
