@@ -134,6 +134,17 @@ class Factorization(Basis):
         return cls(r, kept, effects, shift, y_shift, centred, coef, rss)
 
 
+def generalized(ordinary: Factorization, r: Array) -> Factorization:
+    """The fit under another covariance of the errors, given the ordinary one.
+
+    `r` is the triangle of the ordinary fit's Q and residuals, after they have been whitened.
+    """
+    effects, rss = r[:-1, :-1] @ ordinary.effects + r[:-1, -1], float(r[-1, -1] ** 2)
+    return Factorization.solve(
+        r[:-1, :-1] @ ordinary.r, ordinary.kept, effects, rss, ordinary.shift, ordinary.y_shift
+    )
+
+
 def solve_upper(r: Array, right: Array, transposed: bool = False) -> Array:
     """Solve `r x = right`, or `r' x = right`, for upper triangular `r`."""
     if not right.size:

@@ -48,10 +48,10 @@ MODELS = {
 }
 
 
-def fit(name):
+def fit(name, **more):
     formula, data, options = MODELS[name]
     mtcars = warpbreaks = dataset(data)  # the printout echoes the name
-    return gls(formula, mtcars if data == "mtcars" else warpbreaks, **options)
+    return gls(formula, mtcars if data == "mtcars" else warpbreaks, **options, **more)
 
 
 def series(n, phi, seed):
@@ -74,9 +74,9 @@ def test_agrees_with_nlme(name):
         "scalars": [lmpy.sigma(m), lmpy.log_lik(m), lmpy.aic(m), lmpy.bic(m)],
         "normalized": m.normalized_residuals.iloc[:6],
         "pearson": lmpy.residuals(m, "pearson").iloc[:6],
-        "anova": anova(m).iloc[:, :2],
-        "marginal": anova(m, type="marginal", at=0).iloc[:, :2],
-        "confint": limits.coef,
+        "anova": anova(m)[["numDF", "F-value"]],
+        "marginal": anova(m, type="marginal", at=0)[["numDF", "F-value"]],
+        "confint": fit(name, df="residual").intervals().coef,
     }
     # nlme's optimizer and its Hessian both work from coarse differences.
     for what, got in results.items():

@@ -53,3 +53,41 @@ names <- c("(Intercept)", "log(income)", "woolB:tensionM", "Water.Temp", "poly(x
            "a b", "factor(cyl)6", "factor(gear)6", "education", "educatian")
 expect("abbreviations", unname(abbreviate(names, 6)))
 expect("abbreviated words", abbreviate(c("I(hp * wt)", "`Life Exp`", "I(area - rate)"), 6))
+
+# Variance functions, and the exchangeable correlation.
+# With its usual step, the Hessian of nlme has rounding errors of 2%.
+tight[c("tolerance", ".relStep")] <- list(1e-9, 1e-3)
+gaps <- carData::OBrienKaiserLong[-c(3, 20, 21, 50, 131, 200), ]
+models <- list(
+  ident = gls(breaks ~ wool * tension, warpbreaks, weights = varIdent(form = ~ 1 | tension), control = tight),
+  cells = gls(breaks ~ tension, warpbreaks, weights = varIdent(form = ~ 1 | wool * tension), method = "ML",
+              control = tight),
+  pinned = gls(mpg ~ wt, mtcars, weights = varIdent(form = ~ 1 | cyl, fixed = c(`6` = 0.5)), control = tight),
+  power = gls(mpg ~ wt + hp, mtcars, weights = varPower(form = ~wt), control = tight),
+  fitted = gls(Ozone ~ Temp + I(Temp^2), air, weights = varPower(), na.action = na.omit, control = tight),
+  root = gls(mpg ~ wt, mtcars, weights = varPower(fixed = 0.5), control = tight),
+  powers = gls(mpg ~ wt, mtcars, weights = varPower(form = ~ hp | am), control = tight),
+  expon = gls(Hwt ~ Bwt, cats, weights = varExp(form = ~Bwt), control = tight),
+  const = gls(Ozone ~ Temp, air, weights = varConstPower(1, -1, form = ~Wind), na.action = na.omit),
+  exchangeable = gls(score ~ treatment + phase, gaps, corCompSymm(form = ~ 1 | id), control = tight),
+  both = gls(score ~ treatment + phase, gaps, corCompSymm(form = ~ 1 | id), varIdent(form = ~ 1 | phase),
+             control = tight),
+  series = gls(Temp ~ Wind, air, corAR1(form = ~ 1 | Month), varIdent(form = ~ 1 | Month), control = tight),
+  kept = gls(Temp ~ Wind, air, corAR1(0.5, ~ 1 | Month, fixed = TRUE), varExp(form = ~Day), control = tight),
+  spatial = gls(Temp ~ Wind, air, corExp(3, ~ Day + Wind | Month), varPower(form = ~Wind), control = tight))
+for (name in names(models)) {
+  m <- models[[name]]
+  key <- function(what) paste(name, what)
+  expect(key("table"), summary(m)$tTable[, 1:3])
+  expect(key("scalars"), c(m$sigma, logLik(m), AIC(m), BIC(m)))
+  expect(key("pearson"), as.numeric(residuals(m, "pearson"))[1:6])
+  if (name %in% c("root", "const")) next
+  limits <- intervals(m)
+  others <- unname(rbind(limits$corStruct, limits$varStruct, limits$sigma))
+  expect(key("others"), cbind(others[, 2], others[, 2] - others[, 1], others[, 3] - others[, 2]))
+}
+expect("both p", summary(models$both)$tTable[, 4])
+expect("both text", shown(models$both))
+expect("variances compared", unname(unlist(anova(models$exchangeable, models$both)[2, c("L.Ratio", "p-value")])))
+expect("exchangeable df", unname(coef(summary(
+  lmerTest::lmer(score ~ treatment + phase + (1 | id), gaps)))[, "df"]))

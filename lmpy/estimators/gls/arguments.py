@@ -22,8 +22,16 @@ from lmpy.estimators.gls.dense import (
     cholesky,
     stack_groups,
 )
+from lmpy.estimators.gls.exchangeable import Exchangeable
 from lmpy.estimators.gls.serial import Serial
-from lmpy.estimators.gls.structure import NUGGET_SEARCH, Structure, phi_search, range_search
+from lmpy.estimators.gls.structure import (
+    NUGGET_SEARCH,
+    Search,
+    Structure,
+    phi_search,
+    range_search,
+    rho_search,
+)
 from lmpy.expressions.arguments import read_rows
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
@@ -36,7 +44,7 @@ MAX_GROUP_ROWS = 10_000
 _ASYMMETRY = 1e-8
 
 
-def _complete(frame: ModelFrame, name: str, values: Array) -> Array:
+def complete_values(frame: ModelFrame, name: str, values: Array) -> Array:
     """A per-row argument on the counted rows, where it must be finite."""
     rows = frame.counted
     chosen = values[frame.positions[rows]]
@@ -45,7 +53,7 @@ def _complete(frame: ModelFrame, name: str, values: Array) -> Array:
     return chosen
 
 
-def _group_codes(frame: ModelFrame, groups: Any) -> Array:
+def group_codes(frame: ModelFrame, groups: Any) -> Array:
     """Each source row's group, counted from 0; -1 where that is missing in an unused row."""
     if groups is None:
         return np.zeros(len(frame.source.index), dtype=np.intp)
@@ -120,10 +128,10 @@ def _no_pairs() -> LmpyError:
 
 def autoregressive(frame: ModelFrame, groups: Any, time: Any) -> Structure:
     """AR(1) within groups, over dates, whole-numbered times or else the order of the rows."""
-    codes = _group_codes(frame, groups)
+    codes = group_codes(frame, groups)
     times, unit = _read_times(frame, codes, time)
-    times = _complete(frame, "time", times)
-    rows, gaps = _in_series(frame, _complete(frame, "groups", codes), times, "time")
+    times = complete_values(frame, "time", times)
+    rows, gaps = _in_series(frame, complete_values(frame, "groups", codes), times, "time")
     if (gaps != np.floor(gaps)).any():
         raise LmpyError(
             'time must move in whole steps. For any times, use correlation="exponential" with '
@@ -132,10 +140,22 @@ def autoregressive(frame: ModelFrame, groups: Any, time: Any) -> Structure:
     return Serial(rows, gaps, {"Phi": phi_search(gaps)}, unit)
 
 
+def exchangeable(frame: ModelFrame, groups: Any) -> Structure:
+    """One correlation between any two rows of a group."""
+    if groups is None:
+        raise LmpyError('correlation="exchangeable" needs groups=, such as groups="subject".')
+    found = read_grouping(frame, one_way(frame.source, groups))
+    if found.count == 1:
+        raise LmpyError("All the rows are in one group, so their correlation cannot be estimated.")
+    if (largest := int(found.sizes.max())) == 1:
+        raise _no_pairs()
+    return Exchangeable(frame.counted, Groups(found.codes), {"Rho": rho_search(largest)})
+
+
 def exponential(frame: ModelFrame, groups: Any, coordinates: Any, nugget: bool) -> Structure:
     """Exponential decay with Euclidean distance, within groups."""
-    codes = _complete(frame, "groups", _group_codes(frame, groups))
-    points = _complete(frame, "coordinates", _read_coordinates(frame, coordinates))
+    codes = complete_values(frame, "groups", group_codes(frame, groups))
+    points = complete_values(frame, "coordinates", _read_coordinates(frame, coordinates))
     if points.shape[1] == 1 and not nugget:
         rows, gaps = _in_series(frame, codes, points[:, 0], "coordinates")
         return Serial(rows, gaps, {"range": range_search(gaps.min(), np.ptp(points))})
@@ -226,12 +246,14 @@ def given_covariance(frame: ModelFrame, whole: Array) -> Given:
         ) from None
 
 
-def read_value(value: Any, names: tuple[str, ...]) -> Array:
+def read_value(value: Any, searches: dict[str, Search]) -> Array:
     """The values at which to hold the parameters."""
-    values = np.atleast_1d(value)
+    values, names = np.atleast_1d(value), list(searches)
     if values.dtype.kind not in "iuf" or values.shape != (len(names),):
         raise LmpyError(f"value must give a number for {listing(names)}, not {value!r}.")
+    floor = searches[names[0]].floor
     rules = {
+        "Rho": (floor < values[0] < 1, f"between {floor:.4g} and 1"),
         "Phi": (abs(values[0]) < 1, "between -1 and 1"),
         "range": (0 < values[0] < np.inf, "positive"),
         "nugget": (0 <= values[-1] < 1, "from 0 to below 1"),

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
-from lmpy.estimators.gls.structure import Columns, Search, Whitener
+from lmpy.estimators.gls.structure import Columns, CorrelationRoot, Search, Whitener
 from lmpy.linalg.factorization import solve_upper
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -51,6 +52,17 @@ def _forward(lower: Array, right: Array) -> Array:
     return solution
 
 
+def _backward(lower: Array, right: Array) -> Array:
+    """Solve with the transpose of each of a stack of lower triangles."""
+    if len(lower) == 1:
+        return solve_upper(lower[0].T, right[0])[None]
+    return _forward(lower.swapaxes(1, 2)[:, ::-1, ::-1], right[:, ::-1])[:, ::-1]
+
+
+def _log_det(lower: Array) -> float:
+    return 2 * float(np.log(lower.diagonal(axis1=1, axis2=2)).sum())
+
+
 @dataclass(eq=False)
 class Blocks:
     """Independent groups. Each entry of `stacks` has a row of rows for each of its groups."""
@@ -69,22 +81,22 @@ class Blocks:
             parts, log_det = [], 0.0
             for lower, block in zip(self.factors(values), blocks):
                 parts.append(_forward(lower, block).reshape(-1, width))
-                log_det += 2 * np.log(np.einsum("gii->gi", lower)).sum()
+                log_det += _log_det(lower)
             return np.vstack(parts), log_det
 
         return whiten
 
-    def _apply(self, step: Callable[[Array, Array], Array], values: Array, errors: Array) -> Array:
-        result = np.zeros(errors.shape)
-        for lower, rows in zip(self.factors(values), self.stacks):
-            result[rows] = step(lower, errors[rows])
-        return result
+    def root(self, values: Array) -> CorrelationRoot:
+        factors = list(self.factors(values))
 
-    def decorrelate(self, values: Array, errors: Array) -> Array:
-        return self._apply(_forward, values, errors)
+        def apply(step: Callable[[Array, Array], Array], errors: Array) -> Array:
+            result = np.zeros(errors.shape)
+            for lower, rows in zip(factors, self.stacks):
+                result[rows] = step(lower, errors[rows])
+            return result
 
-    def correlate(self, values: Array, errors: Array) -> Array:
-        return self._apply(np.matmul, values, errors)
+        times, solve, transposed = (partial(apply, f) for f in (np.matmul, _forward, _backward))
+        return CorrelationRoot(times, solve, transposed, sum(map(_log_det, factors)))
 
 
 @dataclass(eq=False)
@@ -125,7 +137,8 @@ class Exponential(Blocks):
             np.exp(np.maximum(matrices, -100.0, out=matrices), out=matrices)
             if len(values) > 1:
                 matrices *= 1 - values[1]
-                np.einsum("gii->gi", matrices)[:] = 1.0
+                places = np.arange(matrices.shape[1])
+                matrices[:, places, places] = 1.0
             if len(matrices) == 1:
                 yield cholesky(matrices[0])[None]
                 continue

@@ -16,13 +16,15 @@ from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.estimators.gls import arguments
 from lmpy.estimators.gls.result import NOT_STATIONARY, GlsResult
 from lmpy.estimators.gls.structure import Structure
+from lmpy.estimators.gls.variance_calls import read_variance_call, variance_function
 from lmpy.protocol import LeastSquares, Model, require
 from lmpy.support.checks import check_choice, check_tol
 from lmpy.support.errors import LmpyError, warn
 
+_CORRELATIONS = ("ar1", "exchangeable", "exponential")
 _BELONGS_TO = {
-    "groups": ("ar1", "exponential"),
-    "value": ("ar1", "exponential"),
+    "groups": _CORRELATIONS,
+    "value": _CORRELATIONS,
     "time": ("ar1",),
     "coordinates": ("exponential",),
     "nugget": ("exponential",),
@@ -33,7 +35,7 @@ def gls(
     formula: str | Model,
     data: Any = None,
     *,
-    correlation: Literal["ar1", "exponential"] | None = None,
+    correlation: Literal["ar1", "exchangeable", "exponential"] | None = None,
     covariance: Any = None,
     groups: Any = None,
     time: Any = None,
@@ -41,6 +43,7 @@ def gls(
     nugget: bool = False,
     value: Any = None,
     method: Literal["REML", "ML"] = "REML",
+    df: Literal["satterthwaite", "residual"] = "satterthwaite",
     subset: Any = None,
     weights: Any = None,
     offset: Any = None,
@@ -50,15 +53,20 @@ def gls(
     env: Mapping[str, Any] | None = None,
     drop: Any = None,
 ) -> GlsResult:
-    """Fit a linear model with correlated errors, by generalized least squares.
+    """Fit a linear model by generalized least squares, for correlated or unequal errors.
 
     Parameters
     ----------
-    formula, data, subset, weights, offset, na_action, contrasts, tol, env
-        As for `lm`. An error's variance is inverse to its weight. A model from `lm` in place of
-        the formula supplies the others too.
-    correlation : {None, "ar1", "exponential"}
-        Phi to the power of the time between two rows; or exp(-distance / range).
+    formula, data, subset, offset, na_action, contrasts, tol, env
+        As for `lm`. A model from `lm` in place of the formula supplies the others too.
+    weights : str or array, optional
+        Known weights as for `lm`, or one of nlme's variance functions, whose parameters are
+        estimated: ``"varIdent(form = ~ 1 | g)"``, ``"varPower()"``, ``"varExp(form = ~ x)"`` or
+        ``"varConstPower(form = ~ x)"``. The covariate is the fitted value unless ``form`` names
+        one, ``| g`` gives each group its own parameters, and ``fixed =`` holds some of them.
+    correlation : {None, "ar1", "exchangeable", "exponential"}
+        The correlation of two rows in a group: Phi to the power of the time between them; Rho
+        for every pair; or exp(-distance / range).
     covariance : matrix, optional
         Instead, the errors' covariance up to a constant, for every row of the data. A
         DataFrame is matched by label.
@@ -72,8 +80,11 @@ def gls(
     nugget : bool
         For "exponential": let a share of the variance be independent even at no distance.
     value : float or (float, float), optional
-        Hold Phi, or the range and any nugget, at this instead of estimating it.
+        Hold Phi, Rho, or the range and any nugget, at this instead of estimating it.
     method : {"REML", "ML"}
+    df : {"satterthwaite", "residual"}
+        The degrees of freedom of tests and intervals. Satterthwaite's allow for the estimated
+        parameters. The residual ones take them as known, and give nlme's p-values.
     drop : label or list of labels, optional
         Rows to leave out, by their index labels.
 
@@ -91,14 +102,25 @@ def gls(
     """
     check_tol(tol)
     check_choice("method", method, ("REML", "ML"))
+    check_choice("df", df, ("satterthwaite", "residual"))
     shape = {"groups": groups, "time": time, "coordinates": coordinates, "nugget": nugget}
     _check_combination(correlation, covariance, shape | {"value": value})
     options = {"correlation": correlation, "covariance": covariance, **shape, "value": value}
-    options |= {"method": method, "tol": tol}
+    options |= {"method": method, "df": df, "tol": tol}
     options |= lm_options(subset, weights, offset, na_action, contrasts, drop)
     if isinstance(formula, Model):
         formula, data, options = _of_model(formula, data, options)
+    if variances := read_variance_call(weights):
+        if covariance is not None:
+            raise LmpyError(
+                "covariance= gives the variances too, so it takes no variance function."
+            )
+        options["weights"] = None
     call, spec, frame, design = prepare_design(gls, formula, data, env, options)
+    function = None
+    if variances:
+        call.options["weights"] = weights
+        function = variance_function(variances, frame, groups)
     tol = options["tol"]
     _keep_copies(call.options, frame)
     structure = _structure(frame, call.options)
@@ -107,9 +129,9 @@ def gls(
     ordinary = LeastSquares(call, spec, frame, Counts.of(frame), solved[0], tol)
     held = None
     if structure is not None and value is not None:
-        held = arguments.read_value(value, tuple(structure.searches))
+        held = arguments.read_value(value, structure.searches)
     kind = correlation or ("given" if covariance is not None else None)
-    result = GlsResult.build(ordinary, structure, held, method, kind, _form(call.options))
+    result = GlsResult.build(ordinary, structure, held, function, method, kind, _form(call.options))
     if NOT_STATIONARY in result.notes:
         warn(NOT_STATIONARY.text)
     return result
@@ -135,8 +157,8 @@ def _of_model(model: Model, data: Any, options: dict[str, Any]) -> tuple[str, An
 
 def _check_combination(correlation: Any, covariance: Any, others: dict[str, Any]) -> None:
     if not isinstance(correlation, str | None):
-        raise LmpyError('correlation is "ar1" or "exponential". Give a matrix as covariance=.')
-    check_choice("correlation", correlation, (None, "ar1", "exponential"))
+        raise LmpyError('correlation is a name, such as "ar1". Give a matrix as covariance=.')
+    check_choice("correlation", correlation, (None, *_CORRELATIONS))
     check_choice("nugget", others["nugget"], (False, True))
     if correlation is not None and covariance is not None:
         raise LmpyError("Give correlation= or covariance=, not both.")
@@ -170,6 +192,8 @@ def _structure(frame: ModelFrame, options: dict[str, Any]) -> Structure | None:
         return arguments.given_covariance(frame, options["covariance"])
     if get("correlation") == "ar1":
         return arguments.autoregressive(frame, get("groups"), get("time"))
+    if get("correlation") == "exchangeable":
+        return arguments.exchangeable(frame, get("groups"))
     if get("correlation") == "exponential":
         return arguments.exponential(frame, get("groups"), get("coordinates"), get("nugget", False))
     return None

@@ -19,7 +19,15 @@ from lmpy.support.arrays import Array
 from lmpy.support.labels import label_index
 
 LIMITS = label_index(["lower", "est.", "upper"])
-_TITLES = {"ar1": "AR(1)", "exponential": "Exponential spatial correlation"}
+_TITLES = {
+    "ar1": "AR(1)",
+    "exchangeable": "Compound symmetry",
+    "exponential": "Exponential spatial correlation",
+    "varIdent": "Different standard deviations per stratum",
+    "varPower": "Power of variance covariate",
+    "varExp": "Exponential of variance covariate",
+    "varConstPower": "Constant plus power of variance covariate",
+}
 _SHORT_NAME = 6
 
 
@@ -40,7 +48,12 @@ def _structure(model: Any) -> list[Part]:
         parts += ["Correlation Structure: Given covariance matrix"]
     elif model.kind is not None:
         parts += [f"Correlation Structure: {_TITLES[model.kind]}", f" Formula: {model.form} "]
-        parts += [" Parameter estimate(s):", _vector(model.parameters)]
+        parts += [" Parameter estimate(s):", _vector(pd.Series(model.settings))]
+    if (found := model.variances) is not None:
+        strata = ", different strata" * bool(found.groups and found.kind != "varIdent")
+        parts += ["Variance function:", f" Structure: {_TITLES[found.kind]}{strata}"]
+        parts += [f" Formula: {found.form} ", " Parameter estimates:"]
+        parts += [_vector(pd.Series(found.shown, found.names))]
     if (weights := model.context.get("weights")) is not None:
         divisor = weights if weights.replace(".", "_").isidentifier() else f"({weights})"
         parts += ["Variance function:", " Structure: fixed weights", f" Formula: ~I(1/{divisor}) "]
@@ -98,19 +111,21 @@ def _correlations(summary: Any) -> Grid:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GlsIntervals(Printed):
-    """Lower limits, estimates and upper limits: of `coef`, the `correlation` and `sigma`."""
+    """The estimates between their limits, for `coef`, `correlation`, `variance` and `sigma`."""
 
     level: float
     coef: pd.DataFrame
     correlation: pd.DataFrame
+    variance: pd.DataFrame
     sigma: pd.Series
 
     def _parts(self) -> list[Part]:
-        middle: list[Part] = [" Correlation structure:", matrix_grid(self.correlation), ""]
+        tables = {" Correlation structure:": self.correlation, " Variance function:": self.variance}
+        middle = [p for k, t in tables.items() if len(t) for p in (k, matrix_grid(t), "")]
         return [
             f"Approximate {100 * self.level:g}% confidence intervals",
             *("", " Coefficients:", matrix_grid(self.coef), ""),
-            *(middle if len(self.correlation) else []),
+            *middle,
             *(" Residual standard error:", _vector(self.sigma)),
             *note_lines(notes_of(self.coef)),
         ]
@@ -142,9 +157,11 @@ class NlmeLayout(AnovaLayout):
 def terms_table(table: ResultTable) -> ResultTable:
     """Wald tests of the terms, whose last row holds the residual degrees of freedom."""
     terms = table.iloc[:-1]
-    columns = {"numDF": terms["Df"], "F-value": terms["F value"], "p-value": terms["Pr(>F)"]}
+    names = {"Df": "numDF", "Den Df": "denDF", "F value": "F-value", "Pr(>F)": "p-value"}
+    columns = {new: terms[old] for old, new in names.items() if old in terms}
     left = float(table["Df"].iloc[-1])
-    layout = NlmeLayout(heading=[f"Denom. DF: {left:.0f} "], denominator=left)
+    heading = [] if "denDF" in columns else [f"Denom. DF: {left:.0f} "]
+    layout = NlmeLayout(heading=heading, denominator=left, tidy_names={"denDF": "den_df"})
     return ResultTable.of(columns, list(terms.index), layout, notes_of(table))
 
 
@@ -164,6 +181,8 @@ def models_table(table: ResultTable, models: Sequence[Any]) -> ResultTable:
 
 
 def _cells(name: str, values: Array, digits: int) -> list[str]:
+    if name == "denDF":
+        return [f"{value:.1f}" for value in values]
     if name != "p-value":
         return format_numbers(zap_small(values, digits), digits)
     rounded = round_decimals(values, 4)

@@ -11,14 +11,23 @@ from scipy import special
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.freedom import DegreesOfFreedom
+from lmpy.covariance.satterthwaite import Satterthwaite
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import solve_frame
 from lmpy.estimators.gls import printout
 from lmpy.estimators.gls.dense import Given
-from lmpy.estimators.gls.likelihood import Profile, Solution
+from lmpy.estimators.gls.likelihood import CorrelationProfile, GeneralizedFit, orthonormal_columns
 from lmpy.estimators.gls.serial import Serial
-from lmpy.estimators.gls.structure import Structure, natural, unbounded
+from lmpy.estimators.gls.structure import (
+    INDEPENDENT,
+    CorrelationRoot,
+    Structure,
+    natural,
+    unbounded,
+)
 from lmpy.estimators.gls.unbounded import UnboundedCovariance
+from lmpy.estimators.gls.variance_likelihood import VarianceProfile
+from lmpy.estimators.gls.variances import VarianceEstimates, VarianceFunction
 from lmpy.estimators.methods import Result
 from lmpy.inference.extractors import residuals
 from lmpy.inference.summary import Summary
@@ -26,7 +35,7 @@ from lmpy.linalg.factorization import Factorization
 from lmpy.printing.document import Part
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import HasLikelihood, LeastSquares, Likelihood, OwnMethods, gaussian_likelihood
-from lmpy.support.arrays import Array, quartiles
+from lmpy.support.arrays import Array, column_squares, quartiles
 from lmpy.support.cautions import Caution, Note
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing, warn
@@ -49,7 +58,7 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
     ----------
     coefficients, residuals, fitted_values : Series
     parameters : Series
-        Phi, or the range and any nugget.
+        The correlation's parameters, and then those of any variance function.
     normalized_residuals : Series
         The residuals with their correlation and scale taken out.
     method : str
@@ -70,13 +79,19 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
     settings: dict[str, float]
     """The correlation's parameters by name."""
     spread: Array
-    """Their covariance, as in `Solution`; empty if none was estimated."""
+    """The covariance of the estimated parameters and log(sigma); empty if none was estimated."""
     log_det: float
     context: dict[str, str]
     """The subset and weights as they were typed, for the printout."""
     structure: Structure | None = field(metadata={"per_row": True})
     unbounded: Array | None = None
-    """As in `Solution`."""
+    """The directions in which the effects have infinite variance, if there are any."""
+    freedom: Satterthwaite | None = None
+    """The degrees of freedom, unless they are the residual ones."""
+    floor: float = 0.0
+    """The least value that Rho could take."""
+    variances: VarianceEstimates | None = None
+    function: VarianceFunction | None = field(default=None, metadata={"per_row": True})
 
     headers = ("Value", "Std.Error", "t-value", "p-value")
     tests_intercept = True
@@ -88,19 +103,21 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
         ordinary: LeastSquares,
         structure: Structure | None,
         held: Array | None,
+        function: VarianceFunction | None,
         method: str,
         kind: str | None,
         form: str,
     ) -> "GlsResult":
         """The generalized fit that corresponds to an ordinary one."""
-        found = _solve(ordinary, structure, held, method == "REML")
+        found = _solve(ordinary, structure, held, function, method == "REML")
         call, frame = ordinary.call, ordinary.frame
         settings = dict(zip(structure.searches if structure else (), found.values.tolist()))
         context: dict[str, str] = {
             name: given if isinstance(given := call.options[name], str) else name
             for name in ("subset", "weights")
-            if name in call.options
+            if name in call.options and not (name == "weights" and function)
         }
+        searches = structure.searches if structure else {}
         return cls(
             call,
             ordinary.spec,
@@ -117,6 +134,10 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
             context=context,
             structure=structure,
             unbounded=found.unbounded,
+            freedom=None if call.options.get("df") == "residual" else found.freedom,
+            floor=searches["Rho"].floor if "Rho" in searches else 0.0,
+            variances=found.function.estimates if found.function else None,
+            function=found.function,
             notes=_notes(frame, kind, structure, call.options, settings, found),
         )
 
@@ -124,30 +145,46 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
         """The same model of a resample, which must have the same rows if they are correlated."""
         solved = solve_frame(self.spec, frame, self.tol)
         ordinary = LeastSquares(self.call, self.spec, frame, Counts.of(frame), solved, self.tol)
-        held = None if self.spread.size else self._values
-        return self.build(ordinary, self.structure, held, self.method, self.kind, self.form)
+        held = None if self._estimated else self._values
+        errors = self.structure, held, self.function
+        return self.build(ordinary, *errors, self.method, self.kind, self.form)
 
     @property
     def _values(self) -> Array:
         return np.array(list(self.settings.values()))
 
     @property
+    def _estimated(self) -> list[str]:
+        """The correlation's parameters, unless they were held."""
+        others = 0 if self.variances is None else self.variances.free.sum()
+        return list(self.settings) if len(self.spread) - 1 > others else []
+
+    @property
     def parameters(self) -> pd.Series:
-        return pd.Series(self._values, index=label_index(list(self.settings)))
+        names, values = list(self.settings), self._values
+        if self.variances is not None:
+            names, values = names + self.variances.names, np.append(values, self.variances.shown)
+        return pd.Series(values, index=label_index(names))
+
+    @property
+    def _root(self) -> CorrelationRoot:
+        return INDEPENDENT if self.structure is None else self.structure.root(self._values)
+
+    @property
+    def _spreads(self) -> Array:
+        """A column of each row's standard deviation by the variance function, over sigma."""
+        logs = np.zeros(1) if self.function is None else self.function.log_spreads()
+        return np.exp(logs)[:, None]
 
     def decorrelate(self, errors: Array) -> Array:
-        """Errors of the fitted correlation, for the rows of the fit, made independent."""
-        if self.structure is None:
-            return errors
+        """Errors of the fitted covariance, for the rows of the fit, made independent and alike."""
         columns = errors.reshape(len(errors), -1)
-        return self.structure.decorrelate(self._values, columns).reshape(errors.shape)
+        return self._root.solve(columns / self._spreads).reshape(errors.shape)
 
     def correlate(self, errors: Array) -> Array:
-        """The inverse of `decorrelate`."""
-        if self.structure is None:
-            return errors
+        """Independent errors of one variance, given the fitted correlation and variances."""
         columns = errors.reshape(len(errors), -1)
-        return self.structure.correlate(self._values, columns).reshape(errors.shape)
+        return (self._root.times(columns) * self._spreads).reshape(errors.shape)
 
     @property
     def residual_spread(self) -> tuple[bool, Array] | None:
@@ -163,7 +200,7 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
 
     @property
     def is_correlated(self) -> bool:
-        return self.kind is not None
+        return self.kind is not None or self.variances is not None
 
     @property
     def variance(self) -> float:
@@ -179,10 +216,10 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
 
     @property
     def pearson_array(self) -> Array:
-        values = self.weighted_residuals / (self.error_scale or math.nan)
+        values = self.weighted_residuals / self._spreads[:, 0] / (self.error_scale or math.nan)
         if isinstance(self.structure, Given):
             lower = self.structure.lower
-            values[self.structure.stacks[0][0]] /= np.sqrt(np.einsum("ij,ij->i", lower, lower))
+            values[self.structure.stacks[0][0]] /= np.sqrt(column_squares(lower.T))
         return values
 
     @property
@@ -197,21 +234,28 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
     def errors_within(self, other: HasLikelihood) -> bool:
         if not isinstance(other, GlsResult):
             return super().errors_within(other)
+        return self._correlation_within(other) and self._variances_within(other)
+
+    def _correlation_within(self, other: "GlsResult") -> bool:
         if self.kind is None:
-            return other.kind is None or bool(other.spread.size)
+            return other.kind is None or bool(other._estimated)
         if (self.kind, self.form) != (other.kind, other.form):
             return False
-        if other.spread.size:
+        if other._estimated:
             return set(self.settings) <= set(other.settings)
-        held = (self.settings, self.log_det) == (other.settings, other.log_det)
-        return held and not self.spread.size
+        is_alike = self.kind != "given" or self.log_det == other.log_det
+        return is_alike and self.settings == other.settings and not self._estimated
+
+    def _variances_within(self, other: "GlsResult") -> bool:
+        if other.variances is None:
+            return self.variances is None
+        return other.variances.can_become(self.variances)
 
     def special_covariance(self) -> Covariance | None:
-        if self.unbounded is None:
-            return None
-        return UnboundedCovariance(
-            self, DegreesOfFreedom(self.df_residual), directions=self.unbounded
-        )
+        if self.unbounded is not None:
+            freedom = DegreesOfFreedom(self.df_residual)
+            return UnboundedCovariance(self, freedom, directions=self.unbounded)
+        return None if self.freedom is None else Covariance(self, self.freedom)
 
     def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
         return printout.summary_parts(summary)
@@ -223,24 +267,25 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
         return printout.models_table(table, models) if "LogLik" in table else table
 
     def intervals(self, level: float = 0.95) -> printout.GlsIntervals:
-        """Approximate intervals for the coefficients, the correlation's parameters and sigma."""
+        """Approximate intervals for the coefficients, the errors' parameters and sigma."""
         check_level(level)
-        limits = self.confint(level=level)
-        tails = np.array([1 - level, 1 + level]) / 2
-        names = tuple(self.settings) if self.spread.size else ()
-        if names:
-            margins = np.outer(np.sqrt(self.spread.diagonal()), special.ndtri(tails))
-            with np.errstate(over="ignore"):
-                ends = natural(names, unbounded(names, self._values)[:, None] + margins[:-1])
-                factors = np.exp(margins[-1])
-            if len(lost := np.array(names)[np.isnan(ends[:, 0])]):
-                warn(f"There is no interval for {listing(lost)}: the likelihood has no peak in it.")
-        else:
-            ends, factors = np.zeros((0, 2)), np.sqrt(self._n / special.chdtri(self._n, tails))
+        limits, tails = self.confint(level=level), np.array([1 - level, 1 + level]) / 2
+        margins = np.outer(np.sqrt(self.spread.diagonal()), special.ndtri(tails))
+        floors = dict.fromkeys(self._estimated, self.floor)
+        values = self._values[: len(floors)]
+        with np.errstate(over="ignore"):
+            ends = natural(floors, unbounded(floors, values)[:, None] + margins[: len(floors)])
+            correlation = _with_estimates(ends.reshape(-1, 2), values, label_index(list(floors)))
+            variance = _variance_limits(self.variances, margins[len(floors) : -1])
+            exact = np.sqrt(self._n / special.chdtri(self._n, tails))
+            factors = np.exp(margins[-1]) if len(margins) else exact
+        if lost := [k for t in (correlation, variance) for k in t.index[t["lower"].isna()]]:
+            warn(f"There is no interval for {listing(lost)}: the likelihood has no peak in it.")
         return printout.GlsIntervals(
             level,
             _with_estimates(limits, self.coef_array, self.spec.names.view()),
-            _with_estimates(ends, self._values[: len(names)], label_index(names)),
+            correlation,
+            variance,
             pd.Series(self.sigma() * np.insert(factors, 1, 1.0), printout.LIMITS.view()),
         )
 
@@ -253,21 +298,39 @@ def _with_estimates(limits: Any, estimates: Array, names: pd.Index) -> pd.DataFr
     return result_table(values, names, printout.LIMITS, notes=notes_of(limits))
 
 
+def _variance_limits(estimates: VarianceEstimates | None, margins: Array) -> pd.DataFrame:
+    if estimates is None:
+        return _with_estimates(np.zeros((0, 2)), _NONE, label_index([]))
+    free = estimates.free.ravel()
+    ends = estimates.values.reshape(-1, 1)[free] + margins
+    np.exp(ends, out=ends, where=estimates.is_logged[free, None])
+    return _with_estimates(ends, estimates.shown[free], label_index(estimates.free_names))
+
+
 def _solve(
-    ordinary: LeastSquares, structure: Structure | None, held: Array | None, reml: bool
-) -> Solution:
+    ordinary: LeastSquares,
+    structure: Structure | None,
+    held: Array | None,
+    function: VarianceFunction | None,
+    reml: bool,
+) -> GeneralizedFit:
     unknown = 0 if structure is None or held is not None else len(structure.searches)
+    unknown += 0 if function is None else int(function.estimates.free.sum())
     if ordinary.df_residual <= unknown:
         raise LmpyError(
             f"gls needs more than {ordinary.rank + unknown} rows for this model, but has "
             f"{ordinary.counts.n_obs}."
         )
-    if structure is None:
-        return Solution(ordinary.factorization, 0.0, _NONE, np.zeros((0, 0)))
     if unknown and ordinary.goodness.perfect:
-        raise LmpyError("The fit is perfect, so there are no errors to learn a correlation from.")
-    likelihood = Profile(ordinary, structure, reml)
-    return likelihood.maximize() if unknown else likelihood.at(_NONE if held is None else held)
+        raise LmpyError("The fit is perfect, so there are no errors to learn a covariance from.")
+    if function is not None:
+        return VarianceProfile(ordinary, structure, held, function, reml).fit()
+    if structure is None:
+        return GeneralizedFit(ordinary.factorization, 0.0, _NONE)
+    profile = CorrelationProfile(ordinary, structure, reml, orthonormal_columns(ordinary))
+    if unknown:
+        return profile.conclude(profile.peak())
+    return profile.at_values(_NONE if held is None else held)
 
 
 def _notes(
@@ -276,7 +339,7 @@ def _notes(
     structure: Structure | None,
     options: dict[str, Any],
     settings: dict[str, float],
-    found: Solution,
+    found: GeneralizedFit,
 ) -> tuple[Note, ...]:
     notes: list[Note] = []
     if isinstance(structure, Serial) and (unit := structure.unit) is not None:
@@ -286,9 +349,12 @@ def _notes(
     elif kind == "ar1" and "time" not in options and len(frame.dropped):
         notes.append(f"The {len(frame.dropped):,} incomplete rows leave gaps in the series.")
     if not found.stationary:
-        notes.append(NOT_STATIONARY)
-    elif settings and not found.covariance.size:
+        return (*notes, NOT_STATIONARY)
+    estimated = [] if found.function is None else found.function.estimates.free_names
+    if settings and len(found.covariance) - 1 <= len(estimated):
         notes.append(f"Held fixed, not estimated: {listing(list(settings))}.")
-    elif lost := [n for n, v in zip(settings, found.covariance.diagonal()) if np.isnan(v)]:
+    else:
+        estimated = [*settings, *estimated]
+    if lost := [name for name, v in zip(estimated, found.covariance.diagonal()) if np.isnan(v)]:
         notes.append(f"The likelihood is flat, or highest at a limit, in {listing(lost)}.")
     return tuple(notes)

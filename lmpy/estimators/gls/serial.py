@@ -6,6 +6,7 @@ gaps get the same combination of two vectors, so a few rows with the same cross-
 stand for them all. After one pass over the data, the likelihood costs nothing that grows with n.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
-from lmpy.estimators.gls.structure import Columns, Search, Whitener
+from lmpy.estimators.gls.structure import Columns, CorrelationRoot, Search, Whitener
 from lmpy.support.arrays import Array
 from lmpy.support.threads import ordered_map, row_slices
 from lmpy.support.tuning import CACHED_CELLS
@@ -70,15 +71,26 @@ class Serial:
         variances, directions = np.linalg.eigh(gram / np.outer(sizes, sizes))
         return np.asarray(np.sqrt(np.maximum(variances, 0))[:, None] * directions.T * sizes)
 
-    def decorrelate(self, values: Array, errors: Array) -> Array:
+    def root(self, values: Array) -> CorrelationRoot:
         slack, spread = (part[:, None] for part in self._links(values, self.gaps))
-        ordered, result = errors[self.order], np.zeros(errors.shape)
-        result[self.order] = (ordered - (1 - slack) * np.roll(ordered, 1, axis=0)) / spread
-        return result
 
-    def correlate(self, values: Array, errors: Array) -> Array:
-        slack, spread = self._links(values, self.gaps)
-        bands = np.array([np.ones(len(slack)), np.roll(slack - 1, -1)])
+        def times(ordered: Array) -> Array:
+            bands = np.array([np.ones(len(slack)), np.roll(slack[:, 0] - 1, -1)])
+            return np.asarray(lapack.dtbtrs(bands, ordered * spread, "L")[0])
+
+        def solve(ordered: Array) -> Array:
+            return np.asarray((ordered - (1 - slack) * np.roll(ordered, 1, axis=0)) / spread)
+
+        def solve_transposed(ordered: Array) -> Array:
+            scaled = ordered / spread
+            return np.asarray(scaled - np.roll((1 - slack) * scaled, -1, axis=0))
+
+        first, second, third = (
+            partial(self._in_order, f) for f in (times, solve, solve_transposed)
+        )
+        return CorrelationRoot(first, second, third, 2 * float(np.log(spread).sum()))
+
+    def _in_order(self, step: Callable[[Array], Array], errors: Array) -> Array:
         result = np.zeros(errors.shape)
-        result[self.order] = lapack.dtbtrs(bands, errors[self.order] * spread[:, None], "L")[0]
+        result[self.order] = step(errors[self.order])
         return result

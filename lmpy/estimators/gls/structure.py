@@ -1,8 +1,8 @@
 """What a correlation structure does, and the parameters that it may have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -15,32 +15,43 @@ Columns: TypeAlias = Callable[[Array], Array]
 Whitener: TypeAlias = Callable[[Array], tuple[Array, float]]
 """From parameter values: rows with the cross-products U' V^-1 U of the columns, and log |V|."""
 
-# Each parameter's map from an unbounded scale, and back. Intervals are symmetric on that scale.
-_SCALES: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
-    "Phi": (np.tanh, np.arctanh),
-    "range": (np.exp, np.log),
-    "nugget": (special.expit, special.logit),
-}
-
-
-def natural(names: tuple[str, ...], unbounded: Array) -> Array:
-    """Parameters, along the first axis, as the user knows them."""
-    return np.array([_SCALES[name][0](value) for name, value in zip(names, unbounded)])
-
-
-def unbounded(names: tuple[str, ...], values: Array) -> Array:
-    """The inverse of `natural`."""
-    with np.errstate(divide="ignore"):
-        return np.array([_SCALES[name][1](value) for name, value in zip(names, values)])
-
 
 @dataclass(frozen=True)
 class Search:
-    """Where to look for a parameter, on its unbounded scale: start from `grid`, stay in limits."""
+    """Where to look for a parameter, on its unbounded scale: start from `grid`, stay in limits.
+
+    `floor` is the least value of a parameter that lies between that and 1.
+    """
 
     grid: Array
     low: float
     high: float
+    floor: float = 0.0
+
+
+def _scale(name: str, floor: float) -> tuple[Callable[..., Array], Callable[..., Array]]:
+    """A parameter's map from its unbounded scale, on which intervals are symmetric, and back."""
+    if name in ("Phi", "range"):
+        return (np.tanh, np.arctanh) if name == "Phi" else (np.exp, np.log)
+    return (
+        lambda x: floor + (1 - floor) * special.expit(x),
+        lambda value: special.logit((value - floor) / (1 - floor)),
+    )
+
+
+def _floors(parameters: Mapping[str, Search | float]) -> list[tuple[str, float]]:
+    return [(k, v.floor if isinstance(v, Search) else v) for k, v in parameters.items()]
+
+
+def natural(parameters: Mapping[str, Search | float], point: Array) -> Array:
+    """Parameters, along the first axis, as the user knows them. Each has a search or a floor."""
+    return np.array([_scale(*one)[0](x) for one, x in zip(_floors(parameters), point)])
+
+
+def unbounded(parameters: Mapping[str, Search | float], values: Array) -> Array:
+    """Parameters, along the first axis, on their unbounded scales."""
+    with np.errstate(divide="ignore"):
+        return np.array([_scale(*one)[1](x) for one, x in zip(_floors(parameters), values)])
 
 
 NUGGET_SEARCH = Search(np.array([-2.0, 0.5]), -18.0, 9.0)
@@ -63,6 +74,25 @@ def range_search(nearest: float, farthest: float) -> Search:
     return Search(np.linspace(low - 0.5, high, count), low - 3.5, high + 9)
 
 
+def rho_search(largest: int) -> Search:
+    """Rho can be negative until the mean of the `largest` group has no variance left."""
+    zero = -float(np.log(largest - 1))
+    return Search(np.arange(zero - 3, 9, 1.5), zero - 14, 24.0, -1 / (largest - 1))
+
+
+class CorrelationRoot(NamedTuple):
+    """A matrix L with V = L L', and log |V|. Each function takes columns with a row for each row
+    of the fit, and multiplies them by L, by its inverse, or by the transpose of that inverse."""
+
+    times: Callable[[Array], Array]
+    solve: Callable[[Array], Array]
+    solve_transposed: Callable[[Array], Array]
+    log_det: float
+
+
+INDEPENDENT = CorrelationRoot(np.asarray, np.asarray, np.asarray, 0.0)
+
+
 class Structure(Protocol):
     """The correlation V of the rows of positive weight. Other rows of a result are zero."""
 
@@ -73,8 +103,5 @@ class Structure(Protocol):
     def whitener(self, columns: Columns, width: int) -> Whitener:
         """Prepare to whiten the same columns under many parameter values."""
 
-    def decorrelate(self, values: Array, errors: Array) -> Array:
-        """L^-1 times columns with a row for each row of the fit, where V = L L'."""
-
-    def correlate(self, values: Array, errors: Array) -> Array:
-        """L times such columns."""
+    def root(self, values: Array) -> CorrelationRoot:
+        """A square root of V at these values of the parameters."""
