@@ -14,6 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lmpy.covariance.freedom import DegreesOfFreedom
+from lmpy.linalg.factorization import solve_upper
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.saveable import saveable
 
@@ -124,6 +125,25 @@ class ShownSatterthwaite(Satterthwaite):
     """Satterthwaite's degrees of freedom, for a fit whose tables of coefficients state them."""
 
     by_coefficient: ClassVar[bool] = True
+
+
+def relative_covariance(
+    triangle_at: Callable[[Array], Array], peak: Array
+) -> Callable[[Array], Array]:
+    """The covariance of the peak's effects at any point, in units of the peak's variance.
+
+    `triangle_at` gives the triangle of the whitened design and response at a point.
+    """
+    own = triangle_at(peak)
+
+    def covariance_at(point: Array) -> Array:
+        r = triangle_at(point)
+        root = solve_upper(r[:-1, :-1], own[:-1, :-1].T, transposed=True) * (
+            r[-1, -1] / own[-1, -1]
+        )
+        return np.asarray(root.T @ root)
+
+    return covariance_at
 
 
 def curvature(loss: Callable[[Array], float], point: Array, free: Array) -> Array:

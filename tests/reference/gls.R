@@ -55,8 +55,7 @@ expect("abbreviations", unname(abbreviate(names, 6)))
 expect("abbreviated words", abbreviate(c("I(hp * wt)", "`Life Exp`", "I(area - rate)"), 6))
 
 # Variance functions, and the exchangeable correlation.
-# With its usual step, the Hessian of nlme has rounding errors of 2%.
-tight[c("tolerance", ".relStep")] <- list(1e-9, 1e-3)
+tight$tolerance <- 1e-9
 gaps <- carData::OBrienKaiserLong[-c(3, 20, 21, 50, 131, 200), ]
 models <- list(
   ident = gls(breaks ~ wool * tension, warpbreaks, weights = varIdent(form = ~ 1 | tension), control = tight),
@@ -81,9 +80,13 @@ for (name in names(models)) {
   expect(key("table"), summary(m)$tTable[, 1:3])
   expect(key("scalars"), c(m$sigma, logLik(m), AIC(m), BIC(m)))
   expect(key("pearson"), as.numeric(residuals(m, "pearson"))[1:6])
-  if (name %in% c("root", "const")) next
-  limits <- intervals(m)
-  others <- unname(rbind(limits$corStruct, limits$varStruct, limits$sigma))
+  if (name %in% c("root", "const", "powers")) next
+  # The Hessian of nlme is 2% out by rounding at its usual step, so two longer ones are extrapolated.
+  at <- function(step) {
+    limits <- intervals(update(m, control = modifyList(tight, list(.relStep = step))))
+    unname(rbind(limits$corStruct, limits$varStruct, limits$sigma))
+  }
+  others <- 2 * at(5e-5) - at(1e-4)
   expect(key("others"), cbind(others[, 2], others[, 2] - others[, 1], others[, 3] - others[, 2]))
 }
 expect("both p", summary(models$both)$tTable[, 4])

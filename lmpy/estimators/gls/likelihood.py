@@ -6,18 +6,24 @@ QR factorization then turns the ordinary factorization into the generalized one.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from lmpy.covariance.satterthwaite import STEP, ShownSatterthwaite, curvature, spread_of
+from lmpy.covariance.satterthwaite import (
+    STEP,
+    ShownSatterthwaite,
+    curvature,
+    relative_covariance,
+    spread_of,
+)
 from lmpy.design.matrix import Chunk
 from lmpy.estimators.gls.dense import NotPositiveDefinite
 from lmpy.estimators.gls.structure import Columns, Search, Structure, natural, unbounded
 from lmpy.estimators.gls.unbounded import growing_directions
 from lmpy.estimators.gls.variances import VarianceFunction
-from lmpy.linalg.factorization import Factorization, generalized, solve_upper
+from lmpy.linalg.factorization import Factorization, generalized
 from lmpy.linalg.householder import triangle
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
@@ -128,22 +134,9 @@ class Profile:
         elif not np.isnan(spread).all():
             # Maximum likelihood counts every row, but the coefficients have used some up.
             spread *= self.n / self.df
-            found.freedom = ShownSatterthwaite.at_peak(
-                self._covariance(point), point, spread, self.df
-            )
+            covariance_at = relative_covariance(lambda x: self.reduced(x)[0], point)
+            found.freedom = ShownSatterthwaite.at_peak(covariance_at, point, spread, self.df)
         return found
-
-    def _covariance(self, peak: Array) -> Callable[[Array], Array]:
-        """The covariance of the peak's effects at any point, in units of the peak's variance."""
-        own = self.reduced(peak)[0]
-
-        def covariance_at(point: Array) -> Array:
-            r = self.reduced(point)[0]
-            root = solve_upper(r[:-1, :-1], own[:-1, :-1].T, transposed=True)
-            root *= r[-1, -1] / own[-1, -1]
-            return np.asarray(root.T @ root)
-
-        return covariance_at
 
     def _settle_limits(self, point: Array) -> tuple[Array, Array]:
         """Move a parameter to a limit if the likelihood is as high there, and mark the others."""
