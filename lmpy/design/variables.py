@@ -17,8 +17,8 @@ from lmpy.design.layout import NUMERIC, Variable, too_wide
 from lmpy.design.spec import DesignSpec
 from lmpy.expressions.evaluate import Evaluator, Learned
 from lmpy.expressions.functions.codings import as_contrast, from_numbers, with_reference
+from lmpy.expressions.functions.indicators import Indicators
 from lmpy.expressions.functions.labels import MAX_LEVELS
-from lmpy.expressions.functions.panel import Indicators
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.formula.nodes import quote_name
 from lmpy.formula.parser import parse

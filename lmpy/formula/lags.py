@@ -1,9 +1,9 @@
 """The panel operators l, f and d in a formula: one term for each lag, and the panel they run in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from lmpy.formula.nodes import Call, Chain, Literal, Name, Node, Unary
+from lmpy.formula.nodes import Call, Chain, Literal, Name, Node, ShorthandCall, Unary
 from lmpy.formula.parser import parse
 from lmpy.support.errors import LmpyError
 
@@ -31,16 +31,6 @@ def read_panel(given: Any) -> Panel | None:
     return Panel(*names)
 
 
-@dataclass(frozen=True, eq=False)
-class PanelCall(Call):
-    """An operator with the panel's columns as further arguments, which its text leaves out."""
-
-    typed: str = ""
-
-    def _deparse(self) -> str:
-        return self.typed
-
-
 def _is_operator(node: Node) -> bool:
     return isinstance(node, Call) and node.function in _OPERATORS and bool(node.arguments)
 
@@ -65,7 +55,7 @@ def with_panel(node: Node, panel: Panel | None, shown: bool = False) -> Node:
     names, arguments = zip(*own)
     if shown:
         return replace(node, arguments=arguments, names=names)
-    return PanelCall(node.function, arguments, names, node.package, node.text, span=node.span)
+    return ShorthandCall(node.function, arguments, names, node.package, node.text, span=node.span)
 
 
 def spelled_out(given: Any, panel: Panel | None) -> Any:

@@ -141,6 +141,16 @@ class Call(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class ShorthandCall(Call):
+    """A call that keeps the shorter text that was `typed`, such as l(x) without its panel."""
+
+    typed: str = ""
+
+    def _deparse(self) -> str:
+        return self.typed
+
+
+@dataclass(frozen=True, eq=False)
 class Qualified(Node):
     """A name with its package, such as MASS::contr.sdif."""
 

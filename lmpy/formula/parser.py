@@ -4,7 +4,18 @@ import math
 from functools import lru_cache
 from typing import NoReturn
 
-from lmpy.formula.nodes import Call, Chain, Index, Literal, Member, Name, Node, Qualified, Unary
+from lmpy.formula.nodes import (
+    Call,
+    Chain,
+    Index,
+    Literal,
+    Member,
+    Name,
+    Node,
+    Qualified,
+    ShorthandCall,
+    Unary,
+)
 from lmpy.formula.tokens import Token, check_length, tokenize
 from lmpy.support.errors import FormulaError, with_caret
 
@@ -205,6 +216,8 @@ class _Parser:
             names.append(name)
             arguments.append(self.expression())
         self.close(closing, opening)
+        if function == "i" and len(arguments) > 1:
+            arguments[1:] = map(_prefixed_factor, arguments[1:])
         return Call(function, tuple(arguments), tuple(names), package, span=self.span_from(start))
 
     def subscripts(self, opening: Token) -> tuple[Node | None, ...]:
@@ -215,6 +228,14 @@ class _Parser:
         for _ in opening.text:
             self.close("]", opening)
         return tuple(found)
+
+
+def _prefixed_factor(node: Node) -> Node:
+    """Inside fixest's i(), the name i.x stands for factor(x)."""
+    if not (isinstance(node, Name) and node.name.startswith("i.") and len(node.name) > 2):
+        return node
+    column = Name(node.name[2:], span=node.span)
+    return ShorthandCall("factor", (column,), (None,), typed=node.text, span=node.span)
 
 
 def _number(token: Token) -> Literal:

@@ -11,11 +11,11 @@ of the other parts, so that one frame drops a row which is incomplete in any of 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache, partial
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 from lmpy.formula.bars import refuse_stepwise
 from lmpy.formula.lags import Panel, spread_lags, with_panel
-from lmpy.formula.nodes import Call, Chain, Index, Name, Node, Unary, names_in
+from lmpy.formula.nodes import Call, Chain, Index, Name, Node, ShorthandCall, Unary, names_in
 from lmpy.formula.nodes import Literal as Constant
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import (
@@ -64,12 +64,15 @@ class Parts:
 class PartTerms(Terms):
     """The regressors' terms, with the other parts as positions in the same `variables`.
 
-    Each of `factors` is the variables whose combinations are absorbed, or are the groups.
+    Each of `factors` is the variables whose combinations are absorbed, or are the groups, and
+    `slopes` has the variable that it multiplies, if any. After those that were typed come an empty
+    factor for the constant, if only slopes were typed, and the cells of any sunab() term.
     """
 
     parts: Parts
     panel: Panel | None
     factors: tuple[tuple[int, ...], ...]
+    slopes: tuple[int | None, ...]
     instruments: tuple[tuple[int, ...], ...] | None
     instruments_intercept: bool
 
@@ -80,12 +83,18 @@ class PartTerms(Terms):
 
     @cached_property
     def factor_labels(self) -> tuple[str, ...]:
-        """Labels such as "state^year"."""
-        return tuple("^".join(self.variables[v].text for v in one) for one in self.factors)
+        """The labels of the factors that were typed, such as "state^year" and "state[[year]]"."""
+        nodes = self.variables
+        return tuple(
+            _Absorbed(tuple(nodes[v] for v in factor), None if v is None else nodes[v]).label
+            for factor, v in zip(self.factors, self.slopes)
+            if factor and not is_sunab(nodes[factor[0]])
+        )
 
     @property
     def used(self) -> set[int]:
-        later = (*self.factors, *(self.instruments or ()))
+        slopes = tuple(v for v in self.slopes if v is not None)
+        later = (*self.factors, slopes, *(self.instruments or ()))
         return super().used | {v for term in later for v in term}
 
     @property
@@ -106,6 +115,30 @@ class PartTerms(Terms):
         plain = replace(self, intercept=self.intercept or self.absorbs)
         first = Terms.with_terms(plain, [term for term in written if term not in endogenous])
         return replace(self.parts, regressors=parse(first).children[1]).text
+
+
+class _Absorbed(NamedTuple):
+    """One effect for each combination of some variables: a constant, or else a `slope`."""
+
+    variables: tuple[Node, ...]
+    slope: Node | None = None
+
+    @property
+    def label(self) -> str:
+        """The text that fixest gives it."""
+        factor = "^".join(node.text for node in self.variables)
+        return factor if self.slope is None else f"{factor}[[{self.slope.text}]]"
+
+    @property
+    def key(self) -> tuple[frozenset[str], str | None]:
+        """What a^b and b^a share."""
+        slope = None if self.slope is None else self.slope.text
+        return frozenset(node.text for node in self.variables), slope
+
+
+def is_sunab(node: Node) -> bool:
+    """Whether a variable is a sunab() term that feols() has accepted."""
+    return isinstance(node, ShorthandCall) and node.function == "sunab"
 
 
 def split_parts(source: str, dialect: Dialect) -> Parts:
@@ -195,11 +228,21 @@ def _expand(
         instruments = tuple(
             tuple(sorted(place(other.variables[v]) for v in term)) for term in other.terms
         )
-    places = tuple(tuple(map(place, factor)) for factor in factors)
+    places = [tuple(map(place, factor.variables)) for factor in factors]
+    slopes = [None if factor.slope is None else place(factor.slope) for factor in factors]
+    if factors and None not in slopes:
+        if not main.intercept:
+            _fail("Slopes alone after the bar need the intercept.", source, parts.regressors)
+        places.append(())
+    cohorts = _cohort_terms(main, side(parts.regressors)) if absorbs else []
+    places += [(v,) for v in cohorts]
     typed = {node.text: node for node in parse(source).walk()}
+    nodes = [
+        typed.get(text) or _spanning(one, parts.regressors.span) for text, one in found.items()
+    ]
     variables = tuple(
-        with_panel(typed.get(text) or _spanning(node, parts.regressors.span), panel)
-        for text, node in found.items()
+        _accepted(node, panel) if v in cohorts else with_panel(node, panel)
+        for v, node in enumerate(nodes)
     )
     shared = {one.name: getattr(main, one.name) for one in fields(Terms)}
     shared |= {"source": source, "formula": parts.text, "variables": variables}
@@ -208,10 +251,30 @@ def _expand(
         **shared,
         parts=parts,
         panel=panel,
-        factors=places,
+        factors=tuple(places),
+        slopes=(*slopes, *[None] * (len(places) - len(slopes))),
         instruments=instruments,
         instruments_intercept=has_constant and not absorbs,
     )
+
+
+def _cohort_terms(main: Terms, exogenous: Terms) -> list[int]:
+    """The calls of sunab() that are exogenous terms of their own, and in no other term."""
+    return [
+        v
+        for v, node in enumerate(main.variables)
+        if isinstance(node, Call) and node.function == "sunab" and node.text in exogenous.labels
+        if [term for term in main.terms if v in term] == [(v,)]
+    ]
+
+
+def _accepted(node: Node, panel: Panel | None) -> Node:
+    """A call of sunab() with the mark that it needs. As an NA, that also spares a second warning
+    about the rows that it leaves out."""
+    call = with_panel(node, panel)
+    assert isinstance(call, Call)
+    arguments, names = (*call.arguments, parse("NA")), (*call.names, "in_feols")
+    return ShorthandCall(call.function, arguments, names, call.package, call.text, span=call.span)
 
 
 def _spanning(node: Node, span: tuple[int, int]) -> Node:
@@ -258,18 +321,18 @@ def _check_roles(source: str, parts: Parts) -> None:
                 _fail(f"{label} cannot be both endogenous and {role}.", source, part)
 
 
-def _factors(source: str, parts: Parts) -> list[tuple[Node, ...]]:
-    """Each factor after the bar, as the variables that it combines."""
+def _factors(source: str, parts: Parts) -> list[_Absorbed]:
+    """The factors after the bar, with id[x] as id and id[[x]]."""
     if parts.factors is None:
         return []
-    found = {frozenset(n.text for n in one): one for one in _summands(source, parts.factors)}
-    if parts.dialect == "lm_list" and len(found) != 1:
+    found = list({one.key: one for one in _summands(source, parts.factors)}.values())
+    if parts.dialect == "lm_list" and (len(found) != 1 or found[0].slope is not None):
         message = "lm_list() takes one grouping. For the combinations of several, write a^b."
         _fail(message, source, parts.factors)
-    return list(found.values())
+    return found
 
 
-def _summands(source: str, node: Node) -> list[tuple[Node, ...]]:
+def _summands(source: str, node: Node) -> list[_Absorbed]:
     operators = set(node.operators) if isinstance(node, Chain) else set()
     if isinstance(node, Constant) and node.value in (0, 1):
         return []
@@ -278,18 +341,32 @@ def _summands(source: str, node: Node) -> list[tuple[Node, ...]]:
     if operators == {"+"}:
         return [one for child in node.children for one in _summands(source, child)]
     if operators in ({"^"}, {":"}):
-        crossed = [_summands(source, child) for child in node.children]
-        if all(len(one) == 1 for one in crossed):
-            return [tuple({n.text: n for one in crossed for n in one[0]}.values())]
-    if isinstance(node, Index) and isinstance(node.target, Name):
-        slope = node.children[-1].text
-        advice = f"factor({node.target.text}):{slope} before the bar, or use lm_list()"
-        _fail(f"Varying slopes are not absorbed. Write {advice}.", source, node)
+        # The brackets of a^b[x] belong to the whole combination.
+        *leading, last = (_summands(source, child) for child in node.children)
+        is_one = len({one.key[0] for one in last}) == 1
+        if is_one and all(len(one) == 1 and one[0].slope is None for one in leading):
+            nodes = {n.text: n for one in (*leading, last) for n in one[0].variables}
+            return [_Absorbed(tuple(nodes.values()), one.slope) for one in last]
+    if isinstance(node, Index) and (isinstance(node.target, Name) or _has_slopes(node)):
+        return _with_slopes(source, node)
     if isinstance(node, Constant | Unary) or is_dot(node) or operators & set("^:-*/~"):
         _fail("After the bar, join factors by +, and combine two as a^b.", source, node)
     if isinstance(node, Call) and node.function in _AS_FACTOR and len(node.arguments) == 1:
-        return [node.arguments]
-    return [(node,)]
+        return [_Absorbed(node.arguments)]
+    return [_Absorbed((node,))]
+
+
+def _has_slopes(node: Index) -> bool:
+    return all(one is not None and names_in(one) for one in node.subscripts)
+
+
+def _with_slopes(source: str, node: Index) -> list[_Absorbed]:
+    factor, slopes = _summands(source, node.target), node.children[1:]
+    is_sum = any(isinstance(one, Chain) and "+" in one.operators for one in slopes)
+    if is_sum or not _has_slopes(node) or len(factor) != 1 or factor[0].slope is not None:
+        message = "Write varying slopes as id[x] or id[x, z], or without id's effects as id[[x]]."
+        _fail(message, source, node)
+    return [*([] if node.double else factor), *(factor[0]._replace(slope=one) for one in slopes)]
 
 
 def update_parts(old: Parts, change: str) -> str:
@@ -334,13 +411,12 @@ def _updated_factors(old: Node | None, new: Node | None) -> Node | None:
     if new is None:
         return old
 
-    def labels(node: Node | None) -> dict[frozenset[str], str]:
-        found = [[n.text for n in one] for one in _summands(node.text, node)] if node else []
-        return {frozenset(one): "^".join(one) for one in found}
+    def labels(node: Node | None) -> dict[Any, str]:
+        return {one.key: one.label for one in _summands(node.text, node)} if node else {}
 
     adds = isinstance(new, Chain) and set(new.operators) <= {"+", "-"}
     steps = zip(("+", *new.operators), new.operands) if isinstance(new, Chain) and adds else None
-    kept: dict[frozenset[str], str] = {}
+    kept: dict[Any, str] = {}
     for sign, node in steps or [("+", new)]:
         named = labels(old if is_dot(node) else node)
         kept = kept | named if sign == "+" else {k: v for k, v in kept.items() if k not in named}

@@ -1,4 +1,4 @@
-"""The event-study plot: the coefficients of an i() term along its levels."""
+"""The event-study plot: the coefficients of an i() or sunab() term along its levels."""
 
 from __future__ import annotations
 
@@ -35,16 +35,16 @@ def event_study(
     ax: Axes | None = None,
     **options: Any,
 ) -> Figure:
-    """Plot the coefficients of ``i(time, treated, ref=)`` over time, as fixest's iplot does.
+    """Plot the coefficients of ``i(time, treated, ref=)`` or ``sunab(cohort, time)`` over time.
 
-    A reference period is a hollow point at zero.
+    It is fixest's iplot. A reference period is a hollow point at zero.
 
     Parameters
     ----------
     model : fitted model, or a list or dict of them
         A dict's keys name the models.
     term : str, optional
-        The term, or its factor's name. The first i() by default.
+        The term, or its factor's name. The first i() or sunab() by default.
     level : float
     ax : Axes, optional
     **options
@@ -100,23 +100,27 @@ def event_study(
 
 
 def _state(model: HasCovariance, term: str | None) -> dict[str, Any]:
-    """What the chosen i() learned."""
+    """What the chosen i() or sunab() learned."""
     terms, states = model.spec.terms, model.spec.learned.states
     nodes = [terms.variables[one[0]] for one in terms.terms if len(one) == 1]
     found = {
         node.text: states[node.text]
         for node in nodes
-        if isinstance(node, Call) and node.function == "i" and node.text in states
+        if isinstance(node, Call) and node.function in ("i", "sunab")
+        if "shown" in states.get(node.text, ())
     }
     if not found:
         raise LmpyError(
-            "event_study() needs a model with a term such as i(year, treated, ref=2000)."
+            "event_study() needs a model with a term such as i(year, treated, ref=2000), or "
+            "sunab(cohort, year) without att = TRUE."
         )
     if term is None:
         return next(iter(found.values()))
     named = {state["factor"]: state for state in reversed(found.values())} | found
     if (text := find_variable(term, named)) is None:
-        raise LmpyError(f"{term} is not among the model's i() terms: {listing(list(found))}.")
+        raise LmpyError(
+            f"{term} is not among the model's i() and sunab() terms: {listing(list(found))}."
+        )
     return named[text]
 
 

@@ -328,7 +328,9 @@ def test_models_are_compared_and_tabulated_as_with_dummies():
     [
         ("y ~ x | id | t", {}, "has the shape"),
         ("y ~ x | id * t", {}, "a\\^b"),
-        ("y ~ x | id[z]", {}, "Varying slopes"),
+        ("y ~ x | id[h]", {}, "one numeric column"),
+        ("y ~ x | id[z + w]", {}, "id\\[x, z\\]"),
+        ("y ~ 0 + x | id[[z]]", {}, "need the intercept"),
         ("y ~ x | idd", {}, "Did you mean 'id'"),
         ("y ~ l(x) | id", {}, "needs a panel"),
         (

@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from lmpy.data.contrasts import Coding
-from lmpy.design.blocks import CodedBlock, CodedFactor
+from lmpy.design.blocks import CodedBlock, CodedFactor, Product
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping, Way
 from lmpy.design.matrix import DesignMatrix
-from lmpy.estimators.panel.factors import is_factor, source_factors
+from lmpy.estimators.panel.factors import is_factor, slope_values, source_factors
+from lmpy.expressions.functions.cohorts import FREE, CohortIndicators
 from lmpy.formula.parts import PartTerms
-from lmpy.linalg.absorbing import Absorber
+from lmpy.linalg.absorbing import Absorber, Swept
 from lmpy.linalg.factorization import invert_upper
 from lmpy.linalg.level_graph import cross_table, singletons
 from lmpy.linalg.level_system import as_dense, independent_levels
+from lmpy.linalg.slopes import LevelColumns, SlopeAbsorber, orthonormal_tables
 from lmpy.protocol import SampleSize
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -29,26 +33,56 @@ FEW_LEVELS, MAX_CROSSING_LEVELS, MAX_CROSSING_COST = 50, 1000, 2e9
 
 @dataclass(eq=False)
 class Absorption:
-    """The factors on the rows of positive weight. `kept` has them on all the rows of the fit."""
+    """What is absorbed, on the rows of positive weight: one of `columns` for each of the factors.
+
+    `kept` and `kept_slopes` have the factors and their slopes' variables on all the fit's rows.
+    """
 
     terms: PartTerms
     kept: list[Grouping]
+    kept_slopes: list[Array | None]
     groupings: list[Grouping]
-    absorber: Absorber
+    columns: list[LevelColumns]
+    absorber: Absorber | SlopeAbsorber
 
     @classmethod
     def of(cls, terms: PartTerms, frame: ModelFrame, ways: Sequence[Way]) -> "Absorption":
         """Read the factors of a frame, but for any that were read as the fit's clusters."""
-        kept = source_factors(terms, frame, ways)
-        kept = kept if frame.rows is None else [one.take(frame.rows) for one in kept]
-        groupings = [frame.of_counted(one) for one in kept]
-        levels = list(groupings)
-        return cls(terms, kept, groupings, Absorber(levels, frame.counted_weights))
+        read = dict(zip(terms.factors, source_factors(terms, frame, ways)))
+        if frame.rows is not None:
+            read = {factor: one.take(frame.rows) for factor, one in read.items()}
+        counted = {factor: frame.of_counted(one) for factor, one in read.items()}
+        slopes = slope_values(terms, frame.values.__getitem__, frame.rows)
+        weights, columns = frame.counted_weights, []
+        for factor, slope in zip(terms.factors, slopes):
+            groups, contrasts = counted[factor], None
+            if factor and isinstance(value := frame.values[factor[0]], CohortIndicators):
+                contrasts = _deviations(value.columns[groups.labels], groups.sums(weights))
+            slope = None if slope is None else frame.of_counted(slope)
+            columns.append(LevelColumns(groups, slope, contrasts))
+        kept, groupings = ([found[f] for f in terms.factors] for found in (read, counted))
+        return cls(terms, kept, slopes, groupings, columns, _absorber(columns, weights))
+
+    @property
+    def factors(self) -> list[Groups]:
+        """The factors that have a constant for each level."""
+        return [one.groups for one in self.columns if one.is_plain]
 
     @cached_property
     def singletons(self) -> Array:
         """The places, among the counted rows, of those that an effect of their own fits."""
-        return singletons(self.absorber.factors, self.absorber.row_counts())
+        if isinstance(self.absorber, Absorber):
+            return singletons(self.factors, self.absorber.row_counts())
+        return singletons(self.factors, [factor.sums(None) for factor in self.factors])
+
+    def within_squares(self, response: Swept) -> float:
+        """The sum of squares that the typed factors leave, before any cells of sunab()."""
+        cells = [(c, e) for c, e in zip(self.columns, response.effects) if c.contrasts is not None]
+        if not cells:
+            return response.norm**2
+        fitted = np.sum([effects[one.groups.codes] for one, effects in cells], axis=0)
+        typed = _absorber(self.columns[: -len(cells)], self.absorber.weights)
+        return response.norm**2 + typed.sweep([fitted.view])[0].norm ** 2
 
     def known_grouping(self, way: Way) -> Grouping | None:
         """The factor that is this way of clustering, if one is."""
@@ -56,23 +90,28 @@ class Absorption:
         return next((one for factor, one in pairs if is_factor(self.terms, factor, way)), None)
 
     def sample_size(self, clusters: Sequence[Grouping], slopes: int) -> SampleSize:
-        """fixest's counts: singletons are left out, and factors nested in clusters cost nothing."""
-        n, factors = len(self.groupings[0].codes) - len(self.singletons), self.absorber.factors
+        """fixest's counts: singletons are left out, and factors nested in clusters cost nothing.
+
+        Their slopes still do.
+        """
+        n = len(self.groupings[0].codes) - len(self.singletons)
         if not clusters:
             return SampleSize(n, n + len(self.singletons) - self.absorber.rank - slopes, ())
-        free = self._counted_as_nested(clusters)
-        charged = [
-            self._without_singletons(f) - 1 for f, nested in zip(factors, free) if not nested
-        ]
+        charged = 1 + slopes
+        for one, is_nested in zip(self.columns, self._counted_as_nested(clusters)):
+            if one.contrasts is not None:
+                charged += one.contrasts.shape[1]
+            elif not (one.is_plain and is_nested):
+                charged += self._without_singletons(one.groups) - one.is_plain
         counts = tuple(self._without_singletons(way) for way in clusters)
-        return SampleSize(n, n - slopes - 1 - sum(charged), counts, by_fewest=True, clipped=True)
+        return SampleSize(n, n - charged, counts, by_fewest=True, clipped=True)
 
     def _counted_as_nested(self, clusters: Sequence[Grouping]) -> list[bool]:
         """When every way of clustering is one of the factors, fixest goes by their names alone."""
-        named = [set(f) for f, own in zip(self.terms.factors, self.groupings) if own in clusters]
+        named = {f for f, own in zip(self.terms.factors, self.groupings) if own in clusters}
         if len(named) == len(clusters):
-            return [any(way <= set(factor) for way in named) for factor in self.terms.factors]
-        return [any(f.is_within(way.codes) for way in clusters) for f in self.absorber.factors]
+            return [any({*way} <= {*factor} for way in named) for factor in self.terms.factors]
+        return [any(f.is_within(way.codes) for way in clusters) for f in self.groupings]
 
     def _without_singletons(self, factor: Groups) -> int:
         if not len(self.singletons):
@@ -90,29 +129,35 @@ class Absorption:
             )
         return self.absorber.leverage()
 
-    def _are_few(self, factors: Sequence[Groups]) -> bool:
-        size, n = sum(f.count for f in factors), len(self.groupings[0].codes)
+    def _are_few(self, columns: Sequence[LevelColumns]) -> bool:
+        size, n = sum(one.groups.count for one in columns), len(self.groupings[0].codes)
         return size <= FEW_LEVELS or (
             size <= MAX_CROSSING_LEVELS and n * size**2 <= MAX_CROSSING_COST
         )
 
-    def _nested_and_crossing(self, clusters: Grouping) -> tuple[list[Groups], list[Groups]]:
+    def _nested_and_crossing(self, clusters: Grouping) -> tuple[list[LevelColumns], ...]:
         """The factors that can stay absorbed, and those that must be written as columns."""
-        nested: list[Groups] = []
-        others: list[Groups] = []
-        for factor in sorted(self.absorber.factors, key=lambda f: -f.count):
+        nested: list[LevelColumns] = []
+        others: list[LevelColumns] = []
+        for one in sorted(self.columns, key=lambda one: (not one.is_plain, -one.groups.count)):
             # One that is constant within the levels of a nested factor adds nothing to it.
-            if not any(finer.is_within(factor.codes) for finer in nested):
-                (nested if factor.is_within(clusters.codes) else others).append(factor)
-        # Under weights, the correction can allow for just one absorbed factor.
-        if self.absorber.weights is not None and self._are_few(nested[1:] + others):
-            return nested[:1], nested[1:] + others
+            if not (one.is_plain and any(f.groups.is_within(one.groups.codes) for f in nested)):
+                is_nested = one.contrasts is None and one.groups.is_within(clusters.codes)
+                (nested if is_nested else others).append(one)
+        # Under weights, the correction can allow for just one absorbed factor, without slopes.
+        if (weights := self.absorber.weights) is not None and nested:
+            first = int(nested[0].is_plain)
+            has_slopes = any(not one.is_plain for one in nested)
+            if has_slopes and all(one.groups.is_within(weights) for one in nested):
+                return nested, others
+            if has_slopes or self._are_few(nested[first:] + others):
+                return nested[:first], nested[first:] + others
         return nested, others
 
     def nested_levels(self, clusters: Grouping) -> Array | None:
         """The codes of the factor that `widened` leaves absorbed, if that is just one."""
         nested = self._nested_and_crossing(clusters)[0]
-        return nested[0].codes if len(nested) == 1 else None
+        return nested[0].groups.codes if len(nested) == 1 and nested[0].is_plain else None
 
     def widened(
         self, design: DesignMatrix, basis: Array, clusters: Grouping
@@ -128,7 +173,7 @@ class Absorption:
         if not self._are_few(crossing):
             return None
         tables = self._orthonormal_effects(nested, crossing)
-        width = tables[0].shape[1]
+        width = tables[0][2].shape[1]
         if not width:
             return design, basis
         columns = design.p + np.arange(len(tables) * width).reshape(-1, 1, width)
@@ -136,10 +181,10 @@ class Absorption:
             CodedBlock(
                 (CodedFactor(i, factor.codes, factor.count),),
                 Coding(factor.count, matrix=table),
-                [()],
+                [product],
                 places,
             )
-            for i, (factor, table, places) in enumerate(zip([*nested, *crossing], tables, columns))
+            for i, ((factor, product, table), places) in enumerate(zip(tables, columns))
         ]
         rows = slice(None) if design.rows is None else design.rows
         numeric = [(j, tuple(column[rows] for column in product)) for j, product in design.numeric]
@@ -147,15 +192,49 @@ class Absorption:
         wide = DesignMatrix(design.n, design.p + columns.size, numeric, blocks)
         return wide, block_diag(basis, np.tile(np.eye(width), (len(tables), 1)))
 
-    def _orthonormal_effects(self, nested: list[Groups], crossing: list[Groups]) -> list[Array]:
-        """For each factor, a table by level; a row's entries add up to its orthonormal columns."""
+    def _orthonormal_effects(
+        self, nested: list[LevelColumns], crossing: list[LevelColumns]
+    ) -> list[tuple[Groups, Product, Array]]:
+        """Tables by level. A row's entries, times any values, add up to its orthonormal columns."""
         weights = self.absorber.weights
-        products, effects = _swept_dummies(nested, crossing, weights)
-        free = independent_levels(products, np.concatenate([f.sums(weights) for f in crossing]))
-        whitener = np.zeros((len(products), len(free)))
-        whitener[free] = invert_upper(np.linalg.cholesky(products[np.ix_(free, free)]).T)
-        own = np.split(whitener, np.cumsum([f.count for f in crossing])[:-1])
-        return [*(table @ -whitener for table in effects), *own]
+        if isinstance(self.absorber, SlopeAbsorber):
+            found = orthonormal_tables(nested, crossing, weights)
+            return [(factor, (values,), table) for factor, values, table in found]
+        inner, outer = ([one.groups for one in some] for some in (nested, crossing))
+        tables = _orthonormal_dummies(inner, outer, weights)
+        return [(factor, (), table) for factor, table in zip(inner + outer, tables)]
+
+
+def _absorber(columns: Sequence[LevelColumns], weights: Array | None) -> Absorber | SlopeAbsorber:
+    if all(one.is_plain for one in columns):
+        return Absorber([one.groups for one in columns], weights)
+    return SlopeAbsorber(columns, weights)
+
+
+def _deviations(columns: Array, totals: Array) -> Any:
+    """Contrasts for the cells of sunab(): all effects whose mean in each of its `columns` is zero.
+
+    Each sets a cell against the next heavier one, which keeps them sparse and far from parallel.
+    """
+    order = np.lexsort((totals, columns))
+    paired = (columns[order[:-1]] == columns[order[1:]]) & (columns[order[1:]] >= 0)
+    light, heavy, free = order[:-1][paired], order[1:][paired], np.flatnonzero(columns == FREE)
+    own = np.append(light, free)
+    entries = np.append(np.ones(len(own)), -totals[light] / totals[heavy])
+    places = np.append(own, heavy), np.append(np.arange(len(own)), np.arange(len(heavy)))
+    return sparse.csr_array((entries, places), shape=(len(columns), len(own)))
+
+
+def _orthonormal_dummies(
+    nested: list[Groups], crossing: list[Groups], weights: Array | None
+) -> list[Array]:
+    """What `orthonormal_tables` gives, for factors that have no slopes."""
+    products, effects = _swept_dummies(nested, crossing, weights)
+    free = independent_levels(products, np.concatenate([f.sums(weights) for f in crossing]))
+    whitener = np.zeros((len(products), len(free)))
+    whitener[free] = invert_upper(np.linalg.cholesky(products[np.ix_(free, free)]).T)
+    own = np.split(whitener, np.cumsum([f.count for f in crossing])[:-1])
+    return [*(table @ -whitener for table in effects), *own]
 
 
 def _swept_dummies(

@@ -12,9 +12,11 @@ from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, rows_to_predict
 from lmpy.estimators.panel.absorption import Absorption
 from lmpy.estimators.panel.effects import FactorEffects
-from lmpy.estimators.panel.factors import label_texts, new_factors, terms_of
+from lmpy.estimators.panel.factors import label_texts, new_factors, slope_values, terms_of
 from lmpy.estimators.panel.within import Within
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.parts import update_parts
+from lmpy.linalg.absorbing import Absorber
 from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import (
     AbsorbsFactors,
@@ -75,9 +77,11 @@ class InParts(HasScores):
         """As for `lm` with the dummies, but 0 for a singleton, which has no score to correct."""
         hat = hat_values(self.score_design, self.factorization.to_orthonormal, self.frame.weights)
         if self.absorption is not None:
-            hat[self.frame.counted] += self.absorption.leverage
+            hat[self.frame.counted] += (own := self.absorption.leverage)
             hat[hat > 1 - LEVERAGE_NOISE] = 1.0
             hat[self.frame.counted[self.absorption.singletons]] = 0.0
+            if not isinstance(self.absorption.absorber, Absorber):  # a line fits two rows exactly
+                hat[self.frame.counted[own > 1 - LEVERAGE_NOISE]] = 0.0
         return hat
 
 
@@ -95,14 +99,13 @@ class AbsorbedCounts(NamedTuple):
     @classmethod
     def of(cls, within: Within) -> "AbsorbedCounts":
         """Count them."""
-        absorber, y = within.absorption.absorber, within.response
-        levels = tuple(factor.count for factor in absorber.factors)
+        absorption, y = within.absorption, within.response
         return cls(
-            levels,
-            absorber.rank,
-            len(within.absorption.singletons),
+            tuple(factor.count for factor in absorption.groupings),
+            absorption.absorber.rank,
+            len(absorption.singletons),
             y.centred**2,
-            y.norm**2,
+            absorption.within_squares(y),
             y.raw**2,
         )
 
@@ -166,9 +169,8 @@ class Absorbing(AbsorbsFactors, InParts):
         if frame.n_obs == len(frame.y):
             return self.within_residuals
         effects = self.factor_effects
-        means = self.linear_predictor(self.design) + effects.total(
-            effects.places(self.absorption.kept)
-        )
+        places, slopes = effects.places(self.absorption.kept), self.absorption.kept_slopes
+        means = self.linear_predictor(self.design) + effects.total(places, slopes)
         return np.where(frame.every_weight > 0, self.within_residuals, frame.target - means)
 
     @property
@@ -191,10 +193,15 @@ class Absorbing(AbsorbsFactors, InParts):
         if rows.rows is not None:
             groupings = [grouping.take(rows.rows) for grouping in groupings]
         places = effects.places(groupings)
-        for label, grouping, found in zip(self.absorbed_terms, groupings, places):
-            warn_of_unseen(label, grouping, found)
-        mean = self.linear_predictor(design) + effects.total(places)
-        if len(broken := np.flatnonzero(effects.not_estimable(places, design))):
+        terms, evaluator = terms_of(self.spec), Evaluator(rows.source, self.spec.learned)
+        for factor, i in {terms.factors[i]: i for i in range(len(self.absorbed_terms))}.items():
+            label = "^".join(terms.variables[v].text for v in factor)
+            warn_of_unseen(label, groupings[i], places[i])
+        variables = slope_values(
+            terms, lambda v: evaluator.evaluate(terms.variables[v], terms.source), rows.rows
+        )
+        mean = self.linear_predictor(design) + effects.total(places, variables)
+        if len(broken := np.flatnonzero(effects.not_estimable(places, variables, design))):
             mean[broken] = np.nan
             where = name_rows(rows.source.index, broken if rows.rows is None else rows.rows[broken])
             warn(

@@ -8,9 +8,9 @@ import pandas as pd
 
 from lmpy.design.grouping import Grouping
 from lmpy.design.matrix import DesignMatrix
+from lmpy.estimators.panel.absorption import Absorption
 from lmpy.estimators.panel.factors import in_level_order, places_among
 from lmpy.estimators.panel.within import Within
-from lmpy.linalg.absorbing import Absorber
 from lmpy.linalg.factorization import Basis
 from lmpy.linalg.level_graph import components
 from lmpy.support.arrays import Array
@@ -38,15 +38,14 @@ class FactorEffects:
     @classmethod
     def of(cls, within: Within, solved: Basis) -> "FactorEffects":
         """The effects that go with these slopes."""
-        absorber, labels = (
-            within.absorption.absorber,
-            [g.labels for g in within.absorption.groupings],
-        )
+        absorption = within.absorption
+        labels, weights = [g.labels for g in absorption.groupings], absorption.absorber.weights
         explained = within.effects_of(np.nan_to_num(solved.coef)[:, None])
         values = [whole - part[:, 0] for whole, part in zip(within.response.effects, explained)]
-        _set_references(absorber, labels, values)
-        null, probes = solved.null_space, _free_changes(absorber)
-        total_weight = absorber.factors[0].sums(absorber.weights).sum()
+        plain = [i for i, one in enumerate(absorption.columns) if one.is_plain]
+        _set_references([absorption.groupings[i] for i in plain], [values[i] for i in plain])
+        null, probes = solved.null_space, _free_changes(absorption)
+        total_weight = absorption.groupings[0].sums(weights).sum()
         typical = [_OFF * c.centred + 1e-12 * c.raw for c in within.columns] / np.sqrt(total_weight)
         count = probes[0].shape[1]
         return cls(
@@ -61,39 +60,53 @@ class FactorEffects:
         """Each row's level of each factor, or -1 if it is missing or was not in the fit."""
         return [places_among(known, one) for known, one in zip(self.labels, groupings)]
 
-    def total(self, places: Sequence[Array]) -> Array:
-        """The sum of each row's effects, NaN at an unknown level."""
-        return np.asarray(sum(np.append(v, np.nan)[p] for v, p in zip(self.values, places)))
+    def total(self, places: Sequence[Array], slopes: Sequence[Array | None]) -> Array:
+        """The sum of each row's effects, times any slopes' variables; NaN at an unknown level."""
+        return _summed([np.append(values, np.nan) for values in self.values], places, slopes)
 
-    def not_estimable(self, places: Sequence[Array], design: DesignMatrix) -> Array:
+    def not_estimable(
+        self, places: Sequence[Array], slopes: Sequence[Array | None], design: DesignMatrix
+    ) -> Array:
         """A mask of the rows of known levels whose mean depends on an arbitrary choice."""
         if not len(self.slack):
             return np.zeros(design.n, dtype=bool)
-        moves = design.dot(self.directions) + sum(c[p] for c, p in zip(self.checks, places))
+        moves = design.dot(self.directions) + _summed(self.checks, places, slopes)
         known = np.logical_and.reduce([p >= 0 for p in places])
         return np.asarray((np.abs(moves) > self.slack).any(axis=1) & known)
 
 
-def _set_references(absorber: Absorber, labels: Sequence[pd.Index], values: list[Array]) -> None:
+def _summed(
+    tables: Sequence[Array], places: Sequence[Array], slopes: Sequence[Array | None]
+) -> Array:
+    """For each row, the sum of its levels' entries in the tables, times any slopes' variables."""
+    terms = zip(tables, places, slopes)
+    return np.asarray(sum(t[at] if x is None else (t[at].T * x).T for t, at, x in terms))
+
+
+def _set_references(factors: Sequence[Grouping], values: list[Array]) -> None:
     """Make each later factor's first level zero, in each component that it forms with the first."""
-    first = absorber.factors[0]
-    for factor, names, effects in zip(absorber.factors[1:], labels[1:], values[1:]):
-        parts, order = components(first, factor), in_level_order(names)[0]
+    first = factors[0]
+    for factor, effects in zip(factors[1:], values[1:]):
+        parts, order = components(first, factor), in_level_order(factor.labels)[0]
         shifts = effects[order[np.unique(parts.codes[order], return_index=True)[1]]][parts.codes]
         effects -= shifts
         values[0] += shifts[first.example(factor.codes)]
 
 
-def _free_changes(absorber: Absorber) -> list[Array]:
+def _free_changes(absorption: Absorption) -> list[Array]:
     """Random changes of the effects that move no row of the fit, unless only constants do that.
 
     Each is some random effects less those that the solver finds for their sum.
     """
-    factors = absorber.factors
-    if absorber.rank_is_exact and absorber.rank == sum(f.count - 1 for f in factors) + 1:
-        return [np.zeros((f.count, 0)) for f in factors]
-    generator = np.random.default_rng(0)
-    drawn = [generator.normal(size=(_PROBES, f.count)) for f in factors]
-    sums = sum(table[:, f.codes] for table, f in zip(drawn, factors))
-    found = absorber.sweep([row.view for row in np.asarray(sums)])
-    return [(table - [one.effects[i] for one in found]).T for i, table in enumerate(drawn)]
+    absorber, columns = absorption.absorber, absorption.columns
+    most = sum(one.groups.count - one.is_plain for one in columns) + 1
+    if absorber.rank_is_exact and absorber.rank == most:
+        return [np.zeros((one.groups.count, 0)) for one in columns]
+    generator, drawn = np.random.default_rng(0), []
+    for groups, slope, contrasts in columns:
+        table = generator.normal(size=(groups.count, _PROBES))
+        table = table if contrasts is None else contrasts @ table[: contrasts.shape[1]]
+        drawn.append(table if slope is None else table / (np.ptp(slope) or abs(slope[0]) or 1.0))
+    sums = _summed(drawn, [one.groups.codes for one in columns], [one.slope for one in columns])
+    found = absorber.sweep([column.copy for column in sums.T])
+    return [table - np.array([one.effects[i] for one in found]).T for i, table in enumerate(drawn)]

@@ -1,20 +1,23 @@
 """The factors after a formula's bar, read as groupings of the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.data.source import Source
-from lmpy.data.values import Factor, Value, match_key
+from lmpy.data.values import Factor, Matrix, Value, match_key, vector
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping, Way, crossed, grouping_of, source_grouping
 from lmpy.design.spec import DesignSpec
 from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.functions.cohorts import CohortIndicators
 from lmpy.formula.nodes import Name, Node
-from lmpy.formula.parts import PartTerms
+from lmpy.formula.parts import PartTerms, is_sunab
 from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, collected_warnings
 
 
 def terms_of(spec: DesignSpec) -> PartTerms:
@@ -35,11 +38,11 @@ def source_factors(terms: PartTerms, frame: ModelFrame, ways: Sequence[Way] = ()
     def read(factor: Sequence[int]) -> Grouping:
         if same := [way for way in ways if is_factor(terms, factor, way)]:
             return source_grouping(frame.source, same[0])
-        return crossed(
-            [_grouping(frame.source, terms.variables[v], frame.values[v]) for v in factor]
-        )
+        parts = [_grouping(frame.source, terms.variables[v], frame.values[v]) for v in factor]
+        return _combined(parts, frame.source)
 
-    return [read(factor) for factor in terms.factors]
+    found = {factor: read(factor) for factor in dict.fromkeys(terms.factors)}
+    return [found[factor] for factor in terms.factors]
 
 
 def new_factors(spec: DesignSpec, source: Source) -> list[Grouping]:
@@ -47,14 +50,42 @@ def new_factors(spec: DesignSpec, source: Source) -> list[Grouping]:
     terms, evaluator = terms_of(spec), Evaluator(source, spec.learned)
 
     def grouping(node: Node) -> Grouping:
-        stored = isinstance(node, Name) and source.column(node.name) is not None
-        return _grouping(source, node, None if stored else evaluator.evaluate(node, terms.source))
+        if isinstance(node, Name) and source.column(node.name) is not None:
+            return _grouping(source, node, None)
+        # A sunab() term is in the design too, which has given its warnings.
+        with collected_warnings() if is_sunab(node) else nullcontext():
+            return _grouping(source, node, evaluator.evaluate(node, terms.source))
 
-    return [crossed([grouping(terms.variables[v]) for v in factor]) for factor in terms.factors]
+    return [_combined([grouping(terms.variables[v]) for v in one], source) for one in terms.factors]
+
+
+def slope_values(
+    terms: PartTerms, value_of: Callable[[int], Value], rows: Array | None
+) -> list[Array | None]:
+    """For each factor, some rows of the variable that its effects multiply, if there is one."""
+
+    def read(v: int) -> Array:
+        if isinstance(value := value_of(v), Factor | Matrix):
+            raise LmpyError(
+                f"A varying slope needs one numeric column, which {terms.variables[v].text} is "
+                "not. Absorb two factors' combinations as a^b, and several slopes as id[x, z]."
+            )
+        return vector(value) if rows is None else vector(value)[rows]
+
+    return [None if v is None else read(v) for v in terms.slopes]
+
+
+def _combined(parts: Sequence[Grouping], source: Source) -> Grouping:
+    """The combinations of some factors. Those of none are one group, for the constant."""
+    if parts:
+        return crossed(parts)
+    return Grouping(np.zeros(len(source.index), dtype=np.intp), pd.RangeIndex(1))
 
 
 def _grouping(source: Source, node: Node, value: Value) -> Grouping:
     """A column is read as it is stored, which keeps its labels' type, unless it is coded text."""
+    if isinstance(value, CohortIndicators):
+        return Grouping(value.cells, pd.RangeIndex(len(value.columns)))
     is_text = isinstance(value, Factor) and value.text
     raw = source.column(node.name) if isinstance(node, Name) and not is_text else None
     way = Way(node.text, (node.text,), "A factor after the bar")

@@ -20,7 +20,7 @@ from lmpy.estimators.panel.absorption import Absorption
 from lmpy.estimators.panel.capabilities import AbsorbedCounts, Absorbing, InParts
 from lmpy.estimators.panel.factors import terms_of
 from lmpy.estimators.panel.fixef import fixef
-from lmpy.estimators.panel.indicators import on_kept_levels
+from lmpy.estimators.panel.indicators import check_cohorts, on_kept_levels
 from lmpy.estimators.panel.instrument_tests import Stages
 from lmpy.estimators.panel.instrumented import Instrumented, instrumented_fields
 from lmpy.estimators.panel.ivreg import fit_two_stages
@@ -127,8 +127,10 @@ def feols(
     ----------
     formula : str
         ``"y ~ x | id + year"``, with the factors after the bar; ``a^b`` is their combinations.
+        ``id[x]`` also gives each level a slope on x, and ``id[[x]]`` gives it that slope alone.
         Instruments come last: ``"y ~ x | id | endogenous ~ z"``. ``i(year, treated, ref=2000)``
-        gives an event study's indicators.
+        gives an event study's indicators, and ``sunab(cohort, year)`` gives Sun and Abraham's
+        for a treatment that starts at different times.
     panel : pair of str, optional
         The columns or index levels of the unit and the time. With them, ``l(x, 1)``, ``f(x, 1)``
         and ``d(x)`` are lags, leads and differences within units, which never bridge a gap.
@@ -174,6 +176,7 @@ def feols(
         model, approximate = _two_stages(call, spec, instruments_spec(spec, frame), frame, tol)
     else:
         return cast(FeolsResult, fit_two_stages(call, spec, frame, tol))
+    check_cohorts(model)
     report_rank(spec, model.factorization, approximate, tol, singular_ok=True)
     if terms.absorbs and (absorbed := _absorbed_note(spec, model.swept)):
         warn(absorbed[0])
@@ -251,8 +254,8 @@ def _shared(call: Invocation, spec: DesignSpec, within: Within) -> dict[str, Any
         )
     if not within.absorption.absorber.rank_is_exact:
         notes.append(
-            "The degrees of freedom allow for dependences between pairs of factors only, so they "
-            "may be a little low."
+            "With so many levels, the degrees of freedom allow for only the simple dependences "
+            "between the factors, so they may be a little low."
         )
     weights = call.options.get("weights")
     text = weights if isinstance(weights, str) else "as given"

@@ -24,7 +24,9 @@ def fixef(model: AbsorbsFactors, /) -> dict[str, pd.Series]:
     dict of Series
         For each factor, the effects by level. The first factor holds the intercept. Each later one
         is zero at its first level, in each set of levels that rows connect with the first factor.
-        Effects in different sets cannot be compared.
+        Effects in different sets cannot be compared. Varying slopes are under names such as
+        ``"id[[x]]"``, and are zero at a level whose rows do not determine them. If only slopes
+        were absorbed, the constant is under ``"(Intercept)"``.
 
     Examples
     --------
@@ -38,4 +40,7 @@ def fixef(model: AbsorbsFactors, /) -> dict[str, pd.Series]:
         order, index = in_level_order(effects.labels[i])
         names = [terms.variables[v].text for v in terms.factors[i]]
         found[name] = pd.Series(effects.values[i][order], index.set_names(names), name=name)
+    if () in terms.factors:
+        constant = effects.values[terms.factors.index(())]
+        found["(Intercept)"] = pd.Series(constant.copy(), name="(Intercept)")
     return found

@@ -1,6 +1,6 @@
-"""fixest's formula functions: i() for indicators, and l(), f() and d() within a panel's units."""
+"""fixest's l(), f() and d(): lags, leads and differences within a panel's units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,107 +22,10 @@ from lmpy.data.values import (
     vector,
 )
 from lmpy.expressions.functions.calling import Learn, State
-from lmpy.expressions.functions.labels import as_labels, strings_of
-from lmpy.expressions.functions.pooling import all_distinct, in_chunks
-from lmpy.formula.algebra import MAX_COLUMNS
-from lmpy.formula.nodes import Call
-from lmpy.formula.parser import parse
+from lmpy.expressions.functions.labels import strings_of
+from lmpy.expressions.functions.pooling import in_chunks
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError, listing, warn
-from lmpy.support.memory import require_memory
-
-
-@dataclass(slots=True)
-class Indicators(Matrix):
-    """Columns whose `names` are whole, where a matrix's follow the text of its term."""
-
-
-def indicators(
-    learn: Learn,
-    factor_var: Value,
-    var: Value = None,
-    ref: Value = None,
-    keep: Value = None,
-    ref2: Value = None,
-    keep2: Value = None,
-) -> Indicators:
-    """A column for each level but `ref`: its dummy, times `var` or crossed with its levels."""
-    if var is not None and ref is None and length(var) == 1 < length(factor_var):
-        var, ref = None, var
-
-    def compute() -> State:
-        names = _argument_texts(learn.text)
-        state = _chosen(names[0], factor_var, ref, keep, drops_first=var is None)
-        stems = [f"{names[0]}::{level}" for level in state["shown"]]
-        if isinstance(var, Factor):
-            second = state["second"] = _chosen(names[1], var, ref2, keep2, drops_first=False)
-            ends = [f":{names[1]}::{level}" for level in second["shown"]]
-        else:
-            ends = [""] if var is None else [f":{names[1]}"]
-        width = len(stems) * len(ends)
-        remedy = "Absorb the factor after the bar instead."
-        if width > MAX_COLUMNS:
-            raise LmpyError(f"It needs {width:,} columns; the limit is {MAX_COLUMNS:,}. {remedy}")
-        require_memory(width * length(factor_var), f"A matrix of {width:,} columns", remedy)
-        return state | {"factor": names[0], "names": [a + b for a in stems for b in ends]}
-
-    state = learn(compute)
-    column, unknown = _columns(learn.text, factor_var, state)
-    values: Any = 1.0
-    if "second" in state:
-        inner, unknown_inner = _columns(learn.text, var, state["second"])
-        crossed = column * len(state["second"]["shown"]) + inner
-        column, unknown = np.where((column < 0) | (inner < 0), -1, crossed), unknown | unknown_inner
-    elif var is not None:
-        values = vector(var)
-        unknown |= np.isnan(values)
-    # The last row takes the levels that have no column.
-    table = np.zeros((len(state["names"]) + 1, len(column)))
-    table[column, np.arange(len(column))] = values
-    table[:, unknown] = np.nan
-    return Indicators(table[:-1].T, tuple(state["names"]))
-
-
-def _argument_texts(text: str) -> list[str]:
-    """The texts of i()'s factor and variable."""
-    call = parse(text)
-    assert isinstance(call, Call)
-    given = list(zip(call.names, call.arguments))
-    named = {name.replace(".", "_"): node.text for name, node in given if name}
-    rest = iter([node.text for name, node in given if not name])
-    return [named.get(name) or next(rest, "") for name in ("factor_var", "var")]
-
-
-def _chosen(name: str, x: Value, ref: Value, keep: Value, drops_first: bool) -> State:
-    """A factor's levels, those that are references, and those that get a column."""
-    levels = list(as_labels(all_distinct(x, "That is too many levels.")).used_levels())
-
-    def listed(given: Value, argument: str) -> list[str]:
-        if isinstance(given, Logical) and not isinstance(x, Logical):
-            return levels[:1] if number(given, argument) else []
-        return [] if given is None else strings_of(given, match_key)
-
-    references = listed(ref, "ref")
-    if absent := [level for level in references if level not in levels]:
-        raise LmpyError(
-            f"ref {listing(absent)} is not among the values of {name}: {listing(levels)}."
-        )
-    if ref is None and keep is None and drops_first:
-        references = levels[:1]
-    wanted = set(levels if keep is None else listed(keep, "keep")) - set(references)
-    if not (shown := [level for level in levels if level in wanted]):
-        raise LmpyError(f"No level of {name} is left to have a column.")
-    return {"levels": levels, "references": references, "shown": shown}
-
-
-def _columns(text: str, x: Value, state: State) -> tuple[Array, Array]:
-    """Each row's column, -1 for none, and a mask of the rows whose level is missing or new."""
-    labelled = as_labels(x)
-    unknown = labelled.recoded(tuple(state["levels"])).codes < 0
-    if len(new := np.flatnonzero(unknown & (labelled.codes >= 0))):
-        levels = listing(labelled.used_levels(new), quote=True)
-        warn(f"{text} is NaN at the level {levels}, which the fit never saw.")
-    return labelled.recoded(tuple(state["shown"])).codes.astype(np.intp), unknown
+from lmpy.support.errors import LmpyError
 
 
 def lag(

@@ -9,8 +9,10 @@ import numpy as np
 from lmpy.expressions.functions import (
     bases,
     codings,
+    cohorts,
     dates,
     factors,
+    indicators,
     intervals,
     labels,
     maths,
@@ -110,7 +112,8 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
         "bcPower": partial(transforms.bc_power, 0),
         "yjPower": partial(transforms.yj_power, 0),
         "logit": partial(transforms.logit, 0),
-        "i": panel.indicators,
+        "i": indicators.indicators,
+        "sunab": cohorts.sunab,
         "l": panel.lag,
         "f": panel.lead,
         "d": panel.difference,
@@ -139,6 +142,7 @@ _BY_KIND: dict[Kind, dict[str, Callable[..., Any]]] = {
     },
     Kind.POSITIONAL: {
         "c": vectors.combine,
+        **dict.fromkeys(("list", "."), indicators.list_of_bins),
         "seq": vectors.seq,
         "seq_len": vectors.seq_len,
         "seq_along": vectors.seq_along,
