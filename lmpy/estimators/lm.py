@@ -11,6 +11,7 @@ from lmpy.design.matrix import design_of
 from lmpy.design.sandwich_request import VcovType
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult
+from lmpy.estimators.panel.biases import bias_cautions
 from lmpy.support.checks import check_tol
 
 
@@ -98,4 +99,5 @@ def lm(
     if frame.y.ndim == 2:
         several: Any = MlmResult.build(call, spec, frame, solved, tol)
         return several
-    return LmResult(call, spec, frame, Counts.of(frame), solved[0], tol)
+    notes = bias_cautions(spec, frame, solved[0].coef)
+    return LmResult(call, spec, frame, Counts.of(frame), solved[0], tol, notes=notes)

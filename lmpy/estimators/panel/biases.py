@@ -6,8 +6,9 @@ absorbed or dummies. Each search tries a few rows first, so an ordinary fit pays
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from lmpy.design.grouping import Grouping
 from lmpy.design.spec import DesignSpec
 from lmpy.formula.lags import Panel
 from lmpy.formula.nodes import Call, Name, Node, names_in
-from lmpy.formula.parts import PartTerms
+from lmpy.formula.parts import PartTerms, is_sunab
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
@@ -33,7 +34,8 @@ _LEAST_ROWS = 15
 _HARMLESS_BIAS = 0.5
 
 
-class _Effects(NamedTuple):
+@dataclass(eq=False)
+class _Effects:
     """A factor of the model. `codes` covers the fit's rows, or with `rows` all of the data's."""
 
     name: str
@@ -119,12 +121,14 @@ def _staggered(spec: DesignSpec, frame: ModelFrame, factors: list[_Effects]) -> 
         for unit, time in pairs:
             if (periods := _periods(time, on)) is None:
                 continue
-            if (starts := _staggered_starts(on, unit, time, periods)) is not None:
+            if (ends := _last_untreated(on, unit, time, periods)) is not None:
                 names = tuple(spec.names[spec.columns_of(t)])
                 is_column = len(term) == 1 and not isinstance(frame.values[term[0]], Factor)
                 node = spec.terms.variables[term[0]]
-                column = node.name if is_column and isinstance(node, Name) else None
-                text = _staggered_text(spec.terms.labels[t], column, unit, time, starts)
+                when = periods[time.at(slice(None))]
+                rises = when[on].mean() > when[~on].mean()
+                column = node.name if is_column and rises and isinstance(node, Name) else None
+                text = _staggered_text(spec.terms.labels[t], column, unit, time, ends)
                 yield Caution("staggered adoption", text, names)
                 break
 
@@ -132,6 +136,8 @@ def _staggered(spec: DesignSpec, frame: ModelFrame, factors: list[_Effects]) -> 
 def _treated(spec: DesignSpec, frame: ModelFrame, t: int, part: slice) -> Array | None:
     """A mask of the treated among some rows, if a term is a 0/1 column or an event study's."""
     term = spec.terms.terms[t]
+    if is_sunab(spec.terms.variables[term[0]]):
+        return None
     if spec.starts[t + 1] - spec.starts[t] > 1:
         return _after_event(spec, frame, term[0], part) if len(term) == 1 else None
     product: Any = 1
@@ -151,7 +157,7 @@ def _after_event(spec: DesignSpec, frame: ModelFrame, v: int, part: slice) -> Ar
     if isinstance(value, Factor):
         labels = spec.variables[v].levels
     else:
-        labels = () if "second" in state or "cells" in state else state.get("levels", ())
+        labels = () if "second" in state else state.get("levels", ())
     if "-1" not in labels or "0" not in labels:
         return None
     shown = value.levels if isinstance(value, Factor) else state["shown"]
@@ -181,8 +187,8 @@ def _periods(time: _Effects, on: Array) -> Array | None:
     return np.argsort(np.argsort(shares))
 
 
-def _staggered_starts(on: Array, unit: _Effects, time: _Effects, periods: Array) -> Array | None:
-    """Each unit's first treated period, if treatment stays on and no one date starts it for all.
+def _last_untreated(on: Array, unit: _Effects, time: _Effects, periods: Array) -> Array | None:
+    """Each unit's last untreated period, if treatment stays on and no one date starts it for all.
 
     The labels of a treatment may be either way round, so that its zeros are the treated rows.
     """
@@ -197,20 +203,25 @@ def _staggered_starts(on: Array, unit: _Effects, time: _Effects, periods: Array)
                 break
         else:
             is_staggered = before[starts < np.inf].max(initial=-np.inf) >= starts.min()
-            return starts[np.isfinite(starts) | np.isfinite(before)] if is_staggered else None
+            return before[np.isfinite(starts) | np.isfinite(before)] if is_staggered else None
     return None
 
 
 def _staggered_text(
-    label: str, column: str | None, unit: _Effects, time: _Effects, starts: Array
+    label: str, column: str | None, unit: _Effects, time: _Effects, ends: Array
 ) -> str:
-    cohort = "each unit's first treated period, and np.inf if it has none"
-    is_numeric = isinstance(time.labels, pd.Index) and time.labels.dtype.kind in "iuf"
-    if column and is_numeric and unit.name.isidentifier() and time.name.isidentifier():
-        treated = f'data["{time.name}"].where(data["{column}"] == 1)'
-        cohort = f'{treated}.groupby(data["{unit.name}"]).transform("min").fillna(np.inf)'
-    needs_control = is_numeric and np.isfinite(starts).all()
-    subset = f', and subset="{time.name} < {starts.max():.15g}"' * bool(needs_control)
+    cohort, subset = "each unit's first treated period, and np.inf if it has none", ""
+    periods = time.labels
+    if isinstance(periods, pd.Index) and periods.dtype.kind in "iu" and periods.max() < 10_000:
+        if (
+            ends.max() < periods.max()
+        ):  # with no unit left untreated, the last cohort is the control
+            subset = f', and subset="{time.name} <= {ends.max():.0f}"'
+        if column and unit.name.isidentifier() and time.name.isidentifier():
+            # Counted from the last untreated row, every cohort has its reference period.
+            untreated = f'data["{time.name}"].where(data["{column}"] == 0)'
+            cohort = f'{untreated}.groupby(data["{unit.name}"]).transform("max").add(1)'
+            cohort += f".fillna({periods.min()})" if np.isinf(ends).any() else ""
     return (
         f"The treatment in {label} starts at different times (staggered adoption). Beside the "
         f"effects of {unit.name} and {time.name}, units that are already treated serve as "
@@ -284,7 +295,7 @@ def _copied_lags(spec: DesignSpec, frame: ModelFrame, unit: _Effects) -> dict[in
     if not plain:
         return {}
     codes = unit.at(slice(None))
-    rows = np.flatnonzero(codes < max(3, _FEW_ROWS * unit.count // len(codes)))
+    rows = np.flatnonzero(codes < int(codes.min()) + max(3, _FEW_ROWS * unit.count // len(codes)))
     units, y = codes[rows].tolist(), frame.y[rows].tolist()
     if len(set(y)) < 0.8 * len(y):
         return {}

@@ -1,7 +1,7 @@
 """feols(): least squares, or two stages, with factors of any size absorbed as fixed effects."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Never, cast
 
 import numpy as np
@@ -17,6 +17,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
 from lmpy.estimators.panel.absorption import Absorption
+from lmpy.estimators.panel.biases import bias_cautions
 from lmpy.estimators.panel.capabilities import AbsorbedCounts, Absorbing, InParts
 from lmpy.estimators.panel.factors import terms_of
 from lmpy.estimators.panel.fixef import fixef
@@ -180,6 +181,9 @@ def feols(
     report_rank(spec, model.factorization, approximate, tol, singular_ok=True)
     if terms.absorbs and (absorbed := _absorbed_note(spec, model.swept)):
         warn(absorbed[0])
+    factors = model.absorption.kept if terms.absorbs else ()
+    if cautions := bias_cautions(spec, frame, model.coef_array, factors):
+        model = replace(model, notes=(*model.notes, *cautions))
     return cast(FeolsResult, model)
 
 

@@ -36,14 +36,13 @@ def feols_layout(
 ) -> list[Part]:
     """The factors, the slopes and the measures of fit, with two more digits than `lm` shows."""
     counts, digits = model.counts, digits + 2
-    sizes = (f"{name}: {size:,}" for name, size in zip(model.absorbed_terms, model.absorbed.levels))
     rmse = format_number((model.rss / counts.n_obs) ** 0.5, digits)
     lost = [f"{counts.n_dropped:,} incomplete rows were dropped."] if counts.n_dropped else []
     return [
         f"{'TSLS' if tests else 'OLS'} estimation, Dep. Var.: {model.spec.terms.variables[0].text}",
         f"Observations: {counts.n_obs:,}",
         *([f"Weights: {model.weights_text}"] if counts.weighted else []),
-        f"Fixed-effects: {',  '.join(sizes)}",
+        *_absorbed_lines(model),
         f"Standard-errors: {'IID' if summary.vcov_kind is None else summary.vcov_kind} ",
         *_slope_parts(summary, digits, stars),
         f"RMSE: {rmse}     Adj. R2: {_shown(summary.adj_r_squared, digits)}",
@@ -51,6 +50,16 @@ def feols_layout(
         *tests,
         *note_lines([*lost, *summary_notes(summary), *notes]),
     ]
+
+
+def _absorbed_lines(model: Absorbing) -> list[str]:
+    """The numbers of levels of the factors, and then of their varying slopes."""
+    lines: dict[str, list[str]] = {"Fixed-effects": [], "Varying slopes": []}
+    for label, size in zip(model.absorbed_terms, model.absorbed.levels):
+        factor, _, slope = label.partition("[[")
+        name = f"{slope[:-2]} ({factor})" if slope else factor
+        lines["Varying slopes" if slope else "Fixed-effects"].append(f"{name}: {size:,}")
+    return [f"{title}: {',  '.join(sizes)}" for title, sizes in lines.items() if sizes]
 
 
 def summary_notes(summary: Summary) -> list[str]:
