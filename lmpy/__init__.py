@@ -70,6 +70,7 @@ from lmpy.marginal.tukey import tukey_hsd
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.emmip import emmip
 from lmpy.printing.table import ResultTable, result_table
+from lmpy.printing.tex import TeX
 from lmpy.reporting.augment import augment
 from lmpy.reporting.glance import glance
 from lmpy.reporting.model_table import model_table
@@ -104,6 +105,7 @@ __all__ = [
     "MlmResult",
     "NewLevelError",
     "ResultTable",
+    "TeX",
     "add1",
     "aic",
     "alias",

@@ -14,7 +14,7 @@ _ESTIMATORS = {
     "iterative_wls": "FGLS",
     "lad": "LAD",
     "nls": "NLS",
-    "rlm": "Robust",
+    "rlm": "RLM",
 }
 
 

@@ -5,6 +5,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from lmpy.printing.tex import TeX
 from lmpy.support.arrays import Array
 
 
@@ -23,6 +24,11 @@ class Cell(str):
 
     def ljust(self, width: SupportsIndex, fillchar: str = " ", /) -> "Cell":
         return Cell(super().ljust(width, fillchar), self.value)
+
+
+def text_cell(text: str) -> str:
+    """A cell that a spreadsheet holds as text, even if it looks like a number."""
+    return text if isinstance(text, TeX) else Cell(text, text)
 
 
 class Rounded(np.ndarray):

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from html import escape
-from itertools import compress, count, groupby, takewhile
+from itertools import accumulate, compress, count, groupby, takewhile
+
+from lmpy.printing.cells import text_cell
 
 LINE_WIDTH = 80
 CLOSERS = (")", "]")
@@ -53,7 +55,8 @@ class Column:
 
     With `marks`, such as significance stars, one follows each cell. They and closing brackets
     hang outside the column, so that its decimal points line up. Cells that `alerts` picks stand
-    out, except in plain text. Neighbours of one `group` have it as a common heading.
+    out, except in plain text. Neighbours of one `group` have it as a common heading, and
+    those of one `outer` have that as a heading above the groups.
     """
 
     header: str
@@ -62,6 +65,7 @@ class Column:
     marks: Sequence[str] | None = None
     alerts: Sequence[bool] = ()
     group: str = ""
+    outer: str = ""
 
     def alerted(self) -> Iterator[int]:
         """The positions of the cells that stand out."""
@@ -132,10 +136,6 @@ class Grid:
         """The number of rows, without the header."""
         return len(self.columns[0].cells if self.columns else self.labels or ())
 
-    def width(self, gap: int) -> int:
-        """The characters in a row, with `gap` more for each column."""
-        return sum(column.width() + gap for column in self.with_labels())
-
     def with_labels(self) -> list[Column]:
         """The columns, after one for the labels if there are any."""
         stub = [] if self.labels is None else [Column("", self.labels, left=True)]
@@ -143,23 +143,46 @@ class Grid:
 
     def groups(self) -> list[tuple[str, int]]:
         """The headings above the headers and the columns that each spans, if there are any."""
-        names = [column.group for column in self.with_labels()]
-        return [(name, len(list(run))) for name, run in groupby(names)] if any(names) else []
+        return _spanned([column.group for column in self.with_labels()])
+
+    def spanning_lines(self) -> list[list[tuple[str, int]]]:
+        """The line of the outer headings and the line of the groups, or those that there are."""
+        outer = _spanned([column.outer for column in self.with_labels()])
+        return [line for line in (outer, self.groups()) if line]
+
+    def without_outer(self) -> "Grid":
+        """The grid with its outer headings as a first row, for a format that has no room above."""
+        if not any(column.outer for column in self.columns):
+            return self
+        columns = [
+            replace(c, cells=[text_cell(c.outer), *c.cells], marks=marks, outer="")
+            for c in self.columns
+            for marks in [None if c.marks is None else ["", *c.marks]]
+        ]
+        rules = [i + 1 for i in self.rules]
+        return replace(self, columns=columns, labels=["", *(self.labels or ())], rules=rules)
 
     def bands(self) -> Iterator["Grid"]:
         """The pieces that R prints one below the other."""
         margin = max(map(text_width, self.labels or ()), default=0)
         # A matrix must stay short of the line's last column; a vector may reach it.
         limit = LINE_WIDTH if self.labels is None else LINE_WIDTH - 1
-        return (replace(self, columns=b) for b in _fill(self.columns, limit - margin, self.gap))
+        pieces = _fill(self.columns, limit - margin, lambda column: column.width() + self.gap)
+        return (replace(self, columns=piece) for piece in pieces)
 
-    def split(self, width: int, gap: int) -> list["Grid"]:
+    def split(
+        self, width: float, gap: float, measure: Callable[[Column], float] = Column.width
+    ) -> list["Grid"]:
         """Pieces that fit across a page, each with the columns of text that name the rows."""
-        if self.width(gap) <= width:
+
+        def size(column: Column) -> float:
+            return measure(column) + gap
+
+        if sum(map(size, self.with_labels())) <= width:
             return [self]
         names = list(takewhile(lambda column: column.left, self.columns[:-1]))
-        room = width - replace(self, columns=names).width(gap)
-        pieces = _fill(self.columns[len(names) :], max(room, width // 3), gap)
+        room = width - sum(map(size, replace(self, columns=names).with_labels()))
+        pieces = _fill(self.columns[len(names) :], max(room, width // 3), size)
         return [replace(self, columns=[*names, *piece]) for piece in pieces]
 
     def text(self) -> str:
@@ -170,7 +193,7 @@ class Grid:
         columns, space = self.with_labels(), " " * self.gap
         texts = [column.texts() for column in columns]
         widths = [max(map(text_width, column)) for column in texts]
-        headings = self._fit_groups(widths)
+        headings = self._heading_lines(widths)
         padded = [_padded(text, n, c.left) for c, text, n in zip(columns, texts, widths)]
         end = space if self.labels is None else ""
         rows = [space.join(row) + end for row in zip(*padded)]
@@ -182,15 +205,24 @@ class Grid:
             lines += [single, row.rstrip()] if i in self.rules else [row.rstrip()]
         return [*lines, double]
 
-    def _fit_groups(self, widths: list[int]) -> list[str]:
-        """The line of the groups' headings, if any. It widens columns that are too narrow."""
-        headings, start = [], 0
-        for name, span in self.groups():
-            room = sum(widths[start : start + span]) + self.gap * (span - 1)
-            widths[start] += max(0, text_width(name) - room)
-            headings.append(pad(" " * ((room - text_width(name)) // 2) + name, room, True))
-            start += span
-        return [(" " * self.gap).join(headings).rstrip()] if headings else []
+    def _heading_lines(self, widths: list[int]) -> list[str]:
+        """The spanning headings, each with a rule. It widens columns that are too narrow."""
+        spanning, lines = [runs(line) for line in self.spanning_lines()], []
+
+        def room(run: range) -> int:
+            return sum(widths[j] + self.gap for j in run) - self.gap
+
+        for name, run in (heading for line in reversed(spanning) for heading in line):
+            lacking = max(0, text_width(name) - room(run))
+            for k, j in enumerate(run):
+                widths[j] += (lacking + k) // len(run)
+        for line in spanning:
+            rooms = [(name, room(run)) for name, run in line]
+            lines.append(
+                [pad(" " * ((n - text_width(name)) // 2) + name, n, True) for name, n in rooms]
+            )
+            lines.append([("-" if name else " ") * n for name, n in rooms])
+        return [(" " * self.gap).join(line).rstrip() for line in lines]
 
     def html(self) -> str:
         """The grid in HTML, in the page's colours. A long vector wraps, as it does in text."""
@@ -209,11 +241,10 @@ class Grid:
                 for j, text in enumerate(row)
             ]
             rows.append(f"<tr{stripe}>{''.join(cells)}</tr>")
-        headings = "".join(
-            f'<th colspan="{span}" style="text-align:center{_PADDING}">{html_text(name)}</th>'
-            for name, span in self.groups()
+        above = "".join(
+            f"<tr{stripe}>{''.join(_html_heading(*heading) for heading in line)}</tr>"
+            for line in self.spanning_lines()
         )
-        above = f"<tr{stripe}>{headings}</tr>" if headings else ""
         return (
             '<table style="margin:0.3em 0;table-layout:auto;'
             f'font-variant-numeric:tabular-nums{table}"><thead{head}>'
@@ -221,19 +252,40 @@ class Grid:
         )
 
 
-def _fill(columns: Sequence[Column], room: int, gap: int) -> Iterator[list[Column]]:
-    """The columns, as many at a time as there is room for. A group is never parted."""
+def _spanned(names: list[str]) -> list[tuple[str, int]]:
+    """Each run of equal names with its length, or nothing if all the names are empty."""
+    return [(name, len(list(run))) for name, run in groupby(names)] if any(names) else []
+
+
+def runs(line: Sequence[tuple[str, int]]) -> list[tuple[str, range]]:
+    """Each heading of a spanning line, with the positions of the columns that it covers."""
+    ends = accumulate(span for _, span in line)
+    return [(name, range(end - span, end)) for (name, span), end in zip(line, ends)]
+
+
+def _fill(
+    columns: Sequence[Column], room: float, size: Callable[[Column], float]
+) -> Iterator[list[Column]]:
+    """The columns, as many at a time as there is room for. A group is parted only if it must be."""
     band: list[Column] = []
-    used = 0
+    used = 0.0
     for _, run in groupby(enumerate(columns), lambda entry: entry[1].group or entry[0]):
-        group = [column for _, column in run]
-        width = sum(column.width() + gap for column in group)
-        if band and used + width > room:
-            yield band
-            band, used = [], 0
-        band += group
-        used += width
+        group = [(column, size(column)) for _, column in run]
+        is_whole = sum(width for _, width in group) <= room
+        for part in [group] if is_whole else [[member] for member in group]:
+            width = sum(width for _, width in part)
+            if band and used + width > room:
+                yield band
+                band, used = [], 0
+            band += [column for column, _ in part]
+            used += width
     yield band
+
+
+def _html_heading(name: str, span: int) -> str:
+    """The rule is on an inner block, so that it stops short of the next heading's."""
+    text = name and f'<div style="border-bottom:1px solid">{html_text(name)}</div>'
+    return f'<th colspan="{span}" style="text-align:center{_PADDING}">{text}</th>'
 
 
 def _html_cell(tag: str, content: str, left: bool, look: str) -> str:

@@ -1,7 +1,7 @@
 """A ruled table with its caption and notes, for pasting into a document."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -12,11 +12,20 @@ from lmpy.printing.exports.methods import Notes, check_caption
 from lmpy.printing.exports.report import Report
 from lmpy.printing.grid import Grid
 from lmpy.printing.html import as_html
+from lmpy.support.cautions import Caution, Note, cautions_among, note_texts
+from lmpy.support.errors import warn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PaperTable(Printed):
     """A table that prints as text, and converts to LaTeX, HTML, Markdown, Word and Excel.
+
+    Attributes
+    ----------
+    notes : list of str
+        The lines below it.
+    cautions : list of Caution
+        The cautions among those lines, as records.
 
     Examples
     --------
@@ -29,10 +38,24 @@ class PaperTable(Printed):
     grid: Grid
     caption: str | None
     label: str | None
-    notes: Sequence[str]
+    _notes: Sequence[Note]
 
     def __post_init__(self) -> None:
         check_caption(self.caption, self.label)
+
+    @property
+    def notes(self) -> list[str]:
+        return note_texts(self._notes)
+
+    @property
+    def cautions(self) -> list[Caution]:
+        return cautions_among(self._notes)
+
+    def without_notes(self) -> "PaperTable":
+        """The table with no lines below it. It warns of each caution that is lost."""
+        for caution in note_texts(self.cautions):
+            warn(f"notes=False has dropped this caution from the table. {caution}")
+        return replace(self, _notes=())
 
     def _parts(self) -> list[Part]:
         return [*([self.caption] if self.caption else []), *self._exported()]
@@ -43,6 +66,8 @@ class PaperTable(Printed):
     def _as_report(
         self, caption: str | None, label: str | None, notes: Notes, **options: Any
     ) -> Report:
+        if notes is False:
+            return self.without_notes()._as_report(caption, label, None, **options)
         caption = self.caption if caption is None else caption
         return super()._as_report(caption, label or self.label, notes, **options)
 
@@ -50,11 +75,11 @@ class PaperTable(Printed):
         return as_html(self._exported(), self.caption)
 
     def _repr_markdown_(self) -> str:
-        return pandoc_markdown(self._as_report(None, None, None))
+        return pandoc_markdown(self._as_report(None, None, None).without_outer())
 
     def to_frame(self) -> pd.DataFrame:
         """The cells as text, for another table library."""
-        columns = self.grid.columns
-        headers = [(c.group, c.header) if self.grid.groups() else c.header for c in columns]
-        rows = list(zip(*(column.marked() for column in columns)))
-        return pd.DataFrame(rows, index=self.grid.labels, columns=pd.Index(headers))
+        grid = self.grid.without_outer()
+        headers = [(c.group, c.header) if grid.groups() else c.header for c in grid.columns]
+        rows = list(zip(*(column.marked() for column in grid.columns)))
+        return pd.DataFrame(rows, index=grid.labels, columns=pd.Index(headers))

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy.inference.summary import Summary
-from lmpy.printing.cells import Cell
+from lmpy.printing.cells import Cell, text_cell
 from lmpy.printing.numbers import format_number
-from lmpy.support.arrays import Array
+from lmpy.reporting.rows import REFERENCE
 
 
-class Statistic(NamedTuple):
+class StatisticTitles(NamedTuple):
     """What goes with an estimate: its heading when beside it, and its legend when below."""
 
     header: str
@@ -21,28 +20,14 @@ class Statistic(NamedTuple):
 
 
 STATISTICS = {
-    "std_error": Statistic("Std. error", "Standard errors"),
-    "statistic": Statistic("t", "t statistics"),
-    "p_value": Statistic("p", "P-values"),
-    "conf_int": Statistic("{level}% CI", "{level}% confidence intervals"),
-}
-MEASURES = {
-    "nobs": "Observations",
-    "r_squared": "R-squared",
-    "adj_r_squared": "Adjusted R-squared",
-    "within_r_squared": "Within R-squared",
-    "sigma": "Residual std. error",
-    "statistic": "F statistic",
-    "p_value": "P-value of F",
-    "df": "Model df",
-    "df_residual": "Residual df",
-    "log_lik": "Log-likelihood",
-    "aic": "AIC",
-    "bic": "BIC",
-    "deviance": "Deviance",
+    "std_error": StatisticTitles("Std. error", "Standard errors"),
+    "statistic": StatisticTitles("t", "t statistics"),
+    "p_value": StatisticTitles("p", "P-values"),
+    "conf_int": StatisticTitles("{level}% CI", "{level}% confidence intervals"),
 }
 _USUAL_DIGITS = 3
 _MOST_DECIMALS = 6
+_NO_ESTIMATE = {None: "", REFERENCE: "Ref."}
 _HUGE = 1e10
 # The most that two significant digits can be out by.
 _ROUNDING = 0.05
@@ -64,6 +49,11 @@ class Style:
         return 1 if self.is_wide else 1 + len(self.statistics)
 
     @property
+    def wanted(self) -> set[str]:
+        """The statistics that are shown, or that the stars need."""
+        return {*self.statistics, *(["p_value"] if self.bounds else [])}
+
+    @property
     def decimals(self) -> int:
         """The decimals of a number of ordinary size."""
         return _USUAL_DIGITS if self.digits is None else self.digits
@@ -82,7 +72,7 @@ class Style:
         return f".{decimals}f"
 
     def _decimals_of(self, size: float) -> int:
-        """The usual, or those of two significant digits if the usual would misstate it.
+        """The usual decimals, or those of two significant digits if the usual misstate a size.
 
         Decimals that the user chose give way only for a number that would show as zero.
         """
@@ -104,27 +94,23 @@ class Style:
         if isinstance(value, Integral):
             return Cell(str(value), value)
         if not isinstance(value, Real):
-            return "" if value is None else Cell(str(value), str(value))
+            return "" if value is None else text_cell(str(value))
         number = float(value)
         if name == "p_value":
             return self.p_value(number)
         return _number(number, f".{self.decimals}f" if "r_squared" in name else self.layout(number))
 
     def coefficient_cells(
-        self, fit: Summary, limits: Array | None, positions: list[int | None]
+        self, columns: dict[str, list[Any]], positions: list[int | None]
     ) -> tuple[list[list[str]], list[str]]:
         """For some coefficients, the estimate followed by its statistics, and the stars.
 
         Where a position is None they are blank.
         """
-        assert fit.inference is not None
-        columns = {name: values.tolist() for name, values in fit.inference.columns.items()}
-        if limits is not None:
-            columns["conf_int"] = limits.T.tolist()
         rows, marks = [], []
         for i in positions:
-            if i is None or math.isnan(estimate := columns["estimate"][i]):
-                rows.append(["" if i is None else "NA", *[""] * len(self.statistics)])
+            if i is None or i == REFERENCE or math.isnan(estimate := columns["estimate"][i]):
+                rows.append([_NO_ESTIMATE.get(i, "NA"), *[""] * len(self.statistics)])
                 marks.append("")
                 continue
             layout = self.layout(estimate, columns["std_error"][i])

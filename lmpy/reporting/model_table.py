@@ -1,77 +1,78 @@
 """model_table(): several models side by side, as a paper sets them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from numbers import Real
-from typing import Any, Literal, NamedTuple, TypeAlias
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
-from lmpy.inference.summary import Summaries, Summary
+from lmpy.covariance.request import Vcov
 from lmpy.marginal.specs import as_list
-from lmpy.printing.cells import Cell
-from lmpy.printing.grid import Column, Grid
+from lmpy.printing.exports.methods import as_lines
+from lmpy.printing.grid import Column, Grid, text_width
 from lmpy.printing.paper import PaperTable
-from lmpy.protocol import UNMEASURED, ResampledCovariance, SeveralResponses, is_ordinary_fit, offers
-from lmpy.reporting.cells import MEASURES, STATISTICS, Style
-from lmpy.reporting.estimates import has_estimates, limits_of, said_once, summary_of
-from lmpy.reporting.glance import measures_of
-from lmpy.reporting.rows import Rows
-from lmpy.reporting.several_fits import SeveralFits
+from lmpy.reporting.cells import STATISTICS, Style
+from lmpy.reporting.columns import Entry, read_entries
+from lmpy.reporting.estimates import said_once
+from lmpy.reporting.foot import Line, Methods, measure_lines, own_lines
+from lmpy.reporting.rows import (
+    Row,
+    chosen_rows,
+    remarks_on,
+    rows_of,
+    unseen_factors,
+    with_references,
+)
 from lmpy.reporting.titles import Titles
-from lmpy.support.arrays import Array
-from lmpy.support.cautions import Note, note_texts
+from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, listing
 
 StatisticName: TypeAlias = Literal["std_error", "statistic", "p_value", "conf_int"]
-_Line: TypeAlias = tuple[str, list[str]]
-"""A row below the coefficients: its label, and a cell for each fit."""
+RowNames: TypeAlias = str | re.Pattern[str] | Sequence[str | re.Pattern[str]] | None
 
 _USUAL_MEASURES = ("nobs", "r_squared", "adj_r_squared", "within_r_squared", "sigma")
 _USUAL_STARS = (0.05, 0.01, 0.001)
 _USUAL_STATISTICS = {"long": ["std_error"], "wide": ["std_error", "conf_int", "p_value"]}
 _FACTORS = "Yes marks a factor that is in the model, though its coefficients may not be shown."
-
-
-class _Entry(NamedTuple):
-    """One response of the model at `position`."""
-
-    position: int
-    heading: str
-    response: str
-    fit: Summary
-    limits: Array | None = None
+# A longer response would widen its column, so it stands above all the neighbours that share it.
+_LONGEST_REPEATED = 10
 
 
 def model_table(
     *models: Any,
     names: Sequence[str] | None = None,
-    vcov: Any = None,
+    spans: Mapping[str, str | int | Sequence[str | int]] | None = None,
+    vcov: "Vcov | Sequence[Vcov]" = None,
     cluster: Any = None,
     layout: Literal["long", "wide"] = "long",
     statistic: StatisticName | Sequence[StatisticName] | Literal["auto"] | None = "auto",
     conf_level: float = 0.95,
     stars: bool | Sequence[float] = True,
     digits: int | None = None,
-    keep: Any = None,
-    omit: Any = None,
+    keep: RowNames = None,
+    omit: RowNames = None,
+    reference_levels: bool = False,
     rename: Mapping[str, str] | None = None,
-    measures: Any = _USUAL_MEASURES,
-    add_rows: Mapping[str, Any] | None = None,
+    methods: bool | str | Sequence[str] = True,
+    measures: str | Sequence[str] | None = _USUAL_MEASURES,
+    add_rows: Mapping[str, object] | None = None,
     caption: str | None = None,
     label: str | None = None,
-    notes: Any = None,
+    notes: str | Sequence[str] | bool | None = None,
 ) -> PaperTable:
     """Set several models side by side.
 
     Parameters
     ----------
-    *models : fitted models or their summaries
+    *models : fitted models, summaries, bootstraps, average effects or delta-method results
         Or one list of them, or one dict of them by name. Each must have standard errors.
     names : list of str, optional
         The columns' headings; by default (1), (2) and so on.
+    spans : dict, optional
+        Headings that span neighbouring columns, each with a list of the columns' own headings or
+        of the models' numbers, counted from 1.
     vcov : str, matrix or list of these, optional
-        The covariance for every model, or a list with one for each. The notes say which.
+        The covariance for every model, or a list with one for each.
     cluster : str, array or list, optional
         Cluster the errors, as in `vcov`.
     layout : {"long", "wide"}
@@ -83,20 +84,29 @@ def model_table(
         The p-values below which an estimate gets one more star: by default 0.05, 0.01, 0.001.
     digits : int, optional
         The decimals, by default 3. An estimate and its error get more if either is small.
-    keep, omit : str or list of str, optional
-        The coefficients to show, in this order, or to leave out. A term stands for all of its.
+    keep, omit : str, compiled regular expression or list of these, optional
+        The coefficients to show, in this order, or to leave out. A term stands for all of its
+        coefficients. In a text that is no name, * stands for any characters and ? for any one.
         A factor that is left out, or that a model absorbs, gets a row of Yes and No.
+    reference_levels : bool
+        Whether each factor's reference level gets a row.
     rename : dict, optional
-        Titles for variables, terms, coefficients and responses. A variable's title is carried
-        into its levels, transforms and interactions.
+        Titles for variables, terms, coefficients, responses and the rows at the foot. A variable's
+        title is carried into its levels, transforms and interactions. A title may be `TeX`.
+    methods : bool or list of str
+        The rows that say how each column was made: "estimates", "estimator", "weights", "errors",
+        "clusters" and "n_clusters". By default, those in which some column differs from a plain
+        fit by `lm`. What has no row is said in a note.
     measures : list of str
-        Columns of `glance` to show at the foot.
+        Columns of `glance` to show at the foot, or "mean_response".
     add_rows : dict, optional
         Rows of your own, by label: a list with an entry for each model, or one entry for all.
+        One that has the title of a row at the foot takes its place.
     caption, label : str, optional
         The title, and the key for LaTeX's cross-references.
-    notes : str or list of str, optional
-        More lines for below the table.
+    notes : str, list of str or False, optional
+        More lines for below the table. False leaves out every line, and warns of each caution
+        that is lost.
 
     Returns
     -------
@@ -125,48 +135,33 @@ def model_table(
     Yes marks a factor that is in the model, though its coefficients may not be shown.
     """
     style, titles = _style(layout, statistic, conf_level, stars, digits), Titles(rename)
-    entries = list(_read_models(models, names, vcov, cluster, conf_level))
-    fits = [entry.fit for entry in entries]
-    rows = Rows.of(fits)
-    shown = rows.choose(fits, keep, omit)
-    terms = {row: term for own in reversed(rows.terms) for row, term in own.items()}
-    labels = [titles.coefficient(name, terms.get(row)) for row, name in enumerate(rows.names)]
-    variables = {node.text: node for fit in fits for node in fit.model.spec.terms.variables}
-    factors = [
-        (titles.factor(name, variables), [style.measure("", has) for has in included])
-        for name, included in rows.unseen_factors(fits, shown).items()
-    ]
-    entries = [entry._replace(response=titles.expression(entry.response)) for entry in entries]
+    entries = read_entries(models, names, vcov, cluster, conf_level)
+    _check_levels(entries, style)
+    rows = chosen_rows(rows_of(entries), entries, keep, omit)
+    shown = [[row.places[j] for row in rows if j in row.places] for j in range(len(entries))]
+    factors = _factor_lines(entries, rows, style, titles)
+    rows = with_references(rows) if reference_levels else rows
+    labels = [titles.row(row.meaning, remarks) for row, remarks in zip(rows, remarks_on(rows))]
+    responses = [titles.expression(entry.origin.response) for entry in entries]
+    titles.learn(meaning for entry in entries for meaning in entry.meanings)
+
+    how = Methods(entries, methods, as_list(measures), titles)
+    measured = measure_lines(entries, as_list(measures), how, style, titles)
+    sections = [factors, [*how.lines(style), *measured.values()]]
+    sections = _with_own_lines(sections, own_lines(add_rows, entries, style))
     titles.check()
-    measured = _measure_lines(fits, measures, style)
-    sections = [factors + _own_lines(add_rows, entries, style), list(measured.values())]
-    places = [[place.get(row) for row in shown] for place in rows.places]
-    if "conf_int" in style.statistics:
-        entries = [entry._replace(limits=limits_of(entry.fit, conf_level)) for entry in entries]
-    grid = _grid(entries, places, [labels[row] for row in shown], sections, style)
-    below = [*style.legend(), *([_FACTORS] if factors else [])]
-    said = [(e.heading, _notes(e.fit, place, list(measured))) for e, place in zip(entries, places)]
-    below += note_texts(said_once(said))
-    return PaperTable(grid, caption, label, [*below, *map(str, as_list(notes))])
+    grid = _grid(entries, responses, _spans(spans, entries), rows, labels, sections, style)
 
-
-def _notes(fit: Summary, place: list[int | None], measures: list[str]) -> list[Note]:
-    """The notes on one column, which shows the coefficients at `place`, and these measures."""
-    model, inference, shown = fit.model, fit.inference, [i for i in place if i is not None]
-    assert inference is not None
-    covariance = inference.estimates.covariance
-    said = covariance.method_lines
-    said += covariance.df_notes(np.asarray(inference.df)[shown]) if covariance.shows_df else []
-    said += inference.cautions(rows=shown)
-    said += [note for note in model.notes if isinstance(note, str)]
-    if not is_ordinary_fit(model):
-        said.append(f"Fitted by {model.call.name}.")
-    has_r_squared = model.goodness is not UNMEASURED and any("r_squared" in m for m in measures)
-    if has_r_squared and model.is_uncentred:
-        said.append("With no intercept, R-squared is uncentred.")
-    if np.isnan(inference.values[shown]).any():
-        said.append("NA marks an aliased coefficient.")
-    return said
+    below: list[Note] = [*style.legend(), *([_FACTORS] if factors else []), *how.legend(shown)]
+    said = (
+        [*how.notes(j, shown[j]), *entry.notes(shown[j], style.wanted, list(measured))]
+        for j, entry in enumerate(entries)
+    )
+    below += said_once(list(zip(_column_names(entries), said)))
+    table = PaperTable(
+        grid, caption, label, [*below, *as_lines(None if isinstance(notes, bool) else notes)]
+    )
+    return table.without_notes() if notes is False else table
 
 
 def _style(layout: str, statistic: Any, level: float, stars: Any, digits: Any) -> Style:
@@ -183,112 +178,131 @@ def _style(layout: str, statistic: Any, level: float, stars: Any, digits: Any) -
     return Style(statistics, level, sorted(set(bounds), reverse=True), digits, layout == "wide")
 
 
-def _read_models(
-    models: Any, names: Any, vcov: Any, cluster: Any, level: float
-) -> Iterator[_Entry]:
-    """What each column is about. Several responses take a column each."""
-    if len(models) == 1 and isinstance(models[0], Mapping):
-        fits: Any = models[0]
-        labels = fits.labels[fits.fitted_places] if isinstance(fits, SeveralFits) else fits
-        models, names = [models[0][label] for label in labels], names or list(labels)
-    elif len(models) == 1 and isinstance(models[0], list | tuple):
-        models = models[0]
-    if not models:
-        raise LmpyError("model_table() needs at least one model.")
-    names = [f"({i + 1})" for i in range(len(models))] if names is None else as_list(names)
-    covariances = vcov if isinstance(vcov, list | tuple) else [vcov] * len(models)
-    for argument, given in (("names", names), ("vcov", covariances)):
-        if len(given) != len(models):
-            raise LmpyError(f"{argument} has {len(given)} entries for {len(models)} models.")
-    for i, (model, name, covariance) in enumerate(zip(models, names, covariances)):
-        fits = model.responses if offers(model, SeveralResponses) else {"": model}
-        for response, one in (model if isinstance(model, Summaries) else fits).items():
-            fit = _with_errors(one, name, covariance, cluster, level)
-            yield _Entry(i, str(name), response or fit.model.spec.terms.variables[0].text, fit)
+def _check_levels(entries: list[Entry], style: Style) -> None:
+    """Refuse limits that were computed at another level than the legend would state."""
+    for entry in entries if "conf_int" in style.statistics else ():
+        if (own := entry.origin.level) != style.level:
+            raise LmpyError(
+                f"The limits of {entry.heading} are at the level {own:g}, and the table's are at "
+                f"{style.level:g}. Give conf_level={own:g}, or make it with level={style.level:g}."
+            )
 
 
-def _with_errors(model: Any, name: str, vcov: Any, cluster: Any, level: float) -> Summary:
-    if not has_estimates(model):
-        raise LmpyError(f"Model {name} is a {type(model).__name__}, not a fitted model.")
-    fit = summary_of(model, vcov, cluster, level)
-    if fit.covariance is None:
-        estimator = fit.model.call.name
-        hint = (
-            ' Pass model.summary(se="boot") instead.'
-            if offers(fit.model, ResampledCovariance)
-            else ""
+def _column_names(entries: list[Entry]) -> list[str]:
+    """What a note calls each column: its heading, with its response or number if that is shared."""
+    headings = [entry.heading for entry in entries]
+    names = [
+        f"{entry.heading} {entry.origin.response}".strip()
+        if headings.count(entry.heading) > 1
+        else entry.heading
+        for entry in entries
+    ]
+    return [f"column {j}" if names.count(n) > 1 or not n else n for j, n in enumerate(names, 1)]
+
+
+def _factor_lines(
+    entries: list[Entry], rows: list[Row], style: Style, titles: Titles
+) -> list[Line]:
+    """A row of Yes and No for each factor whose coefficients are not shown."""
+    terms = (term for entry in entries for term in entry.origin.factor_terms)
+    variables = {variable.text: variable for term in terms for variable in term}
+    return [
+        Line(titles.factor(name, variables), [style.measure("", has) for has in included])
+        for name, included in unseen_factors(entries, rows).items()
+    ]
+
+
+def _with_own_lines(sections: list[list[Line]], own: list[Line]) -> list[list[Line]]:
+    """The user's rows end the first section, unless they replace rows of the same title."""
+    left = {line.title: line for line in own}
+    first, *others = ([left.pop(line.title, line) for line in section] for section in sections)
+    return [[*first, *left.values()], *others]
+
+
+def _spans(spans: Any, entries: list[Entry]) -> list[str]:
+    """The spanning heading above each column, or an empty one."""
+    if not isinstance(spans, Mapping | None):
+        raise LmpyError('spans must be a dict of headings, such as {"Fixed effects": [2, 3]}.')
+    above = [""] * len(entries)
+    for title, given in (spans or {}).items():
+        places = sorted({j for one in as_list(given) for j in _columns_called(one, entries)})
+        if not places or places[-1] - places[0] >= len(places):
+            raise LmpyError(f"The span {title!r} must cover columns that stand side by side.")
+        for j in places:
+            if above[j]:
+                raise LmpyError(f"{entries[j].heading} is under both {above[j]!r} and {title!r}.")
+            above[j] = str(title)
+    return above
+
+
+def _columns_called(name: Any, entries: list[Entry]) -> list[int]:
+    is_number = isinstance(name, Integral)
+    found = [
+        j for j, e in enumerate(entries) if name == (e.position + 1 if is_number else e.heading)
+    ]
+    if not found:
+        headings = listing([entry.heading for entry in entries], quote=True)
+        raise LmpyError(
+            f"spans names {name!r}, which is neither a heading ({headings}) nor a model's number "
+            f"from 1 to {entries[-1].position + 1}."
         )
-        raise LmpyError(f"Model {name}, from {estimator}(), has no standard errors.{hint}")
-    return fit
-
-
-def _measure_lines(fits: list[Summary], measures: Any, style: Style) -> dict[str, _Line]:
-    """Those of the measures that some model has."""
-    names = as_list(measures)
-    tested = any(name in ("statistic", "p_value", "df") for name in names)
-    rows = [measures_of(fit, tested) for fit in fits]
-    for name in names:
-        check_choice("measures", name, [*MEASURES, *(key for row in rows for key in row)])
-    return {
-        name: (MEASURES.get(name, name), [style.measure(name, row.get(name)) for row in rows])
-        for name in names
-        if any(name in row for row in rows)
-    }
-
-
-def _own_lines(add_rows: Any, entries: list[_Entry], style: Style) -> list[_Line]:
-    if not isinstance(add_rows, Mapping | None):
-        raise LmpyError('add_rows must be a dict of rows, such as {"Controls": ["No", "Yes"]}.')
-    lines, models = [], entries[-1].position + 1
-    for label, given in (add_rows or {}).items():
-        if isinstance(given, Mapping | set):
-            raise LmpyError(f"add_rows needs a list for {label!r}, in the order of the models.")
-        values = as_list(given) or [None]
-        if len(values) == models:
-            values = [values[entry.position] for entry in entries]
-        elif values[0] is given or given is None:
-            values *= len(entries)
-        elif len(values) != len(entries):
-            raise LmpyError(f"add_rows has {len(values)} entries in {label!r} for {models} models.")
-        lines.append((str(label), [style.measure("", value) for value in values]))
-    return lines
+    return found
 
 
 def _grid(
-    entries: list[_Entry],
-    places: list[list[int | None]],
+    entries: list[Entry],
+    responses: list[str],
+    spans: list[str],
+    rows: list[Row],
     titles: list[str],
-    sections: list[list[_Line]],
+    sections: list[list[Line]],
     style: Style,
 ) -> Grid:
-    """The coefficients, then each section of lines below a rule."""
-    labels = [] if style.is_wide else [""]  # for the responses
-    rules = [len(labels)]
-    labels += [text for title in titles for text in (title, *[""] * (style.lines - 1))]
+    """The estimates, then each section of lines below a rule."""
+    rules = [0]
+    depths = [1 if row.is_reference else style.lines for row in rows]
+    labels = [text for title, n in zip(titles, depths) for text in (title, *[""] * (n - 1))]
     for section in sections:
         rules.append(len(labels))
-        labels += [label for label, _ in section]
+        labels += [line.title for line in section]
     arrange, columns = _beside if style.is_wide else _below, []
-    for j, (entry, place) in enumerate(zip(entries, places)):
-        foot = [cells[j] for section in sections for _, cells in section]
-        columns += arrange(
-            entry, *style.coefficient_cells(entry.fit, entry.limits, place), foot, style
-        )
-    return Grid(columns, labels, gap=2, rules=rules)
+    for j, entry in enumerate(entries):
+        places = [row.places.get(j) for row in rows]
+        cells, stars = style.coefficient_cells(entry.figures(style.wanted), places)
+        cells = cells if style.is_wide else [own[:n] for own, n in zip(cells, depths)]
+        foot = [line.cells[j] for section in sections for line in section]
+        columns += arrange(entry.heading, responses[j], spans[j], cells, stars, foot, style)
+    grid = Grid(columns, labels, gap=2, rules=rules)
+    is_long = len(entries) > 1 and max(map(text_width, responses)) > _LONGEST_REPEATED
+    return grid if is_long or style.is_wide else grid.without_outer()
 
 
 def _below(
-    entry: _Entry, rows: list[list[str]], stars: list[str], foot: list[str], style: Style
+    heading: str,
+    response: str,
+    span: str,
+    rows: list[list[str]],
+    stars: list[str],
+    foot: list[str],
+    style: Style,
 ) -> list[Column]:
-    cells = [Cell(entry.response, entry.response), *(cell for row in rows for cell in row), *foot]
-    marks = ["", *(text for mark in stars for text in (mark, *[""] * (style.lines - 1)))]
-    return [Column(entry.heading, cells, marks=marks + [""] * len(foot))]
+    """One column, in which each estimate has its statistics below it."""
+    cells = [*(cell for row in rows for cell in row), *foot]
+    marks = [text for mark, row in zip(stars, rows) for text in (mark, *[""] * (len(row) - 1))]
+    return [Column(heading, cells, marks=marks + [""] * len(foot), group=span, outer=response)]
 
 
 def _beside(
-    entry: _Entry, rows: list[list[str]], stars: list[str], foot: list[str], style: Style
+    heading: str,
+    response: str,
+    span: str,
+    rows: list[list[str]],
+    stars: list[str],
+    foot: list[str],
+    style: Style,
 ) -> list[Column]:
-    group = (" " if entry.heading.endswith(")") else ": ").join([entry.heading, entry.response])
+    """A column for the estimates and one for each statistic, under a common heading."""
+    group = heading + (" " if heading.endswith(")") else ": ") + response
     blanks = [""] * len(foot)
     return [
         Column(
@@ -296,6 +310,7 @@ def _beside(
             [*(row[k] for row in rows), *(blanks if k else foot)],
             marks=([""] * len(rows) if k else stars) + blanks,
             group=group,
+            outer=span,
         )
         for k, header in enumerate(style.headers())
     ]

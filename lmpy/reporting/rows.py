@@ -1,124 +1,157 @@
-"""The rows of a table of models: which coefficients share one, and which are shown."""
+"""The rows of a table of models: which estimates share one, and which are shown."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+import re
+from collections import Counter
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from typing import Any
 
-from lmpy.formula.nodes import Call, Name, Node
-from lmpy.inference.summary import Summary
 from lmpy.marginal.specs import as_list
-from lmpy.protocol import absorbed_terms
+from lmpy.reporting.columns import Entry
+from lmpy.reporting.meanings import Comparison, Meaning, Term, reference_meanings
 from lmpy.support.errors import LmpyError, suggestion
 
-_FACTOR_MAKERS = {"factor", "as.factor", "ordered", "as.ordered", "relevel", "C"}
+REFERENCE = -1
+"""The place of a reference level, which has no estimate."""
+_INTERCEPT = "(Intercept)"
 
 
-class Term(NamedTuple):
-    """The term that a coefficient belongs to."""
+@dataclass(eq=False, slots=True)
+class Row:
+    """What a row measures, and the place of its estimate in each of the columns that have one."""
 
-    variables: tuple[Node, ...]
-    has_factor: bool
-
-    @property
-    def label(self) -> str:
-        """R's label."""
-        return ":".join(variable.text for variable in self.variables)
-
-    @property
-    def plain_label(self) -> str:
-        """The label with each factor under its column's name."""
-        return ":".join(bare(variable).text for variable in self.variables)
+    meaning: Meaning
+    places: dict[int, int] = field(default_factory=dict)
+    is_reference: bool = False
 
 
-def bare(variable: Node) -> Node:
-    """The column inside calls that only make a factor of it, or else the variable itself."""
-    inner = variable
-    while isinstance(inner, Call) and inner.function in _FACTOR_MAKERS and inner.arguments:
-        inner = inner.arguments[0]
-    return inner if isinstance(inner, Name) else variable
+def rows_of(entries: list[Entry]) -> list[Row]:
+    """A row for each thing that some column measures, with the intercept first.
+
+    The coefficient a:b of one model shares a row with b:a of another.
+    """
+    by_key: dict[Hashable, Row] = {}
+    families: dict[Hashable, list[Row]] = {frozenset([_INTERCEPT]): []}
+    # Effects come last, so that they find the rows of the coefficients.
+    pairs = [(j, *pair) for j, entry in enumerate(entries) for pair in enumerate(entry.meanings)]
+    for j, place, meaning in sorted(pairs, key=lambda pair: bool(pair[2].phrase)):
+        for key in meaning.keys:
+            if (row := by_key.get(key)) is not None and j not in row.places:
+                break
+        else:
+            row = by_key[meaning.keys[0]] = Row(meaning)
+            families.setdefault(meaning.family, []).append(row)
+        row.places[j] = place
+    return [row for family in families.values() for row in family]
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Every coefficient's name. For each model, its position and its term in each of its rows."""
+def chosen_rows(rows: list[Row], entries: list[Entry], keep: Any, omit: Any) -> list[Row]:
+    """The rows that `keep` names, in its order, without those that `omit` names."""
+    if keep is None and omit is None:
+        return rows
+    meant: dict[str, list[Row]] = {}
+    for row in rows:
+        for j, place in row.places.items():
+            meaning = entries[j].meanings[place]
+            meant.setdefault(meaning.name, []).append(row)
+            if meaning.term is not None:
+                meant.setdefault(meaning.term.label, []).append(row)
+                meant.setdefault(meaning.term.plain_label, []).append(row)
 
-    names: list[str]
-    places: list[dict[int, int]]
-    terms: list[dict[int, Term]]
+    def named(given: Any) -> dict[Row, None]:
+        labels = (label for one in as_list(given) for label in _matching(one, meant))
+        return dict.fromkeys(row for label in labels for row in meant[label])
 
-    @classmethod
-    def of(cls, fits: list[Summary]) -> Self:
-        """The coefficient a:b of one model shares a row with b:a of another."""
-        names = (
-            ["(Intercept)"] if any("(Intercept)" in f.model.coef_names[:1] for f in fits) else []
-        )
-        rows: dict[Any, int] = dict.fromkeys(names, 0)
-        places, terms = [], []
-        for fit in fits:
-            place: dict[int, int] = {}
-            own, by_name = list(fit.model.coef_names), dict(_terms_by_name(fit))
-            taken = set(own)
-            for position, name in enumerate(own):
-                parts = tuple(sorted(name.split(":")))
-                row = rows.get(name, rows.get(parts))
-                if row is None or row in place or (names[row] != name and names[row] in taken):
-                    row = len(names)
-                    names.append(name)
-                rows[name] = rows[parts] = row
-                place[row] = position
-            places.append(place)
-            terms.append({row: by_name[own[i]] for row, i in place.items() if own[i] in by_name})
-        return cls(names, places, terms)
+    omitted = named(omit)
+    return [row for row in (rows if keep is None else named(keep)) if row not in omitted]
 
-    def choose(self, fits: list[Summary], keep: Any, omit: Any) -> list[int]:
-        """The rows to show."""
-        meant: dict[str, list[int]] = {}
-        for fit, place, terms in zip(fits, self.places, self.terms):
-            for row, name in zip(place, fit.model.coef_names):
-                labels = [terms[row].label, terms[row].plain_label] if row in terms else []
-                for label in (name, *labels):
-                    meant.setdefault(label, []).append(row)
 
-        def rows(names: Any) -> list[int]:
-            for name in as_list(names):
-                check_known(name, meant, "coefficient or term")
-            return list(dict.fromkeys(row for name in as_list(names) for row in meant[name]))
+def _matching(given: Any, labels: Collection[str]) -> list[str]:
+    """The labels that a name stands for, or a text with wildcards, or a regular expression."""
+    if isinstance(given, re.Pattern):
+        found = [label for label in labels if given.search(label)]
+    elif isinstance(given, str) and given not in labels and not set(given).isdisjoint("*?"):
+        pattern = re.escape(given).replace(r"\*", ".*").replace(r"\?", ".")
+        found = [label for label in labels if re.fullmatch(pattern, label, re.DOTALL)]
+    else:
+        check_known(given, labels, "coefficient or term")
+        return [given]
+    if not found:
+        hint = " For a regular expression, pass re.compile(pattern)." * isinstance(given, str)
+        raise LmpyError(f"The pattern {given!r} matches no coefficient or term.{hint}")
+    return found
 
-        omitted = set(rows(omit))
-        chosen = range(len(self.names)) if keep is None else rows(keep)
-        return [row for row in chosen if row not in omitted]
 
-    def unseen_factors(self, fits: list[Summary], shown: list[int]) -> dict[str, list[bool]]:
-        """Each factor that some model absorbs or has no row for, and which models have it."""
-        labels: dict[frozenset[str], str] = {}
-        included: list[set[frozenset[str]]] = []
-        for fit in fits:
-            own = {
-                _factor_key(label.replace("^", ":")): label for label in absorbed_terms(fit.model)
-            }
-            labels = labels | own
-            included.append(set(own))
-        visible = set(shown)
-        for terms, has in zip(self.terms, included):
-            factors = {row: term for row, term in terms.items() if term.has_factor}
-            seen = {term for row, term in factors.items() if row in visible}
-            for term in dict.fromkeys(factors.values()):
-                has.add(key := _factor_key(term.plain_label))
-                if term not in seen:
-                    labels.setdefault(key, term.label)
-        return {label: [key in has for has in included] for key, label in labels.items()}
+def with_references(shown: list[Row]) -> list[Row]:
+    """The rows, with one for each reference level where it falls among its factor's levels."""
+    references: dict[Hashable, Row] = {}
+    codings: dict[Hashable, list[Row]] = {}
+    for row in shown:
+        if len(components := row.meaning.components) == 1 and components[0].comparison.references:
+            codings.setdefault((row.meaning.family, components[0].comparison.key), []).append(row)
+    before: dict[Row, list[Row]] = {}
+    after: dict[Row, list[Row]] = {}
+    for rows in codings.values():
+        levels = rows[0].meaning.components[0].comparison.levels
+        order = {level: i for i, level in enumerate(levels)}
+        for meaning in reference_meanings(rows[0].meaning):
+            if meaning.keys not in references:
+                references[meaning.keys] = Row(meaning, is_reference=True)
+                own = order[meaning.components[0].level]
+                later = (r for r in rows if order.get(r.meaning.components[0].level, -1) > own)
+                side, anchor = (before, r) if (r := next(later, None)) else (after, rows[-1])
+                side.setdefault(anchor, []).append(references[meaning.keys])
+            references[meaning.keys].places |= {j: REFERENCE for row in rows for j in row.places}
+    return [one for row in shown for one in (*before.get(row, ()), row, *after.get(row, ()))]
+
+
+def remarks_on(shown: list[Row]) -> list[list[str]]:
+    """For each row, the words that tell its coding from others of the same variables."""
+    codings: dict[Hashable, dict[Hashable, str]] = {}
+    for row in shown:
+        for variable, comparison in _comparisons(row):
+            codings.setdefault(variable, {})[comparison.key] = comparison.remark
+    for remarks in codings.values():
+        if len(set(remarks.values())) < len(remarks):  # words fail, as for two splines' knots
+            remarks.update({key: f"coding {i}" for i, key in enumerate(remarks, 1)})
+    names = Counter(row.meaning.name for row in shown)
+    return [
+        [
+            codings[variable][comparison.key]
+            for variable, comparison in _comparisons(row)
+            if len(codings[variable]) > 1 or (comparison.remark and names[row.meaning.name] > 1)
+        ]
+        for row in shown
+    ]
+
+
+def _comparisons(row: Row) -> list[tuple[Hashable, Comparison]]:
+    """Each coded variable of a row, known by its name within the row's family, with its coding."""
+    family, components = row.meaning.family, row.meaning.components
+    return [((family, c.owner), c.comparison) for c in components if c.comparison.key is not None]
+
+
+def unseen_factors(entries: list[Entry], shown: list[Row]) -> dict[str, list[bool]]:
+    """Each factor that some model absorbs or has no row for, and which models have it."""
+    labels: dict[frozenset[str], str] = {}
+    included: list[set[frozenset[str]]] = []
+    for entry in entries:
+        own = {_factor_key(label.replace("^", ":")): label for label in entry.origin.absorbed}
+        labels = labels | own
+        terms = (Term.of(variables, True) for variables in entry.origin.factor_terms)
+        included.append({*own, *(_factor_key(term.plain_label) for term in terms)})
+    for j, entry in enumerate(entries):
+        factors = {m.term.label: m.term for m in entry.meanings if m.term and m.term.has_factor}
+        terms_seen = (entry.meanings[row.places[j]].term for row in shown if j in row.places)
+        seen = {term.label for term in terms_seen if term} if factors else set()
+        for label, term in factors.items():
+            if label not in seen:
+                labels.setdefault(_factor_key(term.plain_label), label)
+    return {label: [key in has for has in included] for key, label in labels.items()}
 
 
 def _factor_key(label: str) -> frozenset[str]:
     return frozenset(label.split(":"))
-
-
-def _terms_by_name(fit: Summary) -> Iterator[tuple[str, Term]]:
-    spec = fit.model.spec
-    for t, members in enumerate(spec.terms.terms if fit.model.is_linear else ()):
-        variables = tuple(spec.terms.variables[v] for v in members)
-        term = Term(variables, any(spec.variables[v].levels for v in members))
-        yield from ((name, term) for name in spec.names[spec.starts[t] : spec.starts[t + 1]])
 
 
 def check_known(name: Any, known: Collection[str], what: str) -> None:

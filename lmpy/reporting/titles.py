@@ -1,11 +1,13 @@
-"""The user's names for variables and terms, carried into every coefficient that has them."""
+"""The user's names for variables and terms, carried into every label that has them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lmpy.formula.nodes import Node, quote_name
-from lmpy.reporting.rows import Term, bare, check_known
+from lmpy.printing.tex import TeX, joined
+from lmpy.reporting.meanings import Component, Meaning, bare
+from lmpy.reporting.rows import check_known
 from lmpy.support.errors import LmpyError
 
 _TIMES = " × "
@@ -25,60 +27,103 @@ class Titles:
         quoted = {quote_name(str(name)): str(title) for name, title in self._given.items()}
         self._titles = quoted | {name: str(title) for name, title in self._given.items()}
         self._known: set[str] = set()
+        self._of_foot: set[str] = set()
+        self._of_factors: set[str] = set()
+
+    def learn(self, meanings: Iterable[Meaning]) -> None:
+        """Accept titles for these estimates too, which the table may not show."""
+        for meaning in meanings if self._given else ():
+            if meaning.name not in self._known:
+                self._estimate(meaning)
 
     def check(self) -> None:
         """Refuse an entry that names nothing among the labels seen so far."""
+        known = self._known | self._of_foot
         for name in self._given:
-            if quote_name(str(name)) not in self._known:
-                check_known(name, self._known, "coefficient or response, nor a term or variable,")
+            if quote_name(str(name)) not in known:
+                check_known(name, known, "coefficient or response, nor a term, variable or row,")
 
     def _find(self, *names: str) -> str | None:
         self._known.update(names)
         return next((self._titles[name] for name in names if name in self._titles), None)
 
+    def foot(self, key: str, usual: str) -> str:
+        """The title of a row at the foot, by its usual title or by a key that no variable has."""
+        self._of_foot.update((key, usual))
+        by_key = usual if key in self._known else self._titles.get(key, usual)
+        return self._titles.get(usual, by_key)
+
     def expression(self, text: str) -> str:
         """A response, or any other expression, with each column under its title."""
-
-        def titled(found: re.Match[str]) -> str:
-            return (self._find(found[1]) if found[1] else None) or found[0]
-
-        inside = _NAME.sub(titled, text)
-        return inside if (whole := self._find(text)) is None else whole
+        if not self._given:
+            return text
+        parts, end = [], 0
+        for found in _NAME.finditer(text):
+            if found[1] and (title := self._find(found[1])):
+                parts += [text[end : found.start()], title]
+                end = found.end()
+        return joined([*parts, text[end:]]) if (whole := self._find(text)) is None else whole
 
     def factor(self, label: str, variables: Mapping[str, Node]) -> str:
         """The label of a whole factor, or of several that are crossed."""
         parts = _JOIN.split(label)
+        self._of_factors.add(bare(variables[label]).text if label in variables else label)
         titles = [
             self._variable(variables[p]) if p in variables else self.expression(p) for p in parts
         ]
-        joined = label if titles == parts else _TIMES.join(titles)
-        return joined if (whole := self._find(label)) is None else whole
+        crossed = label if all(map(_is_untitled, titles, parts)) else joined(titles, _TIMES)
+        return crossed if (whole := self._find(label)) is None else whole
 
-    def coefficient(self, name: str, term: Term | None) -> str:
-        """A coefficient's title, from its own name, else its term's, else its variables'."""
-        if not self._given:
-            return name
-        if term is None:
-            return name if (whole := self._find(name)) is None else whole
-        pattern = ":".join(f"{re.escape(variable.text)}(.*?)" for variable in term.variables)
-        found = re.fullmatch(pattern, name, re.DOTALL)
-        levels = found.groups() if found else (name,)
+    def is_of_factor(self, name: str) -> bool:
+        """Whether a variable's title has gone to a row of Yes and No."""
+        return name in self._of_factors
+
+    def row(self, meaning: Meaning, remarks: list[str]) -> str:
+        """The title of a row of estimates, followed by the remarks on its coding."""
+        title = self._estimate(meaning) if self._given else meaning.name
+        # R numbers some codings' columns, and a number may look like a level that it is not about.
+        levels = [
+            c.level
+            for c in meaning.components
+            if c.level != c.suffix and c.stem and c.stem + c.suffix in title
+            if remarks or c.suffix in c.comparison.levels
+        ]
+        said = "; ".join(filter(None, [*levels, *remarks]))
+        return title + f" ({said})" if said else title
+
+    def _estimate(self, meaning: Meaning) -> str:
+        """An estimate's title, from its own name, else its term's, else its variables'."""
+        name, term, components = meaning.name, meaning.term, meaning.components
         own = self._find(name, _reversed(name))
+        if term is None or not components:
+            parts = [self.expression(expression) + text for expression, text in meaning.phrase]
+            return own if own is not None else joined(parts) or name
         whole = self._find(term.label, term.plain_label, _reversed(term.label))
-        parts = [self._part(*part) for part in zip(term.variables, levels)] if found else []
+        parts = [self._component(component) for component in components]
         if own is not None:
             return own
-        if whole is not None and (len(parts) != 1):
-            return _with_level(whole, ", ".join(filter(None, levels)))
-        if not found:  # it has names of its own, as fixest's i() gives
-            return self.expression(name)
-        return name if ":".join(parts) == name else _TIMES.join(parts)
+        if whole is not None and (len(parts) != 1 or not components[0].stem):
+            return _with_level(whole, ", ".join(c.level for c in components if c.level))
+        is_plain = all(_is_untitled(p, c.stem + c.suffix) for p, c in zip(parts, components))
+        return name if is_plain else joined(parts, _TIMES)
 
-    def _part(self, variable: Node, level: str) -> str:
-        own, title = self._find(variable.text + level), self._variable(variable)
+    def _component(self, component: Component) -> str:
+        variable, name = component.variable, component.stem + component.suffix
+        own = self._find(name)
+        title = self._variable(variable) if component.stem else self._indicator(name)
         if own is not None:
             return own
-        return title + level if title == variable.text else _with_level(title, level)
+        if not component.stem:
+            return title
+        return name if _is_untitled(title, variable.text) else _with_level(title, component.level)
+
+    def _indicator(self, name: str) -> str:
+        """The title of a column of i(), which has a name such as year::1985:x."""
+        parts = [part.partition("::")[::2] for part in _JOIN.split(name)]
+        titles = [self.expression(variable) for variable, _ in parts]
+        if all(_is_untitled(title, variable) for title, (variable, _) in zip(titles, parts)):
+            return name
+        return joined([_with_level(t, level) for t, (_, level) in zip(titles, parts)], _TIMES)
 
     def _variable(self, variable: Node) -> str:
         whole = self._find(variable.text, bare(variable).text)
@@ -86,8 +131,12 @@ class Titles:
         return inside if whole is None else whole
 
 
+def _is_untitled(title: str, name: str) -> bool:
+    return title == name and not isinstance(title, TeX)
+
+
 def _with_level(title: str, level: str) -> str:
-    return f"{title}: {level}" if level else title
+    return title + f": {level}" if level else title
 
 
 def _reversed(label: str) -> str:

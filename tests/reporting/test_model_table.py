@@ -31,10 +31,10 @@ def test_cells_are_the_models_own_numbers():
     assert list(table["(1)"][:7]) == ["mpg", "37.285***", "(1.878)", "-5.344***", "(0.559)", "", ""]
     assert list(table["(1)"][-4:]) == ["32", "0.753", "0.745", "3.046"]
     robust = tidy(LARGE, vcov="HC3")
-    assert list(table["(2)"][2:-4:2]) == [f"({error:.3f})" for error in robust["std_error"]]
+    assert list(table["(2)"][2:-5:2]) == [f"({error:.3f})" for error in robust["std_error"]]
     stars = [sum(p < bound for bound in (0.05, 0.01, 0.001)) for p in robust["p_value"]]
-    assert [cell.count("*") for cell in table["(2)"][1:-4:2]] == stars
-    assert re.search(r"For \(2\): .*HC3", str(model_table(SMALL, LARGE, vcov=[None, "HC3"])))
+    assert [cell.count("*") for cell in table["(2)"][1:-5:2]] == stars
+    assert list(table.loc["Standard errors"]) == ["Classical", "HC3"]
 
 
 def test_what_goes_below_the_estimates():
@@ -67,7 +67,7 @@ def test_nothing_is_hidden():
     assert list(cells(m)["(1)"][1:5]) == ["5.29e-06***", "(5.93e-07)", "NA", ""]
     assert "uncentred" in str(model_table(m)) and "aliased" in str(model_table(m))
     assert r"$5.29\times 10^{-6}$" in model_table(m).to_latex()
-    assert "Fitted by rlm" in str(model_table(rlm("mpg ~ wt", CARS)))
+    assert cells(rlm("mpg ~ wt", CARS)).loc["Estimator", "(1)"] == "RLM"
 
 
 def test_an_estimate_shares_its_decimals_with_its_error():
@@ -140,12 +140,12 @@ def test_an_absorbed_factor_shares_a_row_with_its_dummies():
 
 
 def test_clustering_states_its_method_clusters_and_degrees_of_freedom():
-    text = str(model_table(SMALL, LARGE, cluster="carb", keep="wt"))
+    text = str(model_table(SMALL, LARGE, cluster="carb", keep="wt", methods=False))
     assert "carb (6 clusters), CR2" in text
     for heading, m in (("(1)", SMALL), ("(2)", LARGE)):
         df = m.summary(cluster="carb").coefficients.loc["wt", "df"]
         assert f"For {heading}: Degrees of freedom of t: {df:.1f}." in text
-    text = str(model_table(SMALL, vcov="HC1", cluster="carb"))
+    text = str(model_table(SMALL, vcov="HC1", cluster="carb", methods=False))
     assert re.search(r"6 clusters.*HC1.* 5 degrees of freedom", text)
 
 

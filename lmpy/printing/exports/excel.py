@@ -65,7 +65,7 @@ class _Sheet:
             if isinstance(block, str):
                 self._line(block, None)
             else:
-                self._table(block)
+                self._table(block.without_outer())
         for j, width in self.widths.items():
             self.cells.set_column(j, j, min(width + 2, _WIDEST))
 

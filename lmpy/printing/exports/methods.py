@@ -8,7 +8,7 @@ from typing import IO, Any, Literal, TypeAlias, overload
 
 import pandas as pd
 
-from lmpy.printing.exports.latex import latex
+from lmpy.printing.exports.latex import bare_tabular, latex
 from lmpy.printing.exports.markdown import markdown
 from lmpy.printing.exports.report import Report
 from lmpy.printing.frames import frame_grid
@@ -17,13 +17,13 @@ from lmpy.printing.html import as_html
 from lmpy.support.errors import LmpyError
 
 Target: TypeAlias = str | os.PathLike[str] | IO[Any]
-Notes: TypeAlias = str | Sequence[str] | None
+Notes: TypeAlias = str | Sequence[str] | Literal[False] | None
 TextFormat: TypeAlias = Literal["latex", "html", "markdown"]
 
 WRITERS: dict[TextFormat, Callable[[Report], str]] = {
     "latex": latex,
     "html": lambda report: as_html(report.blocks, report.caption),
-    "markdown": markdown,
+    "markdown": lambda report: markdown(report.without_outer()),
 }
 _LABEL = re.compile(r"[\w:./+-]+", re.ASCII)
 
@@ -70,10 +70,18 @@ class Exportable:
         caption: str | None = None,
         label: str | None = None,
         notes: Notes = None,
+        bare: bool = False,
         **options: Any,
     ) -> Any:
-        """A LaTeX float, which needs the booktabs package. With a path, it is written there."""
-        return _deliver(self._as_text("latex", caption, label, notes, **options), buf)
+        """A LaTeX float, which needs the booktabs package. With a path, it is written there.
+
+        With `bare`, it is only the tabular, for a float of your own. The notes are its last rows.
+        """
+        if not bare:
+            return _deliver(self._as_text("latex", caption, label, notes, **options), buf)
+        if caption is not None or label is not None:
+            raise LmpyError("A bare tabular has no caption or label. Put them in your own float.")
+        return _deliver(bare_tabular(self._as_report(None, None, notes, **options)), buf)
 
     @overload
     def to_html(self, buf: None = None, **options: Any) -> str: ...
@@ -141,6 +149,8 @@ class Exportable:
 
 def as_lines(notes: Notes) -> list[str]:
     """The lines that `notes=` adds."""
+    if isinstance(notes, bool):
+        raise LmpyError(f"notes={notes} is for model_table(). Here it must be text to add.")
     return [] if notes is None else [notes] if isinstance(notes, str) else list(map(str, notes))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from lmpy.printing.grid import Column, Grid
+from lmpy.printing.tex import TeX
 
 _NOT_TITLES = (":", " of")
 _LIST_ENTRY = re.compile(r"\$(?:([A-Za-z][\w.]*)|`(.+)`)")
@@ -28,7 +29,7 @@ class Report:
                 blocks[-2:] = map(_as_heading, blocks[-2:])
                 blocks += [grid] if (grid := _for_paper(part)).with_labels() else []
             elif (line := " ".join(part.split())) not in ("", "---"):
-                blocks.append(line)
+                blocks.append(part if isinstance(part, TeX) else line)
         if caption is None and len(blocks) > 1 and _is_title(blocks[0]):
             caption = str(blocks.pop(0))
         return cls(caption, label, blocks)
@@ -37,6 +38,13 @@ class Report:
     def grids(self) -> list[Grid]:
         """The tables."""
         return [block for block in self.blocks if isinstance(block, Grid)]
+
+    def without_outer(self) -> Self:
+        """The report with each grid's outer headings as its first row."""
+        blocks = [
+            block if isinstance(block, str) else block.without_outer() for block in self.blocks
+        ]
+        return replace(self, blocks=blocks)
 
     @property
     def foot(self) -> int:

@@ -1,10 +1,22 @@
 """A report as a Word document, with real tables that are ruled as a journal's are."""
 
+import math
+from collections.abc import Sequence
 from html import escape
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 from lmpy.printing.exports.report import Report
+from lmpy.printing.exports.widths import (
+    DIGIT,
+    Extent,
+    extents_of,
+    head_height,
+    line_count,
+    row_heights,
+    star_count,
+    widths_within,
+)
 from lmpy.printing.grid import CLOSERS, Column, Grid
 from lmpy.support.errors import LmpyError
 
@@ -18,88 +30,189 @@ except ImportError as error:
     raise LmpyError('to_docx() needs python-docx: pip install "lmpy[office]".') from error
 
 _FONT = "Times New Roman"
-# In ems: a digit or star of that font, its bracket, and room for a character if it is substituted.
-_DIGIT, _BRACKET, _CHARACTER = 0.5, 0.33, 0.66
-_GAP = 3
+# In ems of that font: a bracket, and the cell's margins on both sides together.
+_BRACKET, _MARGINS = 0.33, 0.5
+# Where the font is missing, its substitute may be this much wider.
+_SUBSTITUTE = 1.28
+_LEADING = 1.17
 _TWIPS = 20  # to a point
 _THICK, _THIN = 8, 4  # in eighths of a point
-# Between the margins, in points.
-_PORTRAIT, _LANDSCAPE = 468, 648
-_LARGEST, _SMALLEST = 10, 8
-_MOST_CHARACTERS = 156
+# The page between its margins, in points.
+_SHORT_SIDE, _LONG_SIDE = 468, 648
+_TEXT_POINTS, _CAPTION_POINTS = 10, 11
+_WIDEST = 76
+"""The ems of the widest table, which fits on its side in the smallest type of the font itself."""
 _NO_CONTROLS = dict.fromkeys([*range(32), 0xFFFE, 0xFFFF], " ")
 
 
+class _Setting(NamedTuple):
+    """A way to set a report. `spacing` is the points above and below the text of each cell."""
+
+    is_landscape: bool
+    points: int
+    wraps: bool
+    spacing: float
+
+    @property
+    def page(self) -> tuple[int, int]:
+        """The width and the height of the text, in points."""
+        return (_LONG_SIDE, _SHORT_SIDE) if self.is_landscape else (_SHORT_SIDE, _LONG_SIDE)
+
+    @property
+    def room(self) -> float:
+        """The ems across the page, even in a substitute font."""
+        return self.page[0] / self.points / _SUBSTITUTE
+
+    @property
+    def note_points(self) -> int:
+        """The size of the lines below the last table."""
+        return min(9, self.points)
+
+
+_SETTINGS = [
+    _Setting(is_landscape, points, wraps, spacing)
+    for is_landscape in (False, True)
+    for points, wraps in ((10, False), (9, False), (9, True), (8, True))
+    for spacing in (2, 0.5)
+]
+
+
+class _Table(NamedTuple):
+    """A grid that fits across a page, with the extents of its columns and the ems beside each."""
+
+    grid: Grid
+    extents: list[Extent]
+    gaps: list[float]
+
+    @classmethod
+    def of(cls, grid: Grid) -> "_Table":
+        return cls(grid, extents_of(grid), list(map(_gap, grid.with_labels())))
+
+    def widths(self, setting: _Setting) -> list[float]:
+        """The ems of each column's text."""
+        room = setting.room - sum(self.gaps) if setting.wraps else math.inf
+        return widths_within(self.extents, room)
+
+    def fits_across(self, setting: _Setting) -> bool:
+        """Whether it stays between the margins."""
+        return sum(self.widths(setting)) + sum(self.gaps) <= setting.room + 1e-6
+
+    def height(self, setting: _Setting) -> float:
+        """The points that it takes."""
+        grid, widths = self.grid, self.widths(setting)
+        lines = head_height(grid, widths) + sum(row_heights(grid, widths))
+        rows = grid.height + 1 + len(grid.spanning_lines())
+        return lines * _LEADING * setting.points + rows * 2 * setting.spacing + 12
+
+    def twips(self, setting: _Setting) -> list[int]:
+        """The width of each column. Spare room on the page goes between the columns."""
+        sizes = [width + gap for width, gap in zip(self.widths(setting), self.gaps)]
+        spare = min(1.0, max(0.0, setting.room - sum(sizes)) / len(sizes))
+        scale = _TWIPS * setting.page[0] / max(setting.room, sum(sizes))
+        return [int((size + spare) * scale) for size in sizes]
+
+
+def _gap(column: Column) -> float:
+    return _MARGINS + (max(_BRACKET, DIGIT * star_count(column)) if column.marks else 0)
+
+
 def write_word(report: Report, path: Any) -> None:
-    """Write the document. Its pages lie on their side if a table needs that."""
-    ems = _CHARACTER * max((grid.width(_GAP) for grid in report.grids), default=1)
-    page = _PORTRAIT if ems * _SMALLEST <= _PORTRAIT else _LANDSCAPE
-    points = max(_SMALLEST, min(_LARGEST, int(page / max(ems, 1))))
-    document = _document(page == _LANDSCAPE, points)
+    """Write the document, on one page if it can be. The pages lie on their side if they must."""
+    blocks = [piece for block in report.blocks for piece in _across(block)]
+    setting, is_one_page = _best_setting(report, blocks)
+    document = _document(setting, is_one_page)
     if report.caption:
         document.add_paragraph(_clean(report.caption), "Caption")
-    foot, after_table = report.foot, False
-    for i, block in enumerate(report.blocks):
+    foot, after_table = len(blocks) - (len(report.blocks) - report.foot), False
+    for i, block in enumerate(blocks):
         if isinstance(block, str):
             look = document.add_paragraph(_clean(block), "Table Note" if i >= foot else None)
             look.paragraph_format.keep_with_next = i < foot
             look.paragraph_format.space_before = Pt(6 * after_table)
-            after_table = False
-            continue
-        for band in block.split(_MOST_CHARACTERS, _GAP):
+        else:
             if after_table:  # or Word would join the two tables
                 document.add_paragraph()
-            document.element.body.sectPr.addprevious(parse_xml(_table(band, points)))
-            after_table = True
+            table = _table(block.grid, block.twips(setting), setting.points)
+            document.element.body.sectPr.addprevious(parse_xml(table))
+        after_table = not isinstance(block, str)
     if after_table:  # a document must end with a paragraph
         document.add_paragraph()
     document.save(path)
+
+
+def _across(block: str | Grid) -> Sequence[str | _Table]:
+    """A line as it is, and a grid in pieces that each fit across a page."""
+    if isinstance(block, str):
+        return [block]
+    return list(map(_Table.of, block.split(_WIDEST, 0, lambda c: Extent.of(c).least + _gap(c))))
+
+
+def _best_setting(report: Report, blocks: list[str | _Table]) -> tuple[_Setting, bool]:
+    """The first setting that fits across, preferring one that also fits on one page, if it does."""
+    tables = [block for block in blocks if isinstance(block, _Table)]
+    settings = [s for s in _SETTINGS if all(t.fits_across(s) for t in tables)] or _SETTINGS[-2:]
+    if sum(table.grid.height for table in tables) * _SETTINGS[-1].points < _LONG_SIDE:
+        for setting in settings:
+            if _height(report, blocks, setting) <= setting.page[1]:
+                return setting, True
+    return settings[0], False
+
+
+def _height(report: Report, blocks: list[str | _Table], setting: _Setting) -> float:
+    def of_text(text: str, points: int) -> float:
+        return line_count(text, setting.page[0] / points / _SUBSTITUTE) * _LEADING * points + 2
+
+    points = setting.note_points if report.foot == len(report.grids) else _TEXT_POINTS
+    heights = (of_text(b, points) if isinstance(b, str) else b.height(setting) for b in blocks)
+    return sum(heights) + of_text(report.caption or "", _CAPTION_POINTS) + 6
 
 
 def _clean(text: str) -> str:
     return text.translate(_NO_CONTROLS).strip()
 
 
-def _document(is_wide: bool, table_points: int) -> Any:
+def _document(setting: _Setting, is_one_page: bool) -> Any:
     document = docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
     page = document.sections[0]
     page.left_margin = page.right_margin = Inches(1)
-    if is_wide:
+    if setting.is_landscape:
         page.orientation = WD_ORIENT.LANDSCAPE
         page.page_width, page.page_height = page.page_height, page.page_width
     styles: Any = document.styles
     for name in ("Table Text", "Table Note"):
         styles.add_style(name, styles["Normal"].type).base_style = styles["Normal"]
-    sizes = {"Normal": _LARGEST, "Caption": 11, "Table Text": table_points, "Table Note": 9}
+    sizes = {"Normal": _TEXT_POINTS, "Caption": _CAPTION_POINTS}
+    sizes |= {"Table Text": setting.points, "Table Note": setting.note_points}
     for name, points in sizes.items():
         font, spacing = styles[name].font, styles[name].paragraph_format
         font.name, font.size, font.color.rgb = _FONT, Pt(points), RGBColor(0, 0, 0)
         spacing.space_after, spacing.line_spacing = Pt(2), 1
-    styles["Table Text"].paragraph_format.space_before = Pt(2)
+    in_table = styles["Table Text"].paragraph_format
+    in_table.space_before = in_table.space_after = Pt(setting.spacing)
+    in_table.keep_with_next = is_one_page  # so that it stays whole when it is pasted into a paper
     styles["Caption"].paragraph_format.space_after = Pt(6)
     styles["Caption"].paragraph_format.keep_with_next = True
     return document
 
 
-def _table(grid: Grid, points: int) -> str:
+def _table(grid: Grid, widths: list[int], points: int) -> str:
     """The table as XML, since python-docx has no call for rules or for a repeated heading."""
-    columns, groups = grid.with_labels(), grid.groups()
-    sizes = [column.width() + _GAP for column in columns]
-    scale = _TWIPS * min(points * _CHARACTER, _LANDSCAPE / max(sum(sizes), 1))
-    widths = [int(size * scale) for size in sizes]
-    rules = [_rules(0 if groups else _THICK, 0)]
+    columns, spanning = grid.with_labels(), grid.spanning_lines()
+    margin = f'w:w="{int(_MARGINS / 2 * points * _TWIPS)}" w:type="dxa"'
+    rules = [_rules(0 if spanning else _THICK, 0)]
     rules += [
         _rules(_THIN * (i in grid.rules), _THICK * (i == grid.height - 1))
         for i in range(grid.height)
     ]
     cells = (_cells(column, width, rules, points) for column, width in zip(columns, widths))
     header, *rows = map("".join, zip(*cells))
-    headings = [_group_cells(groups), header] if groups else [header]
+    headings = [*(_spanning_cells(line, i == 0) for i, line in enumerate(spanning)), header]
     return "".join(
         [
             f'<w:tbl {nsdecls("w")}><w:tblPr><w:tblStyle w:val="TableNormal"/>',
-            f'<w:tblW w:w="{sum(widths)}" w:type="dxa"/><w:tblLayout w:type="fixed"/></w:tblPr>',
+            f'<w:tblW w:w="{sum(widths)}" w:type="dxa"/><w:tblLayout w:type="fixed"/>',
+            f"<w:tblCellMar><w:left {margin}/><w:right {margin}/></w:tblCellMar></w:tblPr>",
             *("<w:tblGrid>", *(f'<w:gridCol w:w="{n}"/>' for n in widths), "</w:tblGrid>"),
             *(f"<w:tr><w:trPr><w:tblHeader/></w:trPr>{row}</w:tr>" for row in headings),
             *(f"<w:tr>{row}</w:tr>" for row in rows),
@@ -119,18 +232,22 @@ def _cells(column: Column, width: int, rules: list[str], points: int) -> list[st
     ]
 
 
-def _group_cells(groups: list[tuple[str, int]]) -> str:
-    centred = '<w:jc w:val="center"/>'
+def _spanning_cells(line: list[tuple[str, int]], is_top: bool) -> str:
+    """Headings that span columns. Each has its rule on its paragraph, to part it from the next."""
+    rule = f'<w:pBdr><w:bottom w:val="single" w:sz="{_THIN}" w:space="1"/></w:pBdr>'
+    centred = '<w:ind w:left="40" w:right="40"/><w:jc w:val="center"/>'
+    top = _rules(_THICK * is_top, 0)
     return "".join(
-        _cell(name, f'<w:gridSpan w:val="{span}"/>{_rules(_THICK, _THIN * bool(name))}', centred)
-        for name, span in groups
+        _cell(name, f'<w:gridSpan w:val="{span}"/>{top}', rule * bool(name) + centred)
+        for name, span in line
     )
 
 
 def _cell(text: str, frame: str, look: str, bold: bool = False) -> str:
     font = "<w:rPr><w:b/></w:rPr>" if bold else ""
     return (
-        f'<w:tc><w:tcPr>{frame}</w:tcPr><w:p><w:pPr><w:pStyle w:val="TableText"/>{look}</w:pPr>'
+        f'<w:tc><w:tcPr>{frame}<w:vAlign w:val="bottom"/></w:tcPr>'
+        f'<w:p><w:pPr><w:pStyle w:val="TableText"/>{look}</w:pPr>'
         f"<w:r>{font}<w:t>{escape(_clean(text))}</w:t></w:r></w:p></w:tc>"
     )
 
@@ -139,9 +256,9 @@ def _indents(column: Column) -> list[float]:
     """The ems to leave right of the header and each cell, so that decimal points line up."""
     if not column.marks:
         return []
-    room = max(_BRACKET, _DIGIT * max(map(len, column.marks)))
+    room = max(_BRACKET, DIGIT * star_count(column))
     return [room] + [
-        max(0, room + _DIGIT * (short - len(mark)) - _BRACKET * cell.endswith(CLOSERS))
+        max(0, room + DIGIT * (short - len(mark)) - _BRACKET * cell.endswith(CLOSERS))
         for cell, mark, short in zip(column.cells, column.marks, column.shortfalls())
     ]
 
