@@ -19,7 +19,7 @@ from lmpy.inference.estimates import Computed
 from lmpy.inference.extractors import coef
 from lmpy.inference.inference import Inference
 from lmpy.inference.intervals import limit_labels
-from lmpy.inference.origin import Origin
+from lmpy.inference.provenance import Provenance
 from lmpy.printing.document import Part
 from lmpy.printing.r_tables import AnovaLayout, coefficient_parts
 from lmpy.printing.table import ResultTable
@@ -102,7 +102,7 @@ def delta_method(
     if rhs is not None:
         columns["Hypothesis"] = np.full(len(labels), rhs)
         columns["t value"], columns["Pr(>|t|)"] = inference.statistics, inference.p_values
-    layout = DeltaLayout(origin=Origin.of("Delta method", model, covariance, level))
+    layout = DeltaLayout(origin=Provenance.of("Delta method", model, covariance, level))
     return ResultTable.of(columns, labels, layout, inference.notes(labels))
 
 

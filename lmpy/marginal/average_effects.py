@@ -15,7 +15,7 @@ from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.data.values import Value, length, numbers
 from lmpy.design.layout import make_unique
 from lmpy.inference.inference import Inference
-from lmpy.inference.origin import Origin
+from lmpy.inference.provenance import Provenance
 from lmpy.marginal.average_slope import average_slope
 from lmpy.marginal.axes import Axis
 from lmpy.marginal.counterfactual import Population, Predictor, lags_in
@@ -306,5 +306,5 @@ def _table(
             "NaN marks an average that the data cannot estimate: the fit is rank-deficient."
         )
     quantity = "Avg. effects" if list(labels) == ["term", "contrast"] else "Avg. predictions"
-    layout = TableLayout(origin=Origin.of(quantity, rows.model, covariance, level))
+    layout = TableLayout(origin=Provenance.of(quantity, rows.model, covariance, level))
     return ResultTable.of(dict(zip(names, keys)) | columns, None, layout, notes)

@@ -64,7 +64,7 @@ class TableLayout:
     empty: str | None = None
     """What R prints in place of a table that has no rows."""
     origin: Any = None
-    """The `Origin` of a table of estimates, which lets `model_table` set it as a column."""
+    """The `Provenance` of a table of estimates, which lets `model_table` set it as a column."""
 
     follows_r: ClassVar[bool] = False
 

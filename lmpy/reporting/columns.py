@@ -10,7 +10,7 @@ import pandas as pd
 
 from lmpy.inference.dependence import coding_cautions
 from lmpy.inference.intervals import limit_labels, named_cautions
-from lmpy.inference.origin import Origin
+from lmpy.inference.provenance import Provenance
 from lmpy.inference.summary import Summaries, Summary
 from lmpy.marginal.specs import as_list
 from lmpy.printing.numbers import format_number
@@ -51,7 +51,7 @@ class Entry:
 
     position: int
     heading: str
-    origin: Origin
+    origin: Provenance
     meanings: list[Meaning]
 
     def figures(self, wanted: set[str]) -> dict[str, list[Any]]:
@@ -266,7 +266,7 @@ def fit_entry(x: Any, i: int, name: str, vcov: Any, cluster: Any, level: float) 
             f"Model {name}, from {model.call.name}(), has no standard errors. "
             f"Pass {remedy} instead."
         )
-    origin = Origin.of(COEFFICIENTS, model, fit.covariance, level)
+    origin = Provenance.of(COEFFICIENTS, model, fit.covariance, level)
     return FitEntry(i, name, origin, coefficient_meanings(model), fit)
 
 
@@ -276,7 +276,7 @@ def _bootstrap_entry(boot: Bootstrap, i: int, name: str, level: float) -> Bootst
         quantity, meanings = "Statistics", [named_meaning(str(n)) for n in boot.estimate.index]
     else:
         quantity, meanings = COEFFICIENTS, coefficient_meanings(model)
-    return BootstrapEntry(i, name, Origin.of(quantity, model, None, level), meanings, boot)
+    return BootstrapEntry(i, name, Provenance.of(quantity, model, None, level), meanings, boot)
 
 
 def _table_entry(table: ResultTable, i: int, name: str) -> TableEntry:
@@ -296,7 +296,7 @@ def _table_entry(table: ResultTable, i: int, name: str) -> TableEntry:
     return TableEntry(i, name, origin, meanings, table, frame)
 
 
-def _effect_meanings(labels: pd.DataFrame, origin: Origin) -> list[Meaning]:
+def _effect_meanings(labels: pd.DataFrame, origin: Provenance) -> list[Meaning]:
     """The meaning of each average, from the columns that stand before the estimates."""
     texts = {str(name): list(map(_label, values)) for name, values in labels.items()}
     terms: Sequence[str | None] = [None] * len(labels)

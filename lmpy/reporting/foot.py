@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from lmpy.inference.origin import LEAST_SQUARES
+from lmpy.inference.provenance import LEAST_SQUARES
 from lmpy.marginal.specs import as_list
 from lmpy.printing.tex import joined
 from lmpy.reporting.cells import Style
@@ -46,11 +46,12 @@ _OF_THE_ERRORS = ("errors", "clusters", "n_clusters")
 _LONGEST_WEIGHTS = 16
 
 # A covariance is read from its phrase, since that is all that a saved fit keeps of it.
-_WAY = re.compile(r"(?:\bby | and )((?:(?!\bby ).)+?) \(([\d,]+) clusters\)")
+_WAY = re.compile(r"(?:clustered by |(?<=clusters\)) and )(.+?) \(([\d,]+) clusters\)")
 _TYPE = re.compile(r", ((?:HC|CR)\d)\b")
 _PLAIN = re.compile(
     r"heteroskedasticity-consistent, HC\d"
-    r"|clustered by [^,]+ \([\d,]+ clusters\), \w+ with ([\d,]+|Bell-McCaffrey) degrees? of freedom"
+    r"|clustered by .+ clusters\), \w+(?P<remark>, [^,]+,)? "
+    r"with (?:(?P<df>[\d,]+)|Bell-McCaffrey) degrees? of freedom"
 )
 _OTHER_TYPES = {"resamples": "Bootstrap", "supplied": "Supplied", "": "HAC"}
 
@@ -65,14 +66,15 @@ class Line(NamedTuple):
 class StandardErrors(NamedTuple):
     """A column's covariance: its type, and the name and the count of each way of clustering.
 
-    It `is_plain` if these say all that its phrase does, but for the degrees of freedom. `df` has
-    those if all the estimates share them.
+    It `is_plain` if its phrase says no more than these, a `remark` on the type, and the degrees of
+    freedom. `df` has those if all the estimates share them.
     """
 
     type: str
     ways: tuple[tuple[str, int], ...] = ()
     is_plain: bool = True
     df: int | None = None
+    remark: str = ""
 
     @classmethod
     def of(cls, entry: Entry) -> Self:
@@ -85,8 +87,10 @@ class StandardErrors(NamedTuple):
         named, plain = _TYPE.search(phrase), _PLAIN.fullmatch(phrase)
         type = named[1] if named else next(v for k, v in _OTHER_TYPES.items() if k in phrase)
         ways = tuple((name, _count(count)) for name, count in _WAY.findall(phrase))
-        df = _count(plain[1]) if plain and plain[1] and plain[1][0].isdigit() else None
-        return cls(type, ways, plain is not None, df)
+        if plain is None:
+            return cls(type, ways, False)
+        df = _count(plain["df"]) if plain["df"] else None
+        return cls(type, ways, True, df, (plain["remark"] or "").rstrip(","))
 
 
 def _count(text: str) -> int:
@@ -161,21 +165,21 @@ class Methods:
 
     def legend(self, shown: list[list[int]]) -> list[str]:
         """One line for each type of errors that the rows name, however many columns have it."""
-        by_type: dict[tuple[str, bool], list[float]] = {}
+        by_type: dict[tuple[str, bool, str], list[float]] = {}
         for j, (entry, errors) in enumerate(zip(self._entries, self._errors)):
             if entry.origin.covariance is not None and self._rows_suffice(j):
                 own = entry.own_df(shown[j]) if errors.df is None else [errors.df]
-                by_type.setdefault((errors.type, bool(errors.ways)), []).extend(own)
+                by_type.setdefault((errors.type, bool(errors.ways), errors.remark), []).extend(own)
         return [_explained(*kind, df) for kind, df in by_type.items()]
 
 
-def _explained(type: str, is_clustered: bool, df: list[float]) -> str:
+def _explained(type: str, is_clustered: bool, remark: str, df: list[float]) -> str:
     if not is_clustered:
         return f"{type} errors are heteroskedasticity-consistent."
     if not (ends := _range(df, ",.1f" if type == "CR2" else ",.0f")):
-        return f"{type} errors are clustered."
+        return f"{type} errors are clustered{remark}."
     unit = f"{'Bell-McCaffrey ' * (type == 'CR2')}degree{'s' * (ends != '1')} of freedom"
-    return f"With clustered {type} errors, t has {ends} {unit}."
+    return f"With clustered {type} errors{remark}, t has {ends} {unit}."
 
 
 def _is_too_long(weights: str | None) -> bool:

@@ -53,6 +53,11 @@ class Comparison(NamedTuple):
     levels: tuple[str, ...] = ()
     references: tuple[str, ...] = ()
 
+    @property
+    def is_of_dummies(self) -> bool:
+        """Whether each column marks one level, and so is compared with the references."""
+        return isinstance(self.key, tuple)
+
 
 class Component(NamedTuple):
     """One variable's share in a coefficient, which R names by `stem` and `suffix`."""

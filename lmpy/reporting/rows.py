@@ -111,18 +111,31 @@ def remarks_on(shown: list[Row]) -> list[list[str]]:
     for row in shown:
         for variable, comparison in _comparisons(row):
             codings.setdefault(variable, {})[comparison.key] = comparison.remark
+    names = Counter(row.meaning.name for row in shown)
+    if len(names) == len(shown) and all(len(remarks) == 1 for remarks in codings.values()):
+        return [[] for _ in shown]
     for remarks in codings.values():
         if len(set(remarks.values())) < len(remarks):  # words fail, as for two splines' knots
             remarks.update({key: f"coding {i}" for i, key in enumerate(remarks, 1)})
-    names = Counter(row.meaning.name for row in shown)
+    levels = Counter(map(_levels, shown))
+
+    def remark(row: Row, variable: Hashable, comparison: Comparison) -> str:
+        """A title such as "b vs. mean" says what it compares, and needs no more if it is alone."""
+        is_clear = not comparison.is_of_dummies and levels[_levels(row)] == 1
+        return "" if is_clear else codings[variable][comparison.key]
+
     return [
         [
-            codings[variable][comparison.key]
+            remark(row, variable, comparison)
             for variable, comparison in _comparisons(row)
-            if len(codings[variable]) > 1 or (comparison.remark and names[row.meaning.name] > 1)
+            if len(codings[variable]) > 1 or names[row.meaning.name] > 1
         ]
         for row in shown
     ]
+
+
+def _levels(row: Row) -> Hashable:
+    return frozenset([(c.owner, c.level) for c in row.meaning.components])
 
 
 def _comparisons(row: Row) -> list[tuple[Hashable, Comparison]]:

@@ -40,7 +40,7 @@ _RULE, _CAPTION = 6, 16
 _WIDEST, _STAR = 61, 0.47
 
 
-class _Setting(NamedTuple):
+class _LatexSetting(NamedTuple):
     """A way to set a report: its size of type, and whether columns are close and text wraps."""
 
     type: _Type
@@ -59,10 +59,14 @@ class _Setting(NamedTuple):
 
 
 _SETTINGS = (
-    *(_Setting(type, tight) for type in (_NORMAL, _SMALL, _FOOTNOTE) for tight in (False, True)),
-    _Setting(_FOOTNOTE, True, True),
-    _Setting(_SCRIPT),
-    _Setting(_SCRIPT, True, True),
+    *(
+        _LatexSetting(type, tight)
+        for type in (_NORMAL, _SMALL, _FOOTNOTE)
+        for tight in (False, True)
+    ),
+    _LatexSetting(_FOOTNOTE, True, True),
+    _LatexSetting(_SCRIPT),
+    _LatexSetting(_SCRIPT, True, True),
 )
 
 
@@ -77,7 +81,7 @@ class _Tabular(NamedTuple):
     def of(cls, grid: Grid) -> "_Tabular":
         return cls(grid, extents_of(grid, True), list(map(star_count, grid.with_labels())))
 
-    def gaps(self, setting: _Setting) -> list[float]:
+    def gaps(self, setting: _LatexSetting) -> list[float]:
         """The ems after each column. Stars hang into them."""
         usual = 2.0 if any(self.stars) else 1.0
         if not setting.is_tight:
@@ -88,7 +92,7 @@ class _Tabular(NamedTuple):
         share = min(1.0, max(0.0, spare) / lacking) if lacking else 0.0
         return [gap + share * max(0.0, usual - gap) for gap in least]
 
-    def widths(self, setting: _Setting) -> list[float]:
+    def widths(self, setting: _LatexSetting) -> list[float]:
         """The ems of each column."""
         if not setting.wraps:
             return [extent.full for extent in self.extents]
@@ -96,15 +100,15 @@ class _Tabular(NamedTuple):
         # What must reach well into the margins gains nothing by wrapping all that it can.
         return widths_within(self.extents, room if least <= room + 3 else least + 3)
 
-    def width(self, setting: _Setting) -> float:
+    def width(self, setting: _LatexSetting) -> float:
         """The ems of the whole."""
         return sum(self.widths(setting)) + sum(self.gaps(setting))
 
-    def fills_line(self, setting: _Setting) -> bool:
+    def fills_line(self, setting: _LatexSetting) -> bool:
         """Whether it comes near the margins, or passes them."""
         return self.width(setting) > 0.85 * setting.room
 
-    def heights(self, setting: _Setting) -> tuple[float, list[float]]:
+    def heights(self, setting: _LatexSetting) -> tuple[float, list[float]]:
         """The points that the head and the outer rules take, and those of each row."""
         grid, widths, leading = self.grid, self.widths(setting), setting.type.leading
         lines = row_heights(grid, widths) if setting.wraps else [1] * grid.height
@@ -157,7 +161,7 @@ def _across(block: str | Grid) -> Sequence[str | _Tabular]:
     return [_Tabular.of(piece) for piece in pieces]
 
 
-def _best_setting(report: Report, blocks: list[str | _Tabular]) -> _Setting:
+def _best_setting(report: Report, blocks: list[str | _Tabular]) -> _LatexSetting:
     """The first setting in which all fits on one page, or else the first that fits across."""
     tabulars = [block for block in blocks if isinstance(block, _Tabular)]
     across = (s for s in _SETTINGS if all(t.width(s) <= s.room + 1e-6 for t in tabulars))
@@ -168,13 +172,13 @@ def _best_setting(report: Report, blocks: list[str | _Tabular]) -> _Setting:
     return next((s for s in settings if _height(blocks, s) <= room), settings[0])
 
 
-def _height(blocks: list[str | _Tabular], setting: _Setting) -> float:
+def _height(blocks: list[str | _Tabular], setting: _LatexSetting) -> float:
     heights = (block.heights(setting) for block in blocks if isinstance(block, _Tabular))
     lines = sum(height for _, height in _lines(blocks, setting).values())
     return lines + sum(head + sum(rows) for head, rows in heights)
 
 
-def _lines(blocks: list[str | _Tabular], setting: _Setting) -> dict[int, tuple[str, float]]:
+def _lines(blocks: list[str | _Tabular], setting: _LatexSetting) -> dict[int, tuple[str, float]]:
     """Each line of text by its position among the blocks, with its height in points.
 
     Notes stand centred below a narrow table, and start at the left edge of a wide one.
@@ -212,7 +216,7 @@ def _caption(report: Report) -> list[str]:
     return [rf"\caption{{{latex_text(report.caption or '')}}}", *label, r"\smallskip"]
 
 
-def _pages(report: Report, blocks: list[str | _Tabular], setting: _Setting) -> list[list[str]]:
+def _pages(report: Report, blocks: list[str | _Tabular], setting: _LatexSetting) -> list[list[str]]:
     pages: list[list[str]] = [[]]
     used = _caption_height(report)
     room = _PAGE_HEIGHT - max(used, _CAPTION)
@@ -226,7 +230,7 @@ def _pages(report: Report, blocks: list[str | _Tabular], setting: _Setting) -> l
 
 
 def _pieces(
-    blocks: list[str | _Tabular], setting: _Setting, room: float
+    blocks: list[str | _Tabular], setting: _LatexSetting, room: float
 ) -> Iterator[tuple[str, float]]:
     """What cannot be parted, each with its height in points."""
     lines = _lines(blocks, setting)
@@ -234,7 +238,9 @@ def _pieces(
         yield from [lines[i]] if isinstance(block, str) else _tabulars(block, setting, room)
 
 
-def _tabulars(tabular: _Tabular, setting: _Setting, room: float) -> Iterator[tuple[str, float]]:
+def _tabulars(
+    tabular: _Tabular, setting: _LatexSetting, room: float
+) -> Iterator[tuple[str, float]]:
     """The grid as one tabular, or as several that each fit in the room of a page."""
     grid, gaps = tabular.grid, tabular.gaps(setting)
     head, rows = _rows(grid, tabular.widths(setting), setting.wraps)

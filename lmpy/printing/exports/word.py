@@ -45,7 +45,7 @@ _WIDEST = 76
 _NO_CONTROLS = dict.fromkeys([*range(32), 0xFFFE, 0xFFFF], " ")
 
 
-class _Setting(NamedTuple):
+class _WordSetting(NamedTuple):
     """A way to set a report. `spacing` is the points above and below the text of each cell."""
 
     is_landscape: bool
@@ -70,14 +70,14 @@ class _Setting(NamedTuple):
 
 
 _SETTINGS = [
-    _Setting(is_landscape, points, wraps, spacing)
+    _WordSetting(is_landscape, points, wraps, spacing)
     for is_landscape in (False, True)
     for points, wraps in ((10, False), (9, False), (9, True), (8, True))
     for spacing in (2, 0.5)
 ]
 
 
-class _Table(NamedTuple):
+class _WordTable(NamedTuple):
     """A grid that fits across a page, with the extents of its columns and the ems beside each."""
 
     grid: Grid
@@ -85,26 +85,26 @@ class _Table(NamedTuple):
     gaps: list[float]
 
     @classmethod
-    def of(cls, grid: Grid) -> "_Table":
+    def of(cls, grid: Grid) -> "_WordTable":
         return cls(grid, extents_of(grid), list(map(_gap, grid.with_labels())))
 
-    def widths(self, setting: _Setting) -> list[float]:
+    def widths(self, setting: _WordSetting) -> list[float]:
         """The ems of each column's text."""
         room = setting.room - sum(self.gaps) if setting.wraps else math.inf
         return widths_within(self.extents, room)
 
-    def fits_across(self, setting: _Setting) -> bool:
+    def fits_across(self, setting: _WordSetting) -> bool:
         """Whether it stays between the margins."""
         return sum(self.widths(setting)) + sum(self.gaps) <= setting.room + 1e-6
 
-    def height(self, setting: _Setting) -> float:
+    def height(self, setting: _WordSetting) -> float:
         """The points that it takes."""
         grid, widths = self.grid, self.widths(setting)
         lines = head_height(grid, widths) + sum(row_heights(grid, widths))
         rows = grid.height + 1 + len(grid.spanning_lines())
         return lines * _LEADING * setting.points + rows * 2 * setting.spacing + 12
 
-    def twips(self, setting: _Setting) -> list[int]:
+    def twips(self, setting: _WordSetting) -> list[int]:
         """The width of each column. Spare room on the page goes between the columns."""
         sizes = [width + gap for width, gap in zip(self.widths(setting), self.gaps)]
         spare = min(1.0, max(0.0, setting.room - sum(sizes)) / len(sizes))
@@ -140,16 +140,16 @@ def write_word(report: Report, path: Any) -> None:
     document.save(path)
 
 
-def _across(block: str | Grid) -> Sequence[str | _Table]:
+def _across(block: str | Grid) -> Sequence[str | _WordTable]:
     """A line as it is, and a grid in pieces that each fit across a page."""
     if isinstance(block, str):
         return [block]
-    return list(map(_Table.of, block.split(_WIDEST, 0, lambda c: Extent.of(c).least + _gap(c))))
+    return list(map(_WordTable.of, block.split(_WIDEST, 0, lambda c: Extent.of(c).least + _gap(c))))
 
 
-def _best_setting(report: Report, blocks: list[str | _Table]) -> tuple[_Setting, bool]:
+def _best_setting(report: Report, blocks: list[str | _WordTable]) -> tuple[_WordSetting, bool]:
     """The first setting that fits across, preferring one that also fits on one page, if it does."""
-    tables = [block for block in blocks if isinstance(block, _Table)]
+    tables = [block for block in blocks if isinstance(block, _WordTable)]
     settings = [s for s in _SETTINGS if all(t.fits_across(s) for t in tables)] or _SETTINGS[-2:]
     if sum(table.grid.height for table in tables) * _SETTINGS[-1].points < _LONG_SIDE:
         for setting in settings:
@@ -158,7 +158,7 @@ def _best_setting(report: Report, blocks: list[str | _Table]) -> tuple[_Setting,
     return settings[0], False
 
 
-def _height(report: Report, blocks: list[str | _Table], setting: _Setting) -> float:
+def _height(report: Report, blocks: list[str | _WordTable], setting: _WordSetting) -> float:
     def of_text(text: str, points: int) -> float:
         return line_count(text, setting.page[0] / points / _SUBSTITUTE) * _LEADING * points + 2
 
@@ -171,7 +171,7 @@ def _clean(text: str) -> str:
     return text.translate(_NO_CONTROLS).strip()
 
 
-def _document(setting: _Setting, is_one_page: bool) -> Any:
+def _document(setting: _WordSetting, is_one_page: bool) -> Any:
     document = docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
     page = document.sections[0]

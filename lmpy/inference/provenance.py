@@ -18,7 +18,7 @@ _ESTIMATORS = {
 }
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     """The fit behind some estimates. It holds no rows, so that any table may keep it.
 
     `quantity` says what is estimated, such as "Avg. effects", and `level` is that of the limits.
