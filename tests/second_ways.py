@@ -65,7 +65,9 @@ class Facts:
     @cached_property
     def rooted(self):
         roots = np.sqrt(self.w[self.kept])
-        return self.x[self.kept] * roots[:, None], self.data["y"].to_numpy()[self.kept] * roots
+        # A nonlinear fit is least squares on its tangent plane.
+        y = self.data["y"].to_numpy() if self.m.is_linear else self.x @ self.b.to_numpy() + self.e
+        return self.x[self.kept] * roots[:, None], y[self.kept] * roots
 
     def rss(self, columns=slice(None), rows=slice(None), more=None):
         x, y = self.rooted
@@ -540,7 +542,8 @@ def _(k, found):
 
 @second_way("bptest")
 def _(k, found):
-    return found.statistic, len(k.r) * r_squared(k.x[k.kept, 1:], k.r**2)
+    predictors = k.x[k.kept, 1:] if k.m.is_linear else k.data[["u", "z"]]
+    return found.statistic, len(k.r) * r_squared(predictors, k.r**2)
 
 
 @second_way("ncv_test")

@@ -1,6 +1,7 @@
 """Tests of whether residuals, or any numbers, are Gaussian."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def normality_test(x: Any, /, method: str | None = None) -> HypothesisTest:
 
 
 def _sample(x: Any) -> tuple[Array, str]:
-    if isinstance(x, Model):
+    if isinstance(x, Model | Mapping):
         x = require(x, LocallyLinear, "normality_test() of a model, unlike one of its residuals,")
         check_residuals(x, "normality_test")
         extract = "residuals" if x.frame.weights is None else "weighted.residuals"

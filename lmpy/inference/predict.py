@@ -10,10 +10,10 @@ import pandas as pd
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.estimable import non_estimable
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.design.frame import ModelFrame
-from lmpy.design.newdata import NewRows, Rows, per_row
+from lmpy.design.newdata import NewRows, Rows
 from lmpy.inference.estimates import Computed
 from lmpy.inference.inference import Inference
+from lmpy.inference.new_observations import relative_variance, spread_notes
 from lmpy.inference.response_scale import ResponseScale, response_scale
 from lmpy.inference.term_shares import TermShares
 from lmpy.printing.display import keep_digits
@@ -169,6 +169,8 @@ def predict(
         if has_limits:
             columns["lwr"], columns["upr"] = inference.limits.reshape(2, *variance.shape)
         notes = inference.notes(with_df=has_limits)
+        if interval == "prediction":
+            notes += spread_notes(covariance)
         if se_fit:
             columns["se_fit"] = np.sqrt(variance)
     if shares is not None:
@@ -262,20 +264,3 @@ def _blank_non_estimable(mean: Array, broken: Array, rows: Rows) -> None:
             f"The prediction is NaN in {name_rows(rows.source.index, positions)}: the fit is "
             "rank-deficient, and the data held no such combination of predictors."
         )
-
-
-def relative_variance(model: Model, rows: Rows, mean: Array, given: Any) -> Array | float:
-    """The variance of a new observation, as a multiple of the variance at weight 1."""
-    if isinstance(rows, ModelFrame) and given is None and rows.weights is not None:
-        return 1 / np.where(rows.weights > 0, rows.weights, np.nan)
-    ratio = model.variance_ratio(rows, mean) if isinstance(rows, NewRows) else None
-    variance = 1.0 if ratio is None else ratio
-    if given is not None:
-        weights = per_row(rows.source, "weights", given)
-        weights = weights if rows.rows is None else weights[rows.rows]
-        if (weights <= 0).any():
-            raise LmpyError("The weights of new observations must be positive.")
-        return variance / weights
-    if model.counts.weighted and (ratio is None or "weights" in model.call.options):
-        warn("The fit is weighted; weight 1 is assumed for new rows. Pass weights= to change that.")
-    return variance

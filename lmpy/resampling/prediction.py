@@ -8,7 +8,8 @@ import pandas as pd
 
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows, new_rows
-from lmpy.inference.predict import predict, relative_variance
+from lmpy.inference.new_observations import relative_variance
+from lmpy.inference.predict import predict
 from lmpy.resampling.intervals import (
     Rule,
     build_rule,

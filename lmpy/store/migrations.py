@@ -21,6 +21,8 @@ def migrated(kind: str, fields: dict[str, Any], version: int) -> tuple[str, dict
     """A class's name and decoded fields, brought up from `version`."""
     if version == 1:
         kind, fields = _from_1(kind, dict(fields))
+    if version <= 2 and kind == "RlmResult":  # its tests had the residual degrees of freedom
+        fields = fields | {"stddev_df": fields["counts"].n_obs - fields["factorization"].rank}
     return kind, _from_2(fields) if version <= 2 else fields
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 from scipy.optimize import linprog
 from support import assert_matches, base_frame, dataset, outside, reference
 
@@ -57,10 +58,22 @@ def test_rlm_matches_mass(name):
         "weights": m.w.head(8),
         "fitted": m.fitted_values.head(6),
         "vcov": lmpy.vcov(m),
-        "confint": lmpy.confint(m, level=0.9),
+        "confint": lmpy.confint(m, level=0.9, vcov=m.vcov().to_numpy()),  # on n - p df
     }
     for what, got in results.items():
         assert_matches(got, R[f"rlm {name} {what}"])
+
+
+@pytest.mark.parametrize("psi", ["huber", "bisquare", "hampel"])
+def test_rlm_tests_on_the_degrees_of_freedom_of_its_own_variance(psi):
+    d = line_with_noise(20)
+    d.loc[:2, "y"] += [8, -5, 4]
+    m = rlm("y ~ x", d, psi=psi)
+    assert 1 <= m.stddev_df < m.df_residual - 3
+    row = lmpy.tidy(m, conf_int=True).iloc[1]
+    margin = stats.t.ppf(0.975, m.stddev_df) * row["std_error"]
+    assert row["conf_high"] == pytest.approx(row["estimate"] + margin)
+    assert m.linear_hypothesis(f"x = {row['conf_high']}").p_value == pytest.approx(0.05)
 
 
 def test_rlm_of_mobility_on_commute():
@@ -163,6 +176,20 @@ def test_lad_reaches_the_minimum_of_the_whole_programme(seed):
     least = w @ np.abs(y + design @ whole.eqlin.marginals * unit)
     assert w @ np.abs(m.residuals) <= least * (1 + 1e-10) + 1e-12 * unit * w.sum()
     assert m.objective == pytest.approx(w @ np.abs(m.residuals), abs=1e-12 * unit * w.sum())
+
+
+def test_lad_goes_on_when_the_simplex_stalls(monkeypatch):
+    rng = np.random.default_rng(0)
+    d = line_with_noise(3000).assign(y=lambda d: d.y + rng.standard_t(0.3, len(d)))
+    wanted, linprog = lad("y ~ x", d), optimize.linprog
+
+    def stalling(*given, method, **options):
+        result = linprog(*given, method=method, **options)
+        result.success = method != "highs-ds"
+        return result
+
+    monkeypatch.setattr(optimize, "linprog", stalling)
+    np.testing.assert_allclose(lad("y ~ x", d).coefficients, wanted.coefficients, rtol=1e-8)
 
 
 def test_lad_hands_the_solver_few_of_many_rows(monkeypatch):

@@ -10,12 +10,13 @@ are split and the programme is solved again.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from lmpy.design.gram import gram
 from lmpy.design.matrix import Chunk
-from lmpy.estimators.robust.problem import Problem
+from lmpy.estimators.robust.problem import RobustProblem
 from lmpy.linalg.rank import NOISE
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -47,7 +48,7 @@ class Minimum:
     unique: bool
 
 
-def minimize_absolute(problem: Problem) -> Minimum:
+def minimize_absolute(problem: RobustProblem) -> Minimum:
     """The coefficients that minimize the weighted sum of absolute residuals."""
     n, solved = len(problem.y), problem.start
     weights = np.ones(n) if problem.weights is None else problem.weights
@@ -79,14 +80,14 @@ def minimize_absolute(problem: Problem) -> Minimum:
     raise LmpyError("lad did not converge; centre or rescale the columns of the design.")
 
 
-def _reach(problem: Problem) -> Array:
+def _reach(problem: RobustProblem) -> Array:
     """How far each row's fitted value moves, relative to the others', as the fit moves."""
     solved = problem.start
     norms = problem.x.row_norms(solved.to_orthonormal)
     return np.asarray(np.sqrt(np.maximum(norms / norms.mean(), 1e-12)))
 
 
-def _approach(problem: Problem, weights: Array, reach: Array, count: int) -> Array:
+def _approach(problem: RobustProblem, weights: Array, reach: Array, count: int) -> Array:
     """Come near the minimum by Newton's steps on |r| rounded off over an ever narrower band."""
     solved, n = problem.start, len(weights)
     basis, coef = solved.to_orthonormal, solved.centred_coef
@@ -138,7 +139,12 @@ def _split(clusters: Array, side: Array, distances: Array, count: int) -> Array:
 
 
 def _solve_clusters(
-    problem: Problem, typical: Array, weights: Array, clusters: Array, residuals: Array, unit: float
+    problem: RobustProblem,
+    typical: Array,
+    weights: Array,
+    clusters: Array,
+    residuals: Array,
+    unit: float,
 ) -> tuple[Array, Array]:
     """The change of coefficients that is best for the clusters, and each cluster's pull.
 
@@ -157,20 +163,25 @@ def _solve_clusters(
     # The solver's tolerances are absolute, so every number is brought near 1.
     unit = unit or max(float(np.median(np.abs(means))), problem.noise) or 1.0
     basis, limits = _basis(problem, typical, weights.sum()), totals / float(np.median(totals))
-    result = linprog(
+    solve = partial(
+        linprog,
         np.clip(-means / unit, -_FAR, _FAR),
         A_eq=(rows @ basis).T,
         b_eq=np.zeros(len(typical)),
         bounds=np.column_stack([-limits, limits]),
-        method="highs-ds",
         options=_HIGHS,
     )
+    result = solve(method="highs-ds")
+    # The simplex of older HiGHS can stall on costs of very different sizes. The interior-point
+    # method is slower, but it too ends on a vertex.
+    if not result.success:
+        result = solve(method="highs-ipm")
     if not result.success:
         raise LmpyError(f"lad did not converge: {result.message}")
     return basis @ result.eqlin.marginals * -unit, result.x / limits
 
 
-def _basis(problem: Problem, typical: Array, total: float) -> Array:
+def _basis(problem: RobustProblem, typical: Array, total: float) -> Array:
     """Scaled columns keep dummies sparse; orthonormal ones are for an ill-conditioned design."""
     orthonormal = problem.start.centred_inverse * math.sqrt(total)
     if np.abs(orthonormal * typical[:, None]).max() > _MAX_CONDITION:
@@ -178,7 +189,7 @@ def _basis(problem: Problem, typical: Array, total: float) -> Array:
     return np.diag(1 / typical)
 
 
-def _cluster_sums(problem: Problem, weights: Array, clusters: Array, count: int) -> Array:
+def _cluster_sums(problem: RobustProblem, weights: Array, clusters: Array, count: int) -> Array:
     """The weighted sum of the design's rows in each cluster."""
     from scipy.sparse import csc_array
 

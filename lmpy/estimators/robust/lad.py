@@ -15,7 +15,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
 from lmpy.estimators.robust.absolute import minimize_absolute
 from lmpy.estimators.robust.printout import coefficient_lines, rounded_grid
-from lmpy.estimators.robust.problem import Problem
+from lmpy.estimators.robust.problem import RobustProblem
 from lmpy.inference.summary import Summary, model_notes
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.numbers import format_number
@@ -75,7 +75,7 @@ class LadResult(Result, ResampledCovariance):
             self.call,
             self.spec,
             frame,
-            Problem.of(self.spec, frame, design_of(self.spec, frame), self.tol),
+            RobustProblem.of(self.spec, frame, design_of(self.spec, frame), self.tol),
         )
 
     def _parts(self) -> list[Part]:
@@ -118,12 +118,14 @@ def lad(
     check_tol(tol)
     options = lm_options(subset, weights, offset, na_action, contrasts, drop) | {"tol": tol}
     call, spec, frame, design = prepare_design(lad, formula, data, env, options)
-    problem = Problem.of(spec, frame, design, tol)
+    problem = RobustProblem.of(spec, frame, design, tol)
     report_rank(spec, problem.start, problem.approximate, tol, singular_ok=True)
     return _fit(call, spec, frame, problem)
 
 
-def _fit(call: Invocation, spec: DesignSpec, frame: ModelFrame, problem: Problem) -> LadResult:
+def _fit(
+    call: Invocation, spec: DesignSpec, frame: ModelFrame, problem: RobustProblem
+) -> LadResult:
     best = minimize_absolute(problem)
     solved = problem.basis(best.coef)
     shared = (call, spec, frame, Counts.of(frame), solved, problem.rule.tol)

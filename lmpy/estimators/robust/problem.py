@@ -18,7 +18,7 @@ _SAMPLE = 1000
 
 
 @dataclass(eq=False)
-class Problem:
+class RobustProblem:
     """The rows of positive weight, with their least-squares fit.
 
     Coefficients here are those of the kept columns, for `y` on `x`. Both are shifted: `x` as in
@@ -33,7 +33,9 @@ class Problem:
     approximate: Array
 
     @classmethod
-    def of(cls, spec: DesignSpec, frame: ModelFrame, design: DesignMatrix, tol: float) -> "Problem":
+    def of(
+        cls, spec: DesignSpec, frame: ModelFrame, design: DesignMatrix, tol: float
+    ) -> "RobustProblem":
         """Set aside the rows of zero weight, and fit the rest by least squares."""
         design, y = frame.of_counted(design), frame.of_counted(frame.target)
         weights = frame.counted_weights

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
-from lmpy.estimators.robust.problem import Problem
+from lmpy.estimators.robust.problem import RobustProblem
 from lmpy.estimators.robust.psi import PSI
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing
@@ -26,17 +26,21 @@ _MAX_DRIFT = 0.05
 
 @dataclass
 class Reweighted:
-    """Where the iteration stopped. `stddev` is the scale that the standard errors use."""
+    """Where the iteration stopped.
+
+    `stddev` is the scale that the standard errors use, and `stddev_df` its degrees of freedom.
+    """
 
     coef: Array
     weights: Array
     scale: float
     stddev: float
+    stddev_df: int
     iterations: int
 
 
 def reweight(
-    problem: Problem, coef: Array, names: pd.Index, settings: dict[str, Any]
+    problem: RobustProblem, coef: Array, names: pd.Index, settings: dict[str, Any]
 ) -> Reweighted:
     """Iterate from `coef` until the residuals change by less than `acc` of their length."""
     psi, tuning, maxit = PSI[settings["psi"]], settings["tuning"], settings["maxit"]
@@ -56,7 +60,7 @@ def reweight(
             last = float(np.median(sizes)) * _MAD_FACTOR if iteration == 1 else scale
             scale = _proposal_2(sizes, last, settings["k2"], df)
         if scale <= floor:
-            return Reweighted(coef, (sizes <= 10 * floor) * 1.0, 0.0, math.nan, iteration - 1)
+            return Reweighted(coef, (sizes <= 10 * floor) * 1.0, 0.0, math.nan, df, iteration - 1)
         weights = psi.weight(sizes / scale, **tuning)
         coef = solve(weights)
         previous, residuals = residuals, scaled_residuals(coef)
@@ -65,12 +69,12 @@ def reweight(
         if math.sqrt(np.dot(change, change)) <= min(
             allowed, _MAX_DRIFT * scale * len(sizes) ** 0.5
         ):
-            stddev = _stddev(residuals, scale, df, settings)
-            return Reweighted(coef, weights, scale, stddev, iteration)
+            stddev, stddev_df = _stddev(residuals, scale, df, settings)
+            return Reweighted(coef, weights, scale, stddev, stddev_df, iteration)
     raise LmpyError(f"rlm did not converge in {maxit} iterations. Raise maxit, or use another psi.")
 
 
-def _solver(problem: Problem, names: pd.Index) -> Callable[[Array], Array]:
+def _solver(problem: RobustProblem, names: pd.Index) -> Callable[[Array], Array]:
     """A function from robustness weights to the coefficients that they give."""
     prior, inverse = problem.weights, problem.start.centred_inverse
 
@@ -107,14 +111,21 @@ def _proposal_2(sizes: Array, scale: float, k: float, df: int) -> float:
     return math.sqrt(np.dot(clipped, clipped) / (df * expected))
 
 
-def _stddev(residuals: Array, scale: float, df: int, settings: dict[str, Any]) -> float:
-    """Huber's asymptotic standard deviation, with his correction for small samples."""
+def _stddev(residuals: Array, scale: float, df: int, settings: dict[str, Any]) -> tuple[float, int]:
+    """Huber's standard deviation, with his correction for small samples, and its df.
+
+    Its square is the mean of psi squared over the squared mean of psi's slope, which varies more
+    than a mean square does. The delta method gives its variance, and so Satterthwaite's effective
+    number of rows. The degrees of freedom are that number less the coefficients.
+    """
     psi, tuning, n = PSI[settings["psi"]], settings["tuning"], len(residuals)
     sizes = np.abs(residuals) / scale
-    pulls, slopes = residuals * psi.weight(sizes, **tuning), psi.slope(sizes, **tuning)
-    mean = float(slopes.sum()) / n
+    squares, slopes = np.square(sizes * psi.weight(sizes, **tuning)), psi.slope(sizes, **tuning)
+    total, mean = float(squares.sum()), float(slopes.sum()) / n
     if mean <= 0:
-        return math.nan
-    slopes -= mean
-    correction = 1 + (n - df) * np.dot(slopes, slopes) / ((n - 1) * n * mean**2)
-    return float(math.sqrt(np.dot(pulls, pulls) / df) * correction / mean)
+        return math.nan, df
+    slopes = slopes / mean - 1
+    correction = 1 + (n - df) * np.dot(slopes, slopes) / ((n - 1) * n)
+    influence = squares * (n / (total or 1.0)) - 1 - 2 * slopes
+    rows = 2 * n / max(float(np.dot(influence, influence)) / (n - 1), 2.0)
+    return float(scale * math.sqrt(total / df) * correction / mean), max(round(rows) - (n - df), 1)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.gram import gram
@@ -18,7 +19,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
 from lmpy.estimators.robust.absolute import minimize_absolute
 from lmpy.estimators.robust.printout import coefficient_lines, rounded_grid
-from lmpy.estimators.robust.problem import Problem
+from lmpy.estimators.robust.problem import RobustProblem
 from lmpy.estimators.robust.psi import PSI, tuning_constants
 from lmpy.estimators.robust.reweighting import reweight
 from lmpy.inference.summary import Summary, model_notes
@@ -52,6 +53,9 @@ class RlmResult(Result, HasScores):
     w : Series
         The final robustness weights, from 1 for an ordinary row down to 0.
     iterations : int
+    stddev_df : int
+        The degrees of freedom of its tests and intervals. They are fewer than `df_residual`, since
+        a robust standard error is less certain than that of least squares.
     """
 
     settings: dict[str, Any]
@@ -60,9 +64,10 @@ class RlmResult(Result, HasScores):
     weight_array: Array | None = field(metadata={"per_row": True})
     stddev: float
     """The scale that the standard errors use."""
+    stddev_df: int
 
     headers = ("Value", "Std. Error", "t value")
-    own_attributes = ("w", "scale", "iterations")
+    own_attributes = ("w", "scale", "iterations", "stddev_df")
 
     @property
     def w(self) -> pd.Series:
@@ -77,6 +82,9 @@ class RlmResult(Result, HasScores):
     @property
     def variance(self) -> float:
         return self.stddev**2
+
+    def special_covariance(self) -> Covariance:
+        return Covariance(self, DegreesOfFreedom(self.stddev_df))
 
     @property
     def error_scale(self) -> float:
@@ -141,7 +149,7 @@ class RlmResult(Result, HasScores):
 
     def refit(self, frame: ModelFrame) -> "RlmResult":
         """The same estimator on other rows of the same design."""
-        problem = Problem.of(self.spec, frame, design_of(self.spec, frame), self.tol)
+        problem = RobustProblem.of(self.spec, frame, design_of(self.spec, frame), self.tol)
         return _fit(self.call, self.spec, frame, problem, self.settings)
 
     def _parts(self) -> list[Part]:
@@ -237,7 +245,7 @@ def rlm(
     options = shared | settings | constants | {"tol": tol}
     options |= {"vcov": vcov, "cluster": cluster}
     call, spec, frame, design = prepare_design(rlm, formula, data, env, options)
-    problem = Problem.of(spec, frame, design, tol)
+    problem = RobustProblem.of(spec, frame, design, tol)
     report_rank(spec, problem.start, problem.approximate, tol, singular_ok=True)
     model = _fit(call, spec, frame, problem, settings | {"tuning": tuning})
     if not model.scale:
@@ -249,7 +257,7 @@ def _fit(
     call: Invocation,
     spec: DesignSpec,
     frame: ModelFrame,
-    problem: Problem,
+    problem: RobustProblem,
     settings: dict[str, Any],
 ) -> RlmResult:
     n, rank = len(problem.y), problem.start.rank
@@ -261,6 +269,5 @@ def _fit(
     solved = problem.basis(end.coef)
     shared = (call, spec, frame, Counts.of(frame), solved, problem.rule.tol)
     notes = () if end.scale else (_ZERO_SCALE,)
-    return RlmResult(
-        *shared, settings, end.scale, end.iterations, end.weights, end.stddev, notes=notes
-    )
+    found = (end.scale, end.iterations, end.weights, end.stddev, end.stddev_df)
+    return RlmResult(*shared, settings, *found, notes=notes)
