@@ -8,6 +8,7 @@ with a few entries in each row, so time and memory are linear in the rows.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import linalg, sparse
 
 from lmpy.linalg.absorbing import Swept
 from lmpy.linalg.factorization import invert_upper
+from lmpy.linalg.level_graph import cross_table
 from lmpy.linalg.level_system import UNSOLVED, as_dense, independent_levels
 from lmpy.linalg.sparse_solvers import Operator, conjugate_gradients, sparse_inverse
 from lmpy.support.arrays import Array, column_squares
@@ -31,6 +33,7 @@ _OF_SPREAD, _OF_SIZE = 1e-7, 1e-14
 # The equations are solved to these shares of what is left of a column, and of the whole of it.
 _OF_WITHIN, _OF_WHOLE = 1e-12, 1e-14
 _AT_STANDSTILL = 1e3
+_SAFE_INVERSE, _STEEP = 30.0, 1e-2
 _RIDGE = 1e-10
 _UNEQUAL_WEIGHTS = 1e4
 
@@ -55,73 +58,106 @@ class LevelColumns(NamedTuple):
 class _LevelBasis:
     """Some `LevelColumns` of one factor, the plain one first, made orthonormal in each level.
 
-    `values` has a row of entries for each of them. `back[i, j]` is the share of the i-th in the
-    j-th orthonormal column, by level. A column that the earlier ones explain is zero.
+    A level's j-th column is `values[j]`, or 1 if that is None, times its entry of `scales[j]`.
+    `back[i, j]` is the share of the i-th term in it. One that the earlier ones explain is zero.
     """
 
     def __init__(self, terms: Sequence[LevelColumns], weights: Array | None) -> None:
         self.groups, self.contrasts, self.weights = terms[0].groups, terms[0].contrasts, weights
-        self.values = np.ones((len(terms), len(self.groups.codes)))
-        self.back = np.zeros((len(terms), len(terms), self.groups.count))
-        if self.contrasts is not None:
-            self.back[0, 0] = 1.0
-            return
+        self.values: list[Array | None] = []
+        self.scales = np.ones((len(terms), self.groups.count))
+        self.back = np.eye(len(terms))[:, :, None] * self.scales
         for j, term in enumerate(terms):
-            self._add(j, term.slope, centre=terms[0].is_plain)
+            column, floor = (None, 0.0) if term.slope is None else self._remainder(j, term.slope)
+            self.values.append(column)
+            if self.contrasts is None:
+                squares = self._sums(column, column)
+                self.scales[j] = 1 / np.sqrt(np.where(squares > floor, squares, np.inf))
+                self.back[:, j] *= self.scales[j]
 
-    def _sums(self, values: Array) -> Array:
-        return self.groups.sums(values if self.weights is None else values * self.weights)
+    def _sums(self, *columns: Array | None) -> Array:
+        product = _product(self.weights, *columns)
+        return self.groups.sizes if product is None else self.groups.sums(product)
 
-    def _add(self, j: int, slope: Array | None, centre: bool) -> None:
-        column, back, groups = self.values[j], self.back[:, j], self.groups
-        back[j], floor = 1.0, np.zeros(groups.count)
-        if slope is not None:
-            column[:] = slope
-            if centre:  # less one of its own values, a level's variable loses no digits
-                groups.subtract(column, origins := groups.example(column))
-                back[0] -= origins
-                floor += np.square(_OF_SIZE * origins / self.back[0, 0])
-        if j > int(centre):
-            floor += _OF_SPREAD**2 * self._sums(column * column)
-        # Gram and Schmidt's steps need repeating when columns are nearly parallel.
-        for i in [*range(j)] * (1 + (j > int(centre))):
-            shares = self._sums(column * self.values[i])
-            groups.subtract(column, shares, self.values[i])
+    def _remainder(self, j: int, slope: Array) -> tuple[Array, Any]:
+        """A slope's variable less the earlier columns, and the sums of squares that are noise."""
+        column, back, floor = np.array(slope, dtype=float), self.back[:, j], 0.0
+        if has_constant := j > 0 and self.values[0] is None:
+            # Less one of its own values, a level's variable loses no digits.
+            self.groups.subtract(column, origins := self.groups.example(column))
+            back[0] -= origins
+            floor = np.square(_OF_SIZE * origins / self.scales[0])
+        if follows_slopes := j > has_constant:
+            floor += _OF_SPREAD**2 * self._sums(column, column)
+        # Gram and Schmidt's steps need repeating when columns may be nearly parallel.
+        for i in [*range(j)] * (1 + follows_slopes):
+            shares = self._sums(column, self.values[i]) * self.scales[i]
+            self.groups.subtract(column, shares * self.scales[i], self.values[i])
             back -= shares * self.back[:, i]
-        squares = self._sums(column if slope is None else column * column)
-        scale = 1 / np.sqrt(np.where(squares > floor, squares, np.inf))
-        column *= scale.take(groups.codes)
-        back *= scale
+        return column, floor
 
     @property
     def width(self) -> int:
-        """The number of columns in `matrix`."""
-        return self.back[0].size if self.contrasts is None else int(self.contrasts.shape[1])
+        """The number of columns."""
+        return self.scales.size if self.contrasts is None else int(self.contrasts.shape[1])
 
     @property
     def rank(self) -> int:
         """The number of columns that are not zero."""
-        return int(np.count_nonzero(self.back.diagonal())) if self.contrasts is None else self.width
+        return int(np.count_nonzero(self.scales)) if self.contrasts is None else self.width
 
     def matrix(self) -> Any:
         """The columns as a sparse matrix, in which those of one term are side by side."""
-        (k, n), count = self.values.shape, self.groups.count
-        places = np.empty((n, k), dtype=np.int32 if n * k < 2**31 else np.int64)
-        for j in range(k):
-            places[:, j] = self.groups.codes + j * count
-        starts = np.arange(0, n * k + 1, k, dtype=places.dtype)
-        entries = self.values.T.ravel(), places.ravel(), starts
-        matrix = sparse.csr_array(entries, shape=(n, k * count))
+        (k, count), codes = self.scales.shape, self.groups.codes
+        places = np.empty((len(codes), k), dtype=np.int32 if len(codes) * k < 2**31 else np.int64)
+        entries = np.empty(places.shape)
+        for j, (values, scale) in enumerate(zip(self.values, self.scales)):
+            places[:, j], entries[:, j] = codes + j * count, _product(scale.take(codes), values)
+        starts = np.arange(0, places.size + 1, k, dtype=places.dtype)
+        matrix = sparse.csr_array(
+            (entries.ravel(), places.ravel(), starts), (len(codes), k * count)
+        )
         return matrix if self.contrasts is None else matrix @ self.contrasts
 
+    def products(self, weighted: Array) -> Array:
+        """The columns' products with a vector, which is given times the weights."""
+        sums = [self.groups.sums(_product(weighted, values)) for values in self.values]
+        flat = (self.scales * sums).ravel()
+        return np.asarray(flat if self.contrasts is None else self.contrasts.T @ flat)
+
+    def crossed_with(self, other: "_LevelBasis") -> Array:
+        """The dense matrix of the weighted products with another factor's columns."""
+        whole = np.empty((*self.scales.shape, *other.scales.shape))
+        for i, j in np.ndindex(len(self.values), len(other.values)):
+            weights = _product(self.weights, self.values[i], other.values[j])
+            table = as_dense(cross_table(self.groups, other.groups, weights))
+            np.multiply(table, self.scales[i, :, None], out=whole[i, :, j])
+        whole = whole.reshape(self.scales.size, -1)
+        whole *= other.scales.ravel()
+        return np.asarray(whole if other.contrasts is None else whole @ other.contrasts)
+
     def by_level(self, coefficients: Array) -> Array:
-        """Coefficients of `matrix`, as a table by level for each row of `values`."""
+        """The columns' coefficients, or a matrix of them, as those of `values` in each level."""
         spread = coefficients if self.contrasts is None else self.contrasts @ coefficients
-        return np.asarray(spread).reshape(len(self.values), self.groups.count, *spread.shape[1:])
+        return np.asarray((spread.T * self.scales.ravel()).T).reshape(
+            *self.scales.shape, *spread.shape[1:]
+        )
+
+    def subtract(self, column: Array, coefficients: Array) -> None:
+        """Take the columns times their coefficients from a vector, in place."""
+        for values, table in zip(self.values, self.by_level(coefficients)):
+            self.groups.subtract(column, table, values)
 
     def effects(self, coefficients: Array) -> Array:
-        """Coefficients of `matrix`, as the effects by level of each of the given terms."""
-        return np.asarray((self.back * self.by_level(coefficients)).sum(axis=1))
+        """The columns' coefficients, as the effects by level of each of the given terms."""
+        spread = coefficients if self.contrasts is None else self.contrasts @ coefficients
+        return np.asarray((self.back * spread.reshape(self.scales.shape)).sum(axis=1))
+
+
+def _product(*columns: Array | None) -> Any:
+    """The product of columns, among which None stands for ones."""
+    given = [column for column in columns if column is not None]
+    return reduce(np.multiply, given) if given else None
 
 
 def _by_factor(terms: Sequence[LevelColumns]) -> list[list[int]]:
@@ -158,18 +194,38 @@ class SlopeAbsorber:
     def __init__(self, terms: Sequence[LevelColumns], weights: Array | None) -> None:
         self.terms, self.weights, self._places = terms, weights, _by_factor(terms)
         self.bases = [_LevelBasis([terms[i] for i in own], weights) for own in self._places]
-        self._first = self.bases[0].matrix()
-        self._others = _side_by_side(self.bases[1:], self._first.shape[0])
-        weighted = _row_scaled(self._others, weights)
-        self._links = (weighted.T.tocsr() @ self._first).T
-        self._products = self._others.T @ weighted
-        if math.prod(self._links.shape) <= 4 * self._links.nnz:
-            self._links = self._links.toarray()
+        self._size = sum(basis.width for basis in self.bases[1:])
+
+    @cached_property
+    def _first(self) -> Any:
+        return self.bases[0].matrix()
+
+    @cached_property
+    def _others(self) -> Any:
+        return _side_by_side(self.bases[1:], len(self.terms[0].groups.codes))
+
+    @cached_property
+    def _links(self) -> Any:
+        """C: an array if that is no larger than a few columns of the rows, and else sparse."""
+        first, *others = self.bases
+        if first.width * self._size <= 4 * len(first.groups.codes):
+            tables = [first.crossed_with(other) for other in others] or [np.zeros((first.width, 0))]
+            return tables[0] if len(tables) == 1 else np.hstack(tables)
+        links = (_row_scaled(self._others, self.weights).T.tocsr() @ self._first).T
+        return links.toarray() if math.prod(links.shape) <= 4 * links.nnz else links
+
+    @cached_property
+    def _products(self) -> Any:
+        """D'WD. One factor's own columns are orthonormal."""
+        if len(self.bases) > 2 or any(basis.contrasts is not None for basis in self.bases):
+            return self._others.T @ _row_scaled(self._others, self.weights)
+        live = self.bases[-1].scales.ravel()[: self._size] > 0
+        return sparse.diags_array(live.astype(float), format="csr")
 
     @property
     def is_small(self) -> bool:
         """Whether S is small enough to factor whole, which gives its rank and the leverage."""
-        return bool(self._others.shape[1] <= MAX_DENSE)
+        return self._size <= MAX_DENSE
 
     @property
     def rank_is_exact(self) -> bool:
@@ -227,39 +283,42 @@ class SlopeAbsorber:
 
     def _step(self, weighted: Array, tolerance: float) -> tuple[Array, Array, float]:
         """The coefficients of Q and D in a column, and the norm of what they fit."""
-        first = self._first.T @ weighted
-        side = self._others.T @ weighted - self._links.T @ first
+        first, *sums = (basis.products(weighted) for basis in self.bases)
+        side = np.concatenate([np.zeros(0), *sums]) - self._links.T @ first
         others = self._solve(side, tolerance)
         return first - self._links @ others, others, math.sqrt(first @ first + abs(side @ others))
 
     def sweep(self, columns: Sequence[Callable[[], Array]]) -> list[Swept]:
         """Remove the terms from columns, each of which is made only when its turn comes."""
-        _ = self._whitener if self.is_small else None  # once, before the threads start
-        return list(ordered_map(lambda column: self._swept(column()), columns))
+        # Where S is far from singular, one step gives every digit.
+        is_exact = self.is_small and np.abs(self._whitener).max(initial=0) < _SAFE_INVERSE
+        _ = self._links, self._products  # once, before the threads start
+        return list(ordered_map(lambda column: self._swept(column(), is_exact), columns))
 
     def _weighted(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
 
-    def _swept(self, column: Array) -> Swept:
+    def _swept(self, column: Array, is_exact: bool) -> Swept:
         total = len(column) if self.weights is None else float(self.weights.sum())
         plain = next((i for i, term in enumerate(self.terms) if term.is_plain), None)
-        values = np.array(column, dtype=float)
-        mean = float(self._weighted(values - values[0]).sum() / total + values[0])
-        deviations = values - mean
-        norm = centred = math.sqrt(self._weighted(deviations) @ deviations)
-        raw = math.hypot(centred, math.sqrt(total) * mean)
-        values, size = (values, raw) if plain is None else (deviations, centred)
-        found, error = np.zeros(self._first.shape[1] + self._others.shape[1]), math.inf
+        values = np.subtract(column, origin := float(column[0]), dtype=float)
+        values -= (shift := float(self._weighted(values).sum() / total))
+        norm = centred = math.sqrt(self._weighted(values) @ values)
+        raw = math.hypot(centred, math.sqrt(total) * (mean := origin + shift))
+        values, size = (values + mean, raw) if plain is None else (values, centred)
+        found, error = np.zeros(self.bases[0].width + self._size), math.inf
         for _ in range(_MAX_REFINEMENTS):
             # What is left in the rows shows the error, free of the rounding in the equations.
             tolerance, before = _OF_WITHIN * norm + _OF_WHOLE * size, error
             first, others, error = self._step(self._weighted(values), tolerance)
             if error <= tolerance or before / 2 < error <= _AT_STANDSTILL * tolerance:
                 break
-            values -= self._first @ first
-            values -= self._others @ others
-            found += np.concatenate([first, others])
+            found += (step := np.concatenate([first, others]))
+            for basis, part in zip(self.bases, _split(self.bases, step)):
+                basis.subtract(values, part)
             norm = math.sqrt(self._weighted(values) @ values)
+            if is_exact and norm > _STEEP * error:
+                break
         else:
             raise LmpyError(UNSOLVED)
         effects: dict[int, Array] = {}
@@ -271,11 +330,12 @@ class SlopeAbsorber:
 
     def leverage(self) -> Array:
         """Each row's leverage on the terms alone, if they are `is_small`."""
-        hat, whitener = column_squares(self.bases[0].values), self._whitener
+        hat, whitener = self._first.power(2).sum(axis=1), self._whitener
+        first, others = self._first, self._others
         links = self._links.tocsr() if sparse.issparse(self._links) else self._links
 
         def squares(rows: slice) -> Array:
-            swept = as_dense(self._others[rows]) - as_dense(self._first[rows] @ links)
+            swept = as_dense(others[rows]) - as_dense(first[rows] @ links)
             return column_squares((swept @ whitener).T)
 
         if whitener.size:
@@ -292,7 +352,7 @@ class SlopeAbsorber:
         return np.vstack([first - self._links @ solved, solved]), first.T @ first + sides.T @ solved
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != "_direct"}
+        return {k: v for k, v in vars(self).items() if k not in ("_direct", "_first", "_others")}
 
 
 def _whitener(products: Array, free: Array) -> Array:
@@ -307,11 +367,11 @@ def _whitener(products: Array, free: Array) -> Array:
 
 def orthonormal_tables(
     nested: Sequence[LevelColumns], crossing: Sequence[LevelColumns], weights: Array | None
-) -> list[tuple[Groups, Array, Array]]:
+) -> list[tuple[Groups, Array | None, Array]]:
     """Orthonormal columns for what `crossing` adds to `nested`, without a matrix of the rows.
 
-    Each item is a factor, a value for each row and a table by level. A row of the columns is the
-    sum, over the items, of its value times its level's row of the table.
+    Each item is a factor, any value for each row, and a table by level. A row of the columns is
+    the sum, over the items, of its level's row of the table times that value.
     """
     bases = [_LevelBasis([crossing[i] for i in own], weights) for own in _by_factor(crossing)]
     columns = _side_by_side(bases, len(crossing[0].groups.codes))

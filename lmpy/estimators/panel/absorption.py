@@ -73,7 +73,7 @@ class Absorption:
         """The places, among the counted rows, of those that an effect of their own fits."""
         if isinstance(self.absorber, Absorber):
             return singletons(self.factors, self.absorber.row_counts())
-        return singletons(self.factors, [factor.sums(None) for factor in self.factors])
+        return singletons(self.factors, [factor.sizes.astype(float) for factor in self.factors])
 
     def within_squares(self, response: Swept) -> float:
         """The sum of squares that the typed factors leave, before any cells of sunab()."""
@@ -199,7 +199,7 @@ class Absorption:
         weights = self.absorber.weights
         if isinstance(self.absorber, SlopeAbsorber):
             found = orthonormal_tables(nested, crossing, weights)
-            return [(factor, (values,), table) for factor, values, table in found]
+            return [(factor, () if x is None else (x,), table) for factor, x, table in found]
         inner, outer = ([one.groups for one in some] for some in (nested, crossing))
         tables = _orthonormal_dummies(inner, outer, weights)
         return [(factor, (), table) for factor, table in zip(inner + outer, tables)]
