@@ -13,7 +13,7 @@ from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.covariance.sandwich import sandwich_covariance
 from lmpy.covariance.stored import Fingerprint, KeptCovariance, StoredCovariance, without_rows
-from lmpy.design.grouping import UNNAMED, names_in_source
+from lmpy.design.grouping import UNNAMED, check_typed_ways, names_in_source
 from lmpy.design.sandwich_request import Lag, Sandwich, VcovType, read_sandwich
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import (
@@ -99,6 +99,8 @@ def _check_same_fit(fit: Fingerprint, model: HasCovariance) -> None:
 
 def _requested(model: HasCovariance, type: str | None, cluster: Any, argument: str) -> Covariance:
     own_type, own_cluster = model.covariance_request
+    if cluster is not None and model.rows is not None:
+        check_typed_ways(model.rows.source, cluster)
     if cluster is None and type in (None, "CR2"):
         type, cluster = type or own_type, own_cluster
     is_default = type == own_type and _same_clusters(cluster, own_cluster)

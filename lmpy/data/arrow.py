@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.categories import from_categories
+from lmpy.data.text_codes import code_arrow_text
 from lmpy.data.values import Factor, Logical, wholes
-from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
 
@@ -22,6 +22,7 @@ class ArrowTable:
     """A pyarrow Table. An index that pandas stored in it labels the rows, and is no column."""
 
     frame: Any
+    can_lend = True
 
     @cached_property
     def _stored_index(self) -> list[Any]:
@@ -64,17 +65,11 @@ class ArrowTable:
             return replace(raw, ordered=False, text=b"_PL_CATEGORICAL" in marks)
         return raw
 
-    def memory(self, position: int) -> list[Array]:
-        return arrow_memory(self.frame.column(self._positions[position]))
-
-    def view(self) -> "ArrowTable":
-        return self
-
-    def copy(self, part: slice) -> "ArrowTable":
-        import pyarrow as pa
-
-        columns = [copy_arrow(column[part]) for column in self.frame.columns]
-        return ArrowTable(pa.Table.from_arrays(columns, schema=self.frame.schema))
+    def is_shared(self, column: Any) -> bool:
+        # A view of Arrow's memory is read-only, and a converted column is not.
+        if isinstance(column, np.ndarray):
+            return not column.flags.writeable
+        return isinstance(column, pd.api.extensions.ExtensionArray)
 
 
 def from_arrow(name: str, column: Any) -> Any:
@@ -95,8 +90,7 @@ def from_arrow(name: str, column: Any) -> Any:
     if types.is_run_end_encoded(kind):
         return from_arrow(name, pc.run_end_decode(column))
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        coded = _from_dictionary(name, column.cast(pa.large_string()).dictionary_encode())
-        return replace(coded, text=True)
+        return code_arrow_text(column.cast(pa.large_string()))
     if types.is_decimal(kind) and kind.scale > 0:
         # Through text, as the direct cast can miss the nearest float.
         return column.cast(pa.large_string()).cast(pa.float64()).to_numpy()
@@ -153,23 +147,6 @@ def _may_be_shared(kind: Any) -> bool:
         return True
     kind = getattr(kind, "storage_type", kind)
     return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_temporal(kind))
-
-
-def arrow_memory(column: Any) -> list[Array]:
-    """Views of the memory under a ChunkedArray that another owner could change."""
-    from pyarrow import types
-
-    views = []
-    for chunk in column.chunks if _may_be_shared(column.type) else ():
-        if types.is_run_end_encoded(chunk.type):
-            views += [np.frombuffer(buffer, np.uint8) for buffer in chunk.buffers() if buffer]
-        elif len(chunk):
-            chunk = chunk.indices if types.is_dictionary(chunk.type) else chunk
-            width = chunk.type.bit_width // 8
-            plain = types.is_float64(chunk.type) and not chunk.null_count
-            held = np.frombuffer(chunk.buffers()[1], np.uint8)[chunk.offset * width :]
-            views.append(held[: len(chunk) * width].view(float if plain else np.uint8))
-    return views
 
 
 def copy_arrow(column: Any) -> Any:

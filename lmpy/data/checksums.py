@@ -2,10 +2,10 @@
 
 Each block of an array is multiplied by fixed random keys, so moving a value counts as a change.
 Finite float64 goes to BLAS, which sees any change beyond the rounding error of the block's sum.
-Other floats are taken by their bits, and everything else by its bytes.
+Other floats are taken by their bits, and whole numbers by their bytes.
 """
 
-from collections.abc import Iterable
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,18 +28,14 @@ class Checksum(NamedTuple):
     size: float
 
 
-def checksum(arrays: Iterable[Array]) -> Checksum:
-    """The checksum of some arrays of any dtype. Objects count by their identity."""
+def checksum(array: Array) -> Checksum:
+    """The checksum of an array of numbers."""
     with np.errstate(all="ignore"):
-        parts = [_of_vector(a if a.ndim == 1 else a.ravel(order="K")) for a in arrays]
-    if len(parts) == 1:
-        return parts[0]
-    sizes = [part.size for part in parts]
-    return Checksum(b"".join([part.sums for part in parts]), sum(sizes) if all(sizes) else 0.0)
+        return _of_vector(array if array.ndim == 1 else array.ravel(order="K"))
 
 
 def _of_vector(values: Array) -> Checksum:
-    if values.dtype == np.float64:
+    if values.dtype == np.float64 and math.isfinite(np.add.reduce(values[:_BLOCK])):
         sums = _keyed_sums(values)
         if abs(size := np.add.reduce(sums, axis=None)) < _LARGEST:
             return Checksum(sums.tobytes(), float(size))
@@ -47,7 +43,7 @@ def _of_vector(values: Array) -> Checksum:
     if values.dtype.kind == "f" and values.itemsize <= 8:
         bits = (piece.view(f"i{values.itemsize}").astype(float) for piece in pieces)
         return Checksum(b"".join([_keyed_sums(piece).tobytes() for piece in bits]), 0.0)
-    if values.flags.c_contiguous and not values.dtype.hasobject:
+    if values.flags.c_contiguous:
         return Checksum(_of_bytes(values.view(np.uint8)), 0.0)
     copies = (np.frombuffer(piece.tobytes(), np.uint8) for piece in pieces)
     return Checksum(b"".join(map(_of_bytes, copies)), 0.0)
@@ -64,4 +60,5 @@ def _keyed_sums(values: Array) -> Array:
 def _of_bytes(values: Array) -> bytes:
     whole = len(values) - len(values) % (4 * _BLOCK)
     words = values[:whole].view(np.uint32).reshape(-1, _BLOCK)
+    # Each block's dot product with the keys, which wraps around at 32 bits.
     return bytes(np.einsum("ij,j->i", words, _ODD_KEYS).tobytes() + values[whole:].tobytes())

@@ -13,6 +13,7 @@ from lmpy.data.arrow import from_arrow
 from lmpy.data.categories import from_categories
 from lmpy.data.collation import collation_order
 from lmpy.data.dates import read_dates, read_durations
+from lmpy.data.text_codes import code_arrow_text, code_objects
 from lmpy.data.values import (
     Factor,
     Logical,
@@ -21,7 +22,6 @@ from lmpy.data.values import (
     Value,
     Wholes,
     exact_labels,
-    factor_of,
     is_missing,
     match_key,
     wholes,
@@ -65,9 +65,8 @@ def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
         return raw.astype(_FLOAT if dtype.kind == "f" else dtype.newbyteorder("="), copy=False)
     if isinstance(dtype, pd.CategoricalDtype):
         return from_categories(raw.codes, dtype.categories.tolist(), bool(dtype.ordered))
-    if isinstance(dtype, pd.StringDtype) or _holds_only_strings(raw):
-        codes, levels = pd.factorize(raw)
-        return factor_of(codes, levels.tolist(), text=True)
+    if (text := coded_text(raw)) is not None:
+        return text
     if isinstance(dtype, pd.ArrowDtype):
         return read_column(name, from_arrow(name, raw.__arrow_array__()), like)
     if isinstance(dtype, pd.SparseDtype):
@@ -86,9 +85,16 @@ def read_column(name: str, raw: Any, like: ColumnType | None = None) -> Value:
         raise LmpyError(f"{name} cannot be read as a column: {error}") from error
 
 
-def _holds_only_strings(raw: Any) -> bool:
-    objects = isinstance(raw, np.ndarray) and raw.dtype.kind in "OU"
-    return objects and raw.ndim == 1 and types.infer_dtype(raw) == "string"
+def coded_text(raw: Any) -> Factor | None:
+    """A NumPy or pandas array of strings as a value, and None for any other column."""
+    dtype = getattr(raw, "dtype", None)
+    if isinstance(dtype, pd.StringDtype):
+        if dtype.storage != "python":
+            return code_arrow_text(raw.__arrow_array__())
+        return code_objects(np.asarray(raw)) or Factor(np.full(len(raw), -1), (), text=True)
+    if isinstance(raw, np.ndarray) and raw.dtype.kind in "OU" and raw.ndim == 1:
+        return code_objects(raw.astype(object, copy=False))
+    return None
 
 
 def _dense(raw: Any) -> Any:

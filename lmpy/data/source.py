@@ -1,24 +1,36 @@
 """Where a formula's names are found: the data, then `env`, else the caller's scope.
 
 Whatever is taken from outside the data is copied in when it is first used, so a model never
-changes with the caller's variables. Names are compared in one Unicode form.
+changes with the caller's variables. `reading_anew` lets go of some, for text that is typed later.
+Names are compared in one Unicode form.
 """
 
 import datetime
 import numbers
-from collections.abc import Callable, Container, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress, repeat
 from operator import is_
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import read_column
 from lmpy.data.memory import foreign_kind, private
-from lmpy.data.ownership import Borrowed, BorrowedTable, held_value
-from lmpy.data.tables import DictTable, Table, TakenTable, aligned, as_raw, as_table, take_raw
+from lmpy.data.ownership import REPEATED, HeldTable, checked_position, positions_of
+from lmpy.data.tables import (
+    DictTable,
+    Table,
+    TakenTable,
+    aligned,
+    as_raw,
+    as_table,
+    held_table,
+    reopened,
+    take_raw,
+)
 from lmpy.data.text import misread_header_hint
 from lmpy.data.values import Value, one_form
 from lmpy.support.arrays import Array
@@ -26,7 +38,6 @@ from lmpy.support.errors import LmpyError, calling_frame, suggestion
 
 _SCALARS = (numbers.Real, str, np.bool_, np.datetime64, datetime.date, datetime.timedelta)
 _VECTORS = (list, tuple, range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
-_REPEATED = -1
 
 
 @dataclass
@@ -41,62 +52,82 @@ class Source:
     constants: dict[str, Value] = field(default_factory=dict)
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
     replaced: dict[str, Any] = field(default_factory=dict)
-    read: set[str] | None = None
-    """The names of the columns that have been asked for, if the table is the user's."""
+    absent: set[str] = field(default_factory=set)
+    """The names that were not columns when they were used, and stay so if the data gains one."""
+    dot_columns: Collection[str] = ()
+    """The columns that a dot stands for: those that the data had when it was first given."""
     positions: dict[str, int] = field(init=False)
-    lender: BorrowedTable | None = field(init=False)
+    lender: HeldTable | None = field(init=False)
     """The table, if the values that are read from it may be views of the user's memory."""
 
     def __post_init__(self) -> None:
-        names = () if self.table is None else one_form(self.table.names)
-        self.positions = dict(zip(names, range(len(names))))
-        if len(self.positions) < len(names):
-            for position, name in enumerate(names):
-                if self.positions[name] != position:
-                    self.positions[name] = _REPEATED
-        if self.table is not None:
-            self.labels = self.table.index
-        self.lender = self.table if isinstance(self.table, BorrowedTable) else None
+        table = self.table
+        self.positions = {} if table is None else positions_of(table.names)
+        self.dot_columns = self.dot_columns or self.positions
+        if table is not None:
+            self.labels = table.index
+        self.lender = table if isinstance(table, HeldTable) and table.lends else None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no `env`, and of the user's data only the columns that have been read."""
-        if self.read is None:
+        if (table := held_table(self.table)) is None:
             return vars(self) | {"env": None if self.env is None else {}}
-        return vars(self.only({*self.read, *self.vectors, *self.constants, *self.functions}))
+        return vars(self.only({*table.held, *self.vectors, *self.constants, *self.functions}))
 
     @classmethod
     def of(cls, data: Any, env: Mapping[str, Any] | None = None) -> "Source":
         """The source for a fit. `data` may be an earlier model's source, which is not changed."""
         if env is not None and not isinstance(env, Mapping):
             raise LmpyError(f"env must be a dict of names, not {type(env).__name__}.")
-        if isinstance(data, Source):
-            return data._copy(env)
-        table = None if data is None else as_table(data)
-        return cls(table, None if env is None else _held(env), name_in_caller(data), read=set())
+        if env is not None and not all(type(name) is str and name.isascii() for name in env):
+            env = dict(zip(one_form(map(str, env)), env.values()))
+        if not isinstance(data, Source):
+            return cls(None if data is None else as_table(data), env, name_in_caller(data))
+        made = data._without(() if env is None else env)
+        if env is not None:
+            made.env = ChainMap(cast(Any, env), dict(data.env)) if data.env else env
+            made.functions = {k: v for k, v in data.functions.items() if k not in env}
+        return made
 
-    def _copy(self, env: Mapping[str, Any] | None) -> "Source":
-        env = None if env is None else _held(env)
+    def reading_anew(self, names: Collection[str]) -> "Source":
+        """A source that will read these names again, wherever they still have a value."""
+        return self._without({name for name in names if self.has_outside(name)}, names)
 
-        def unless_given(found: dict[str, Any]) -> dict[str, Any]:
-            return {k: v for k, v in found.items() if env is None or k.split("$")[0] not in env}
+    def _without(self, outside: Container[str], columns: Collection[str] = ()) -> "Source":
+        """A copy that has forgotten some outside names, all it derived from them, and columns."""
 
+        def others(found: dict[str, Any]) -> dict[str, Any]:
+            return {k: v for k, v in found.items() if k.partition("$")[0] not in outside}
+
+        absent = self.absent.difference(columns)
         return replace(
             self,
-            env=self.env if env is None else {**(self.env or {}), **env},
-            vectors=unless_given(self.vectors),
-            constants=unless_given(self.constants),
-            functions=unless_given(self.functions),
+            table=None if self.table is None else reopened(self.table, columns, absent),
+            vectors=others(self.vectors),
+            constants=others(self.constants),
+            functions=dict(self.functions),
+            absent=absent,
         )
+
+    def has_changed(self, name: str) -> bool:
+        """Whether this is a column that was read, and the user's data now has other values."""
+        table = held_table(self.table)
+        return table is not None and table.has_changed(name)
+
+    def has_outside(self, name: str) -> bool:
+        """Whether this is not a column, and has a value now in `env` or the caller's scope."""
+        return name not in self.positions and self.outside(name) is not None
 
     def with_data(self, data: Any) -> "Source":
         """Other data, with the same constants and functions."""
         fresh = Source.of(data)
-        fresh.env = fresh.env if self.env is None else {**(fresh.env or {}), **self.env}
+        if self.env is not None:
+            fresh.env = {**fresh.env, **self.env} if fresh.env else self.env
         return replace(fresh, constants=dict(self.constants), functions=dict(self.functions))
 
     def with_columns(self, changes: Mapping[str, Any]) -> "Source":
-        """The same with other values in some columns, index levels or outside vectors."""
-        return replace(self._copy(None), replaced={**self.replaced, **changes})
+        """A source with other values in some columns, index levels or outside vectors."""
+        return replace(self._without(()), replaced={**self.replaced, **changes})
 
     def take(self, rows: Array) -> "Source":
         """The rows at these positions."""
@@ -120,7 +151,13 @@ class Source:
 
         table = self.table
         if table is not None:
-            kept = {n: j for n, j in self.positions.items() if n in names and j != _REPEATED}
+            users = held_table(table)
+            owned = self.positions if users is None else users.held
+            kept = {
+                n: j
+                for n, j in self.positions.items()
+                if n in names and n in owned and j != REPEATED
+            }
             table = DictTable(list(kept), [table.column(j) for j in kept.values()], self.index)
         return replace(
             self,
@@ -129,14 +166,13 @@ class Source:
             vectors=named(self.vectors),
             constants=named(self.constants),
             functions=named(self.functions),
-            read=None,
+            dot_columns=[name for name in self.dot_columns if name in names],
+            absent={name for name in self.absent if name in names},
         )
 
     @property
     def index(self) -> pd.Index:
         """The row labels."""
-        if self.lender is not None:
-            return self.lender.index
         if self.labels is None:
             raise LmpyError("The formula uses no data: pass data=, or name vectors in scope.")
         return self.labels
@@ -146,14 +182,13 @@ class Source:
         name = name if name.isascii() else one_form([name])[0]
         if name in self.replaced:
             return self.replaced[name]
-        position = self.positions.get(name)
-        if position is None or self.table is None:
-            return self.vectors.get(name) if self.table is None else self._level_or_vector(name)
-        if position == _REPEATED:
-            raise LmpyError(f"The data has more than one column named {name}; rename one of them.")
-        if self.read is not None:
-            self.read.add(name)
-        return self.table.column(position)
+        if self.table is None:
+            return self.vectors.get(name)
+        if name in self.positions:
+            return self.table.column(checked_position(self.positions, name))
+        if (found := self._level_or_vector(name)) is not None:
+            self.absent.add(name)
+        return found
 
     def _level_or_vector(self, name: str) -> Any:
         levels = one_form(level if isinstance(level, str) else "" for level in self.index.names)
@@ -167,6 +202,7 @@ class Source:
         """Look outside the data for `name`, or for `name$member`, and keep what is found."""
         key = name if member is None else f"{name}${member}"
         found = self.outside(name)
+        self.absent.add(name)
         if member is not None and found is not None:
             found = _member(name, found, member)
         if isinstance(found, _SCALARS):
@@ -189,8 +225,7 @@ class Source:
     def outside(self, name: str) -> Any:
         """The value of a name in `env`, or else in the caller's scope. None if there is none."""
         if self.env is not None:
-            found = self.env.get(name)
-            return found.read() if isinstance(found, Borrowed) else found
+            return self.env.get(name)
         frame = calling_frame()[0]
         local = frame.f_locals
         return local[name] if name in local else frame.f_globals.get(name)
@@ -203,11 +238,6 @@ class Source:
         place = "the caller's scope" if self.env is None else "env"
         hint = misread_header_hint(name, columns) or suggestion(name, columns)
         return f"{name} is not a column of the data, nor a value in {place}.{hint}"
-
-
-def _held(env: Mapping[str, Any]) -> dict[str, Any]:
-    names = one_form(map(str, env))
-    return {name: held_value(name, value) for name, value in zip(names, env.values())}
 
 
 def _is_vector(value: Any) -> bool:

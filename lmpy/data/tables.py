@@ -1,6 +1,6 @@
 """One interface over pandas, polars, Arrow and dicts, and the vectors given beside them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.arrow import ArrowTable, from_arrow
-from lmpy.data.memory import as_arrow, foreign_kind, memory_of, private, private_frame
+from lmpy.data.memory import as_arrow, foreign_kind, private
+from lmpy.data.ownership import HeldTable, UsersTable
 from lmpy.data.ownership import Table as Table
-from lmpy.data.ownership import UsersTable, held
 from lmpy.data.polars_frames import PolarsTable, from_polars
 from lmpy.data.values import Factor, Logical, Matrix, Time, Wholes, length, take, wholes
 from lmpy.support.arrays import Array
@@ -26,20 +26,13 @@ _FEW_COLUMNS = 12
 
 
 def as_table(data: Any, argument: str = "data", keep: bool = True) -> Table:
-    """Wrap the user's data. With `keep`, no later edit of the original can pass unnoticed."""
+    """Wrap the user's data. With `keep`, no later edit reaches a column that has been read."""
+    return HeldTable(data, _users_table) if keep else _users_table(data, argument)
+
+
+def _users_table(data: Any, argument: str = "data") -> UsersTable:
     if isinstance(data, Mapping):
-        return DictTable.build(data)
-    table = _users_table(data, argument)
-    if not keep:
-        return table
-    if isinstance(data, pd.DataFrame) and not (
-        _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True
-    ):
-        return table.copy(slice(None))  # where an ordinary assignment edits the columns in place
-    return held(table)
-
-
-def _users_table(data: Any, argument: str) -> UsersTable:
+        return MappingTable(data)
     if isinstance(data, pd.DataFrame):
         return PandasTable(data)
     if foreign_kind(data) == "polars frame":
@@ -63,94 +56,82 @@ def _users_table(data: Any, argument: str) -> UsersTable:
     )
 
 
-@dataclass
 class PandasTable:
     """A pandas DataFrame."""
 
-    frame: pd.DataFrame
-
-    @cached_property
-    def names(self) -> list[str]:
-        return list(map(str, self.frame.columns.tolist()))
-
-    @property
-    def index(self) -> pd.Index:
-        return self.frame.index
-
-    @cached_property
-    def _dtypes(self) -> list[Any]:
-        return list(self.frame.dtypes.values)
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame, self.index = frame, frame.index
+        self._labels = frame.columns.tolist()
+        self.names = list(map(str, self._labels))
+        # Without copy-on-write, an ordinary assignment edits a column in place.
+        self.can_lend = _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True
+        self._by_label = frame.columns.is_unique and frame.columns.nlevels == 1
+        # While these are alive, pandas copies a column before it assigns to it.
+        self._handed_out: list[pd.Series | pd.DataFrame] = []
 
     @cached_property
     def _matrix(self) -> tuple[Array, dict[int, int]]:
         """The float64 columns as rows, if they lie in one array, and the row of each.
 
-        Reading them so costs about as much as reading a few as Series.
+        Reading them so costs about as much as reading a dozen as Series.
         """
-        if len(self.names) > _FEW_COLUMNS:
-            floats = [j for j, dtype in enumerate(self._dtypes) if dtype is _FLOAT]
-            part = self.frame.select_dtypes(_FLOAT)
-            # Columns that lie apart would be copied, as the first row shows at no cost.
-            first = part.iloc[:1]
-            if part.shape[1] == len(floats) and np.shares_memory(first.values, first.values):
-                return part.to_numpy().T, dict(zip(floats, range(len(floats))))
+        floats = [j for j, dtype in enumerate(self.frame.dtypes.values) if dtype is _FLOAT]
+        part = self.frame.select_dtypes(_FLOAT)
+        # Columns that lie apart would be copied, as the first row shows at no cost.
+        first = part.iloc[:1]
+        if part.shape[1] == len(floats) and np.shares_memory(first.values, first.values):
+            self._handed_out.append(part)
+            return part.to_numpy().T, dict(zip(floats, range(len(floats))))
         return np.zeros((0, 0)), {}
 
     def column(self, position: int) -> Any:
-        matrix, rows = self._matrix
-        if position in rows:
-            return matrix[rows[position]]
-        labels = self.frame.columns
-        by_label = labels.is_unique and labels.nlevels == 1  # several times quicker than iloc
-        return _values(self.frame[labels[position]] if by_label else self.frame.iloc[:, position])
+        if len(self._handed_out) >= _FEW_COLUMNS and len(self.names) > 2 * _FEW_COLUMNS:
+            matrix, rows = self._matrix
+            if position in rows:
+                return matrix[rows[position]]
+        # A label is several times quicker than a position.
+        frame = self.frame
+        series = frame[self._labels[position]] if self._by_label else frame.iloc[:, position]
+        self._handed_out.append(series)
+        return _values(series)
 
-    def memory(self, position: int) -> list[Array]:
-        return memory_of(self.column(position))
+    def is_shared(self, column: Any) -> bool:
+        return True
 
-    def view(self) -> "PandasTable":
-        made = PandasTable(self.frame.copy(deep=False))
-        made.names = self.names
-        return made
 
-    def copy(self, part: slice) -> UsersTable:
-        frame = self.frame if part == slice(None) else self.frame.iloc[part]
-        if all(dtype is _FLOAT for dtype in self._dtypes):
-            return DictTable(self.names, frame.to_numpy().T.copy(), private(frame.index))
-        made = PandasTable(private_frame(frame, self._dtypes))
-        made.names, made._dtypes = self.names, self._dtypes
-        return made
+class MappingTable:
+    """A dict of columns. Series among them are matched by label, and scalars are repeated."""
+
+    can_lend = False
+
+    def __init__(self, data: Mapping[Any, Any]) -> None:
+        self.names, self._values = list(map(str, data)), list(data.values())
+
+    @cached_property
+    def index(self) -> pd.Index:
+        labelled = [v.index for v in self._values if isinstance(v, pd.Series)]
+        sizes = [len(v) for v in self._values if pd.api.types.is_list_like(v)]
+        return private(labelled[0]) if labelled else pd.RangeIndex(max(sizes, default=1))
+
+    def column(self, position: int) -> Any:
+        given = self._values[position]
+        values = given if pd.api.types.is_list_like(given) else [given] * len(self.index)
+        return aligned(self.names[position], values, self.index)
+
+    def is_shared(self, column: Any) -> bool:
+        return False
 
 
 @dataclass
 class DictTable:
-    """Separate arrays. Series among them are matched by label, and scalars are repeated."""
+    """Columns that lmpy made or owns."""
 
     names: list[str]
-    columns: list[Any] | Array
+    columns: list[Any]
     index: pd.Index
-
-    @classmethod
-    def build(cls, data: Mapping[Any, Any]) -> "DictTable":
-        labelled = [v.index for v in data.values() if isinstance(v, pd.Series)]
-        sizes = [len(v) for v in data.values() if pd.api.types.is_list_like(v)]
-        index = private(labelled[0]) if labelled else pd.RangeIndex(max(sizes, default=1))
-        columns = [
-            aligned(str(name), v if pd.api.types.is_list_like(v) else [v] * len(index), index)
-            for name, v in data.items()
-        ]
-        return cls([str(name) for name in data], columns, index)
 
     def column(self, position: int) -> Any:
         return self.columns[position]
-
-    def memory(self, position: int) -> list[Array]:
-        return memory_of(self.columns[position])
-
-    def view(self) -> "DictTable":
-        return self
-
-    def copy(self, part: slice) -> "DictTable":
-        return DictTable(self.names, [private(c[part]) for c in self.columns], self.index[part])
 
 
 @dataclass
@@ -170,6 +151,21 @@ class TakenTable:
         if position not in self._read:
             self._read[position] = take_raw(self.whole.column(position), self.rows)
         return self._read[position]
+
+
+def held_table(table: Table | None) -> HeldTable | None:
+    """The user's table whose rows these are, if there is one."""
+    while isinstance(table, TakenTable):
+        table = table.whole
+    return table if isinstance(table, HeldTable) else None
+
+
+def reopened(table: Table, released: Collection[str], hidden: Collection[str]) -> Table:
+    """The same rows for a further fit, as in `HeldTable.reopened`."""
+    if isinstance(table, TakenTable):
+        whole = reopened(table.whole, released, hidden)
+        return table if whole is table.whole else TakenTable(whole, table.rows, table.index)
+    return table.reopened(released, hidden) if isinstance(table, HeldTable) else table
 
 
 def _values(series: pd.Series) -> Any:

@@ -52,7 +52,7 @@ class Factor:
             return self
         position = {level: i for i, level in enumerate(levels)}
         lookup = [*(position.get(level, -1) for level in self.levels), -1]
-        codes = np.array(lookup, dtype=np.min_scalar_type(-len(levels) - 1))[self.codes]
+        codes = np.array(lookup, dtype=code_type(len(levels))).take(self.codes)
         return replace(self, codes=codes, levels=levels)
 
     def used_levels(self, rows: Array | None = None) -> tuple[str, ...]:
@@ -65,6 +65,11 @@ class Factor:
                 break
         used = [level for level, present in zip(self.levels, seen.tolist()) if present]
         return tuple(collation_order(used) if self.text else used)
+
+
+def code_type(levels: int) -> np.dtype[Any]:
+    """The narrowest dtype for the codes of so many levels, and -1."""
+    return np.min_scalar_type(-levels - 1)
 
 
 @dataclass(slots=True)

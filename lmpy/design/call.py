@@ -86,7 +86,7 @@ def prepare(
     """
     check_is_text(formula)
     source = Source.of(data, env)
-    terms = expand(formula, source.positions)
+    terms = expand(formula, source.dot_columns)
     options = options | {"drop": read_labels(options.get("drop"))}
     get = options.get
     frame, learned = build_frame(

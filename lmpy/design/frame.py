@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.ownership import BorrowedTable, guard
+from lmpy.data.ownership import HeldTable, guard
 from lmpy.data.source import Source
 from lmpy.data.text import why_not_numeric
 from lmpy.data.values import Factor, Matrix, Value, numbers, vector
@@ -51,7 +51,7 @@ class ModelFrame:
         return np.arange(len(self.y)) if self.rows is None else self.rows
 
     @property
-    def lender(self) -> BorrowedTable | None:
+    def lender(self) -> HeldTable | None:
         """The user's table, if the values may be views of it."""
         return self.source.lender
 

@@ -19,6 +19,7 @@ from lmpy.data.source import Source
 from lmpy.data.tables import aligned, as_raw, as_table
 from lmpy.data.values import Factor, Logical, Value, Wholes, cells
 from lmpy.design.frame import ModelFrame
+from lmpy.design.typed_names import check_no_conflict, expressions_in, names_of
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Chain, Literal, Name, Node, Unary, names_in, quoted_column
 from lmpy.formula.parser import parse
@@ -125,12 +126,21 @@ def ways_in(source: Source, given: Any, argument: str = "cluster") -> tuple[Way,
 
 
 def names_in_source(source: Source) -> set[str]:
-    """Its columns and index levels."""
-    return {*source.positions, *(name for name in source.index.names if isinstance(name, str))}
+    """The columns and index levels that the data has now, or had in the fit."""
+    return {
+        *Source.of(source).positions,
+        *(name for name in source.index.names if isinstance(name, str)),
+    }
+
+
+def check_typed_ways(source: Source, given: Any) -> None:
+    """Refuse a newly typed `cluster=` that names a value of the fit which has since changed."""
+    typed = expressions_in(given, source.positions)
+    check_no_conflict(source, typed, names_of(typed))
 
 
 def one_way(source: Source, given: Any, argument: str = "groups") -> Way:
-    """The same for an argument that takes a single way of grouping."""
+    """The way of grouping that an argument gives, or an error if it gives several."""
     ways = ways_in(source, given, argument)
     if len(ways) > 1:
         names = [way.name for way in ways if way.name != UNNAMED]
@@ -221,12 +231,13 @@ def row_values(source: Source, given: Any, argument: str) -> Any:
     """A column, index level or array as it is stored, or else the value of an expression."""
     if not isinstance(given, str):
         return aligned(argument, given, source.index)
+    source = Source.of(source)  # which also sees the columns that the data has gained
     if (raw := _stored(source, given)) is not None:
         return raw
     node = parse(given)
     if isinstance(node, Name) and (raw := _stored(source, node.name)) is not None:
         return raw
-    return Evaluator(Source.of(source)).evaluate(node, given)
+    return Evaluator(source).evaluate(node, given)
 
 
 def _stored(source: Source, name: str) -> Any:

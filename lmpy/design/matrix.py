@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.data.ownership import BorrowedTable, guard
+from lmpy.data.ownership import HeldTable, guard
 from lmpy.data.values import Value, cells
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
 from lmpy.design.frame import ModelFrame
@@ -49,7 +49,7 @@ class DesignMatrix:
     rows: Array | None = None
     shift: Array | None = None
     appended: tuple[Array, ...] = ()
-    lender: BorrowedTable | None = None
+    lender: HeldTable | None = None
 
     def take(self, rows: Array) -> "DesignMatrix":
         """The rows at these positions, which may repeat. No column of the data is copied."""

@@ -8,9 +8,11 @@ from lmpy.estimators.lm import lm
 from lmpy.protocol import LeastSquares, require
 from lmpy.selection.subsets.result import Subsets
 from lmpy.selection.subsets.search import best_subsets
+from lmpy.support.calls import one_call
 from lmpy.support.errors import LmpyError
 
 
+@one_call
 def regsubsets(
     formula: str | LeastSquares,
     data: Any = None,

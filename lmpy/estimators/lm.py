@@ -12,9 +12,11 @@ from lmpy.design.sandwich_request import VcovType
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.estimators.panel.biases import bias_cautions
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
 
 
+@one_call
 def lm(
     formula: str,
     data: Any = None,

@@ -19,6 +19,7 @@ from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.printing.r_tables import AnovaLayout, TableWithTest
 from lmpy.protocol import Linear, Model, OneResponse, needs
 from lmpy.support.arrays import EPSILON, Array
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError, listing
@@ -96,6 +97,7 @@ class OnewayTest(HypothesisTest):
         return ["", f"\t{self.method}", "", f"data:  {self.data_name}", line, ""]
 
 
+@one_call
 def oneway_test(
     formula: str,
     data: Any = None,

@@ -1,19 +1,15 @@
 """The per-row arguments of a fit, each an R expression in a string or else an array."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from lmpy.data.columns import read_column
-from lmpy.data.source import Source
 from lmpy.data.tables import aligned
 from lmpy.data.text import why_not_numeric
 from lmpy.data.values import Factor, Logical, Matrix, Value, numbers, vector
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.subsets import subset_of
-from lmpy.formula.nodes import Node, names_in
 from lmpy.formula.parser import parse
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -58,20 +54,3 @@ def read_subset(evaluator: Evaluator, given: Any) -> Array | None:
     if not isinstance(value, Logical):
         raise LmpyError(_ONLY_MASKS.lstrip())
     return value.values
-
-
-def reading_anew(source: Source, expressions: Iterable[Any], variables: Iterable[Node]) -> Source:
-    """The source without what it keeps of the outside names in these arguments of an update.
-
-    So weights="1/fitted(m)" in a loop follows m. The formula's `variables` stay as in the fit.
-    """
-    typed = [parse(text) for text in expressions if isinstance(text, str)]
-    if not typed:
-        return source
-    names = {name for node in typed for name in names_in(node) if source.outside(name) is not None}
-    names.difference_update(*map(names_in, variables))
-
-    def without(found: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in found.items() if key.partition("$")[0] not in names}
-
-    return replace(source, vectors=without(source.vectors), constants=without(source.constants))

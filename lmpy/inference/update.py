@@ -1,32 +1,39 @@
 """Fitting a model again with something changed."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
 import pandas as pd
 
+from lmpy.data.source import Source
 from lmpy.data.tables import take_raw
 from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.sandwich_request import SingleClusterError
+from lmpy.design.typed_names import check_no_conflict, expressions_in, names_of, variables_in
 from lmpy.design.variables import find_variable
-from lmpy.expressions.arguments import reading_anew
-from lmpy.formula.nodes import Chain, Node, Unary
-from lmpy.formula.parser import parse
+from lmpy.formula.nodes import Chain, Node
+from lmpy.formula.parser import parse_any_length
+from lmpy.formula.terms import is_dot
 from lmpy.protocol import Model, needs
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
 M = TypeVar("M", bound=Model)
 
-_FORMULA_OPERATORS = {"~", "+", "-", "*", "/", ":", "^", "|", "%in%"}
+# Arguments whose strings are labels, paths or the names of settings.
+_NO_EXPRESSIONS = ("data", "source", "env", "drop", "contrasts", "na_action", "vcov")
 
 
 @needs(Model)
 def update(model: M, /, formula: str | None = None, **changes: Any) -> M:
     """Fit again with another formula or other arguments.
 
-    The data is the copy kept by the model, so later edits to the original do not enter. A model
-    fitted in chunks reads its source again.
+    What is typed now is read now: a name in the new formula or arguments has its present value,
+    in the frame that the model was fitted to or outside it. The terms that a dot stands for keep
+    the values of the fit. If one name would need both, or the frame's rows have moved, that is an
+    error; ``data=`` then fits everything to the present data. A model fitted in chunks reads its
+    source again.
 
     Parameters
     ----------
@@ -47,8 +54,26 @@ def update(model: M, /, formula: str | None = None, **changes: Any) -> M:
     >>> update(lm("Hwt ~ Sex * Bwt", data=cats), ". ~ . - Sex:Bwt").formula
     'Hwt ~ Sex + Bwt'
     """
-    source = model.source
-    options = dict(model.call.options)
+    text = model.spec.terms.source if formula is None else model.changed_formula(formula)
+    source, options = _source_and_options(model, formula and text, changes)
+    if model.streams:
+        outside = _reading_now(model, source.outside, source.names, formula, text, changes)
+        return _fit_again(model, text, replace(source, outside=outside), options)
+    source = _reading_now(model, source, source.positions, formula, text, changes)
+    return _fit_again(model, text, source, options)
+
+
+def refit_with(model: M, formula: str | None = None, **changes: Any) -> M:
+    """`update` for text that lmpy wrote itself: every name keeps the value that the fit holds."""
+    text = model.spec.terms.source if formula is None else model.changed_formula(formula)
+    return _fit_again(model, text, *_source_and_options(model, formula and text, changes))
+
+
+def _source_and_options(
+    model: Model, formula: str | None, changes: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """The estimator's data and keyword arguments, for a new formula if there is one."""
+    source, options, changes = model.source, dict(model.call.options), dict(changes)
     if "data" in changes and model.rows is not None:
         # The other data may hold the rows in another order.
         for name in PER_ROW_OPTIONS:
@@ -57,26 +82,66 @@ def update(model: M, /, formula: str | None = None, **changes: Any) -> M:
     for argument in ("data", "source") if model.streams else ("data",):
         if argument in changes:
             source = source.with_data(changes.pop(argument))
-    if not model.streams:
-        given = [changes.get(name) for name in PER_ROW_OPTIONS]
-        source = reading_anew(source, given, model.spec.terms.variables)
-    text = model.spec.terms.source
-    if formula is not None:
-        text = model.changed_formula(formula)
-        if isinstance(options.get("contrasts"), Mapping):
-            names = list(_variables(parse(text)))
-            still_used = {k: v for k, v in options["contrasts"].items() if find_variable(k, names)}
-            options["contrasts"] = still_used or None
-    return _fit_again(model, text, source, options | changes)
+    if formula is not None and isinstance(options.get("contrasts"), Mapping):
+        names = [node.text for node in variables_in(parse_any_length(formula))]
+        still_used = {k: v for k, v in options["contrasts"].items() if find_variable(k, names)}
+        options["contrasts"] = still_used or None
+    return source, options | changes
 
 
-def _variables(node: Node) -> Iterator[str]:
-    """The texts that a formula's own operators join, in any of its parts."""
-    yield node.text
-    is_group = isinstance(node, Unary) and node.operator != "!"
-    if is_group or (isinstance(node, Chain) and set(node.operators) <= _FORMULA_OPERATORS):
-        for child in node.children:
-            yield from _variables(child)
+def _reading_now(
+    model: Model,
+    source: Source,
+    columns: Collection[str],
+    change: str | None,
+    formula: str,
+    changes: dict[str, Any],
+) -> Source:
+    """The source without the values of what is typed now, or of what leaves the model."""
+
+    def expressions(options: dict[str, Any]) -> list[Node]:
+        return expressions_in([v for k, v in options.items() if k not in _NO_EXPRESSIONS], columns)
+
+    typed = expressions(changes)
+    if change is not None:
+        typed += variables_in(parse_any_length(change), removed=False)
+    options = model.call.options
+    replaced = expressions({k: v for k, v in options.items() if k in changes})
+    if not (typed or replaced):
+        return source
+    old = parse_any_length(model.formula)
+    new = old if change is None else parse_any_length(formula)
+    kept = expressions({k: v for k, v in options.items() if k not in changes})
+    own = names_of([*kept, *_kept_variables(old, change, new)])
+    leaving = names_of([old, *replaced]) - names_of([new, *kept])
+    if "data" in changes or "source" in changes:
+        own.clear()
+    settled = [*(changes.get("env") or ()), *(columns if model.streams else ())]
+    check_no_conflict(source, typed, own.difference(settled))
+    return source.reading_anew((names_of(typed) - own) | leaving)
+
+
+def _kept_variables(old: Node, change: str | None, new: Node) -> list[Node]:
+    """The old formula's variables that reach the new one through a dot, or an omitted part."""
+    if change is None:
+        return [old]
+    given = parse_any_length(change)
+    typed = {node.text for node in variables_in(given, removed=False)}
+    anywhere = {node.text for node in new.walk()}
+    untyped = {node.text for node in variables_in(new)} - typed
+    kept = []
+    for side, changed in zip(_sides(old), _sides(given)):
+        has_dot = not changed or any(is_dot(node) for part in changed for node in part.walk())
+        staying = anywhere if has_dot else untyped
+        kept += [node for part in side for node in variables_in(part) if node.text in staying]
+    return kept
+
+
+def _sides(formula: Node) -> tuple[Sequence[Node], Sequence[Node]]:
+    """What stands before the first ~, and what stands after it."""
+    if isinstance(formula, Chain) and formula.operators[0] == "~":
+        return formula.operands[:1], formula.operands[1:]
+    return (), (formula,)
 
 
 def refit_on_rows(model: Model, positions: Array) -> Any:
@@ -99,7 +164,7 @@ def refit_on_rows(model: Model, positions: Array) -> Any:
         return _fit_again(model, model.spec.terms.source, source, unclustered)
 
 
-def _fit_again(model: Model, formula: str, source: Any, options: dict[str, Any]) -> Any:
+def _fit_again(model: M, formula: str, source: Any, options: dict[str, Any]) -> M:
     if model.call.function is None:
         raise LmpyError("A model loaded from a file cannot be fitted again.")
-    return model.call.function(formula, source, **options)
+    return cast(M, model.call.function(formula, source, **options))

@@ -6,6 +6,7 @@ from inspect import unwrap
 from typing import Any, TypeGuard, TypeVar, cast
 
 from lmpy.protocol.model import Model
+from lmpy.support.calls import one_call
 from lmpy.support.errors import LmpyError
 
 M = TypeVar("M", bound=Model)
@@ -49,6 +50,7 @@ def needs(*capabilities: type[Model], also: type | tuple[type, ...] = ()) -> Cal
     def decorate(function: F) -> F:
         name = function.__name__
 
+        @one_call
         @wraps(function)
         def checked(model: Any, /, *arguments: Any, **options: Any) -> Any:
             if callable(own := _own_version(model, name)):

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from lmpy.data.ownership import BorrowedTable
 from lmpy.design.call import Invocation
 from lmpy.design.covariate_means import covariate_shares
 from lmpy.design.frame import Counts, ModelFrame
@@ -24,6 +23,7 @@ from lmpy.protocol.goodness import UNMEASURED, Goodness
 from lmpy.protocol.pickling import pickled_rows
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note
 from lmpy.support.errors import LmpyError, warn
 from lmpy.support.labels import float_series
@@ -89,11 +89,6 @@ class Model(Printed):
     def coef_names(self) -> pd.Index:
         """The coefficients' labels."""
         return self.spec.names
-
-    @property
-    def lender(self) -> BorrowedTable | None:
-        """What `guard` checks, for an estimator whose own fields hold views of the data."""
-        return None if self.rows is None else self.rows.source.lender
 
     @cached_property
     def design(self) -> DesignMatrix:
@@ -166,11 +161,13 @@ class Model(Printed):
     # The errors
 
     @cached_property
+    @one_call
     def residual_array(self) -> Array:
         """The response less the fit, for the kept rows. Never write to it."""
         return self.frame.target - self.linear_predictor(self.design)
 
     @property
+    @one_call
     def fitted_array(self) -> Array:
         """The fitted values of the kept rows."""
         linear, offset = self.linear_predictor(self.design), self.frame.offset
@@ -248,11 +245,13 @@ class Model(Printed):
         return keep_digits(float_series(self.coef_array.copy(), self.coef_names))
 
     @property
+    @one_call
     def residuals(self) -> pd.Series:
         """The response less the fitted values, labelled by the data's index."""
         return self.frame.labelled(self.residual_array.copy())
 
     @property
+    @one_call
     def fitted_values(self) -> pd.Series:
         """The fitted values, labelled by the data's index."""
         return self.frame.labelled(self.fitted_array)
@@ -264,6 +263,7 @@ class Model(Printed):
             body = ["Coefficients:", Grid.vector(list(self.coef_names), cells, gap=2)]
         return ["", "Call:", self.call.text, "", *body, *note_lines(self.spec.notes), ""]
 
+    @one_call
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the fields, without whatever the model does not use."""
         state = {one.name: getattr(self, one.name) for one in fields(self)}

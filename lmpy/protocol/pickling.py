@@ -6,7 +6,6 @@ has a level that no row of the fit has, the level gets a name that says nothing.
 """
 
 import re
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -21,6 +20,7 @@ from lmpy.data.values import Factor
 from lmpy.design.call import Invocation
 from lmpy.design.frame import ModelFrame
 from lmpy.design.spec import DesignSpec
+from lmpy.design.typed_names import texts_in
 from lmpy.expressions.arguments import read_subset
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.support.arrays import Array
@@ -29,7 +29,7 @@ from lmpy.support.errors import LmpyError
 
 def pickled_rows(call: Invocation, spec: DesignSpec, frame: ModelFrame) -> dict[str, Any]:
     """The `rows` and the `call` to pickle in place of a model's own."""
-    mentioned = _Mentioned(" ".join([call.formula, *_texts(call.options)]), spec)
+    mentioned = _Mentioned(" ".join([call.formula, *texts_in(call.options)]), spec)
     withhold = _Withholder(frame.rows, mentioned)
     source = frame.source.only(mentioned)
     if isinstance(table := source.table, DictTable):
@@ -46,18 +46,6 @@ def pickled_rows(call: Invocation, spec: DesignSpec, frame: ModelFrame) -> dict[
     if withhold.names and isinstance(call.options.get("subset"), str):
         call = _with_same_subset(call, frame.source, source)
     return {"call": call, "rows": rows}
-
-
-def _texts(option: Any) -> Iterator[str]:
-    """The strings among an estimator's arguments, any of which may name columns."""
-    if isinstance(option, str):
-        yield option
-    elif isinstance(option, Mapping):
-        for item in option.values():
-            yield from _texts(item)
-    elif isinstance(option, list | tuple) and len(option) < 100:  # not a value for each row
-        for item in option:
-            yield from _texts(item)
 
 
 class _Mentioned:

@@ -23,6 +23,7 @@ from lmpy.reporting.rows import (
     with_references,
 )
 from lmpy.reporting.titles import Titles
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing
@@ -38,6 +39,7 @@ _FACTORS = "Yes marks a factor that is in the model, though its coefficients may
 _LONGEST_REPEATED = 10
 
 
+@one_call
 def model_table(
     *models: Any,
     names: Sequence[str] | None = None,

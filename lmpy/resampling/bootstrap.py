@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from lmpy.design.grouping import check_typed_ways
 from lmpy.protocol import HasCovariance, Model, OneResponse, needs, offers
 from lmpy.resampling.draws import Seed
 from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
@@ -71,6 +72,7 @@ def bootstrap(
               2.5 %  97.5 %
     SexM:Bwt    0.1     3.2
     """
+    check_typed_ways(model.frame.source, cluster)
     if cluster is None and method in (None, "cluster", "wild"):
         cluster = own_cluster(model)
     method = ("cases" if cluster is None else "cluster") if method is None else method

@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.design.layout import make_unique
 from lmpy.inference.extractors import nobs
 from lmpy.inference.nested import check_same_data
-from lmpy.inference.update import update
+from lmpy.inference.update import refit_with
 from lmpy.printing.table import result_table
 from lmpy.protocol import (
     HasCovariance,
@@ -23,6 +23,7 @@ from lmpy.protocol import (
     require,
 )
 from lmpy.selection.criteria import penalized
+from lmpy.support.calls import one_call
 from lmpy.support.checks import SeedLike
 from lmpy.support.errors import LmpyError, warn
 from lmpy.support.labels import label_index
@@ -30,6 +31,7 @@ from lmpy.validation.cv import cross_validate
 from lmpy.validation.folds import assign_folds
 
 
+@one_call
 def compare(
     *models: Model,
     names: Sequence[str] | None = None,
@@ -111,7 +113,7 @@ def _comparable_likelihoods(models: Sequence[Model]) -> tuple[list[Likelihood | 
         )
         for i, (model, one) in enumerate(zip(models, found)):
             if one and one.key != "ML":
-                again: Any = None if model.rows is None else update(model, method="ML")
+                again: Any = None if model.rows is None else refit_with(model, method="ML")
                 found[i] = again and again.likelihood()
     return found, notes
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, TypeAlias
 
+from lmpy.design.typed_names import check_no_conflict, expressions_in, names_of, variables_in
 from lmpy.formula.terms import Terms, expand_formula
 from lmpy.formula.update import update_formula
 from lmpy.protocol import Model
@@ -38,6 +39,22 @@ def read_terms(model: Model, given: Any, name: str = "scope") -> Labelled:
     if frozenset([response := model.spec.terms.variables[0].text]) in terms:
         raise LmpyError(f"{name} has {response}, which is the response.")
     return terms
+
+
+def check_typed_scope(model: Model, given: Any) -> None:
+    """Refuse a scope that names a value which has changed since a fit that uses it."""
+    if isinstance(given, Mapping):
+        for bound in given.values():
+            check_typed_scope(model, bound)
+    elif isinstance(given, Model):  # the terms that it adds are read now
+        own = {node.text for node in model.spec.terms.variables}
+        if given.rows is not None:
+            new = [node for node in given.spec.terms.variables if node.text not in own]
+            check_no_conflict(given.rows.source, new, names_of(new))
+    elif model.rows is not None:
+        texts = expressions_in(given, model.rows.source.positions)
+        typed = [node for text in texts for node in variables_in(text, removed=False)]
+        check_no_conflict(model.rows.source, typed, names_of(typed))
 
 
 def is_formula(given: Any) -> bool:

@@ -11,7 +11,7 @@ from lmpy.formula.terms import written
 from lmpy.formula.tokens import wrap
 from lmpy.inference.inference import infer_jointly, joint_cautions, singular_cautions
 from lmpy.inference.nested import restriction
-from lmpy.inference.update import update
+from lmpy.inference.update import refit_with
 from lmpy.inference.wald import Hypothesis, WaldTest, columns_add_nothing
 from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import AnovaLayout
@@ -19,7 +19,14 @@ from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, Model, needs, warn_if_degenerate
 from lmpy.selection.changes import Changes, additions, deletions
 from lmpy.selection.criteria import check_penalty, penalized
-from lmpy.selection.scope import Scope, check_within, is_formula, labelled, read_terms
+from lmpy.selection.scope import (
+    Scope,
+    check_typed_scope,
+    check_within,
+    is_formula,
+    labelled,
+    read_terms,
+)
 from lmpy.selection.workspace import Located, Workspace
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note, cautions_among
@@ -150,6 +157,7 @@ def add1(
             raise LmpyError(f"The model already has {present[0]}.")
     if not terms:
         raise LmpyError("The scope has no term to add to the model.")
+    check_typed_scope(model, scope)
     space = Workspace(model, terms)
     changes = additions(space, list(own), space.model.factorization, list(terms))
     labels = list(terms.values())
@@ -162,7 +170,7 @@ def add1(
 
 def _with_term(model: LeastSquares, term: str) -> LeastSquares:
     formula = model.spec.terms.with_terms([*model.spec.terms.written, term])
-    return update(model, formula) if model.rows is None else on_same_rows(model, formula)
+    return refit_with(model, formula) if model.rows is None else on_same_rows(model, formula)
 
 
 def _check(model: LeastSquares, scale: float, test: str | None, k: float) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lmpy.design.grouping import Grouping, one_way, read_grouping
-from lmpy.inference.update import update
+from lmpy.inference.update import refit_with
 from lmpy.protocol import LeastSquares, Model, needs, offers
 from lmpy.selection.repeated import SELECTION_NOTE
 from lmpy.selection.stepwise import step
@@ -99,7 +99,7 @@ def _split(model: LeastSquares, fraction: float, rng: np.random.Generator) -> tu
 
 def _fit_part(model: M, formula: str | None, positions: Any, purpose: str) -> M:
     try:
-        fit = update(model, formula, subset=row_mask(model.frame, positions))
+        fit = refit_with(model, formula, subset=row_mask(model.frame, positions))
     except LmpyError as error:
         raise LmpyError(f"In the {len(positions):,} rows drawn to {purpose}: {error}") from error
     return fit

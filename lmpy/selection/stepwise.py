@@ -16,7 +16,7 @@ from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, needs, warn_if_degenerate
 from lmpy.selection.criteria import check_penalty, reference_variance
 from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
-from lmpy.selection.scope import Labelled, Scope, labelled
+from lmpy.selection.scope import Labelled, Scope, check_typed_scope, labelled
 from lmpy.selection.step_scoring import ByPenalty, ByValidation, Move, Scorer, Scores
 from lmpy.selection.workspace import Workspace
 from lmpy.support.arrays import Array
@@ -96,6 +96,7 @@ def step(
     check_count("steps", steps, 0)
     _check_criterion(criterion, k, scale, (folds, groups, seed))
     bounds = Scope.read(model, scope)
+    check_typed_scope(model, scope)
     direction = direction or ("backward" if scope is None else "both")
     # The upper bound matters to a backward search only as the source of Cp's variance.
     needs_upper = direction != "backward" or (criterion == "cp" and not scale)

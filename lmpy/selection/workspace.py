@@ -16,7 +16,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import describe_variable
 from lmpy.formula.nodes import Node
 from lmpy.formula.terms import Terms, as_operand, expand_formula, written
-from lmpy.inference.update import update
+from lmpy.inference.update import refit_with
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_columns
 from lmpy.protocol import LeastSquares
@@ -81,7 +81,7 @@ def _widened(model: LeastSquares, further: Labelled) -> LeastSquares:
     )
     if not new:
         return model
-    widest: LeastSquares = update(model, terms.with_terms([*terms.written, *new]))
+    widest: LeastSquares = refit_with(model, terms.with_terms([*terms.written, *new]))
     if widest.counts.n_obs != model.counts.n_obs:
         raise LmpyError(
             f"Missing values would change the rows from {model.counts.n_obs:,} to "
@@ -129,6 +129,8 @@ class Workspace:
         kept = None if frame.rows is None else row_mask(frame, frame.rows)
         na_action = model.call.options.get("na_action", "omit")
         extra = build_frame(terms, Source.of(frame.source), kept, na_action=na_action)[0]
+        # The models of the search, and any later repeat of it, use the values just read.
+        self.model = self.widest = model = replace(model, rows=replace(frame, source=extra.source))
         if len(lost := extra.dropped):
             pairs = zip(terms.variables, extra.values)
             culprits = [node.text for node, value in pairs if is_missing(take(value, lost)).any()]

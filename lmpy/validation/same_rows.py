@@ -8,7 +8,7 @@ import numpy as np
 from lmpy.data.values import is_missing, take
 from lmpy.design.frame import ModelFrame
 from lmpy.formula.terms import expand_formula
-from lmpy.inference.update import update
+from lmpy.inference.update import refit_with
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
 
@@ -24,18 +24,18 @@ def without_rows(model: LeastSquares, incomplete: Array) -> LeastSquares:
     """The model fitted again with these rows of its source counted as incomplete."""
     frame = model.frame
     mask = row_mask(frame, frame.positions) & ~row_mask(frame, incomplete)
-    return _with_dropped(update(model, subset=mask), np.union1d(frame.dropped, incomplete))
+    return _with_dropped(refit_with(model, subset=mask), np.union1d(frame.dropped, incomplete))
 
 
 def on_same_rows(model: LeastSquares, formula: str) -> LeastSquares:
     """The fit of a formula whose variables are complete on the model's rows."""
     frame = model.frame
     if not len(frame.dropped):
-        fit: LeastSquares = update(model, formula)
+        fit: LeastSquares = refit_with(model, formula)
         return fit
     needs_mask = bool(costly_variables(model, formula)[0])
     options = {"subset": row_mask(frame, frame.positions)} if needs_mask else {}
-    return _with_dropped(update(model, formula, **options), frame.dropped)
+    return _with_dropped(refit_with(model, formula, **options), frame.dropped)
 
 
 def costly_variables(model: LeastSquares, formula: str) -> tuple[list[str], int]:

@@ -269,7 +269,7 @@ def test_each_type_gives_the_plain_model(kind, name, monkeypatch):
         assert_same(lm(formula, model.source.take(np.arange(len(Y))[::-1])), right)
     for source in streamed:
         assert_same(lm_chunked(formula, source), right)
-    for limit in ("MAX_COPIED_CELLS", "MAX_COPIED_ROWS", "MAX_UNUSED_COLUMNS"):
+    for limit in ("MAX_COPIED_CELLS", "MAX_COPIED_ROWS"):
         monkeypatch.setattr(ownership, limit, 0)
         for data in held[1:]:
             assert_same(lm("y ~ 1", data).update(formula), right)

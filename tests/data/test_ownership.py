@@ -67,10 +67,11 @@ READERS = {
     "residuals": lambda m: m.residuals.reset_index(),
     "fitted": lambda m: m.fitted_values,
     "HC3": lambda m: lmpy.vcov(m, "HC3"),
-    "cluster": lambda m: lmpy.vcov(m, "HC1", cluster="k"),
-    "update": lambda m: m.update(". ~ . + z").coefficients,
+    "own clusters": lmpy.vcov,
+    "update": lambda m: m.update(". ~ . - g").coefficients,
+    "step": lambda m: m.step(k=50).coefficients,
     "cv": lambda m: lmpy.cv(m, 3, seed=1).mse,
-    "bootstrap": lambda m: lmpy.bootstrap(m, "cases", b=5, seed=1).replicates,
+    "bootstrap": lambda m: lmpy.bootstrap(m, b=5, seed=1).replicates,
     "model_matrix": lmpy.model_matrix,
     "pickle": lambda m: pickle.loads(pickle.dumps(m)).residuals.reset_index(),
 }
@@ -88,7 +89,7 @@ def assert_right_or_refused(read, model, right, may_refuse):
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_no_edit_in_place_reaches_a_result(container, size):
     def fit(a):
-        return lm("y ~ x + g + offset(o)", CONTAINERS[container](a), weights="w")
+        return lm("y ~ x + g + offset(o)", CONTAINERS[container](a), weights="w", cluster="k")
 
     untouched = fit(arrays())
     right = {name: read(untouched) for name, read in READERS.items()}
@@ -146,19 +147,26 @@ class TestBorrowedData:
 
     def test_the_librarys_own_edits_are_no_reason_to_refuse(self, size):
         d, p = pd.DataFrame(arrays()), pl.DataFrame(arrays())
-        models, right = [lm("y ~ x", d), lm("y ~ x", p)], lm("y ~ x + z", arrays()).coefficients
+        models, right = [lm("y ~ x + z", d), lm("y ~ x + z", p)], lm("y ~ x", arrays()).coefficients
         d.loc[3, ["x", "z"]], d["y"], p[3, "x"], p[3, "z"] = 5.0, 0.0, 5.0, 5.0
         for model in models:
-            np.testing.assert_allclose(model.update(". ~ . + z").coefficients, right)
+            np.testing.assert_allclose(model.update(". ~ . - z").coefficients, right)
 
-    @pytest.mark.parametrize("container", ["pandas", "pandas over Arrow", "polars", "arrow"])
-    def test_columns_beyond_the_checksums_are_sampled(self, size, container, monkeypatch):
-        monkeypatch.setattr(ownership, "MAX_UNUSED_COLUMNS", 0)
-        model = lm("y ~ x", CONTAINERS[container](a := arrays()))
-        a["k"] += 1
-        assert model.update(". ~ . + g").rank == 4
-        with pytest.raises(LmpyError, match="k was edited"):
-            lmpy.vcov(model, cluster="k")
+    def test_an_assignment_to_a_wide_frame_passes_the_model_by(self, size):
+        d = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 30))).add_prefix("x")
+        model = lm("x0 ~ .", d)
+        before = model.fitted_values
+        d.iloc[3, :] = 5.0
+        assert model.fitted_values.equals(before)
+
+    @pytest.mark.parametrize("container", ["pandas", "polars", "arrow"])
+    def test_only_the_columns_used_are_checked_and_once_a_call(self, size, container, monkeypatch):
+        checked = []
+        monkeypatch.setattr(ownership, "checksum", lambda a: checked.append(a) or checksum(a))
+        model = lm("y ~ x", CONTAINERS[container](arrays()))
+        assert len(checked) == 2
+        model.augment()
+        assert len(checked) == 4
 
     def test_nothing_keeps_the_data_alive(self, size):
         def use():
@@ -177,22 +185,17 @@ def test_arguments_and_env_are_owned(size):
 
     def fit():
         options = {"weights": pa.array(a["w"]), "contrasts": {"g": matrix}, "cluster": a["k"]}
-        return lm("y ~ x + g", data, env=env, **options)
+        return lm("y ~ x + g + z + d$o", data, env=env, **options)
 
-    readers = [
-        lmpy.vcov,
-        *(lambda m, v=v: m.update(f". ~ . + {v}").coefficients for v in ("z", "d$o")),
-    ]
+    readers = [lmpy.vcov, lambda m: m.update(". ~ . - x").coefficients]
     model, right = fit(), [read(fit()) for read in readers]
     for array in (*a.values(), matrix):
         EDITS["two rows swapped"](array)
     for read, expected in zip(readers, right):
-        assert_right_or_refused(read, model, expected, size != "copied")
+        assert_right_or_refused(read, model, expected, False)
 
 
-@pytest.mark.parametrize(
-    "dtype", ["f8", "f4", "f2", "i8", "u4", "i1", "M8[ns]", object, np.nan, 1e36]
-)
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "u4", "i1", np.nan, 1e36])
 @pytest.mark.parametrize("step", [1, 3])
 def test_a_checksum_sees_each_kind_of_edit(dtype, step):
     values = (np.arange(70_001 * step) * 7 % 101 + 1).astype(
@@ -205,10 +208,10 @@ def test_a_checksum_sees_each_kind_of_edit(dtype, step):
     if values.dtype.kind in "fi":
         edits.append(lambda a: a.__setitem__([2, 3], -a[[2, 3]]))
     for edit in edits:
-        before = checksum([values]).sums
-        assert checksum([values]).sums == before
+        before = checksum(values).sums
+        assert checksum(values).sums == before
         edit(values)
-        assert checksum([values]).sums != before
+        assert checksum(values).sums != before
 
 
 class TestPickles:

@@ -25,12 +25,14 @@ from lmpy.experiments.repeated import within_terms
 from lmpy.experiments.strata import fit_strata
 from lmpy.experiments.units import numbers_as_labels, read_units
 from lmpy.protocol import Model, SeveralResponses, offers
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
 from lmpy.support.errors import LmpyError, listing
 
 M = TypeVar("M", bound=Model)
 
 
+@one_call
 def aov(
     formula: str,
     data: Any = None,
@@ -91,6 +93,7 @@ def aov(
     return fit
 
 
+@one_call
 def manova(
     formula: str,
     data: Any = None,
@@ -173,7 +176,7 @@ def _fit_strata(
     if given := [name for name in ("weights", "vcov", "cluster") if options.get(name) is not None]:
         raise LmpyError(f"Error() sets the errors' covariance, so it cannot go with {given[0]}=.")
     source, options = Source.of(data, env), options | {"drop": read_labels(options["drop"])}
-    parts = read_error_formula(formula, source.positions)
+    parts = read_error_formula(formula, source.dot_columns)
     chosen = {name: options[name] for name in ("subset", "offset", "na_action", "drop")}
     frame, learned = build_frame(parts.whole, source, **chosen)
     values = {node.text: value for node, value in zip(parts.whole.variables, frame.values)}

@@ -21,10 +21,12 @@ from lmpy.estimators.multivariate import MlmResult, products_from_sums
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import check_is_text, expand_formula
 from lmpy.linalg.crossproducts import factor_cross_products
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice, check_tol
 from lmpy.support.errors import LmpyError, collected_warnings
 
 
+@one_call
 def lm_chunked(
     formula: str,
     source: Any,

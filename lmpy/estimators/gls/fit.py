@@ -18,6 +18,7 @@ from lmpy.estimators.gls.result import NOT_STATIONARY, GlsResult
 from lmpy.estimators.gls.structure import Structure
 from lmpy.estimators.gls.variance_calls import read_variance_call, variance_function
 from lmpy.protocol import LeastSquares, Model, require
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice, check_tol
 from lmpy.support.errors import LmpyError, warn
 
@@ -31,6 +32,7 @@ _BELONGS_TO = {
 }
 
 
+@one_call
 def gls(
     formula: str | Model,
     data: Any = None,

@@ -22,10 +22,12 @@ from lmpy.formula.nodes import Call, Name, Node, names_in
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import split_formula
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError, listing, suggestion
 
 
+@one_call
 def nls(
     formula: str,
     data: Any = None,

@@ -35,6 +35,7 @@ from lmpy.printing.document import Part
 from lmpy.protocol import HasSquares
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
 from lmpy.support.errors import LmpyError, listing, suggestion, warn
 
@@ -105,6 +106,7 @@ class PooledResult(InParts, LmResult):
     """What feols() gives when it absorbs nothing: a fit by `lm` that may have lags."""
 
 
+@one_call
 def feols(
     formula: str,
     data: Any = None,

@@ -26,6 +26,7 @@ from lmpy.protocol import Goodness
 from lmpy.protocol.goodness import goodness_of
 from lmpy.support.arrays import Array, quartiles
 from lmpy.support.caching import cached_property
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
 from lmpy.support.errors import warn
 
@@ -75,6 +76,7 @@ class IvregResult(Result, Instrumented):
         return _fit(self.call, self.spec, self.first.spec, frame, self.tol)[0]
 
 
+@one_call
 def ivreg(
     formula: str,
     data: Any = None,

@@ -15,11 +15,13 @@ from lmpy.estimators.panel.factors import in_level_order, source_factors, terms_
 from lmpy.estimators.panel.group_fits import GroupFits
 from lmpy.estimators.panel.group_result import GroupedRows, LmList
 from lmpy.formula.parts import expander
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
 from lmpy.support.errors import warn
 from lmpy.support.groups import Groups
 
 
+@one_call
 def lm_list(
     formula: str,
     data: Any = None,

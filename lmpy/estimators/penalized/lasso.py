@@ -15,6 +15,7 @@ from lmpy.estimators.penalized.elastic import EXACT, ROUGH, ElasticNet, scikit_l
 from lmpy.estimators.penalized.path import PathResult, as_option, read_steps
 from lmpy.estimators.penalized.validation import choose, cross_validate, held_out_rows
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.checks import SeedLike, check_choice, check_count
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import blas_for
@@ -66,6 +67,7 @@ class LassoResult(PathResult):
         return _fit(self.call, data, self.settings, np.array([self.lambda_ / unit]), [])
 
 
+@one_call
 def lasso(
     formula: str,
     data: Any = None,

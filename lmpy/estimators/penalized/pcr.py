@@ -13,6 +13,7 @@ from lmpy.estimators.penalized.compressed import Compressed, Moments, Spectrum
 from lmpy.estimators.penalized.path import PathResult
 from lmpy.estimators.penalized.validation import choose, cross_validate, held_out_rows
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.checks import SeedLike, check_choice, check_count
 from lmpy.support.errors import LmpyError
 
@@ -48,6 +49,7 @@ class PcrResult(PathResult):
         return _fit(self.call, data, self.scaled, self.ncomp, [], "min")
 
 
+@one_call
 def pcr(
     formula: str,
     data: Any = None,

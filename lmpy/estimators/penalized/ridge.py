@@ -13,6 +13,7 @@ from lmpy.design.matrix import Chunk, design_of
 from lmpy.estimators.penalized.compressed import Compressed, Moments, Spectrum
 from lmpy.estimators.penalized.path import PathResult, as_option, read_steps
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError
 from lmpy.support.tuning import LEVERAGE_NOISE
@@ -46,6 +47,7 @@ class RidgeResult(PathResult):
         return _fit(self.call, data, np.array([self.lambda_]), None)
 
 
+@one_call
 def ridge(
     formula: str,
     data: Any = None,

@@ -23,6 +23,7 @@ from lmpy.protocol import ResampledCovariance
 from lmpy.resampling.bootstrap import bootstrap
 from lmpy.resampling.intervals import IntervalType
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.checks import SeedLike, check_tol
 
 _NOT_UNIQUE = "Other coefficients may give the same sum of absolute residuals."
@@ -82,6 +83,7 @@ class LadResult(Result, ResampledCovariance):
         return ["Call:", self.call.text, *coefficient_lines(self), *note_lines(model_notes(self))]
 
 
+@one_call
 def lad(
     formula: str,
     data: Any = None,

@@ -30,6 +30,7 @@ from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.protocol import HasScores, hat_values
 from lmpy.support.arrays import Array, quartiles
 from lmpy.support.caching import cached_property
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Caution
 from lmpy.support.checks import check_choice, check_count, check_positive, check_tol
 from lmpy.support.errors import LmpyError, warn
@@ -162,6 +163,7 @@ class RlmResult(Result, HasScores):
         ]
 
 
+@one_call
 def rlm(
     formula: str,
     data: Any = None,

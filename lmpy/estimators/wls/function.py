@@ -159,7 +159,7 @@ def _only_variable(spec: DesignSpec) -> str | None:
 def _own_design(spec: DesignSpec, frame: ModelFrame, right: str) -> tuple[DesignSpec, DesignMatrix]:
     """The design of the variance's terms, on the rows of the fit."""
     source = frame.source
-    terms = expand_formula(f"{spec.terms.variables[0].text} ~ {right}", source.positions)
+    terms = expand_formula(f"{spec.terms.variables[0].text} ~ {right}", source.dot_columns)
     chosen = np.zeros(len(source.index), dtype=bool)
     chosen[frame.positions] = True
     rows, learned = build_frame(terms, source, None if frame.rows is None else chosen)

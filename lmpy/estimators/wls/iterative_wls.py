@@ -21,6 +21,7 @@ from lmpy.estimators.wls.function import VarianceIndex, VarianceLearner
 from lmpy.linalg.rank import NOISE
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Caution, Note
 from lmpy.support.checks import check_choice, check_count, check_positive, check_tol
 from lmpy.support.errors import LmpyError, name_rows, warn
@@ -93,6 +94,7 @@ class IterativeWlsResult(LmResult):
         return np.where(values > 0, self.factor * values, np.nan)
 
 
+@one_call
 def iterative_wls(
     formula: str,
     data: Any = None,

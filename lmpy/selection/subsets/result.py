@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.call import Invocation
-from lmpy.inference.update import update
+from lmpy.inference.update import refit_with
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
@@ -146,7 +146,11 @@ class Subsets(Printed, OwnMethods):
     def model(self, size: int, place: int = 1) -> Any:
         """The best subset of a size, or the one in another `place`, fitted to the same rows."""
         formula = formula_of_columns(self.full.spec, self._columns(size, place))
-        fit = update(self.full, formula) if self.full.streams else on_same_rows(self.full, formula)
+        fit = (
+            refit_with(self.full, formula)
+            if self.full.streams
+            else on_same_rows(self.full, formula)
+        )
         if fit.counts.n_obs != self.full.counts.n_obs:
             raise LmpyError(
                 "This subset would be fitted to more rows. "
