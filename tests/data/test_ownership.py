@@ -71,7 +71,7 @@ READERS = {
     "update": lambda m: m.update(". ~ . - g").coefficients,
     "step": lambda m: m.step(k=50).coefficients,
     "cv": lambda m: lmpy.cv(m, 3, seed=1).mse,
-    "bootstrap": lambda m: lmpy.bootstrap(m, b=5, seed=1).replicates,
+    "bootstrap": lambda m: lmpy.bootstrap(m.update(cluster=None), "cases", b=5, seed=1).replicates,
     "model_matrix": lmpy.model_matrix,
     "pickle": lambda m: pickle.loads(pickle.dumps(m)).residuals.reset_index(),
 }
