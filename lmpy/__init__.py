@@ -37,6 +37,7 @@ from lmpy.estimators.load import load
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.estimators.nls.fit import nls
 from lmpy.estimators.panel.feols import feols
+from lmpy.estimators.panel.first_stage import first_stage
 from lmpy.estimators.panel.fixef import fixef
 from lmpy.estimators.panel.ivreg import ivreg
 from lmpy.estimators.panel.lm_list import lm_list
@@ -145,6 +146,7 @@ __all__ = [
     "eta_squared",
     "extract_aic",
     "feols",
+    "first_stage",
     "fitted",
     "fixef",
     "glance",

@@ -310,8 +310,9 @@ def test_tab_completion_shows_only_the_public_surface(name):
 def test_every_function_of_one_model_is_a_method_and_is_in_the_matrix():
     functions = {n: f for n in lmpy.__all__ if inspect.isfunction(f := getattr(lmpy, n))}
     of_a_model = {n for n, f in functions.items() if "model" in inspect.signature(f).parameters}
-    # The first two are attributes, and fixef is a method of the fits that have fixed effects.
-    assert of_a_model - {"residuals", "df_residual", "fixef"} <= set(METHODS) <= set(NEEDED)
+    # The first two are attributes, and the others are methods of only the fits that have them.
+    apart = {"residuals", "df_residual", "fixef", "first_stage"}
+    assert of_a_model - apart <= set(METHODS) <= set(NEEDED)
     assert set(NEEDED) == set(SECOND_WAYS)
 
 

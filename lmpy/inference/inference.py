@@ -31,19 +31,20 @@ COLUMNS = ("estimate", "std_error", "statistic", "p_value")
 class OwnMethod(Protocol):
     """What an estimator's `inference_method` gives, where Wald's method is not to be trusted.
 
-    Its p-values and limits are two-sided, and NaN for an estimate that has no valid method.
+    Its p-values and limits are NaN for an estimate that has no valid method. All of its errors may
+    fall on one side, so a one-sided limit is an end of the two-sided interval at the same level.
     """
 
     def replaces_wald(self, estimates: Estimates) -> Array:
         """A mask of the estimates that this method answers for."""
 
-    def p_values(self, estimates: Estimates, null: float) -> Array:
-        """For each estimate, the p-value of the hypothesis that it is `null`."""
+    def p_values(self, estimates: Estimates, null: float, side: int) -> Array:
+        """For each estimate, the p-value of the hypothesis that it is `null`, against `side`."""
 
     def limits(self, estimates: Estimates, levels: Array) -> Array:
         """A row of lower and a row of upper limits, each pair at its own confidence level."""
 
-    def joint_test(self, estimates: Estimates) -> WaldTest:
+    def joint_test(self, estimates: Restrictions) -> WaldTest:
         """The test that all the estimates are zero."""
 
     def notes(self, estimates: Estimates, level: float) -> dict[Note, Array]:
@@ -94,13 +95,14 @@ class Inference:
         """The p-values, adjusted if that was asked for."""
         t, own = self.statistics, self._own_method
         if own is not None:
-            exact = own.p_values(self.estimates, self.null)
+            exact = own.p_values(self.estimates, self.null, self.side)
             if self.adjust == "none" and not self.side:
                 return np.where(self._replaced, exact, t_p_value(t, self.df))
-            # The adjustments work on the t that has the same p-value. All of the method's errors
-            # may fall on one side, so a one-sided test gains nothing.
-            alike = np.abs(special.stdtrit(self.df, np.minimum(exact / (2 - abs(self.side)), 0.5)))
-            t = np.where(self._replaced, np.sign(t) * np.where(exact == 0, np.inf, alike), t)
+            # The adjustments work on the t that has the same p-value.
+            alike = np.where(
+                exact == 0, np.inf, -special.stdtrit(self.df, exact / (2 - abs(self.side)))
+            )
+            t = np.where(self._replaced, (self.side or 1) * alike, t)
         if self.adjust == "none" and not self.side:
             return np.asarray(t_p_value(t, self.df))
         return self._by_family(lambda method, rows: method.p_values(t[rows]))
@@ -247,11 +249,9 @@ def infer_jointly(covariance: Covariance, hypothesis: Hypothesis) -> JointInfere
     model = covariance.model
     if not hypothesis.df:
         return JointInference(wald_test(covariance, hypothesis), [])
-    inference = Inference(Restrictions(covariance, hypothesis))
+    inference = Inference(restrictions := Restrictions(covariance, hypothesis))
     if (own := inference._own_method) is not None:
-        return JointInference(
-            own.joint_test(inference.estimates), inference.cautions(), False, False
-        )
+        return JointInference(own.joint_test(restrictions), inference.cautions(), False, False)
     test = wald_test(covariance, hypothesis)
     if model.goodness.constant:
         return JointInference(test._replace(chisq=np.nan, f=np.nan), inference.cautions())

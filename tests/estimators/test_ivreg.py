@@ -166,3 +166,64 @@ def test_glance_has_the_first_stage_f_and_the_number_of_clusters(tmp_path):
         assert row["n_clusters"].item() == 25
     assert lm("y ~ x", d).glance(cluster="id + t")["n_clusters"].item() == 8
     assert not {"first_stage_f", "n_clusters"} & set(lm("y ~ x", d, vcov="HC1").glance())
+
+
+@pytest.mark.parametrize(
+    ("function", "formula", "mended"),
+    [
+        (feols, "y ~ w + x:w | id | x ~ z1", "y ~ w | id | x + x:w ~ z1 + z1:w"),
+        (feols, "y ~ I(x^2) | x ~ z1", "y ~ 1 | x + I(x^2) ~ z1 + I(z1^2)"),
+        (ivreg, "y ~ x * w | . - x + z1", "y ~ w | x + x:w | z1 + z1:w"),
+        (ivreg, "y ~ 0 + I(x * w) | x | z1", "y ~ 0 | x + I(x * w) | z1 + z1:w"),
+    ],
+)
+def test_an_endogenous_variable_in_an_exogenous_term_is_refused(function, formula, mended):
+    with pytest.raises(LmpyError, match="its own instrument") as raised:
+        function(formula, weak(1))
+    assert f'"{mended}"' in str(raised.value)
+    assert len(function(mended, weak(1)).summary().conditional_f) == 2
+
+
+def test_lags_and_shared_deflators_are_not_taken_for_endogenous():
+    d = weak(1).assign(t=np.arange(200) % 8, cpi=np.linspace(1, 2, 200))
+    for formula in (
+        "y ~ l(x) | x ~ z1",
+        "y ~ I(w/cpi) + cpi | I(x/cpi) ~ z1",
+        "y ~ w | x:w ~ z1:w",
+    ):
+        assert len(feols(formula, d, panel=("id", "t")).summary().conditional_f) == 1
+
+
+def test_a_feols_summary_names_what_is_instrumented():
+    assert "x is instrumented by z1, z2." in str(feols("y ~ w | id | x ~ z1 + z2", weak(1)))
+
+
+@pytest.mark.parametrize("given", [{}, {"vcov": "HC3"}, {"cluster": "id", "weights": "n"}], ids=str)
+def test_the_first_stage_has_the_fits_rows_and_covariance(given):
+    d = weak(1).assign(
+        y=lambda d: d.y.mask(d.u > 1), n=np.arange(200) % 3 + 1, t=np.arange(200) % 8
+    )
+    used, given = d.dropna().query("v > -2"), given | {"subset": "v > -2"}
+    for m, expected in (
+        (
+            ivreg("y ~ x + w | z1 + z2 + w", d, offset="u", **given),
+            lm("x ~ z1 + z2 + w", used, **given),
+        ),
+        (feols("y ~ w | t | x ~ z1 + z2", d, **given), feols("x ~ w + z1 + z2 | t", used, **given)),
+    ):
+        first = m.first_stage()
+        same(first.summary().coefficients, expected.summary().coefficients)
+        same(first.linear_hypothesis(["z1 = 0", "z2 = 0"]).statistic, m.glance()["first_stage_f"])
+        assert first.update(". ~ . - w").nobs() == m.nobs()
+
+
+def test_each_endogenous_column_has_a_first_stage():
+    d = weak(1).assign(g=lambda d: pd.qcut(d.x, 3, list("abc")).astype(str))
+    stages = lmpy.first_stage(
+        ivreg("y ~ w | g + x:w | z1 * z2 + z1:w", d, contrasts={"g": "contr.sum"})
+    )
+    assert list(stages) == ["g1", "g2", "x:w"]
+    for name, left in (("g1", 'I((g == "a") - (g == "c"))'), ("x:w", "I(x * w)")):
+        same(stages[name].fitted_values, lm(f"{left} ~ w + z1 * z2 + z1:w", d).fitted_values)
+    with pytest.raises(LmpyError, match="needs instruments"):
+        lmpy.first_stage(lm("y ~ x", d))

@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg, special
 
+from lmpy.estimators.panel.least_statistic import RIDGE
 from lmpy.inference.wald import WaldTest
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import f_p_value
@@ -35,12 +36,18 @@ class AndersonRubin:
     factor: float
     denominator: float
 
+    @property
+    def is_defined(self) -> bool:
+        """Whether there is a test, which too few clusters prevent."""
+        return self.factor > 0 and self.denominator > 0 and bool(np.isfinite(self.variances).all())
+
     def _chi_square(self, t: float) -> float:
         """g' V^-1 g. Where several ways of clustering give no variance, nothing is rejected."""
         (g0, g1), (v0, v1, v2) = self.estimates, self.variances
         g, variance = g0 - t * g1, v0 - t * v1 + t * t * v2
         if not np.isfinite(variance).all():
             return math.nan
+        variance = variance + RIDGE * np.trace(v0 + t * t * v2) * np.eye(len(g))
         return 0.0 if np.linalg.eigvalsh(variance)[0] <= 0 else g @ np.linalg.solve(variance, g)
 
     def at(self, slope: float) -> WaldTest:
@@ -56,10 +63,14 @@ class AndersonRubin:
 
     def pieces(self, level: float) -> list[tuple[float, float]] | None:
         """The set's intervals, which may be none or unbounded. None if there is no test."""
-        (g0, g1), (v0, v1, v2), k = self.estimates, self.variances, self.estimates.shape[1]
-        critical = k * special.fdtri(k, self.denominator, level) / self.factor
-        if not (math.isfinite(critical) and np.isfinite(self.variances).all()):
+        if not self.is_defined:
             return None
+        k = self.estimates.shape[1]
+        return self.below(k * special.fdtri(k, self.denominator, level) / self.factor)
+
+    def below(self, critical: float) -> list[tuple[float, float]]:
+        """The intervals of b in which g' V^-1 g is at most `critical`."""
+        (g0, g1), (v0, v1, v2), k = self.estimates, self.variances, self.estimates.shape[1]
         constant = critical * v0 - np.outer(g0, g0)
         linear = np.outer(g0, g1) + np.outer(g1, g0) - critical * v1
         square = critical * v2 - np.outer(g1, g1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Never, cast
+from typing import Any, ClassVar, Never, cast
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class FeolsResult(Absorbing, Result):
     within_r_squared : float
     """
 
-    own_attributes = ("fixef", "within_r_squared")
+    own_attributes: ClassVar[tuple[str, ...]] = ("fixef", "within_r_squared")
     fixef = fixef
 
     def _parts(self) -> list[Part]:
@@ -78,6 +78,8 @@ class WithinIvResult(Instrumented, FeolsResult):
     """Two stages within the factors."""
 
     instruments: Within | None = field(metadata={"per_row": True})
+
+    own_attributes = (*FeolsResult.own_attributes, "first_stage")
 
     @cached_property
     def stages(self) -> Stages:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.combinations import Covariance, estimate_combinations
+from lmpy.covariance.combinations import Covariance, estimate_combinations, whiten
 from lmpy.covariance.request import covariance_like, resolve_vcov
 from lmpy.design.grouping import Grouping
 from lmpy.design.least_squares import least_squares
@@ -17,6 +17,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.estimators.panel.absorption import Absorption
 from lmpy.estimators.panel.anderson_rubin import AndersonRubin
 from lmpy.estimators.panel.capabilities import InParts
+from lmpy.estimators.panel.reduced_form import ReducedForm
 from lmpy.estimators.panel.two_stage import FirstStage, conditional_weights
 from lmpy.inference.wald import Hypothesis, WaldTest, effects_are_zero, wald_test
 from lmpy.linalg.factorization import Factorization
@@ -116,6 +117,8 @@ class Evidence(Protocol):
     def hansen(self) -> Array: ...
     @property
     def anderson_rubin(self) -> AndersonRubin | None: ...
+    @property
+    def reduced_form(self) -> ReducedForm | None: ...
 
 
 @saveable
@@ -129,12 +132,13 @@ class SavedEvidence:
     hansen: Array
     anderson_rubin: AndersonRubin | None
     conditional: Array | None = None
+    reduced_form: ReducedForm | None = None
 
     @classmethod
     def of(cls, tests: Evidence) -> "SavedEvidence":
         """Run all the tests."""
         rows = tests.first_stage, tests.wu_hausman, tests.sargan, tests.hansen
-        return cls(*rows, tests.anderson_rubin, tests.conditional)
+        return cls(*rows, tests.anderson_rubin, tests.conditional, tests.reduced_form)
 
 
 @dataclass(eq=False)
@@ -232,33 +236,56 @@ class InstrumentTests:
         return _chi_square_row(test.chisq, test.df)
 
     @cached_property
+    def reduced_form(self) -> ReducedForm | None:
+        """What the tests that hold under weak instruments rest on. A perfect fit has none."""
+        model, first, unit = self.model, self.stages.first, math.sqrt(self.model.variance)
+        if not len(first.endogenous) or model.goodness.perfect or not unit > 0:
+            return None
+        rows = model.factorization.to_orthonormal[first.endogenous]
+        directions = np.linalg.qr(rows.T)[0]
+        directions *= np.sign((rows @ directions).diagonal())
+        # Each of these columns has a projection of length 1, along one of the directions.
+        columns = [-self.stages.combined(weights) for weights in (rows @ directions).T]
+        fits = [self._on_instruments(column) for column in (self.residuals, *columns)]
+        scales = np.sqrt([unit**2, *(fit.variance for fit in fits[1:])])
+        left = np.array([model.frame.rooted(fit.residual_array) for fit in fits]) / scales[:, None]
+        excluded = np.vstack([directions.T @ first.fitted, first.surplus])
+        moments = np.eye(len(excluded), len(fits), 1) / scales
+        moments[len(columns) :, 0] = -estimate_combinations(fits[0], first.surplus) / unit
+        covariance = self._first_fits[0]
+        freedom, solved = covariance.freedom, covariance.model.factorization
+        df = freedom.df
+        if freedom.varies:
+            df = freedom.joint(whiten(solved, excluded))[1] + len(excluded) - 1
+        variances = None
+        if covariance.middle is not None:
+            variances = self._variances(fits, scales, np.vstack([first.fitted, excluded]))
+        if math.isnan(
+            self._first_tests[0].f
+        ):  # as when the clusters are fewer than the instruments
+            df = math.nan
+        spread = left @ left.T / fits[0].df_residual
+        return ReducedForm(unit, directions, moments, spread, variances, df, freedom.varies)
+
+    def _variances(self, fits: list[Auxiliary], scales: Array, rows: Array) -> Array:
+        """The sandwich covariance of `rows`, as a quadratic form in the fits' scaled targets."""
+        found = np.empty((len(fits), len(fits), len(rows), len(rows)))
+        for i, fit in enumerate(fits):
+            found[i, i] = self._covariance(fit).of(rows) / scales[i] ** 2
+            for j in range(i):
+                both = self._on_instruments(fit.target / scales[i] + fits[j].target / scales[j])
+                whole = self._covariance(both).of(rows)
+                found[i, j] = found[j, i] = (whole - found[i, i] - found[j, j]) / 2
+        return found
+
+    @cached_property
     def anderson_rubin(self) -> AndersonRubin | None:
-        """The test of the one endogenous regressor's coefficient."""
-        if len(self.stages.first.endogenous) != 1:
+        """The test of the endogenous regressor's coefficient, if there is only one."""
+        endogenous, solved = self.stages.first.endogenous, self.model.factorization
+        if len(endogenous) != 1 or (form := self.reduced_form) is None:
             return None
-        (of_x,), (test,), excluded = self._first_fits, self._first_tests, self.stages.first.excluded
-        x, y = self.stages.regressor(self.stages.first.endogenous[0]), self.stages.response
-        # About the least-squares slope, in units that make the two residuals of one length.
-        rooted = self.model.frame.rooted
-        x_left, y_left = (
-            rooted(fit.residual_array) for fit in (of_x.model, self._on_instruments(y))
-        )
-        origin = float(x_left @ y_left / (x_left @ x_left))
-        unit = float(np.linalg.norm(y_left - origin * x_left) / np.linalg.norm(x_left))
-        if not unit > 0:  # a perfect fit
-            return None
-        at_0, at_1 = (
-            self._covariance(self._on_instruments(y - b * x)) for b in (origin, origin + unit)
-        )
-        v0, v2 = at_0.of(excluded), unit**2 * of_x.of(excluded)
-        g0, g1 = (estimate_combinations(one.model, excluded) for one in (at_0, of_x))
-        return AndersonRubin(
-            origin,
-            unit,
-            np.array([g0, unit * g1]),
-            np.array([v0, v0 + v2 - at_1.of(excluded), v2]),
-            test.f * test.df / test.chisq if test.chisq else 1.0,
-            test.denominator,
+        return form.of_one_slope(
+            solved.coef[endogenous[0]], form.rates(solved.to_orthonormal[endogenous]).item()
         )
 
 

@@ -10,15 +10,18 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.request import resolve_vcov
+from lmpy.covariance.request import own_covariance, resolve_vcov
 from lmpy.design.matrix import DesignMatrix
 from lmpy.estimators.panel.capabilities import InParts
+from lmpy.estimators.panel.factors import terms_of
+from lmpy.estimators.panel.first_stage import HasInstruments, first_stage
 from lmpy.estimators.panel.instrument_tests import (
     Evidence,
     InstrumentTests,
     SavedEvidence,
     Stages,
 )
+from lmpy.estimators.panel.roles import endogenous_terms, excluded_instruments
 from lmpy.estimators.panel.two_stage import FirstStage
 from lmpy.estimators.panel.weak_instruments import WeakInstruments
 from lmpy.linalg.factorization import Factorization
@@ -27,15 +30,19 @@ from lmpy.printing.table import result_table
 from lmpy.protocol import Model
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.errors import listing
 
 # A first stage is weak below the first F, or below the second times the squared correlation of
 # the two stages' errors: Wald intervals fail in proportion to that correlation over the root of F.
 WEAK_F, WEAK_F_AT_WORST = 23.1, 104.7
+# With s surplus instruments, the bias is about that correlation times the root of s / F, in
+# standard errors. This keeps it below a third.
+WEAK_F_PER_SURPLUS = 10.0
 ANDERSON_RUBIN = ("anderson-rubin", "ar")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Instrumented(InParts):
+class Instrumented(InParts, HasInstruments):
     """A fit whose `factorization` is that of the regressors' projections on the instruments.
 
     A file keeps the tests under the classical and the default covariance, by their kinds.
@@ -48,6 +55,7 @@ class Instrumented(InParts):
     saved_tests: dict[str | None, SavedEvidence] | None = None
 
     has_own_method = True
+    first_stage = first_stage
 
     @property
     def stages(self) -> Stages:
@@ -91,7 +99,8 @@ class Instrumented(InParts):
     # The tests of the instruments
 
     @cached_property
-    def _latest(self) -> dict[str, InstrumentTests]:
+    def _latest(self) -> dict[bool, InstrumentTests]:
+        """The tests under the classical covariance (True), and under the last other one."""
         return {}
 
     def evidence(self, covariance: Covariance | None) -> Evidence:
@@ -99,10 +108,10 @@ class Instrumented(InParts):
         chosen = covariance or resolve_vcov(self)
         if self.saved_tests is not None:
             return self.saved_tests.get(chosen.kind, self.saved_tests[None])
-        tests = self._latest.get("tests")
+        tests = self._latest.get(is_classical := chosen.middle is None)
         if tests is None or tests.covariance.middle is not chosen.middle:
             tests = InstrumentTests(chosen, self, self.stages, self.structural_residuals)
-            self._latest["tests"] = tests
+            self._latest[is_classical] = tests
         return tests
 
     def portable(self) -> Model:
@@ -140,6 +149,21 @@ class Instrumented(InParts):
         if not self.endogenous:
             return []
         notes, tests = [], self.evidence(covariance)
+        if terms_of(self.spec).parts.dialect == "feols":  # whose summary does not echo the call
+            terms = [
+                self.spec.terms.labels[t] for t in endogenous_terms(self.spec, self.endogenous)
+            ]
+            by = ", ".join(excluded_instruments(self.spec))
+            notes.append(f"{', '.join(terms)} {'are' if terms[1:] else 'is'} instrumented by {by}.")
+        if len(self.endogenous) > 1 and tests.conditional is not None:
+            names = self.coef_names[list(self.endogenous)]
+            sizes = [
+                f"{name} {format_number(f, 4)}" for name, f in zip(names, tests.conditional[:, 2])
+            ]
+            notes.append(
+                "Sanderson and Windmeijer's conditional F, of each first stage given the others: "
+                f"{listing(sizes)}."
+            )
         if covariance is not None and covariance.raw:
             notes.append("The diagnostic tests use the classical covariance.")
         elif not math.isnan(tests.hansen[2]):
@@ -150,7 +174,7 @@ class Instrumented(InParts):
             )
         return notes
 
-    # Tests and intervals
+    # The choice of a method for tests and intervals
 
     def _strengths(self, covariance: Covariance | None) -> Array:
         """Each endogenous regressor's conditional F, or its plain one in a file of format 2."""
@@ -158,12 +182,14 @@ class Instrumented(InParts):
         return (tests.first_stage if tests.conditional is None else tests.conditional)[:, 2]
 
     def _weak(self, covariance: Covariance | None) -> dict[int, float]:
-        """The first-stage F of each estimable coefficient whose instruments are weak."""
-        sizes = zip(self.endogenous, self._strengths(covariance), self.weak_below)
-        return {j: f for j, f, least in sizes if f < least and not self.factorization.aliased[j]}
+        """The conditional F of each coefficient whose instruments are weak, by position."""
+        sizes = self._strengths(covariance)
+        if np.isnan(sizes).any():  # with too few clusters for a test, the classical F must judge
+            sizes = np.where(np.isnan(sizes), self._strengths(own_covariance(self)), sizes)
+        return {j: f for j, f, least in zip(self.endogenous, sizes, self.weak_below) if f < least}
 
     def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
-        if len(self.endogenous) != 1 or (covariance is not None and covariance.raw):
+        if not self.endogenous or (covariance is not None and covariance.raw):
             return ("wald",)
         return (*ANDERSON_RUBIN, "wald") if self._weak(covariance) else ("wald", *ANDERSON_RUBIN)
 
@@ -171,16 +197,16 @@ class Instrumented(InParts):
         if not self.endogenous or not ((weak := self._weak(covariance)) or type in ANDERSON_RUBIN):
             return None
         # A matrix of the user's own says nothing of the covariance in the first stage.
-        if type == "wald" or covariance.raw:
-            return WeakInstruments(covariance, weak, None, None, keeps_wald=True)
-        slope = self.endogenous[0] if len(self.endogenous) == 1 else None
-        test = self.evidence(covariance).anderson_rubin
-        return WeakInstruments(covariance, weak, slope, test, keeps_wald=False)
+        keeps_wald = type == "wald" or covariance.raw
+        return WeakInstruments(
+            covariance, self.endogenous, weak, self.evidence(covariance), keeps_wald
+        )
 
 
 def instrumented_fields(first: FirstStage) -> dict[str, Any]:
     """The fields of an `Instrumented` fit that come from its first stage."""
-    limits = np.maximum(WEAK_F, WEAK_F_AT_WORST * np.square(first.correlations))
+    worst = max(WEAK_F_AT_WORST, WEAK_F_PER_SURPLUS * len(first.surplus))
+    limits = np.maximum(WEAK_F, worst * np.square(first.correlations))
     return {"endogenous": tuple(first.endogenous.tolist()), "weak_below": limits, "first": first}
 
 

@@ -45,6 +45,8 @@ class IvregResult(Result, Instrumented):
 
     total_squares: float
 
+    own_attributes = ("first_stage",)
+
     @cached_property
     def stages(self) -> Stages:
         frame = self.frame
@@ -105,9 +107,9 @@ def ivreg(
     Returns
     -------
     IvregResult
-        Its summary has ``diagnostics``: the weak-instrument, Wu-Hausman and Sargan tests. With one
-        endogenous regressor, `confint` takes ``type="anderson-rubin"``, which is the default when
-        the first stage is weak.
+        Its summary has ``diagnostics``: the weak-instrument, Wu-Hausman and Sargan tests. When
+        the instruments are weak, the tests and intervals are Anderson and Rubin's. `confint` takes
+        ``type="wald"`` or ``"anderson-rubin"`` to choose. `first_stage` gives the first stage.
 
     Examples
     --------

@@ -112,7 +112,7 @@ def diagnostic_parts(table: pd.DataFrame, digits: int, stars: bool) -> list[Part
 
 
 def ivreg_layout(summary: Summary, digits: int, stars: bool, notes: Sequence[str]) -> list[Part]:
-    """That of `lm`, with the diagnostic tests above the legend and a Wald test for F."""
+    """The summary of `lm`, with the diagnostic tests above the legend and a Wald test for F."""
     model = require(summary.model, HasCovariance, "This layout")
     table = titled_coefficients(summary, "Coefficients:", digits, stars)
     p_values = np.append(summary.columns["p_value"], summary.diagnostics["p-value"])
@@ -140,7 +140,10 @@ def _fit_lines(summary: Summary, digits: int) -> list[str]:
     )
     p_value = format_p_values([f_p_value(f, numdf, dendf)], digits)[0]
     denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits).strip()
+    name = (
+        "Wald" if summary.overall_test is None or summary.overall_test.is_wald else "Anderson-Rubin"
+    )
     return [
         f"Multiple R-Squared: {r2},\tAdjusted R-squared: {adjusted} ",
-        f"Wald test: {wald} on {numdf} and {denominator} DF,  p-value: {p_value} ",
+        f"{name} test: {wald} on {numdf} and {denominator} DF,  p-value: {p_value} ",
     ]

@@ -14,6 +14,7 @@ from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import build_spec
 from lmpy.estimators.panel.factors import terms_of
+from lmpy.estimators.panel.roles import check_exogenous_terms
 from lmpy.linalg.factorization import Basis, Factorization, solve_upper
 from lmpy.linalg.householder import factor_columns, factor_dense, orthogonal_complement
 from lmpy.linalg.rank import RankRule
@@ -103,6 +104,7 @@ def solve_stages(
     least = least if floors is None else np.maximum(least, floors)
     endogenous = kept[(np.sqrt(column_squares(x[count:])) > least)[kept]]
     exogenous = np.setdiff1d(kept, endogenous)
+    check_exogenous_terms(spec, endogenous)
     if count < len(kept):
         raise _too_few(spec, stack, whole, endogenous, count - len(exogenous))
     projected = np.zeros((count + 1, p + 1), order="F")
