@@ -15,6 +15,7 @@ from lmpy.protocol import LeastSquares, OwnMethods, needs
 from lmpy.smoothers.points import read_vector
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
@@ -124,6 +125,7 @@ class BoxCox(Printed, OwnMethods):
         check_level(level)
         return self._likelihood.at(self.lambda_) - float(special.chdtri(1, 1 - level)) / 2
 
+    @one_call
     def confint(self, level: float = 0.95) -> pd.Series:
         """The powers that a likelihood-ratio test does not reject."""
         from scipy.optimize import brentq

@@ -13,6 +13,7 @@ from lmpy.diagnostics.shapiro import shapiro_wilk
 from lmpy.protocol import LocallyLinear, Model, require
 from lmpy.smoothers.points import complete_points
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError
 
@@ -26,6 +27,7 @@ _LARGE_P_VALUES = (
 )
 
 
+@one_call
 def normality_test(x: Any, /, method: str | None = None) -> HypothesisTest:
     """Test whether a model's residuals, or any numbers, are Gaussian.
 

@@ -32,6 +32,7 @@ from lmpy.protocol import (
 )
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note, cautions_among, note_texts
 from lmpy.support.checks import SeedLike, check_choice
 from lmpy.support.distributions import f_p_value
@@ -160,11 +161,13 @@ class Summary(Printed):
                 notes.append(f"There is no F: {SINGULAR}.")
         return note_texts([*notes, *model_notes(self.model)])
 
+    @one_call
     def __getattr__(self, name: str) -> Any:
         if name == "extras" or name not in self.extras:
             raise AttributeError(f"A summary has no {name!r}.")
         return self.extras[name]
 
+    @one_call
     def format(self, digits: int = 4, signif_stars: bool = True) -> str:
         """The printout with other digits, or without significance stars."""
         return as_text(self._parts(digits, signif_stars))
@@ -212,6 +215,7 @@ class Summaries(Printed, dict[str, Summary]):
     def _figures(self) -> dict[str, float]:
         return {f"{y}: {name}": x for y, one in self.items() for name, x in one._figures().items()}
 
+    @one_call
     def format(self, digits: int = 4, signif_stars: bool = True) -> str:
         """The printout with other digits, or without significance stars."""
         return as_text(self._parts(digits, signif_stars))

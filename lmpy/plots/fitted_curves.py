@@ -22,6 +22,7 @@ from lmpy.plots.render import MAX_COLOURS, dodge, draw_scatter, finish
 from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import HasSquares, Model, WholeMean, offers
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Caution
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError
@@ -35,6 +36,7 @@ _MAX_WIDE_BANDS = 3
 _FEW_LABELS, _ALL_LABELLED = 15, 60
 
 
+@one_call
 def fitted_curve(
     model: Model,
     x: str | None = None,

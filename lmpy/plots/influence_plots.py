@@ -16,6 +16,7 @@ from lmpy.plots.render import check_panels, decorate, finish, one_of, render
 from lmpy.plots.shown_rows import Rows, estimable
 from lmpy.protocol import LeastSquares, require
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.distributions import t_multiplier
 
 if TYPE_CHECKING:
@@ -195,6 +196,7 @@ def sigma(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = None) 
     return render([scatter], ax, rows.notes)
 
 
+@one_call
 def influence(model: LeastSquares, *, id_n: LabelCount = 2, ax: Axes | None = None) -> Figure:
     """Plot studentized residuals against leverage, as bubbles whose area is Cook's distance.
 

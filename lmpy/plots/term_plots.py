@@ -23,6 +23,7 @@ from lmpy.plots.render import check_panels, one_of, render
 from lmpy.plots.shown_rows import Rows, estimable
 from lmpy.protocol import LeastSquares, require
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.errors import LmpyError, suggestion
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@one_call
 def added_variable(
     model: LeastSquares,
     parm: Any = None,
@@ -84,6 +86,7 @@ def _added(model: LeastSquares, rows: Rows, place: int, id_n: LabelCount) -> Sca
     )
 
 
+@one_call
 def component_residual(
     model: LeastSquares,
     terms: Any = None,

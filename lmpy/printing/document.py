@@ -9,6 +9,7 @@ from lmpy.printing.exports.methods import Exportable
 from lmpy.printing.exports.report import Report
 from lmpy.printing.grid import Grid
 from lmpy.printing.html import as_html
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note, note_texts
 
 Part: TypeAlias = str | Grid
@@ -43,9 +44,11 @@ class Printed(Exportable):
     def _exported(self) -> list[Part]:
         return self._parts()
 
+    @one_call
     def __repr__(self) -> str:
         return as_text(self._parts())
 
+    @one_call
     def _repr_html_(self) -> str:
         return as_html(self._parts())
 

@@ -28,6 +28,7 @@ from lmpy.resampling.report import cautions, printout
 from lmpy.resampling.run import DEFICIENT, FAILED, Replicates, Run, centre, spread
 from lmpy.resampling.targets import LinearTarget, Statistic
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing, warn
@@ -135,6 +136,7 @@ class Bootstrap(Printed, OwnMethods):
             self._rules[key] = build_rule(run, values, key[0], inner)
         return self._rules[key]
 
+    @one_call
     def confint(
         self,
         parm: Any = None,
@@ -178,6 +180,7 @@ class Bootstrap(Printed, OwnMethods):
             )
         return interval_table(limits, names, level, self._cautions(names))
 
+    @one_call
     def p_values(
         self, null: Any = 0.0, type: IntervalType | None = None, *, inner: int | None = None
     ) -> pd.Series:
@@ -200,6 +203,7 @@ class Bootstrap(Printed, OwnMethods):
             raise LmpyError(f"null must be a number, or one for each of {listing(names)}.")
         return self._series(np.minimum(2 * self._rule(type, inner).tail(points), 1.0), "p_value")
 
+    @one_call
     def predict(
         self,
         newdata: Any = None,
@@ -257,6 +261,7 @@ class Bootstrap(Printed, OwnMethods):
             table[["conf_low", "conf_high"]] = self.confint(level=level).to_numpy()
         return result_table(table.reset_index(names="term"), notes=cautions(self))
 
+    @one_call
     def plot(
         self,
         parm: Any = None,

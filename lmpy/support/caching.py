@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from lmpy.support.calls import one_call
+
 
 class _CachedProperty:
     """functools.cached_property without the lock that it takes before Python 3.12.
@@ -11,7 +13,7 @@ class _CachedProperty:
     """
 
     def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self.compute = compute
+        self.compute = one_call(compute)
         self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -17,6 +17,7 @@ from lmpy.estimators.panel.factors import new_factors, places_among
 from lmpy.estimators.panel.group_fits import GroupFits
 from lmpy.inference.predict import predict
 from lmpy.support.arrays import Array
+from lmpy.support.calls import one_call
 from lmpy.support.groups import Groups
 from lmpy.support.labels import labelled
 
@@ -60,6 +61,7 @@ def fitted_groups(fits: GroupedFits, /) -> pd.Series:
     return frame.labelled(means if frame.offset is None else means + frame.offset)
 
 
+@one_call
 def predict_groups(fits: GroupedFits, /, newdata: Any = None, **options: Any) -> Any:
     """Each row's prediction by its own group's fit, NaN for a group that was not fitted."""
     signature(predict).bind(fits, **options)

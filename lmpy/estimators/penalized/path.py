@@ -25,6 +25,7 @@ from lmpy.printing.table import result_table
 from lmpy.protocol import OwnMethods, usual
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice, check_count
 from lmpy.support.errors import LmpyError
 
@@ -91,6 +92,7 @@ class PathResult(OwnMethods, Result):
         """The size, fit and estimated prediction error of each step."""
         return result_table(self.scores, self._step_index)
 
+    @one_call
     def at(self, step: float) -> Self:
         """The fit at another step. One that is not on the path is solved for, exactly."""
         wanted = read_steps(self.argument, step)
@@ -131,6 +133,7 @@ class PathResult(OwnMethods, Result):
         panels += [self._validation_curve()] if both or which == "validation" else []
         return plot_curves(panels, self._step_index, self.steps[self.chosen], ax)
 
+    @one_call
     def predict(self, newdata: Any = None, **options: Any) -> Any:
         """`lmpy.predict`, which also takes the step, or several, as `lambda_=` or `ncomp=`."""
         step = options.pop(self.argument, None)
