@@ -79,9 +79,10 @@ class _LevelBasis:
         product = _product(self.weights, *columns)
         return self.groups.sizes if product is None else self.groups.sums(product)
 
-    def _remainder(self, j: int, slope: Array) -> tuple[Array, Any]:
+    def _remainder(self, j: int, slope: Array) -> tuple[Array, Array]:
         """A slope's variable less the earlier columns, and the sums of squares that are noise."""
-        column, back, floor = np.array(slope, dtype=float), self.back[:, j], 0.0
+        column, back = np.array(slope, dtype=float), self.back[:, j]
+        floor = np.zeros(self.groups.count)
         if has_constant := j > 0 and self.values[0] is None:
             # Less one of its own values, a level's variable loses no digits.
             self.groups.subtract(column, origins := self.groups.example(column))
@@ -127,7 +128,7 @@ class _LevelBasis:
 
     def crossed_with(self, other: "_LevelBasis") -> Array:
         """The dense matrix of the weighted products with another factor's columns."""
-        whole = np.empty((*self.scales.shape, *other.scales.shape))
+        whole: Array = np.empty((*self.scales.shape, *other.scales.shape))
         for i, j in np.ndindex(len(self.values), len(other.values)):
             weights = _product(self.weights, self.values[i], other.values[j])
             table = as_dense(cross_table(self.groups, other.groups, weights))
