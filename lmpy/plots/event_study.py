@@ -90,7 +90,8 @@ def event_study(
             x[fixed], estimate[fixed], facecolors="white", edgecolors=draw.colour(g), **look
         )
     every = -(-len(places) // _MAX_TICKS)
-    draw.name_ticks(panel, "x", places.index[::every], places.to_numpy()[::every])
+    first = list(places.index).index("0") % every if "0" in places.index else 0
+    draw.name_ticks(panel, "x", places.index[first::every], places.to_numpy()[first::every])
     response = fits[0].spec.terms.variables[0].text
     title = f"Estimate and {100 * level:g}% interval"
     draw.titles(panel, f"Effect on {response}", states[0]["factor"], title)

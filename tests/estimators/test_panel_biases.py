@@ -46,9 +46,10 @@ def test_staggered_adoption_is_tied_to_the_treatment(fit, formula, name):
 
 
 @pytest.mark.parametrize("rows", ["id >= 0", "start < 10"])
-def test_the_remedy_for_staggered_adoption_runs_and_is_right(rows):
+@pytest.mark.parametrize("formula", ["y ~ on | id + t", "y ~ law + factor(id) + factor(t)"])
+def test_the_remedy_for_staggered_adoption_runs_and_is_right(rows, formula):
     data = panel().query(rows)
-    (text,) = map(str, feols("y ~ on | id + t", data).confint().cautions)
+    (text,) = map(str, feols(formula, data).confint().cautions)
     data = data.assign(cohort=eval(text.split("cohort is ")[1][:-1], {"data": data, "np": np}))
     term, subset = re.search(r"sunab\(.*?\)", text)[0], re.search(r'subset="(.*?)"', text)
     m = feols(f"y ~ {term} | id + t", data, subset=subset and subset[1])

@@ -122,14 +122,16 @@ def _staggered(spec: DesignSpec, frame: ModelFrame, factors: list[_Effects]) -> 
             if (periods := _periods(time, on)) is None:
                 continue
             if (ends := _last_untreated(on, unit, time, periods)) is not None:
-                names = tuple(spec.names[spec.columns_of(t)])
-                is_column = len(term) == 1 and not isinstance(frame.values[term[0]], Factor)
-                node = spec.terms.variables[term[0]]
                 when = periods[time.at(slice(None))]
-                rises = when[on].mean() > when[~on].mean()
-                column = node.name if is_column and rises and isinstance(node, Name) else None
-                text = _staggered_text(spec.terms.labels[t], column, unit, time, ends)
-                yield Caution("staggered adoption", text, names)
+                untreated = _untreated_rows(spec, frame, term, when[on].mean() > when[~on].mean())
+                remedy = _cohort_remedy(spec, untreated, unit.name, time.name, when, ends)
+                text = (
+                    f"The treatment in {spec.terms.labels[t]} starts at different times (staggered "
+                    f"adoption). Beside the effects of {unit.name} and {time.name}, units that are "
+                    "already treated serve as controls, which biases the estimate if the effect "
+                    f"varies over time or between cohorts. {remedy}"
+                )
+                yield Caution("staggered adoption", text, tuple(spec.names[spec.columns_of(t)]))
                 break
 
 
@@ -178,7 +180,7 @@ def _periods(time: _Effects, on: Array) -> Array | None:
         return None
     texts = labels.levels if isinstance(labels, Factor) else list(map(match_key, labels))
     if (read := times_of_labels(texts)) is not None:
-        return np.argsort(read.argsort())
+        return read if isinstance(read, np.ndarray) else np.argsort(read.argsort())
     if not time.is_absorbed:
         return np.arange(len(texts)) if counts_levels(labels) else None
     # Names such as "Jan" have no certain order, but the share that is treated grows with time.
@@ -207,26 +209,34 @@ def _last_untreated(on: Array, unit: _Effects, time: _Effects, periods: Array) -
     return None
 
 
-def _staggered_text(
-    label: str, column: str | None, unit: _Effects, time: _Effects, ends: Array
+def _untreated_rows(
+    spec: DesignSpec, frame: ModelFrame, term: tuple[int, ...], rises: bool
+) -> str | None:
+    """Python for the untreated rows, if the treatment is a column of the data."""
+    node, value = spec.terms.variables[term[0]], frame.values[term[0]]
+    if len(term) > 1 or not isinstance(node, Name):
+        return None
+    if not isinstance(value, Factor):
+        return f'data["{node.name}"] == {int(not rises)}'
+    levels = spec.variables[term[0]].levels
+    is_text = value.text and len(levels) == 2
+    return f'data["{node.name}"] == {levels[not rises]!r}' if is_text else None
+
+
+def _cohort_remedy(
+    spec: DesignSpec, untreated: str | None, unit: str, time: str, when: Array, ends: Array
 ) -> str:
     cohort, subset = "each unit's first treated period, and np.inf if it has none", ""
-    periods = time.labels
-    if isinstance(periods, pd.Index) and periods.dtype.kind in "iu" and periods.max() < 10_000:
-        if (
-            ends.max() < periods.max()
-        ):  # with no unit left untreated, the last cohort is the control
-            subset = f', and subset="{time.name} <= {ends.max():.0f}"'
-        if column and unit.name.isidentifier() and time.name.isidentifier():
+    column = spec.learned.columns.get(time)
+    if column and column.kind == "numeric" and when.max() < 10_000 and not (when % 1).any():
+        if ends.max() < when.max():  # with no unit left untreated, the last cohort is the control
+            subset = f', and subset="{time} <= {ends.max():.0f}"'
+        if untreated and unit in spec.learned.columns:
             # Counted from the last untreated row, every cohort has its reference period.
-            untreated = f'data["{time.name}"].where(data["{column}"] == 0)'
-            cohort = f'{untreated}.groupby(data["{unit.name}"]).transform("max").add(1)'
-            cohort += f".fillna({periods.min()})" if np.isinf(ends).any() else ""
+            last = f'data["{time}"].where({untreated}).groupby(data["{unit}"]).transform("max")'
+            cohort = f"{last}.add(1)" + f".fillna({when.min():.0f})" * bool(np.isinf(ends).any())
     return (
-        f"The treatment in {label} starts at different times (staggered adoption). Beside the "
-        f"effects of {unit.name} and {time.name}, units that are already treated serve as "
-        "controls, which biases the estimate if the effect varies over time or between cohorts. "
-        f"Use feols() with sunab(cohort, {time.name}, att = TRUE) in its place{subset}, where the "
+        f"Use feols() with sunab(cohort, {time}, att = TRUE) in its place{subset}, where the "
         f"column cohort is {cohort}."
     )
 
