@@ -87,7 +87,7 @@ class Facts:
         """The change in the coefficients, and sigma, when the last row is left out."""
         x, y = self.rooted
         b, (rss,) = np.linalg.lstsq(x[:-1], y[:-1], rcond=None)[:2]
-        return self.b.to_numpy() - b, np.sqrt(rss / (self.m.df_residual - 1))
+        return np.linalg.lstsq(x, y, rcond=None)[0] - b, np.sqrt(rss / (self.m.df_residual - 1))
 
     @cached_property
     def cook(self):
