@@ -70,6 +70,15 @@ def curve(n: int) -> Case:
     return Case(f"nls, {n:,} rows", partial(saturating, n), ours, {"R": theirs}, rtol=1e-4)
 
 
+def self_started(n: int) -> Case:
+    """A logistic curve, without start values."""
+    formula = "y ~ SSlogis(log(x), top, mid, scal)"
+    ours = Side(lambda d: lmpy.nls(formula, d).summary().coefficients, estimates_and_errors)
+    theirs = RSide(f"coef(summary(nls({formula}, d)))", "out[, 1:2]")
+    name = f"nls, self-starting, {n:,} rows"
+    return Case(name, partial(saturating, n), ours, {"R": theirs}, rtol=1e-3)
+
+
 def profile(n: int) -> Case:
     """Profile intervals of a fitted curve."""
     ours = Side(lmpy.confint, prepare=fit_curve)
@@ -97,5 +106,6 @@ CASES = [
     ),
     *(given(n) for n in (50, 1000)),
     *(curve(n) for n in (30, 10**6)),
+    *(self_started(n) for n in (30, 100_000)),
     *(profile(n) for n in (30, 20_000)),
 ]

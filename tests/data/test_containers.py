@@ -123,8 +123,8 @@ KINDS = {
         "x",
         objects(TEXT),
         pandas_types(TEXT, "string[python]", "string[pyarrow]", pd.SparseDtype(object))
-        | arrow_types(TEXT, pa.string(), pa.large_string(), pa.string_view(), pa.binary())
-        | arrow_types(TEXT, pa.binary_view())
+        | arrow_types(TEXT, pa.string(), pa.large_string(), pa.binary())
+        | {f"arrow {kind}": pa.array(TEXT, kind) for kind in (pa.string_view(), pa.binary_view())}
         | polars_types(TEXT, pl.String, pl.Categorical, pl.Binary)
         | duckdb_types(TEXT, "varchar")
         | {
