@@ -72,7 +72,7 @@ _NEEDS: dict[Any, tuple[type[Model], ...]] = {}
 
 def _own_version(result: Any, name: str) -> Any:
     own = getattr(type(result), name, None) if isinstance(result, OwnMethods) else None
-    return None if hasattr(own, "__wrapped__") else own  # that is the general version
+    return None if callable(own) and own in _NEEDS else own  # that is the general version
 
 
 def usual(function: F) -> F:
