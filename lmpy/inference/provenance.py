@@ -41,7 +41,9 @@ class Provenance(NamedTuple):
         """The origin of a quantity that was estimated from a model, under a covariance."""
         terms = model.spec.terms
         factors = {v for v, variable in model.spec.variables.items() if variable.levels}
-        with_factors = [term for term in terms.terms if not factors.isdisjoint(term)]
+        with_factors = [
+            term for term in terms.terms if model.is_linear and not factors.isdisjoint(term)
+        ]
         return cls(
             quantity,
             level,

@@ -12,10 +12,11 @@ from lmpy.support.arrays import Array
 class Cell(str):
     """The text of a cell. Its `value` is a number, a pair of limits, or whatever the user gave."""
 
+    __slots__ = ("value",)
     value: Any
 
     def __new__(cls, text: str, value: Any = None) -> "Cell":
-        cell = super().__new__(cls, text)
+        cell = str.__new__(cls, text)
         cell.value = value
         return cell
 

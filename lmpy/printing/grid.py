@@ -8,6 +8,7 @@ from html import escape
 from itertools import accumulate, compress, count, groupby, takewhile
 
 from lmpy.printing.cells import text_cell
+from lmpy.support.caching import cached_property
 
 LINE_WIDTH = 80
 CLOSERS = (")", "]")
@@ -76,6 +77,7 @@ class Column:
         marks = self.marks or [""] * len(self.cells)
         return [cell.strip() + mark for cell, mark in zip(self.cells, marks)]
 
+    @cached_property
     def shortfalls(self) -> list[int]:
         """How many decimals each cell has fewer than the longest. Only numbers have any."""
         found = [_DECIMALS.fullmatch(cell) for cell in self.cells]
@@ -93,7 +95,7 @@ class Column:
         room = max([1, *map(len, self.marks)])
         hung = [
             cell + mark.ljust(room + short - cell.endswith(CLOSERS))
-            for cell, mark, short in zip(self.cells, self.marks, self.shortfalls())
+            for cell, mark, short in zip(self.cells, self.marks, self.shortfalls)
         ]
         return [self.header + " " * room, *hung]
 
@@ -107,7 +109,7 @@ class Column:
         return [
             f'{text}<span style="display:inline-block;text-align:left;margin-right:{short}ch;'
             f'width:{1.2 if text.endswith(CLOSERS) else 1.6}em">{html_text(mark)}</span>'
-            for text, mark, short in zip(texts, ["", *self.marks], [0, *self.shortfalls()])
+            for text, mark, short in zip(texts, ["", *self.marks], [0, *self.shortfalls])
         ]
 
 

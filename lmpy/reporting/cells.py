@@ -10,6 +10,7 @@ import numpy as np
 from lmpy.printing.cells import Cell, text_cell
 from lmpy.printing.numbers import format_number
 from lmpy.reporting.rows import REFERENCE
+from lmpy.support.caching import cached_property
 
 
 class StatisticTitles(NamedTuple):
@@ -58,8 +59,16 @@ class Style:
         """The decimals of a number of ordinary size."""
         return _USUAL_DIGITS if self.digits is None else self.digits
 
+    @cached_property
+    def _ordinary(self) -> tuple[float, str]:
+        """The least size to which the usual decimals give two digits, and their format."""
+        return 10.0 ** (1 - self.decimals), f".{self.decimals}f"
+
     def layout(self, value: float, error: float = math.nan) -> str:
         """The format that a number shares with its error: more decimals if either needs them."""
+        least, usual = self._ordinary
+        if least <= abs(value) < _HUGE and not (error < least or error >= _HUGE):
+            return usual
         sizes = [abs(x) for x in (value, error) if x and math.isfinite(x)]
         if 0 < abs(value) < 1e-3 * error < math.inf:  # beside its error, it is zero
             sizes = [error]
@@ -91,10 +100,11 @@ class Style:
         """A measure of fit or an entry of the user's, blank if there is none."""
         if isinstance(value, bool | np.bool_):
             return "Yes" if value else "No"
-        if isinstance(value, Integral):
-            return Cell(str(value), value)
-        if not isinstance(value, Real):
-            return "" if value is None else text_cell(str(value))
+        if not isinstance(value, float):  # which is far quicker to ask than what follows
+            if isinstance(value, Integral):
+                return Cell(str(value), value)
+            if not isinstance(value, Real):
+                return "" if value is None else text_cell(str(value))
         number = float(value)
         if name == "p_value":
             return self.p_value(number)
@@ -114,19 +124,19 @@ class Style:
                 marks.append("")
                 continue
             layout = self.layout(estimate, columns["std_error"][i])
-            others = (self._statistic(name, columns[name][i], layout) for name in self.statistics)
+            others = [self._statistic(name, columns[name][i], layout) for name in self.statistics]
             rows.append([_number(estimate, layout), *others])
-            marks.append("*" * sum(columns["p_value"][i] < bound for bound in self.bounds))
+            marks.append("*" * sum([columns["p_value"][i] < bound for bound in self.bounds]))
         return rows, marks
 
     def _statistic(self, name: str, value: Any, layout: str) -> Cell:
         if name == "conf_int":
-            low, high = (_number(limit, layout) for limit in value)
+            low, high = (_text(limit, layout) for limit in value)
             return Cell(f"[{low}, {high}]", tuple(value))
         if name == "statistic":
             layout = f".{self.decimals}{'e' if abs(value) >= _HUGE else 'f'}"
-        cell = self.p_value(value) if name == "p_value" else _number(value, layout)
-        return cell if self.is_wide else Cell(f"({cell})", value)
+        text = self.p_value(value) if name == "p_value" else _text(value, layout)
+        return Cell(text if self.is_wide else f"({text})", value)
 
     def headers(self) -> list[str]:
         """The headers of one model's columns in the wide layout."""
@@ -148,6 +158,10 @@ class Style:
 
 
 def _number(value: float, layout: str) -> Cell:
-    if not math.isfinite(value):
-        return Cell("NA" if math.isnan(value) else format_number(value), value)
-    return Cell(format(value, f"z{layout}"), value)
+    return Cell(_text(value, layout), value)
+
+
+def _text(value: float, layout: str) -> str:
+    if math.isfinite(value):
+        return format(value, "z" + layout)
+    return "NA" if math.isnan(value) else format_number(value)

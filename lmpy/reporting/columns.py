@@ -34,6 +34,7 @@ from lmpy.support.errors import LmpyError
 
 COEFFICIENTS = "Coefficients"
 _OF_THE_F_TEST = {"statistic", "p_value", "df"}
+_OF_LIKELIHOOD = {"log_lik", "aic", "bic", "deviance"}
 _DELTA_NAMES = {
     "Estimate": "estimate",
     "SE": "std_error",
@@ -91,7 +92,8 @@ class FitEntry(Entry):
         return found
 
     def measures(self, names: list[str]) -> dict[str, Any]:
-        found = measures_of(self.fit, tested=not _OF_THE_F_TEST.isdisjoint(names))
+        tested, fully = (not some.isdisjoint(names) for some in (_OF_THE_F_TEST, _OF_LIKELIHOOD))
+        found = measures_of(self.fit, tested, fully)
         return found | _response_mean(self.fit.model, names)
 
     def notes(self, shown: list[int], wanted: set[str], measures: list[str]) -> list[Note]:
@@ -142,7 +144,11 @@ class BootstrapEntry(Entry):
             f'The bootstrap has {boot.b:,} replicates by the method "{boot.method}". Its tests and '
             f'intervals are of the type "{boot.interval_type}".'
         )
-        return [method, *table.iloc[shown].cautions, *_model_lines(model, measures)]
+        return [
+            method,
+            *(table.iloc[shown].cautions if shown else ()),
+            *_model_lines(model, measures),
+        ]
 
 
 @dataclass(eq=False)
@@ -165,7 +171,8 @@ class TableEntry(Entry):
     def notes(self, shown: list[int], wanted: set[str], measures: list[str]) -> list[Note]:
         held = self.table.iloc[shown]
         lines = [line for line in notes_of(held) if isinstance(line, str)]
-        said: list[Note] = [*(line for line in lines if not self._is_in_foot(line)), *held.cautions]
+        said: list[Note] = [line for line in lines if not self._is_in_foot(line)]
+        said += held.cautions if shown else []
         if wanted & {"statistic", "p_value"} and shown:
             if "p_value" not in self.columns:
                 said.append(_UNTESTED)

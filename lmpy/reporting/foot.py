@@ -104,8 +104,9 @@ class Methods:
         self._entries, self._titles = entries, titles
         self._errors = [StandardErrors.of(entry) for entry in entries]
         self._cells = [self._cells_of(*pair) for pair in zip(entries, self._errors)]
+        self._unusual = [{k for k in cells if cells[k] != _USUAL[k]} for cells in self._cells]
         if asked is True:
-            keys = [k for k, usual in _USUAL.items() if any(c[k] != usual for c in self._cells)]
+            keys = sorted(set().union(*self._unusual), key=list(METHODS).index)
         else:
             keys = as_list(asked or None)
         for key in keys:
@@ -158,7 +159,7 @@ class Methods:
         return lines
 
     def _unsaid(self, j: int) -> set[str]:
-        return {key for key, cell in self._cells[j].items() if cell != _USUAL[key]} - self._shown
+        return self._unusual[j] - self._shown
 
     def _rows_suffice(self, j: int) -> bool:
         return self._errors[j].is_plain and self._unsaid(j).isdisjoint(_OF_THE_ERRORS)
@@ -201,7 +202,8 @@ def measure_lines(
         row |= {} if count is None else {"n_clusters": count}
     lines = {}
     for name in names:
-        check_choice("measures", name, [*MEASURES, *(key for row in found for key in row)])
+        if name not in MEASURES:
+            check_choice("measures", name, [*MEASURES, *(key for row in found for key in row)])
         title = titles.foot(name, MEASURES.get(name, name))
         if any(name in row for row in found):
             lines[name] = Line(title, [style.measure(name, row.get(name)) for row in found])

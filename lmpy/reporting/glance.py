@@ -74,8 +74,11 @@ def _notes(found: Summary) -> list[Note]:
     return [*lines, *(cautions_among(found.model.notes) if overall is None else overall.cautions)]
 
 
-def measures_of(found: Summary, tested: bool = True) -> dict[str, Any]:
-    """Those measures of fit that the model has, by name, with its F test if `tested`."""
+def measures_of(found: Summary, tested: bool = True, fully: bool = True) -> dict[str, Any]:
+    """Those measures of fit that the model has, by name, with its F test if `tested`.
+
+    Unless they are wanted `fully`, the likelihood and the deviance are left out.
+    """
     model, row = found.model, dict[str, Any]()
     if measured := model.goodness is not UNMEASURED:
         row |= {"r_squared": found.r_squared, "adj_r_squared": found.adj_r_squared}
@@ -88,9 +91,9 @@ def measures_of(found: Summary, tested: bool = True) -> dict[str, Any]:
     row |= model.measures()
     if "first_stage_f" in found.extras:
         row["first_stage_f"] = found.first_stage_f
-    if offers(model, HasLikelihood):
+    if fully and offers(model, HasLikelihood):
         row |= {"log_lik": log_lik(model), "aic": aic(model), "bic": bic(model)}
-    if offers(model, HasSquares):
+    if fully and offers(model, HasSquares):
         row["deviance"] = deviance(model)
     if offers(model, HasCovariance):
         row["df_residual"] = model.df_residual

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.design.layout import Piece
+from lmpy.design.layout import NUMERIC, Piece
 from lmpy.design.spec import DesignSpec
 from lmpy.formula.nodes import Call, Name, Node, names_in, quote_name
 from lmpy.protocol import Model
@@ -35,13 +35,12 @@ class Term(NamedTuple):
     label: str
     plain_label: str
     """The label with each factor under its column's name."""
-    has_factor: bool
 
     @classmethod
-    def of(cls, variables: tuple[Node, ...], has_factor: bool) -> "Term":
+    def of(cls, variables: tuple[Node, ...]) -> "Term":
         """The term that crosses these variables."""
         plain = ":".join([bare(variable).text for variable in variables])
-        return cls(variables, ":".join([v.text for v in variables]), plain, has_factor)
+        return cls(variables, ":".join([v.text for v in variables]), plain)
 
 
 class Comparison(NamedTuple):
@@ -92,10 +91,11 @@ def coefficient_meanings(model: Model) -> list[Meaning]:
     """The meaning of each of a model's coefficients."""
     spec, known = model.spec, dict[str, Meaning]()
     names = spec.names.tolist()
+    shown = names if model.coef_names is spec.names else model.coef_names.tolist()
     for t, pieces in enumerate(spec.pieces if model.is_linear else ()):
         own = names[spec.starts[t] : spec.starts[t + 1]]
         known.update(zip(own, _term_meanings(spec, pieces, own)))
-    return [known.get(name) or named_meaning(name) for name in model.coef_names.tolist()]
+    return [known.get(name) or named_meaning(name) for name in shown]
 
 
 def named_meaning(name: str, is_expression: bool = False) -> Meaning:
@@ -121,7 +121,7 @@ def effect_meaning(term: str | None, contrast: str, groups: list[tuple[str, str]
         phrase += [("", ", "), (quote_name(name), f" = {value}")]
     name = "".join(expression + text for expression, text in phrase)
     keys = keys if keys and not groups else [name]
-    whole = None if term is None else Term((), term, term, False)
+    whole = None if term is None else Term((), term, term)
     return Meaning(name, tuple(keys), frozenset([term]), whole, phrase=tuple(phrase))
 
 
@@ -138,17 +138,27 @@ def reference_meanings(meaning: Meaning) -> Iterator[Meaning]:
         yield Meaning(component.stem + suffix, (key,), meaning.family, meaning.term, (own,))
 
 
-def _term_meanings(spec: DesignSpec, pieces: list[Piece], names: list[str]) -> Iterator[Meaning]:
+def _term_meanings(spec: DesignSpec, pieces: list[Piece], names: list[str]) -> list[Meaning]:
     variables = tuple([spec.terms.variables[piece.variable] for piece in pieces])
-    term = Term.of(variables, any(piece.coding is not None for piece in pieces))
+    if len(pieces) == 1 and spec.variables[pieces[0].variable] is NUMERIC:
+        return [_slope_meaning(variables[0], names[0])]
+    term = Term.of(variables)
     shares = [_components(spec, piece, variable) for piece, variable in zip(pieces, variables)]
     family = frozenset([components[0].owner for components in shares])
+    keys = [[(c.owner, c.level, c.comparison.key) for c in s] for s in shares]
     # The first variable's columns vary fastest.
-    for name, chosen in zip(names, product(*reversed(shares))):
-        key = frozenset(
-            [(c.owner, c.level if c.stem else c.suffix, c.comparison.key) for c in chosen]
-        )
-        yield Meaning(name, (key,), family, term, chosen[::-1])
+    columns = zip(names, product(*reversed(keys)), product(*reversed(shares)))
+    return [Meaning(name, (frozenset(key),), family, term, own[::-1]) for name, key, own in columns]
+
+
+def _slope_meaning(variable: Node, name: str) -> Meaning:
+    """The meaning of a term that is one numeric column, as most are."""
+    text = variable.text
+    term, own = (
+        Term((variable,), text, text),
+        Component(variable, text, text, "", "", _UNCODED),
+    )
+    return Meaning(name, (frozenset([(text, "", None)]),), frozenset([text]), term, (own,))
 
 
 def _components(spec: DesignSpec, piece: Piece, variable: Node) -> list[Component]:
@@ -158,14 +168,18 @@ def _components(spec: DesignSpec, piece: Piece, variable: Node) -> list[Componen
     if piece.coding is not None:
         levels, comparison = _factor_coding(spec, piece)
     elif not spec.variables[piece.variable].stem:
-        # i(year, ref = 1) and i(year, ref = 2) are two codings of one variable.
-        owner, stem = f"i({', '.join(names_in(variable))})", ""
-        levels, comparison = _indicator_coding(spec, piece, variable)
+        stem, (levels, comparison) = "", _indicator_coding(spec, piece, variable)
+        # i(year, ref = 1), i(year, ref = 2) and factor(year) are three codings of one variable.
+        owner = piece.suffixes[0].replace(f"::{levels[0]}", "", 1)
+        if levels[0] == piece.suffixes[0]:
+            owner = f"i({', '.join(names_in(variable))})"
     elif isinstance(variable, Call) and variable.function in _LEARNED_BASES:
         states = spec.learned.states.items()
         comparison = Comparison(repr([state for text, state in states if text.startswith(stem)]))
     columns = zip(piece.suffixes, levels)
-    return [Component(variable, owner, stem, *column, comparison) for column in columns]
+    return [
+        Component(variable, owner, stem, suffix, level, comparison) for suffix, level in columns
+    ]
 
 
 def _against(levels: tuple[str, ...], shown: list[str]) -> Comparison:
@@ -205,8 +219,10 @@ def _indicator_coding(
     if "shown" not in state:
         return list(piece.suffixes), _UNCODED
     comparison = _against(tuple(state["levels"]), state["shown"])
-    if "second" not in state:
+    if "second" not in state and len(state["shown"]) == len(piece.suffixes):
         return list(state["shown"]), comparison
+    if "second" not in state:
+        return list(piece.suffixes), comparison._replace(references=())
     other = _against(tuple(state["second"]["levels"]), state["second"]["shown"])
     remark = f"{comparison.remark}; {other.remark}"
     return list(piece.suffixes), Comparison((comparison.key, other.key), remark)

@@ -1,13 +1,13 @@
 """The rows of a table of models: which estimates share one, and which are shown."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from lmpy.marginal.specs import as_list
-from lmpy.reporting.columns import Entry
+from lmpy.reporting.columns import COEFFICIENTS, Entry, TableEntry
 from lmpy.reporting.meanings import Comparison, Meaning, Term, reference_meanings
 from lmpy.support.errors import LmpyError, suggestion
 
@@ -31,17 +31,17 @@ def rows_of(entries: list[Entry]) -> list[Row]:
     The coefficient a:b of one model shares a row with b:a of another.
     """
     by_key: dict[Hashable, Row] = {}
-    families: dict[Hashable, list[Row]] = {frozenset([_INTERCEPT]): []}
+    families: dict[Hashable, list[Row]] = defaultdict(list, {frozenset([_INTERCEPT]): []})
     # Effects come last, so that they find the rows of the coefficients.
-    pairs = [(j, *pair) for j, entry in enumerate(entries) for pair in enumerate(entry.meanings)]
-    for j, place, meaning in sorted(pairs, key=lambda pair: bool(pair[2].phrase)):
-        for key in meaning.keys:
-            if (row := by_key.get(key)) is not None and j not in row.places:
-                break
-        else:
-            row = by_key[meaning.keys[0]] = Row(meaning)
-            families.setdefault(meaning.family, []).append(row)
-        row.places[j] = place
+    for j, entry in sorted(enumerate(entries), key=lambda pair: isinstance(pair[1], TableEntry)):
+        for place, meaning in enumerate(entry.meanings):
+            for key in meaning.keys:
+                if (row := by_key.get(key)) is not None and j not in row.places:
+                    row.places[j] = place
+                    break
+            else:
+                row = by_key[meaning.keys[0]] = Row(meaning, {j: place})
+                families[meaning.family].append(row)
     return [row for family in families.values() for row in family]
 
 
@@ -49,14 +49,14 @@ def chosen_rows(rows: list[Row], entries: list[Entry], keep: Any, omit: Any) -> 
     """The rows that `keep` names, in its order, without those that `omit` names."""
     if keep is None and omit is None:
         return rows
-    meant: dict[str, list[Row]] = {}
+    meant: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         for j, place in row.places.items():
             meaning = entries[j].meanings[place]
-            meant.setdefault(meaning.name, []).append(row)
-            if meaning.term is not None:
-                meant.setdefault(meaning.term.label, []).append(row)
-                meant.setdefault(meaning.term.plain_label, []).append(row)
+            meant[meaning.name].append(row)
+            if (term := meaning.term) is not None:
+                meant[term.label].append(row)
+                meant[term.plain_label].append(row)
 
     def named(given: Any) -> dict[Row, None]:
         labels = (label for one in as_list(given) for label in _matching(one, meant))
@@ -111,7 +111,7 @@ def remarks_on(shown: list[Row]) -> list[list[str]]:
     for row in shown:
         for variable, comparison in _comparisons(row):
             codings.setdefault(variable, {})[comparison.key] = comparison.remark
-    names = Counter(row.meaning.name for row in shown)
+    names = Counter([row.meaning.name for row in shown])
     if len(names) == len(shown) and all(len(remarks) == 1 for remarks in codings.values()):
         return [[] for _ in shown]
     for remarks in codings.values():
@@ -146,20 +146,20 @@ def _comparisons(row: Row) -> list[tuple[Hashable, Comparison]]:
 
 def unseen_factors(entries: list[Entry], shown: list[Row]) -> dict[str, list[bool]]:
     """Each factor that some model absorbs or has no row for, and which models have it."""
-    labels: dict[frozenset[str], str] = {}
-    included: list[set[frozenset[str]]] = []
-    for entry in entries:
-        own = {_factor_key(label.replace("^", ":")): label for label in entry.origin.absorbed}
-        labels = labels | own
-        terms = (Term.of(variables, True) for variables in entry.origin.factor_terms)
-        included.append({*own, *(_factor_key(term.plain_label) for term in terms)})
+    absorbed = [{_factor_key(a.replace("^", ":")): a for a in e.origin.absorbed} for e in entries]
+    labels = {key: label for own in absorbed for key, label in own.items()}
     for j, entry in enumerate(entries):
-        factors = {m.term.label: m.term for m in entry.meanings if m.term and m.term.has_factor}
-        terms_seen = (entry.meanings[row.places[j]].term for row in shown if j in row.places)
-        seen = {term.label for term in terms_seen if term} if factors else set()
-        for label, term in factors.items():
-            if label not in seen:
-                labels.setdefault(_factor_key(term.plain_label), label)
+        if entry.origin.factor_terms and entry.origin.quantity == COEFFICIENTS:
+            terms_seen = (entry.meanings[row.places[j]].term for row in shown if j in row.places)
+            seen = {term.label for term in terms_seen if term}
+            for term in (Term.of(variables) for variables in entry.origin.factor_terms):
+                if term.label not in seen:
+                    labels.setdefault(_factor_key(term.plain_label), term.label)
+    included = [
+        {*own, *(_factor_key(Term.of(term).plain_label) for term in e.origin.factor_terms)}
+        for own, e in zip(absorbed, entries)
+        if labels
+    ]
     return {label: [key in has for has in included] for key, label in labels.items()}
 
 

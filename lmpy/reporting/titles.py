@@ -27,6 +27,7 @@ class Titles:
         quoted = {quote_name(str(name)): str(title) for name, title in self._given.items()}
         self._titles = quoted | {name: str(title) for name, title in self._given.items()}
         self._known: set[str] = set()
+        self._of_variables: dict[str, str] = {}
         self._of_foot: set[str] = set()
         self._of_factors: set[str] = set()
 
@@ -45,10 +46,15 @@ class Titles:
 
     def _find(self, *names: str) -> str | None:
         self._known.update(names)
-        return next((self._titles[name] for name in names if name in self._titles), None)
+        for name in names:
+            if name in self._titles:
+                return self._titles[name]
+        return None
 
     def foot(self, key: str, usual: str) -> str:
         """The title of a row at the foot, by its usual title or by a key that no variable has."""
+        if not self._given:
+            return usual
         self._of_foot.update((key, usual))
         by_key = usual if key in self._known else self._titles.get(key, usual)
         return self._titles.get(usual, by_key)
@@ -81,6 +87,8 @@ class Titles:
     def row(self, meaning: Meaning, remarks: list[str]) -> str:
         """The title of a row of estimates, followed by the remarks on its coding."""
         title = self._estimate(meaning) if self._given else meaning.name
+        if not remarks and all(c.level is c.suffix for c in meaning.components):
+            return title
         # R numbers some codings' columns, and a number may look like a level that it is not about.
         levels = [
             c.level
@@ -126,9 +134,11 @@ class Titles:
         return joined([_with_level(t, level) for t, (_, level) in zip(titles, parts)], _TIMES)
 
     def _variable(self, variable: Node) -> str:
-        whole = self._find(variable.text, bare(variable).text)
-        inside = self.expression(variable.text)
-        return inside if whole is None else whole
+        if variable.text not in self._of_variables:
+            whole = self._find(variable.text, bare(variable).text)
+            inside = self.expression(variable.text)
+            self._of_variables[variable.text] = inside if whole is None else whole
+        return self._of_variables[variable.text]
 
 
 def _is_untitled(title: str, name: str) -> bool:

@@ -5,6 +5,7 @@ narrow as any in common use.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from lmpy.printing.exports.latex_text import latex_figure, latex_text, with_font_warning
@@ -33,8 +34,8 @@ class _Type(NamedTuple):
 
 _NORMAL, _SMALL = _Type("", 10, 12), _Type(r"\small", 9.25, 11)
 _FOOTNOTE, _SCRIPT = _Type(r"\footnotesize", 8.5, 9.5), _Type(r"\scriptsize", 7.97, 8)
-# In points. A float that is longer than the page's 550 loses its end, so some are held back.
-_PAGE_WIDTH, _PAGE_HEIGHT = 345, 530
+# In points. The text is 345 by 550, of which a little is held back since sizes are estimated.
+_PAGE_WIDTH, _PAGE_HEIGHT = 341, 530
 _RULE, _CAPTION = 6, 16
 # In ems. A table in the smallest type may reach into the margins before it continues below.
 _WIDEST, _STAR = 61, 0.47
@@ -165,11 +166,11 @@ def _best_setting(report: Report, blocks: list[str | _Tabular]) -> _LatexSetting
     """The first setting in which all fits on one page, or else the first that fits across."""
     tabulars = [block for block in blocks if isinstance(block, _Tabular)]
     across = (s for s in _SETTINGS if all(t.width(s) <= s.room + 1e-6 for t in tabulars))
-    settings = list(across) or [_SETTINGS[-1]]
+    largest = next(across, _SETTINGS[-1])
     if sum(tabular.grid.height for tabular in tabulars) * _SCRIPT.leading > _PAGE_HEIGHT:
-        return settings[0]
+        return largest
     room = _PAGE_HEIGHT - _caption_height(report)
-    return next((s for s in settings if _height(blocks, s) <= room), settings[0])
+    return next((s for s in chain([largest], across) if _height(blocks, s) <= room), largest)
 
 
 def _height(blocks: list[str | _Tabular], setting: _LatexSetting) -> float:
@@ -318,10 +319,10 @@ def _cells(column: Column, width: float | None) -> list[str]:
     if column.left:
         cells = [_wrapped(cell.strip(), width, r"\raggedright") for cell in column.cells]
     else:
-        cells = [latex_figure(cell.strip()) for cell in column.cells]
+        cells = [cell and latex_figure(cell.strip()) for cell in column.cells]
     for i in column.alerted():
         cells[i] = rf"\textbf{{{cells[i]}}}"
-    for i, (mark, short) in enumerate(zip(column.marks or (), column.shortfalls())):
+    for i, (mark, short) in enumerate(zip(column.marks, column.shortfalls) if column.marks else ()):
         if mark:
             cells[i] += rf"\rlap{{$^{{{mark}}}$}}"
         elif column.cells[i].endswith(CLOSERS):

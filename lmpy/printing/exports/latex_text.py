@@ -101,6 +101,8 @@ _DASHES = re.compile(r"-(?=-)")
 
 def latex_text(text: str) -> str:
     """Text for LaTeX, with no command, comment or ligature of the user's in it."""
+    if type(text) is str and (not text or (text.isascii() and text.isalnum())):
+        return text
     if isinstance(text, TeX):
         return "".join(_source(piece) if raw else latex_text(piece) for piece, raw in text.pieces)
     escaped = text.translate(_ESCAPES) if text.isascii() else "".join(map(_glyph, _glyphs(text)))
@@ -177,4 +179,6 @@ def latex_figure(text: str) -> str:
     """A number or an interval as mathematics, for its minus sign and exponent; else as text."""
     if not _FIGURE.fullmatch(text) or isinstance(text, TeX):
         return latex_text(text)
+    if "e" not in text:
+        return f"${text}$"
     return "$" + _EXPONENT.sub(lambda found: rf"\times 10^{{{int(found[1])}}}", text) + "$"

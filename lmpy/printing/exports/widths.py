@@ -59,18 +59,27 @@ class Extent(NamedTuple):
     def of(cls, column: Column, as_mathematics: bool = False) -> Self:
         """The extent of a column. In mathematics, minus signs and exponents take more room."""
         # Thousands of numbers have only a few shapes.
-        shapes = list(set("\0".join(column.cells).translate(_SHAPES).split("\0")))
-        shapes = [shape.strip() for shape in shapes]
-        widths = [ems(shape) for shape in shapes]
-        if column.marks:
-            hung = zip(widths, shapes, Column("", shapes).shortfalls())
-            widths = [w + DIGIT * short - 0.35 * s.endswith(CLOSERS) for w, s, short in hung]
-        if as_mathematics and not column.left:
-            widths = [w + _more_as_mathematics(s) for w, s in zip(widths, shapes)]
-        least = body = max(widths)
-        if column.left and body > _LEAST_TEXT:
-            least = max(_LEAST_TEXT, *map(_longest_word, shapes))
+        shapes = frozenset("\0".join(column.cells).translate(_SHAPES).split("\0"))
+        least, body = _of_shapes(shapes, column.left, bool(column.marks), as_mathematics)
         return cls(max(least, _longest_word(column.header)), max(body, ems(column.header)))
+
+
+@lru_cache(256)
+def _of_shapes(
+    padded: frozenset[str], left: bool, hangs: bool, as_mathematics: bool
+) -> tuple[float, float]:
+    """The least and the full width of some cells, whose closing brackets may hang outside."""
+    shapes = [shape.strip() for shape in padded]
+    widths = [ems(shape) for shape in shapes]
+    if hangs:
+        hung = zip(widths, shapes, Column("", shapes).shortfalls)
+        widths = [w + DIGIT * short - 0.35 * s.endswith(CLOSERS) for w, s, short in hung]
+    if as_mathematics and not left:
+        widths = [w + _more_as_mathematics(s) for w, s in zip(widths, shapes)]
+    least = body = max(widths)
+    if left and body > _LEAST_TEXT:
+        least = max(_LEAST_TEXT, *map(_longest_word, shapes))
+    return least, body
 
 
 def _more_as_mathematics(shape: str) -> float:

@@ -42,6 +42,8 @@ _SHORT_SIDE, _LONG_SIDE = 468, 648
 _TEXT_POINTS, _CAPTION_POINTS = 10, 11
 _WIDEST = 76
 """The ems of the widest table, which fits on its side in the smallest type of the font itself."""
+# So that an estimate stays next to its error when its label takes two lines.
+_AT_BOTTOM = '<w:vAlign w:val="bottom"/>'
 _NO_CONTROLS = dict.fromkeys([*range(32), 0xFFFE, 0xFFFF], " ")
 
 
@@ -132,7 +134,7 @@ def write_word(report: Report, path: Any) -> None:
         else:
             if after_table:  # or Word would join the two tables
                 document.add_paragraph()
-            table = _table(block.grid, block.twips(setting), setting.points)
+            table = _table(block.grid, block.twips(setting), setting)
             document.element.body.sectPr.addprevious(parse_xml(table))
         after_table = not isinstance(block, str)
     if after_table:  # a document must end with a paragraph
@@ -196,15 +198,16 @@ def _document(setting: _WordSetting, is_one_page: bool) -> Any:
     return document
 
 
-def _table(grid: Grid, widths: list[int], points: int) -> str:
+def _table(grid: Grid, widths: list[int], setting: _WordSetting) -> str:
     """The table as XML, since python-docx has no call for rules or for a repeated heading."""
-    columns, spanning = grid.with_labels(), grid.spanning_lines()
+    columns, spanning, points = grid.with_labels(), grid.spanning_lines(), setting.points
     margin = f'w:w="{int(_MARGINS / 2 * points * _TWIPS)}" w:type="dxa"'
     rules = [_rules(0 if spanning else _THICK, 0)]
     rules += [
         _rules(_THIN * (i in grid.rules), _THICK * (i == grid.height - 1))
         for i in range(grid.height)
     ]
+    rules = [rule + _AT_BOTTOM * setting.wraps for rule in rules]
     cells = (_cells(column, width, rules, points) for column, width in zip(columns, widths))
     header, *rows = map("".join, zip(*cells))
     headings = [*(_spanning_cells(line, i == 0) for i, line in enumerate(spanning)), header]
@@ -236,7 +239,7 @@ def _spanning_cells(line: list[tuple[str, int]], is_top: bool) -> str:
     """Headings that span columns. Each has its rule on its paragraph, to part it from the next."""
     rule = f'<w:pBdr><w:bottom w:val="single" w:sz="{_THIN}" w:space="1"/></w:pBdr>'
     centred = '<w:ind w:left="40" w:right="40"/><w:jc w:val="center"/>'
-    top = _rules(_THICK * is_top, 0)
+    top = _rules(_THICK * is_top, 0) + _AT_BOTTOM
     return "".join(
         _cell(name, f'<w:gridSpan w:val="{span}"/>{top}', rule * bool(name) + centred)
         for name, span in line
@@ -246,7 +249,7 @@ def _spanning_cells(line: list[tuple[str, int]], is_top: bool) -> str:
 def _cell(text: str, frame: str, look: str, bold: bool = False) -> str:
     font = "<w:rPr><w:b/></w:rPr>" if bold else ""
     return (
-        f'<w:tc><w:tcPr>{frame}<w:vAlign w:val="bottom"/></w:tcPr>'
+        f"<w:tc><w:tcPr>{frame}</w:tcPr>"
         f'<w:p><w:pPr><w:pStyle w:val="TableText"/>{look}</w:pPr>'
         f"<w:r>{font}<w:t>{escape(_clean(text))}</w:t></w:r></w:p></w:tc>"
     )
@@ -259,7 +262,7 @@ def _indents(column: Column) -> list[float]:
     room = max(_BRACKET, DIGIT * star_count(column))
     return [room] + [
         max(0, room + DIGIT * (short - len(mark)) - _BRACKET * cell.endswith(CLOSERS))
-        for cell, mark, short in zip(column.cells, column.marks, column.shortfalls())
+        for cell, mark, short in zip(column.cells, column.marks, column.shortfalls)
     ]
 
 
