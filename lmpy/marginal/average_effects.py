@@ -17,8 +17,8 @@ from lmpy.design.layout import make_unique
 from lmpy.inference.inference import Inference
 from lmpy.inference.provenance import Provenance
 from lmpy.marginal.average_slope import average_slope
-from lmpy.marginal.axes import Axis
-from lmpy.marginal.counterfactual import Population, Predictor, lags_in
+from lmpy.marginal.axes import Axis, lags_in
+from lmpy.marginal.counterfactual import Population, Predictor
 from lmpy.marginal.schemes import pairs_of
 from lmpy.marginal.specs import as_list
 from lmpy.printing.layout import TableLayout

@@ -1,7 +1,8 @@
 """The axes of a reference grid: each predictor, and the values at which it is held."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from lmpy.data.columns import ColumnType, conform, read_column
 from lmpy.data.tables import as_raw
 from lmpy.data.values import Factor, Logical, Matrix, Time, Value, cells, is_missing, take
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import as_labels, with_levels
 from lmpy.expressions.functions.table import FUNCTIONS
 from lmpy.formula.nodes import Call, Index, Literal, Name, Node, names_in
@@ -110,6 +112,34 @@ def columns_in(node: Node, known: dict[str, ColumnType]) -> list[str]:
     names += [part.text for part in node.walk() if not isinstance(part, Name | Literal)]
     found = (key for name in names for key in known if name in (key, key.partition("$")[2]))
     return list(dict.fromkeys(found))
+
+
+def lags_in(node: Node) -> Iterator[Call]:
+    """The lags, leads and differences in an expression."""
+    return (part for part in node.walk() if _is_lag(part))
+
+
+def _is_lag(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function in ("l", "f", "d") and "time" in node.names
+
+
+def predictors_in(node: Node, known: dict[str, ColumnType]) -> list[str]:
+    """The columns that an expression reads, apart from the unit and time of its lags."""
+    if isinstance(node, Name) or not any(lags_in(node)):
+        return columns_in(node, known)
+    names = node.names if _is_lag(node) else [None] * len(node.children)
+    inner = [part for name, part in zip(names, node.children) if name not in ("unit", "time")]
+    return list(dict.fromkeys(name for part in inner for name in predictors_in(part, known)))
+
+
+class SteadyState(Evaluator):
+    """Evaluates points at which each column has always had its value, so that l(x) is x."""
+
+    def _call(self, node: Call) -> Value:
+        if not _is_lag(node):
+            return super()._call(node)
+        value = self._value(node.arguments[FUNCTIONS["l"].data_positions(node)[0]])
+        return np.zeros(len(cells(value))) if node.function == "d" else value
 
 
 def indicated(node: Node) -> list[Node]:

@@ -4,7 +4,7 @@ Each average is one combination of the coefficients, found from a single pass ov
 differences are the average effects, so the covariance is never applied row by row.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,10 +25,10 @@ from lmpy.formula.nodes import Call, Name, Node, quote_name
 from lmpy.formula.parser import parse
 from lmpy.inference.estimates import Combinations
 from lmpy.inference.predict import predict
-from lmpy.marginal.axes import Axis, columns_in, indicated
+from lmpy.marginal.axes import Axis, indicated, lags_in, predictors_in
 from lmpy.marginal.grid import only_relabels
 from lmpy.marginal.specs import as_list
-from lmpy.protocol import AbsorbsFactors, HasCovariance, offers
+from lmpy.protocol import HasCovariance, absorbed_terms
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, collected_warnings, listing, name_rows, suggestion, warn
@@ -142,12 +142,7 @@ class Population:
 
     def columns_of(self, node: Node) -> list[str]:
         """The columns that an expression reads, apart from the unit and time of its lags."""
-        known = self.model.spec.learned.columns
-        if not any(lags_in(node)):
-            return columns_in(node, known)
-        names = node.names if isinstance(node, Call) else [None] * len(node.children)
-        inner = [part for name, part in zip(names, node.children) if name not in ("unit", "time")]
-        return list(dict.fromkeys(name for part in inner for name in self.columns_of(part)))
+        return predictors_in(node, self.model.spec.learned.columns)
 
     @cached_property
     def readers(self) -> dict[str, list[int]]:
@@ -160,9 +155,9 @@ class Population:
 
     def names(self, given: Any) -> list[str]:
         """The predictors that were named, or else all that have an effect, in R's order."""
-        model = self.model
-        terms = model.absorbed_terms if offers(model, AbsorbsFactors) else ()
-        absorbed = {name: term for term in terms for name in self.columns_of(parse(term))}
+        terms = [parse(term) for term in absorbed_terms(self.model)]
+        terms += [node for node in self.nodes.values() if getattr(node, "function", "") == "sunab"]
+        absorbed = {name: term.text for term in terms for name in self.columns_of(term)}
         if given is None:
             return sorted(
                 n for n, keys in self.readers.items() if keys != [-1] and n not in absorbed
@@ -172,8 +167,8 @@ class Population:
         for name in as_list(given):
             if (term := absorbed.get(known.get(name, name))) is not None:
                 raise LmpyError(
-                    f"The effect of {name} runs through the absorbed term {term}, which has no "
-                    "standard errors. Write that term before the bar."
+                    f"The effect of {name} runs through the absorbed term {term}, whose parts "
+                    "have no standard errors."
                 )
             if name not in known:
                 hint = (
@@ -312,11 +307,6 @@ def undefined(names: Iterable[str]) -> LmpyError:
     """The error for values of some columns at which the model has no finite mean."""
     where = f" at these values of {listing(list(names))}" if names else ""
     return LmpyError(f"The model is undefined in some rows{where}.")
-
-
-def lags_in(node: Node) -> Iterator[Call]:
-    """The lags, leads and differences in an expression."""
-    return (part for part in node.walk() if isinstance(part, Call) and "time" in part.names)
 
 
 def _label_columns(node: Node) -> list[str]:

@@ -14,10 +14,16 @@ from lmpy.data.values import Factor, Value, cells, is_missing, take, vector
 from lmpy.design.frame import total_offset
 from lmpy.design.matrix import DesignMatrix, build_matrix
 from lmpy.design.variables import find_variable
-from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import with_levels
 from lmpy.formula.nodes import Name
-from lmpy.marginal.axes import Axis, column_axis, columns_in, indicated, variable_axis
+from lmpy.marginal.axes import (
+    Axis,
+    SteadyState,
+    column_axis,
+    indicated,
+    predictors_in,
+    variable_axis,
+)
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, suggestion
@@ -39,13 +45,13 @@ class ReferenceGrid:
             raise LmpyError('at must be a dict of values by name, such as {"x": [1, 2]}.')
         spec, at = model.spec, at or {}
         nodes = {v: spec.terms.variables[v] for v in (*spec.terms.predictors, *spec.terms.offsets)}
-        reads = {v: columns_in(node, spec.learned.columns) for v, node in nodes.items()}
+        reads = {v: predictors_in(node, spec.learned.columns) for v, node in nodes.items()}
         factors = [v for v, variable in spec.variables.items() if variable.levels]
         plain = {node.name: v for v, node in nodes.items() if isinstance(node, Name)}
         derived = [v for v in factors if not isinstance(nodes[v], Name)]
         in_factor = {name for v in derived for name in reads[v] if _makes_factor(model, v)}
         for labels in (part for node in nodes.values() for part in indicated(node)):
-            in_factor.update(columns_in(labels, spec.learned.columns))
+            in_factor.update(predictors_in(labels, spec.learned.columns))
         aliases = {nodes[v].text: reads[v][0] for v in derived if len(set(reads[v])) == 1}
         whole = _whole_factors(model, derived, reads, [*named, *at])
         axes = {}
@@ -96,7 +102,7 @@ class ReferenceGrid:
     ) -> DesignMatrix:
         """The design at n points, then a column for each offset. `fixed` overrides variables."""
         spec = self.model.spec
-        evaluator = Evaluator(Source(None, {}, labels=pd.RangeIndex(n)), spec.learned)
+        evaluator = SteadyState(Source(None, {}, labels=pd.RangeIndex(n)), spec.learned)
         evaluator.columns = points
         given = {a.variable: points[name] for name, a in self.axes.items()} | dict(fixed or {})
         values: list[Value] = [None] * len(spec.terms.variables)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import LmpyError, avg_comparisons, avg_slopes, feols, lm, nls
+from lmpy import LmpyError, avg_comparisons, avg_slopes, emmeans, emtrends, feols, lm, nls
 
 RNG = np.random.default_rng(3)
 D = pd.DataFrame(RNG.uniform(0.1, 0.9, (72, 3)), columns=["y", "x", "z"]).assign(
@@ -105,6 +105,14 @@ def test_a_change_reaches_the_lags():
     assert avg_comparisons(m, "z")["estimate"].item() == pytest.approx(b["z"])
 
 
+def test_on_a_reference_grid_a_lag_is_its_column():
+    m = feols("y ~ g + x + l(x) + d(z)", D, panel=("id", "t"))
+    b, x = m.coefficients, D.x[D.t > 0].mean()
+    assert emtrends(m, "1", "x")["x.trend"].item() == pytest.approx(b["x"] + b["l(x)"])
+    want = b["(Intercept)"] + (b["x"] + b["l(x)"]) * x
+    assert emmeans(m, "g")["emmean"].iloc[0] == pytest.approx(want)
+
+
 def test_other_variables_may_depend_on_the_order_of_the_rows():
     m = lm("y ~ x + rank(z)", D)
     assert avg_slopes(m, "x")["estimate"].item() == pytest.approx(m.coefficients["x"])
@@ -117,6 +125,8 @@ def test_an_absorbed_column_has_no_effect_of_its_own():
     assert avg_slopes(m)["term"].tolist() == ["x"]
     with pytest.raises(LmpyError, match="absorbed term t"):
         avg_comparisons(m, "t")
+    cohorts = feols("y ~ x + sunab(start, t) | id + t", D.assign(start=D.id % 3 * 4 + 1))
+    assert avg_slopes(cohorts)["term"].tolist() == ["x"]
 
 
 def test_dates_and_an_offset_argument():
