@@ -5,20 +5,27 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import (
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
 
 from lmpy.data.tables import as_table
 from lmpy.design.layout import make_unique
 from lmpy.estimators.lm import lm
+from lmpy.formula.nodes import Name, names_in, quoted_column
 from lmpy.formula.terms import split_formula
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, MissingExtraError
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import (
+        check_array,
+        check_consistent_length,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
+except ImportError as error:
+    raise MissingExtraError(
+        'lmpy.sklearn needs scikit-learn 1.6 or later: pip install "lmpy[sklearn]".'
+    ) from error
 
 __all__ = ["LmRegressor"]
 
@@ -41,7 +48,8 @@ class LmRegressor(RegressorMixin, BaseEstimator):
     ----------
     model_ : LmResult
     coef_ : ndarray
-        The coefficients but the intercept, in the order of ``model_``; 0 where aliased.
+        A slope for each column of X, in its order; 0 for one that is unused or aliased. It exists
+        only if every term is a numeric column. ``model_.coefficients`` has those of any formula.
     intercept_ : float
 
     Examples
@@ -83,7 +91,10 @@ class LmRegressor(RegressorMixin, BaseEstimator):
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, ensure_2d=False, dtype=float)
         check_consistent_length(data, y, sample_weight)
-        response = make_unique([*map(str, as_table(data, keep=False).names), "y"])[-1]
+        # The target's name must be one that nothing else in the formula's reach has.
+        table, right = as_table(data, keep=False), split_formula(self.formula)[1]
+        taken = {*table.names, *table.index.names, *(self.env or ()), *names_in(right)}
+        response = make_unique([*map(str, taken), "y"])[-1]
         self.model_ = lm(
             f"{response} {self.formula}",
             data,
@@ -93,12 +104,26 @@ class LmRegressor(RegressorMixin, BaseEstimator):
             tol=self.tol,
             env={**(self.env or {}), response: y},
         )
-        coefficients, first = (
-            np.nan_to_num(self.model_.coef_array),
-            self.model_.spec.terms.intercept,
-        )
-        self.coef_, self.intercept_ = coefficients[int(first) :], float(coefficients[0]) * first
+        has_intercept = self.model_.spec.terms.intercept
+        self.intercept_ = float(np.nan_to_num(self.model_.coef_array[0])) if has_intercept else 0.0
+        self._features = list(table.names)
         return self
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The slope in each column of X. scikit-learn's selectors match these by position."""
+        check_is_fitted(self)
+        spec, slopes = self.model_.spec, dict.fromkeys(self._features, 0.0)
+        for t, term in enumerate(spec.terms.terms):
+            node, columns = spec.terms.variables[term[0]], spec.columns_of(t)
+            name = node.name if isinstance(node, Name) else quoted_column(node)
+            if len(term) > 1 or name not in slopes or spec.variables[term[0]].levels:
+                raise AttributeError(
+                    f"There is no coef_, as {spec.terms.labels[t]} is not a numeric column of X. "
+                    "Use model_.coefficients."
+                )
+            slopes[name] = self.model_.coef_array[columns[0]]
+        return np.nan_to_num(list(slopes.values()))
 
     def predict(self, X: Any) -> np.ndarray:
         """The predictions, NaN for a row that the training rows cannot determine."""

@@ -140,7 +140,9 @@ def _errors(
     results = {}
     if with_rows:
         frame = with_rows[0].frame
-        shared = assign_folds(frame, folds, groups=groups, repeats=repeats, seed=seed)
+        shared = assign_folds(
+            frame, folds, groups=groups, repeats=repeats, seed=seed, any_splits=True
+        )
         for model in with_rows:
             same_source = model.frame.source.index.equals(frame.source.index)
             results[model] = cross_validate(

@@ -2,10 +2,12 @@
 
 import difflib
 import sys
+import traceback
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from types import FrameType
 from typing import Any
 
@@ -18,6 +20,18 @@ _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 class LmpyError(ValueError):
     """Input that lmpy cannot turn into a right answer. The message names the cause."""
+
+    @property
+    def _render_traceback_(self) -> Callable[[], list[str]]:
+        """IPython's hook for a traceback. Under `%xmode Verbose` it is absent, to show them all."""
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        if shell is not None and shell.InteractiveTB.mode == "Verbose":
+            raise AttributeError("_render_traceback_")
+        return lambda: [*_outside_lines(self, shell), f"{type(self).__name__}: {self}"]
+
+
+class MissingExtraError(LmpyError, ModuleNotFoundError):
+    """A module of lmpy was imported without the optional library that it needs."""
 
 
 class FormulaError(LmpyError):
@@ -53,6 +67,21 @@ def _is_internal(frame: FrameType) -> bool:
     module = frame.f_globals.get("__name__", "")
     ours = module.startswith("lmpy.") and not frame.f_code.co_filename.startswith("<doctest")
     return ours or module == "functools"
+
+
+def _outside_lines(error: BaseException, shell: Any) -> Iterator[str]:
+    """The lines outside lmpy that led to an error, and to any in a user's function behind it."""
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if not (_is_internal(frame) or package in ("IPython", "contextlib", "concurrent")):
+            code = frame.f_code
+            line = traceback.FrameSummary(code.co_filename, number, code.co_name).line
+            cell = None if shell is None else shell.compile.format_code_name(code.co_filename)
+            place = " ".join(cell or ("File", code.co_filename))
+            inside = "" if code.co_name == "<module>" else f", in {code.co_name}"
+            yield f"{place}, line {number}{inside}\n    {line}"
+    if error.__cause__ is not None:
+        yield from islice(_outside_lines(error.__cause__, shell), 1)
 
 
 def warn(message: str) -> None:

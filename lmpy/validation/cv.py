@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from lmpy.formula.tokens import wrap
 from lmpy.printing.document import Part, Printed, note_lines
@@ -18,7 +19,7 @@ from lmpy.support.caching import cached_property
 from lmpy.support.checks import SeedLike
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.validation.downdate import HeldOut
-from lmpy.validation.folds import Folds, assign_folds, mean_and_error
+from lmpy.validation.folds import Folds, FoldsLike, assign_folds, mean_and_error
 from lmpy.validation.held_out import absent_levels, hold_out, learned_from_rows, search_of
 
 
@@ -125,17 +126,20 @@ class CvResult(Printed):
         """A mask, by repeat and kept row, of the rows that have weight but no prediction."""
         if not self.n_unpredicted:
             return np.zeros(self.assignment.codes.shape, dtype=bool)
-        weights, missing = prior_weights(self.model), np.isnan(self.held_out)
-        return missing if weights is None else missing & (weights > 0)
+        return np.asarray(np.isnan(self.held_out) & self._tested)
 
     @property
     def n_unpredicted(self) -> int:
-        weights = prior_weights(self.model)
-        counted = len(self.model.frame.y) if weights is None else np.count_nonzero(weights)
-        return int(counted * len(self.repeats) - self._totals[0].sum())
+        return int(np.count_nonzero(self._tested) - self._totals[0].sum())
+
+    @property
+    def _tested(self) -> Array:
+        """A mask, by repeat and kept row, of the rows that have weight and were held out."""
+        weights, held = prior_weights(self.model), self.assignment.codes >= 0
+        return held if weights is None else held & (weights > 0)
 
     def without(self, rows: Array) -> "CvResult":
-        """The same with the predictions under a mask left out."""
+        """A copy of the result that leaves out the predictions under a mask."""
         if not rows.any():
             return self
         return replace(self, repeats=[*map(HeldOut.of, np.where(rows, np.nan, self.held_out))])
@@ -199,10 +203,10 @@ def cross_validate(model: Model, folds: Folds) -> CvResult:
 def cv(
     model: Model,
     /,
-    folds: Any = None,
+    folds: FoldsLike = None,
     *,
     repeats: int = 1,
-    groups: Any = None,
+    groups: str | ArrayLike | None = None,
     seed: SeedLike = None,
 ) -> CvResult:
     """Cross-validate a model.
@@ -214,10 +218,11 @@ def cv(
     ----------
     model : fitted model
         From `lm` or another estimator.
-    folds : int, "loo", str or array, optional
+    folds : int, "loo", str, array or splitter, optional
         A number of random folds, by default 10; or each row's fold, as an array or an R
         expression. "loo" leaves out each row, in closed form for `lm`: that keeps the
-        columns of the full fit.
+        columns of the full fit. A scikit-learn splitter, or its pairs of training and test rows,
+        splits the rows of the fit. A row that it never tests has no prediction.
     repeats : int
         How many times to draw the random folds.
     groups : str or array, optional
@@ -236,7 +241,9 @@ def cv(
     >>> round(cv(m, folds="loo").mse, 4)
     2.1562
     """
-    assignment = assign_folds(model.frame, folds, groups=groups, repeats=repeats, seed=seed)
+    assignment = assign_folds(
+        model.frame, folds, groups=groups, repeats=repeats, seed=seed, any_splits=True
+    )
     result = cross_validate(model, assignment)
     result.report()
     return result

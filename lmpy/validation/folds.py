@@ -1,8 +1,8 @@
 """Dealing the rows of a fit into folds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,19 @@ from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_count, random_generator
 from lmpy.support.errors import LmpyError
 from lmpy.support.groups import Groups
+from lmpy.validation.splitters import are_splits, read_splits
 
 USUAL_FOLDS = 10
+
+
+class Splitter(Protocol):
+    """A cross-validator of scikit-learn, such as KFold."""
+
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[Any]:
+        """The positions of the training rows and of the test rows of each split."""
+
+
+FoldsLike: TypeAlias = int | str | Splitter | Iterable[Any] | None
 
 
 @dataclass(eq=False)
@@ -22,12 +33,15 @@ class Folds:
     """`codes[r, i]` is the fold that holds out kept row i in repeat r, as a place in `labels`.
 
     `members` is each row's fold for all rows of the source, or -1, where the user said so.
+    Given splits may hold a row out in no fold, with the code -1. Then, or if a fold trains on less
+    than all the other rows, `training` has the kept rows that it trains on, by repeat and fold.
     """
 
     codes: Array
     labels: Sequence[Any]
     members: Array | None = None
     leave_one_out: bool = False
+    training: dict[tuple[int, int], Array] | None = None
 
     @property
     def count(self) -> int:
@@ -36,7 +50,9 @@ class Folds:
 
     def held_out(self, repeat: int = 0) -> list[Array]:
         """For each fold, the positions of its rows among the kept rows, in order."""
-        return Groups(self.codes[repeat], self.count).members()
+        if self.training is None:
+            return Groups(self.codes[repeat], self.count).members()
+        return [np.flatnonzero(self.codes[repeat] == fold) for fold in range(self.count)]
 
 
 def assign_folds(
@@ -46,14 +62,21 @@ def assign_folds(
     groups: Any = None,
     repeats: int = 1,
     seed: SeedLike = None,
+    any_splits: bool = False,
 ) -> Folds:
     """Folds for the kept rows of a frame.
 
     `folds` is a number of random folds, "loo", or each row's fold as an array or an expression.
+    It may also be a scikit-learn splitter, or its pairs of training and test rows. Unless
+    `any_splits` is set, these must be one partition into folds that each train on all the others.
     None means ten folds, or one for each row or group if there are fewer.
     Rows with the same value of `groups` stay together, so that "loo" leaves out a whole group.
     """
     check_count("repeats", repeats, 1)
+    if are_splits(folds):
+        if repeats != 1:
+            raise LmpyError("repeats is for random folds. Use a splitter that repeats itself.")
+        return _from_splits(frame, folds, groups, any_splits)
     leave_one_out = isinstance(folds, str) and folds == "loo"
     given = not leave_one_out and (isinstance(folds, str) or pd.api.types.is_list_like(folds))
     if (leave_one_out or given) and repeats != 1:
@@ -77,6 +100,17 @@ def assign_folds(
     rng = random_generator(seed)
     codes = np.array([_deal(weighted, count, rng) for _ in range(repeats)])
     return Folds(codes if units is None else codes[:, units], range(1, count + 1))
+
+
+def _from_splits(frame: ModelFrame, given: Any, groups: Any, any_splits: bool) -> Folds:
+    units = None if groups is None else _read_folds(frame, "groups", groups).codes[0]
+    codes, training = read_splits(frame, given, units)
+    if not any_splits and (training is not None or len(codes) > 1):
+        raise LmpyError(
+            "These folds must hold out each row once and train on all the others, as KFold does. "
+            "cv() and compare() take other splitters."
+        )
+    return Folds(codes, range(1, codes.max() + 2), training=training)
 
 
 def _narrow(codes: Array, count: int) -> Array:

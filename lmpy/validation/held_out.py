@@ -8,7 +8,6 @@ import numpy as np
 
 from lmpy.data.tables import take_raw
 from lmpy.data.values import Factor
-from lmpy.design.frame import ModelFrame
 from lmpy.formula.nodes import Call
 from lmpy.inference.predict import predict
 from lmpy.inference.update import refit_on_rows
@@ -60,7 +59,7 @@ def search_of(model: Model) -> Callable[[Array], Model] | None:
 
 def hold_out(model: Model, folds: Folds) -> list[HeldOut]:
     """The held-out predictions of each repeat."""
-    if is_ordinary_fit(model) and search_of(model) is None:
+    if is_ordinary_fit(model) and search_of(model) is None and folds.training is None:
         if folds.leave_one_out:
             return [leave_one_out(model)]
         if not learned_from_rows(model):
@@ -75,17 +74,20 @@ def _by_refits(model: Model, folds: Folds) -> Array:
         (repeat, fold, rows)
         for repeat in range(len(folds.codes))
         for fold, rows in enumerate(folds.held_out(repeat))
+        if len(rows)
     )
     for repeat, fold, rows in progress(tasks, len(folds.codes) * folds.count, "cv"):
         held = row_mask(frame, frame.positions[rows])
         if folds.members is not None:
             held |= folds.members == fold
+        if folds.training is not None and (repeat, fold) in folds.training:
+            held = ~row_mask(frame, frame.positions[folds.training[repeat, fold]])
         try:
             trained = (search_of(model) or partial(refit_on_rows, model))(np.flatnonzero(~held))
             try:
                 predictions[repeat, rows] = _predict(model, trained, rows)
             except NewLevelError:
-                rows = rows[~_with_absent_level(model, rows)]
+                rows = rows[~_with_absent_level(model, rows, ~held[frame.positions])]
                 predictions[repeat, rows] = _predict(model, trained, rows)
         except LmpyError as error:
             raise LmpyError(f"With fold {folds.labels[fold]} held out: {error}") from error
@@ -105,17 +107,12 @@ def _factors(model: Model) -> dict[str, Factor]:
     return {name: value for name, value in used if isinstance(value, Factor)}
 
 
-def _unseen(frame: ModelFrame, factor: Factor, rows: Array) -> Array:
-    """For each of these rows, whether no other row of the fit has its level."""
-    codes = factor.codes[frame.positions]
-    seen = np.bincount(np.delete(codes, rows), minlength=len(factor.levels))
-    return np.asarray(seen[codes[rows]] == 0)
-
-
-def _with_absent_level(model: Model, rows: Array) -> Array:
+def _with_absent_level(model: Model, rows: Array, trains: Array) -> Array:
+    """For each of some kept rows, whether it has a level that no row in the mask `trains` has."""
     absent = np.zeros(len(rows), dtype=bool)
     for factor in _factors(model).values():
-        absent |= _unseen(model.frame, factor, rows)
+        codes = factor.codes[model.frame.positions]
+        absent |= ~np.isin(codes[rows], codes[trains])
     return absent
 
 
@@ -129,6 +126,7 @@ def absent_levels(model: Model, folds: Folds) -> list[str]:
         )
         for assigned in folds.codes[:, counted]:
             spread = np.bincount(codes, assigned != assigned[firsts][codes]) > 0
+            spread |= assigned[firsts] < 0
             for level, fold in zip(levels[~spread], assigned[firsts][~spread]):
                 where = "one row" if folds.leave_one_out else f"fold {folds.labels[fold]}"
                 found.append(f'{name} is "{factor.levels[level]}" only in {where}')
