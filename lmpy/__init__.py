@@ -88,7 +88,7 @@ from lmpy.smoothers.lowess import lowess
 from lmpy.smoothers.spline import smooth_spline
 from lmpy.store.files import save
 from lmpy.support.cautions import Caution
-from lmpy.support.errors import FormulaError, LmpyError, LmpyWarning, NewLevelError, suggestion
+from lmpy.support.errors import FormulaError, LmpyError, LmpyWarning, NewLevelError
 from lmpy.support.guesses import package_guess
 from lmpy.validation.cv import cv
 
@@ -217,5 +217,5 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # so that a type checker still reports a wrong name
 
     def __getattr__(name: str) -> NoReturn:
-        hint = package_guess(name) or suggestion(name, __all__)
+        hint = package_guess(name, __all__)
         raise AttributeError(f"lmpy has no {name!r}.{hint}")

@@ -72,6 +72,27 @@ def check_text_predictor(name: str, levels: Sequence[str]) -> None:
         warn(f"{name} has the level {listing(found, quote=True)}, which may mean missing. {advice}")
 
 
+def check_labelled_numbers(name: str, levels: Sequence[str], ordered: bool) -> None:
+    """Stop a quantity that Stata's or SPSS's value labels have turned into a categorical."""
+    words = [level for level in levels[:_SAMPLE] if not _PLAIN_NUMBER.fullmatch(level)]
+    count = len(levels[:_SAMPLE]) - len(words)
+    is_many = count > MAX_DIGIT_LEVELS
+    if count < max(3, len(words) + 1) or not (words or (ordered and is_many)):
+        return
+    column = name.strip("`")
+    labelled = f" beside the label {listing(words, 3, quote=True)}" if words else ""
+    message = (
+        f"{name} is a categorical of {count:,} numbers{labelled}, as value labels from Stata or "
+        f'SPSS give. To use the numbers, convert it with pd.to_numeric(data["{column}"]'
+        '.astype(object), errors="coerce"), which makes any label missing. '
+        f"Write factor({name}) if these are categories."
+    )
+    if words and is_many:
+        raise LmpyError(message)
+    if is_many or not any(character.isdigit() for word in words for character in word):  # as "3+"
+        warn(message)
+
+
 def _mostly_dates(levels: Sequence[str]) -> bool:
     sample = [s for s in levels[:_SAMPLE] if s.strip().lower() not in _MAYBE_MISSING]
     if 2 * sum(1 for level in sample if _DATE.fullmatch(level)) > len(sample):

@@ -21,6 +21,7 @@ from lmpy.design.rows import read_labels
 from lmpy.design.sandwich_request import check_cluster_count, owned_clusters, read_sandwich
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import build_spec
+from lmpy.expressions.shortened import on_own_rows
 from lmpy.formula.terms import Terms, check_is_text, expand_formula
 from lmpy.formula.tokens import wrap
 from lmpy.support.errors import LmpyError, listing
@@ -89,6 +90,7 @@ def prepare(
     terms = expand(formula, source.dot_columns)
     options = options | {"drop": read_labels(options.get("drop"))}
     get = options.get
+    source = on_own_rows(source, terms.variables, terms.source, map(get, PER_ROW_OPTIONS))
     frame, learned = build_frame(
         terms,
         source,

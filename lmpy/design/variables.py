@@ -9,7 +9,7 @@ import numpy as np
 
 from lmpy.data.contrasts import SCHEMES, Contrast, ContrastsLike
 from lmpy.data.source import Source
-from lmpy.data.text import check_similar_levels, check_text_predictor
+from lmpy.data.text import check_labelled_numbers, check_similar_levels, check_text_predictor
 from lmpy.data.values import Factor, Logical, Matrix, Value
 from lmpy.design.footprint import check_fit_memory
 from lmpy.design.frame import ModelFrame
@@ -81,6 +81,8 @@ def describe_variable(
     levels = value.used_levels(rows)
     if value.text:
         check_text_predictor(name, levels)
+    elif name == quote_name(name.strip("`")):  # a column, and not an expression such as factor(x)
+        check_labelled_numbers(name, value.levels, value.ordered)
     if len(levels) < 2:
         raise LmpyError(
             f"{name} has only one level in the rows used: {listing(levels, quote=True)}."

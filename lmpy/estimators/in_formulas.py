@@ -38,11 +38,6 @@ def weights(model: Model, /) -> Any:
     return model.frame.labelled(model.frame.weights)
 
 
-def _coefficients(x: Any, /) -> Any:
-    """A model's coefficients, or the table of its summary."""
-    return coef(x) if offers(x, Model) else _Models().member(x, "coefficients")
-
-
 _OWN_NAMES: list[Callable[..., Any]] = [
     *(lm, fitted, residuals, predict, weights, summary, model_matrix, model_frame),
     *(sigma, deviance, nobs, df_residual),
@@ -51,8 +46,8 @@ _OWN_NAMES: list[Callable[..., Any]] = [
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in _OWN_NAMES},
     **{function.__name__.replace("_", "."): function for function in _OWN_NAMES},
-    "coef": _coefficients,
-    "coefficients": _coefficients,
+    "coef": coef,
+    "coefficients": coef,
     "fitted.values": fitted,
     "resid": residuals,
     "stdres": rstandard,

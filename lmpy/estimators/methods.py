@@ -1,6 +1,10 @@
 """What users see of a model: a few attributes, and every function of one model as its method."""
 
+import dis
+import sys
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+import pandas as pd
 
 from lmpy.covariance.request import vcov
 from lmpy.diagnostics.aliasing import alias
@@ -62,7 +66,6 @@ from lmpy.selection.stepwise import step
 from lmpy.selection.subsets.result import Subsets
 from lmpy.selection.subsets.search import best_subsets
 from lmpy.store.files import save
-from lmpy.support.errors import suggestion
 from lmpy.support.guesses import model_guess
 from lmpy.validation.cv import cv
 
@@ -76,6 +79,24 @@ _ATTRIBUTES = (
     "r_squared",
     "adj_r_squared",
 )
+
+
+def _refuse_call(name: str, instead: str) -> None:
+    """Say what to type if the attribute that is being read is about to be called.
+
+    The value cannot say so itself: pandas would call a callable Series in `assign` and `loc`. So
+    this asks whether the reader's instruction is the one that Python compiles for `m.name(...)`.
+    """
+    reader = sys._getframe(2)
+    code, place = reader.f_code.co_code, reader.f_lasti
+    while dis.opname[code[place]] == "CACHE":
+        place -= 2
+    if sys.version_info >= (3, 12):
+        is_call = dis.opname[code[place]] == "LOAD_ATTR" and code[place + 1] & 1
+    else:
+        is_call = dis.opname[code[place]] == "LOAD_METHOD"
+    if is_call:
+        raise TypeError(f"{name} is an attribute, so it takes no parentheses. Use {instead}.")
 
 
 class Result(Model):
@@ -159,13 +180,33 @@ class Result(Model):
         return best_subsets(require(self, LeastSquares, "regsubsets()"), self.call, **options)
 
     @property
+    def coefficients(self) -> pd.Series:
+        """The coefficients by name, with NaN for aliased columns."""
+        _refuse_call("coefficients", "m.coefficients, or coef(m)")
+        return super().coefficients
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response less the fitted values, labelled by the data's index."""
+        _refuse_call("residuals", 'm.residuals, or for another kind residuals(m, type="pearson")')
+        return super().residuals
+
+    @property
+    def fitted_values(self) -> pd.Series:
+        """The fitted values, labelled by the data's index."""
+        _refuse_call("fitted_values", "m.fitted_values, or fitted(m)")
+        return super().fitted_values
+
+    @property
     def r_squared(self) -> float:
         """The share of the response's sum of squares that the fit explains."""
+        _refuse_call("r_squared", "m.r_squared")
         return self._measured.r_squared
 
     @property
     def adj_r_squared(self) -> float:
-        """The same, allowing for the number of coefficients."""
+        """R-squared, adjusted for the number of coefficients."""
+        _refuse_call("adj_r_squared", "m.adj_r_squared")
         return self._measured.adj_r_squared
 
     @property
@@ -190,7 +231,7 @@ class Result(Model):
         def __getattr__(self, name: str) -> NoReturn:
             if name.startswith("_") or "call" not in vars(self):
                 raise AttributeError(name)
-            hint = model_guess(name) or suggestion(name, dir(self))
+            hint = model_guess(name, dir(self))
             raise AttributeError(f"A fit by {self.call.name}() has no {name!r}.{hint}")
 
 

@@ -68,7 +68,7 @@ def _levene(terms: Terms, frame: ModelFrame, center: str) -> TableWithTest:
         name = terms.variables[numeric[0]].text
         raise LmpyError(
             f"levene_test() needs factors alone, but {name} is numeric. Write factor({name}), or "
-            "use ncv_test() for a covariate."
+            "use ncv_test() for a covariate of a fit by lm()."
         )
     groups, y = _cells(terms, frame), frame.target
     sizes, means, squares = _distance_moments(y, groups, center)

@@ -20,7 +20,7 @@ from lmpy.data.contrasts import SCHEMES, Contrast
 from lmpy.data.source import Source
 from lmpy.data.values import Logical, Matrix, Value, length, text_vector
 from lmpy.expressions import operators
-from lmpy.expressions.derived import Deriver, is_string
+from lmpy.expressions.derived import Deriver, is_current, is_string
 from lmpy.expressions.functions import user
 from lmpy.expressions.functions.calling import Kind, Learn
 from lmpy.expressions.functions.codings import from_numbers
@@ -143,6 +143,8 @@ class Evaluator:
         if not self.frozen and (kept := kept_summary(self.source, node)) is not None:
             self.learned.summaries[node.text] = kept
             return kept
+        if self._is_stored(node):
+            return self._variable(node.text)
         if node.text in self.learned.positional:
             self._mark_positional(node)
         if isinstance(node, Call):
@@ -161,6 +163,12 @@ class Evaluator:
         if isinstance(node, Qualified) and node.name in SCHEMES:
             return Contrast(SCHEMES[node.name])
         raise LmpyError("This is not a column or a value.")
+
+    def _is_stored(self, node: Node) -> bool:
+        """Whether this is a shortened vector, such as x[-1], that is a column under its text."""
+        if self.frozen:
+            return isinstance(node, Index | Call) and node.text in self.learned.columns
+        return node.text in self.source.vectors and is_current(self.source, node)
 
     def _is_derived(self, node: Node) -> bool:
         """Whether this comes from an outside model or frame. It is then a variable of its own."""

@@ -20,6 +20,8 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+# Stata writes interactions as a#b and a##b, of which R would keep only a.
+_STATA_INTERACTION = re.compile(r"(?<=\S)#|##|#[ \t]*[\w.`(]+[ \t]*(?:\s*\Z|[-+*:|)#])|#[\w.`(]+\s")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
 _BREAKS_AFTER = {",", "+", "-", "*", "~", "<", ">", "<=", ">=", "==", "!=", "&", "|", "&&", "||"}
@@ -62,6 +64,8 @@ def tokenize(source: str) -> Iterator[Token]:
             message = f"The character {character!r} {problem}."
             raise FormulaError(with_caret(message, source, position, position + 1))
         kind = str(match.lastgroup)
+        if source[position] == "#":
+            _check_comment(source, position)
         end = _end_of_name(source, match.end()) if kind == "name" else match.end()
         text = source[position:end]
         if kind in ("quoted", "string"):
@@ -71,6 +75,17 @@ def tokenize(source: str) -> Iterator[Token]:
             yield Token(kind, text, position, end)
         position = end
     yield Token("end", "", position, position + 1)
+
+
+def _check_comment(source: str, start: int) -> None:
+    """Refuse a # that follows a term on its line, and reads as an operator and not as a remark."""
+    before = source[:start].rpartition("\n")[2].rstrip()
+    if before and before[-1] not in "~+-*/:^|(," and _STATA_INTERACTION.match(source, start):
+        message = (
+            "# starts a comment, so the rest of the line would be ignored. For Stata's a##b write "
+            "a * b, and for a#b write a:b, with factor(a) for i.a."
+        )
+        raise FormulaError(with_caret(message, source, start, start + 1))
 
 
 def _end_of_name(source: str, end: int) -> int:

@@ -1,22 +1,31 @@
 """The coefficients, fitted values, residuals and counts of any fitted model."""
 
-from typing import Literal, TypeAlias, get_args
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias, get_args, overload
 
 import numpy as np
 import pandas as pd
 
 from lmpy.inference.term_shares import partial_residuals
+from lmpy.printing.document import Printed
 from lmpy.protocol import HasCovariance, HasScale, Model, SeveralResponses, needs, offers, require
 from lmpy.support.checks import check_choice
 
 
-@needs(Model)
-def coef(model: Model, /) -> pd.Series:
+@overload
+def coef(model: Model, /) -> pd.Series: ...
+@overload
+def coef(model: Printed, /, size: int = ..., place: int = ...) -> Any: ...
+@needs(Model, also=Printed)
+def coef(model: Any, /, size: int | None = None, place: int = 1) -> Any:
     """The coefficients, with NaN for aliased columns.
 
     Parameters
     ----------
-    model : fitted model
+    model : fitted model, summary, or the result of `regsubsets`
+        A summary gives its table of coefficients, as in R.
+    size, place : int
+        For best subsets, the number of columns, and the subset's rank among those of that size.
 
     Returns
     -------
@@ -30,6 +39,12 @@ def coef(model: Model, /) -> pd.Series:
     >>> coef(lm("Hwt ~ Sex + Bwt", data=cats)).round(4).to_dict()
     {'(Intercept)': -0.415, 'SexM': -0.0821, 'Bwt': 4.0758}
     """
+    if size is not None or place != 1:
+        raise TypeError(f"coef() takes no other argument for a {type(model).__name__}.")
+    if not isinstance(model, Model) and isinstance(model, Mapping):
+        return {label: coef(one) for label, one in model.items()}
+    if not hasattr(model, "coefficients"):
+        require(model, Model, "coef()")
     return model.coefficients
 
 

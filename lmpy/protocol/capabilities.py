@@ -23,6 +23,12 @@ from lmpy.support.caching import cached_property
 from lmpy.support.checks import SeedLike
 from lmpy.support.tuning import LEVERAGE_NOISE
 
+_UNABSORB = 'Write the absorbed factors before the bar, as in "y ~ x + factor(id)".'
+
+
+def _has_strata(model: Model) -> bool:
+    return "Error(" in model.call.formula
+
 
 class OneResponse(Model):
     """A vector of coefficients, and one residual for each row."""
@@ -73,7 +79,7 @@ class WholeMean(Model):
     """
 
     meaning = "a coefficient for every part of the mean"
-    instead = "Write the absorbed factors as terms in lm()."
+    instead = _UNABSORB
 
     @classmethod
     def offered_by(cls, model: Model) -> bool:
@@ -356,7 +362,7 @@ class HasSquares(HasScores, HasLikelihood):
     """A fit that minimizes a sum of squares, `rss`, of independent errors."""
 
     meaning = "a sum of squares of independent errors"
-    instead = "Use lm(); for other models, bootstrap() and cv() measure the errors."
+    instead = "cv() measures the error of its predictions."
 
     @property
     def rss(self) -> float:
@@ -391,7 +397,15 @@ class LocallyLinear(HasSquares):
     """
 
     meaning = "the residuals of least squares, as in a model from lm() or nls()"
-    instead = "Fit the same formula with lm()."
+
+    @classmethod
+    def remedy_for(cls, model: Model) -> str:
+        if not model.is_linear:
+            return "diagnose() checks its residuals, and anova() compares it with other fits."
+        # Least squares would estimate something else without the instruments or the strata.
+        if getattr(model.spec.terms, "instruments", None) is not None or _has_strata(model):
+            return ""
+        return _UNABSORB if AbsorbsFactors.offered_by(model) else "Fit the same formula with lm()."
 
     @property
     def is_perfect(self) -> bool:
@@ -412,11 +426,6 @@ class LeastSquares(LocallyLinear):
     """The search that chose this model, repeated on some rows of its source."""
 
     meaning = "the geometry of least squares, as in a model from lm()"
-
-    @classmethod
-    def remedy_for(cls, model: Model) -> str:
-        curved = "diagnose() checks its residuals, and anova() compares it with other fits."
-        return cls.instead if model.is_linear else curved
 
     @staticmethod
     def on_design_of(model: HasCovariance) -> "LeastSquares":

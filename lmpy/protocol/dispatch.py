@@ -8,6 +8,7 @@ from typing import Any, TypeGuard, TypeVar, cast
 from lmpy.protocol.model import Model
 from lmpy.support.calls import one_call
 from lmpy.support.errors import LmpyError
+from lmpy.support.guesses import argument_guess
 
 M = TypeVar("M", bound=Model)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,13 +24,14 @@ def require(x: Any, capability: type[M], asker: str) -> M:
     if offers(x, capability):
         return x
     if not isinstance(x, Model):
-        hint = " Take one of its fits by its label." if isinstance(x, Mapping) else ""
+        has_fits = isinstance(x, Mapping) and any(isinstance(one, Model) for one in x.values())
+        hint = " Take one of its fits by its label." if has_fits else argument_guess(asker, x)
         raise LmpyError(f"{asker} needs a fitted model, not {type(x).__name__}.{hint}")
     if x.coef_array.ndim == 2:
         raise LmpyError(f"{asker} needs a model of one response. Take one from its .responses.")
     raise LmpyError(
         f"{asker} needs {capability.meaning}, which a fit by {x.call.name}() lacks. "
-        f"{capability.remedy_for(x)}"
+        f"{capability.remedy_for(x)}".rstrip()
     )
 
 

@@ -24,7 +24,8 @@ from lmpy.expressions.functions import (
 )
 from lmpy.expressions.functions.calling import Function, Kind
 from lmpy.support.distributions import gaussian_density
-from lmpy.support.errors import LmpyError, suggestion
+from lmpy.support.errors import LmpyError
+from lmpy.support.guesses import misspelling
 
 _PACKAGES = ("base", "stats", "splines", "MASS", "mgcv", "dplyr", "car", "fixest")
 
@@ -190,5 +191,5 @@ def find_function(name: str, package: str | None = None) -> Function:
     ufunc = vars(np).get(short) if prefix == "np" else None
     if isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and ufunc.signature is None:
         return Function(maths.of_several(ufunc, ufunc.nin), Kind.ROW_BY_ROW)
-    advice = f' To use your own, pass env={{"{name}": ...}}.{suggestion(name, FUNCTIONS)}'
+    advice = f' To use your own, pass env={{"{name}": ...}}.{misspelling(name, FUNCTIONS)}'
     raise LmpyError(_REFUSED.get(name, f"{name} is not a function that formulas can call.{advice}"))
