@@ -18,7 +18,7 @@ from lmpy.inference.inference import Inference
 from lmpy.inference.provenance import Provenance
 from lmpy.marginal.average_slope import average_slope
 from lmpy.marginal.axes import Axis, lags_in
-from lmpy.marginal.counterfactual import Population, Predictor
+from lmpy.marginal.counterfactual import FocalPredictor, Population
 from lmpy.marginal.schemes import pairs_of
 from lmpy.marginal.specs import as_list
 from lmpy.printing.layout import TableLayout
@@ -212,7 +212,7 @@ def _settings(rows: Population, variables: Any) -> dict[str, Any]:
     )
 
 
-def _values(rows: Population, x: Predictor, given: Any) -> Value:
+def _values(rows: Population, x: FocalPredictor, given: Any) -> Value:
     """The values that were given for a predictor; else its levels, or its five numbers."""
     if given is not None:
         kind = rows.model.spec.learned.columns[x.name]
@@ -229,7 +229,7 @@ def _values(rows: Population, x: Predictor, given: Any) -> Value:
     return x.moved_to(np.unique(five))
 
 
-def _by_step(rows: Population, x: Predictor, change: Any) -> Effects:
+def _by_step(rows: Population, x: FocalPredictor, change: Any) -> Effects:
     values, change = numbers(x.observed), 1 if change is None else change
     if isinstance(change, Real) and math.isfinite(change):
         label, ends = f"{float(change):+g}", [numbers(x.values), numbers(x.values) + float(change)]
@@ -247,14 +247,14 @@ def _by_step(rows: Population, x: Predictor, change: Any) -> Effects:
     return [(label, high - low)]
 
 
-def _between_values(rows: Population, x: Predictor, pair: Any) -> Effects:
+def _between_values(rows: Population, x: FocalPredictor, pair: Any) -> Effects:
     held = replace(x, levels=_values(rows, x, pair))
     if length(held.levels) != 2:
         raise LmpyError(f"A comparison in {x.name} needs two different values, not {pair!r}.")
     return _between_levels(rows, held, None)
 
 
-def _between_levels(rows: Population, x: Predictor, scheme: Any) -> Effects:
+def _between_levels(rows: Population, x: FocalPredictor, scheme: Any) -> Effects:
     check_choice(f"The comparison in {x.name}, if it is no pair,", scheme or "reference", _PAIRS)
     labels = x.labels
     levels = progress(range(len(labels)), len(labels), x.name)

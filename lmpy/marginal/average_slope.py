@@ -15,7 +15,7 @@ from lmpy.design.matrix import DesignMatrix
 from lmpy.expressions.differences import row_derivatives
 from lmpy.expressions.slopes import Differentiator
 from lmpy.formula.nodes import Node
-from lmpy.marginal.counterfactual import Population, Predictor
+from lmpy.marginal.counterfactual import FocalPredictor, Population
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.errors import LmpyError, collected_warnings, name_rows
 from lmpy.support.threads import row_slices
@@ -27,7 +27,7 @@ _NUDGE = 256 * EPSILON
 _JUMP = 1e-7
 
 
-def average_slope(rows: Population, x: Predictor) -> Array:
+def average_slope(rows: Population, x: FocalPredictor) -> Array:
     """For each group, the derivative of `rows.average`."""
     with np.errstate(all="ignore"), collected_warnings():
         parts = _linear_parts(rows, x) if rows.model.is_linear else [_curve_part(rows, x)]
@@ -47,7 +47,7 @@ Part = tuple[Array, DesignMatrix]
 """The positions of some columns of `Population.linearized`, and a share of their derivatives."""
 
 
-def _curve_part(rows: Population, x: Predictor) -> Part:
+def _curve_part(rows: Population, x: FocalPredictor) -> Part:
     """A nonlinear model's Jacobian is known only by its values, so it is differenced."""
 
     model, values = rows.model, numbers(x.values)
@@ -69,7 +69,7 @@ def _curve_part(rows: Population, x: Predictor) -> Part:
     return np.arange(len(slopes)), _columns(rows.n, list(slopes))
 
 
-def _linear_parts(rows: Population, x: Predictor) -> list[Part]:
+def _linear_parts(rows: Population, x: FocalPredictor) -> list[Part]:
     slopes, steps = _variable_slopes(rows, x, {})
     if not slopes:
         raise _jumps(x)
@@ -88,7 +88,7 @@ def _linear_parts(rows: Population, x: Predictor) -> list[Part]:
 
 
 def _on_steps(
-    rows: Population, x: Predictor, sides: list[dict[str, Value]], nudge: Array
+    rows: Population, x: FocalPredictor, sides: list[dict[str, Value]], nudge: Array
 ) -> list[Part]:
     """The mean of the slopes just above and below rows that sit on steps, unless the fit jumps."""
     parts, fits = list[Part](), []
@@ -105,7 +105,7 @@ def _on_steps(
 
 
 def _variable_slopes(
-    rows: Population, x: Predictor, changes: dict[str, Value]
+    rows: Population, x: FocalPredictor, changes: dict[str, Value]
 ) -> tuple[dict[int, Array], list[Node]]:
     """The derivative of each variable that has one, and the parts of them that move in steps."""
     evaluator, slopes, steps = rows.evaluator(changes), {}, list[Node]()
@@ -155,7 +155,7 @@ def _named(rows: Population, mask: Array) -> str:
     return name_rows(rows.source.index, places if rows.rows is None else rows.rows[places])
 
 
-def _jumps(x: Predictor, where: str = "") -> LmpyError:
+def _jumps(x: FocalPredictor, where: str = "") -> LmpyError:
     return LmpyError(
         f"The fit moves in jumps with {x.name}, so it has no slope{where}. "
         "Use avg_comparisons(), or name the other variables."

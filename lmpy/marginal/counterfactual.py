@@ -36,7 +36,7 @@ from lmpy.support.groups import Groups
 
 
 @dataclass
-class Predictor:
+class FocalPredictor:
     """A column that the mean depends on. One with `levels` has no slope, only differences.
 
     `values` covers every row that is evaluated, and `observed` those that are averaged over.
@@ -178,13 +178,13 @@ class Population:
                 raise LmpyError(f"{name!r} is not a column that the model's predictors use.{hint}")
         return [known[name] for name in as_list(given)]
 
-    def predictor(self, name: str) -> Predictor:
+    def predictor(self, name: str) -> FocalPredictor:
         """The predictor of this name. A number has levels if it is 0 or 1, or is made a factor."""
         if (kind := self.model.spec.learned.columns[name]).kind == "matrix":
             raise LmpyError(f"{name} is a matrix, so it has no one effect. Name the others.")
         values = conform(name, self.source.column(name), kind)
         observed = self.averaged(values)
-        return Predictor(name, values, observed, self._levels(name, observed))
+        return FocalPredictor(name, values, observed, self._levels(name, observed))
 
     def _levels(self, name: str, values: Value) -> Value:
         spec, frame = self.model.spec, self.model.rows

@@ -46,7 +46,7 @@ class Settings:
         object.__setattr__(self, "adjust", read_method(self.adjust))
 
     def changed(self, **changes: Any) -> "Settings":
-        """The same but for the changes that are not None."""
+        """A copy of the settings with those changes that are not None."""
         return replace(self, **{k: v for k, v in changes.items() if v is not None})
 
 

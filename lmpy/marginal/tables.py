@@ -73,7 +73,7 @@ class EstimateTable(ResultTable, OwnMethods):
         null: float | None = None,
         side: str | None = None,
     ) -> Self:
-        """The same estimates, reported otherwise. What is not given stays as it is.
+        """Report the estimates with other settings. What is not given stays as it is.
 
         Parameters
         ----------

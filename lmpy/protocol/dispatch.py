@@ -63,7 +63,7 @@ def needs(*capabilities: type[Model], also: type | tuple[type, ...] = ()) -> Cal
                 require(model, capability, f"{name}()")
             return function(model, *arguments, **options)
 
-        _NEEDS[checked] = capabilities
+        _NEEDS[unwrap(function)] = capabilities
         return cast(F, checked)
 
     return decorate
@@ -74,7 +74,7 @@ _NEEDS: dict[Any, tuple[type[Model], ...]] = {}
 
 def _own_version(result: Any, name: str) -> Any:
     own = getattr(type(result), name, None) if isinstance(result, OwnMethods) else None
-    return None if callable(own) and own in _NEEDS else own  # that is the general version
+    return None if callable(own) and unwrap(own) in _NEEDS else own  # the general version
 
 
 def usual(function: F) -> F:
@@ -86,4 +86,4 @@ def applies(function: Any, model: Model) -> bool:
     """Whether a function of a model accepts this one."""
     if _own_version(model, function.__name__) is not None:
         return True
-    return all(offers(model, capability) for capability in _NEEDS.get(function, ()))
+    return all(offers(model, capability) for capability in _NEEDS.get(unwrap(function), ()))

@@ -18,7 +18,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import SeedLike
 from lmpy.support.errors import LmpyError, listing, warn
-from lmpy.validation.downdate import HeldOut
+from lmpy.validation.downdate import FoldPredictions
 from lmpy.validation.folds import Folds, FoldsLike, assign_folds, mean_and_error
 from lmpy.validation.held_out import absent_levels, hold_out, learned_from_rows, search_of
 
@@ -50,7 +50,7 @@ class CvResult(Printed):
 
     model: Model
     assignment: Folds
-    repeats: list[HeldOut]
+    repeats: list[FoldPredictions]
 
     @cached_property
     def held_out(self) -> Array:
@@ -142,7 +142,9 @@ class CvResult(Printed):
         """A copy of the result that leaves out the predictions under a mask."""
         if not rows.any():
             return self
-        return replace(self, repeats=[*map(HeldOut.of, np.where(rows, np.nan, self.held_out))])
+        return replace(
+            self, repeats=[*map(FoldPredictions.of, np.where(rows, np.nan, self.held_out))]
+        )
 
     def report(self) -> None:
         """Warn of rows that could not be predicted, or refuse if none could."""

@@ -30,7 +30,7 @@ _MIN_SUPPORT = 1e-4
 
 
 @dataclass(eq=False)
-class HeldOut:
+class FoldPredictions:
     """One repeat. `predictions()` has one for each kept row, or NaN where there can be none.
 
     `squares` is each fold's weighted sum of squared errors, if every row has a prediction and
@@ -41,12 +41,12 @@ class HeldOut:
     squares: Array | None = None
 
     @classmethod
-    def of(cls, predictions: Array) -> "HeldOut":
+    def of(cls, predictions: Array) -> "FoldPredictions":
         """Predictions that are already made."""
         return cls(partial(np.asarray, predictions))
 
 
-def leave_one_out(model: LeastSquares) -> HeldOut:
+def leave_one_out(model: LeastSquares) -> FoldPredictions:
     """Each row's prediction from the others."""
     support = 1 - model.leverage
     weak = np.flatnonzero(support < _MIN_SUPPORT)
@@ -56,7 +56,7 @@ def leave_one_out(model: LeastSquares) -> HeldOut:
         weak = weak[~_alone_in_level(model)[weak]]
         for row in progress(weak, len(weak), "cv"):
             predictions[row] = _refitted(model, np.array([row]))[0]
-    return HeldOut.of(_with_offset(model, predictions))
+    return FoldPredictions.of(_with_offset(model, predictions))
 
 
 def _alone_in_level(model: LeastSquares) -> Array:
@@ -70,7 +70,7 @@ def _alone_in_level(model: LeastSquares) -> Array:
     return alone & (model.leverage == 1)
 
 
-def by_folds(model: LeastSquares, folds: Folds, repeat: int) -> HeldOut:
+def by_folds(model: LeastSquares, folds: Folds, repeat: int) -> FoldPredictions:
     """Each row's prediction from the other folds."""
     codes, p = folds.codes[repeat], model.spec.p + 1
     is_large = len(codes) * p > MAX_BASIS_CELLS * folds.count
@@ -80,7 +80,7 @@ def by_folds(model: LeastSquares, folds: Folds, repeat: int) -> HeldOut:
     with blas_for(len(codes) * p * p // folds.count):
         for rows, values in progress(parts, folds.count, "cv"):
             predictions[rows] = values
-    return HeldOut.of(_with_offset(model, predictions))
+    return FoldPredictions.of(_with_offset(model, predictions))
 
 
 def _from_basis(model: LeastSquares, folds: list[Array]) -> Iterator[tuple[Array, Array]]:
@@ -132,7 +132,7 @@ def _refitted(model: LeastSquares, rows: Array) -> Array:
     return np.where(non_estimable(trained, design), np.nan, trained.linear_predictor(design))
 
 
-def _from_sums(model: LeastSquares, codes: Array, count: int) -> HeldOut:
+def _from_sums(model: LeastSquares, codes: Array, count: int) -> FoldPredictions:
     sums, coef, short = FoldSums(model, codes, count), np.zeros((count, model.spec.p)), {}
     for fold in progress(range(count), count, "cv"):
         trained = sums.trained(fold)
@@ -141,7 +141,7 @@ def _from_sums(model: LeastSquares, codes: Array, count: int) -> HeldOut:
         if trained is None or trained.rank < model.rank:
             short[fold] = trained
     compute = partial(_from_coefficients, model, codes, coef, short)
-    return HeldOut(compute, None if short else sums.squares(coef))
+    return FoldPredictions(compute, None if short else sums.squares(coef))
 
 
 def _from_coefficients(

@@ -15,7 +15,7 @@ from lmpy.protocol import LeastSquares, Model, is_ordinary_fit, offers
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, NewLevelError
 from lmpy.support.threads import progress
-from lmpy.validation.downdate import HeldOut, by_folds, leave_one_out
+from lmpy.validation.downdate import FoldPredictions, by_folds, leave_one_out
 from lmpy.validation.folds import Folds
 from lmpy.validation.same_rows import row_mask
 
@@ -57,7 +57,7 @@ def search_of(model: Model) -> Callable[[Array], Model] | None:
     return model.search if offers(model, LeastSquares) else None
 
 
-def hold_out(model: Model, folds: Folds) -> list[HeldOut]:
+def hold_out(model: Model, folds: Folds) -> list[FoldPredictions]:
     """The held-out predictions of each repeat."""
     if is_ordinary_fit(model) and search_of(model) is None and folds.training is None:
         if folds.leave_one_out:
@@ -65,7 +65,7 @@ def hold_out(model: Model, folds: Folds) -> list[HeldOut]:
         if not learned_from_rows(model):
             repeats = range(len(folds.codes))
             return [by_folds(model, folds, r) for r in progress(repeats, len(repeats), "cv")]
-    return [HeldOut.of(predictions) for predictions in _by_refits(model, folds)]
+    return [FoldPredictions.of(predictions) for predictions in _by_refits(model, folds)]
 
 
 def _by_refits(model: Model, folds: Folds) -> Array:
