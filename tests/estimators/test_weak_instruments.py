@@ -195,6 +195,30 @@ def test_a_function_without_a_method_is_nan_with_its_cause():
     same(m.delta_method("x^3", rhs=8).iloc[0, -1], m.linear_hypothesis("x = 2").p_value)
 
 
+def test_under_hac_the_slopes_test_is_that_of_the_reduced_form():
+    d = draw(0.2).assign(a=lambda d: d.a + np.linspace(0, 3, len(d)))
+    found = ivreg("y ~ w | x | a", d, vcov="HAC").tidy().p_value[1]
+    same(found, lm("y ~ a + w", d, vcov="HAC").tidy().p_value[1])
+
+
+def test_two_ways_of_clustering_are_added():
+    d = draw(0.3).assign(t=np.arange(240) % 6)
+    m = ivreg("y ~ w | x | a", d, vcov="HC1", cluster="id + t")
+    reduced = lm("y ~ a + w", d)
+    variance = sum(reduced.vcov("HC1", cluster=way).loc["a", "a"] for way in ("id", "t"))
+    same(m.linear_hypothesis("x = 0").statistic, reduced.coefficients["a"] ** 2 / variance)
+    assert m.update(". ~ . | . | . + b + c", vcov=None).confint().notna().all(axis=None)
+
+
+def test_a_test_that_rests_on_one_cluster_is_nan():
+    d = draw(0.2).eval("lone = 1.0 * (id == 0)")
+    m = ivreg("y ~ w + lone | x | a + b", d, cluster="id")
+    assert m.confint().isna().any(axis=1).tolist() == [False, False, False, True]
+    assert np.isnan(m.summary().fstatistic.value)
+    with pytest.warns(LmpyWarning, match="undefined"):
+        assert m.update(". ~ w | . | a + lone").confint("x").isna().all(axis=None)
+
+
 def test_too_few_clusters_for_a_test_do_not_pass_for_strong_instruments():
     m = ivreg("y ~ w | x | a + b + c + q", draw(0.1), cluster="g")
     with pytest.warns(LmpyWarning, match="undefined"):

@@ -10,6 +10,8 @@ import pandas as pd
 
 from lmpy.covariance.combinations import Covariance, estimate_combinations, whiten
 from lmpy.covariance.request import covariance_like, resolve_vcov
+from lmpy.covariance.safeguards import LEAST_SHOWN
+from lmpy.covariance.sandwich import sandwich_covariance
 from lmpy.design.grouping import Grouping
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix
@@ -167,11 +169,18 @@ class InstrumentTests:
         return self._regress(self.stages.first.spec, self.stages.instruments, target, kind)
 
     def _covariance(self, fit: Auxiliary) -> Covariance:
-        # Never repaired, since Anderson and Rubin's set needs it to be quadratic in the residuals.
-        request = self.covariance.sandwich and replace(self.covariance.sandwich, repair=False)
-        return covariance_like(replace(self.covariance, sandwich=request), fit) or resolve_vcov(
-            fit, "const"
-        )
+        return covariance_like(self.covariance, fit) or resolve_vcov(fit, "const")
+
+    def _quadratic(self, fit: Auxiliary, rows: Array) -> Array:
+        """The sandwich covariance of `rows` in a form that is quadratic in the residuals.
+
+        Several ways of clustering are added. To subtract their overlap would often leave no
+        positive definite matrix, and to mend that would not be quadratic.
+        """
+        assert self.covariance.sandwich is not None
+        plain = replace(self.covariance.sandwich, repair=False)
+        each = [replace(plain, ways=(way,)) for way in plain.ways] or [plain]
+        return np.asarray(sum(sandwich_covariance(fit, one).of(rows) for one in each))
 
     @cached_property
     def _first_fits(self) -> list[Covariance]:
@@ -258,8 +267,9 @@ class InstrumentTests:
         if freedom.varies:
             df = freedom.joint(whiten(solved, excluded))[1] + len(excluded) - 1
         variances = None
-        if covariance.middle is not None:
-            variances = self._variances(fits, scales, np.vstack([first.fitted, excluded]))
+        if covariance.sandwich is not None:
+            rows = np.vstack([_made_up(covariance, part) for part in (first.fitted, excluded)])
+            variances = self._variances(fits, scales, rows)
         if math.isnan(
             self._first_tests[0].f
         ):  # as when the clusters are fewer than the instruments
@@ -271,10 +281,10 @@ class InstrumentTests:
         """The sandwich covariance of `rows`, as a quadratic form in the fits' scaled targets."""
         found = np.empty((len(fits), len(fits), len(rows), len(rows)))
         for i, fit in enumerate(fits):
-            found[i, i] = self._covariance(fit).of(rows) / scales[i] ** 2
+            found[i, i] = self._quadratic(fit, rows) / scales[i] ** 2
             for j in range(i):
                 both = self._on_instruments(fit.target / scales[i] + fits[j].target / scales[j])
-                whole = self._covariance(both).of(rows)
+                whole = self._quadratic(both, rows)
                 found[i, j] = found[j, i] = (whole - found[i, i] - found[j, j]) / 2
         return found
 
@@ -287,6 +297,15 @@ class InstrumentTests:
         return form.of_one_slope(
             solved.coef[endogenous[0]], form.rates(solved.to_orthonormal[endogenous]).item()
         )
+
+
+def _made_up(covariance: Covariance, rows: Array) -> Array:
+    """Orthonormal rows, lengthened by as much as HAC is expected to understate their errors."""
+    if covariance.safeguards is None or covariance.safeguards.expected is None:
+        return rows
+    white = whiten(covariance.model.factorization, rows)
+    shares, axes = np.linalg.eigh(white @ covariance.safeguards.expected @ white.T)
+    return np.asarray((axes / np.sqrt(np.maximum(shares, LEAST_SHOWN))) @ axes.T @ rows)
 
 
 def _f_row(test: WaldTest) -> Array:

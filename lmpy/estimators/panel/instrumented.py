@@ -114,6 +114,13 @@ class Instrumented(InParts, HasInstruments):
             self._latest[is_classical] = tests
         return tests
 
+    def _is_bare(self, covariance: Covariance | None) -> bool:
+        """Whether a covariance says nothing of the first stage, as the user's own matrix does."""
+        if covariance is None:
+            return False
+        kinds = self.saved_tests
+        return covariance.raw or (kinds is not None and covariance.kind not in kinds)
+
     def portable(self) -> Model:
         kept = super().portable()
         if self.saved_tests is not None:
@@ -164,7 +171,7 @@ class Instrumented(InParts, HasInstruments):
                 "Sanderson and Windmeijer's conditional F, of each first stage given the others: "
                 f"{listing(sizes)}."
             )
-        if covariance is not None and covariance.raw:
+        if self._is_bare(covariance):
             notes.append("The diagnostic tests use the classical covariance.")
         elif not math.isnan(tests.hansen[2]):
             j, p = format_number(tests.hansen[2], 4), format_p_values([tests.hansen[3]], 3)[0]
@@ -189,15 +196,16 @@ class Instrumented(InParts, HasInstruments):
         return {j: f for j, f, least in zip(self.endogenous, sizes, self.weak_below) if f < least}
 
     def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
-        if not self.endogenous or (covariance is not None and covariance.raw):
+        if not self.endogenous or self._is_bare(covariance):
             return ("wald",)
         return (*ANDERSON_RUBIN, "wald") if self._weak(covariance) else ("wald", *ANDERSON_RUBIN)
 
     def inference_method(self, covariance: Covariance, type: str | None) -> WeakInstruments | None:
-        if not self.endogenous or not ((weak := self._weak(covariance)) or type in ANDERSON_RUBIN):
+        if not self.endogenous or self.goodness.perfect or not self.variance > 0:
             return None
-        # A matrix of the user's own says nothing of the covariance in the first stage.
-        keeps_wald = type == "wald" or covariance.raw
+        if not (weak := self._weak(covariance)) and type not in ANDERSON_RUBIN:
+            return None
+        keeps_wald = type == "wald" or self._is_bare(covariance)
         return WeakInstruments(
             covariance, self.endogenous, weak, self.evidence(covariance), keeps_wald
         )

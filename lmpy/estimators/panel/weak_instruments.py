@@ -89,7 +89,7 @@ class WeakInstruments:
         freedom, is_single = self.covariance.freedom, len(estimates.values) == 1
         if is_single and answers.of_slope[0] and self.slope_test is not None:
             return self.slope_test.at(float(answers.slopes_at(0.0)[0]))
-        if self.subset is None or not np.isfinite(estimates.errors).all():
+        if self.subset is None or self.covariance.hides_any(answers.matrix):
             return WaldTest(math.nan, math.nan, count, freedom.df)
         if is_single and answers.by_subset[0]:
             return self.subset.test(answers.targets, float(-estimates.values[0]))
@@ -144,7 +144,7 @@ class WeakInstruments:
         kind = "first-stage" if len(self.endogenous) == 1 else "conditional"
         cause = f"The instruments are weak for {listing(names)} ({kind} F {sizes})."
         if self.keeps_wald:
-            texts = {"Wald's tests and intervals can be far too confident.": answers.leaning}
+            texts = {"These tests and intervals can be far too confident.": answers.leaning}
         else:
             texts = self._explanations(answers, level)
         return {
