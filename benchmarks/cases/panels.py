@@ -90,6 +90,17 @@ def by_default(name: str, factors: list[str]) -> Case:
     return Case(f"feols, {name}, CR2", partial(columns, *factors), ours, peers, goal=1)
 
 
+def beyond_factors(name: str, formula: str, goal: float) -> Case:
+    """The clustered table on 20,000 units, which adopt a treatment in five years or never."""
+
+    def data() -> pd.DataFrame:
+        d = columns("year", n=200_000)
+        return d.assign(cohort=np.where(d["id"] % 6, 2002 + d["id"] % 6, 3000))
+
+    ours = tidied(lmpy.feols, formula, vcov="HC1", cluster="id")
+    return Case(f"feols, {name}", data, ours, {"fixest": fixest(formula)}, goal=goal, rtol=1e-4)
+
+
 def dummies() -> pd.DataFrame:
     return columns(n=40_000).assign(id=lambda d: d["id"].astype("category"))
 
@@ -117,6 +128,8 @@ CASES = [
     absorbing("three factors, a chain", ["id", "year", "in_chain"], 3, "LSMR"),
     absorbing("three factors, few movers", ["id", "year", "seldom"], 3, "LSMR"),
     absorbing("unit and year, 1e7 rows", ["id", "year"], 3, "", 10**7),
+    beyond_factors("a trend for each of 20,000 units", "y ~ x + w | id[year] + year", 2),
+    beyond_factors("sunab on 20,000 units", "y ~ x + sunab(cohort, year) | id + year", 5),
     by_default("one factor", ["id"]),
     by_default("unit and year", ["id", "year"]),
     Case(
