@@ -11,6 +11,7 @@ from support import assert_matches, reference
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, feols, fixef, lm
+from lmpy.estimators.panel import absorption
 from lmpy.linalg import slopes
 
 R = reference("cohorts")
@@ -107,6 +108,19 @@ def test_slopes_equal_lm_with_dummies(absorbed, weights, method, monkeypatch):
 def test_clustered_errors_with_slopes_equal_those_of_lm(absorbed, cluster, weights):
     _, m, written = with_slopes(absorbed, 2, weights=weights, cluster=cluster)
     same(m.confint(), written.confint(["x", "v"]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("absorbed", ["id[t]", "id + k^t"])
+def test_weighted_cr2_is_exact_or_refused_when_levels_are_many(absorbed, monkeypatch):
+    d = staggered().assign(level=lambda d: 1 + d.k)
+    fit = partial(feols, f"y ~ x | {absorbed}", d, vcov="CR2", cluster="k")
+    expected = fit(weights="level").confint()
+    monkeypatch.setattr(absorption, "FEW_LEVELS", 0)
+    monkeypatch.setattr(absorption, "MAX_CROSSING_LEVELS", 0)
+    same(fit(weights="level").confint(), expected)
+    with pytest.raises(LmpyError, match="out of reach"):
+        fit(weights="w").confint()
+    assert "mean leverage" in str(fit(weights="w", vcov=None))
 
 
 @pytest.mark.parametrize("type", ["HC0", "HC1", "HC2", "HC3"])

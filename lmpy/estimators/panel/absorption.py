@@ -144,15 +144,13 @@ class Absorption:
             if not (one.is_plain and any(f.groups.is_within(one.groups.codes) for f in nested)):
                 is_nested = one.contrasts is None and one.groups.is_within(clusters.codes)
                 (nested if is_nested else others).append(one)
-        # Under weights, the correction can allow for just one absorbed factor, without slopes.
-        if (weights := self.absorber.weights) is not None and nested:
-            first = int(nested[0].is_plain)
-            has_slopes = any(not one.is_plain for one in nested)
-            if has_slopes and all(one.groups.is_within(weights) for one in nested):
-                return nested, others
-            if has_slopes or self._are_few(nested[first:] + others):
-                return nested[:first], nested[first:] + others
-        return nested, others
+        # Where weights vary within levels, the correction allows for one factor, without slopes.
+        weights, first = self.absorber.weights, int(bool(nested) and nested[0].is_plain)
+        if weights is None or len(nested) == first:
+            return nested, others
+        if all(one.groups.is_within(weights) for one in nested):
+            return nested, others
+        return nested[:first], nested[first:] + others
 
     def nested_levels(self, clusters: Grouping) -> Array | None:
         """The codes of the factor that `widened` leaves absorbed, if that is just one."""
