@@ -167,6 +167,11 @@ def having(*capabilities):
     return pytest.mark.parametrize("name", names)
 
 
+# After Error(), these check the residuals of the last stratum.
+WITHIN_UNITS = {"plot", "hatvalues", "rstandard", "rstudent", "cooks_distance"}
+WITHIN_UNITS |= {"bptest", "ncv_test", "normality_test"}
+
+
 def check_cell(name, function, options, needed):
     m, options = fitted(name), ARGUMENTS.get(function, {}) | options
     data = BALANCED if "strata" in capabilities_of(name) else D
@@ -180,6 +185,14 @@ def check_cell(name, function, options, needed):
     assert function == "save" or repr(result)
     if "several" in capabilities_of(name):
         same(*both_ways_of_a_set(m, function, result, options))
+    elif "strata" in capabilities_of(name) and function in WITHIN_UNITS:
+        fixed = lmpy.lm(f"{F} + factor(id)", data)
+        if function == "bptest":
+            same(result.statistic, fixed.bptest(F).statistic)
+        elif isinstance(result, pd.Series):
+            same(result, getattr(fixed, function)())
+        else:
+            same(*SECOND_WAYS[function](Facts(fixed, fixed, data, options), result))
     else:
         twin = fitted("lm") if m.rows is None else m
         same(*SECOND_WAYS[function](Facts(m, twin, data, options), result))

@@ -55,7 +55,25 @@ def statistic(out) -> float:
 SEVERAL = "cbind(y, u, v) ~ g * time + x"
 SPLIT_PLOT = "y ~ g * time + Error(id/time)"
 
+
+def missed_visits(subjects: int) -> pd.DataFrame:
+    """Repeated measures without one visit in twenty."""
+    return repeated(subjects).sample(frac=0.95, random_state=0)
+
+
 CASES = [
+    Case(
+        "aov, 2,000 subjects with missed visits",
+        partial(missed_visits, 2000),
+        Side(lambda d: lmpy.aov(SPLIT_PLOT, d).anova(type=3), lambda out: out["F value"]),
+        {
+            "lmerTest": RSide(
+                "anova(lmerTest::lmer(y ~ g * time + (1 | id), d))", "out[['F value']]"
+            )
+        },
+        goal=2,
+        rtol=1e-3,
+    ),
     strata("aov, 200 subjects x 5", SPLIT_PLOT, partial(repeated, 200), 20),
     strata(
         "aov, 200 subjects x 5, Error(id)", "y ~ g * time + Error(id)", partial(repeated, 200), 2

@@ -41,7 +41,9 @@ def saturating(n: int) -> pd.DataFrame:
 def correlated(name: str, data, options: dict, structure: str) -> Case:
     """nlme stops at about four digits."""
     ours = Side(lambda d: lmpy.gls(F, d, **options).summary().coefficients, estimates_and_errors)
-    theirs = RSide(f"summary(nlme::gls({F}, d, nlme::{structure}))$tTable", "out[, 1:2]")
+    argument = "weights" if structure.startswith("var") else "correlation"
+    call = f"nlme::gls({F}, d, {argument} = nlme::{structure})"
+    theirs = RSide(f"summary({call})$tTable", "out[, 1:2]")
     return Case(f"gls, {name}", data, ours, {"nlme": theirs}, rtol=1e-3)
 
 
@@ -103,6 +105,18 @@ CASES = [
             f"exponential, {n} points", partial(field, n), DECAY, "corExp(1, ~ east + north)"
         )
         for n in (50, 500)
+    ),
+    correlated(
+        "exchangeable, 100,000 rows in groups of 20",
+        partial(panel, 100_000, 20),
+        {"correlation": "exchangeable", "groups": "g"},
+        "corCompSymm(form = ~ 1 | g)",
+    ),
+    correlated(
+        "varIdent, 2,000 rows in 10 groups",
+        partial(panel, 2000, 200),
+        {"weights": "varIdent(form = ~ 1 | g)"},
+        "varIdent(form = ~ 1 | g)",
     ),
     *(given(n) for n in (50, 1000)),
     *(curve(n) for n in (30, 10**6)),

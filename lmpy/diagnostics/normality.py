@@ -10,7 +10,7 @@ from scipy import special
 from lmpy.diagnostics.auxiliary import check_residuals
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
 from lmpy.diagnostics.shapiro import shapiro_wilk
-from lmpy.protocol import LocallyLinear, Model, require
+from lmpy.protocol import LocallyLinear, Model, needs, require
 from lmpy.smoothers.points import complete_points
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
@@ -28,6 +28,7 @@ _LARGE_P_VALUES = (
 
 
 @one_call
+@needs()
 def normality_test(x: Any, /, method: str | None = None) -> HypothesisTest:
     """Test whether a model's residuals, or any numbers, are Gaussian.
 

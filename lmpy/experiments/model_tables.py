@@ -135,7 +135,8 @@ def model_tables(
     """
     check_choice("type", type, ("effects", "means"))
     if offers(model, HasStrata):
-        require_orthogonal(model)
+        require_orthogonal(model, "model_tables()")
+        model = model.least_squares
     else:
         require(model, LeastSquares, "model_tables()")
     spec, frame = model.spec, model.frame

@@ -97,7 +97,8 @@ def project(terms: Sequence[ErrorTerm], sums: dict[ErrorTerm, Array]) -> Project
     return _crossed(base, inverse, means, rest, sums)
 
 
-def _sparse(terms: Sequence[ErrorTerm]) -> Any:
+def dummies(terms: Sequence[ErrorTerm]) -> Any:
+    """A sparse matrix with a column for each cell of each term."""
     from scipy import sparse
 
     n = len(terms[0].codes)
@@ -115,8 +116,8 @@ def _crossed(
     rest: list[ErrorTerm],
     sums: dict[ErrorTerm, Array],
 ) -> Projection:
-    others = _sparse(rest)
-    across, own = _sparse([base]).T @ others, others.T @ others
+    others = dummies(rest)
+    across, own = dummies([base]).T @ others, others.T @ others
     on_base = across.multiply(inverse[:, None]).tocsr()
     right = np.hstack([sums[units] for units in rest]).T - across.T @ means.T
     scale = 1 / np.sqrt(np.where(own.diagonal() > 0, own.diagonal(), 1.0))

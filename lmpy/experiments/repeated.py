@@ -1,22 +1,35 @@
 """Repeated measures: how far the contrasts within subjects are from having one variance."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from lmpy.data.values import take
+from lmpy.data.values import cells, take
 from lmpy.experiments.projection import ErrorTerm
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
 from lmpy.support.distributions import chisq_p_value
 from lmpy.support.errors import listing
+from lmpy.support.groups import Groups
 from lmpy.support.saveable import saveable
+from lmpy.support.threads import row_slices
+from lmpy.support.tuning import CACHED_CELLS
 
+DOUBT_LEVEL = 0.2
+"""Mauchly's test has little power, so sphericity is doubted well before it is rejected."""
+# Randomization gives the plots of a block sphericity, so there it takes strong evidence.
+_LEVEL_OF_BLOCKS, _LEVEL_OF_SUBJECTS = 0.01, 0.05
+_SUBJECTS = re.compile(
+    r"(?i)s|id|(subj|patient|participant|person|child|animal|mouse)\w*|rat([._]?id)?"
+)
 _SINGULAR = 1e-12
+_SPARSEST = 4
 
 
 @saveable
@@ -56,40 +69,161 @@ class WithinTerm:
         first, further = chisq_p_value(chisq, df), chisq_p_value(chisq, df + 4)
         return float(min(first + second * (further - first), 1.0))
 
+    @property
+    def p_value(self) -> float:
+        """Mauchly's test of sphericity, or John's where the subjects are too few for it.
 
-def within_terms(model: HasCovariance, units: Sequence[ErrorTerm]) -> list[WithinTerm] | str:
-    """Those with more than one contrast, or else the reason why there is none."""
-    spec, frame = model.spec, model.frame
-    codes = {
-        v: as_labels(take(frame.values[v], frame.positions)).recoded(variable.levels).codes
-        for v, variable in spec.variables.items()
-        if variable.levels
-    }
-    subject, within = _subject(model, units, codes)
-    shape = [len(spec.variables[v].levels) for v in within]
-    if max(shape, default=0) < 3:
-        return f"no factor with more than two levels varies within {subject.label}"
-    cells, n = math.prod(shape), len(frame.y)
-    names = [spec.terms.variables[v].text for v in within]
-    uneven = f"{subject.label} does not have each level of {listing(names)} equally often"
-    if n % (cells * subject.count):
-        return uneven
-    levels = [subject.codes, *(codes[v] for v in within)]
-    place = np.ravel_multi_index(levels, [subject.count, *shape])
-    counts = np.bincount(place, minlength=cells * subject.count)
-    if counts.min() != counts.max():
-        return uneven
-    totals = np.bincount(place, model.residual_array) / math.sqrt(counts[0])
-    table = totals.reshape(subject.count, *shape)
-    found = []
-    for axes, terms in _by_within_part(model, within).items():
-        size = math.prod(shape[axis] - 1 for axis in axes)
-        fitted = np.isin(spec.assign[model.factorization.kept] - 1, terms).sum()
-        if size > 1 and (df := subject.count - fitted // size) > 0 and not fitted % size:
-            label, tested = ":".join(names[a] for a in axes), [spec.terms.labels[t] for t in terms]
-            measures = _measures(_eigenvalues(table, axes)[: min(size, df)], size)
-            found.append(WithinTerm(label, tested, size, cells, int(df), *measures))
-    return found or "no within-subject term has residual degrees of freedom"
+        John's statistic is chi-square even with more contrasts than subjects (Ledoit and Wolf,
+        2002). There is no test of a single contrast, nor with a single degree of freedom.
+        """
+        q = self.size
+        if q == 1 or self.df == 1:
+            return math.nan
+        if not math.isnan(self.mauchly):
+            return self.mauchly_p_value
+        chisq = self.df * q * (1 / self.greenhouse_geisser - 1) / 2
+        return float(chisq_p_value(chisq, q * (q + 1) / 2 - 1))
+
+
+@dataclass(eq=False)
+class RepeatedMeasures:
+    """The `subject` among the terms of Error(), and the factors that are measured `within` it.
+
+    `within` has the levels of each factor by its place among the model's variables. `varying` has
+    by name whatever varies within subjects and has a few levels.
+    """
+
+    units: Sequence[ErrorTerm]
+    subject: ErrorTerm
+    within: dict[int, Groups]
+    names: list[str]
+    varying: dict[str, Groups]
+
+    @classmethod
+    def of(cls, model: HasCovariance, units: Sequence[ErrorTerm]) -> "RepeatedMeasures":
+        """The layout of a model's rows."""
+        spec, frame, codes, pairs = model.spec, model.frame, {}, {}
+        for v, variable in spec.variables.items():
+            value = take(frame.values[v], frame.positions)
+            if variable.levels:
+                codes[v] = as_labels(value).recoded(variable.levels).codes
+            elif (x := cells(value)).ndim == 1 and ((x == x.min()) | (x == x.max())).all():
+                pairs[v] = (x == x.max()).astype(np.intp)
+        subject, within = _subject(model, units, codes)
+        texts = {v: spec.terms.variables[v].text for v in spec.variables}
+        varying = {
+            texts[v]: Groups(x) for v, x in (codes | pairs).items() if not subject.is_within(x)
+        }
+        for one in units:  # where Error() names each row, any other factor is a covariate
+            if one.is_each_row and one.variables > subject.variables:
+                within = [v for v in within if texts[v] in one.variables]
+        levels = {v: Groups(codes[v], len(spec.variables[v].levels)) for v in within}
+        return cls(units, subject, levels, [texts[v] for v in within], varying)
+
+    @property
+    def shape(self) -> list[int]:
+        """The number of levels of each within-subject factor."""
+        return [levels.count for levels in self.within.values()]
+
+    @cached_property
+    def cells(self) -> Groups:
+        """Each row's combination of the within-subject factors."""
+        codes = [0 * self.subject.codes, *(levels.codes for levels in self.within.values())]
+        return Groups(np.ravel_multi_index(codes, [1, *self.shape]), math.prod(self.shape))
+
+    @cached_property
+    def _visits(self) -> Groups | None:
+        """Each row's subject and cell, unless most of those are empty."""
+        cells = math.prod(self.shape)
+        if cells * self.subject.count > _SPARSEST * len(self.subject.codes):
+            return None
+        return Groups(self.subject.codes * cells + self.cells.codes, cells * self.subject.count)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether each subject has each cell equally often."""
+        return self._visits is not None and not np.ptp(self._visits.sizes)
+
+    def table(self, values: Array) -> Array:
+        """A row for each subject, of the mean in each cell times the root of a full cell's size."""
+        assert self._visits is not None
+        sizes = self._visits.sizes
+        with np.errstate(invalid="ignore"):
+            means = self._visits.sums(values) / sizes
+        return np.asarray(means.reshape(self.subject.count, -1) * math.sqrt(sizes.max()))
+
+    def between_columns(self, model: HasCovariance, subjects: Array) -> Array:
+        """Orthonormal columns that span the means of the design over some subjects' rows."""
+        design, basis = model.centred_design, model.factorization.to_orthonormal
+        sums = np.zeros((design.p, self.subject.count))
+        for part in row_slices(design.n, max(256, CACHED_CELLS // design.p)):
+            self.subject.add_up(design.dense(part).T, part, sums)
+        means = (sums / np.sqrt(self.subject.sizes)).T[subjects] @ basis
+        columns, sizes, _ = np.linalg.svd(means, full_matrices=False)
+        return np.asarray(columns[:, sizes > 1e-7])
+
+    def terms(self, model: HasCovariance) -> list[WithinTerm] | str:
+        """The within-subject terms of a complete design, or else the reason why there are none."""
+        if max(self.shape, default=0) < 3:
+            return f"no factor with more than two levels varies within {self.subject.label}"
+        if not self.is_complete:
+            label, names = self.subject.label, listing(self.names)
+            return f"{label} does not have each level of {names} equally often"
+        found = self._terms_of(model, self.table(model.residual_array), 0)
+        is_testable = any(one.size > 1 for one in found)
+        return found if is_testable else "no within-subject term has residual degrees of freedom"
+
+    def _terms_of(self, model: HasCovariance, table: Array, used: int) -> list[WithinTerm]:
+        """The terms in a table of residuals. Its rows have lost `used` degrees of freedom, if that
+        is not 0, and otherwise those of each term's own coefficients."""
+        spec, shape, found = model.spec, self.shape, []
+        for axes, terms in _by_within_part(model, list(self.within)).items():
+            size = math.prod(shape[axis] - 1 for axis in axes)
+            fitted = int(np.isin(spec.assign[model.factorization.kept] - 1, terms).sum())
+            if (df := len(table) - (used or fitted // size)) > 0 and (used or not fitted % size):
+                label = ":".join(self.names[axis] for axis in axes)
+                values = _eigenvalues(table.reshape(len(table), *shape), axes)[: min(size, df)]
+                tested, measures = [spec.terms.labels[t] for t in terms], _measures(values, size)
+                found.append(WithinTerm(label, tested, size, table.shape[1], df, *measures))
+        return found
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether Error() crosses the subjects with each within-subject factor and with them all,
+        which the formula of a split plot, a strip plot or randomized blocks does not."""
+        named = {one.variables for one in self.units}
+        wanted = [*({name} for name in self.names), set(self.names)]
+        return all(self.subject.variables | names in named for names in wanted)
+
+    @property
+    def is_named_subject(self) -> bool:
+        """Whether the units' name, such as "patient", says that they are not blocks."""
+        return any(_SUBJECTS.fullmatch(name) for name in self.subject.variables)
+
+    def terms_of_complete_subjects(self, model: HasCovariance) -> list[WithinTerm]:
+        """The within-subject terms among the subjects that have every cell, if most do."""
+        if max(self.shape, default=0) < 3 or self._visits is None:
+            return []
+        table = self.table(model.residual_array)
+        if 2 * len(whole := np.flatnonzero(~np.isnan(table).any(axis=1))) < len(table):
+            return []
+        between = self.between_columns(model, whole)
+        table = table[whole] - between @ (between.T @ table[whole])
+        return self._terms_of(model, table, between.shape[1])
+
+    def doubted(self, terms: list[WithinTerm]) -> list[str]:
+        """The within-subject terms whose contrasts may well differ in variance."""
+        if not (tested := [one for one in terms if one.size > 1]):
+            is_unknown = self.is_declared and not self.is_complete
+            return [name for name, count in zip(self.names, self.shape) if is_unknown and count > 2]
+        level = _LEVEL_OF_SUBJECTS if self.is_named_subject else _LEVEL_OF_BLOCKS / len(tested)
+        return [t.label for t in tested if t.p_value < (DOUBT_LEVEL if self.is_declared else level)]
+
+    @property
+    def has_own_strata(self) -> bool:
+        """Whether Error() gives each within-subject term an error that is its alone."""
+        is_single = self._visits is not None and self._visits.sizes.max() == 1
+        return self.is_declared or bool(is_single and len(self.within) == 1)
 
 
 def _subject(
@@ -123,7 +257,7 @@ def _by_within_part(model: HasCovariance, within: list[int]) -> dict[tuple[int, 
 
 
 def _eigenvalues(table: Array, axes: tuple[int, ...]) -> Array:
-    """Those of the subjects' cross-products of the axes' interaction, largest first."""
+    """The eigenvalues of the subjects' cross-products of the axes' interaction, largest first."""
     for axis in range(1, table.ndim):
         if axis - 1 in axes:
             table = table - table.mean(axis, keepdims=True)
@@ -133,9 +267,10 @@ def _eigenvalues(table: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _measures(values: Array, size: int) -> tuple[float, float, float]:
+    """From a term's eigenvalues, their total, Greenhouse and Geisser's epsilon and Mauchly's W."""
     total = float(values.sum())
     if not total:
         return total, math.nan, math.nan
     regular = len(values) == size and values[-1] > _SINGULAR * values[0]
     mauchly = math.exp(np.log(values * size / total).sum()) if regular else math.nan
-    return total, total**2 / (size * float(values @ values)), mauchly
+    return total, 1 / (size * float(np.square(values / total).sum())), mauchly

@@ -8,18 +8,17 @@ import numpy as np
 import pandas as pd
 
 from lmpy.diagnostics.hypothesis_test import p_relation
-from lmpy.experiments.experiment import HasStrata, doubtful_terms, has_own_stratum
+from lmpy.experiments.experiment import HasStrata
 from lmpy.experiments.repeated import WithinTerm
 from lmpy.experiments.strata_anova import strata_table
 from lmpy.inference.term_tests import AnovaType, TermTests, term_tests, tested_effects
 from lmpy.printing.document import Part, Printed, note_lines
-from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import anova_parts, matrix_grid
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import Model, needs, require
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import f_p_value
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, listing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,10 +87,10 @@ def sphericity(model: Model, /, type: AnovaType = 2, *, at: Any = None) -> Spher
     >>> sphericity(m).corrections.loc["treatment:phase"].round(4).tolist()
     [0.7995, 0.0122, 0.9279, 0.0081]
     """
-    model = require(model, HasStrata, "sphericity()")
+    model = require(model, HasStrata, "sphericity()").least_squares
     if isinstance(within := model.experiment.within, str):
         raise LmpyError(f"There is no sphericity to test: {within}.")
-    tests = term_tests(model, type, at)
+    tests, within = term_tests(model, type, at), [one for one in within if one.size > 1]
     table, terms = _within_tests(model, within, tests)
     figures = np.reshape([(w.mauchly, w.mauchly_p_value) for w in terms], (-1, 2))
     notes = list(tests.notes)
@@ -134,28 +133,16 @@ def _corrected(table: ResultTable, terms: list[WithinTerm]) -> Array:
 
 
 def sphericity_notes(model: HasStrata) -> list[str]:
-    """What a summary says where sphericity is in doubt: the corrections of its own tests."""
-    if isinstance(within := model.experiment.within, str) or not doubtful_terms(model):
+    """The line below a summary whose tests assume a sphericity that is in doubt."""
+    experiment = model.experiment
+    if not (doubted := experiment.in_doubt):
         return []
-    if not all(has_own_stratum(one, model.experiment) for one in within):
-        return ["If these are repeated measures, sphericity() gives each term its own error."]
-    table, terms = _within_tests(model, within, term_tests(model, 1))
-    rows, notes = list(zip(table.index, terms, _corrected(table, terms).T)), []
-    for one in within:
-        w, gg, hf = (
-            format_number(x, 3) for x in (one.mauchly, one.greenhouse_geisser, one.huynh_feldt)
-        )
-        test = "" if np.isnan(one.mauchly) else f"Mauchly's W {w} (p {_p(one.mauchly_p_value)}), "
-        notes.append(
-            f"Sphericity of {one.label}: {test}Greenhouse-Geisser epsilon {gg}, Huynh-Feldt {hf}."
-        )
-        notes += [
-            f"Corrected for it, {label} has p {_p(figures[1])} (GG) and p {_p(figures[3])} (HF)."
-            for label, home, figures in rows
-            if home is one
-        ]
-    return notes
-
-
-def _p(value: float) -> str:
-    return p_relation(value, 3)
+    tests = {
+        one.label: f" (Mauchly's p {p_relation(one.p_value, 2)})"
+        for one in experiment.within_terms
+        if not np.isnan(one.mauchly)
+    }
+    terms = listing([label + tests.get(label, "") for label in doubted])
+    return [
+        f"These tests assume sphericity, which is in doubt for {terms}. anova() allows for that."
+    ]

@@ -47,7 +47,7 @@ class Stratum:
         return self.size - self.fits[0].rank
 
     def of_response(self, j: int) -> "Stratum":
-        """The same for one of the responses."""
+        """The stratum with the fit of only one of the responses."""
         return replace(self, fits=[self.fits[j]], products=self.products[j : j + 1, j : j + 1])
 
 

@@ -1,16 +1,19 @@
 """anova() of a fit with Error(): one table, with each term beside its own error."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.covariance.request import Vcov
+from lmpy.covariance.combinations import whiten
+from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.covariance.satterthwaite import Satterthwaite
 from lmpy.experiments.aov_table import effects_by_term
-from lmpy.experiments.experiment import HasStrata, sphericity_cautions, stratum_bases
+from lmpy.experiments.experiment import HasStrata, stratum_bases
 from lmpy.inference.anova import anova, response_line
+from lmpy.inference.inference import infer_jointly, joint_cautions, singular_cautions
 from lmpy.inference.term_tests import (
     INTERCEPT,
     AnovaType,
@@ -19,13 +22,20 @@ from lmpy.inference.term_tests import (
     tested_effects,
     untestable,
 )
+from lmpy.inference.wald import Hypothesis
 from lmpy.printing.r_tables import AnovaLayout
 from lmpy.printing.table import ResultTable
-from lmpy.protocol import usual
-from lmpy.support.cautions import Note
+from lmpy.protocol import Model, usual, warn_if_degenerate
+from lmpy.support.arrays import Array
+from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
 
+EPSILON = "GG eps"
+_CORRECTED_REML = (
+    "The tests rest on variance components by REML, and their degrees of freedom have Greenhouse "
+    "and Geisser's correction for sphericity."
+)
 _TIDY = {"num Df": "df", "Error SS": "sumsq_error", "den Df": "df_error"}
 
 
@@ -54,15 +64,23 @@ def strata_table(
     errors: Mapping[str, tuple[float, int]],
     heading: Sequence[str] = (),
     notes: Sequence[Note] = (),
+    epsilons: Mapping[str, float] | None = None,
 ) -> ResultTable:
-    """Each row is a term, its stratum, its sum of squares and its degrees of freedom."""
-    figures = [(squares, df, *errors[stratum]) for _, stratum, squares, df in rows]
-    squares, df, rss, left = np.reshape(figures, (-1, 4)).T
+    """Each row is a term, its stratum, its sum of squares and its degrees of freedom.
+
+    A stratum's entry in `epsilons` multiplies both degrees of freedom of its tests.
+    """
+    figures = [(ss, df, *errors[name], (epsilons or {}).get(name, 1.0)) for _, name, ss, df in rows]
+    squares, df, rss, left, epsilon = np.reshape(figures, (-1, 5)).T
     with np.errstate(divide="ignore", invalid="ignore"):
         f = squares / df / (rss / left)
+    df, left = df * epsilon, left * epsilon
     columns = {"Sum Sq": squares, "num Df": df, "Error SS": rss, "den Df": left}
+    columns |= {EPSILON: epsilon} if epsilons else {}
     columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, left)}
-    strata = {(label, float(errors[name][1]), errors[name][0]): name for label, name, _, _ in rows}
+    strata = {
+        (row[0], n, error): row[1] for row, n, error in zip(rows, left.tolist(), rss.tolist())
+    }
     layout = StrataLayout(heading=heading, tidy_names=_TIDY, errors=errors, strata=strata)
     return ResultTable.of(columns, [row[0] for row in rows], layout, notes)
 
@@ -70,19 +88,28 @@ def strata_table(
 def strata_anova(
     model: HasStrata,
     /,
-    *others: Any,
+    *others: Model,
     test: str | None = "F",
     type: AnovaType = 1,
-    at: Any = None,
+    at: Mapping[str, Any] | float | None = None,
     vcov: Vcov = None,
     cluster: Any = None,
 ) -> ResultTable:
-    """`anova` of a fit with Error(). Comparisons and other covariances get Wald tests."""
+    """One table of all the terms of a fit with Error(), between and within its units.
+
+    Where sphericity is in doubt, the degrees of freedom have Greenhouse and Geisser's correction.
+    Unbalanced designs, comparisons of fits and other covariances get Wald tests. The arguments are
+    those of the function `anova`.
+    """
     if others or test != "F" or vcov is not None or cluster is not None:
         asked: Any = {"test": test, "type": type, "at": at, "vcov": vcov, "cluster": cluster}
         return usual(anova)(model, *others, **asked)
-    tests, strata = term_tests(model, type, at), model.experiment.strata
-    notes = [*model.experiment.notes, *tests.notes, *sphericity_cautions(model)]
+    experiment = model.experiment
+    tests, strata = term_tests(model.least_squares, type, at), experiment.strata
+    is_unpooled = experiment.own is not None
+    if experiment.components or experiment.refusal or (is_unpooled and not experiment.within_terms):
+        return _wald_tests(model, tests)
+    notes: list[Note] = [*cautions_among(experiment.notes), *tests.notes]
     if tests.numeral == "I":
         rows = [
             (label, one.name, float((one.fits[0].effects[places] ** 2).sum()), float(len(places)))
@@ -94,7 +121,69 @@ def strata_anova(
         notes += untestable(lost, [0] * len(lost))
     heading = [f"Anova Table (Type {tests.numeral} tests, by stratum)", "", response_line(model)]
     errors = {one.name: (one.fits[0].rss, one.df) for one in strata}
-    return strata_table(rows, errors, heading, notes)
+    if not (is_unpooled or experiment.in_doubt):
+        return strata_table(rows, errors, heading, notes)
+    homes, epsilons = dict[str, str](), dict[str, float]()
+    for term in experiment.within_terms:
+        name = stratum.name if (stratum := experiment.stratum_of(term)) else term.label
+        errors[name], epsilons[name] = (term.rss, term.df * term.size), term.greenhouse_geisser
+        homes |= dict.fromkeys(term.terms, name)
+    before = {name for _, name, _, _ in rows}
+    rows = [(label, homes.get(label, name), squares, df) for label, name, squares, df in rows]
+    for name in before - {name for _, name, _, _ in rows}:  # its error is now divided among others
+        del errors[name]
+    notes.append("The degrees of freedom have Greenhouse and Geisser's correction for sphericity.")
+    return strata_table(rows, errors, heading, notes, epsilons)
+
+
+def _wald_tests(model: HasStrata, tests: TermTests) -> ResultTable:
+    """The tests of an unbalanced design, whose hypotheses are those of least squares."""
+    epsilons, notes = {}, list[Note](tests.notes)
+    if (pooled := model.experiment.pooled) is not None:
+        experiment = replace(model.experiment, components=pooled.components, own=None, doubted=[])
+        model = replace(model, factorization=pooled.factorization, experiment=experiment)
+        epsilons = pooled.epsilons
+    covariance = resolve_vcov(model)
+    warn_if_degenerate(model)
+    found = {}
+    for label, hypothesis in tests.hypotheses:
+        if label == INTERCEPT and model.spec.terms.terms:
+            continue
+        matrix = _restrictions(model.least_squares, label, hypothesis, tests.numeral)
+        one = infer_jointly(covariance, Hypothesis.zero(matrix))
+        if isinstance(covariance.freedom, Satterthwaite) and hypothesis.df:
+            left = covariance.freedom.on_principal_axes(whiten(model.factorization, matrix))
+            one = one._replace(test=one.test._replace(denominator=left))
+        found[label] = one
+    labels, results = list(found), list(found.values())
+    _, f, df, left = np.reshape([one.test for one in results], (-1, 4)).T
+    epsilon = np.array([epsilons.get(label, 1.0) for label in labels])
+    df, left = df * epsilon, left * epsilon
+    columns = {"num Df": df, "den Df": np.where(np.isnan(f), np.nan, left)}
+    columns |= {EPSILON: epsilon} if epsilons else {}
+    columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, left)}
+    notes += [_CORRECTED_REML] if epsilons else covariance.method_lines
+    notes += untestable(labels, df)
+    notes += joint_cautions([one.cautions for one in results], labels)
+    notes += singular_cautions(results, labels)
+    heading = [f"Anova Table (Type {tests.numeral} tests)", "", response_line(model)]
+    return ResultTable.of(columns, labels, AnovaLayout(heading=heading, tidy_names=_TIDY), notes)
+
+
+def _restrictions(ordinary: HasStrata, label: str, hypothesis: Hypothesis, numeral: str) -> Array:
+    """What a hypothesis tests, with nothing taken as true, written as lmerTest writes it.
+
+    A term that is tested before some others has a unit upper triangle in its own columns.
+    """
+    if not hypothesis.df or (numeral != "I" and hypothesis.df == len(hypothesis.matrix)):
+        return hypothesis.matrix[: hypothesis.df]
+    solved, spec = ordinary.factorization, ordinary.spec
+    matrix = tested_effects([solved], hypothesis)[0].T @ solved.raw_r
+    own = spec.columns_of(spec.terms.labels.index(label))
+    if len(own) != hypothesis.df:  # some are aliased
+        return np.asarray(matrix)
+    turn, triangle = np.linalg.qr(matrix[:, own])
+    return np.asarray(turn.T @ matrix / triangle.diagonal()[:, None])
 
 
 def _by_stratum(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.experiments.aov_table import STRATUM, AovLayout, ResponseSummaries, StrataSummary
-from lmpy.experiments.strata_anova import StrataLayout, strata_table
+from lmpy.experiments.strata_anova import EPSILON, StrataLayout, strata_table
 from lmpy.inference.anova import anova
 from lmpy.inference.term_tests import INTERCEPT
 from lmpy.printing.layout import TableLayout
@@ -92,6 +92,8 @@ def _read(table: Any) -> Effects:
         squares, df, rss, left = (
             table.loc[rows, ["Sum Sq", "num Df", "Error SS", "den Df"]].to_numpy().T
         )
+        if EPSILON in table:  # a share of the variance does not depend on sphericity
+            df, left = np.rint(np.array([df, left]) / table.loc[rows, EPSILON].to_numpy())
         strata = list(map(str, layout.strata_of(table[rows])))
         return Effects(list(table.index[rows]), squares, df, rss, left, dict(layout.errors), strata)
     if not isinstance(table, pd.DataFrame) or not table.columns.isin([*_F, "Sum Sq"]).any():

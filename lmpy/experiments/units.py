@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.data.values import Factor, Logical, Value, cells
+from lmpy.data.values import Factor, Value, cells
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping, Way, crossed, grouping_of, read_grouping
 from lmpy.design.spec import DesignSpec
@@ -58,10 +58,3 @@ def _covariate(text: str, value: Value, frame: ModelFrame) -> Array:
     if values.shape[1] > 1:
         raise LmpyError(f"{text} has several columns, so it cannot be in Error().")
     return values[:, 0].astype(float)
-
-
-def numbers_as_labels(terms: Terms, spec: DesignSpec, values: dict[str, Value]) -> list[str]:
-    """The variables of Error() that hold numbers and are taken as labels, unlike in R."""
-    fixed = {spec.terms.variables[v].text for v in spec.variables}
-    texts = [terms.variables[v].text for v in terms.predictors]
-    return [t for t in texts if t not in fixed and not isinstance(values[t], Factor | Logical)]

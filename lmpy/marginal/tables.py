@@ -187,8 +187,8 @@ class EstimateTable(ResultTable, OwnMethods):
         Parameters
         ----------
         sigma, edf : float, optional
-            The standard deviation and its degrees of freedom: by default, the residuals'. A fit
-            with Error() has several, so it needs them.
+            The standard deviation and its degrees of freedom: by default, the residuals'. After
+            Error() it is that of one observation, with the variance of every stratum.
         method : str or dict, optional
             As in `contrast`. By default means are taken in pairs, and contrasts as they are.
         **options
@@ -204,8 +204,12 @@ class EstimateTable(ResultTable, OwnMethods):
             contrasts = self.contrast(method or "pairwise", adjust="none", type="link", **layout)
             family = contrasts._report.family
         if sigma is None:
-            scale = require(family.model, HasScale, "eff_size() without sigma=").error_scale
-            sigma, edf = scale, family.model.df_residual if edf is None else edf
+            model = family.model
+            sigma, own_df = model.observation_scale or (
+                require(model, HasScale, "eff_size() without sigma=").error_scale,
+                model.df_residual,
+            )
+            edf = own_df if edf is None else edf
         elif edf is None:
             raise LmpyError(
                 "sigma= needs edf=, its degrees of freedom; give math.inf if it is known."

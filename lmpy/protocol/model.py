@@ -194,6 +194,11 @@ class Model(Printed):
         return None
 
     @property
+    def observation_scale(self) -> tuple[float, float] | None:
+        """An observation's standard deviation and its df, where that is not `error_scale`."""
+        return None
+
+    @property
     def is_correlated(self) -> bool:
         """Whether the errors depend on each other, as `correlate` says."""
         return False

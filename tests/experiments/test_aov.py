@@ -99,7 +99,7 @@ def test_means_take_the_error_of_their_strata(solver):
 
 @pytest.mark.parametrize("kind", [2, 3])
 def test_repeated_measures_agree_with_car(kind):
-    m = aov(*STRATA["repeated"])
+    m = aov(*STRATA["repeated"], pool=True)
     want = R[f"univariate {kind}"]
     want = pd.DataFrame(want["values"], want["rows"], want["columns"], float)
     table = anova(m, type=kind)
@@ -118,13 +118,10 @@ def test_sphericity_does_not_depend_on_how_the_strata_are_written():
         "score ~ treatment * gender * phase * hour + Error(id)", LONG.sample(frac=1, random_state=1)
     )
     assert_matches(sphericity(pooled).corrections, R["corrections 2"])
-    assert "sphericity() gives" in str(pooled.summary())
-    text = str(aov(*STRATA["repeated"]).summary())
-    assert (
-        "Sphericity of hour: Mauchly's W 0.0661 (p = 0.0076), Greenhouse-Geisser epsilon 0.46"
-        in text
-    )
-    assert "hour has p = 8.74e-05 (GG) and p = 2.01e-05 (HF)" in text
+    declared = aov(*STRATA["repeated"])
+    np.testing.assert_allclose(anova(pooled).sort_index(), anova(declared).sort_index())
+    for m in (pooled, declared):
+        assert "doubt for hour (Mauchly's p = 0.0076)" in " ".join(str(m.summary()).split())
 
 
 def test_model_tables():

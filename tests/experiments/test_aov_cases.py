@@ -36,7 +36,6 @@ def test_labels_order_origin_and_units_do_not_matter():
     moved = OATS.assign(B=2**60 + OATS.B.cat.codes.astype(np.int64), Y=OATS.Y + 1e9)[::-1]
     m = aov("Y ~ Error(B/V) + N * V", moved, contrasts={"N": "contr.helmert"})
     np.testing.assert_allclose(figures(m), want)
-    assert "the numbers of B are taken as labels" in str(m.summary())
     tiny = aov(SPLIT_PLOT, OATS.assign(Y=OATS.Y * 1e-12))
     np.testing.assert_allclose(figures(tiny)[:, 3:], want[:, 3:])
 
@@ -63,19 +62,11 @@ def test_fixed_blocks_add_no_variance():
     np.testing.assert_allclose(means[["SE", "df"]], [[(601.330556 / 24) ** 0.5, 10]] * 3)
 
 
-def test_an_unbalanced_design_says_so_and_has_no_means():
+def test_an_unbalanced_design_says_so():
     m = aov("yield ~ N * P + Error(block)", NPK[1:])
     assert "The design is unbalanced" in str(m.summary())
     assert "N (in block and Within)" in str(m.summary())
-    for ask in (
-        lambda: emmeans(m, "N"),
-        m.confint,
-        lambda: m.anova(type=2),
-        lambda: m.tukey_hsd("N"),
-    ):
-        with pytest.raises(LmpyError, match=r"unbalanced: N \(in block and Within\)"):
-            ask()
-    assert len(m.anova()) == 4
+    assert list(m.anova().index) == ["N", "P", "N:P"]
 
 
 def test_every_route_agrees_with_the_stratum():
@@ -155,7 +146,9 @@ def test_anova_points_to_aov_when_units_are_nested():
         (lambda: aov(SPLIT_PLOT, OATS).simulate(), "needs independent rows"),
         (lambda: aov(SPLIT_PLOT, OATS).tidy(conf_int=True), "Use confint"),
         (lambda: emmeans(aov("Y ~ N * V * B + Error(B/V)", OATS), "V"), "no residual degrees"),
-        (lambda: emmeans(aov(SPLIT_PLOT, OATS), "V").eff_size(), "without sigma="),
+        (lambda: aov("Y ~ N", OATS, pool=False), "needs Error"),
+        (lambda: aov("Y ~ N + Error(B + V)", OATS, pool=False), "within which all the other"),
+        (lambda: aov(SPLIT_PLOT, OATS[1:]).model_tables(), "unbalanced"),
         (lambda: sphericity(aov("yield ~ N + Error(block)", NPK)), "more than two levels"),
         (lambda: sphericity(aov(SPLIT_PLOT, OATS[1:])), "equally often"),
         (lambda: sphericity(aov("Y ~ N", OATS)), "needs error strata"),

@@ -19,15 +19,15 @@ from lmpy.estimators.aov.results import AovResult, ManovaResult, MaovResult, Str
 from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult
+from lmpy.experiments.covariance_choice import complete_experiment
 from lmpy.experiments.error_formula import error_calls, read_error_formula
-from lmpy.experiments.experiment import Experiment, balance_cautions, mixing_of
-from lmpy.experiments.repeated import within_terms
+from lmpy.experiments.experiment import Experiment, balance_notes, mixing_of
 from lmpy.experiments.strata import fit_strata
-from lmpy.experiments.units import numbers_as_labels, read_units
+from lmpy.experiments.units import read_units, whole_data
 from lmpy.protocol import Model, SeveralResponses, offers
 from lmpy.support.calls import one_call
-from lmpy.support.checks import check_tol
-from lmpy.support.errors import LmpyError, listing
+from lmpy.support.checks import check_choice, check_tol
+from lmpy.support.errors import LmpyError
 
 M = TypeVar("M", bound=Model)
 
@@ -47,6 +47,7 @@ def aov(
     drop: Any = None,
     vcov: VcovType | None = None,
     cluster: Any = None,
+    pool: bool | None = None,
 ) -> AovResult | StrataResult:
     """Fit an analysis of variance, with error strata if the formula has Error().
 
@@ -63,12 +64,16 @@ def aov(
         As for `lm`.
     weights, vcov, cluster
         As for `lm`, and only without Error().
+    pool : bool, optional
+        Whether the contrasts within subjects share their stratum's error, as in R. By default they
+        do unless sphericity is in doubt; then each has its own, and `anova` is corrected.
 
     Returns
     -------
     AovResult or StrataResult
         Without Error() it has all that a fit by `lm` has. With it, `emmeans`, `anova` and the
-        other tests take each effect's error and degrees of freedom from its stratum.
+        other tests take each effect's error and degrees of freedom from its stratum, or in an
+        unbalanced design from variance components, as lmerTest does.
 
     Examples
     --------
@@ -88,7 +93,8 @@ def aov(
     Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1
     """
     options = lm_options(subset, weights, offset, na_action, contrasts, drop)
-    options |= {"tol": tol, "vcov": vcov, "cluster": cluster}
+    options |= {"tol": tol, "vcov": vcov, "cluster": cluster, "pool": pool}
+    check_choice("pool", pool, (None, True, False))
     fit: AovResult | StrataResult = _fit(aov, MaovResult, formula, data, env, options)
     return fit
 
@@ -150,6 +156,8 @@ def _fit(
 ) -> Any:
     if error_calls(formula):
         return _fit_strata(function, several, formula, data, env, options)
+    if options.pop("pool", None) is not None:
+        raise LmpyError("pool= is for repeated measures, so it needs Error() in the formula.")
     fit: Model = lm(formula, data, env=env, **options)
     if not offers(fit, SeveralResponses):
         return _as(AovResult, fit, aov)
@@ -191,14 +199,16 @@ def _fit_strata(
     found = fit_strata(spec, whole, units, tol)
     if not (strata := list(found.values())):
         raise LmpyError("There is only one row, so there are no strata.")
-    notes = balance_cautions(spec, solved[0].rank, strata, units)
-    if numbers := numbers_as_labels(parts.units, spec, values):
-        notes.append(f"In Error(), the numbers of {listing(numbers)} are taken as labels.")
-    experiment = Experiment(parts.text, strata, mixing_of(found, spec), [], notes)
+    notes, last = balance_notes(spec, solved[0].rank, strata, units), list(found)[-1]
+    outer = [whole_data(design.n)] * spec.terms.intercept
+    outer += units[: units.index(last)] if last in units else units
+    experiment = Experiment(parts.text, strata, mixing_of(found, spec), [], notes, [], units=outer)
 
     def of_response(fit: LmResult, j: int) -> StrataResult:
-        own = replace(experiment.of_response(j), within=within_terms(fit, units))
-        return _as(StrataResult, fit, aov, experiment=own)
+        fitted, own = complete_experiment(
+            fit, experiment.of_response(j), units, options.get("pool")
+        )
+        return _as(StrataResult, fit, aov, factorization=fitted, experiment=own)
 
     call = describe_call(function, parts.fixed.typed, source, options)
     if len(solved) == 1:

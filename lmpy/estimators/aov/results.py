@@ -2,13 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import pandas as pd
 
 from lmpy.covariance.request import Vcov, resolve_vcov
+from lmpy.covariance.stored import without_rows
 from lmpy.design.call import Invocation
 from lmpy.design.frame import ModelFrame
+from lmpy.diagnostics.influence import cooks_distance, hatvalues, rstandard, rstudent
+from lmpy.diagnostics.measures import outlier_test
+from lmpy.diagnostics.normality import normality_test
+from lmpy.diagnostics.variance import bptest, ncv_test
+from lmpy.estimators.aov.checks import diagnose_strata, in_last_stratum
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
 from lmpy.estimators.multivariate import MlmResult
@@ -21,7 +27,7 @@ from lmpy.experiments.split import read_split
 from lmpy.experiments.strata_anova import strata_anova
 from lmpy.inference.anova import anova, term_cautions
 from lmpy.inference.summary import summary
-from lmpy.linalg.factorization import Factorization
+from lmpy.plots.diagnostic import plot
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
@@ -34,8 +40,8 @@ from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
 _DEPENDENT = (
-    "This needs independent rows, which a fit with Error() lacks. Fit it with lm(), and resample "
-    "the units with cluster=."
+    "This needs independent rows, which a fit with Error() lacks. To resample whole units, fit the "
+    "treatments alone with lm(), and name the units in cluster=. For residuals, use rstandard()."
 )
 
 
@@ -86,7 +92,9 @@ class AovResult(Tabulated, LmResult):
 class StrataResult(Tabulated, Result, HasStrata):
     """A fit by `aov` with Error().
 
-    Its coefficients are those of least squares, and their covariance comes from the strata.
+    In a balanced design its coefficients are those of least squares, and their covariance comes
+    from the strata. In any other, both come from variance components. Its residual checks are of
+    the last stratum, where the effects of the units have been taken out.
 
     Examples
     --------
@@ -96,9 +104,17 @@ class StrataResult(Tabulated, Result, HasStrata):
     9.039
     """
 
-    factorization: Factorization
-
     anova = strata_anova
+    bptest = in_last_stratum(bptest)
+    cooks_distance = in_last_stratum(cooks_distance)
+    diagnose = diagnose_strata
+    hatvalues = in_last_stratum(hatvalues)
+    ncv_test = in_last_stratum(ncv_test)
+    normality_test = in_last_stratum(normality_test)
+    outlier_test = in_last_stratum(outlier_test)
+    plot = in_last_stratum(plot)
+    rstandard = in_last_stratum(rstandard)
+    rstudent = in_last_stratum(rstudent)
 
     def summary(  # type: ignore[override]
         self,
@@ -131,7 +147,7 @@ class StrataResult(Tabulated, Result, HasStrata):
 
     @property
     def variance(self) -> float:
-        """The least of the strata's, against which a variance is judged to be zero."""
+        """The least variance of any stratum, against which a variance is judged to be zero."""
         return min((s.fits[0].rss / s.df for s in self.experiment.strata if s.df), default=0.0)
 
     @property
@@ -141,9 +157,16 @@ class StrataResult(Tabulated, Result, HasStrata):
     @property
     def goodness(self) -> Goodness:
         """R-squared and F would mix the strata, so this says only whether the fit is degenerate."""
-        fit = goodness_of(self.factorization, self.spec.terms.intercept, self.counts.n_obs)
+        solved = self.experiment.ordinary or self.factorization
+        fit = goodness_of(solved, self.spec.terms.intercept, self.counts.n_obs)
         flags = UNMEASURED._replace(constant=fit.constant, perfect=fit.perfect)
         return flags if fit.constant or fit.perfect else UNMEASURED
+
+    def portable(self) -> Model:
+        model, own = cast(StrataResult, super().portable()), self.experiment.own
+        if own is None or self.rows is None:
+            return model
+        return replace(model, experiment=replace(self.experiment, own=without_rows(own.on(self))))
 
     def refit(self, frame: ModelFrame) -> NoReturn:
         raise LmpyError(_DEPENDENT)
@@ -236,7 +259,7 @@ class ManovaResult(MaovResult):
 def _strata_parts(model: Model, experiment: Experiment, responses: dict[str, Any]) -> list[Part]:
     parts: list[Part] = ["", "Call:", model.call.text]
     if model.spec.terms.intercept:
-        fits = [one.factorization for one in responses.values()]
+        fits = [one.least_squares.factorization for one in responses.values()]
         means = [fit.y_shift + fit.effects[0] / fit.r[0, 0] for fit in fits]
         if len(means) == 1:
             parts += ["", f"Grand Mean: {format_number(means[0])}"]

@@ -210,6 +210,14 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
     def error_scale(self) -> float:
         return math.sqrt(self.factorization.rss / self._n)
 
+    @property
+    def observation_scale(self) -> None:
+        if self.variances is not None:
+            raise LmpyError(
+                "A variance function gives each row its own standard deviation, so eff_size() "
+                "needs sigma= and edf=."
+            )
+
     def sigma(self) -> float:
         """The residual standard error, which is infinite in the limit of perfect correlation."""
         return self.error_scale if self.unbounded is None else math.inf

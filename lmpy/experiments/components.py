@@ -1,0 +1,216 @@
+"""The variance components of an unbalanced design, by restricted maximum likelihood.
+
+Each term of Error() adds a random intercept, so the errors' covariance is sigma^2 (I + sum of
+ratio Z Z'), where Z holds a term's dummies. The columns that are whitened are Q, the orthonormal
+basis of the ordinary fit, and its residuals. Two passes reduce them to sums by unit. The term with
+most levels is then taken out in closed form, and the others leave a sparse system.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmpy.covariance.satterthwaite import (
+    STEP,
+    Satterthwaite,
+    curvature,
+    relative_covariance,
+    spread_of,
+)
+from lmpy.design.matrix import Chunk
+from lmpy.experiments.projection import ErrorTerm, dummies
+from lmpy.linalg.factorization import Factorization, generalized
+from lmpy.protocol import LeastSquares
+from lmpy.support.arrays import Array
+from lmpy.support.errors import LmpyError, listing
+from lmpy.support.saveable import saveable
+from lmpy.support.threads import row_slices
+from lmpy.support.tuning import CACHED_CELLS
+
+# The logarithm of the largest ratio of two strata's variances that the search tries.
+_WIDEST = 25.0
+_SMALL_SYSTEM = 100
+
+
+@saveable
+@dataclass(frozen=True, eq=False)
+class VarianceComponents:
+    """Each term's variance as a ratio to the rows' own, and what follows for the coefficients.
+
+    `total` is the variance of one observation, with its degrees of freedom.
+    """
+
+    ratios: dict[str, float]
+    variance: float
+    freedom: Satterthwaite
+    total: tuple[float, float]
+
+
+def unreplicated(names: Sequence[str]) -> LmpyError:
+    """The refusal of strata whose variance the data cannot show."""
+    return LmpyError(
+        f"The stratum {listing(names)} has no residual degrees of freedom, so there are no "
+        "standard errors. Its units are not replicated."
+    )
+
+
+class RandomIntercepts:
+    """Minus the restricted log-likelihood, with the coefficients and sigma profiled out.
+
+    A point holds log(1 + m ratio) for each term, where m is the mean size of its units. In a
+    balanced design that is the logarithm of a ratio of mean squares, so the loss is nearly
+    quadratic in it.
+    """
+
+    def __init__(self, ordinary: LeastSquares, terms: Sequence[ErrorTerm]) -> None:
+        self.df, self.terms = ordinary.df_residual, sorted(terms, key=lambda one: -one.count)
+        self._triangles: dict[bytes, tuple[Array, float]] = {}
+        design, width = ordinary.centred_design, ordinary.rank + 1
+        times = design.multiplier(ordinary.factorization.to_orthonormal)
+        self.scale = np.sqrt(ordinary.rss)
+        residuals = ordinary.residual_array / self.scale
+
+        def columns(part: slice) -> Array:
+            return np.vstack([times(Chunk(design, part)).T, residuals[part]])
+
+        parts = row_slices(design.n, max(4 * width, CACHED_CELLS // width))
+        self.sums = [np.zeros((width, one.count)) for one in self.terms]
+        for part in parts:
+            chunk = columns(part)
+            for one, total in zip(self.terms, self.sums):
+                one.add_up(chunk, part, total)
+        base, *rest = self.terms
+        means, self.within = self.sums[0] / base.sizes, np.zeros((width, width))
+        beyond = [np.zeros((width, one.count)) for one in rest]
+        for part in parts:
+            chunk = columns(part) - base.spread(means, part)
+            self.within += chunk @ chunk.T
+            for one, total in zip(rest, beyond):
+                one.add_up(chunk, part, total)
+        if rest:
+            self.beyond = np.hstack(beyond).T
+            self._relate(base, rest)
+
+    def _relate(self, base: ErrorTerm, rest: list[ErrorTerm]) -> None:
+        """The products of the other terms' dummies with the base's, and within its units."""
+        others = dummies(rest)
+        across, own = (dummies([base]).T @ others).tocsr(), others.T @ others
+        if across.shape[0] * across.shape[1] <= CACHED_CELLS / 10:
+            across, own = across.toarray(), own.toarray()
+        self.across = across
+        self.among = own - across.T @ (across * (1 / base.sizes)[:, None])
+
+    def spanned(self) -> list[ErrorTerm]:
+        """The terms whose units the model's own columns can fit."""
+        leverages = [(s[:-1] ** 2 / one.sizes).sum() for one, s in zip(self.terms, self.sums)]
+        return [one for one, h in zip(self.terms, leverages) if h > one.count - 1e-6]
+
+    def ratios(self, point: Array) -> Array:
+        """Each term's variance over the rows' own."""
+        return np.asarray(np.expm1(point) * [one.count / len(one.codes) for one in self.terms])
+
+    def triangle(self, point: Array) -> Array:
+        """The triangle of the whitened columns."""
+        return self._reduced(point)[0]
+
+    def _reduced(self, point: Array) -> tuple[Array, float]:
+        if (key := point.tobytes()) not in self._triangles:
+            products, log_det = self._products(self.ratios(point))
+            r = np.linalg.cholesky(products).T
+            r[:, -1] *= self.scale
+            self._triangles[key] = r, log_det
+        return self._triangles[key]
+
+    def _products(self, ratios: Array) -> tuple[Array, float]:
+        """The cross-products of the whitened columns, and log |V|, by Woodbury's identity."""
+        sizes, sums = self.terms[0].sizes, self.sums[0]
+        weights = 1 / (sizes * (1 + ratios[0] * sizes))
+        weighted = (sums * weights).T
+        products, log_det = self.within + sums @ weighted, np.log1p(ratios[0] * sizes).sum()
+        if len(ratios) == 1:
+            return products, float(log_det)
+        each = np.repeat(ratios[1:], [one.count for one in self.terms[1:]])[:, None]
+        system = (self.among + self.across.T @ (self.across * weights[:, None])) * each
+        right = self.beyond + self.across.T @ weighted
+        solution, further = _solve_with_identity(system, right * each)
+        return products - right.T @ solution, float(log_det + further)
+
+    def loss(self, point: Array) -> float:
+        """The loss, less a constant. It is huge where rounding leaves the columns no variance."""
+        try:
+            r, log_det = self._reduced(point)
+        except np.linalg.LinAlgError:
+            return 1e10
+        logs = np.log(r.diagonal())
+        return float(self.df * (logs[-1] - np.log(self.scale)) + logs[:-1].sum() + log_det / 2)
+
+    def peak(self) -> tuple[Array, Array]:
+        """The likeliest point and its covariance, which is NaN for a variance of zero."""
+        from scipy import optimize
+
+        point = optimize.minimize(
+            self.loss,
+            np.ones(len(self.terms)),
+            method="L-BFGS-B",
+            jac="3-point",
+            bounds=[(0.0, _WIDEST)] * len(self.terms),
+            options={"ftol": 1e-11, "gtol": 1e-5},
+        ).x
+        free = point > 1e-7
+        spread = spread_of(curvature(self.loss, point, free), free)
+        if (lost := (free & np.isnan(spread.diagonal())) | (point > _WIDEST - 1)).any():
+            names = [one.label for one, is_lost in zip(self.terms, lost) if is_lost]
+            raise LmpyError(
+                f"The variance of {listing(names)} cannot be told from that of the rows, so there "
+                "are no standard errors. The response must vary within the units."
+            )
+        # One step of Newton's method gives the last digits, from losses that are known already.
+        steps = STEP * np.eye(len(point))[free]
+        slopes = np.array([self.loss(point + h) - self.loss(point - h) for h in steps]) / (2 * STEP)
+        nearer = point.copy()
+        nearer[free] = np.maximum(point[free] - spread[np.ix_(free, free)] @ slopes, 0.0)
+        return min(nearer, point, key=self.loss), spread
+
+
+def _solve_with_identity(system: Any, right: Array) -> tuple[Array, float]:
+    """Solve with the identity plus a dense or sparse matrix, and give the log determinant."""
+    from scipy import linalg, sparse
+    from scipy.sparse.linalg import splu
+
+    size = system.shape[0]
+    if sparse.issparse(system) and size > _SMALL_SYSTEM and system.nnz < size * size / 20:
+        whole = sparse.csc_array(system + sparse.identity(size))
+        # The matrix is similar to a positive definite one, so it needs no pivoting.
+        factors = splu(whole, permc_spec="COLAMD", diag_pivot_thresh=0.0)
+        return factors.solve(right), float(np.log(np.abs(factors.U.diagonal())).sum())
+    whole = (system.toarray() if sparse.issparse(system) else system) + np.eye(size)
+    factors = linalg.lu_factor(whole, check_finite=False)
+    solution = linalg.lu_solve(factors, right, check_finite=False)
+    return solution, float(np.log(np.abs(factors[0].diagonal())).sum())
+
+
+def fit_components(
+    ordinary: LeastSquares, terms: Sequence[ErrorTerm]
+) -> tuple[Factorization, VarianceComponents]:
+    """The generalized fit, with a random intercept for each of these terms."""
+    df, solved = ordinary.df_residual, ordinary.factorization
+    if not terms or ordinary.goodness.perfect or ordinary.goodness.constant:
+        rank, variance = ordinary.rank, ordinary.variance
+        freedom = Satterthwaite(df, np.eye(rank), np.zeros((0, rank, rank)), df)
+        return solved, VarianceComponents({}, variance, freedom, (variance, df))
+    profile = RandomIntercepts(ordinary, terms)
+    if spanned := profile.spanned():
+        raise unreplicated([one.label for one in spanned])
+    point, spread = profile.peak()
+
+    def total_at(x: Array) -> Array:
+        return np.asarray(profile.triangle(x)[-1:, -1:] ** 2 / df * (1 + profile.ratios(x).sum()))
+
+    solved = generalized(solved, profile.triangle(point))
+    freedom = Satterthwaite.at_peak(relative_covariance(profile.triangle, point), point, spread, df)
+    total = Satterthwaite.at_peak(total_at, point, spread, df)
+    ratios = dict(zip((one.label for one in profile.terms), profile.ratios(point).tolist()))
+    whole = float(total.middle[0, 0]), float(total.of(np.ones((1, 1)))[0])
+    return solved, VarianceComponents(ratios, solved.rss / df, freedom, whole)
