@@ -53,7 +53,14 @@ _PLAIN = re.compile(
     r"|clustered by .+ clusters\), \w+(?P<remark>, [^,]+,)? "
     r"with (?:(?P<df>[\d,]+)|Bell-McCaffrey) degrees? of freedom"
 )
-_OTHER_TYPES = {"resamples": "Bootstrap", "supplied": "Supplied", "": "HAC"}
+_OTHER_TYPES = {
+    "HAC from": "HAC",
+    "Newey-West": "HAC",
+    "resamples": "Bootstrap",
+    "supplied": "Supplied",
+    "REML": "REML",
+    "unpooled": "Unpooled",
+}
 
 
 class Line(NamedTuple):
@@ -85,7 +92,8 @@ class StandardErrors(NamedTuple):
         if (phrase := entry.origin.covariance) is None:
             return cls("Classical")
         named, plain = _TYPE.search(phrase), _PLAIN.fullmatch(phrase)
-        type = named[1] if named else next(v for k, v in _OTHER_TYPES.items() if k in phrase)
+        others = (type for words, type in _OTHER_TYPES.items() if words in phrase and not plain)
+        type = next(others, named[1] if named else "Other")
         ways = tuple((name, _count(count)) for name, count in _WAY.findall(phrase))
         if plain is None:
             return cls(type, ways, False)

@@ -6,7 +6,7 @@ contrasts its g1 is not about a level called 1. A table needs to know, to give e
 
 from collections.abc import Hashable, Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -218,11 +218,20 @@ def _indicator_coding(
     state = spec.learned.states.get(variable.text, {})
     if "shown" not in state:
         return list(piece.suffixes), _UNCODED
-    comparison = _against(tuple(state["levels"]), state["shown"])
+    comparison = _of_indicators(state)
     if "second" not in state and len(state["shown"]) == len(piece.suffixes):
         return list(state["shown"]), comparison
     if "second" not in state:
         return list(piece.suffixes), comparison._replace(references=())
-    other = _against(tuple(state["second"]["levels"]), state["second"]["shown"])
+    other = _of_indicators(state["second"])
     remark = f"{comparison.remark}; {other.remark}"
     return list(piece.suffixes), Comparison((comparison.key, other.key), remark)
+
+
+def _of_indicators(state: dict[str, Any]) -> Comparison:
+    """One factor's coding in i(). A bin may bear the name of a level, and yet hold several."""
+    comparison = _against(tuple(state["levels"]), state["shown"])
+    if "renamed" not in state:
+        return comparison
+    key = comparison.key, frozenset(state["renamed"].items())
+    return comparison._replace(key=key, remark=f"binned, {comparison.remark}")

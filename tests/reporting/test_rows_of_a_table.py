@@ -47,6 +47,7 @@ CODINGS = {
     "differences, without a": lm("y ~ g", D[D.g != "a"], contrasts="contr.sdif"),
     "i()": feols('y ~ i(g, ref = "a")', D),
     "i(), from b": feols('y ~ i(g, ref = "b")', D),
+    "i(), binned": feols('y ~ i(g, bin = c("b", "c"))', D),
     "effects": avg_slopes(lm("y ~ g", D[D.g != "a"])),
 }
 
@@ -66,7 +67,9 @@ def test_one_comparison_under_two_names_shares_a_row(other):
 
 
 def test_each_title_names_the_levels_that_its_number_compares():
-    names = [name for name in CODINGS if not name.startswith(("helm", "poly", "diff", "eff"))]
+    names = [
+        name for name in CODINGS if not name.startswith(("helm", "poly", "diff", "eff", "i(), bin"))
+    ]
     table = estimates([CODINGS[name] for name in names], rename={"g": "G"})
     for title, row in table.iterrows():
         level, rest = re.fullmatch(r"G: (\w)(.*)", title).groups()
