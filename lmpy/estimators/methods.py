@@ -56,6 +56,7 @@ from lmpy.printing.document import Part
 from lmpy.protocol import UNMEASURED, Goodness, LeastSquares, Model, applies, require
 from lmpy.reporting.augment import augment
 from lmpy.reporting.glance import glance
+from lmpy.reporting.maketables import MaketablesPlugIn
 from lmpy.reporting.tidy import tidy
 from lmpy.resampling.bootstrap import bootstrap
 from lmpy.resampling.simulate import simulate
@@ -99,7 +100,7 @@ def _refuse_call(name: str, instead: str) -> None:
         raise TypeError(f"{name} is an attribute, so it takes no parentheses. Use {instead}.")
 
 
-class Result(Model):
+class Result(MaketablesPlugIn, Model):
     """The base of what every estimator returns. Each method is the function of that name."""
 
     own_attributes: ClassVar[tuple[str, ...]] = ()
