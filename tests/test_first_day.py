@@ -77,6 +77,21 @@ def test_a_series_on_its_own_lag(formula, data):
     np.testing.assert_allclose(fit.update().coefficients, plain.coefficients)
 
 
+def test_subscripts_count_the_residuals_and_not_the_rows_of_the_data():
+    air = dataset("airquality")
+    env = {"m": lm("Ozone ~ Wind", air)}
+    fit, e = lm("resid(m)[-1] ~ resid(m)[-116]", air, env=env), env["m"].residuals.to_numpy()
+    np.testing.assert_allclose(fit.coefficients, np.polyfit(e[:-1], e[1:], 1)[::-1])
+
+
+def test_a_shortened_fit_takes_only_shortened_columns():
+    fit, plain = lm("mpg[-1] ~ wt[-1]", CARS, cluster="carb[-1]"), lm("mpg ~ wt", CARS[1:])
+    np.testing.assert_allclose(fit.vcov(), plain.vcov(cluster="carb"))
+    with pytest.raises(LmpyError, match="Shorten it too, and pass data="):
+        fit.update(". ~ . + hp[-1]")
+    assert fit.update(". ~ . + hp[-1]", data=CARS).rank == 3
+
+
 def test_differences_with_weights_gaps_and_factors(tmp_path):
     d = CARS.assign(wt=CARS.wt.mask(CARS.carb == 8), g=CARS.gear.map("g{:g}".format))
     fit = lm("diff(mpg) ~ poly(diff(hp), 2) + diff(wt) + g[-1]", d, weights="qsec[-1]")

@@ -90,7 +90,9 @@ def prepare(
     terms = expand(formula, source.dot_columns)
     options = options | {"drop": read_labels(options.get("drop"))}
     get = options.get
-    source = on_own_rows(source, terms.variables, terms.source, map(get, PER_ROW_OPTIONS))
+    source = on_own_rows(
+        source, terms.variables, terms.source, map(get, (*PER_ROW_OPTIONS, "cluster"))
+    )
     frame, learned = build_frame(
         terms,
         source,

@@ -92,6 +92,8 @@ class Deriver:
         found = self.source.outside(owner)
         if member and (is_frame(found) or self._is_model(found)):
             return f" In a formula, write {owner}${member}."
+        if self.source.table is None and any(map(_is_shortened, self.source.vectors)):
+            return " A fit to shortened vectors holds only those. Shorten it too, and pass data=."
         return f" Make a vector such as fitted({name}) a column." if self._is_model(found) else ""
 
     def _is_derived(self, node: Node) -> bool:
@@ -186,6 +188,10 @@ class Deriver:
             source.vectors[key] = aligned(key, rows, source.labels)
         else:
             source.constants[key] = read_column(key, as_raw(found if np.ndim(found) else [found]))
+
+
+def _is_shortened(text: str) -> bool:
+    return text.endswith("]") or text.startswith("diff(")
 
 
 def is_frame(x: Any) -> bool:

@@ -17,7 +17,7 @@ from lmpy.data.values import Value, cells, length
 from lmpy.expressions.derived import mark
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.vectors import subscript
-from lmpy.formula.nodes import Call, Index, Node
+from lmpy.formula.nodes import Call, Index, Node, names_in
 from lmpy.formula.parser import parse
 from lmpy.support.errors import collected_warnings
 
@@ -32,13 +32,18 @@ def on_own_rows(
     """
     if not variables or not any(map(_may_shorten, variables[0].walk())):
         return source
+    nodes = [*variables, *(parse(given) for given in extra if isinstance(given, str))]
     probe = Evaluator(Source.of(source))
+    names = {name for node in nodes for name in names_in(node)}
+    is_new_data = source.table is not None and not source.vectors
+    if is_new_data and names.isdisjoint([*source.positions, *source.index.names]):
+        # Beside the data, residuals(m) would be padded to its rows, which moves the subscripts.
+        probe = Evaluator(replace(probe.source, table=None, labels=None))
     with collected_warnings():  # the fit itself gives them
         sizes = {length(probe.constant(node, text)) for node in variables}
     labels = probe.source.labels
     if labels is None or len(sizes) > 1 or not 1 < (n := sizes.pop()) < len(labels):
         return source
-    nodes = [*variables, *(parse(given) for given in extra if isinstance(given, str))]
     parts = [part for node in nodes for part in _short_parts(probe, node, n)]
     if not parts:
         return source

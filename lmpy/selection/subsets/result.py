@@ -135,6 +135,8 @@ class Subsets(Printed, OwnMethods):
         return np.argsort(CRITERIA[criterion][1] * values, kind="stable")
 
     def _columns(self, size: int, place: int) -> Array:
+        if np.ndim(size) or np.ndim(place):
+            raise LmpyError("Ask for one subset at a time: size and place are single numbers.")
         found = np.flatnonzero((self._sizes == size) & (self._places == place))
         if not len(found):
             raise LmpyError(
