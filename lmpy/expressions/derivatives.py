@@ -113,7 +113,7 @@ def _apply_function(name: str, argument: Dual) -> Dual:
     """Apply a function that is `DIFFERENTIABLE`, with the chain rule."""
     x, gradient = argument
     y = _VALUES[name](x)
-    return y, _scaled(gradient, _SLOPES[name](x, y))
+    return y, gradient and _scaled(gradient, _SLOPES[name](x, y))
 
 
 def _scaled(gradient: Gradient, factor: Any) -> Gradient:

@@ -16,7 +16,12 @@ from lmpy.support.errors import LmpyError
 
 _MOST_POINTS = 200
 _MOST_DIPS = 4
+# The grid is too fine for a dip to make up this share of the variation by descending.
+_MOST_BEHIND = 0.1
 _STEP = 1e-6
+_MOST_STEPS = 100
+# A descent ends when its next step would explain less than this share of the sum of squares.
+_LEVEL = 1e-4
 # A start is worth a try if an F test of about this size could not tell it from the best.
 _RIVAL_F = 4.0
 
@@ -25,10 +30,9 @@ def start_values(curve: NamedCurve, columns: list[Array], y: Array, weights: Arr
     """Parameter values from which to fit a curve, the most promising first."""
     with np.errstate(all="ignore"):
         search = _ShapeSearch.of(curve, columns, y, weights)
-        shapes = np.array([search.descend(shape) for shape in search.dips()])
-        if not len(shapes):
+        if not len(dips := search.dips()):
             return []
-        residuals, starts = search.fits(shapes)
+        residuals, starts = search.fits(search.descend(dips))
     squares = np.square(residuals).sum(axis=1) + search.scatter
     limit = squares.min() * (1 + _RIVAL_F / max(len(y) - len(curve.parameters), 1))
     return [starts[i] for i in squares.argsort() if squares[i] <= limit]
@@ -132,33 +136,37 @@ class _ShapeSearch:
             line = np.moveaxis(lowest, k, 0)
             line[1:] = np.minimum(line[1:], line[:-1])
             line[:-1] = np.minimum(line[:-1], line[1:])
-        found = np.flatnonzero((squares == lowest) & (squares <= self.y @ self.y))
+        variation = np.square(self.y - self.roots * (self.roots @ self.y)).sum()
+        ceiling = min(self.y @ self.y, squares.min() + _MOST_BEHIND * variation)
+        found = np.flatnonzero((squares == lowest) & (squares <= ceiling))
         # Mirror images and plateaus repeat one sum of squares, and count once.
         first = np.unique(squares.flat[found].astype(np.float32), return_index=True)[1]
         return np.asarray(shapes[found[first[:_MOST_DIPS]]])
 
-    def descend(self, shape: Array) -> Array:
-        """The shape at the bottom of a dip. Its signs stay as they are."""
-        from scipy.optimize import leastsq
+    def descend(self, shapes: Array) -> Array:
+        """The shapes at the bottoms of some dips, by Levenberg-Marquardt steps in all at once.
 
-        moving = np.eye(len(shape))[[axis != "sign" for axis in self.curve.axes]]
-        steps = np.vstack([0 * shape, _STEP * moving])
-        known: dict[bytes, Array] = {}
+        The signs stay as they are.
+        """
+        moving = np.eye(shapes.shape[1])[[axis != "sign" for axis in self.curve.axes]]
+        nudges, identity = np.vstack([0 * moving[0], _STEP * moving]), np.eye(len(moving))
 
-        def around(move: Array) -> Array:
-            """The residuals after a move, and then after a further small step along each axis."""
-            if (key := move.tobytes()) not in known:
-                known[key] = self.fits(shape + move @ moving + steps)[0]
-            return known[key]
+        def around(shapes: Array) -> Array:
+            """Each shape's residuals, followed by those after a nudge along each axis."""
+            nudged = (shapes[:, None] + nudges).reshape(-1, shapes.shape[1])
+            return self.fits(nudged)[0].reshape(len(shapes), len(nudges), -1)
 
-        move = leastsq(
-            lambda move: around(move)[0].copy(),
-            np.zeros(len(moving)),
-            Dfun=lambda move: (around(move)[1:] - around(move)[0]).T / _STEP,
-            full_output=True,
-            ftol=1e-6,
-            maxfev=60,
-            diag=np.ones(len(moving)),
-            factor=0.5,
-        )[0]
-        return np.asarray(shape + move @ moving)
+        here, damping = around(shapes), np.full((len(shapes), 1, 1), 1e-3)
+        for _ in range(_MOST_STEPS):
+            slopes, squares = (here[:, 1:] - here[:, :1]) / _STEP, np.square(here[:, 0]).sum(axis=1)
+            curvature, pull = slopes @ slopes.transpose(0, 2, 1), slopes @ here[:, 0, :, None]
+            diagonal = curvature * identity + 1e-30 * identity
+            move = np.linalg.solve(curvature + damping * diagonal, pull)
+            if ((move * pull).sum(axis=(1, 2)) <= _LEVEL * squares + 1e-24).all():
+                break
+            move /= np.maximum(np.abs(move).max(axis=1, keepdims=True), 1.0)
+            there = around(tried := shapes - move[:, :, 0] @ moving)
+            better = np.square(there[:, 0]).sum(axis=1) < squares
+            shapes[better], here[better] = tried[better], there[better]
+            damping = np.maximum(damping * np.where(better, 0.2, 4.0)[:, None, None], 1e-10)
+        return shapes
