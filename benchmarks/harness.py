@@ -54,7 +54,10 @@ class RSide:
 
 @dataclass
 class Case:
-    """One job. The ratio is the fastest peer's time over lmpy's; `rtol=None` skips the check."""
+    """One job. The ratio is the fastest peer's time over lmpy's; `rtol=None` skips the check.
+
+    A headline's goal holds however quick the peer is.
+    """
 
     name: str
     data: Callable[[], pd.DataFrame]
@@ -63,6 +66,7 @@ class Case:
     python: dict[str, Side] = field(default_factory=dict)
     goal: float = USUAL_GOAL
     rtol: float | None = 1e-6
+    is_headline: bool = False
 
 
 @dataclass
@@ -116,7 +120,8 @@ def time_r(sides: dict[str, RSide], data: pd.DataFrame) -> dict[str, Timing]:
 
 
 def _write_column(column: pd.Series, path: Path) -> dict[str, Any]:
-    described = {"name": column.name, "path": str(path), "kind": "numeric"}
+    kind = "integer" if pd.api.types.is_integer_dtype(column) else "numeric"
+    described = {"name": column.name, "path": str(path), "kind": kind}
     if not pd.api.types.is_numeric_dtype(column):
         kind = "factor" if isinstance(column.dtype, pd.CategoricalDtype) else "text"
         coded = column.astype("category").cat

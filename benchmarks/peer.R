@@ -8,8 +8,13 @@ d <- list2DF(setNames(lapply(.job$columns, function(column) {
   values <- readBin(column$path, "double", .job$rows)
   values[is.nan(values)] <- NA
   levels <- unlist(column$levels)
-  switch(column$kind, numeric = values, text = levels[values], factor = factor(levels[values], levels))
+  switch(column$kind, numeric = values, integer = as.integer(values),
+         text = levels[values], factor = factor(levels[values], levels))
 }), sapply(.job$columns, `[[`, "name")))
+
+# A list of 100,000 levels would slow every garbage collection.
+.job$columns <- NULL
+invisible(gc())
 
 .time_side <- function(side) {
   setup <- parse(text = side$setup)

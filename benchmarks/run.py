@@ -50,7 +50,7 @@ def machine() -> str:
 
 def judged(case: Case, ours: float, fastest: float) -> str:
     """The goal, and whether it was missed. The usual one is lower where the peer is quick."""
-    if case.goal == USUAL_GOAL and fastest < QUICK_PEER_SECONDS:
+    if case.goal == USUAL_GOAL and fastest < QUICK_PEER_SECONDS and not case.is_headline:
         goal, met = "1, or 1 ms", ours <= max(fastest, 1e-3)
     else:
         goal, met = f"{case.goal:.3g}", fastest >= case.goal * ours

@@ -84,7 +84,7 @@ def table(name: str, n: int, goal: float, formula: str = WAGES, read: Callable =
     ours = lm_table(formula)
     ours.prepare = lambda d: read(n)
     peers = {"R": r_table(formula), "fixest": fixest_table(formula)}
-    return Case(f"{n:,} rows, {name}", partial(survey, n), ours, peers, goal=goal)
+    return Case(f"{n:,} rows, {name}", partial(survey, n), ours, peers, goal=goal, is_headline=True)
 
 
 def intervals(name: str, n: int, formula: str, cluster: str, new: int, goal: float) -> Case:

@@ -104,9 +104,10 @@ def checked_position(positions: dict[str, int], name: str) -> int:
     return positions[name]
 
 
-def _is_small(table: Table) -> bool:
+def _lends(table: UsersTable) -> bool:
+    """Whether the table's numbers are used where they lie, and not copied."""
     n = len(table.index)
-    return n <= MAX_COPIED_ROWS or n * len(table.names) <= MAX_COPIED_CELLS
+    return table.can_lend and n > MAX_COPIED_ROWS and n * len(table.names) > MAX_COPIED_CELLS
 
 
 def _hold(table: UsersTable, name: str, position: int) -> HeldColumn:
@@ -114,7 +115,7 @@ def _hold(table: UsersTable, name: str, position: int) -> HeldColumn:
     if not (type(raw) is np.ndarray and raw.dtype.kind in "fiu"):
         if (text := coded_text(raw)) is not None:
             return HeldColumn(name, text)
-    elif table.can_lend and not _is_small(table) and table.is_shared(raw):
+    elif _lends(table) and table.is_shared(raw):
         return HeldColumn(name, raw, table)
     return HeldColumn(name, private(raw) if table.is_shared(raw) else raw)
 
@@ -130,7 +131,7 @@ class HeldTable:
         table = wrap(data)
         self.names: list[str] = list(one_form(table.names))
         self.index: pd.Index = private(table.index)
-        self.lends = table.can_lend and not _is_small(table)
+        self.lends = _lends(table)
         self.held: dict[str, HeldColumn] = {}
         self._users_index = table.index
         # Columns that an earlier fit held, which still show whether the rows have moved.

@@ -17,6 +17,7 @@ from lmpy.support.threads import ordered_map, row_slices
 # Below this many rows, a dict has coded the text before a library has started.
 _SHORT = {"arrow": 200, "polars": 2000}
 _SAMPLE = 4096
+_FEW_LEVELS = 256
 _TASK_ROWS = 250_000
 
 
@@ -83,14 +84,14 @@ def _in_parts(
     Few levels are put in R's order at once, so that the design need not code them again.
     """
     n = len(column)
-    is_split = n > _TASK_ROWS and 16 * count(column[:: n // _SAMPLE]) < _SAMPLE
+    is_split = n > _TASK_ROWS and count(column[:_SAMPLE]) < _FEW_LEVELS
     stretches = row_slices(n, _TASK_ROWS if is_split else n)
     parts = list(ordered_map(lambda rows: code(column[rows]), stretches))
     codes, found = parts[0]
-    if len(parts) == 1 and len(found) > _SAMPLE and None not in found:
+    if len(parts) == 1 and len(found) > _FEW_LEVELS and None not in found:
         return factor_of(codes, found, text=True)
     distinct = list({level: 0 for _, found in parts for level in found if level is not None})
-    levels = collation_order(distinct) if len(distinct) <= _SAMPLE else distinct
+    levels = collation_order(distinct) if len(distinct) <= _FEW_LEVELS else distinct
     place = {None: -1} | {level: i for i, level in enumerate(levels)}
     joined = np.empty(n, code_type(len(levels)))
     for rows, (codes, found) in zip(stretches, parts):

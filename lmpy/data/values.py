@@ -58,7 +58,7 @@ class Factor:
     def used_levels(self, rows: Array | None = None) -> tuple[str, ...]:
         """The levels that occur in these rows, in R's order."""
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
-        first = max(4096, 20 * len(self.levels))  # these rows usually show every level
+        first = max(1024, 20 * len(self.levels))  # these rows usually show every level
         for part in (slice(first), slice(first, None)):
             seen[self.codes[part if rows is None else rows[part]]] = True
             if np.count_nonzero(seen[:-1]) == len(self.levels):
@@ -249,7 +249,7 @@ def text_vector(strings: list[str | None]) -> Factor:
 def one_form(texts: Iterable[str]) -> tuple[str, ...]:
     """Texts in Unicode's composed form, so that those which look alike are equal."""
     texts = tuple(texts)
-    if all(map(str.isascii, texts)):
+    if "".join(texts).isascii():
         return texts
     return tuple(unicodedata.normalize("NFC", text) for text in texts)
 

@@ -48,20 +48,26 @@ class Window:
     def _starts(self) -> Array:
         return np.arange(self.size + 1)
 
+    def _of(self, column: Array) -> Array:
+        # take() is the quicker, but would first copy the whole of a column that has strides.
+        if isinstance(self.rows, slice) or not column.flags.c_contiguous:
+            return column[self.rows]
+        return column.take(self.rows)
+
     def product(self, product: Product) -> Any:
         """These rows of a product, in whatever numeric dtype; the empty product is just 1."""
         if len(product) < 2:
-            return product[0][self.rows] if product else 1.0
-        result = np.multiply(product[0][self.rows], product[1][self.rows], dtype=float)
+            return self._of(product[0]) if product else 1.0
+        result = np.multiply(self._of(product[0]), self._of(product[1]), dtype=float)
         for column in product[2:]:
-            result *= column[self.rows]
+            result *= self._of(column)
         return result
 
     def cells(self, factors: tuple[CodedFactor, ...]) -> Array:
         """Each row's cell in the crossing of the factors, the first varying fastest."""
         key = tuple([factor.variable for factor in factors])
         if key not in self._cells:
-            codes = factors[0].codes[self.rows].astype(np.intp, copy=False)
+            codes = self._of(factors[0].codes).astype(np.intp, copy=False)
             if len(factors) > 1:
                 codes = codes + factors[0].size * self.cells(factors[1:])
             self._cells[key] = codes

@@ -14,11 +14,14 @@ import numpy as np
 from lmpy.design.blocks import CodedBlock, CodedFactor, Product
 from lmpy.design.matrix import Chunk, DesignMatrix
 from lmpy.support.arrays import Array
+from lmpy.support.threads import has_small_matrix_kernels
 
 # With AVX-512, OpenBLAS multiplies small matrices without packing them first, which for a few
 # columns is two to four times as fast as one large syrk. So a narrow chunk is cut into panels.
 _PANEL_ROWS = 256
 _PANEL_COLUMNS = 32
+# Other kernels are quickest on so few columns when they take one at a time.
+_SINGLE_COLUMNS = 14
 
 
 @dataclass(slots=True)
@@ -86,8 +89,14 @@ def self_products(rows: Array) -> Array:
     m, n = rows.shape
     if not 2 <= m <= _PANEL_COLUMNS or n % _PANEL_ROWS or n < 4 * _PANEL_ROWS:
         return np.asarray(np.dot(rows, rows.T))
-    panels = rows.reshape(m, -1, _PANEL_ROWS).transpose(1, 0, 2)
     result = np.empty((m, m))
+    if not has_small_matrix_kernels():
+        if m > _SINGLE_COLUMNS:
+            return np.asarray(np.dot(rows, rows.T))
+        for j in range(m):
+            result[j, : j + 1] = result[: j + 1, j] = np.dot(rows[: j + 1], rows[j])
+        return result
+    panels = rows.reshape(m, -1, _PANEL_ROWS).transpose(1, 0, 2)
     # Leaving out the first row keeps NumPy from recognizing a symmetric product.
     result[1:] = np.matmul(panels[:, 1:], panels.transpose(0, 2, 1)).sum(axis=0)
     result[0, 0], result[0, 1:] = np.dot(rows[0], rows[0]), result[1:, 0]

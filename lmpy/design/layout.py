@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
 
 _LABELS_OF = re.compile(r"^(?:factor|as\.factor|C)\(([\w.]+)\)$")
+_MAX_SHARED_LEVELS = 60
 
 
 @dataclass(slots=True)
@@ -148,15 +150,32 @@ class Layout:
 
 
 def layout_of(terms: Terms, variables: dict[int, Variable]) -> Layout:
-    """The layout. When every variable is one numeric column, it follows from the formula alone."""
-    if tuple(variables) == terms.predictors and all(v is NUMERIC for v in variables.values()):
-        return _numeric_layout(terms)
-    return Layout(terms, variables)
+    """The layout. Refits mostly find it made already, as it follows from the names alone."""
+    if tuple(variables) != terms.predictors:
+        return Layout(terms, variables)
+    described = tuple([None if v is NUMERIC else _described(v) for v in variables.values()])
+    return Layout(terms, variables) if () in described else _shared_layout(terms, described)
+
+
+def _described(variable: Variable) -> tuple[Any, ...]:
+    """A variable's fields, or none if its coding may be too large to keep."""
+    contrast = variable.contrast
+    if len(variable.levels) > _MAX_SHARED_LEVELS or (contrast and contrast.scheme != "treatment"):
+        return ()
+    # The type tells a reference level's position from its label: 1 from 1.0.
+    return (
+        variable.suffixes,
+        variable.levels,
+        contrast,
+        variable.stem,
+        type(contrast and contrast.base),
+    )
 
 
 @lru_cache(maxsize=512)
-def _numeric_layout(terms: Terms) -> Layout:
-    return Layout(terms, dict.fromkeys(terms.predictors, NUMERIC))
+def _shared_layout(terms: Terms, described: tuple[tuple[Any, ...] | None, ...]) -> Layout:
+    variables = (NUMERIC if fields is None else Variable(*fields[:4]) for fields in described)
+    return Layout(terms, dict(zip(terms.predictors, variables)))
 
 
 def make_unique(names: list[str]) -> list[str]:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import blas
 
-from lmpy.data.values import Factor, Value, cells, is_missing
+from lmpy.data.values import Factor, Value, cells, is_missing, take
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Literal, Name, Node, names_in
 from lmpy.formula.terms import Terms
@@ -31,6 +31,9 @@ def is_ordinary(value: Value) -> bool:
         return not (isinstance(value, Factor) and len(array) and array.min() < 0)
     if array.ndim == 1 and len(array) < _SHORT:
         return bool(SMALLEST < math.sqrt(blas.ddot(array, array)) < LARGEST)
+    if np.isnan(array[:_SHORT]).any():  # a column with gaps usually has an early one
+        return False
+    # This is the sum of all cells, in fewer passes than np.sum takes.
     return bool(SMALLEST < abs(np.einsum(array, range(array.ndim), ())) < LARGEST)
 
 
@@ -50,37 +53,61 @@ def choose_rows(
     named += [(name, value) for name, value in extra.items() if value is not None]
     if (lender := evaluator.source.lender) is not None:  # its checksums have seen every value
         named = [pair for pair in named if not SMALLEST < abs(lender.size_of(pair[1])) < LARGEST]
-    suspect = _suspects(named, len(index))
-    if not suspect and subset is None:
+    suspects = _suspects(named, len(index))
+    if not suspects and subset is None:
         return None, _NO_ROWS
-    chosen = np.ones(len(index), dtype=bool) if subset is None else subset != 0
-    gaps = {name: is_missing(value) & chosen for name, value in suspect.items()}
+    chosen = None if subset is None else subset != 0
+    gaps = {s.name: s.missing if chosen is None else s.missing & chosen for s in suspects}
     if subset is not None:
         gaps["subset"] = np.isnan(subset)
     gaps = {name: mask for name, mask in gaps.items() if mask.any()}
     incomplete = _any(list(gaps.values()), len(index))
-    keep = chosen & ~incomplete
+    keep = ~incomplete if chosen is None else chosen & ~incomplete
     if gaps and na_action == "fail":
         where = name_rows(index, np.flatnonzero(incomplete))
         raise LmpyError(f'{listing(list(gaps))} is missing in {where}, and na_action is "fail".')
     if not keep.any() and not evaluator.frozen:
-        raise LmpyError(_why_no_rows(gaps, chosen))
-    for name, value in suspect.items():
-        _check_magnitudes(name, value, keep, evaluator)
+        raise LmpyError(_why_no_rows(gaps, keep | incomplete))
+    for suspect in suspects:
+        if suspect.is_extreme:
+            _check_magnitudes(suspect.name, cells(suspect.value), keep, evaluator)
     _warn_of_lost_rows(terms, evaluator, gaps)
     return None if keep.all() else np.flatnonzero(keep), np.flatnonzero(incomplete)
 
 
-def _suspects(named: list[tuple[str, Value]], n: int) -> dict[str, Value]:
+class _Suspect(NamedTuple):
+    """A variable that may have missing, infinite or extreme values."""
+
+    name: str
+    value: Value
+    missing: Array
+    is_extreme: bool
+
+
+def _suspects(named: list[tuple[str, Value]], n: int) -> list[_Suspect]:
     if n * len(named) < _THREADED_CELLS:
         return _unusual(named)
-    half = len(named) // 2
-    first, second = ordered_map(_unusual, [named[:half], named[half:]])
-    return first | second
+    first, second = ordered_map(_unusual, [named[::2], named[1::2]])
+    order = {name: i for i, (name, _) in enumerate(named)}
+    return sorted(first + second, key=lambda suspect: order[suspect.name])
 
 
-def _unusual(named: list[tuple[str, Value]]) -> dict[str, Value]:
-    return {name: value for name, value in named if not is_ordinary(value)}
+def _unusual(named: list[tuple[str, Value]]) -> list[_Suspect]:
+    return [
+        _Suspect(name, value, is_missing(value), _is_extreme(value))
+        for name, value in named
+        if not is_ordinary(value)
+    ]
+
+
+def _is_extreme(value: Value) -> bool:
+    if isinstance(value, Factor):
+        return False
+    array = cells(value)
+    largest = max(
+        np.fmax.reduce(array, axis=None, initial=0), -np.fmin.reduce(array, axis=None, initial=0)
+    )
+    return not (largest == 0 or SMALLEST < largest < LARGEST)
 
 
 def _any(masks: list[Array], n: int) -> Array:
@@ -99,15 +126,7 @@ def _why_no_rows(gaps: dict[str, Array], chosen: Array) -> str:
     return f"No row is complete. Missing values: {listing(counts)}."
 
 
-def _check_magnitudes(name: str, value: Value, keep: Array, evaluator: Evaluator) -> None:
-    if isinstance(value, Factor):
-        return
-    array = cells(value)
-    largest = max(
-        np.fmax.reduce(array, axis=None, initial=0), -np.fmin.reduce(array, axis=None, initial=0)
-    )
-    if largest == 0 or SMALLEST < largest < LARGEST:
-        return
+def _check_magnitudes(name: str, array: Array, keep: Array, evaluator: Evaluator) -> None:
     sizes = np.where(keep, np.abs(array).reshape(len(keep), -1).max(axis=1), 0.0)
     if np.isinf(sizes).any():
         where = name_rows(evaluator.source.index, np.flatnonzero(np.isinf(sizes)))
@@ -121,6 +140,8 @@ def _check_magnitudes(name: str, value: Value, keep: Array, evaluator: Evaluator
 
 def _warn_of_lost_rows(terms: Terms, evaluator: Evaluator, gaps: dict[str, Array]) -> None:
     index = evaluator.source.index
+    if not gaps:
+        return
     used = terms.used
     removed = [node.text for v, node in enumerate(terms.variables) if v not in used]
     if costly := [name for name in removed if name in gaps]:
@@ -138,12 +159,15 @@ def _warn_of_lost_rows(terms: Terms, evaluator: Evaluator, gaps: dict[str, Array
 
 def _made_missing(node: Node, evaluator: Evaluator, gap: Array) -> Array:
     """The rows where an expression is missing although its columns are not."""
-    asks_for_na = any(isinstance(n, Literal) and n.text.startswith("NA") for n in node.walk())
-    if isinstance(node, Name) or asks_for_na:
+    if isinstance(node, Name):
         return _NO_ROWS
-    names = {*names_in(node), *(part.text for part in node.walk())}
+    parts = list(node.walk())
+    if any(isinstance(part, Literal) and part.text.startswith("NA") for part in parts):
+        return _NO_ROWS
+    rows = np.flatnonzero(gap)
+    names = {*names_in(node), *(part.text for part in parts)}
     inputs = [v for key, v in evaluator.columns.items() if {key, key.rpartition("$")[2]} & names]
-    return np.flatnonzero(gap & ~_any([is_missing(value) for value in inputs], len(gap)))
+    return np.asarray(rows[~_any([is_missing(take(value, rows)) for value in inputs], len(rows))])
 
 
 def read_labels(given: Any) -> list[Any] | None:

@@ -1,6 +1,7 @@
 """The design's specification: all that was learned from the data, and the columns' names."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,9 @@ class DesignSpec:
     @cached_property
     def assign(self) -> Array:
         """For each column, the number of its term, counting from 1; the intercept's is 0."""
-        return np.repeat(np.arange(len(self.starts)), np.diff([0, *self.starts]))
+        return np.repeat(
+            np.arange(len(self.starts)), [b - a for a, b in pairwise([0, *self.starts])]
+        )
 
     def columns_of(self, term: int) -> Array:
         """The positions of the columns of `terms.terms[term]`."""

@@ -118,22 +118,25 @@ def model_frame(model: Model, /) -> pd.DataFrame:
     """
     frame = model.frame
     columns: dict[str, Any] = {}
+    positions = frame.positions
     for node, value in zip(model.spec.terms.variables, frame.values):
-        columns |= _as_columns(getattr(node, "name", node.text), take(value, frame.positions))
+        columns |= _as_columns(getattr(node, "name", node.text), take(value, positions))
     if frame.weights is not None:
-        columns["(weights)"] = frame.weights
-    if model.spec.offset is not None and (offset := frame.offset) is not None:
+        columns["(weights)"] = frame.weights.copy()
+    if model.spec.offset is not None and frame.offset is not None:
+        offset = frame.offset.copy()
         columns |= _as_columns("(offset)", offset if offset.ndim == 1 else Matrix.numbered(offset))
     if all(column.dtype == float for column in columns.values()):
         values = np.array(list(columns.values())).T
         return float_frame(values, frame.index, label_index(list(columns)))
-    return pd.DataFrame(columns).set_axis(frame.index)
+    return pd.DataFrame(columns, frame.index.view(), copy=False)
 
 
 def _as_columns(name: str, value: Value) -> dict[str, Any]:
     if isinstance(value, Factor):
         used = value.recoded(value.used_levels())
-        return {name: pd.Categorical.from_codes(used.codes, used.levels, used.ordered)}
+        levels = pd.CategoricalDtype(used.levels, used.ordered)
+        return {name: pd.Categorical.from_codes(used.codes, dtype=levels, validate=False)}
     if isinstance(value, Matrix):
         suffixes = value.names if len(value.names) > 1 else [""]
         return {name + s: column for s, column in zip(make_unique(list(suffixes)), value.values.T)}

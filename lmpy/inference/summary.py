@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from typing import Any, Literal, overload
 
@@ -37,7 +36,7 @@ from lmpy.support.cautions import Note, cautions_among, note_texts
 from lmpy.support.checks import SeedLike, check_choice
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
-from lmpy.support.labels import label_index
+from lmpy.support.labels import header_index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +82,7 @@ class Summary(Printed):
             values, headers = np.vstack([values, self.inference.df]), (*headers, "df")
         if (aliased := np.isnan(values[0])).any():
             values, names = values[:, ~aliased], names[~aliased]
-        return result_table(values.T, names, _labels(headers), notes=notes)
+        return result_table(values.T, names, header_index(headers), notes=notes)
 
     def table_notes(self, key: str | None = None, with_df: bool = True) -> list[Note]:
         """The notes of a table that names the coefficients in its column `key`, or in its index."""
@@ -197,9 +196,6 @@ class Summary(Printed):
             found["P-value of F"] = float(f_p_value(*f))
         known = {name: x for name, x in found.items() if not math.isnan(x)}
         return known | {"Observations": self.model.counts.n_obs}
-
-
-_labels = cache(label_index)
 
 
 class Summaries(Printed, dict[str, Summary]):

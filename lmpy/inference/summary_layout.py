@@ -16,7 +16,7 @@ from lmpy.printing.numbers import (
 from lmpy.printing.r_tables import coefficient_parts
 from lmpy.protocol import HasCovariance, require
 from lmpy.support.distributions import f_p_value
-from lmpy.support.labels import float_frame, label_index
+from lmpy.support.labels import float_frame, header_index
 
 FEW_DF = 5
 
@@ -62,7 +62,7 @@ def titled_coefficients(summary: Summary, title: str, digits: int, stars: bool) 
     if aliased.any():
         title += f" ({aliased.sum()} not defined because of singularities)"
     values = np.array(list(summary.columns.values())).T
-    shown: pd.DataFrame = float_frame(values, model.coef_names, label_index(model.headers))
+    shown: pd.DataFrame = float_frame(values, model.coef_names, header_index(model.headers))
     return [title, *coefficient_parts(shown, aliased, digits, stars)]
 
 

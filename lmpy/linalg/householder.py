@@ -20,7 +20,8 @@ def triangle(matrix: Array) -> Array:
     if not matrix.size:
         return np.zeros((0, p))
     packed = lapack.dgeqrf(matrix, lwork=32 * p, overwrite_a=True)[0]
-    return np.asfortranarray(np.triu(packed[:p]))
+    top = packed[:p]
+    return np.asfortranarray(np.where(np.arange(len(top))[:, None] > np.arange(p), 0.0, top))
 
 
 def orthogonal_complement(matrix: Array) -> Array:

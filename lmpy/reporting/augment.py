@@ -23,7 +23,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing, warn
-from lmpy.support.labels import float_frame, label_index
+from lmpy.support.labels import label_index
 
 _PREDICTED = {"fit": "fitted", "lwr": "lower", "upr": "upper", "se_fit": "se_fit"}
 
@@ -100,19 +100,21 @@ def _predicted(
 ) -> tuple[dict[str, Array], Sequence[Note]]:
     found = predict(model, source, **options)
     if isinstance(found, pd.Series):
-        return {"fitted": found.to_numpy()}, ()
-    return {_PREDICTED[name]: values.to_numpy() for name, values in found.items()}, notes_of(found)
+        return {"fitted": np.array(found)}, ()
+    return {_PREDICTED[name]: np.array(values) for name, values in found.items()}, notes_of(found)
 
 
 def _residuals(model: Model) -> dict[str, Array]:
-    columns = {"resid": model.residual_array}
+    """New arrays, which the table may keep."""
+    columns = {}
     if offers(model, LeastSquares):
-        columns |= {
-            "hat": model.leverage,
+        columns = {
+            "hat": model.leverage.copy(),  # first, as its pass gives the residuals too
             "sigma": deleted_sigmas(model),
             "cooksd": cook_distances(model),
             "std_resid": standardized_residuals(model),
         }
+    columns = {"resid": model.residual_array.copy()} | columns
     return {name: _padded(model.frame, values) for name, values in columns.items()}
 
 
@@ -135,7 +137,7 @@ def _shown(frame: ModelFrame) -> Array | None:
 
 
 def _padded(frame: ModelFrame, values: Any) -> Any:
-    return frame.labelled(values).to_numpy() if frame.exclude and values is not None else values
+    return np.array(frame.labelled(values)) if frame.exclude and values is not None else values
 
 
 def _frame_rows(model: Model) -> pd.DataFrame:
@@ -185,9 +187,7 @@ def _joined(rows: pd.DataFrame, added: dict[str, Array], notes: Sequence[Note]) 
         return free(f".{name}") if name in taken else name
 
     names = label_index([*rows.columns.tolist(), *map(free, added)])
-    more: pd.DataFrame = float_frame(
-        np.array(list(added.values())).T, rows.index, names[-len(added) :]
-    )
+    more = pd.DataFrame(added, rows.index, copy=False)
     joined = pd.concat([rows, more], axis=1, ignore_index=True)
     joined.columns = names
     return result_table(joined, notes=notes, by_row=True)

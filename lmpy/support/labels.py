@@ -1,6 +1,7 @@
 """pandas objects over arrays that are not copied, each with axes of its own."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,12 @@ F = TypeVar("F", bound=pd.DataFrame)
 def label_index(labels: Sequence[Any]) -> pd.Index:
     """An index of labels, of object dtype."""
     return pd.Index(np.array(labels, dtype=object), dtype=object, copy=False)
+
+
+@cache
+def header_index(headers: tuple[str, ...]) -> pd.Index:
+    """The index of a table's usual headers, made once. Hand out only views of it."""
+    return label_index(headers)
 
 
 def float_frame(

@@ -38,6 +38,13 @@ def _blas() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+@cache
+def has_small_matrix_kernels() -> bool:
+    """Whether BLAS multiplies small matrices without packing them, as OpenBLAS does on AVX-512."""
+    kernels = {str(getattr(library, "architecture", "")).lower() for library in _blas()}
+    return not kernels.isdisjoint(("skylakex", "cooperlake", "sapphirerapids"))
+
+
 def _limit(found: dict[Any, int]) -> int:
     """Take the limits, if they are free, noting them in `found` before they change."""
     if _owner.setdefault("limits", found) is not found:
@@ -83,7 +90,7 @@ def blas_for(flops: float) -> AbstractContextManager[Any]:
 
 
 def blas_for_product(flops: float) -> AbstractContextManager[Any]:
-    """The same for a matrix product, whose threads wait only once, and so pay sooner."""
+    """BLAS limits for a matrix product, whose threads wait only once, and so pay sooner."""
     return blas_for(flops) if flops < _PRODUCT_WORTH_THREADS else nullcontext()
 
 

@@ -306,6 +306,12 @@ def _copied_lags(spec: DesignSpec, frame: ModelFrame, unit: _Effects) -> dict[in
         return {}
     codes = unit.at(slice(None))
     rows = np.flatnonzero(codes < int(codes.min()) + max(3, _FEW_ROWS * unit.count // len(codes)))
+    # Most of a lag's values are among the responses, and a few rows rule out any other term.
+    responses, tried = np.sort(frame.y[rows]), rows[-2 * _FEW_ROWS :]
+    x = np.array([_rows_of(value, frame, tried) for _, value in plain])
+    matches = responses.take(responses.searchsorted(x), mode="clip") == x
+    if not (plain := [one for one, count in zip(plain, matches.sum(axis=1)) if count >= 2]):
+        return {}
     units, y = codes[rows].tolist(), frame.y[rows].tolist()
     if len(set(y)) < 0.8 * len(y):
         return {}

@@ -16,6 +16,8 @@ from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.memory import require_memory
+from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CACHED_ROWS
 
 
 def present(values: Array) -> Array:
@@ -134,15 +136,19 @@ def _total_degrees(variables: int, order: int) -> list[tuple[int, ...]]:
 def _orthogonal(learn: Learn, values: Array, order: int) -> Array:
     """Orthonormal polynomials, as rows, by the three-term recurrence."""
     state = learn(lambda: _recurrence(present(values), order))
-    centred = values - state["center"]
-    basis = np.empty((order + 1, len(values)))
-    basis[0] = 1 / state["norms"][0]
-    for k, (alpha, back, forward) in enumerate(
-        zip(state["alphas"], state["norms"], state["norms"][1:])
-    ):
-        step = (centred - alpha) * basis[k]
-        basis[k + 1] = (step - back * basis[k - 1] if k else step) / forward
-    return basis[1:]
+    basis = np.empty((order, len(values)))
+
+    def fill(rows: slice) -> None:
+        centred = values[rows] - state["center"]
+        previous, current = 0.0, 1 / state["norms"][0]
+        for row, alpha, back, forward in zip(
+            basis, state["alphas"], state["norms"], state["norms"][1:]
+        ):
+            step = (centred - alpha) * current - back * previous
+            previous, current = current, np.divide(step, forward, out=row[rows])
+
+    list(ordered_map(fill, row_slices(len(values), CACHED_ROWS)))
+    return basis
 
 
 def _orthogonal_slopes(state: State, values: Array, basis: Array) -> Array:

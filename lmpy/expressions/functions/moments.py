@@ -132,8 +132,9 @@ def _three_terms(
     for _ in range(order):
         step = times_x(current)
         alphas.append(float(np.einsum("i,i", step, current)))
-        step -= alphas[-1] * current + norms[-1] * previous
+        step -= alphas[-1] * current
+        step -= np.multiply(previous, norms[-1], out=previous)
         norms.append(math.sqrt(np.einsum("i,i", step, step)))
         # One frame may have too few distinct values for the degree, and then nothing is left.
-        previous, current = current, step / (norms[-1] or 1.0)
+        previous, current = current, np.divide(step, norms[-1] or 1.0, out=step)
     return alphas, norms
