@@ -123,14 +123,26 @@ def clock_times(name: str, raw: Any, dated: bool | None = None) -> Any:
     return dates if on_wall_clock else dates.tz_localize("UTC").tz_convert(raw.zone)
 
 
-def counts_levels(times: Factor) -> bool:
-    """Whether each level is one period, since someone has put the categories in their order."""
+def counts_levels(times: Factor, units: Array | None = None) -> bool:
+    """Whether each level is one period, since someone has put the categories in their order.
+
+    Categories that merely follow the alphabet have no such order. Nor have those that follow
+    their first appearance, unless the rows, or those of each of the `units`, keep to it.
+    """
     if times.text:
         return False
     levels, read = list(times.levels), times_of_labels(times.levels)
     if read is not None:
         return times.ordered and not pd.Index(read).is_monotonic_increasing
-    return times.ordered or levels not in (sorted(levels), list(collation_order(levels)))
+    if times.ordered or levels in (sorted(levels), list(collation_order(levels))):
+        return times.ordered
+    codes = times.codes[known := times.codes >= 0]
+    if not np.array_equal(pd.unique(codes), np.arange(len(levels))):
+        return True
+    if units is None:  # a panel's rows go back in time once a unit
+        return bool(np.mean(codes[1:] < codes[:-1]) < 1 / min(len(levels), 3))
+    order = np.argsort(units[known], kind="stable")
+    return not ((np.diff(codes[order]) < 0) & (np.diff(units[known][order]) == 0)).any()
 
 
 def _of_labels(name: str, times: Factor, dated: bool | None) -> Any:

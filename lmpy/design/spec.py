@@ -10,6 +10,8 @@ from lmpy.design.layout import Variable, layout_of
 from lmpy.design.precision import coarse_columns
 from lmpy.expressions.evaluate import Learned
 from lmpy.formula.nodes import names_in
+from lmpy.formula.parser import parse
+from lmpy.formula.parts import PartTerms, is_sunab
 from lmpy.formula.terms import Terms
 from lmpy.linalg.rank import RankRule, Rounding
 from lmpy.support.arrays import Array
@@ -80,7 +82,7 @@ class DesignSpec:
                 [v for v in self.variables if name in self.terms.variables[v].text],
             )
             for name, column in self.learned.columns.items()
-            if column.unit is not None
+            if column.unit is not None and not self._only_marks_rows(name)
         ]
         if trends := self._unasked_trends():
             verb = "is an ordered categorical" if len(trends) == 1 else "are ordered categoricals"
@@ -91,6 +93,15 @@ class DesignSpec:
             )
             notes.append(self._caution("ordered factor", text, trends))
         return notes
+
+    def _only_marks_rows(self, name: str) -> bool:
+        """Whether a column is only a panel's time or an absorbed factor, whose unit is nowhere."""
+        terms = self.terms
+        if not isinstance(terms, PartTerms):
+            return False
+        nodes = [terms.variables[v] for v in (0, *self.variables, *terms.offsets)]
+        nodes += [terms.variables[v] for v in terms.slopes if v is not None]
+        return not any(name in names_in(parse(n.text)) for n in nodes if not is_sunab(n))
 
     def _caution(self, cause: str, text: str, variables: list[int]) -> Caution:
         """A caution about the terms that hold any of the variables, or about all if none does."""

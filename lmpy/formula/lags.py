@@ -55,6 +55,7 @@ def with_panel(node: Node, panel: Panel | None, shown: bool = False) -> Node:
     names, arguments = zip(*own)
     if shown:
         return replace(node, arguments=arguments, names=names)
+    arguments, names = (*arguments, Literal(panel.time)), (*names, "name")  # for its messages
     return ShorthandCall(node.function, arguments, names, node.package, node.text, span=node.span)
 
 

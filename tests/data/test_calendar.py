@@ -155,6 +155,20 @@ def test_other_text_and_codes_are_refused(times, message):
             result("t")
 
 
+def test_categories_in_order_of_appearance_count_only_if_the_rows_keep_to_it():
+    d = pd.concat([series(MONTHS.strftime("%b %Y")).assign(id=i) for i in (1, 2, 3)])
+    d = d.assign(x=np.sin(np.arange(42) ** 2)).reset_index(drop=True)
+
+    def rows_used(rows):
+        rows = rows.assign(t=pd.Categorical(rows.t, rows.t.unique()))
+        return feols("y ~ l(x) | id", rows, panel=("id", "t")).nobs()
+
+    assert rows_used(d.sort_values(["id", "k"])) == 39
+    for rows in (d.sample(frac=1, random_state=0), d.sort_values(["id", "k"]).iloc[2:]):
+        with pytest.raises(LmpyError, match=r'pd.Categorical\(data\["t"\]'):
+            rows_used(rows)
+
+
 def test_codes_in_new_rows_are_read_as_in_the_fit():
     d = series(WRITTEN["month codes"])
     m, new = feols("y ~ l(x)", d, panel=("id", "t")), d[d.t.isin([201912, 202001])].sort_values("t")

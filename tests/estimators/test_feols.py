@@ -230,6 +230,7 @@ def test_lags_respect_units_and_gaps(kind):
     m = feols("y ~ l(x) | id", d.assign(t=TIMES[kind](d.t)).set_index(["id", "t"]), panel=PANEL)
     same(m.coefficients, expected.coefficients)
     assert m.nobs() == expected.nobs()
+    assert not m.confint().cautions
 
 
 @pytest.mark.parametrize("formula", ["y ~ x | id + t", "y ~ x", "y ~ 1 | id | x ~ z"])

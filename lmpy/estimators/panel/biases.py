@@ -57,7 +57,7 @@ def bias_cautions(
     factors = [*_absorbed(spec, absorbed), *_dummies(spec, frame)]
     if not factors:
         return ()
-    return (*_staggered(spec, frame, factors), *_lagged(spec, frame, coef, factors))
+    return (*_staggered(spec, frame, coef, factors), *_lagged(spec, frame, coef, factors))
 
 
 def _absorbed(spec: DesignSpec, groupings: Sequence[Grouping]) -> Iterator[_Effects]:
@@ -103,7 +103,9 @@ def _rows_of(value: Value, frame: ModelFrame, part: Array | slice) -> Array:
 # A treatment that starts at different times
 
 
-def _staggered(spec: DesignSpec, frame: ModelFrame, factors: list[_Effects]) -> Iterator[Caution]:
+def _staggered(
+    spec: DesignSpec, frame: ModelFrame, coef: Array, factors: list[_Effects]
+) -> Iterator[Caution]:
     if len(factors) < 2 or len(frame.y) < _LEAST_ROWS:
         return
     panel = _panel_of(spec)
@@ -116,7 +118,8 @@ def _staggered(spec: DesignSpec, frame: ModelFrame, factors: list[_Effects]) -> 
     for t, term in _exogenous(spec):
         if _treated(spec, frame, t, slice(_FEW_ROWS)) is None:
             continue
-        if (on := _treated(spec, frame, t, slice(None))) is None:
+        on = _treated(spec, frame, t, slice(None))
+        if on is None or np.isnan(coef[spec.columns_of(t)]).all():
             continue
         for unit, time in pairs:
             if (periods := _periods(time, on)) is None:

@@ -18,6 +18,7 @@ from lmpy.data.values import (
     match_key,
     number,
     numbers,
+    string,
     take,
     vector,
 )
@@ -36,9 +37,10 @@ def lag(
     *,
     unit: Value = None,
     time: Value = None,
+    name: Any = "the panel",
 ) -> Value:
     """The value k periods earlier in the same unit."""
-    return _shifted(x, _partners(learn, unit, time, _periods(k)), fill)
+    return _shifted(x, _partners(learn, unit, time, name, _periods(k)), fill)
 
 
 def lead(
@@ -49,9 +51,10 @@ def lead(
     *,
     unit: Value = None,
     time: Value = None,
+    name: Any = "the panel",
 ) -> Value:
     """The value k periods later in the same unit."""
-    return _shifted(x, _partners(learn, unit, time, -_periods(k)), fill)
+    return _shifted(x, _partners(learn, unit, time, name, -_periods(k)), fill)
 
 
 def difference(
@@ -62,10 +65,11 @@ def difference(
     *,
     unit: Value = None,
     time: Value = None,
+    name: Any = "the panel",
 ) -> Array:
     """The change over the last k periods."""
     values = vector(x)
-    return np.asarray(values - vector(lag(learn, values, k, fill, unit=unit, time=time)))
+    return np.asarray(values - vector(lag(learn, values, k, fill, unit=unit, time=time, name=name)))
 
 
 def _periods(k: Any) -> int:
@@ -76,12 +80,12 @@ def _periods(k: Any) -> int:
     return int(found)
 
 
-def _partners(learn: Learn, unit: Value, time: Value, back: int) -> Array:
+def _partners(learn: Learn, unit: Value, time: Value, name: Any, back: int) -> Array:
     """For each row, the position of its unit's row `back` periods earlier, or -1."""
     if unit is None or time is None or in_chunks():
         raise LmpyError('It needs a panel, as in feols(..., panel=("id", "year")).')
     units = unit.codes if isinstance(unit, Factor) else pd.factorize(cells(unit))[0]
-    state = learn(lambda: _learn_calendar(time, units))
+    state = learn(lambda: _learn_calendar(string(name, "name"), time, units))
     calendar = Calendar(*state["calendar"])
     periods = calendar.periods(_times(time, state["levels"], calendar.scale != "numbers"))
     placed = np.flatnonzero((units >= 0) & ~np.isnan(periods))
@@ -98,18 +102,18 @@ def _partners(learn: Learn, unit: Value, time: Value, back: int) -> Array:
     return partners
 
 
-def _learn_calendar(time: Value, units: Array) -> State:
+def _learn_calendar(name: str, time: Value, units: Array) -> State:
     """The panel's calendar, and the order of its times if they are categories."""
-    if isinstance(time, Factor) and counts_levels(time):
+    if isinstance(time, Factor) and counts_levels(time, units):
         return {"levels": list(time.levels), "calendar": list(Calendar("numbers"))}
-    times = _times(time, None, None)
+    times = clock_times(name, replace(time, text=True) if isinstance(time, Factor) else time)
     known = ~times.isna() if isinstance(times, pd.Index) else np.isfinite(times)
     if (calendar := Calendar.of(times[known], units[known], True)) is None:
         raise LmpyError("The panel's times are not whole numbers of one step; number the periods.")
     return {"levels": None, "calendar": list(calendar)}
 
 
-def _times(time: Value, levels: list[str] | None, dated: bool | None) -> Any:
+def _times(time: Value, levels: list[str] | None, dated: bool) -> Any:
     """The times as a `Calendar` takes them."""
     if levels is None or not isinstance(time, Factor):
         return clock_times("the panel", time, dated)
