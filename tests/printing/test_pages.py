@@ -104,6 +104,12 @@ def test_tables_of_any_shape_fit_their_pages_in_one_size(tmp_path):
     compiled(r"\clearpage".join(texts), tmp_path)
 
 
+@needs_latex
+def test_a_label_without_spaces_does_not_push_the_numbers_off_the_page(tmp_path):
+    text = model_table(M, rename={"wt": "long_name" * 15}).to_latex()
+    compiled(text.replace(r"\makebox[\linewidth]{%", r"\mbox{%"), tmp_path)
+
+
 def test_a_span_covers_its_columns_in_every_format():
     table = model_table({"A": M, "B": M, "C": M}, spans={"Left & co": ["A", 2]})
     assert r"\multicolumn{2}{c}{Left \& co}" in table.to_latex()

@@ -4,6 +4,7 @@ The type is the largest in which the report fits on a page of the article class,
 narrow as any in common use.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from lmpy.printing.exports.latex_text import latex_figure, latex_text, with_font_warning
 from lmpy.printing.exports.report import Report
 from lmpy.printing.exports.widths import (
+    LONGEST_WORD,
     Extent,
     ems,
     extents_of,
@@ -21,6 +23,7 @@ from lmpy.printing.exports.widths import (
     widths_within,
 )
 from lmpy.printing.grid import CLOSERS, Column, Grid, runs
+from lmpy.printing.tex import TeX
 from lmpy.support.errors import LmpyError
 
 
@@ -39,6 +42,8 @@ _PAGE_WIDTH, _PAGE_HEIGHT = 341, 530
 _RULE, _CAPTION = 6, 16
 # In ems. A table in the smallest type may reach into the margins before it continues below.
 _WIDEST, _STAR = 61, 0.47
+# A few characters of a word that is too long for a line. An accent stays with its letter.
+_PIECE = re.compile(r".{1,8}[^\w(]*", re.DOTALL)
 
 
 class _LatexSetting(NamedTuple):
@@ -312,7 +317,10 @@ def _wrapped(text: str, width: float | None, alignment: str) -> str:
     """The text, in a box of several lines if it is wider than `width`."""
     if width is None or ems(text) <= width + 1e-9:
         return latex_text(text)
-    return rf"\parbox[b]{{{width:.1f}em}}{{{alignment}\strut {latex_text(text)}\strut}}"
+    is_unbroken = not isinstance(text, TeX) and any(ems(w) > LONGEST_WORD for w in text.split())
+    pieces = _PIECE.findall(text) if is_unbroken else [text]
+    broken = r"\allowbreak{}".join(map(latex_text, pieces))
+    return rf"\parbox[b]{{{width:.1f}em}}{{{alignment}\strut {broken}\strut}}"
 
 
 def _cells(column: Column, width: float | None) -> list[str]:

@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 from lmpy.printing.grid import CLOSERS, Column, Grid, runs, text_width
 
 DIGIT = 0.5
-# A column of text is not wrapped to less than this.
-_LEAST_TEXT = 9.0
+# A column of text is not wrapped to less than the first. A longer word than the second is broken.
+_LEAST_TEXT, LONGEST_WORD = 9.0, 25.0
 _EMS = {
     **dict.fromkeys("0123456789acegorsz*", DIGIT),
     **dict.fromkeys(".,:;'!il", 0.28),
@@ -41,12 +41,12 @@ def line_count(text: str, width: float) -> int:
     for word in text.split():
         used += ems(" " + word)
         if used > width + 1e-9:
-            lines, used = lines + 1, ems(word)
-    return lines + math.floor(used / (width + 1))  # a script without spaces breaks anywhere
+            lines, used = lines + 1 + math.floor(ems(word) / (width + 1)), ems(word)
+    return lines
 
 
 def _longest_word(text: str) -> float:
-    return max(map(ems, text.split()), default=0.0)
+    return min(LONGEST_WORD, max(map(ems, text.split()), default=0.0))
 
 
 class Extent(NamedTuple):

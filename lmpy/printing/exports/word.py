@@ -40,8 +40,6 @@ _THICK, _THIN = 8, 4  # in eighths of a point
 # The page between its margins, in points.
 _SHORT_SIDE, _LONG_SIDE = 468, 648
 _TEXT_POINTS, _CAPTION_POINTS = 10, 11
-_WIDEST = 76
-"""The ems of the widest table, which fits on its side in the smallest type of the font itself."""
 # So that an estimate stays next to its error when its label takes two lines.
 _AT_BOTTOM = '<w:vAlign w:val="bottom"/>'
 _NO_CONTROLS = dict.fromkeys([*range(32), 0xFFFE, 0xFFFF], " ")
@@ -74,7 +72,8 @@ class _WordSetting(NamedTuple):
 _SETTINGS = [
     _WordSetting(is_landscape, points, wraps, spacing)
     for is_landscape in (False, True)
-    for points, wraps in ((10, False), (9, False), (9, True), (8, True))
+    for points, wraps in ((10, False), (9, False), (9, True), (8, True), (7, True))
+    if is_landscape or points > 7
     for spacing in (2, 0.5)
 ]
 
@@ -146,7 +145,8 @@ def _across(block: str | Grid) -> Sequence[str | _WordTable]:
     """A line as it is, and a grid in pieces that each fit across a page."""
     if isinstance(block, str):
         return [block]
-    return list(map(_WordTable.of, block.split(_WIDEST, 0, lambda c: Extent.of(c).least + _gap(c))))
+    pieces = block.split(_SETTINGS[-1].room, 0, lambda c: Extent.of(c).least + _gap(c))
+    return list(map(_WordTable.of, pieces))
 
 
 def _best_setting(report: Report, blocks: list[str | _WordTable]) -> tuple[_WordSetting, bool]:
