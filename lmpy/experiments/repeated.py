@@ -24,7 +24,8 @@ from lmpy.support.tuning import CACHED_CELLS
 DOUBT_LEVEL = 0.2
 """Mauchly's test has little power, so sphericity is doubted well before it is rejected."""
 # Randomization gives the plots of a block sphericity, so there it takes strong evidence.
-_LEVEL_OF_BLOCKS, _LEVEL_OF_SUBJECTS = 0.01, 0.05
+_LEVEL_OF_BLOCKS, _LEVEL_OF_OTHERS = 0.01, 0.05
+_BLOCKS = re.compile(r"(?i)b|blk|wp|.*(block|plot|field|rep|batch).*")
 _SUBJECTS = re.compile(
     r"(?i)s|id|(subj|patient|participant|person|child|animal|mouse)\w*|rat([._]?id)?"
 )
@@ -200,6 +201,13 @@ class RepeatedMeasures:
         """Whether the units' name, such as "patient", says that they are not blocks."""
         return any(_SUBJECTS.fullmatch(name) for name in self.subject.variables)
 
+    @property
+    def _is_blocked(self) -> bool:
+        """Whether the units are blocks or plots, by their name or by the plots within them."""
+        own = self.subject.variables
+        has_plots = any(one.variables > own for one in self.units) and not self.is_named_subject
+        return has_plots or all(_BLOCKS.fullmatch(name) for name in own)
+
     def terms_of_complete_subjects(self, model: HasCovariance) -> list[WithinTerm]:
         """The within-subject terms among the subjects that have every cell, if most do."""
         if max(self.shape, default=0) < 3 or self._visits is None:
@@ -216,7 +224,7 @@ class RepeatedMeasures:
         if not (tested := [one for one in terms if one.size > 1]):
             is_unknown = self.is_declared and not self.is_complete
             return [name for name, count in zip(self.names, self.shape) if is_unknown and count > 2]
-        level = _LEVEL_OF_SUBJECTS if self.is_named_subject else _LEVEL_OF_BLOCKS / len(tested)
+        level = _LEVEL_OF_BLOCKS / len(tested) if self._is_blocked else _LEVEL_OF_OTHERS
         return [t.label for t in tested if t.p_value < (DOUBT_LEVEL if self.is_declared else level)]
 
     @property

@@ -73,6 +73,7 @@ def test_two_variances_give_welch():
     m = gls("mpg ~ am", CARS, weights="varIdent(form = ~ 1 | am)")
     welch = stats.ttest_ind(CARS.mpg[CARS.am == 1], CARS.mpg[CARS.am == 0], equal_var=False)
     np.testing.assert_allclose(m.confint().loc["am"], welch.confidence_interval(), rtol=1e-5)
+    assert f" {welch.pvalue:.4f} {welch.df:.1f}\n" in str(m.summary())
     row = anova(m).loc["am", ["denDF", "p-value"]]
     np.testing.assert_allclose(row, [welch.df, welch.pvalue], rtol=1e-4)
 

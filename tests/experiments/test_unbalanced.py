@@ -66,6 +66,9 @@ def test_means_after_lost_plots():
         numbers(pairs)[:, 0] / numbers(sizes)[:, 0], R["total"]["values"][0], 1e-5
     )
     assert "The design is unbalanced" in str(m.summary())
+    for ask in (m.bootstrap, m.simulate):
+        with pytest.raises(LmpyError, match="needs independent rows"):
+            ask()
     assert f"Grand Mean: {LOST.Y.mean():.7g}" in str(m)
 
 

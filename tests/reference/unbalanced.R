@@ -39,4 +39,4 @@ lawley <- function(one) {
   trace <- sum(diag(solve(one$SSPE, one$SSPH)))
   trace * one$df.residual / (one$df * nrow(one$SSPE))
 }
-expect("own wald", sapply(tests$multivariate.tests[c("hour", "treatment:hour")], lawley))
+expect("own wald", unname(sapply(tests$multivariate.tests[c("hour", "treatment:hour")], lawley)))

@@ -215,4 +215,6 @@ def _fit_strata(
         return of_response(LmResult(call, spec, frame, Counts.of(frame), solved[0], tol), 0)
     fit = MlmResult.build(call, spec, frame, solved, tol)
     responses = {y: of_response(one, j) for j, (y, one) in enumerate(fit.responses.items())}
+    every = dict.fromkeys(note for one in responses.values() for note in one.experiment.notes)
+    experiment = replace(experiment, notes=list(every))
     return _as(several, fit, function, responses=responses, experiment=experiment)

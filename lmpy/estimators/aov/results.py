@@ -168,6 +168,10 @@ class StrataResult(Tabulated, Result, HasStrata):
             return model
         return replace(model, experiment=replace(self.experiment, own=without_rows(own.on(self))))
 
+    def bootstrap(self, *arguments: Any, **options: Any) -> NoReturn:
+        """A fit with Error() cannot be resampled, so this raises an error that says what can."""
+        raise LmpyError(_DEPENDENT)
+
     def refit(self, frame: ModelFrame) -> NoReturn:
         raise LmpyError(_DEPENDENT)
 

@@ -93,15 +93,17 @@ def summary_parts(summary: Any) -> list[Part]:
         *((" Correlation: ", _correlations(summary), "") if model.rank > 1 else ()),
         *("Standardized residuals:", _vector(quartiles), ""),
         *reversed(_last_lines(model)),
-        *note_lines(summary.notes),
+        # The table has a column for the degrees of freedom.
+        *note_lines([n for n in summary.notes if not str(n).startswith("Degrees of freedom of t")]),
     ]
 
 
 def _table(table: pd.DataFrame) -> Grid:
-    *plain, p = table.to_numpy().T
-    shown = [*(zap_small(column, 7) for column in plain), round_decimals(p, 4)]
-    columns = [Column(name, format_numbers(values)) for name, values in zip(table.columns, shown)]
-    return Grid(columns, list(table.index))
+    shown = {name: zap_small(column.to_numpy(), 7) for name, column in table.items()}
+    for name, decimals in (("p-value", 4), ("df", 1)):
+        if name in table:
+            shown[name] = round_decimals(table[name].to_numpy(), decimals)
+    return Grid([Column(str(k), format_numbers(v)) for k, v in shown.items()], list(table.index))
 
 
 def _correlations(summary: Any) -> Grid:
