@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
 from lmpy.design.matrix import Chunk
@@ -13,7 +14,7 @@ from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number, percent_labels
 from lmpy.protocol import LeastSquares, OwnMethods, needs
 from lmpy.smoothers.points import read_vector
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_level
@@ -54,7 +55,7 @@ class _Likelihood:
 
         totals = reduce(np.add, self.design.map_chunks(sums, len(powers)))
         effects = self.basis.T @ totals[:-1]
-        rss = totals[-1] - np.einsum("ij,ij->j", effects, effects)
+        rss = totals[-1] - column_squares(effects)
         if (close := rss < _CANCELLATION * totals[-1]).any():
             rss[close] = self._from_residuals(powers[close], self.basis @ effects[:, close])
         return np.asarray(-len(self.logs) / 2 * np.log(np.maximum(rss, np.finfo(float).tiny)))
@@ -77,6 +78,7 @@ class _Likelihood:
         return values if self.weights is None else values * self.weights[chunk.part, None]
 
     def _ss(self, chunk: Chunk, values: Array) -> Array:
+        """The weighted sum of squares of each column."""
         return np.asarray(np.einsum("ij,ij->j", self._weighted(chunk, values), values))
 
     def _from_residuals(self, powers: Array, coefficients: Array) -> Array:
@@ -160,7 +162,7 @@ class BoxCox(Printed, OwnMethods):
 
 
 @needs(LeastSquares)
-def boxcox(model: LeastSquares, /, lambdas: Any = None) -> BoxCox:
+def boxcox(model: LeastSquares, /, lambdas: ArrayLike | None = None) -> BoxCox:
     """Find the power of a positive response that best suits a Gaussian linear model.
 
     Parameters

@@ -11,7 +11,7 @@ from lmpy.design.spec import DesignSpec
 from lmpy.formula.nodes import names_in
 from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, needs
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.support.labels import label_index
@@ -99,7 +99,7 @@ def inflation(model: LeastSquares, groups: list[list[int]]) -> Array:
     solved, first = model.factorization, int(model.spec.terms.intercept)
     kept = slice(first, None) if model.rank == model.spec.p else solved.kept[first:]
     factor, inverse = solved.r[first:, kept], solved.centred_inverse[first:, first:]
-    single = np.log(np.einsum("ij,ij->j", factor, factor) * np.einsum("ij,ij->i", inverse, inverse))
+    single = np.log(column_squares(factor) * column_squares(inverse.T))
     bounds = solved.kept[first:].searchsorted(model.spec.starts).tolist()
     logs, df = np.full(len(groups), np.nan), np.zeros(len(groups))
     for g, terms in enumerate(groups):

@@ -1,7 +1,7 @@
 """Ramsey's test of whether powers of the fit, or of the predictors, are missing from a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +61,9 @@ def numeric_predictors(model: LocallyLinear) -> dict[str, Array]:
 
 
 @needs(LocallyLinear)
-def resettest(model: LocallyLinear, /, power: Any = (2, 3), type: str = "fitted") -> HypothesisTest:
+def resettest(
+    model: LocallyLinear, /, power: int | Sequence[int] = (2, 3), type: str = "fitted"
+) -> HypothesisTest:
     """Ramsey's RESET test of the model's functional form.
 
     Parameters

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from lmpy.data.source import Source
@@ -47,7 +48,7 @@ def _sequence(model: LocallyLinear, order_by: Any) -> Array:
 def dwtest(
     model: LocallyLinear,
     /,
-    order_by: Any = None,
+    order_by: str | ArrayLike | None = None,
     alternative: str = "greater",
     exact: bool | None = None,
 ) -> HypothesisTest:
@@ -164,7 +165,7 @@ def bgtest(
     model: LocallyLinear,
     /,
     order: int = 1,
-    order_by: Any = None,
+    order_by: str | ArrayLike | None = None,
     type: str = "Chisq",
     fill: float | None = 0.0,
 ) -> HypothesisTest:

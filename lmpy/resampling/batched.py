@@ -60,8 +60,11 @@ def move_by_counts(model: LeastSquares, counts: Array) -> Moves:
     rank = model.rank
     products = _cross_products(model, counts)[:, pair_places(rank + 1)]
     inverses = np.linalg.inv(products[:, :rank, :rank] + _RIDGE * np.eye(rank))
-    doubtful = ~(np.abs(np.einsum("bii->bi", inverses)).max(axis=1, initial=0) < _MAX_INFLATION)
+    doubtful = ~(
+        np.abs(inverses.diagonal(axis1=1, axis2=2)).max(axis=1, initial=0) < _MAX_INFLATION
+    )
     inverses += _RIDGE * (inverses @ inverses)
+    # Each resample's inverse of X'X times its X'e.
     return Moves(np.einsum("bij,bj->bi", inverses, products[:, :rank, rank]), doubtful, inverses)
 
 

@@ -16,7 +16,7 @@ _MAX_JACKKNIFE_RATIO = 1.5
 
 
 def bca_rule(run: Run, values: Array) -> Quantiles:
-    """Efron's, with the acceleration from the jackknife."""
+    """Efron's BCa interval, with the acceleration from the jackknife."""
     acceleration = 0.0 if run.is_symmetric else acceleration_of(run.influence())
     return _accelerated(
         values, special.ndtri(_share_under(values, run.target.estimate)), acceleration

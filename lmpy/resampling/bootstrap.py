@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmpy.design.grouping import check_typed_ways
 from lmpy.protocol import HasCovariance, Model, OneResponse, needs, offers
@@ -32,7 +33,7 @@ def bootstrap(
     *,
     statistic: Callable[[Any], Any] | None = None,
     seed: SeedLike = None,
-    indices: Any = None,
+    indices: ArrayLike | None = None,
     cluster: Any = None,
 ) -> Bootstrap:
     """Resample a fit, to learn how its coefficients or any statistic of it vary.

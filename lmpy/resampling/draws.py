@@ -38,7 +38,7 @@ class Seed:
 
 
 @dataclass(frozen=True)
-class Batch:
+class DrawBatch:
     """The replicates from `start` to before `stop`."""
 
     start: int
@@ -57,8 +57,10 @@ class Batch:
         return self.seed.generator().integers(n, size=(self.size, n))
 
 
-def batches(b: int, n: int, p: int, seed: Seed) -> list[Batch]:
+def batches(b: int, n: int, p: int, seed: Seed) -> list[DrawBatch]:
     """b replicates in batches that fit in cache if they can, and in bounded memory always."""
     width = max(n, p * p, 1)
     size = max(1, min(max(CACHED_CELLS // (2 * width), _USEFUL_BATCH), LARGE_CELLS // max(n, 1)))
-    return [Batch(start, min(start + size, b), seed.child(start)) for start in range(0, b, size)]
+    return [
+        DrawBatch(start, min(start + size, b), seed.child(start)) for start in range(0, b, size)
+    ]

@@ -46,11 +46,11 @@ class Normal:
     sd: Array
 
     def limits(self, tails: Array) -> tuple[Array, Array]:
-        """As for `Quantiles`."""
+        """A row of limits for each probability, and a mask in which no column has run out."""
         return self.mean + special.ndtri(tails)[:, None] * self.sd, np.zeros(len(self.sd), bool)
 
     def tail(self, null: Array) -> Array:
-        """As for `Quantiles`."""
+        """The smaller of the normal probabilities on the two sides of `null`."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(special.ndtr(-np.abs(self.mean - null) / self.sd))
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.protocol import HasCovariance, LeastSquares, offers
-from lmpy.resampling.draws import Batch
+from lmpy.resampling.draws import DrawBatch
 from lmpy.resampling.refit import on_response
 from lmpy.resampling.units import Units
 from lmpy.support.arrays import Array
@@ -87,14 +87,14 @@ class NoiseScheme:
         """The equally likely weights of the wild method."""
         return _WEBB if self.units.are_clusters and self.units.count <= FEW_CLUSTERS else _SIGNS
 
-    def unit_weights(self, batch: Batch) -> Array:
+    def unit_weights(self, batch: DrawBatch) -> Array:
         """The wild method's weight for each unit, in a row for each replicate."""
         shape, multipliers = (batch.size, self.units.count), self.multipliers
         return multipliers[
             batch.seed.generator().integers(len(multipliers), size=shape, dtype="i1")
         ]
 
-    def draw(self, batch: Batch) -> Array:
+    def draw(self, batch: DrawBatch) -> Array:
         """A row of errors for each replicate."""
         if self.method == "wild":
             return np.asarray(self.units.to_rows(self.unit_weights(batch)) * self._own_errors)
@@ -118,7 +118,7 @@ class NoiseScheme:
         return np.asarray(self._mean + drawn / np.where(self.roots > 0, self.roots, np.inf))
 
     def replicate(self, drawn: Array) -> "NoiseScheme":
-        """The same scheme around the fit to one draw."""
+        """The scheme of an inner bootstrap, around the fit to one draw."""
         return NoiseScheme(on_response(self.model, self.response(drawn)), self.units, self.method)
 
 

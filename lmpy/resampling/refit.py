@@ -88,7 +88,7 @@ def unidentified(replicate: Any, model: Any) -> Array:
 
 
 def other_solution(replicate: Any, undetermined: Array) -> Any:
-    """The same fit with other values for the coefficients that the resample does not determine."""
+    """A replicate with other values for the coefficients that its resample does not determine."""
     solved = replicate.factorization
     steps = np.sqrt(np.arange(len(undetermined)) + np.pi) * undetermined
     coef = solved.coef + steps * (1 + np.abs(solved.coef))

@@ -13,7 +13,7 @@ import numpy as np
 
 from lmpy.design.matrix import Chunk
 from lmpy.resampling.batched import along_rows
-from lmpy.resampling.draws import Batch
+from lmpy.resampling.draws import DrawBatch
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.support.arrays import Array
 from lmpy.support.threads import ordered_map, row_slices
@@ -76,7 +76,7 @@ class Restricted:
 
 
 def restricted_rule(
-    scheme: NoiseScheme, batches: list[Batch], estimate: Array, loadings: Array
+    scheme: NoiseScheme, batches: list[DrawBatch], estimate: Array, loadings: Array
 ) -> Restricted:
     """The tests of the quantities whose rows of `loadings` give them in the basis Q."""
     model, count = scheme.model, scheme.units.count
@@ -104,7 +104,12 @@ def restricted_rule(
 
 
 def _terms(
-    scheme: NoiseScheme, directions: Array, pulls: Array, shares: Array, errors: Array, batch: Batch
+    scheme: NoiseScheme,
+    directions: Array,
+    pulls: Array,
+    shares: Array,
+    errors: Array,
+    batch: DrawBatch,
 ) -> Array:
     """`Restricted.terms` for one batch. `pulls` has each unit's Q'e, and `shares` its Q'a."""
     weights = scheme.unit_weights(batch)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.resampling.draws import Batch, Seed
+from lmpy.resampling.draws import DrawBatch, Seed
 from lmpy.resampling.refit import on_rows
 from lmpy.resampling.units import Units
 from lmpy.support.arrays import Array
@@ -22,7 +22,7 @@ class RowScheme:
     units: Units
     indices: Array | None = None
 
-    def draw(self, batch: Batch) -> Array:
+    def draw(self, batch: DrawBatch) -> Array:
         """A row of counts for each replicate."""
         n = self.units.count
         picks = batch.picks(n, self.indices)
@@ -32,7 +32,7 @@ class RowScheme:
         return counts
 
     def replicate(self, drawn: Array) -> "RowScheme":
-        """The same scheme around the fit to one draw."""
+        """The scheme of an inner bootstrap, around the fit to one draw."""
         rows, units = self.units.resample(drawn)
         return RowScheme(on_rows(self.model, rows), units)
 
@@ -48,5 +48,5 @@ class Jackknife(RowScheme):
         self.size = units.count if units.count <= MAX_EXACT_JACKKNIFE else _JACKKNIFE_GROUPS
         self.groups = seed.generator().permutation(units.count) % self.size
 
-    def draw(self, batch: Batch) -> Array:
+    def draw(self, batch: DrawBatch) -> Array:
         return (self.groups != np.arange(batch.start, batch.stop)[:, None]).astype(float)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmpy.protocol import HasCovariance, LeastSquares, ResampledCovariance, offers
 from lmpy.resampling import batched
-from lmpy.resampling.draws import Batch, Seed, batches
+from lmpy.resampling.draws import DrawBatch, Seed, batches
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.refit import BadStatistic, unidentified
 from lmpy.resampling.rows import Jackknife, RowScheme
@@ -78,7 +78,7 @@ class Run:
         return self._at_once(None) if self.closed_form else self._one_by_one()
 
     def standard_errors(self, corrected: bool, inner: int) -> tuple[Array, Array]:
-        """Those of each replicate, and the fit's own by the same rule.
+        """The standard errors of each replicate, and the fit's own by the same rule.
 
         They come from a `Formula` where there is one, and from an inner bootstrap otherwise.
         """
@@ -136,7 +136,7 @@ class Run:
         values = self.target.value(around.model, undetermined, isinstance(around, NoiseScheme))
         return around, values, DEFICIENT if undetermined.any() else FINE
 
-    def batches(self) -> list[Batch]:
+    def batches(self) -> list[DrawBatch]:
         """The batches in which the draws are made."""
         model = self.scheme.model
         return batches(self.b, len(model.frame.y), len(model.coef_array), self.seed)
@@ -173,7 +173,7 @@ class Run:
             whole.extra[place] = part.extra
         return whole
 
-    def _batch(self, formula: Formula | None, batch: Batch) -> Replicates:
+    def _batch(self, formula: Formula | None, batch: DrawBatch) -> Replicates:
         scheme, model, target = self.scheme, self.scheme.model, self.target
         assert isinstance(target, LinearTarget)
         drawn, count = scheme.draw(batch), len(target.estimate)

@@ -12,7 +12,7 @@ from lmpy.protocol import LeastSquares
 from lmpy.resampling import batched
 from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.rows import RowScheme
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.threads import row_slices
 from lmpy.support.tuning import CACHED_CELLS, ROUGH_LEVERAGE_NOISE
 
@@ -26,6 +26,7 @@ def quadratic_forms(covariances: Array, loadings: Array) -> Array:
     """The variance of each quantity under each of a stack of covariances."""
     variances = np.empty((len(covariances), len(loadings)))
     for part in row_slices(len(covariances), max(1, CACHED_CELLS // (loadings.size + 1))):
+        # l'Vl for each covariance V and each row l of the loadings.
         variances[part] = np.einsum("bki,ki->bk", loadings @ covariances[part], loadings)
     return variances
 
@@ -34,7 +35,7 @@ def quadratic_forms(covariances: Array, loadings: Array) -> Array:
 class Formula:
     """Variances that assume no more than a scheme does: classical, by rows or by clusters.
 
-    Those by rows are HC3 if `corrected`, and otherwise HC0. With `joint`, a replicate's row of
+    Variances by rows are HC3 if `corrected`, and otherwise HC0. With `joint`, a replicate's row of
     results holds the quantities' whole covariance matrix.
     """
 
@@ -46,7 +47,7 @@ class Formula:
         return quantities**2 if self.joint else quantities
 
     def of_fit(self, scheme: RowScheme | NoiseScheme, loadings: Array) -> Array:
-        """For the fit that the scheme is built around."""
+        """The variances of the fit that the scheme is built around."""
         model = scheme.model
         if assumes_equal_errors(scheme):
             return np.asarray(model.variance * self._products(loadings[None])[0])
@@ -56,7 +57,7 @@ class Formula:
     def of_batch(
         self, scheme: RowScheme | NoiseScheme, drawn: Array, moves: batched.Moves, loadings: Array
     ) -> Array:
-        """For each of the draws that made these moves."""
+        """The variances in each of the draws that made these moves."""
         model = scheme.model
         if isinstance(scheme, RowScheme) and not scheme.units.are_clusters:
             covariances = self._of_counts(model, scheme.units.to_rows(drawn), moves)
@@ -69,12 +70,12 @@ class Formula:
             return self._sandwich(scheme, residuals, loadings, (drawn, moves.inverses))
         residuals = drawn - explained
         if assumes_equal_errors(scheme):
-            variances = np.einsum("bi,bi->b", residuals, residuals) / model.df_residual
+            variances = column_squares(residuals.T) / model.df_residual
             return np.asarray(variances[:, None] * self._products(loadings[None]))
         return self._sandwich(scheme, self._on_own_design(scheme, residuals), loadings)
 
     def _products(self, scores: Array) -> Array:
-        """From a matrix for each replicate, with a row for each quantity."""
+        """Each replicate's sums of squares, or if `joint` of products, of its rows of scores."""
         if self.joint:
             return np.asarray(scores @ scores.transpose(0, 2, 1)).reshape(len(scores), -1)
         return np.asarray(np.einsum("bki,bki->bk", scores, scores))

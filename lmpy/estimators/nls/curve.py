@@ -28,7 +28,7 @@ from lmpy.support.errors import FormulaError, LmpyError, with_caret
 
 
 @dataclass(eq=False)
-class Curve:
+class CurveExpression:
     """An expression. `sizes` gives each parameter's length, 0 for a plain number.
 
     `subscripts` maps the position of each input that picks from a parameter to that parameter.

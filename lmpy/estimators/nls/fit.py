@@ -12,7 +12,7 @@ from lmpy.design.call import describe_call
 from lmpy.design.frame import ModelFrame
 from lmpy.design.rows import read_labels
 from lmpy.design.sandwich_request import VcovType
-from lmpy.estimators.nls.curve import Curve, self_starting
+from lmpy.estimators.nls.curve import CurveExpression, self_starting
 from lmpy.estimators.nls.inputs import frame_inputs, prepare_rows
 from lmpy.estimators.nls.named_curves import CURVES, NamedCurve
 from lmpy.estimators.nls.result import NlsResult, parameter_names
@@ -105,7 +105,7 @@ def nls(
         raise LmpyError(
             f"For {listing(names[wrong])}, lower must be below upper, with start between them."
         )
-    curve = Curve(formula, right, sizes, source.function)
+    curve = CurveExpression(formula, right, sizes, source.function)
     limits = {side: dict(given) for side, given in (("lower", lower), ("upper", upper)) if given}
     options: dict[str, Any] = {}
     if named is None:  # otherwise a refit to other rows finds its own start
@@ -140,7 +140,10 @@ def _unknowns(named: NamedCurve, call: Any, formula: str) -> dict[str, float]:
 
 
 def _self_started(
-    named: NamedCurve, curve: Curve, frame: ModelFrame, fit_from: Callable[[Array], NlsResult]
+    named: NamedCurve,
+    curve: CurveExpression,
+    frame: ModelFrame,
+    fit_from: Callable[[Array], NlsResult],
 ) -> NlsResult:
     """The fit from the best start that converges."""
     call = curve.node

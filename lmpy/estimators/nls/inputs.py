@@ -10,7 +10,7 @@ from lmpy.data.text import why_not_numeric
 from lmpy.data.values import Factor, Logical, Value, length, take, vector
 from lmpy.design.frame import ModelFrame, build_frame
 from lmpy.design.spec import DesignSpec
-from lmpy.estimators.nls.curve import Curve
+from lmpy.estimators.nls.curve import CurveExpression
 from lmpy.expressions.derived import Deriver
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import with_levels
@@ -23,7 +23,7 @@ Levels = dict[str, tuple[str, ...]]
 
 
 def prepare_rows(
-    curve: Curve, response: Node, source: Source, options: dict[str, Any]
+    curve: CurveExpression, response: Node, source: Source, options: dict[str, Any]
 ) -> tuple[DesignSpec, ModelFrame, Levels]:
     """The frame, with the curve's inputs as its last values, and the levels of any subscripts.
 
@@ -52,7 +52,7 @@ def prepare_rows(
     return DesignSpec(terms, evaluator.learned, {}), frame, levels
 
 
-def _columns(curve: Curve, source: Source) -> list[Node]:
+def _columns(curve: CurveExpression, source: Source) -> list[Node]:
     """The names in the curve that have a value for each row."""
     probe, n = Evaluator(source), len(source.index)
     named = {leaf.text: leaf for node in curve.inputs for leaf in _leaves(node)}
@@ -66,7 +66,7 @@ def _leaves(node: Node) -> list[Node]:
     return [leaf for child in node.children for leaf in _leaves(child)]
 
 
-def evaluate_inputs(curve: Curve, evaluator: Evaluator, levels: Levels) -> list[Value]:
+def evaluate_inputs(curve: CurveExpression, evaluator: Evaluator, levels: Levels) -> list[Value]:
     """Each input's value: one for every row, or one for all. `levels` learns what it lacks."""
     inputs = []
     for place, node in enumerate(curve.inputs):
@@ -106,7 +106,7 @@ def take_inputs(inputs: list[Value], rows: Any) -> list[Value]:
     return [value if length(value) == 1 else take(value, rows) for value in inputs]
 
 
-def frame_inputs(curve: Curve, frame: ModelFrame) -> list[Value]:
+def frame_inputs(curve: CurveExpression, frame: ModelFrame) -> list[Value]:
     """The inputs on the rows of a fit."""
     inputs = frame.values[len(frame.values) - len(curve.inputs) :]
     return inputs if frame.rows is None else take_inputs(inputs, frame.rows)

@@ -19,7 +19,7 @@ from lmpy.design.newdata import NewRows, new_source
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
 from lmpy.estimators.nls import printout
-from lmpy.estimators.nls.curve import Curve
+from lmpy.estimators.nls.curve import CurveExpression
 from lmpy.estimators.nls.inputs import Levels, evaluate_inputs, frame_inputs, take_inputs
 from lmpy.estimators.nls.profile import profile_limit
 from lmpy.estimators.nls.solve import CurveProblem, factor_gradient, minimize
@@ -91,7 +91,7 @@ class NlsResult(Result, LocallyLinear):
         call: Invocation,
         spec: DesignSpec,
         frame: ModelFrame,
-        curve: Curve,
+        curve: CurveExpression,
         levels: Levels,
         start: Array,
         bounds: Array,
@@ -122,14 +122,14 @@ class NlsResult(Result, LocallyLinear):
         return cls(*shared, *shape, max_iter, point.iterations, point.offset, notes=tuple(notes))
 
     def refit(self, frame: ModelFrame) -> "NlsResult":
-        """The same curve fitted to a resample, starting from this fit."""
+        """Fit the curve to a resample, starting from this fit's parameters."""
         known = (self._curve, self.levels, self.coef_array, self.bounds, self.max_iter)
         return self.build(self.call, self.spec, frame, *known)
 
     @cached_property
-    def _curve(self) -> Curve:
+    def _curve(self) -> CurveExpression:
         right = split_formula(self.text)[1]
-        return Curve(self.text, right, self.sizes, self.spec.learned.functions.get)
+        return CurveExpression(self.text, right, self.sizes, self.spec.learned.functions.get)
 
     @property
     def design(self) -> NoReturn:
@@ -259,12 +259,14 @@ class NlsResult(Result, LocallyLinear):
         return printout.model_parts(self)
 
 
-def _values(curve: Curve, theta: Array, inputs: list[Value], n: int) -> Array:
+def _values(curve: CurveExpression, theta: Array, inputs: list[Value], n: int) -> Array:
     with np.errstate(all="ignore"):
         return np.full(n, curve(theta, inputs)[0], dtype=float)
 
 
-def _problem(curve: Curve, frame: ModelFrame, start: Array, bounds: Array) -> CurveProblem:
+def _problem(
+    curve: CurveExpression, frame: ModelFrame, start: Array, bounds: Array
+) -> CurveProblem:
     inputs, y, weights = (
         frame_inputs(curve, frame),
         frame.of_counted(frame.y),
@@ -276,7 +278,7 @@ def _problem(curve: Curve, frame: ModelFrame, start: Array, bounds: Array) -> Cu
     return CurveProblem(curve, inputs, y, roots, list(parameter_names(curve.sizes)), start, bounds)
 
 
-def _check_start(curve: Curve, frame: ModelFrame, problem: CurveProblem) -> None:
+def _check_start(curve: CurveExpression, frame: ModelFrame, problem: CurveProblem) -> None:
     """If a fit failed because the curve is undefined from the start, say where."""
     bad = ~np.isfinite(_values(curve, problem.start, frame_inputs(curve, frame), len(frame.y)))
     if len(rows := np.flatnonzero(bad & (frame.every_weight > 0))):

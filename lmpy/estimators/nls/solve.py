@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from lmpy.data.values import Value
-from lmpy.estimators.nls.curve import Curve
+from lmpy.estimators.nls.curve import CurveExpression
 from lmpy.estimators.nls.inputs import take_inputs
 from lmpy.linalg.factorization import solve_upper
 from lmpy.linalg.householder import triangle
@@ -47,7 +47,7 @@ class FitError(LmpyError):
 class CurveProblem:
     """A curve, and the rows of positive weight that it is fitted to. `roots` are of the weights."""
 
-    curve: Curve
+    curve: CurveExpression
     inputs: list[Value]
     y: Array
     roots: Array | None

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import ModelFrame
@@ -72,7 +73,7 @@ def lasso(
     formula: str,
     data: Any = None,
     *,
-    lambda_: Any = None,
+    lambda_: ArrayLike | None = None,
     alpha: float = 1.0,
     standardize: bool = True,
     nlambda: int = 100,

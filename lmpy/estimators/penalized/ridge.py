@@ -6,13 +6,14 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import Chunk, design_of
 from lmpy.estimators.penalized.compressed import Compressed, Moments, Spectrum
 from lmpy.estimators.penalized.path import PathResult, as_option, read_steps
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError
@@ -52,7 +53,7 @@ def ridge(
     formula: str,
     data: Any = None,
     *,
-    lambda_: Any = None,
+    lambda_: ArrayLike | None = None,
     criterion: str | None = None,
     subset: Any = None,
     weights: Any = None,
@@ -160,7 +161,7 @@ def _leave_one_out(data: Compressed, spectrum: Spectrum, lost: Array) -> Array:
         w = weights[chunk.part]
         # Start from least squares and add what each penalty gives up, so that nothing cancels.
         left = data.y[chunk.part] - data.shift[-1] - moments.centre[-1] - u @ spectrum.effects
-        free = 1 - w * (data.intercept / moments.total + np.einsum("ij,ij->i", u, u))
+        free = 1 - w * (data.intercept / moments.total + column_squares(u.T))
         exact = free < LEVERAGE_NOISE
         left[exact], free[exact] = 0.0, 0.0
         errors, slack = u @ (lost * spectrum.effects).T, (u * u * w[:, None]) @ lost.T

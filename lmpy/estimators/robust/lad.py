@@ -71,7 +71,7 @@ class LadResult(Result, ResampledCovariance):
         ]
 
     def refit(self, frame: ModelFrame) -> "LadResult":
-        """The same estimator on other rows of the same design."""
+        """Fit least absolute deviations to other rows of this design."""
         return _fit(
             self.call,
             self.spec,

@@ -118,7 +118,7 @@ class RlmResult(Result, HasScores):
 
     @cached_property
     def leverage(self) -> Array:
-        """That of the last weighted fit."""
+        """The hat values of the last weighted least-squares fit."""
         weights = self._robustness(0.0)
         basis = self.factorization.to_orthonormal @ np.linalg.cholesky(self._inverse_under(weights))
         return hat_values(self.centred_design, basis, self.frame.weighted(weights))
@@ -149,7 +149,7 @@ class RlmResult(Result, HasScores):
         return ["Residuals:", Grid.vector(names, format_numbers(values, digits))]
 
     def refit(self, frame: ModelFrame) -> "RlmResult":
-        """The same estimator on other rows of the same design."""
+        """Fit other rows of this design, with this fit's psi and settings."""
         problem = RobustProblem.of(self.spec, frame, design_of(self.spec, frame), self.tol)
         return _fit(self.call, self.spec, frame, problem, self.settings)
 

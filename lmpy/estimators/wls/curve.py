@@ -20,7 +20,7 @@ _GCV_PENALTY = 1.4
 
 
 @dataclass
-class Smoother:
+class VarianceSmoother:
     """Smooths against `x`, with `spar` chosen by generalized cross-validation while it is None."""
 
     x: Array
@@ -55,7 +55,7 @@ class Smoother:
 
 
 def without_data(table: tuple[Array, Array]) -> tuple[Array, Array]:
-    """The same curve at round points, so that a saved model does not hold the values of x."""
+    """Tabulate a curve at round points, so that a saved model does not hold the values of x."""
     grid, values = table
     if len(grid) == 1:
         return np.zeros(1), values

@@ -11,7 +11,7 @@ from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import build_spec
-from lmpy.estimators.wls.curve import Smoother, read_curve
+from lmpy.estimators.wls.curve import VarianceSmoother, read_curve
 from lmpy.formula.nodes import Name, names_in
 from lmpy.formula.terms import expand_formula, split_formula
 from lmpy.protocol import LeastSquares, Model
@@ -71,7 +71,7 @@ class VarianceLearner:
         self.method, self.rounds, self.held_back = method, 0, False
         self.index: VarianceIndex | None = None
         self.curve: tuple[Array, Array] | None = None
-        self._smoother: Smoother | None = None
+        self._smoother: VarianceSmoother | None = None
         text = _only_variable(spec) if variance is None else variance.strip()
         self.by_formula = text is not None and text.startswith("~")
         # A spline through squares would dip below zero, so it too is fitted on the log scale.
@@ -137,7 +137,9 @@ class VarianceLearner:
             self._along = fit.fitted_array
         x, smoother = self._along, self._smoother
         if smoother is None or not np.array_equal(smoother.x, x[usable]):
-            smoother = self._smoother = Smoother(x[usable], smoother.spar if smoother else None)
+            smoother = self._smoother = VarianceSmoother(
+                x[usable], smoother.spar if smoother else None
+            )
         self.curve, spar = smoother.fit(z)
         if self.rounds >= _CHOICES:
             smoother.spar = spar
