@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lmpy.data.tables import as_table
+from lmpy.data.tables import users_table
 from lmpy.design.layout import make_unique
 from lmpy.estimators.lm import lm
 from lmpy.formula.nodes import Name, names_in, quoted_column
@@ -92,7 +92,7 @@ class LmRegressor(RegressorMixin, BaseEstimator):
             sample_weight = check_array(sample_weight, ensure_2d=False, dtype=float)
         check_consistent_length(data, y, sample_weight)
         # The target's name must be one that nothing else in the formula's reach has.
-        table, right = as_table(data, keep=False), split_formula(self.formula)[1]
+        table, right = users_table(data), split_formula(self.formula)[1]
         taken = {*table.names, *table.index.names, *(self.env or ()), *names_in(right)}
         response = make_unique([*map(str, taken), "y"])[-1]
         self.model_ = lm(

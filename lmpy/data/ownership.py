@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.checksums import Checksum, checksum
-from lmpy.data.columns import coded_text, read_column
+from lmpy.data.columns import coded_text
+from lmpy.data.edits import CallersVariable, rows_may_have_moved, same_values
 from lmpy.data.memory import private
-from lmpy.data.values import Factor, cells, one_form
-from lmpy.support.arrays import Array
+from lmpy.data.values import one_form
 from lmpy.support.calls import call_memory, is_in_call
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.threads import ordered_map, row_slices
@@ -58,11 +58,11 @@ class UsersTable(Table, Protocol):
 
 @dataclass(eq=False, slots=True)
 class HeldColumn:
-    """A column as it was read. If it is borrowed, `owner` is the table that it lies in."""
+    """A column as it was read. If it is borrowed, it gets a checksum as its `stamp`."""
 
     name: str
     raw: Any
-    owner: UsersTable | None = None
+    is_borrowed: bool = False
     stamp: Checksum | None = None
 
 
@@ -71,6 +71,8 @@ class _Reading:
     """The user's data as one call finds it, and the columns that the call has read."""
 
     table: UsersTable
+    lends: bool
+    is_first: bool = False
     rows_are_checked: bool = False
     columns: dict[str, HeldColumn] = field(default_factory=dict)
     _positions: dict[str, int] | None = None
@@ -79,8 +81,25 @@ class _Reading:
         if self._positions is None:
             self._positions = positions_of(self.table.names)
         if name not in self.columns and name in self._positions:
-            self.columns[name] = _hold(self.table, name, checked_position(self._positions, name))
+            self.columns[name] = self._hold(name, checked_position(self._positions, name))
         return self.columns.get(name)
+
+    def _hold(self, name: str, position: int) -> HeldColumn:
+        table = self.table
+        raw = table.column(position)
+        if not (type(raw) is np.ndarray and raw.dtype.kind in "fiu"):
+            if (text := coded_text(raw)) is not None:
+                return HeldColumn(name, text)
+        elif self.lends and table.is_shared(raw):
+            return HeldColumn(name, np.asarray(_LentMemory(raw, table)), is_borrowed=True)
+        return HeldColumn(name, private(raw) if table.is_shared(raw) else raw)
+
+
+class _LentMemory:
+    """The base of a borrowed array, by which every view of it keeps the lending table alive."""
+
+    def __init__(self, array: Any, table: UsersTable) -> None:
+        self.__array_interface__, self._alive = array.__array_interface__, (array, table)
 
 
 REPEATED = -1
@@ -104,22 +123,6 @@ def checked_position(positions: dict[str, int], name: str) -> int:
     return positions[name]
 
 
-def _lends(table: UsersTable) -> bool:
-    """Whether the table's numbers are used where they lie, and not copied."""
-    n = len(table.index)
-    return table.can_lend and n > MAX_COPIED_ROWS and n * len(table.names) > MAX_COPIED_CELLS
-
-
-def _hold(table: UsersTable, name: str, position: int) -> HeldColumn:
-    raw = table.column(position)
-    if not (type(raw) is np.ndarray and raw.dtype.kind in "fiu"):
-        if (text := coded_text(raw)) is not None:
-            return HeldColumn(name, text)
-    elif _lends(table) and table.is_shared(raw):
-        return HeldColumn(name, raw, table)
-    return HeldColumn(name, private(raw) if table.is_shared(raw) else raw)
-
-
 class HeldTable:
     """The columns that a fit read, and a reference to the user's `data`, which `wrap` reads.
 
@@ -128,10 +131,13 @@ class HeldTable:
 
     def __init__(self, data: Any, wrap: Callable[[Any], UsersTable]) -> None:
         self._data, self._wrap = data, wrap
+        self.variable = CallersVariable.holding(data)
         table = wrap(data)
         self.names: list[str] = list(one_form(table.names))
         self.index: pd.Index = private(table.index)
-        self.lends = _lends(table)
+        n = len(self.index)
+        is_large = n > MAX_COPIED_ROWS and n * len(self.names) > MAX_COPIED_CELLS
+        self.lends = table.can_lend and is_large
         self.held: dict[str, HeldColumn] = {}
         self._users_index = table.index
         # Columns that an earlier fit held, which still show whether the rows have moved.
@@ -142,7 +148,9 @@ class HeldTable:
         # Tables of the same rows share this key to what a call has read.
         self._rows = object()
         self._call = call_memory() if is_in_call() else None
-        call_memory()[self._rows] = _Reading(table, rows_are_checked=True)
+        call_memory()[self._rows] = _Reading(
+            table, self.lends, is_first=True, rows_are_checked=True
+        )
 
     @property
     def is_open(self) -> bool:
@@ -155,9 +163,9 @@ class HeldTable:
             found = self._read_now(name)
             if self.is_open or self._call is None:
                 self.held[name] = found
-                if found.owner is not None:
+                if found.is_borrowed:
                     self._borrowed[id(found.raw)] = found
-        if found.owner is not None and not self._defers_checksums:
+        if found.is_borrowed and not self._defers_checksums:
             _verify([found])
         return found.raw
 
@@ -178,16 +186,23 @@ class HeldTable:
             if name not in released or name not in present
         }
         made._released = self._released | self.held
-        made._borrowed = {id(c.raw): c for c in made.held.values() if c.owner is not None}
+        made._borrowed = {id(c.raw): c for c in made.held.values() if c.is_borrowed}
         made._call = call_memory() if is_in_call() else None
         return made
 
     def has_changed(self, name: str) -> bool:
         """Whether the data now has other values, or another type, in a column that is held."""
-        if name not in self.held or (now := self._reading().column(name)) is None:
+        if (held := self.held.get(name)) is None:
             return False
-        self.verify(self.held[name].raw)
-        return not same_values(self.held[name].raw, now.raw)
+        self.verify(held.raw)
+        now = self._reading().column(name)
+        is_edited = now is not None and not same_values(held.raw, now.raw)
+        return is_edited or self._differs_in_namesake(name, held)
+
+    def namesake(self) -> UsersTable | None:
+        """The other frame that the data's variable now holds, as after d = d.assign(...)."""
+        now = self.variable and self.variable.value()
+        return self._wrap(now) if type(now) is type(self._data) and now is not self._data else None
 
     def verify(self, array: Any = None) -> None:
         """Refuse if a borrowed column has changed; with `array`, only one that may lie under it."""
@@ -217,14 +232,16 @@ class HeldTable:
     def _reading(self) -> _Reading:
         memory = call_memory()
         if self._rows not in memory:
-            memory[self._rows] = _Reading(self._wrap(self._data))
+            memory[self._rows] = _Reading(self._wrap(self._data), self.lends)
         reading: _Reading = memory[self._rows]
         return reading
 
     def _read_now(self, name: str) -> HeldColumn:
         reading = self._reading()
         if not reading.rows_are_checked:
-            if self._rows_may_have_moved(reading):
+            has_index = isinstance(self._data, pd.DataFrame)
+            is_reindexed = has_index and reading.table.index is not self._users_index
+            if self._rows_may_have_moved(reading, is_reindexed):
                 raise LmpyError(
                     f"{name} cannot be matched to the rows of the fit: the data has been sorted, "
                     "cut, relabelled or rewritten since. Fit the model to the data as it is now, "
@@ -236,61 +253,34 @@ class HeldTable:
                 f"{name} is no longer a column of the data, and the fit did not use it. Fit the "
                 "model to data that has it, with update(model, data=...)."
             )
+        if not reading.is_first and self.variable and self._differs_in_namesake(name, found):
+            raise LmpyError(
+                f"{name} has other values in the frame that is now called {self.variable.name} "
+                "than in the one that the model was fitted to. Say which is meant, as with "
+                f"update(model, data={self.variable.name})."
+            )
         return found
 
-    def _rows_may_have_moved(self, reading: _Reading) -> bool:
-        """Labels cannot tell alone, as a frame can be sorted and numbered again.
+    def _differs_in_namesake(self, name: str, held: HeldColumn) -> bool:
+        """Whether the data's variable now holds the same rows with other values in a column."""
+        other = self.namesake()
+        if other is None or name not in other.names:
+            return False
+        reading = call_memory().setdefault((self._rows, "namesake"), _Reading(other, self.lends))
+        now = reading.column(name)
+        return not (same_values(held.raw, now.raw) or self._rows_may_have_moved(reading))
 
-        So the columns that are held bear witness. If some were edited, none may be a mere
-        rearrangement, another must be intact, and pandas must still have the same index object.
-        """
-        index = reading.table.index
-        if not index.equals(self.index):
+    def _rows_may_have_moved(self, reading: _Reading, is_reindexed: bool = False) -> bool:
+        if not reading.table.index.equals(self.index):
             return True
         pairs = [
             (then, now)
             for name, then in (self._released | self.held).items()
             if (now := reading.column(name)) is not None
         ]
-        overwritten = _changed_in_place([then for then, _ in pairs if then.owner is not None])
-        found = [_comparable(a.raw, b.raw) if a not in overwritten else None for a, b in pairs]
-        edited = [pair for pair in found if pair is None or not _equal(*pair)]
-        if not edited:
-            return False
-        is_reindexed = isinstance(self._data, pd.DataFrame) and index is not self._users_index
-        rearranged = (_equal(np.sort(a, 0), np.sort(b, 0)) for a, b in filter(None, edited))
-        return is_reindexed or len(edited) == len(pairs) or any(rearranged)
-
-
-def same_values(then: Any, now: Any) -> bool:
-    """Whether two columns or values would give a model the same variable."""
-    a, b = read_column("", then), read_column("", now)
-    if isinstance(a, Factor) and isinstance(b, Factor):
-        kinds = [(f.text, f.ordered, () if f.text else f.levels) for f in (a, b)]
-        if kinds[0] != kinds[1]:
-            return False
-    pair = _comparable(a, b)
-    return pair is not None and _equal(*pair)
-
-
-def _comparable(then: Any, now: Any) -> tuple[Array, Array] | None:
-    """Two columns as arrays that are equal where the columns are, or None if they are unlike."""
-    try:
-        a, b = read_column("", then), read_column("", now)
-    except LmpyError:
-        return None
-    if isinstance(a, Factor) and isinstance(b, Factor):
-        return a.codes, b.recoded(tuple(dict.fromkeys(a.levels + b.levels))).codes
-    are_numbers = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-    return (cells(a), cells(b)) if are_numbers or type(a) is type(b) else None
-
-
-def _equal(a: Array, b: Array) -> bool:
-    if a.shape != b.shape:
-        return False
-    if a.__array_interface__ == b.__array_interface__:  # the same memory
-        return True
-    return bool((a == b).all()) or np.array_equal(a, b, equal_nan=True)
+        lost = _changed_in_place([then for then, _ in pairs if then.is_borrowed])
+        witnesses = [(None if then in lost else then.raw, now.raw) for then, now in pairs]
+        return rows_may_have_moved(witnesses, is_reindexed)
 
 
 def _verify(columns: Iterable[HeldColumn]) -> None:

@@ -10,14 +10,13 @@ import numbers
 from collections import ChainMap
 from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import compress, repeat
-from operator import is_
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import read_column
+from lmpy.data.edits import CallersVariable
 from lmpy.data.memory import foreign_kind, private
 from lmpy.data.ownership import REPEATED, HeldTable, checked_position, positions_of
 from lmpy.data.tables import (
@@ -26,10 +25,10 @@ from lmpy.data.tables import (
     TakenTable,
     aligned,
     as_raw,
-    as_table,
     held_table,
     reopened,
     take_raw,
+    users_table,
 )
 from lmpy.data.text import misread_header_hint
 from lmpy.data.values import Value, one_form
@@ -82,7 +81,10 @@ class Source:
         if env is not None and not all(type(name) is str and name.isascii() for name in env):
             env = dict(zip(one_form(map(str, env)), env.values()))
         if not isinstance(data, Source):
-            return cls(None if data is None else as_table(data), env, name_in_caller(data))
+            if data is None:
+                return cls(None, env)
+            table = HeldTable(data, users_table)
+            return cls(table, env, table.variable.name if table.variable else "data")
         made = data._without(() if env is None else env)
         if env is not None:
             made.env = ChainMap(cast(Any, env), dict(data.env)) if data.env else env
@@ -234,6 +236,12 @@ class Source:
         """Why a name has no value."""
         if (found := self.outside(name)) is not None:
             return f"{name} is a {type(found).__name__}, not a column, number or vector."
+        table = held_table(self.table)
+        if table and (other := table.namesake()) and name in other.names:
+            return (
+                f"{name} is a column of the frame that is now called {self.name}, but not of the "
+                f"one that the model was fitted to. Use update(model, data={self.name})."
+            )
         columns = list(self.positions)
         place = "the caller's scope" if self.env is None else "env"
         hint = misread_header_hint(name, columns) or suggestion(name, columns)
@@ -268,9 +276,5 @@ def name_in_caller(data: Any) -> str | None:
     """The caller's name for the data, to echo in the call."""
     if data is None:
         return None
-    frame = calling_frame()[0]
-    for scope in (frame.f_locals, frame.f_globals):
-        for name in list(compress(scope, map(is_, scope.values(), repeat(data)))):
-            if not name.startswith("_"):
-                return name
-    return "data"
+    variable = CallersVariable.holding(data)
+    return variable.name if variable else "data"

@@ -25,12 +25,8 @@ _FLOAT = np.dtype(float)
 _FEW_COLUMNS = 12
 
 
-def as_table(data: Any, argument: str = "data", keep: bool = True) -> Table:
-    """Wrap the user's data. With `keep`, no later edit reaches a column that has been read."""
-    return HeldTable(data, _users_table) if keep else _users_table(data, argument)
-
-
-def _users_table(data: Any, argument: str = "data") -> UsersTable:
+def users_table(data: Any, argument: str = "data") -> UsersTable:
+    """The user's data as it is now. A `HeldTable` is what keeps columns from later edits."""
     if isinstance(data, Mapping):
         return MappingTable(data)
     if isinstance(data, pd.DataFrame):
@@ -49,7 +45,7 @@ def _users_table(data: Any, argument: str = "data") -> UsersTable:
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         native = frame.to_native()
-        return _users_table(native if foreign_kind(native) else frame.to_pandas(), argument)
+        return users_table(native if foreign_kind(native) else frame.to_pandas(), argument)
     raise LmpyError(
         f"{argument} must be a pandas or polars DataFrame, a pyarrow Table or a dict of columns, "
         f"not {kind}."

@@ -16,7 +16,7 @@ from lmpy.data.collation import collation_order
 from lmpy.data.columns import read_column
 from lmpy.data.memory import foreign_kind
 from lmpy.data.source import Source
-from lmpy.data.tables import aligned, as_raw, as_table
+from lmpy.data.tables import aligned, as_raw, users_table
 from lmpy.data.values import Factor, Logical, Value, Wholes, cells
 from lmpy.design.frame import ModelFrame
 from lmpy.design.typed_names import check_no_conflict, expressions_in, names_of
@@ -96,7 +96,7 @@ def read_ways(
     elif isinstance(given, pd.MultiIndex):
         items = [given.get_level_values(i) for i in range(given.nlevels)]
     elif foreign_kind(given) in ("polars frame", "arrow frame"):
-        items = [given[name] for name in as_table(given, argument, keep=False).names]
+        items = [given[name] for name in users_table(given, argument).names]
     elif isinstance(given, np.ndarray) and given.ndim == 2:
         items = list(given.T)
     elif isinstance(given, list | tuple) and _lists_ways(given):

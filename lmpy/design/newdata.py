@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.source import Source
-from lmpy.data.tables import as_table
+from lmpy.data.tables import users_table
 from lmpy.data.values import Factor, Value, is_missing, take
 from lmpy.design.frame import ModelFrame, total_offset
 from lmpy.design.matrix import DesignMatrix, build_matrix
@@ -70,7 +70,7 @@ def new_source(newdata: Any) -> Source:
         return newdata
     if isinstance(newdata, pd.Series):  # one row of a frame
         newdata = newdata.to_frame().T.infer_objects()
-    return Source(as_table(newdata, "newdata", keep=False), env={})
+    return Source(users_table(newdata, "newdata"), env={})
 
 
 def new_rows(spec: DesignSpec, newdata: Any, offset: Any = None) -> NewRows:

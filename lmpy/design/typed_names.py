@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from lmpy.data.ownership import same_values
+from lmpy.data.edits import same_values
 from lmpy.data.source import Source
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Chain, Name, Node, Unary, names_in

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.source import Source
-from lmpy.data.tables import PandasTable, Table, as_table
+from lmpy.data.tables import PandasTable, Table, users_table
 from lmpy.data.values import Factor, vector
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import new_source
@@ -150,7 +150,7 @@ def _frame_rows(model: Model) -> pd.DataFrame:
 
 def _data_rows(frame: ModelFrame, data: Any) -> pd.DataFrame:
     """The rows of `data` that the fit used: by label if it has labels, else by position."""
-    table, rows = _as_pandas(as_table(data, keep=False)), _shown(frame)
+    table, rows = _as_pandas(users_table(data)), _shown(frame)
     everything = frame.source.index
     wanted = everything if rows is None else everything[rows]
     if not isinstance(data, pd.DataFrame) and len(table) in (len(everything), len(wanted)):

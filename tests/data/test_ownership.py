@@ -152,6 +152,13 @@ class TestBorrowedData:
         for model in models:
             np.testing.assert_allclose(model.update(". ~ . - z").coefficients, right)
 
+    def test_a_view_of_a_column_read_later_is_safe_from_assignments(self, size):
+        d = pd.DataFrame(arrays())
+        view = lm("y ~ x", d).frame.source.column("z")[:5]
+        gc.collect()
+        d.loc[3, "z"] = 5.0
+        np.testing.assert_array_equal(view, arrays()["z"][:5])
+
     def test_an_assignment_to_a_wide_frame_passes_the_model_by(self, size):
         d = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 30))).add_prefix("x")
         model = lm("x0 ~ .", d)

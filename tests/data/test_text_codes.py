@@ -8,7 +8,7 @@ import pytest
 
 from lmpy.data import text_codes
 from lmpy.data.columns import read_column
-from lmpy.data.tables import as_table
+from lmpy.data.tables import users_table
 
 FRAMES = {
     "pandas": lambda v: pd.DataFrame({"g": pd.array(v, "string[pyarrow]")}),
@@ -20,7 +20,7 @@ FRAMES = {
 
 
 def labels(frame):
-    value = read_column("g", as_table(frame).column(0))
+    value = read_column("g", users_table(frame).column(0))
     assert value.text and len(set(value.levels)) == len(value.levels)
     return np.array([*value.levels, None], dtype=object)[value.codes].tolist()
 

@@ -62,6 +62,23 @@ def test_changed_and_new_columns_are_read_now(cars, container):
     assert_same(model.update(weights="pw"), lm("mpg ~ wt", now, weights="pw"))
 
 
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_that_has_taken_the_datas_name_is_not_ignored(cars, library):
+    convert = pl.from_pandas if library == "polars" else pd.DataFrame.copy
+    d = convert(cars)
+    model, right = lm("mpg ~ wt", d), lm("mpg ~ wt + hp", cars)
+    d = convert(cars.assign(cyl=cars.cyl.map("c{}".format), pw=cars.hp / cars.wt, wt=cars.wt * 2))
+    assert_same(model.update(". ~ . + hp"), right)
+    for term in ("cyl", "pw"):
+        with pytest.raises(LmpyError, match=r"now called d\b.*update\(model, data=d\)"):
+            model.update(f". ~ . + {term}")
+    with pytest.raises(LmpyError, match=CONFLICT):
+        model.update(". ~ . + I(wt^2)")
+    assert model.update(". ~ . + cyl + pw", data=d).rank == 5
+    d = convert(cars[::-1].assign(hp=0))  # other rows, as in a loop over data sets
+    assert_same(model.update(". ~ . + hp"), right)
+
+
 def test_clusters_are_read_each_time_they_are_named(cars):
     model = lm("mpg ~ wt", cars)
     for count in (4, 8):

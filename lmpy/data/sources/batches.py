@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeVar
 
-from lmpy.data.tables import as_table
+from lmpy.data.tables import users_table
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import progress
 
@@ -102,7 +102,7 @@ def numbered(frames: Callable[[], Iterable[Any]]) -> Batches:
             if frame is end:
                 return
             frame = _as_frame(frame)
-            size = len(as_table(frame, name, keep=False).index) if len(frame) else 0
+            size = len(users_table(frame, name).index) if len(frame) else 0
         if size:
             yield Batch(name, frame, start)
             start += size
@@ -133,7 +133,7 @@ class Sequential(Reader):
         if names is None:
             if (batch := self.first([])) is None:
                 raise LmpyError("The source has no rows.")
-            table = as_table(batch.frame, keep=False)
+            table = users_table(batch.frame)
             index_names = named_levels(table.index.names, table.names)
             names = [*table.names, *index_names]
         # DuckDB and polars read an unnamed index that pandas stored as if it were a column.

@@ -10,7 +10,7 @@ from lmpy.data.collation import collation_order
 from lmpy.data.columns import ColumnType, read_column, type_of
 from lmpy.data.source import Source
 from lmpy.data.sources.batches import Batch
-from lmpy.data.tables import DictTable, as_table
+from lmpy.data.tables import DictTable, users_table
 from lmpy.data.values import Factor, Value, is_missing
 from lmpy.expressions.functions.labels import MAX_LEVELS
 from lmpy.support.errors import LmpyError
@@ -39,7 +39,7 @@ class Read:
 
 def read_batch(batch: Batch, columns: list[str], known: Types) -> Read:
     """Some columns of a chunk. Those of a `known` type need not be searched for a value."""
-    table = as_table(batch.frame, batch.name, keep=False)
+    table = users_table(batch.frame, batch.name)
     whole, index = Source(table, {}), table.index
     if not isinstance(batch.frame, pd.DataFrame):
         index = pd.RangeIndex(batch.start, batch.start + len(index))
