@@ -100,6 +100,15 @@ def test_every_feature_and_a_saved_fit_give_the_same_limits(endogenous, given, t
     same(m.avg_slopes("w")[["conf_low", "conf_high"]], limits[-1:])
 
 
+@pytest.mark.parametrize("endogenous", ["x", "x + s"])
+def test_predictions_are_the_same_in_chunks(endogenous, monkeypatch):
+    d = draw(0.3)
+    m = ivreg(f"y ~ w | {endogenous} | a + b + c", d, vcov="HC1")
+    whole = m.predict(d.head(5), interval="confidence")
+    monkeypatch.setattr("lmpy.estimators.panel.subset_anderson_rubin.CHUNK_CELLS", 1)
+    same(m.predict(d.head(5), interval="confidence"), whole)
+
+
 def test_the_overall_test_is_that_of_the_reduced_form():
     d = draw(0.2)
     found = ivreg("y ~ w | x | a + b", d).summary()

@@ -14,7 +14,7 @@ exogenous part. The effect along the latter is one more moment, which is put bef
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -221,19 +221,18 @@ class SubsetTest:
 
     def _statistics(self, targets: Targets, distances: Array) -> Array:
         restrictions = np.column_stack([-distances, targets.rates, targets.sizes])[:, None]
-        size = len(self.form.moments) + 1
-        cells = directions(len(self.form.spread)).size * size ** (
-            1 if self.form.variances is None else 2
-        )
-        parts = row_slices(len(distances), max(1, CHUNK_CELLS // cells))
-        return np.concatenate(
-            [self._least(restrictions[i], targets.exogenous[i, None]) for i in parts]
-        )
+        width = len(self.form.spread)
+        cells = (len(self.form.moments) + 1) * width
+        if self.form.variances is not None:
+            cells = (len(self.form.moments) + 1) ** 2 * (len(directions(width)) + width**2)
+        parts = _parts(len(distances), cells)
+        found = [self._least(restrictions[i], targets.exogenous[i, None]) for i in parts]
+        return np.concatenate(found)
 
     def _over(self, free: Array) -> tuple[float, Array]:
-        values, places = self._minimum(
-            free[None], np.zeros((1, 0, len(self.form.slope_directions)))
-        )
+        """The least statistic of g alone, and its place, as `a` ranges over some columns."""
+        none = np.zeros((1, 0, len(self.form.slope_directions)))
+        values, places = self._minimum(free[None], none)
         return float(values[0]), places[0]
 
     @cached_property
@@ -307,9 +306,9 @@ class _Given:
         self._white = ((a @ test.form.moments.T)[:, None] @ self._whiteners)[:, 0]
         self.statistics = np.square(self._white).sum(axis=1)
 
-    def parts(self, count: int) -> Iterator[slice]:
+    def parts(self, count: int) -> list[slice]:
         """Slices of `count` combinations that are small enough to take at once."""
-        return iter(row_slices(count, max(1, CHUNK_CELLS // self._white.size)))
+        return _parts(count, self._white.size)
 
     def own_moment(self, targets: Targets) -> tuple[Array, Array]:
         """The mean and variance of each combination's moment given g, with a column for each a."""
@@ -323,7 +322,13 @@ class _Given:
         return means, own.reshape(count, width) @ self._pairs.T - explained
 
 
+def _parts(count: int, cells: int) -> list[slice]:
+    """Slices of some combinations that need `cells` each. None of the slices is empty."""
+    return row_slices(count, max(2, CHUNK_CELLS // cells))
+
+
 def _weaker(tests: list[WaldTest]) -> WaldTest:
+    """The test with the larger p-value."""
     return max(tests, key=lambda test: f_p_value(test.f, test.df, test.denominator))
 
 
