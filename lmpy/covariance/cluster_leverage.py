@@ -90,11 +90,11 @@ def cluster_rows(
     def plain(positions: Array) -> Array:
         return times(Chunk(whole.take(positions), slice(0, len(positions))))
 
+    layout = Layout(q, slice(0, wanted))
     if weights is None:
-        return ClusterRows(Layout(q, slice(0, wanted)), plain)
+        return ClusterRows(layout, plain)
     if precise:
-        roots = np.sqrt(weights)
-        return ClusterRows(Layout(q, slice(0, wanted)), lambda at: plain(at) * roots[at, None])
+        return ClusterRows(layout, lambda at: plain(at) * np.sqrt(weights[at, None]))
 
     def doubled(positions: Array) -> Array:
         rows = plain(positions)
@@ -131,6 +131,15 @@ class Stacks:
             self.batches.append(by_size[start:stop])
             start = stop
 
+    @classmethod
+    def among(cls, rows: ClusterRows, clusters: Groups, chosen: Array) -> "Stacks":
+        """The stacks of the clusters in a mask."""
+        if chosen.all():
+            return cls(rows, clusters.codes, clusters.sizes)
+        places = np.flatnonzero(chosen[clusters.codes])
+        some = ClusterRows(rows.layout, lambda positions: rows.rows_at(places[positions]))
+        return cls(some, (np.cumsum(chosen) - 1)[clusters.codes[places]], clusters.sizes[chosen])
+
     def cross_products(self, batch: Array) -> Array:
         """The cross-products of the rows of each cluster in a batch."""
         parts = row_runs(int(self.sizes[batch[-1]]), self.rows.layout.width)
@@ -141,6 +150,10 @@ class Stacks:
         if (size := int(self.sizes[batch[-1]])) <= self.rows.layout.width:
             return self.padded(batch, slice(0, size))
         return roots_of(self.cross_products(batch))
+
+    def members(self, cluster: int) -> Array:
+        """The positions of one cluster's rows."""
+        return self.order[self.starts[cluster] : self.starts[cluster] + self.sizes[cluster]]
 
     def positions(self, batch: Array, part: slice) -> tuple[Array, Array]:
         """The positions of some rows of each cluster, and a mask of those that it really has."""
@@ -176,12 +189,21 @@ class Block(NamedTuple):
     """What the degrees of freedom need from a stack of clusters.
 
     `left` is the corrected shared columns, and `right` is the part of the target that the
-    residuals can show.
+    residuals can show. `leverage` bounds each cluster's h / (1 - h) in those directions. A block
+    may stand for so many `copies` of itself.
     """
 
     left: Array
     right: Array
     heavy: bool
+    leverage: Array
+    copies: float = 1
+
+    def take(self, chosen: Array) -> "Block":
+        """The clusters in a mask."""
+        if chosen.all():
+            return self
+        return Block(self.left[chosen], self.right[chosen], self.heavy, self.leverage[chosen])
 
 
 class Corrected(NamedTuple):
@@ -202,28 +224,38 @@ def corrected(
     fitted = mixed @ transposed(shared)
     if local.size:
         fitted -= local @ transposed(local)
-    sizes = np.sqrt(np.einsum("gij,gij->g", fitted, fitted))
     sums, blocks, is_light = [], [], True
-    for chosen, correction, visible, heavy in _corrections(fitted, sizes, power):
+    for chosen, correction, visible, heavy, leverage in _corrections(fitted, power):
         some = rows if chosen.all() else rows[chosen]
         target = some[..., layout.target]
         is_light &= visible is None and not heavy
+        # For each cluster g: its residuals times the correction, and those times its target.
         residuals = np.einsum("gij,gj->gi", correction, some[..., layout.width - 1])
         sums.append(np.einsum("gi,gij->gj", residuals, target))
         if keep:
             right = target.copy() if visible is None else visible @ target
-            blocks.append(Block(correction @ some[..., : layout.shared], right, heavy))
+            blocks.append(Block(correction @ some[..., : layout.shared], right, heavy, leverage))
     return np.concatenate(sums), blocks, is_light
 
 
-def _corrections(
-    fitted: Array, sizes: Array, power: float
-) -> Iterator[tuple[Array, Array, Array | None, bool]]:
-    """Some clusters; their I - `fitted` to the `-power`; its range; and whether they are heavy."""
+class _Correction(NamedTuple):
+    """The `matrices` that correct the `chosen` clusters, and their range unless it is whole."""
+
+    chosen: Array
+    matrices: Array
+    visible: Array | None
+    heavy: bool
+    leverage: Array
+
+
+def _corrections(fitted: Array, power: float) -> Iterator[_Correction]:
+    """I - `fitted` to the `-power`, for a few kinds of cluster in turn."""
+    sizes = np.sqrt(np.einsum("gij,gij->g", fitted, fitted))  # no eigenvalue is above this norm
     light = sizes < _SERIES_BELOW
     if light.any():
-        some = fitted if light.all() else fitted[light]
-        yield light, _series(some, float(sizes[light].max()), power), None, False
+        some, bounds = fitted if light.all() else fitted[light], sizes[light]
+        series = _series(some, float(bounds.max()), power)
+        yield _Correction(light, series, None, False, bounds / (1 - bounds))
     if light.all():
         return
     values, vectors = np.linalg.eigh(fitted[~light])
@@ -235,7 +267,8 @@ def _corrections(
             chosen[~light] = among
             v, kept = vectors[among], left[among, None]
             visible = None if np.isfinite(kept).all() else v * np.isfinite(kept) @ transposed(v)
-            yield chosen, v / kept**power @ transposed(v), visible, heavy
+            leverage = np.maximum(1 / left[among].min(axis=1) - 1, 0)
+            yield _Correction(chosen, v / kept**power @ transposed(v), visible, heavy, leverage)
 
 
 def _series(fitted: Array, size: float, power: float) -> Array:
@@ -244,7 +277,7 @@ def _series(fitted: Array, size: float, power: float) -> Array:
     factors = np.cumprod([(power + j) / (j + 1) for j in range(terms)])
     result = factors[-1] * fitted
     for factor in factors[-2::-1]:
-        np.einsum("gii->gi", result)[...] += factor
+        np.einsum("gii->gi", result)[...] += factor  # a view of the diagonals
         result = fitted @ result
     np.einsum("gii->gi", result)[...] += 1.0
     return np.asarray(result)

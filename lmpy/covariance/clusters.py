@@ -42,7 +42,7 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
     if model.streams:
         crossings, size = streamed_crossings(model, ways, best in POWERS, precise), None
     else:
-        crossings, size = held_crossings(model, ways, precise)
+        crossings, size = held_crossings(model, ways, precise, sandwich.is_named)
     if size is None:
         counts = tuple(crossing.count for crossing in crossings[: len(ways)])
         size = SampleSize(model.counts.n_obs, model.df_residual, counts)
@@ -53,7 +53,7 @@ def clustered(model: HasScores, sandwich: Sandwich) -> Covariance:
         crossing.corrected(POWERS[used], keep=used == "CR2") if used in POWERS else crossing.plain()
         for crossing in crossings
     ]
-    factors = _factors(model, crossings, size, used)
+    factors = _factors(crossings, size, used)
     middle, span = _combined(meats, factors)
     notes: list[Note] = []
     if used != best:
@@ -107,22 +107,16 @@ def _within_reach(model: HasScores, crossings: Sequence[Crossing], type: str, in
     return type
 
 
-def _factors(
-    model: HasScores, crossings: Sequence[Crossing], size: SampleSize, type: str
-) -> list[float]:
+def _factors(crossings: Sequence[Crossing], size: SampleSize, type: str) -> list[float]:
     """Each crossing's sign and small-sample factor. HC0 and HC1 have G / (G - 1)."""
-    df = size.df if size.df > 0 else np.nan
+    common = np.nan if size.df <= 0 else (size.rows - 1) / size.df if type == "HC1" else 1.0
     counts = [*size.clusters, *(crossing.count for crossing in crossings[len(size.clusters) :])]
     if size.by_fewest:
         counts = [min(size.clusters)] * len(counts)
-
-    def factor(crossing: Crossing, count: int) -> float:
-        if type not in POWERS:
-            return count / (count - 1) * (size.rows - 1 if type == "HC1" else df) / df
-        # Levels that are left out of the leverage cost their degrees of freedom, as under HC1.
-        return (size.rows - 1 - model.rank if crossing.is_partial else df) / df
-
-    return [(-1) ** (one.ways + 1) * factor(one, count) for one, count in zip(crossings, counts)]
+    return [
+        common * (-1) ** (crossing.ways + 1) * (1.0 if type in POWERS else count / (count - 1))
+        for crossing, count in zip(crossings, counts)
+    ]
 
 
 def _combined(meats: Sequence[Meat], factors: Sequence[float]) -> tuple[Array, Array | None]:

@@ -25,6 +25,7 @@ from lmpy.covariance.single_clusters import (
     may_be_singular,
     null_directions,
 )
+from lmpy.design.gram import gram
 from lmpy.design.grouping import Grouping, Way, crossed
 from lmpy.design.matrix import DesignMatrix
 from lmpy.protocol import AbsorbsFactors, HasScores, SampleSize, offers
@@ -39,6 +40,8 @@ MAX_FLOPS, MAX_FLOPS_A_ROW = 1e11, 2e4
 # Absorbed factors spread a single cluster's direction over the others. When they cannot be written
 # as columns, a cluster that has this much of a direction is taken to fit it alone.
 _DOMINANT = 0.6
+NEGLIGIBLE_LEVERAGE = 5e-4
+"""Correcting clusters of less would move an error by at most half this share, and t by 0.06%."""
 
 
 @dataclass
@@ -128,7 +131,7 @@ def subsets(count: int) -> list[tuple[int, ...]]:
 
 
 def held_crossings(
-    model: HasScores, ways: Sequence[Way], precise: bool
+    model: HasScores, ways: Sequence[Way], precise: bool, exact: bool
 ) -> tuple[list[Crossing], SampleSize | None]:
     """The crossings of rows in memory. A way with no parts has a cluster for each row."""
     scores = Scores.of(model)
@@ -136,16 +139,22 @@ def held_crossings(
         model.grouping(way) if way.parts else Grouping.rows(scores.design.n) for way in ways
     ]
     crossings: list[Crossing] = [
-        HeldCrossing(scores, crossed([groupings[i] for i in chosen]), len(chosen), precise)
+        HeldCrossing(scores, crossed([groupings[i] for i in chosen]), len(chosen), precise, exact)
         for chosen in subsets(len(ways))
     ]
     return crossings, model.sample_size(groupings)
 
 
 class HeldCrossing(Crossing):
-    """Clusters of rows in memory. `precise` weights are taken as inverse variances."""
+    """Clusters of rows in memory. `precise` weights are taken as inverse variances.
 
-    def __init__(self, scores: Scores, grouping: Grouping, ways: int, precise: bool) -> None:
+    Unless it is `exact`, the correction passes over clusters of negligible leverage.
+    """
+
+    def __init__(
+        self, scores: Scores, grouping: Grouping, ways: int, precise: bool, exact: bool = True
+    ) -> None:
+        self.exact = exact
         self.scores, self.grouping, self.ways, self.count = scores, grouping, ways, grouping.count
         self.weights = weights = scores.model.frame.counted_weights
         self.precise = precise or weights is None or bool(weights.min() == weights.max())
@@ -176,12 +185,39 @@ class HeldCrossing(Crossing):
 
     @property
     def is_partial(self) -> bool:
-        return self._all_columns is None
+        matters = self._counting.any() or self._absorbed_leverage > NEGLIGIBLE_LEVERAGE
+        return bool(matters) and self._all_columns is None
+
+    @cached_property
+    def _absorbed_leverage(self) -> float:
+        """The mean h / (1 - h) of a row on the absorbed factors that cross the clusters."""
+        model, absorbs = self.scores.model, offers(self.scores.model, AbsorbsFactors)
+        if not absorbs or (size := model.sample_size([self.grouping])) is None:
+            return 0.0
+        return (size.rows - 1 - model.rank) / size.df - 1 if size.df > 0 else np.nan
+
+    @cached_property
+    def _leverage(self) -> Array:
+        """Each cluster's summed hat values on the model's own columns."""
+        hat = self.scores.design.row_norms(self._own_columns.basis)
+        return self.grouping.sums(hat if self.weights is None else hat * self.weights)
+
+    @cached_property
+    def _counting(self) -> Array:
+        """A mask of the clusters that are corrected for their leverage."""
+        are_many = self.count * NEGLIGIBLE_LEVERAGE >= max(self._own_columns.wanted, 1)
+        may_pass = are_many and self.precise and not self.exact
+        if may_pass and (self._absorbed_leverage <= NEGLIGIBLE_LEVERAGE or not self._all_columns):
+            return self._leverage > NEGLIGIBLE_LEVERAGE
+        return np.ones(self.count, dtype=bool)
 
     @cached_property
     def cost(self) -> Cost:
+        if not self._counting.any():
+            return Cost(0.0, 0.0, 0.0)
         _, basis, wanted = self._geometry
-        return Cost.of(self.grouping.sizes, basis.shape[1] * (1 if self.precise else 2), wanted)
+        shared = basis.shape[1] * (1 if self.precise else 2)
+        return Cost.of(self.grouping.sizes[self._counting], shared, wanted)
 
     def blind_spot(self, meat: Meat) -> BlindSpot | None:
         span = None if self._within is None else self._within.span
@@ -189,7 +225,7 @@ class HeldCrossing(Crossing):
 
     def _fitted_alone(self, meat: Meat) -> Array:
         """The directions among the model's own columns that single clusters fit."""
-        model, (design, basis, k) = self.scores.model, self._own_columns
+        model, k = self.scores.model, self._own_columns.wanted
         none, absorbs = np.zeros((k, 0)), offers(model, AbsorbsFactors)
         if meat.is_light and not self.is_partial:
             return none
@@ -201,18 +237,17 @@ class HeldCrossing(Crossing):
                 span = np.eye(k) if self._within is None else self._within.span
                 return null_directions(span.T @ whole @ span, self.count)
         least = MOST_HIDDEN if absorbs else FITTED_EXACTLY
-        hat = design.row_norms(basis) * (1.0 if self.weights is None else self.weights)
-        if not (suspects := self.grouping.sums(hat) > least).any():
+        if not (suspects := self._leverage > least).any():
             return none
 
         def above(leverage: float, geometry: Geometry) -> Array:
             rows = cluster_rows(*geometry, self.scores.values, self.weights, precise=True)
-            return dominated_directions(rows, self.grouping, suspects, leverage)
+            return dominated_directions(Stacks.among(rows, self.grouping, suspects), leverage)
 
         found = above(least, self._own_columns)
         if not absorbs or not found.size:
             return found
-        return above(_DOMINANT if self.is_partial else FITTED_EXACTLY, self._geometry)
+        return above(_DOMINANT if self._all_columns is None else FITTED_EXACTLY, self._geometry)
 
     def plain(self) -> Meat:
         span = None if self._within is None else self._within.span
@@ -224,10 +259,36 @@ class HeldCrossing(Crossing):
         return Meat(np.eye(count), sums if span is None else span @ sums)
 
     def corrected(self, power: float, keep: bool) -> Meat:
-        stacks, span = self._stacks(), None if self._within is None else self._within.span
-        layout = stacks.rows.layout
-        found = corrected_products(stacks.reduced, stacks.batches, layout, power, keep)
-        return Meat(found.total, span, found.blocks, layout.metric, found.is_light)
+        k, span = self._own_columns.wanted, None if self._within is None else self._within.span
+        meat = Meat(np.zeros((k, k)), span, is_light=True)
+        if self._counting.any():
+            stacks = self._stacks()
+            layout = stacks.rows.layout
+            found = corrected_products(stacks.reduced, stacks.batches, layout, power, keep)
+            meat = Meat(found.total, span, found.blocks, layout.metric, found.is_light)
+        if not self._counting.all():
+            self._add_uncorrected(meat, keep)
+        if self.is_partial:
+            meat.middle *= (1 + self._absorbed_leverage) ** (2 * power)
+        return meat
+
+    def _add_uncorrected(self, meat: Meat, keep: bool) -> None:
+        """Add the clusters of negligible leverage. One mean cluster's block stands for them all."""
+        design, basis, k = self._own_columns
+        values, rest = self.scores.values, np.eye(k)
+        if len(corrected := np.flatnonzero(self._counting[self.grouping.codes])):
+            values = np.where(self._counting[self.grouping.codes], 0.0, values)
+            weights = None if self.weights is None else self.weights[corrected]
+            rest -= basis.T @ gram(design.take(corrected), weights) @ basis
+        scores = Scores(self.scores.model, design, values, basis)
+        meat.middle += summed_products(scores, self.grouping.codes, self.count)
+        if keep:
+            leverage = self._leverage[~self._counting]
+            copies = leverage.sum() ** 2 / (leverage @ leverage) if leverage.any() else 1.0
+            sizes, vectors = np.linalg.eigh(rest / copies)
+            right = (vectors * np.sqrt(np.maximum(sizes, 0))).T[None]
+            left = np.zeros((1, k, meat.blocks[0].left.shape[2] if meat.blocks else k))
+            meat.blocks.append(Block(left, right, False, np.zeros(1), copies))
 
     def _stacks(self) -> Stacks:
         model, clusters, within = self.scores.model, self.grouping, self._within
@@ -236,4 +297,4 @@ class HeldCrossing(Crossing):
             levels = model.nested_levels(clusters) if within is None else within.levels
             if levels is not None:
                 return stacks_with_levels(rows, clusters, levels, self.weights)
-        return Stacks(rows, clusters.codes, clusters.sizes)
+        return Stacks.among(rows, clusters, self._counting)

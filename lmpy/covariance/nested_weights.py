@@ -81,7 +81,7 @@ class _LevelStacks(Stacks):
 
     def _compressed(self, cluster: int) -> Array:
         """One cluster's rows, rotated into their parts along the columns of L and the rest."""
-        positions = self.order[self.starts[cluster] : self.starts[cluster] + self.sizes[cluster]]
+        positions = self.members(cluster)
         rows, extra = self.rows.rows_at(positions), self.extra[positions]
         levels = Groups(self.places[positions])
         squares = levels.sums(extra**2)

@@ -10,34 +10,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.covariance.cluster_leverage import ClusterRows, Stacks, transposed
+from lmpy.covariance.cluster_leverage import Stacks, transposed
 from lmpy.covariance.combinations import ONE_CLUSTER, Covariance
 from lmpy.covariance.safeguards import BlindSpot, Safeguards
 from lmpy.protocol import HasScores, require
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
-from lmpy.support.groups import Groups
 from lmpy.support.threads import ordered_map
 from lmpy.support.tuning import ROUGH_LEVERAGE_NOISE
 
 FITTED_EXACTLY = 1 - ROUGH_LEVERAGE_NOISE
 
 
-def directions_of(rows: Array, leverage: float) -> Array:
-    """The directions, as columns, in which any of a stack of clusters has more than `leverage`."""
-    values, vectors = np.linalg.eigh(rows @ transposed(rows))
-    return np.asarray((transposed(vectors) @ rows)[values > leverage].T)
-
-
-def dominated_directions(rows: ClusterRows, groups: Groups, among: Array, leverage: float) -> Array:
-    """The directions in which one of the clusters in the mask `among` has more than `leverage`."""
-    layout, places = rows.layout, np.flatnonzero(among[groups.codes])
-    chosen = ClusterRows(layout, lambda positions: rows.rows_at(places[positions]))
-    stacks = Stacks(chosen, (np.cumsum(among) - 1)[groups.codes[places]], groups.sizes[among])
+def dominated_directions(stacks: Stacks, leverage: float) -> Array:
+    """The directions, as columns, in which any one cluster has more than this leverage."""
+    layout = stacks.rows.layout
 
     def of_batch(batch: Array) -> Array:
-        return directions_of(stacks.reduced(batch)[..., : layout.shared], leverage)[layout.target]
+        rows = stacks.reduced(batch)[..., : layout.shared]
+        values, vectors = np.linalg.eigh(rows @ transposed(rows))
+        return np.asarray((transposed(vectors) @ rows)[values > leverage, layout.target].T)
 
     found = np.hstack(list(ordered_map(of_batch, stacks.batches)))
     return np.linalg.qr(found.T)[1].T if found.shape[1] > len(found) else found

@@ -160,6 +160,64 @@ def test_a_large_joint_test_is_close_without_the_pairs(monkeypatch):
     assert summary(m, cluster=groups).fstatistic == pytest.approx(exact, rel=2e-3)
 
 
+def people(count, states):
+    """Three rows a person, in states of very different sizes, with a treatment that is rare."""
+    rng, person = np.random.default_rng(count), np.arange(3 * count) // 3
+    shares = np.geomspace(1, 60, states)
+    d = pd.DataFrame(rng.normal(size=(len(person), 2)) + rng.normal(size=(count, 2))[person])
+    state = rng.choice(states, count, p=shares / shares.sum())[person]
+    d = d.set_axis(["y", "x"], axis=1).assign(id=person, state=state, rare=person < 4)
+    return d.assign(w=rng.lognormal(0, 0.7, len(d)), t=d.index % 3)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_leaving_out_light_pairs_fixes_the_t_quantile(weights, monkeypatch):
+    d = people(1100, 24)
+    m = lm("y ~ x + rare + factor(state)", d, weights=weights)
+
+    def quantiles(rows):
+        found = predict(m, rows, interval="confidence", se_fit=True, cluster="id")
+        return ((found["upr"] - found["fit"]) / found["se_fit"]).to_numpy()
+
+    by_form, by_blocks = quantiles(d)[::20], quantiles(d[::20])
+    np.testing.assert_allclose(by_form, by_blocks, rtol=1e-7)
+    monkeypatch.setattr(bell_mccaffrey, "MANY_CLUSTERS", 10**6)
+    assert 0 < np.nanmax(np.abs(by_blocks / quantiles(d[::20]) - 1)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("fit", "formula"),
+    [
+        (lm, "y ~ x"),
+        (lm, "y ~ x + rare"),
+        (feols, "y ~ x | id + t"),
+        (feols, "y ~ x + t:rare | id + t"),
+    ],
+)
+def test_passing_over_negligible_leverage_changes_next_to_nothing(fit, formula):
+    m = fit(formula, people(12_000, 2))
+    default, named = (summary(m, vcov=type, cluster="id") for type in (None, "CR2"))
+    ratios = default.coefficients["Std. Error"] / named.coefficients["Std. Error"]
+    assert 0 < np.abs(ratios - 1).max() < crossings.NEGLIGIBLE_LEVERAGE / 2
+    quantiles = (stats.t.ppf(0.975, one.coefficients["df"]) for one in (default, named))
+    np.testing.assert_allclose(*quantiles, rtol=6e-4)
+
+
+@pytest.mark.parametrize("cluster", ["id", "id + t"])
+def test_crossing_factors_of_many_levels_change_little(cluster, monkeypatch):
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame(rng.normal(size=(1200, 2)), columns=["y", "x"])
+    d = d.assign(id=d.index // 40, t=d.index % 40, treated=lambda d: (d.id < 3) & (d.t > 20))
+    m = feols("y ~ x + treated | id + t", d)
+    exact = resolve_vcov(m, cluster=cluster)
+    monkeypatch.setattr(type(m), "cluster_geometry", lambda *_: None)
+    rough = resolve_vcov(m, cluster=cluster)
+    np.testing.assert_allclose(rough.errors, exact.errors, rtol=0.02)
+    # Three treated clusters have 2.5 degrees of freedom, or 2.7 without the periods' leverage.
+    np.testing.assert_allclose(Coefficients(rough).df, Coefficients(exact).df, rtol=0.1)
+    assert "their mean leverage" in str(confint(m, vcov=rough))
+
+
 def test_named_types_test_on_the_fewest_clusters_less_one():
     m = lm("y ~ x + z", uneven())
     assert_matches(confint(m, vcov="HC1", cluster="g + t"), R["HC1 limits"])

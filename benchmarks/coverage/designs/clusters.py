@@ -10,6 +10,8 @@ from lmpy import linear_hypothesis, lm, rlm, vcov
 TITLE = "Clusters"
 UNEVEN = [250, 150, 60] + [12] * 17
 ROUGH = (0.915, 0.985)
+# The largest of three variances errs on the wide side.
+WIDE = (0.925, 1)
 
 
 def clustered(sizes, treated=0, skewed=False, weights=None):
@@ -101,17 +103,27 @@ DESIGNS = [
         Method("CR2, Hotelling", joint_default),
         Method("sandwich: vcovCL", joint_in_r),
     ),
-    Design("two ways, 10 by 10", two_ways(10, 10), *pair("jackknife", cluster="g + t")),
+    Design(
+        "two ways, 10 by 10", two_ways(10, 10), *pair("largest jackknife", cluster="g + t"), WIDE
+    ),
     Design(
         "two ways, 12 by 12, uneven",
         two_ways(12, 12, rows=500, growth=3),
-        *pair("jackknife", cluster="g + t"),
-        ROUGH,
+        *pair("largest jackknife", cluster="g + t"),
+        WIDE,
     ),
     Design(
         "two ways, 20 by 8, with their dummies",
         two_ways(20, 8),
-        *pair("jackknife", "y ~ x + factor(g) + factor(t)", "g + t"),
+        *pair("largest jackknife", "y ~ x + factor(g) + factor(t)", "g + t"),
+        WIDE,
         share=0.5,
+    ),
+    Design(
+        "two ways, 50 by 5, with their dummies",
+        two_ways(50, 5),
+        *pair("largest jackknife", "y ~ x + factor(g) + factor(t)", "g + t"),
+        WIDE,
+        share=0.3,
     ),
 ]
