@@ -94,6 +94,14 @@ def test_a_lag_of_the_response_is_cautioned_with_a_remedy_that_runs(formula, nam
     assert len(eval(remedy, {"feols": feols, "data": data}).coefficients) == 2
 
 
+@pytest.mark.parametrize("names", [lambda unit: unit, lambda unit: unit.map("s{}x".format)])
+def test_the_units_are_not_taken_for_the_periods(names):
+    d = panel().assign(year=lambda d: d.t + 1980, state=lambda d: names(d.id))
+    d["spell"] = 1 * ((d.t - 5).abs() < 4 - d.id // 8)
+    assert not causes(feols("y ~ spell | state + year", d))
+    assert not causes(feols("y ~ on | state + year", d, subset="t %in% c(3, 7)"))
+
+
 def test_a_shifted_column_is_found_in_lm():
     assert causes(lm("y ~ before + factor(id)", panel()), "before") == ["lagged response"]
 

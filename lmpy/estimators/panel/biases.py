@@ -5,6 +5,7 @@ One is a treatment that starts at different times beside unit and time effects (
 absorbed or dummies. Each search tries a few rows first, so an ordinary fit pays almost nothing.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -113,7 +114,7 @@ def _staggered(
     pairs = [
         (unit, time)
         for unit, time in permutations(sorted(factors, key=lambda one: -one.count), 2)
-        if time.count > 2 and time.name in (times or [time.name])
+        if min(unit.count, time.count) > 2 and time.name in (times or [time.name])
     ]
     for t, term in _exogenous(spec):
         if _treated(spec, frame, t, slice(_FEW_ROWS)) is None:
@@ -122,7 +123,10 @@ def _staggered(
         if on is None or np.isnan(coef[spec.columns_of(t)]).all():
             continue
         for unit, time in pairs:
-            if (periods := _periods(time, on)) is None:
+            # A staircase is one either way round, so the roles must not have changed places.
+            if not times and _is_dated(unit) and not _is_dated(time):
+                continue
+            if (periods := _periods(time, on, bool(times) or unit.count >= time.count)) is None:
                 continue
             if (ends := _last_untreated(on, unit, time, periods)) is not None:
                 when = periods[time.at(slice(None))]
@@ -170,7 +174,15 @@ def _after_event(spec: DesignSpec, frame: ModelFrame, v: int, part: slice) -> Ar
     return np.asarray(after[rows] if isinstance(value, Factor) else rows @ after == 1)
 
 
-def _periods(time: _Effects, on: Array) -> Array | None:
+def _is_dated(factor: _Effects) -> bool:
+    """Whether the levels are dates, or numbers that look like years."""
+    labels = factor.labels.levels if isinstance(factor.labels, Factor) else factor.labels
+    if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex):
+        return True
+    return all(re.match(r"(19|20)\d\d\b", str(label)) for label in labels[:_FEW_ROWS])
+
+
+def _periods(time: _Effects, on: Array, may_guess: bool) -> Array | None:
     """A number for each level that puts it in order of time, if the levels can be times."""
     labels = time.labels
     if isinstance(labels, pd.MultiIndex):
@@ -186,6 +198,8 @@ def _periods(time: _Effects, on: Array) -> Array | None:
         return read if isinstance(read, np.ndarray) else np.argsort(read.argsort())
     if not time.is_absorbed:
         return np.arange(len(texts)) if counts_levels(labels) else None
+    if not may_guess:
+        return None
     # Names such as "Jan" have no certain order, but the share that is treated grows with time.
     codes = time.at(slice(None))
     shares = np.bincount(codes, on, time.count) / np.bincount(codes, None, time.count).clip(1)

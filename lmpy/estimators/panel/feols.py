@@ -1,5 +1,6 @@
 """feols(): least squares, or two stages, with factors of any size absorbed as fixed effects."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Never, cast
@@ -198,7 +199,7 @@ class SplitError(LmpyError, TypeError):
 def _refuse_keywords(unknown: Mapping[str, Any]) -> None:
     for name, given in unknown.items():
         if name not in ("split", "fsplit"):
-            hint = suggestion(name, feols.__kwdefaults__ or ())
+            hint = suggestion(name, inspect.signature(feols).parameters)
             raise TypeError(f"feols() got an unexpected keyword argument {name!r}.{hint}")
         column = given.lstrip("~ ") if isinstance(given, str) else "group"
         raise SplitError(
