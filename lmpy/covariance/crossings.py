@@ -226,17 +226,17 @@ class HeldCrossing(Crossing):
     def _fitted_alone(self, meat: Meat) -> Array:
         """The directions among the model's own columns that single clusters fit."""
         model, k = self.scores.model, self._own_columns.wanted
-        none, absorbs = np.zeros((k, 0)), offers(model, AbsorbsFactors)
+        none, is_spread = np.zeros((k, 0)), self._absorbed_leverage != 0
         if meat.is_light and not self.is_partial:
             return none
-        if not absorbs:
+        if not is_spread:  # then the meat is zero in such a direction
             if len(meat.middle) == k and not may_be_singular(meat.middle, model.variance):
                 return none
             if Cost.of(self.grouping.sizes, k, k).flops > affordable_flops(model):
                 whole = meat.whole
                 span = np.eye(k) if self._within is None else self._within.span
                 return null_directions(span.T @ whole @ span, self.count)
-        least = MOST_HIDDEN if absorbs else FITTED_EXACTLY
+        least = MOST_HIDDEN if is_spread else FITTED_EXACTLY
         if not (suspects := self._leverage > least).any():
             return none
 
@@ -245,7 +245,7 @@ class HeldCrossing(Crossing):
             return dominated_directions(Stacks.among(rows, self.grouping, suspects), leverage)
 
         found = above(least, self._own_columns)
-        if not absorbs or not found.size:
+        if not is_spread or not found.size:
             return found
         return above(_DOMINANT if self._all_columns is None else FITTED_EXACTLY, self._geometry)
 

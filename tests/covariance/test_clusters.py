@@ -172,17 +172,17 @@ def people(count, states):
 
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_leaving_out_light_pairs_fixes_the_t_quantile(weights, monkeypatch):
-    d = people(1100, 24)
+    d = people(1500, 26)
     m = lm("y ~ x + rare + factor(state)", d, weights=weights)
 
     def quantiles(rows):
         found = predict(m, rows, interval="confidence", se_fit=True, cluster="id")
         return ((found["upr"] - found["fit"]) / found["se_fit"]).to_numpy()
 
-    by_form, by_blocks = quantiles(d)[::20], quantiles(d[::20])
+    by_form, by_blocks = quantiles(d[::4])[::10], quantiles(d[::40])
     np.testing.assert_allclose(by_form, by_blocks, rtol=1e-7)
     monkeypatch.setattr(bell_mccaffrey, "MANY_CLUSTERS", 10**6)
-    assert 0 < np.nanmax(np.abs(by_blocks / quantiles(d[::20]) - 1)) < 1e-3
+    assert 0 < np.nanmax(np.abs(by_blocks / quantiles(d[::40]) - 1)) < 1e-3
 
 
 @pytest.mark.parametrize(
