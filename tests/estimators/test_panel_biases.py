@@ -102,6 +102,19 @@ def test_the_units_are_not_taken_for_the_periods(names):
     assert not causes(feols("y ~ on | state + year", d, subset="t %in% c(3, 7)"))
 
 
+@pytest.mark.parametrize("shape", [(30, 40), (40, 12)])
+@pytest.mark.parametrize("rule", ["id < 3 and t > 6", "id > 25 and t > 6", "id < 9 and t < 6"])
+def test_one_date_is_never_staggered_whatever_the_shape_and_names(shape, rule):
+    d = panel(*shape).assign(on=lambda d: 1 * d.eval(rule), a=lambda d: d.id, b=lambda d: d.t)
+    for factors in ("id + t", "a + b", "b + a"):
+        assert not causes(feols(f"y ~ on | {factors}", d))
+
+
+def test_the_remedy_names_the_time_in_a_long_panel():
+    d = panel(12, 40).assign(on=lambda d: 1 * (d.t > 10 + 3 * d.id))
+    assert "sunab(cohort, t," in str(feols("y ~ on | id + t", d).confint())
+
+
 def test_a_shifted_column_is_found_in_lm():
     assert causes(lm("y ~ before + factor(id)", panel()), "before") == ["lagged response"]
 

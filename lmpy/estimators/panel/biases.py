@@ -29,6 +29,7 @@ from lmpy.support.errors import listing
 
 _FEW_ROWS, _TRIAL_ROWS = 64, 20_000
 _MOST_NAMED_PERIODS = 2000
+_TIME_NAME = re.compile(r"t|yr|.*(time|period|date|year|quarter|month|week|day|wave)s?", re.I)
 # In a smaller table, a 0/1 column forms a staircase by chance.
 _LEAST_ROWS = 15
 # A bias of under half a standard error leaves a 95% interval covering more than 92%.
@@ -175,7 +176,9 @@ def _after_event(spec: DesignSpec, frame: ModelFrame, v: int, part: slice) -> Ar
 
 
 def _is_dated(factor: _Effects) -> bool:
-    """Whether the levels are dates, or numbers that look like years."""
+    """Whether the levels are dates or look like years, or the name is that of a time."""
+    if _TIME_NAME.fullmatch(factor.name):
+        return True
     labels = factor.labels.levels if isinstance(factor.labels, Factor) else factor.labels
     if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex):
         return True
@@ -221,7 +224,9 @@ def _last_untreated(on: Array, unit: _Effects, time: _Effects, periods: Array) -
             if (before >= starts).any():
                 break
         else:
-            is_staggered = before[starts < np.inf].max(initial=-np.inf) >= starts.min()
+            # Units that are always treated began earlier, but only ones are sure to be treated.
+            earliest = (starts if treated is on else starts[before > -np.inf]).min(initial=np.inf)
+            is_staggered = before[starts < np.inf].max(initial=-np.inf) >= earliest
             return before[np.isfinite(starts) | np.isfinite(before)] if is_staggered else None
     return None
 
