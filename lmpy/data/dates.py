@@ -52,7 +52,10 @@ def _clock_and_instants(series: pd.Series) -> tuple[pd.Series, pd.Series, str | 
             instants = series.map(lambda item: item.astimezone(datetime.UTC), na_action="ignore")
             name = _zone_name(present.iloc[0].tzinfo)
             return pd.to_datetime(clock), pd.to_datetime(instants, utc=True), name
-        series = pd.to_datetime(series)
+        try:
+            series = pd.to_datetime(series)
+        except pd.errors.OutOfBoundsDatetime:  # pandas 2 counts in nanoseconds unless it is told
+            series = series.astype("datetime64[us]")
     if series.dt.tz is None:
         return series, series, None
     return series.dt.tz_localize(None), series, _zone_name(series.dt.tz)

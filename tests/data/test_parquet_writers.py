@@ -104,12 +104,19 @@ LOST = {
 CELLS = [(*how, kind) for how, lost in LOST.items() for kind in VALUES if kind not in lost]
 
 
+def skip_what_old_duckdb_lacks(kind, *lacking):
+    if duckdb.__version__.startswith("1.2.") and kind in lacking:
+        pytest.skip(f"DuckDB 1.2 cannot write {kind} in this way")
+
+
 def frame_of(kind):
     return D.assign(k=VALUES[kind].take(PICKS).set_axis(D.index))
 
 
 @pytest.mark.parametrize(("write", "key", "kind"), CELLS)
 def test_every_writer_and_type(write, key, kind, tmp_path):
+    if write is by_duckdb:
+        skip_what_old_duckdb_lacks(kind, "text with gaps" if key else "duration")
     written = write(frame_of(kind), kind, tmp_path, key)
     chunked, whole = lm_chunked("y ~ .", tmp_path / "t"), lm("y ~ .", written)
     assert_same_fit(chunked, whole)
@@ -130,6 +137,10 @@ AS_GIVEN += [("duckdb", "categories"), *(("polars", k) for k in VALUES if k not 
 @pytest.mark.parametrize(("engine", "kind"), AS_GIVEN)
 def test_every_engine_and_type(engine, kind):
     frame = frame_of(kind)
+    if engine == "duckdb":
+        skip_what_old_duckdb_lacks(kind, "duration")
+    if (engine, kind) == ("polars", "period") and pl.from_pandas(frame)["k"].dtype == pl.Int64:
+        pytest.skip("this polars turns periods into bare numbers")
     assert_same_fit(lm_chunked("y ~ .", ENGINES[engine](frame)), lm("y ~ .", frame))
 
 
@@ -148,6 +159,7 @@ SQL_TYPES = {
 
 @pytest.mark.parametrize("kind", SQL_TYPES)
 def test_duckdb_types(kind):
+    skip_what_old_duckdb_lacks(kind, "bignum")
     frame = D.assign(k=pd.Series(SQL_TYPES[kind]).take(PICKS).set_axis(D.index)).drop(index=5)
     texts = frame.astype({"k": str})  # noqa: F841
     relation = duckdb.sql(f"select y, x, k::{kind} k from texts union all select 1, 1, null")

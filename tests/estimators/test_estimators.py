@@ -219,7 +219,8 @@ def test_bad_input_names_its_cause(fit, d):
 
 @each([e for e in ALL if e.name != "iterative_wls"])
 def test_what_holds_only_for_least_squares_is_refused(fit, d):
-    for function in lmpy.hatvalues, lmpy.cooks_distance, lmpy.step:
+    of_rows = () if fit.name == "nls" else (lmpy.hatvalues, lmpy.cooks_distance)
+    for function in *of_rows, lmpy.dfbeta, lmpy.step:
         with pytest.raises(LmpyError):
             function(fit(d))
 

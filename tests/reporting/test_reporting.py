@@ -111,7 +111,9 @@ def test_every_estimator(name):
 
 
 def test_intervals_of_robust_fits():
-    check("rlm", tidy(lmpy.rlm("mpg ~ wt", CARS), True), 1e-5)
+    robust = lmpy.rlm("mpg ~ wt", CARS)
+    check("rlm", tidy(robust, True, vcov=robust.vcov().to_numpy()), 1e-5)  # on n - p df
+    close(tidy(robust, True).iloc[:, -2:], robust.confint())
     m = lmpy.lad("mpg ~ wt", CARS)
     close(tidy(m, True, seed=3).iloc[:, -2:], m.confint(seed=3))
 

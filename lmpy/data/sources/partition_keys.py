@@ -35,7 +35,11 @@ def key_values(name: str, written: list[str], recorded: dict[str, Any] | None) -
         return pa.array(texts, pa.string())
     texts = [None if text == "NULL" else text for text in texts]  # as DuckDB used to write it
     if kind.startswith("date"):
-        moments = pd.to_datetime(texts, format="ISO8601", utc=kind == "datetimetz")
+        try:
+            moments = pd.to_datetime(texts, format="ISO8601", utc=kind == "datetimetz")
+        except pd.errors.OutOfBoundsDatetime:  # pandas 2 counts in nanoseconds unless it is told
+            unit = "datetime64[us, UTC]" if kind == "datetimetz" else "datetime64[us]"
+            moments = pd.DatetimeIndex(texts, dtype=unit)
         zone = ((recorded or {}).get("metadata") or {}).get("timezone")
         return pa.array(moments.tz_convert(zone) if zone else moments)
     if kind.startswith("timedelta"):
