@@ -22,7 +22,7 @@ _ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb", "pyarrow._dataset")
 _VALUES = (Factor, Matrix, Time, Logical)
 _FLOAT = np.dtype(float)
-_FEW_COLUMNS = 12
+_FEW_COLUMNS, _FEW_ROWS = 12, 2000
 
 
 def users_table(data: Any, argument: str = "data") -> UsersTable:
@@ -57,34 +57,44 @@ class PandasTable:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame, self.index = frame, frame.index
-        self._labels = frame.columns.tolist()
+        labels = frame.columns
+        # Arrow lists its strings in half the time that pandas takes.
+        in_arrow = getattr(labels.dtype, "storage", None) == "pyarrow" and not labels.hasnans
+        self._labels = labels.array.__arrow_array__().to_pylist() if in_arrow else labels.tolist()
         self.names = list(map(str, self._labels))
         # Without copy-on-write, an ordinary assignment edits a column in place.
         self.can_lend = _ALWAYS_COPY_ON_WRITE or pd.options.mode.copy_on_write is True
-        self._by_label = frame.columns.is_unique and frame.columns.nlevels == 1
+        self._by_label = labels.is_unique and labels.nlevels == 1
+        self._is_narrow = len(self.names) <= 2 * _FEW_COLUMNS
+        self._is_tiny = self._is_narrow and len(self.index) <= _FEW_ROWS
         # While these are alive, pandas copies a column before it assigns to it.
         self._handed_out: list[pd.Series | pd.DataFrame] = []
 
     @cached_property
-    def _matrix(self) -> tuple[Array, dict[int, int]]:
-        """The float64 columns as rows, if they lie in one array, and the row of each.
+    def _floats(self) -> dict[int, Array]:
+        """The float64 columns by position, if they can be had at once.
 
-        Reading them so costs about as much as reading a dozen as Series.
+        That costs about as much as a dozen Series, or as one if a tiny frame has nothing else.
         """
-        floats = [j for j, dtype in enumerate(self.frame.dtypes.values) if dtype is _FLOAT]
-        part = self.frame.select_dtypes(_FLOAT)
+        frame, bases = self.frame, {id(getattr(s.values, "base", None)) for s in self._handed_out}
+        if 2 * len(bases) > _FEW_COLUMNS:  # those read so far lie apart, as after read_csv
+            return {}
+        floats = [j for j, dtype in enumerate(frame.dtypes.values) if dtype is _FLOAT]
+        if self._is_tiny:
+            is_plain = len(floats) == len(self.names)
+            return dict(enumerate(np.array(frame.to_numpy().T, order="C"))) if is_plain else {}
+        part = frame.select_dtypes(_FLOAT)
         # Columns that lie apart would be copied, as the first row shows at no cost.
         first = part.iloc[:1]
-        if part.shape[1] == len(floats) and np.shares_memory(first.values, first.values):
-            self._handed_out.append(part)
-            return part.to_numpy().T, dict(zip(floats, range(len(floats))))
-        return np.zeros((0, 0)), {}
+        if part.shape[1] != len(floats) or not np.shares_memory(first.values, first.values):
+            return {}
+        self._handed_out.append(part)
+        return dict(zip(floats, part.to_numpy().T))
 
     def column(self, position: int) -> Any:
-        if len(self._handed_out) >= _FEW_COLUMNS and len(self.names) > 2 * _FEW_COLUMNS:
-            matrix, rows = self._matrix
-            if position in rows:
-                return matrix[rows[position]]
+        has_many_to_read = len(self._handed_out) >= _FEW_COLUMNS and not self._is_narrow
+        if (self._is_tiny or has_many_to_read) and position in self._floats:
+            return self._floats[position]
         # A label is several times quicker than a position.
         frame = self.frame
         series = frame[self._labels[position]] if self._by_label else frame.iloc[:, position]
