@@ -150,14 +150,19 @@ class RandomIntercepts:
         """The likeliest point and its covariance, which is NaN for a variance of zero."""
         from scipy import optimize
 
-        point = optimize.minimize(
-            self.loss,
-            np.ones(len(self.terms)),
+        # In these units the curvature is about 1, so that the first step is nearly Newton's.
+        units = np.sqrt([one.count / 2 for one in self.terms])
+        found = optimize.minimize(
+            lambda x: self.loss(x / units),
+            units,
             method="L-BFGS-B",
-            jac="3-point",
-            bounds=[(0.0, _WIDEST)] * len(self.terms),
-            options={"ftol": 1e-11, "gtol": 1e-5},
-        ).x
+            bounds=[(0.0, _WIDEST * unit) for unit in units],
+            options={"ftol": 1e-13, "gtol": 1e-3, "eps": 1e-5},
+        )
+        return self._newton_step(self._newton_step(found.x / units)[0])
+
+    def _newton_step(self, point: Array) -> tuple[Array, Array]:
+        """A point that is nearer the peak, and the covariance that the curvature here gives."""
         free = point > 1e-7
         spread = spread_of(curvature(self.loss, point, free), free)
         if (lost := (free & np.isnan(spread.diagonal())) | (point > _WIDEST - 1)).any():
@@ -166,12 +171,13 @@ class RandomIntercepts:
                 f"The variance of {listing(names)} cannot be told from that of the rows, so there "
                 "are no standard errors. The response must vary within the units."
             )
-        # One step of Newton's method gives the last digits, from losses that are known already.
         steps = STEP * np.eye(len(point))[free]
         slopes = np.array([self.loss(point + h) - self.loss(point - h) for h in steps]) / (2 * STEP)
         nearer = point.copy()
         nearer[free] = np.maximum(point[free] - spread[np.ix_(free, free)] @ slopes, 0.0)
-        return min(nearer, point, key=self.loss), spread
+        # Staying put spares the derivatives at a new point, which are known here already.
+        is_there = np.abs(nearer - point).max() < 1e-6
+        return point if is_there else min(nearer, point, key=self.loss), spread
 
 
 def _solve_with_identity(system: Any, right: Array) -> tuple[Array, float]:
