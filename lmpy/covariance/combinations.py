@@ -43,6 +43,15 @@ def estimate_combinations(model: HasCovariance, combinations: Array) -> Array:
     return np.where(non_estimable_combinations(model, combinations), np.nan, values)
 
 
+def _distinct_directions(rows: Array) -> tuple[Array, Array]:
+    """A row for each direction, known by its angles to two random ones, and each row's place."""
+    probes = np.random.default_rng(0).normal(size=(rows.shape[1], 2))
+    lengths = np.sqrt(column_squares(rows.T))
+    keys = np.round(np.abs(rows @ probes) / np.where(lengths, lengths, 1)[:, None], 10)
+    _, first, places = np.unique(keys @ [1, 1j], return_index=True, return_inverse=True)
+    return first, places
+
+
 @dataclass(slots=True)
 class Covariance:
     """A model's covariance, as `resolve_vcov` gives it.
@@ -149,7 +158,12 @@ class Covariance:
         """The degrees of freedom of what `term_variances` measures."""
         basis = self.model.factorization.to_orthonormal[columns]
         origin = centre @ basis
-        return part.map_rows(basis, lambda rows: self.df_of_effects(rows - origin))
+
+        def of_distinct(rows: Array) -> Array:  # a term has few directions, often just one
+            first, places = _distinct_directions(rows := rows - origin)
+            return self.df_of_effects(rows[first])[places]
+
+        return part.map_rows(basis, of_distinct)
 
     def correlations(self) -> Array:
         """The correlations of the kept coefficients."""
