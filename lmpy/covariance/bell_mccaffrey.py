@@ -187,7 +187,7 @@ class BellMcCaffrey(SatterthwaiteDf):
 
     @cached_property
     def as_form(self) -> QuadraticFormDf | None:
-        """The same degrees of freedom without the blocks, if the directions are few enough."""
+        """These degrees of freedom as a quadratic form, if the directions are few enough."""
         size = len(self.expected)
         if size > MAX_FORM_SIZE or not self._can_pair(size, 10 * MAX_PAIR_FLOPS):
             return None

@@ -49,7 +49,7 @@ def group_sums(scores: Scores, codes: Array, count: int) -> Array:
 
 
 def _column_sums(chunk: Chunk, groups: Array, values: Array, count: int) -> Array:
-    """The same for the design's own columns, in a row each. A factor is summed by its codes."""
+    """The groups' sums of each design column times the values. A factor is summed by its codes."""
     design = chunk.design
     shift = np.zeros(design.p) if design.shift is None else design.shift
     sums, terms = np.empty((design.p, count)), np.empty(len(groups))

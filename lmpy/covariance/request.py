@@ -14,7 +14,14 @@ from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.covariance.sandwich import sandwich_covariance
 from lmpy.covariance.stored import Fingerprint, KeptCovariance, StoredCovariance, without_rows
 from lmpy.design.grouping import UNNAMED, check_typed_ways, names_in_source
-from lmpy.design.sandwich_request import Lag, Sandwich, VcovType, read_sandwich
+from lmpy.design.sandwich_request import (
+    ClusterLike,
+    Lag,
+    OrderLike,
+    Sandwich,
+    VcovType,
+    read_sandwich,
+)
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import (
     HasCovariance,
@@ -130,7 +137,7 @@ def _column_names(model: Model) -> Collection[str]:
 
 
 def covariance_like(covariance: Covariance, model: HasCovariance) -> Covariance | None:
-    """The same kind for another fit to the same rows; None if it was a matrix, or was saved."""
+    """A covariance of this kind for another fit to the same rows; None for a matrix or a file's."""
     if covariance.sandwich is None and (covariance.raw or covariance.kind is not None):
         return None
     return _computed(model, covariance.sandwich)
@@ -219,9 +226,9 @@ def vcov(
     /,
     type: VcovType | None = None,
     *,
-    cluster: Any = None,
+    cluster: ClusterLike = None,
     lag: Lag = None,
-    order_by: Any = None,
+    order_by: OrderLike = None,
     b: int | None = None,
     seed: SeedLike = None,
 ) -> pd.DataFrame:
@@ -240,16 +247,18 @@ def vcov(
     lag : int or "auto", optional
         The last lag of Newey and West's estimate. Without it, "HAC" uses equal-weighted cosines.
     order_by : str, array or False, optional
-        Each row's time, for "HAC". By default it is a date in the index, or else the row's place.
-        Missing periods and rows stay as gaps; False takes the rows as they come, with none.
+        Each row's time, for "HAC". By default it is that of the fit's panel, else a date in the
+        index, else the row's place. Missing periods and rows stay as gaps; False takes the rows
+        as they come, with none.
     b, seed : int, optional
         The number of resamples and their seed, for a covariance that has no formula: that of `lad`.
 
     Returns
     -------
     DataFrame
-        An aliased coefficient has a row and a column of NaN. Pass it as ``vcov=`` to `summary`
-        and the other functions, with the same fit: it brings its degrees of freedom.
+        An aliased coefficient has a row and a column of NaN, and by default so has one that
+        rests on a single cluster or period. Pass the matrix as ``vcov=`` to `summary` and the
+        other functions, with the same fit: it brings its degrees of freedom.
 
     Examples
     --------

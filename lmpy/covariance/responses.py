@@ -1,7 +1,6 @@
 """The covariance of the coefficients of several responses, within and between them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import named_covariance
 from lmpy.covariance.sandwich import sandwich_covariance
-from lmpy.design.sandwich_request import Lag, VcovType
+from lmpy.design.sandwich_request import ClusterLike, Lag, OrderLike, VcovType
 from lmpy.printing.table import result_table
 from lmpy.protocol import HasCovariance, HasScores, SeveralResponses
 from lmpy.support.arrays import Array
@@ -22,9 +21,9 @@ def joint_vcov(
     /,
     type: VcovType | None = None,
     *,
-    cluster: Any = None,
+    cluster: ClusterLike = None,
     lag: Lag = None,
-    order_by: Any = None,
+    order_by: OrderLike = None,
 ) -> pd.DataFrame:
     """`vcov` of several responses, labelled "response:coefficient"."""
     first = next(iter(model.responses.values()))
