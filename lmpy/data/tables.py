@@ -13,6 +13,7 @@ from lmpy.data.memory import as_arrow, foreign_kind, private
 from lmpy.data.ownership import HeldTable, UsersTable
 from lmpy.data.ownership import Table as Table
 from lmpy.data.polars_frames import PolarsTable, from_polars
+from lmpy.data.text_codes import take_text
 from lmpy.data.values import Factor, Logical, Matrix, Time, Wholes, length, take, wholes
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -183,6 +184,8 @@ def take_raw(raw: Any, rows: Array) -> Any:
     """Some rows of a column as `Table.column` gives it."""
     if isinstance(getattr(raw, "dtype", None), pd.ArrowDtype):
         raw = from_arrow("The column", raw.__arrow_array__())  # Arrow cannot take from every type
+    if isinstance(raw, Factor) and raw.text:
+        return take_text(raw, rows)
     return take(raw, rows) if isinstance(raw, _VALUES) else raw[rows]
 
 

@@ -66,6 +66,17 @@ def code_objects(objects: Array) -> Factor | None:
     return factor_of(codes if rows is None else codes.take(rows), levels, text=True)
 
 
+def take_text(text: Factor, rows: Array) -> Factor:
+    """Some rows of coded text. Unlike a factor, it keeps only the levels that they have."""
+    taken = Factor(text.codes[rows], text.levels, text=True)
+    if len(text.levels) <= _FEW_LEVELS:
+        return taken.recoded(taken.used_levels())
+    known = taken.codes >= 0
+    codes = np.full(len(known), -1)
+    codes[known], used = pd.factorize(taken.codes[known])
+    return Factor(codes, tuple([text.levels[code] for code in used.tolist()]), text=True)
+
+
 def _code_keys(keys: Array) -> tuple[Array, Array]:
     """A code for each whole number, and for each code the position of a row that has it."""
     codes, distinct = pd.factorize(keys, size_hint=_SAMPLE)

@@ -6,9 +6,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import lmpy
 from lmpy.data import text_codes
 from lmpy.data.columns import read_column
 from lmpy.data.tables import users_table
+from lmpy.inference.update import refit_on_rows
 
 FRAMES = {
     "pandas": lambda v: pd.DataFrame({"g": pd.array(v, "string[pyarrow]")}),
@@ -38,6 +40,17 @@ def test_codes_give_back_the_text(library, n, levels, gaps, monkeypatch):
 @pytest.mark.parametrize("library", ["pandas", "python strings", "polars", "arrow"])
 def test_text_that_is_all_missing(library):
     assert labels(FRAMES[library]([None] * 5000)) == [None] * 5000
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_refit_sees_only_the_levels_of_its_own_rows(library):
+    labels = [*"abc"] * 20 + [None] + [f"id{j}" for j in range(120_000)]
+    columns = {"g": labels, "y": np.sin(np.arange(len(labels)))}
+    whole = {"pandas": pd.DataFrame, "polars": pl.DataFrame}[library](columns)
+    model = lmpy.lm("y ~ g", whole, subset=np.arange(len(labels)) < 61)
+    for count in (60, 61):
+        refit = refit_on_rows(model, np.arange(count))
+        pd.testing.assert_series_equal(refit.coefficients, model.coefficients)
 
 
 def test_strings_with_the_same_hash_stay_apart(monkeypatch):
