@@ -118,9 +118,7 @@ def afresh_cautions(fit: InnermostFit, measures: RepeatedMeasures) -> list[Cauti
             (float(f_p_value(share / df / (max(1 - share, 1e-15) / left), df, left)), name)
         )
     p, name = min(found, default=(1.0, ""))
-    has_visits = any(one.variables > subject.variables for one in measures.units)
-    is_subjects = has_visits and measures.is_named_subject
-    if p >= (_AFRESH_LEVEL_OF_SUBJECTS if is_subjects else _AFRESH_LEVEL):
+    if p >= (_AFRESH_LEVEL_OF_SUBJECTS if measures.is_named_as_visits else _AFRESH_LEVEL):
         return []
     unit = subject.label
     text = (

@@ -26,6 +26,7 @@ DOUBT_LEVEL = 0.2
 # Randomization gives the plots of a block sphericity, so there it takes strong evidence.
 _LEVEL_OF_BLOCKS, _LEVEL_OF_OTHERS = 0.01, 0.05
 _BLOCKS = re.compile(r"(?i)b|blk|wp|.*(block|plot|field|rep|batch).*")
+_TIMES = re.compile(r"(?i)t|.*(time|visit|session|occasion|wave|day|week|month).*")
 _SUBJECTS = re.compile(
     r"(?i)s|id|(subj|patient|participant|person|child|animal|mouse)\w*|rat([._]?id)?"
 )
@@ -197,15 +198,23 @@ class RepeatedMeasures:
         return all(self.subject.variables | names in named for names in wanted)
 
     @property
-    def is_named_subject(self) -> bool:
+    def _is_named_subject(self) -> bool:
         """Whether the units' name, such as "patient", says that they are not blocks."""
         return any(_SUBJECTS.fullmatch(name) for name in self.subject.variables)
+
+    @property
+    def is_named_as_visits(self) -> bool:
+        """Whether the names in Error() are those of subjects and their visits, not of plots."""
+        own = self.subject.variables
+        inner = [name for one in self.units if one.variables > own for name in one.variables - own]
+        is_timed = any(map(_TIMES.fullmatch, inner)) and not all(map(_BLOCKS.fullmatch, own))
+        return is_timed or bool(inner and self._is_named_subject)
 
     @property
     def _is_blocked(self) -> bool:
         """Whether the units are blocks or plots, by their name or by the plots within them."""
         own = self.subject.variables
-        has_plots = any(one.variables > own for one in self.units) and not self.is_named_subject
+        has_plots = any(one.variables > own for one in self.units) and not self._is_named_subject
         return has_plots or all(_BLOCKS.fullmatch(name) for name in own)
 
     def terms_of_complete_subjects(self, model: HasCovariance) -> list[WithinTerm]:
