@@ -103,7 +103,7 @@ class CosineDf(SatterthwaiteDf):
 
     @classmethod
     def of_design(cls, scores: Scores, periods: Periods, count: int) -> "CosineDf | None":
-        """None if the design has too many columns for its moments to be held."""
+        """The degrees of freedom for a design, or None if its moments are too large to hold."""
         if (whole := _design_moments(scores, periods, count)) is None:
             return None
         k = whole.shape[1]

@@ -14,7 +14,7 @@ from lmpy.covariance.cluster_leverage import (
     corrected_products,
 )
 from lmpy.covariance.cluster_sums import batched_sums, summed_products
-from lmpy.covariance.nested_dummies import Within, within_nested
+from lmpy.covariance.nested_dummies import BesideNested, within_nested
 from lmpy.covariance.nested_weights import stacks_with_levels
 from lmpy.covariance.safeguards import MOST_HIDDEN, BlindSpot
 from lmpy.covariance.scores import Scores
@@ -160,7 +160,7 @@ class HeldCrossing(Crossing):
         self.precise = precise or weights is None or bool(weights.min() == weights.max())
 
     @cached_property
-    def _within(self) -> Within | None:
+    def _within(self) -> BesideNested | None:
         if self.scores.model.bread is not None:
             return None  # the scores of such a fit add up to zero only as far as it converged
         return within_nested(self.scores, self.grouping.codes, one_factor=not self.precise)

@@ -21,7 +21,7 @@ from lmpy.support.arrays import Array
 MIN_LEVELS = 16
 
 
-class Within(NamedTuple):
+class BesideNested(NamedTuple):
     """Orthonormal directions among the effects that leave out the nested dummies.
 
     `levels` is each row's level of the nested factor, if there is just one and it has no slopes.
@@ -37,8 +37,11 @@ class _Nested(NamedTuple):
     is_plain: bool
 
 
-def within_nested(scores: Scores, codes: Array, one_factor: bool) -> Within | None:
-    """None if no factor of many levels is nested. `one_factor` sets aside only the largest."""
+def within_nested(scores: Scores, codes: Array, one_factor: bool) -> BesideNested | None:
+    """The directions beside the dummies that are nested in clusters, or None if those are few.
+
+    `one_factor` sets aside only the largest factor.
+    """
     solved = scores.model.factorization
     nested = list(_nested_columns(scores.design, solved, codes))
     if one_factor:
@@ -55,7 +58,7 @@ def within_nested(scores: Scores, codes: Array, one_factor: bool) -> Within | No
         cosines = span.T @ columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
         directions, sizes, _ = linalg.svd(cosines)
         span = span @ directions[:, np.count_nonzero(sizes > 1e-7) :]
-    return Within(span, nested[0].levels if len(nested) == 1 and nested[0].is_plain else None)
+    return BesideNested(span, nested[0].levels if len(nested) == 1 and nested[0].is_plain else None)
 
 
 def _nested_columns(design: DesignMatrix, solved: Basis, codes: Array) -> Iterator[_Nested]:

@@ -32,6 +32,7 @@ from lmpy.protocol import (
     offers,
     require,
 )
+from lmpy.support.argument_types import ClusterLike, ColumnLike
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import cautions_among
 from lmpy.support.checks import SeedLike

@@ -168,7 +168,7 @@ def held_table(table: Table | None) -> HeldTable | None:
 
 
 def reopened(table: Table, released: Collection[str], hidden: Collection[str]) -> Table:
-    """The same rows for a further fit, as in `HeldTable.reopened`."""
+    """A table of the same rows for a further fit, in which `released` columns are read anew."""
     if isinstance(table, TakenTable):
         whole = reopened(table.whole, released, hidden)
         return table if whole is table.whole else TakenTable(whole, table.rows, table.index)

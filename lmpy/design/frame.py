@@ -105,7 +105,7 @@ class ModelFrame:
         return values if self.weights is None else (values.T * self.weights[rows]).T
 
     def rooted(self, values: Array, rows: Array | slice = slice(None)) -> Array:
-        """The same with the weights' square roots, which gives errors equal variances."""
+        """Values for some rows times the roots of their weights, which evens their variances."""
         return values if self.weights is None else (values.T * np.sqrt(self.weights[rows])).T
 
     def name_rows(self, kept: Array) -> str:

@@ -70,11 +70,11 @@ class Grouping(Groups):
         return _occurring(self.codes[rows], self.labels)
 
     def in_order(self) -> "Grouping":
-        """The same groups in the order of R's factor levels."""
+        """The groups, renumbered in the order of R's factor levels."""
         return self._reordered(np.argsort(_ranks(self.labels)))
 
     def by_appearance(self) -> "Grouping":
-        """The same groups in the order in which the rows first show them."""
+        """The groups, renumbered in the order in which the rows first show them."""
         order = pd.unique(self.codes)
         return self._reordered(order[order >= 0])
 

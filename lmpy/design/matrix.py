@@ -59,13 +59,13 @@ class DesignMatrix:
         )
 
     def shifted(self, shift: Array) -> "DesignMatrix":
-        """The same less a constant in each numeric column."""
+        """The design with a constant subtracted from each numeric column."""
         return DesignMatrix(
             self.n, self.p, self.numeric, self.coded, self.rows, shift, self.appended, self.lender
         )
 
     def append(self, columns: Sequence[Array]) -> "DesignMatrix":
-        """The same with more columns at the end, such as the response."""
+        """The design with more columns at the end, such as the response."""
         shift = None if self.shift is None else np.append(self.shift, np.zeros(len(columns)))
         appended = (*self.appended, *columns)
         p = self.p + len(columns)

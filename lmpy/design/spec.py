@@ -1,15 +1,16 @@
 """The design's specification: all that was learned from the data, and the columns' names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from lmpy.design.layout import Variable, layout_of
-from lmpy.design.precision import coarse_columns
+from lmpy.data.columns import ColumnType
+from lmpy.design.layout import Layout, Variable, layout_of
 from lmpy.expressions.evaluate import Learned
-from lmpy.formula.nodes import names_in
+from lmpy.formula.nodes import Member, Name, names_in
 from lmpy.formula.parser import parse
 from lmpy.formula.parts import PartTerms, is_sunab
 from lmpy.formula.terms import Terms
@@ -120,3 +121,22 @@ class DesignSpec:
             if v in used and variable.contrast is not None and variable.contrast.implied
             if ordered.intersection(names_in(self.terms.variables[v]))
         ]
+
+
+def coarse_columns(layout: Layout, types: Mapping[str, ColumnType]) -> dict[int, Rounding]:
+    """For each such column, the coarsest of those data columns' spacings, and their names."""
+    epsilons = {name: column.epsilon for name, column in types.items() if column.epsilon}
+    if not epsilons:
+        return {}
+    found = {}
+    for term, start, end in zip(layout.pieces, layout.starts, layout.starts[1:]):
+        nodes = [layout.terms.variables[p.variable] for p in term if p.coding is None]
+        members = [part.text for node in nodes for part in node.walk() if isinstance(part, Member)]
+        used = [*members, *(name for node in nodes for name in names_in(node))]
+        if names := frozenset(name for name in used if name in epsilons):
+            # The columns of a matrix were rounded one by one, unlike those of poly(x, 3).
+            apart = len(term) == 1 and isinstance(nodes[0], Name) and end > start + 1
+            for column in range(start, end):
+                origins = frozenset([f"{nodes[0].text}[{column}]"]) if apart else names
+                found[column] = Rounding(max(epsilons[name] for name in names), origins)
+    return found

@@ -29,7 +29,7 @@ Wanted = set[str] | None
 
 
 def trimmed(spec: DesignSpec) -> DesignSpec:
-    """The same design, which predicts the same wherever the fit has coefficients."""
+    """A design without unneeded labels. It predicts alike wherever the fit has coefficients."""
     terms, learned = spec.terms, spec.learned
     nodes = [*terms.variables, *([parse(spec.offset)] if isinstance(spec.offset, str) else [])]
     uses = _Uses(learned)

@@ -6,14 +6,18 @@ from typing import Literal
 import pandas as pd
 
 from lmpy.diagnostics import deletion
-from lmpy.diagnostics.layout import row_parts
-from lmpy.printing.document import Part, Printed
+from lmpy.printing.document import Part, Printed, note_lines
+from lmpy.printing.grid import Grid
+from lmpy.printing.numbers import format_numbers
+from lmpy.printing.r_tables import matrix_grid
 from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, LocallyLinear, needs
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import warn
+
+MAX_PRINTED_ROWS = 1000
 
 
 def warn_if_perfect(model: LocallyLinear) -> None:
@@ -286,3 +290,19 @@ def influence(model: LeastSquares, /) -> Influence:
     """
     _ = model.frame  # a model without rows is refused here, not at first use
     return Influence(model)
+
+
+def omitted_rows(total: int) -> list[Part]:
+    """A note that a long printout was cut short, if it was."""
+    cut = f"Only the first {MAX_PRINTED_ROWS:,} of {total:,} rows are shown."
+    return note_lines([cut] if total > MAX_PRINTED_ROWS else [])
+
+
+def row_parts(values: pd.Series | pd.DataFrame) -> list[Part]:
+    """A Series as R prints a named vector, or a DataFrame as it prints a matrix."""
+    shown = values.iloc[:MAX_PRINTED_ROWS]
+    if isinstance(shown, pd.DataFrame):
+        grid = matrix_grid(shown)
+    else:
+        grid = Grid.vector([str(label) for label in shown.index], format_numbers(shown))
+    return [grid, *omitted_rows(len(values))]

@@ -8,6 +8,7 @@ from lmpy.estimators.lm import lm
 from lmpy.protocol import LeastSquares, require
 from lmpy.selection.subsets.result import Subsets
 from lmpy.selection.subsets.search import best_subsets
+from lmpy.support.argument_types import ColumnLike, DataLike, Names
 from lmpy.support.calls import one_call
 from lmpy.support.errors import LmpyError
 
@@ -15,16 +16,16 @@ from lmpy.support.errors import LmpyError
 @one_call
 def regsubsets(
     formula: str | LeastSquares,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     nvmax: int | None = None,
     nbest: int = 1,
     method: Literal["exhaustive", "forward", "backward"] = "exhaustive",
-    force_in: Any = None,
-    force_out: Any = None,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    force_in: Names | None = None,
+    force_out: Names | None = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: Mapping[str, Any] | None = None,
     tol: float = 1e-7,
@@ -67,7 +68,12 @@ def regsubsets(
     >>> found.variables[3]
     'wt + qsec + am'
     """
-    options = {"subset": subset, "weights": weights, "offset": offset, "contrasts": contrasts}
+    options: dict[str, Any] = {
+        "subset": subset,
+        "weights": weights,
+        "offset": offset,
+        "contrasts": contrasts,
+    }
     if not isinstance(formula, str):
         given = [name for name, v in {"data": data, "env": env, **options}.items() if v is not None]
         if given or na_action != "omit" or tol != 1e-7:

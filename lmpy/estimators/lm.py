@@ -12,6 +12,7 @@ from lmpy.design.sandwich_request import VcovType
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.estimators.panel.biases import bias_cautions
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
 
@@ -19,19 +20,19 @@ from lmpy.support.checks import check_tol
 @one_call
 def lm(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     singular_ok: bool = True,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> LmResult:
     """Fit a linear model by least squares.
 

@@ -8,15 +8,17 @@ import pandas as pd
 
 from lmpy.covariance.request import is_classical
 from lmpy.covariance.responses import joint_vcov
+from lmpy.data.values import Matrix, Value
 from lmpy.design.call import Invocation
 from lmpy.design.frame import Counts, ModelFrame
-from lmpy.design.responses import split_responses
+from lmpy.design.layout import make_unique
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
 from lmpy.experiments.multivariate_anova import multivariate_anova
 from lmpy.experiments.multivariate_hypothesis import multivariate_hypothesis
-from lmpy.formula.nodes import quote_name
+from lmpy.formula.nodes import Call, Node, quote_name
+from lmpy.formula.terms import expand_formula
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import Summaries, summary
 from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, Remix
@@ -27,6 +29,7 @@ from lmpy.printing.numbers import format_numbers
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import SeveralResponses
 from lmpy.reporting.several_fits import SeveralFits
+from lmpy.support.argument_types import DataLike
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, collected_warnings
@@ -119,7 +122,7 @@ class MlmResult(SeveralFits, Result, SeveralResponses):
         fits = self.responses.items()
         return Summaries({y: summary(one, *arguments, **options) for y, one in fits})
 
-    def predict(self, newdata: Any = None, **options: Any) -> ResultTable:
+    def predict(self, newdata: DataLike | None = None, **options: Any) -> ResultTable:
         """Each response's predictions, side by side. The options are those of `lmpy.predict`."""
         fits = self.responses.values()
         return self._side_by_side([predict(one, newdata, **options) for one in fits])
@@ -182,3 +185,31 @@ def products_from_sums(solved: list[Factorization], gram: Array, remix: Remix) -
         return np.asarray(products)
     slopes = np.column_stack([one.spread(one.centred_coef) for one in solved])
     return remix(np.vstack([-slopes, np.eye(k)]))[-k:]
+
+
+def split_responses(
+    spec: DesignSpec, frame: ModelFrame
+) -> dict[str, tuple[DesignSpec, ModelFrame]]:
+    """Each response's own specification and frame, with its column of any matrix of offsets."""
+    whole, left = frame.values[0], spec.terms.variables[0]
+    assert isinstance(whole, Matrix)
+    right, offset = spec.terms.formula.removeprefix(left.text), frame.offset
+    parts = {}
+    for j, name in enumerate(_names(left, whole)):
+        values: list[Value] = [whole.values[:, j], *frame.values[1:]]
+        own = offset if offset is None or offset.ndim == 1 else offset[:, j]
+        parts[name] = (
+            replace(spec, terms=expand_formula(f"({left.text})[, {j + 1}]{right}")),
+            replace(frame, values=values, y=frame.y[:, j], offset=own),
+        )
+    return parts
+
+
+def _names(left: Node, whole: Matrix) -> list[str]:
+    """The columns' names; if none has one, the arguments of cbind(); else Y1, Y2 and so on."""
+    names = list(whole.names)
+    if whole.names == Matrix.numbered(whole.values).names:
+        is_bound = isinstance(left, Call) and left.function == "cbind"
+        spelled = is_bound and len(left.children) == len(names)
+        names = [part.text for part in left.children] if spelled else [""] * len(names)
+    return make_unique([name or f"Y{j}" for j, name in enumerate(names, 1)])

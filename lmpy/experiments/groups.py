@@ -18,6 +18,7 @@ from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.printing.r_tables import AnovaLayout, TableWithTest
 from lmpy.protocol import Linear, Model, OneResponse, needs
+from lmpy.support.argument_types import ColumnLike, DataLike
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice
@@ -27,7 +28,11 @@ from lmpy.support.errors import LmpyError, listing
 
 @needs(OneResponse, Linear, also=str)
 def levene_test(
-    model: Model | str, /, data: Any = None, *, center: Literal["median", "mean"] = "median"
+    model: Model | str,
+    /,
+    data: DataLike | None = None,
+    *,
+    center: Literal["median", "mean"] = "median",
 ) -> TableWithTest:
     """Levene's test that the response has one variance in every cell of the factors.
 
@@ -100,10 +105,10 @@ class OnewayTest(HypothesisTest):
 @one_call
 def oneway_test(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     var_equal: bool = False,
-    subset: Any = None,
+    subset: ColumnLike | None = None,
     na_action: str = "omit",
     env: Mapping[str, Any] | None = None,
 ) -> OnewayTest:

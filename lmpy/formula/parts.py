@@ -99,7 +99,7 @@ class PartTerms(Terms):
 
     @property
     def of_instruments(self) -> "PartTerms":
-        """The same with the instruments as its terms."""
+        """The terms of the first stage, which has the instruments on its right side."""
         return replace(self, terms=self.instruments or (), intercept=self.instruments_intercept)
 
     @property

@@ -33,6 +33,7 @@ from lmpy.protocol import (
     require,
     warn_if_degenerate,
 )
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice
@@ -51,7 +52,7 @@ def anova(
     type: AnovaType = 1,
     at: Mapping[str, Any] | float | None = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """The analysis of variance of one model, or the comparison of nested models.
 

@@ -1,7 +1,6 @@
 """delta_method(): a smooth function of the coefficients, with its approximate standard error."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,7 @@ from lmpy.printing.document import Part
 from lmpy.printing.r_tables import AnovaLayout, coefficient_parts
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, needs
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing
@@ -47,7 +47,7 @@ def delta_method(
     rhs: float | None = None,
     constants: Mapping[str, float] | None = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """Estimate a function of the coefficients, with a standard error from its gradient.
 

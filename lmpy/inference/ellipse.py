@@ -17,6 +17,7 @@ from lmpy.inference.intervals import coefficient_positions
 from lmpy.inference.wald import SINGULAR, selector
 from lmpy.printing.table import BY_ROW, ResultTable
 from lmpy.protocol import HasCovariance, OwnMethods, needs
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import note_texts
 from lmpy.support.checks import check_level
@@ -100,7 +101,7 @@ def ellipse(
     *,
     npoints: int = 100,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> Ellipse:
     """The joint confidence region of two coefficients.
 

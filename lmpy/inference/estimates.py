@@ -39,7 +39,7 @@ class Estimates:
 
     @property
     def errors(self) -> Array:
-        """Their standard errors."""
+        """The standard error of each estimate."""
         raise NotImplementedError
 
     @property

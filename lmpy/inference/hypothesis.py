@@ -21,6 +21,7 @@ from lmpy.linalg.householder import triangle
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.r_tables import TableWithTest
 from lmpy.protocol import HasCovariance, HasSquares, OwnMethods, needs, offers, warn_if_degenerate
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice
@@ -40,7 +41,7 @@ def linear_hypothesis(
     *,
     test: Literal["F", "Chisq"] = "F",
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> TableWithTest: ...
 @needs(HasCovariance)
 def linear_hypothesis(
@@ -51,7 +52,7 @@ def linear_hypothesis(
     *,
     test: Literal["F", "Chisq"] = "F",
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> TableWithTest:
     """Test linear restrictions on the coefficients, all together.
 

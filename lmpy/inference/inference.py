@@ -75,12 +75,12 @@ class Inference:
 
     @property
     def errors(self) -> Array:
-        """Their standard errors."""
+        """The standard error of each estimate."""
         return self.estimates.errors
 
     @property
     def df(self) -> Array | float:
-        """Their degrees of freedom; one number if they share it."""
+        """The degrees of freedom of each estimate, or one number if they share it."""
         return self.estimates.df
 
     @cached_property

@@ -14,6 +14,7 @@ from lmpy.printing.numbers import percent_labels
 from lmpy.printing.row_cautions import on_rows
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import HasCovariance, ResampledCovariance, needs, require
+from lmpy.support.argument_types import ClusterLike, Names
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.checks import SeedLike, check_choice, check_level
@@ -27,13 +28,13 @@ Adjust: TypeAlias = Literal["none", "bonferroni", "scheffe"]
 def confint(
     model: HasCovariance,
     /,
-    parm: Any = None,
+    parm: Names | None = None,
     level: float = 0.95,
     type: str | None = None,
     *,
     adjust: Adjust | None = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     b: int | None = None,
     seed: SeedLike = None,
 ) -> ResultTable:

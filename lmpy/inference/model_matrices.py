@@ -22,6 +22,7 @@ from lmpy.design.variables import settle_variables
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import check_is_text, expand_formula
 from lmpy.protocol import LeastSquares, Linear, Model, needs
+from lmpy.support.argument_types import DataLike
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_frame, float_series, label_index
 
@@ -30,7 +31,7 @@ from lmpy.support.labels import float_frame, float_series, label_index
 def model_matrix(
     model: Model | str,
     /,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     contrasts: ContrastsLike | None = None,
     env: Mapping[str, Any] | None = None,

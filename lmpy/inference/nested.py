@@ -97,7 +97,7 @@ def _incomplete(model: Model, other: Model) -> list[str]:
 
 
 def _relabelled(a: pd.Index, b: pd.Index) -> bool:
-    """The same responses under a fresh index, as after reset_index(), are the same rows."""
+    """Whether either index merely counts the rows, as after reset_index()."""
     return a.equals(pd.RangeIndex(len(a))) or b.equals(pd.RangeIndex(len(b)))
 
 

@@ -29,6 +29,7 @@ from lmpy.protocol import (
     offers,
     require,
 )
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, Names
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
@@ -57,17 +58,17 @@ def predict(model: OwnMethods, /, *arguments: Any, **options: Any) -> Any: ...
 def predict(
     model: Model,
     /,
-    newdata: Any = None,
+    newdata: DataLike | None = None,
     *,
     interval: Interval | None = None,
     level: float = 0.95,
     se_fit: bool = False,
     type: Literal["response", "terms"] = "response",
-    terms: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    terms: Names | None = None,
+    weights: ColumnLike | float | None = None,
+    offset: ColumnLike | float | None = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     scale: Literal["link", "response"] | None = None,
 ) -> pd.Series | pd.DataFrame: ...
 @_refusing_data
@@ -75,17 +76,17 @@ def predict(
 def predict(
     model: Any,
     /,
-    newdata: Any = None,
+    newdata: DataLike | None = None,
     *,
     interval: Interval | None = None,
     level: float = 0.95,
     se_fit: bool = False,
     type: Literal["response", "terms"] = "response",
-    terms: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    terms: Names | None = None,
+    weights: ColumnLike | float | None = None,
+    offset: ColumnLike | float | None = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     scale: Literal["link", "response"] | None = None,
 ) -> pd.Series | pd.DataFrame:
     """Predict the response, for new rows or for those of the fit.

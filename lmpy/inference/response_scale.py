@@ -25,7 +25,7 @@ from lmpy.support.distributions import gaussian_density
 from lmpy.support.errors import LmpyError
 
 
-class Step(NamedTuple):
+class InverseStep(NamedTuple):
     """The inverse of one step of a transformation, and the derivative of that inverse."""
 
     inverse: Callable[[Array], Array]
@@ -37,7 +37,7 @@ class ResponseScale:
     """The way from the scale of the fit back to that of the response, which is called `name`."""
 
     name: str
-    steps: list[Step]
+    steps: list[InverseStep]
 
     def inverse(self, values: Array) -> Array:
         """Values on the scale of the fit, on that of the response. It may reverse their order."""
@@ -55,58 +55,60 @@ class ResponseScale:
         return slope
 
 
-def _affine(factor: float, constant: float = 0.0) -> Step:
+def _affine(factor: float, constant: float = 0.0) -> InverseStep:
     """Undoes factor * y + constant."""
-    return Step(lambda z: (z - constant) / factor, lambda z: np.full(np.shape(z), 1 / factor))
+    return InverseStep(
+        lambda z: (z - constant) / factor, lambda z: np.full(np.shape(z), 1 / factor)
+    )
 
 
-def _logarithm(base: float) -> Step:
-    return Step(lambda z: base**z, lambda z: math.log(base) * base**z)
+def _logarithm(base: float) -> InverseStep:
+    return InverseStep(lambda z: base**z, lambda z: math.log(base) * base**z)
 
 
-def _power(exponent: float) -> Step:
+def _power(exponent: float) -> InverseStep:
     root, odd = 1 / exponent, exponent > 0 and exponent % 2 == 1
 
     def size(z: Array) -> Array:
         return np.abs(z) if odd else np.maximum(z, 0.0)
 
-    return Step(
+    return InverseStep(
         lambda z: np.copysign(size(z) ** root, z if odd else 1.0),
         lambda z: root * size(z) ** (root - 1),
     )
 
 
-def _box_cox(power: float) -> Step:
+def _box_cox(power: float) -> InverseStep:
     if abs(power) <= LOG_POWER:
-        return Step(np.exp, np.exp)
+        return InverseStep(np.exp, np.exp)
 
     def base(z: Array) -> Array:
         return np.maximum(1 + power * z, 0.0)
 
-    return Step(lambda z: base(z) ** (1 / power), lambda z: base(z) ** (1 / power - 1))
+    return InverseStep(lambda z: base(z) ** (1 / power), lambda z: base(z) ** (1 / power - 1))
 
 
-def _yeo_johnson(power: float) -> Step:
+def _yeo_johnson(power: float) -> InverseStep:
     above, below = _box_cox(power), _box_cox(2 - power)
-    return Step(
+    return InverseStep(
         lambda z: np.where(z < 0, 1 - below.inverse(-z), above.inverse(z) - 1),
         lambda z: np.where(z < 0, below.slope(-z), above.slope(z)),
     )
 
 
 _FUNCTIONS = {
-    "log": Step(np.exp, np.exp),
+    "log": InverseStep(np.exp, np.exp),
     "log2": _logarithm(2.0),
     "log10": _logarithm(10.0),
-    "log1p": Step(np.expm1, np.exp),
-    "exp": Step(lambda z: np.log(np.maximum(z, 0.0)), lambda z: 1 / np.maximum(z, 0.0)),
+    "log1p": InverseStep(np.expm1, np.exp),
+    "exp": InverseStep(lambda z: np.log(np.maximum(z, 0.0)), lambda z: 1 / np.maximum(z, 0.0)),
     "sqrt": _power(0.5),
-    "cbrt": Step(lambda z: z**3, lambda z: 3 * z**2),
-    "asinh": Step(np.sinh, np.cosh),
-    "arcsinh": Step(np.sinh, np.cosh),
-    "qlogis": Step(special.expit, lambda z: special.expit(z) * special.expit(-z)),
-    "qnorm": Step(special.ndtr, gaussian_density),
-    "asin": Step(lambda z: np.sin(np.clip(z, -math.pi / 2, math.pi / 2)), np.cos),
+    "cbrt": InverseStep(lambda z: z**3, lambda z: 3 * z**2),
+    "asinh": InverseStep(np.sinh, np.cosh),
+    "arcsinh": InverseStep(np.sinh, np.cosh),
+    "qlogis": InverseStep(special.expit, lambda z: special.expit(z) * special.expit(-z)),
+    "qnorm": InverseStep(special.ndtr, gaussian_density),
+    "asin": InverseStep(lambda z: np.sin(np.clip(z, -math.pi / 2, math.pi / 2)), np.cos),
 }
 
 
@@ -139,7 +141,7 @@ class _Peeler:
 
     def __init__(self, model: Model) -> None:
         self.model, self.text = model, model.formula
-        self.steps: list[Step] = []
+        self.steps: list[InverseStep] = []
         self.whole = _response_node(model.formula)
         self._constants = Evaluator(Source(None, {}), model.spec.learned)
 

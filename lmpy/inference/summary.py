@@ -29,6 +29,7 @@ from lmpy.protocol import (
     require,
     warn_if_degenerate,
 )
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
@@ -235,7 +236,7 @@ def summary(
     *,
     correlation: bool = False,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     b: int = 200,
     seed: SeedLike = None,
 ) -> Summary: ...
@@ -247,7 +248,7 @@ def summary(
     *,
     correlation: bool = False,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     b: int = 200,
     seed: SeedLike = None,
 ) -> Summary:

@@ -37,7 +37,7 @@ class Hypothesis:
 
     @classmethod
     def zero(cls, matrix: Array) -> "Hypothesis":
-        """That all these combinations are zero."""
+        """The hypothesis that every row of `matrix` times the coefficients is zero."""
         return cls(matrix, 0.0, len(matrix))
 
 
@@ -117,7 +117,7 @@ def selector(positions: Array, p: int) -> Array:
 
 
 def columns_add_nothing(model: HasCovariance, tested: Array, absent: Array) -> Hypothesis:
-    """That the `tested` columns add nothing to the others, in a model without the `absent` ones.
+    """The hypothesis that the `tested` columns add nothing, in a model without the `absent`.
 
     With aliased columns this has as many degrees of freedom as dropping them loses in rank.
     """
@@ -137,5 +137,5 @@ def columns_add_nothing(model: HasCovariance, tested: Array, absent: Array) -> H
 
 
 def effects_are_zero(model: HasCovariance, effects: Array | slice) -> Hypothesis:
-    """That some of the effects have mean zero, which is what a sequential test asks."""
+    """The hypothesis that some of the effects have mean zero, as a sequential test asks."""
     return Hypothesis.zero(model.factorization.raw_r[effects])

@@ -54,12 +54,12 @@ class Basis:
 
     @property
     def to_orthonormal(self) -> Array:
-        """The same with a row for every column, so that it multiplies a whole shifted design."""
+        """The matrix that turns a whole shifted design into Q. Aliased columns get zeros."""
         return self.spread(self.centred_inverse)
 
     @cached_property
     def inverse(self) -> Array:
-        """The same for the raw columns, so that `inverse @ inverse.T` is the inverse of X'WX."""
+        """The inverse of R for the raw columns: `inverse @ inverse.T` is the inverse of X'WX."""
         inverse = self.centred_inverse.copy(order="K")
         if len(inverse):
             inverse[0] -= self.shift[self.kept].dot(inverse)

@@ -35,7 +35,7 @@ class GroupedFactorization:
 
     @classmethod
     def empty(cls, p: int, groups: int) -> "GroupedFactorization":
-        """That of groups with no rows."""
+        """The factorization of groups that have no rows."""
         return cls(np.zeros((p, p + 1, groups)), np.zeros(groups), np.zeros((p + 1, groups)))
 
     def store(self, group: int, solved: Factorization) -> None:
@@ -45,7 +45,7 @@ class GroupedFactorization:
         self.rss[group], self.shift[:, group] = solved.rss, np.append(solved.shift, solved.y_shift)
 
     def of_group(self, group: int) -> Factorization:
-        """One group's."""
+        """The factorization of one group's rows."""
         kept, shift = np.flatnonzero(self.kept[:, group]), self.shift[:, group]
         r = self.r[kept, :, group]
         triangle, rss = np.asfortranarray(r[:, :-1]), float(self.rss[group])

@@ -221,7 +221,7 @@ class LevelSystem:
 
     @cached_property
     def _core_links(self) -> list[Any]:
-        """Those of the first few factors, which have too many levels for the border."""
+        """The links of the first few factors, which have too many levels for the border."""
         count = sum(self.size - span.start > _MAX_BORDER for span in self.spans)
         return [sparse.csr_array(link) for link in self.links[:count]]
 

@@ -100,6 +100,6 @@ class Sizes:
         return math.hypot(*parts) * min(1.0, rule.tol / USUAL_TOL)
 
     def approximate(self, remainders: Array, aliased: Array) -> Array:
-        """Those aliased columns whose dependence on the others is not exact."""
+        """The aliased columns whose dependence on the others is not exact."""
         visible = remainders > np.minimum(10 * NOISE * self.raw, 1e-10 * self.centred)
         return np.flatnonzero(aliased & visible & (self.centred > NOISE * self.raw))

@@ -24,6 +24,7 @@ from lmpy.marginal.specs import as_list
 from lmpy.printing.layout import TableLayout
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, WholeMean, needs, warn_if_degenerate
+from lmpy.support.argument_types import ClusterLike, DataLike
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError, listing
@@ -44,11 +45,11 @@ def avg_slopes(
     variables: str | Sequence[str] | None = None,
     *,
     by: str | Sequence[str] | None = None,
-    newdata: Any = None,
+    newdata: DataLike | None = None,
     wts: str | ArrayLike | bool | None = None,
     level: float = 0.95,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """The slope of the fit in each predictor, averaged over the rows, as in marginaleffects.
 
@@ -102,11 +103,11 @@ def avg_comparisons(
     variables: str | Sequence[str] | Mapping[str, Any] | None = None,
     *,
     by: str | Sequence[str] | None = None,
-    newdata: Any = None,
+    newdata: DataLike | None = None,
     wts: str | ArrayLike | bool | None = None,
     level: float = 0.95,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """The change in the fit when a predictor changes in every row, averaged over the rows.
 
@@ -150,11 +151,11 @@ def avg_predictions(
     variables: str | Sequence[str] | Mapping[str, Any] | None = None,
     *,
     by: str | Sequence[str] | None = None,
-    newdata: Any = None,
+    newdata: DataLike | None = None,
     wts: str | ArrayLike | bool | None = None,
     level: float = 0.95,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """The average prediction over the rows, as they are or with some predictors set for all.
 

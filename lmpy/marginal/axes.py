@@ -56,7 +56,7 @@ class Axis:
         return [labelled.levels[code] for code in labelled.codes.tolist()]
 
     def column(self, codes: Array) -> Any:
-        """These levels as a column of a table."""
+        """The levels that have these codes, as a column of a table."""
         values = self.values
         if isinstance(values, Factor | Matrix):
             return pd.Categorical.from_codes(codes, self.labels, validate=False)

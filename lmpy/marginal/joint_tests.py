@@ -19,6 +19,7 @@ from lmpy.marginal.nesting import find_nesting
 from lmpy.marginal.specs import as_list
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, Linear, needs
+from lmpy.support.argument_types import ClusterLike, Names
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing
 
@@ -27,11 +28,11 @@ from lmpy.support.errors import LmpyError, listing
 def joint_tests(
     model: HasCovariance,
     /,
-    by: Any = None,
+    by: Names | None = None,
     *,
     at: Any = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """Test each term by its contrasts among marginal means, overall or within groups.
 

@@ -10,14 +10,15 @@ from lmpy.marginal.report import Settings
 from lmpy.marginal.specs import Specs
 from lmpy.marginal.tables import MarginalMeans, means_table
 from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
+from lmpy.support.argument_types import ClusterLike, Names
 
 
 @needs(HasCovariance, Linear, WholeMean)
 def emmeans(
     model: HasCovariance,
     /,
-    specs: Any,
-    by: Any = None,
+    specs: Names,
+    by: Names | None = None,
     *,
     at: Any = None,
     weights: Weights = "equal",
@@ -26,7 +27,7 @@ def emmeans(
     adjust: str | None = None,
     offset: float | None = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> MarginalMeans:
     """Estimated marginal means: predictions averaged over the other factors' levels.
 

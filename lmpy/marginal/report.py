@@ -50,7 +50,7 @@ class Settings:
         return replace(self, **{k: v for k, v in changes.items() if v is not None})
 
 
-class Report:
+class FamilyTable:
     """The numeric `columns` of a family's table, and the `lines` that are printed below it."""
 
     def __init__(self, family: Family, settings: Settings) -> None:
@@ -66,7 +66,7 @@ class Report:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A back-transformation holds closures, so it is made again on unpickling."""
-        return Report, (self.family, self.settings)
+        return FamilyTable, (self.family, self.settings)
 
     def _usable(self, method: str) -> str:
         suits = self.family.all_pairs or method != "tukey"

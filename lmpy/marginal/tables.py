@@ -16,7 +16,7 @@ from lmpy.marginal.family import Family
 from lmpy.marginal.joint import joint_test, tests_table
 from lmpy.marginal.layout import MeansLayout
 from lmpy.marginal.letters import SYMBOLS, lettered
-from lmpy.marginal.report import Report, Settings
+from lmpy.marginal.report import FamilyTable, Settings
 from lmpy.marginal.scale import gives_ratios
 from lmpy.marginal.schemes import USUAL_ADJUSTMENT, scheme_name
 from lmpy.printing.document import Part, Printed
@@ -37,12 +37,12 @@ class EstimateTable(ResultTable, OwnMethods):
     """What tables of means and of contrasts share. A table derived from one lacks these methods."""
 
     _metadata = [*ResultTable._metadata, "_report"]
-    _report: Report
+    _report: FamilyTable
 
     @classmethod
     def build(cls, family: Family, settings: Settings) -> Self:
         """The table of a family."""
-        report = Report(family, settings)
+        report = FamilyTable(family, settings)
         labels: list[Any] = [np.array(cells, dtype=object) for cells in family.contrasts.values()]
         labels += [axis.column(family.codes[name]) for name, axis in family.axes.items()]
         names = make_unique([*report.columns, *family.contrasts, *family.axes])
@@ -228,7 +228,7 @@ class EstimateTable(ResultTable, OwnMethods):
         return ResultTable._tidy(self.summary((level is not None, True), level=level), None)
 
 
-def _layout(report: Report, keys: Iterable[str]) -> MeansLayout:
+def _layout(report: FamilyTable, keys: Iterable[str]) -> MeansLayout:
     family, estimate = report.family, next(iter(report.columns))
     names = {estimate: estimate.removesuffix(".trend") + "_trend"} if ".trend" in estimate else {}
     names |= {"p.value": "adj_p_value"} if report.is_adjusted else {}

@@ -22,6 +22,7 @@ from lmpy.marginal.report import Settings
 from lmpy.marginal.specs import Specs
 from lmpy.marginal.tables import MarginalMeans, TrendsAndContrasts, means_table
 from lmpy.protocol import HasCovariance, Linear, needs
+from lmpy.support.argument_types import ClusterLike, Names
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
@@ -33,17 +34,17 @@ _TOLERATED_ERROR = 0.01
 def emtrends(
     model: HasCovariance,
     /,
-    specs: Any,
+    specs: Names,
     var: str,
     *,
-    by: Any = None,
+    by: Names | None = None,
     at: Any = None,
     weights: Weights = "equal",
     delta_var: float | None = None,
     level: float = 0.95,
     adjust: str | None = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> MarginalMeans:
     """Estimated marginal trends: the slope in a covariate, for each level of other predictors.
 

@@ -26,6 +26,7 @@ from lmpy.printing.numbers import format_number, format_numbers, round_decimals
 from lmpy.printing.r_tables import matrix_grid
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, Linear, OwnMethods, WholeMean, needs, warn_if_degenerate
+from lmpy.support.argument_types import ClusterLike, SeveralAxes
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing, suggestion
@@ -57,7 +58,7 @@ class TukeyLayout(TableLayout):
 class TukeyTables(Printed, OwnMethods, dict[str, ResultTable]):
     """Several terms' differences, by term."""
 
-    def plot(self, ax: Any = None, *, axes: Any = None) -> Figure:
+    def plot(self, ax: Any = None, *, axes: SeveralAxes | None = None) -> Figure:
         """Draw each difference with its interval, in a panel for each term."""
 
         from lmpy.plots.marginal_means import draw_tables
@@ -92,7 +93,7 @@ def tukey_hsd(
     conf_level: float = 0.95,
     at: Any = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """Every difference between a term's levels, with simultaneous intervals and p-values.
 

@@ -15,6 +15,7 @@ from lmpy.plots.render import dodge, finish
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import HasCovariance, Model, OneResponse, offers, require
 from lmpy.reporting.estimates import said_once
+from lmpy.support.argument_types import Names
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError
 
@@ -27,7 +28,7 @@ MAX_COEFFICIENTS = 200
 
 def coefficients(
     model: Any,
-    parm: Any = None,
+    parm: Names | None = None,
     *,
     level: float = 0.95,
     standardize: bool = False,
@@ -106,7 +107,7 @@ def named_models(given: Any, asker: str) -> list[tuple[str, Any]]:
 
 
 def estimates_with_limits(model: Model, names: Any, level: float, options: Any) -> ResultTable:
-    """Those of the named coefficients that the model has, with the cautions about them."""
+    """The estimates, limits and cautions of the named coefficients that the model has."""
     own = [name for name in names if name in model.coef_names]
     table = pd.DataFrame({"estimate": model.coefficients[own], "lower": np.nan, "upper": np.nan})
     if not own or not (options or offers(model, HasCovariance)):

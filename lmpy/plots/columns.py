@@ -1,7 +1,7 @@
 """A variable as it goes along an axis or into a colour."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,14 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.formula.nodes import Node
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError, warn
+
+Log: TypeAlias = Literal["", "x", "y", "xy", "yx"]
 
 
 @dataclass(frozen=True)
-class Column:
+class PlotColumn:
     """Floats, NaN where missing.
 
     They are positions in `levels` if there are any, and days since 1970 if there is a `zone`.
@@ -38,30 +41,30 @@ class Column:
         return np.log(self.values) if self.log else self.values
 
     def unscaled(self, values: Any) -> Any:
-        """The inverse of `scaled`."""
+        """Positions along the axis as values of the data, which undoes a log scale."""
         return np.exp(values) if self.log else values
 
-    def take(self, rows: Array) -> "Column":
+    def take(self, rows: Array) -> "PlotColumn":
         """Some of the rows."""
         return replace(self, values=self.values[rows])
 
 
-def as_column(name: str, value: Value, rows: Array | None) -> Column:
-    """These rows of a value, or all of them."""
+def as_column(name: str, value: Value, rows: Array | None) -> PlotColumn:
+    """A value as a column to draw, cut to `rows` if they are given."""
     value = value if rows is None else take(value, rows)
     if isinstance(value, Factor | Logical):
         factor = as_labels(value)
         factor = factor.recoded(factor.used_levels())
-        return Column(name, np.where(factor.codes < 0, np.nan, factor.codes), factor.levels)
+        return PlotColumn(name, np.where(factor.codes < 0, np.nan, factor.codes), factor.levels)
     if isinstance(value, Time) and value.duration:
-        return Column(f"{name} ({value.unit})", value.values)
+        return PlotColumn(f"{name} ({value.unit})", value.values)
     if isinstance(value, Time):
         # Whole days are already on the wall clock.
         zone = value.zone if value.unit == "seconds" else None
-        return Column(name, value.in_unit("days"), zone=zone or "UTC")
+        return PlotColumn(name, value.in_unit("days"), zone=zone or "UTC")
     if width(value) > 1:
         raise LmpyError(f"{name} has {width(value)} columns, so it cannot go on one axis.")
-    return Column(name, vector(value))
+    return PlotColumn(name, vector(value))
 
 
 def width(value: Value) -> int:
@@ -69,7 +72,7 @@ def width(value: Value) -> int:
     return 1 if cells(value).ndim == 1 else int(cells(value).shape[1])
 
 
-def read(source: Source, argument: str, given: Any, rows: Array | None) -> Column:
+def read(source: Source, argument: str, given: Any, rows: Array | None) -> PlotColumn:
     """A column's name, an R expression or an array with a value for each row of the source."""
     name = given.name if isinstance(given, pd.Series) else given if isinstance(given, str) else None
     value = evaluate(source, argument, given)
@@ -88,3 +91,27 @@ def inputs(source: Source, node: Node, text: str) -> dict[str, Value]:
     evaluator = Evaluator(Source.of(source))
     evaluator.evaluate(node, text)
     return evaluator.columns
+
+
+def check_log(log: Log | None) -> Log:
+    """The letters of the axes that are logarithmic."""
+    check_choice("log", log, (None, *get_args(Log)))
+    return log or ""
+
+
+def is_positive(column: PlotColumn) -> bool:
+    """Whether a log axis would show all of a column."""
+    return not (column.levels or column.zone or (column.values <= 0).any())
+
+
+def on_log_axis(column: PlotColumn, notes: list[str]) -> PlotColumn:
+    """The column for a log axis. Its zeros are left out, which is added to the `notes`."""
+    if column.levels or column.zone:
+        raise LmpyError(f"{column.name} is not a number, so it cannot have a log axis.")
+    zeros = column.values == 0
+    if (column.values < 0).any() or not (column.values > 0).any():
+        raise LmpyError(f"{column.name} is not positive, so it cannot have a log axis.")
+    if count := int(zeros.sum()):
+        notes.append(f"Not plotted, as {column.name} is 0: {count:,} row{'s' * (count > 1)}.")
+        warn(notes[-1])
+    return replace(column, values=np.where(zeros, np.nan, column.values), log=True)

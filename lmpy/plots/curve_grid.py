@@ -21,7 +21,7 @@ from lmpy.formula.nodes import Call, Node
 from lmpy.formula.parser import parse
 from lmpy.marginal.axes import column_axis, columns_in
 from lmpy.marginal.grid import ReferenceGrid
-from lmpy.plots.columns import Column, as_column, width
+from lmpy.plots.columns import PlotColumn, as_column, width
 from lmpy.plots.shown_rows import Rows, predictor_positions
 from lmpy.protocol import absorbed_terms
 from lmpy.support.arrays import Array
@@ -35,7 +35,7 @@ class Along(NamedTuple):
     """The x axis: the predictor `name`, `shown` as it is or through an `expression`."""
 
     name: str
-    shown: Column
+    shown: PlotColumn
     expression: Node | None = None
 
 
@@ -84,14 +84,14 @@ class CurveGrid:
             return None
         return given if given in self.axes else self._aliases.get(given)
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str) -> PlotColumn:
         """A column on the rows of the fit. Numbers that the model takes as levels become levels."""
         column = as_column(name, self.axes[name].observed, self.rows.positions)
         count = None if column.levels else self.level_counts.get(name)
         relabelled = count and len(pd.unique(column.values)) == count
         return self.levels(name) if relabelled or name in self._absorbed else column
 
-    def levels(self, name: str) -> Column:
+    def levels(self, name: str) -> PlotColumn:
         """A column with a level for each of its values."""
         return as_column(name, as_labels(take(self.axes[name].observed, self._positions)), None)
 
@@ -144,7 +144,7 @@ class CurveGrid:
 
     # The rows
 
-    def build(self, along: Along, by: Column | None, at: Mapping[str, Any]) -> CurveRows:
+    def build(self, along: Along, by: PlotColumn | None, at: Mapping[str, Any]) -> CurveRows:
         """Rows over the range of x in each level of `by`."""
         name, x = along.name, self.column(along.name).values
         x = np.where(np.isfinite(along.shown.values), x, np.nan)
@@ -190,8 +190,8 @@ class CurveGrid:
         return held
 
 
-def _typical(column: Column, rows: Array) -> Array:
-    """Those of the rows that have the commonest level, or the middle value."""
+def _typical(column: PlotColumn, rows: Array) -> Array:
+    """The rows at which a column has its commonest level, or its middle value."""
     values = column.values[rows]
     known = values[np.isfinite(values)]
     if column.levels:

@@ -15,6 +15,7 @@ from lmpy.plots.render import one_of, render
 from lmpy.plots.shown_rows import Rows
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, LocallyLinear, OneResponse, needs, offers
+from lmpy.support.argument_types import ColumnLike, SeveralAxes
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError
 
@@ -40,14 +41,14 @@ def plot(
     which: Any = _USUAL,
     *,
     id_n: LabelCount = 3,
-    labels_id: Any = None,
+    labels_id: ColumnLike | None = None,
     add_smooth: bool = True,
     iter_smooth: int = 3,
     qqline: bool = True,
     cook_levels: Any = (0.5, 1.0),
     sub_caption: str | None = None,
     ax: Axes | None = None,
-    axes: Any = None,
+    axes: SeveralAxes | None = None,
 ) -> Figure:
     """Draw R's diagnostic panels for a fit, or any other result's own plot.
 

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from lmpy.diagnostics import deletion
-from lmpy.plots.columns import Column, as_column
-from lmpy.plots.panel_data import Curve, LabelCount, Scatter, extremes, smooths, straight
+from lmpy.plots.columns import PlotColumn, as_column
+from lmpy.plots.panel_data import DrawnLine, LabelCount, Scatter, extremes, smooths, straight
 from lmpy.plots.quantiles import against_gaussian
 from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import LocallyLinear
@@ -40,20 +40,22 @@ class Panels:
         return self.rows.scaled_fit("plot()")
 
     @cached_property
-    def _standardized(self) -> Column:
+    def _standardized(self) -> PlotColumn:
         return self.rows.residuals(self.scaling)
 
     @cached_property
-    def _cook(self) -> Column:
+    def _cook(self) -> PlotColumn:
         distances = deletion.cook_distances(self.fit)
-        return Column("Cook's distance", self.rows.shown(distances))
+        return PlotColumn("Cook's distance", self.rows.shown(distances))
 
     @cached_property
     def _hat(self) -> Array:
         hat = self.rows.shown(self.fit.leverage)
         return np.where(hat < 1, hat, np.nan)
 
-    def _smoothed(self, title: str, x: Column, y: Column, by: Column, **more: Any) -> Scatter:
+    def _smoothed(
+        self, title: str, x: PlotColumn, y: PlotColumn, by: PlotColumn, **more: Any
+    ) -> Scatter:
         curves = [] if self.iterations is None else smooths(x, y, iterations=self.iterations)
         marked = extremes(self.id_n, by.values)
         return Scatter(x, y, title, self.names, marked, smooths=curves, **more)
@@ -76,7 +78,7 @@ class Panels:
 
     def scale_location(self) -> Scatter:
         """Panel 3."""
-        y = Column("√|Standardized residuals|", np.sqrt(np.abs(self._standardized.values)))
+        y = PlotColumn("√|Standardized residuals|", np.sqrt(np.abs(self._standardized.values)))
         return self._smoothed(
             "Scale-Location", self.rows.fitted, y, self._standardized, y_guides=(0,)
         )
@@ -101,10 +103,10 @@ class Panels:
             h = np.minimum(high * np.geomspace(1e-4, 1.2, 400), 1.0)
             for level, sign in itertools.product(self.cook_levels, (1, -1)):
                 heights = sign * np.sqrt(level * self.fit.rank * (1 - h) / h)
-                contours.append(Curve(h, heights, label=f"{level:g}"))
+                contours.append(DrawnLine(h, heights, label=f"{level:g}"))
         return self._smoothed(
             "Residuals vs Leverage",
-            Column("Leverage", hat),
+            PlotColumn("Leverage", hat),
             y,
             self._cook,
             contours=contours,
@@ -113,7 +115,7 @@ class Panels:
             y_guides=(0,),
         )
 
-    def _cells(self, factors: list[int]) -> tuple[Column, tuple[Array, list[str]]]:
+    def _cells(self, factors: list[int]) -> tuple[PlotColumn, tuple[Array, list[str]]]:
         terms, frame = self.fit.spec.terms, self.fit.frame
         columns = [
             as_column(terms.variables[v].text, frame.values[v], self.rows.positions)
@@ -127,19 +129,19 @@ class Panels:
         names = [":".join(cell) for cell in itertools.product(*(c.levels for c in named))]
         at = (np.arange(len(names)) + 0.5) * (count / len(names)) - 0.5
         title = f"Factor Level Combinations ({':'.join(column.name for column in named)})"
-        return Column(title, cell), (at, names)
+        return PlotColumn(title, cell), (at, names)
 
     def cook_leverage(self) -> Scatter:
         """Panel 6: Cook's distance is r^2 / rank times h / (1 - h), so equal |r| is a line."""
         odds, sizes = self._hat / (1 - self._hat), np.abs(self._standardized.values)
         ends = np.array([0, 1.2 * np.nanmax(odds)])
         contours = [
-            Curve(ends, size**2 / self.fit.rank * ends, label=f"{size:g}")
+            DrawnLine(ends, size**2 / self.fit.rank * ends, label=f"{size:g}")
             for size in (_round_steps(np.nanmin(sizes), np.nanmax(sizes)) if ends[1] else ())
         ]
         return self._smoothed(
             "Cook's dist vs Leverage* h/(1 − h)",
-            Column("Leverage h", odds),
+            PlotColumn("Leverage h", odds),
             self._cook,
             self._cook,
             contours=contours,

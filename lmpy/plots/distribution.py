@@ -12,7 +12,7 @@ from scipy import special
 
 from lmpy.plots import canvas as draw
 from lmpy.plots import quantiles
-from lmpy.plots.columns import Column
+from lmpy.plots.columns import PlotColumn
 from lmpy.plots.panel_data import LabelCount, Scatter, extremes, is_constant, straight
 from lmpy.plots.render import finish, render
 from lmpy.plots.shown_rows import Rows
@@ -33,7 +33,7 @@ _MAX_LIMITS = 300
 
 @dataclass
 class _Sample:
-    column: Column
+    column: PlotColumn
     index: pd.Index
     notes: list[str]
 
@@ -48,7 +48,7 @@ class _Sample:
         values = read_vector("The sample", given)
         index = given.index if isinstance(given, pd.Series) else pd.RangeIndex(len(values))
         name = getattr(given, "name", None)
-        return cls(Column("Sample" if name in (None, "") else str(name), values), index, [])
+        return cls(PlotColumn("Sample" if name in (None, "") else str(name), values), index, [])
 
     def __post_init__(self) -> None:
         self.finite = self.column.values[np.isfinite(self.column.values)]
@@ -177,9 +177,9 @@ def pp(
     """
     sample = _Sample.of(model, type, "pp()")
     rows, ranks, n = quantiles.ranked(sample.finite, np.empty(0, dtype=np.intp))
-    x = Column("Expected probability", quantiles.plotting_positions(ranks, n))
+    x = PlotColumn("Expected probability", quantiles.plotting_positions(ranks, n))
     shares = special.ndtr((sample.finite[rows] - sample.mean) / sample.sd)
-    y = Column("Observed probability", shares)
+    y = PlotColumn("Observed probability", shares)
     scatter = Scatter(x, y, sample.column.name, references=[straight(np.array([0, 1]), 0, 1)])
     if envelope is not None:
         positions, lower, upper = _limits(n, envelope)

@@ -12,6 +12,7 @@ from lmpy.plots import canvas as draw
 from lmpy.plots.render import finish
 from lmpy.printing.table import notes_of
 from lmpy.protocol import HasCovariance, needs
+from lmpy.support.argument_types import ClusterLike, SeveralAxes
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError
 
@@ -54,8 +55,8 @@ def ellipses(
     level: float = 0.95,
     *,
     vcov: Vcov = None,
-    cluster: Any = None,
-    axes: Any = None,
+    cluster: ClusterLike | None = None,
+    axes: SeveralAxes | None = None,
 ) -> Figure:
     """Plot the joint confidence region of every pair of coefficients.
 

@@ -11,12 +11,13 @@ from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.data.values import Time, cells
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.means import marginal_means
-from lmpy.marginal.report import Report, Settings
+from lmpy.marginal.report import FamilyTable, Settings
 from lmpy.marginal.specs import Specs
 from lmpy.plots import canvas as draw
 from lmpy.plots.marginal_means import draw_means, level_names
 from lmpy.plots.render import finish
 from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
+from lmpy.support.argument_types import ClusterLike, SeveralAxes
 from lmpy.support.cautions import cautions_among
 from lmpy.support.errors import LmpyError
 
@@ -41,9 +42,9 @@ def emmip(
     level: float = 0.95,
     offset: float | None = None,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     ax: Axes | None = None,
-    axes: Any = None,
+    axes: SeveralAxes | None = None,
 ) -> Figure:
     """Plot marginal means: the effect of one predictor, or the interaction of several.
 
@@ -88,7 +89,7 @@ def emmip(
     family = marginal_means(grid, names, by, weights, offset, vcov)
     if len(family.groups) > MAX_PANELS:
         raise LmpyError(f"That is {len(family.groups):,} panels; the limit is {MAX_PANELS}.")
-    report = Report(family, Settings(cis is None or bool(cis), False, level, type=type))
+    report = FamilyTable(family, Settings(cis is None or bool(cis), False, level, type=type))
     along, count = grid.axes[names[0]], len(family.groups)
     named = [0 if along.is_numeric else along.size] * count
     panels = draw.panels(count, axes if ax is None else ax, share=True, names=named)

@@ -14,13 +14,13 @@ from lmpy.inference.predict import Interval, predict
 from lmpy.inference.response_scale import response_scale
 from lmpy.inference.summary import has_errors
 from lmpy.plots import canvas as draw
-from lmpy.plots.columns import Column
+from lmpy.plots.columns import Log, PlotColumn, check_log, on_log_axis
 from lmpy.plots.curve_grid import CurveGrid
-from lmpy.plots.log_axes import Log, check_log, on_log_axis
 from lmpy.plots.panel_data import LabelCount, Scatter, extremes
 from lmpy.plots.render import MAX_COLOURS, dodge, draw_scatter, finish
 from lmpy.plots.shown_rows import Rows
 from lmpy.protocol import HasSquares, Model, WholeMean, offers
+from lmpy.support.argument_types import ColumnLike
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.cautions import Caution
@@ -49,7 +49,7 @@ def fitted_curve(
     weights: float | None = None,
     log: Log = "",
     id_n: LabelCount = None,
-    labels_id: Any = None,
+    labels_id: ColumnLike | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Plot the data along one predictor, with the fitted curve and its bands.
@@ -114,10 +114,10 @@ def fitted_curve(
     kinds = _intervals(model, interval, weights)
     if interval == "auto" and not along.shown.levels:
         kinds = _readable(kinds, count, rows.notes)
-    y = Column(model.spec.terms.variables[0].text, rows.shown(rows.frame.y))
+    y = PlotColumn(model.spec.terms.variables[0].text, rows.shown(rows.frame.y))
     curves, cautions = _predictions(model, new.source, kinds, level, weights, _offset(rows))
     if undone and (back := response_scale(model)):
-        y = Column(back.name, back.inverse(y.values))
+        y = PlotColumn(back.name, back.inverse(y.values))
         curves = {kind: back.inverse(values) for kind, values in curves.items()}
     if "y" in log:
         y = on_log_axis(y, rows.notes)
@@ -166,7 +166,7 @@ def _held_at(grid: CurveGrid, at: Any) -> dict[str, Any]:
 
 def _grouping(
     grid: CurveGrid, x: str, by: Any, at: Mapping[str, Any]
-) -> tuple[Column | None, Column | None]:
+) -> tuple[PlotColumn | None, PlotColumn | None]:
     """What the curves are split by, and what the points are coloured by."""
     split = grid.predictor(by)
     for name, value in at.items():
@@ -198,7 +198,7 @@ def _intervals(model: Any, interval: str | None, weights: float | None) -> tuple
 
 
 def _readable(kinds: tuple[Interval, ...], groups: int, notes: list[str]) -> tuple[Interval, ...]:
-    """Those of the bands that would not merge into one wash of colour."""
+    """The kinds of band that would not merge into one wash of colour."""
     if kinds and groups > draw.MAX_BANDS:
         notes.append(f"No bands for {groups} groups; interval= draws them.")
         return ()

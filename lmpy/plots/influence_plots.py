@@ -9,12 +9,13 @@ import numpy as np
 from lmpy.diagnostics import deletion
 from lmpy.plots import canvas as draw
 from lmpy.plots.canvas.marks import MAX_POINTS
-from lmpy.plots.columns import Column
+from lmpy.plots.columns import PlotColumn
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.panel_data import LabelCount, Scatter, extremes
 from lmpy.plots.render import check_panels, decorate, finish, one_of, render
 from lmpy.plots.shown_rows import Rows, estimable
 from lmpy.protocol import LeastSquares, require
+from lmpy.support.argument_types import Names, SeveralAxes
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.distributions import t_multiplier
@@ -27,7 +28,7 @@ _LARGEST_BUBBLE = 600.0
 _MAX_BUBBLES = 200
 
 
-def _by_row(rows: Rows, y: Column, id_n: LabelCount, guides: tuple[float, ...]) -> Scatter:
+def _by_row(rows: Rows, y: PlotColumn, id_n: LabelCount, guides: tuple[float, ...]) -> Scatter:
     marked = extremes(id_n, y.values)
     return Scatter(rows.order, y, None, rows.index, marked, y_guides=guides, stems=True)
 
@@ -59,7 +60,7 @@ def leverage(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = Non
     'Lincoln Continental'
     """
     rows = Rows(model, require(model, LeastSquares, "leverage()").frame)
-    hat = Column("Leverage", rows.shown(model.leverage))
+    hat = PlotColumn("Leverage", rows.shown(model.leverage))
     return render([_by_row(rows, hat, id_n, _high_leverage(model))], ax)
 
 
@@ -118,12 +119,12 @@ def cooks_distance(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None
 
 def dfbetas(
     model: LeastSquares,
-    parm: Any = None,
+    parm: Names | None = None,
     *,
     scaled: bool = True,
     id_n: LabelCount = 3,
     ax: Axes | None = None,
-    axes: Any = None,
+    axes: SeveralAxes | None = None,
 ) -> Figure:
     """Plot each row's effect on a coefficient: the estimate less that without the row.
 
@@ -159,7 +160,7 @@ def dfbetas(
     for place in places:
         changes = deletion.coefficient_changes(model, np.array([place]), scaled)[:, 0]
         changes[model.leverage == 1] = np.nan
-        y = Column("Change in standard errors" if scaled else "Change", rows.shown(changes))
+        y = PlotColumn("Change in standard errors" if scaled else "Change", rows.shown(changes))
         scatters.append(_by_row(rows, y, id_n, (-cut, cut) if scaled else ()))
         scatters[-1].title = model.spec.names[model.factorization.kept[place]]
     rows.note_leverage_one(model)
@@ -189,7 +190,9 @@ def sigma(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = None) 
     """
     rows = Rows(model, require(model, LeastSquares, "sigma()").frame)
     deleted = deletion.deleted_sigmas(rows.scaled_fit("sigma()", deleted=True))
-    y = Column("Sigma without the row", rows.shown(np.where(model.leverage < 1, deleted, np.nan)))
+    y = PlotColumn(
+        "Sigma without the row", rows.shown(np.where(model.leverage < 1, deleted, np.nan))
+    )
     whole = float(np.sqrt(model.variance))
     marked = extremes(id_n, y.values - whole)
     scatter = Scatter(rows.order, y, None, rows.index, marked, y_guides=(whole,))
@@ -221,7 +224,7 @@ def influence(model: LeastSquares, *, id_n: LabelCount = 2, ax: Axes | None = No
     rows = Rows(model, require(model, LeastSquares, "influence()").frame)
     y = rows.residuals("studentized")
     cook = rows.shown(deletion.cook_distances(model))
-    x = Column("Leverage", np.where(np.isnan(y.values), np.nan, rows.shown(model.leverage)))
+    x = PlotColumn("Leverage", np.where(np.isnan(y.values), np.nan, rows.shown(model.leverage)))
     largest = float(np.nan_to_num(cook).max())
     title = f"Area is Cook's distance, at most {largest:.2g}"
     scatter = Scatter(x, y, title, rows.index, extremes(id_n, cook, y.values, x.values))

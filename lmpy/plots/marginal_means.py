@@ -10,7 +10,7 @@ import numpy as np
 
 from lmpy.data.values import Time, cells, label_of
 from lmpy.marginal.axes import Axis
-from lmpy.marginal.report import Report
+from lmpy.marginal.report import FamilyTable
 from lmpy.marginal.tables import EstimateTable
 from lmpy.plots import canvas as draw
 from lmpy.plots.render import finish
@@ -29,7 +29,7 @@ _MAX_NAMED = 60
 
 
 def draw_means(
-    report: Report,
+    report: FamilyTable,
     ax: Axes | None,
     members: Array | None = None,
     fixed: tuple[str, ...] = (),
@@ -72,7 +72,7 @@ def draw_means(
     return draw.figure_of(ax)
 
 
-def level_names(report: Report, names: list[str], row: int) -> str:
+def level_names(report: FamilyTable, names: list[str], row: int) -> str:
     """One mean's levels of some axes, with numbers kept short."""
     family, shown = report.family, []
     for name in names:
@@ -102,14 +102,14 @@ def _trace(ax: Axes, x: Array, values: Array, group: int, curve: bool, bounded: 
     return draw.line(ax, x, mean, color=colour, linestyle=draw.dashes(group), **marks)
 
 
-def _limits(report: Report) -> Array:
+def _limits(report: FamilyTable) -> Array:
     estimate = next(iter(report.columns.values()))
     return np.array(
         [estimate, *(report.columns.get(k, estimate) for k in ("lower.CL", "upper.CL"))]
     )
 
 
-def _mean_name(report: Report) -> str:
+def _mean_name(report: FamilyTable) -> str:
     family = report.family
     response = family.model.spec.terms.variables[0].text
     if family.kind == "trends":

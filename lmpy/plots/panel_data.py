@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.plots.canvas import PALETTE
-from lmpy.plots.columns import Column
+from lmpy.plots.columns import PlotColumn
 from lmpy.smoothers.lowess import lowess_curve
 from lmpy.smoothers.spline import SmoothSpline, smooth_spline
 from lmpy.support.arrays import Array
@@ -24,7 +24,7 @@ Smooth: TypeAlias = bool | Literal["lowess", "spline"]
 
 
 @dataclass
-class Curve:
+class DrawnLine:
     """A line through points; NaN breaks it. `group` is a level of the panel's colour."""
 
     x: Array
@@ -42,15 +42,15 @@ class Scatter:
     within each level of x.
     """
 
-    x: Column
-    y: Column
+    x: PlotColumn
+    y: PlotColumn
     title: str | None = None
     names: Any = ()
     marked: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
-    color: Column | None = None
-    smooths: list[Curve] = field(default_factory=list)
-    references: list[Curve] = field(default_factory=list)
-    contours: list[Curve] = field(default_factory=list)
+    color: PlotColumn | None = None
+    smooths: list[DrawnLine] = field(default_factory=list)
+    references: list[DrawnLine] = field(default_factory=list)
+    contours: list[DrawnLine] = field(default_factory=list)
     contour_name: str = ""
     band: tuple[Array, Array, Array] | None = None
     x_guides: tuple[float, ...] = ()
@@ -82,8 +82,12 @@ def extremes(id_n: LabelCount, *measures: Array) -> Array:
 
 
 def smooths(
-    x: Column, y: Column, color: Column | None = None, iterations: int = 3, kind: Smooth = True
-) -> list[Curve]:
+    x: PlotColumn,
+    y: PlotColumn,
+    color: PlotColumn | None = None,
+    iterations: int = 3,
+    kind: Smooth = True,
+) -> list[DrawnLine]:
     """A smoother through the points as drawn, or each level's mean; one for each of a few colours.
 
     `kind` is the user's ``smooth=``, for which True is lowess.
@@ -106,7 +110,7 @@ def smooths(
             across, up = (
                 _spline(across, up) if kind == "spline" else _lowess(across, up, iterations)
             )
-        curves.append(Curve(x.unscaled(across), y.unscaled(up), group))
+        curves.append(DrawnLine(x.unscaled(across), y.unscaled(up), group))
     return curves
 
 
@@ -152,7 +156,7 @@ def thinned(x: Array, y: Array) -> tuple[Array, Array]:
     return x[kept], y[kept]
 
 
-def straight(x: Array, intercept: float, slope: float) -> Curve:
+def straight(x: Array, intercept: float, slope: float) -> DrawnLine:
     """A line over the range of x."""
     ends = np.array([np.nanmin(x), np.nanmax(x)])
-    return Curve(ends, intercept + slope * ends)
+    return DrawnLine(ends, intercept + slope * ends)

@@ -6,17 +6,17 @@ import numpy as np
 from scipy import special
 
 from lmpy.plots.canvas.marks import MAX_POINTS
-from lmpy.plots.columns import Column
+from lmpy.plots.columns import PlotColumn
 from lmpy.plots.panel_data import Scatter
 from lmpy.support.arrays import Array
 
 _TAIL, _BULK = 500, 2000
 
 
-def against_gaussian(y: Column, names: Any, marked: Array) -> Scatter:
+def against_gaussian(y: PlotColumn, names: Any, marked: Array) -> Scatter:
     """The points of a normal Q-Q plot."""
     rows, ranks, n = ranked(y.values, marked)
-    x = Column("Theoretical Quantiles", special.ndtri(plotting_positions(ranks, n)))
+    x = PlotColumn("Theoretical Quantiles", special.ndtri(plotting_positions(ranks, n)))
     labelled = rows.searchsorted(marked[np.isfinite(y.values[marked])])
     return Scatter(x, y.take(rows), None, names[rows], labelled)
 

@@ -10,7 +10,7 @@ import numpy as np
 from lmpy.plots import canvas as draw
 from lmpy.plots.canvas.style import SMALL_SIZE
 from lmpy.plots.canvas.ticks import Which
-from lmpy.plots.columns import Column
+from lmpy.plots.columns import PlotColumn
 from lmpy.plots.panel_data import LEVEL_WIDTH, Scatter
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
@@ -122,14 +122,14 @@ def dodge(group: Any, count: int) -> Any:
     return 0.7 * ((group + 0.5) / count - 0.5)
 
 
-def _jittered(column: Column, step: float) -> Array:
+def _jittered(column: PlotColumn, step: float) -> Array:
     if not column.levels:
         return column.values
     spread = (np.arange(len(column.values)) * step + 0.5) % 1 - 0.5
     return np.asarray(column.values + 1.2 * LEVEL_WIDTH * spread)
 
 
-def scale_axis(ax: Axes, which: Which, column: Column) -> None:
+def scale_axis(ax: Axes, which: Which, column: PlotColumn) -> None:
     """Mark an axis with a column's levels or dates."""
     if column.levels:
         draw.name_ticks(ax, which, column.levels)
@@ -139,7 +139,7 @@ def scale_axis(ax: Axes, which: Which, column: Column) -> None:
         draw.name_ticks(ax, which, ())
 
 
-def _coloured(ax: Axes, x: Array, y: Array, color: Column, key: bool, beside: bool) -> None:
+def _coloured(ax: Axes, x: Array, y: Array, color: PlotColumn, key: bool, beside: bool) -> None:
     if len(color.levels) > MAX_COLOURS:
         raise LmpyError(
             f"{color.name} has {len(color.levels):,} levels, too many to tell apart by colour; "

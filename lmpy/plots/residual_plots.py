@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from lmpy.plots import canvas as draw
-from lmpy.plots.columns import Column, read
-from lmpy.plots.log_axes import Log, check_log, is_positive, on_log_axis
+from lmpy.plots.columns import Log, PlotColumn, check_log, is_positive, on_log_axis, read
 from lmpy.plots.panel_data import LabelCount, Scatter, Smooth, extremes, smooths, straight
 from lmpy.plots.render import check_panels, decorate, draw_scatter, finish, one_of, places, render
 from lmpy.plots.shown_rows import HeldOut, Rows
 from lmpy.protocol import Model, OneResponse, require
+from lmpy.support.argument_types import ColumnLike, DataLike, SeveralAxes
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_count
 from lmpy.support.errors import LmpyError
@@ -37,15 +37,15 @@ def residuals(
     against: Any = None,
     *,
     type: str | None = None,
-    color: Any = None,
+    color: ColumnLike | None = None,
     smooth: Smooth = True,
     log: Log = "",
     id_n: LabelCount = 0,
-    newdata: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    newdata: DataLike | None = None,
+    weights: ColumnLike | float | None = None,
+    offset: ColumnLike | float | None = None,
     ax: Axes | None = None,
-    axes: Any = None,
+    axes: SeveralAxes | None = None,
 ) -> Figure:
     """Plot the residuals against each predictor and the fitted values, or against anything else.
 
@@ -127,7 +127,7 @@ def residual_lag(
     model: Model,
     lag: int = 1,
     *,
-    order_by: Any = None,
+    order_by: ColumnLike | None = None,
     type: str = "pearson",
     smooth: Smooth = True,
     ax: Axes | None = None,
@@ -168,7 +168,7 @@ def residual_lag(
     if len(earlier) < 2:
         raise LmpyError(f"Fewer than two pairs of residuals lie {lag} apart.")
     name = "Previous residual" if lag == 1 else f"Residual {lag} rows earlier"
-    scatter = Scatter(Column(name, earlier), Column(column.name, later))
+    scatter = Scatter(PlotColumn(name, earlier), PlotColumn(column.name, later))
     scatter.x_guides = scatter.y_guides = (0,)
     (spread, cross), (_, other) = np.cov(earlier, later)
     if spread * other > 0:
@@ -248,7 +248,7 @@ def lineup(
     type: str = "pearson",
     smooth: Smooth = False,
     seed: SeedLike = None,
-    axes: Any = None,
+    axes: SeveralAxes | None = None,
 ) -> Lineup:
     """Hide the real residual plot among others whose residuals are shuffled.
 
@@ -287,7 +287,7 @@ def lineup(
     x, y, real = x.take(usable), y.take(usable), int(rng.integers(n))
     made = draw.panels(n, axes, size=(2.0, 1.7))
     for place, panel in enumerate(made):
-        shown = y if place == real else Column(y.name, rng.permutation(y.values))
+        shown = y if place == real else PlotColumn(y.name, rng.permutation(y.values))
         curves = smooths(x, shown, kind=smooth)
         draw_scatter(panel, Scatter(x, shown, str(place + 1), smooths=curves, y_guides=(0,)))
         panel.set(xticks=[], yticks=[], xlabel="", ylabel="")

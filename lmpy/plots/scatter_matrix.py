@@ -15,9 +15,10 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
 from lmpy.plots import canvas as draw
 from lmpy.plots.canvas.text import shortened
-from lmpy.plots.columns import Column, as_column, read
+from lmpy.plots.columns import PlotColumn, as_column, read
 from lmpy.plots.panel_data import Scatter, Smooth, smooths
 from lmpy.plots.render import draw_scatter, finish, scale_axis
+from lmpy.support.argument_types import ColumnLike, DataLike, SeveralAxes
 from lmpy.support.errors import LmpyError, listing
 
 if TYPE_CHECKING:
@@ -32,13 +33,13 @@ _MAX_LEVELS = 20
 
 def pairs(
     formula: Any,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
-    color: Any = None,
+    color: ColumnLike | None = None,
     smooth: Smooth = False,
-    subset: Any = None,
+    subset: ColumnLike | None = None,
     env: Any = None,
-    axes: Any = None,
+    axes: SeveralAxes | None = None,
 ) -> Figure:
     """Draw a matrix of scatterplots, with histograms on its diagonal.
 
@@ -107,7 +108,7 @@ def _variables(formula: str, evaluator: Evaluator) -> dict[str, Value]:
     return {node.text: evaluator.evaluate(node, terms.source) for node in nodes}
 
 
-def _histogram(ax: Axes, column: Column) -> None:
+def _histogram(ax: Axes, column: PlotColumn) -> None:
     """Heights are shares of the panel, whose y axis stays the variable's own, as in its row."""
     values = column.values[np.isfinite(column.values)]
     bins: Any = np.arange(len(column.levels) + 1) - 0.5 if column.levels else _BINS
@@ -122,7 +123,7 @@ def _histogram(ax: Axes, column: Column) -> None:
     scale_axis(ax, "y", column)
 
 
-def _frame(grid: Any, columns: list[Column]) -> None:
+def _frame(grid: Any, columns: list[PlotColumn]) -> None:
     """Give each variable one range, and put its name and numbers on the outer edges only."""
     names = shortened((column.name for column in columns), _LONGEST_NAME)
     ranges = [_range(column) for column in columns]
@@ -140,7 +141,7 @@ def _frame(grid: Any, columns: list[Column]) -> None:
             ax.set_yticks([])
 
 
-def _range(column: Column) -> tuple[float, float]:
+def _range(column: PlotColumn) -> tuple[float, float]:
     values = column.values[np.isfinite(column.values)]
     low, high = values.min(), values.max()
     margin = 0.5 if column.levels or low == high else 0.07 * (high - low)

@@ -17,7 +17,7 @@ from lmpy.diagnostics import deletion
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.inference.intervals import coefficient_positions
 from lmpy.inference.predict import predict
-from lmpy.plots.columns import Column, as_column, evaluate, inputs, read, width
+from lmpy.plots.columns import PlotColumn, as_column, evaluate, inputs, read, width
 from lmpy.protocol import LeastSquares, LocallyLinear, Model, OneResponse, require
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
@@ -75,12 +75,12 @@ class Rows:
         return self.shown(self.frame.index)
 
     @cached_property
-    def fitted(self) -> Column:
+    def fitted(self) -> PlotColumn:
         """The fitted values."""
-        return Column("Fitted values", self.shown(self.model.fitted_array))
+        return PlotColumn("Fitted values", self.shown(self.model.fitted_array))
 
     @property
-    def order(self) -> Column:
+    def order(self) -> PlotColumn:
         """The rows in order: at their labels if those rise, and else with no numbers to misread."""
         index = self.index
         dated, name = isinstance(index, pd.DatetimeIndex), index.name
@@ -88,9 +88,9 @@ class Rows:
             usual = "Date" if dated else "Row"
             value = read_column(usual, as_raw(index))
             return as_column(usual if name is None else str(name), value, None)
-        return Column("Rows, in order", np.arange(1.0, len(index) + 1), unmarked=True)
+        return PlotColumn("Rows, in order", np.arange(1.0, len(index) + 1), unmarked=True)
 
-    def column(self, argument: str, given: Any) -> Column:
+    def column(self, argument: str, given: Any) -> PlotColumn:
         """A name, expression or array; "fitted" and "order" too, unless the data has them."""
         source = self.frame.source
         if isinstance(given, str) and given not in source.positions:
@@ -112,7 +112,7 @@ class Rows:
         factor = as_labels(value)
         return pd.Index([*factor.levels, "NA"], dtype=object)[factor.codes]
 
-    def variable(self, v: int) -> list[Column]:
+    def variable(self, v: int) -> list[PlotColumn]:
         """A variable of the formula; for a basis such as poly(x, 2), what it is made from."""
         terms, value = self.model.spec.terms, self.frame.values[v]
         node = terms.variables[v]
@@ -127,7 +127,7 @@ class Rows:
                 columns += [as_column(f"{name}{j}", c, self.positions) for j, c in matrix]
         return columns
 
-    def predictors(self) -> list[Column]:
+    def predictors(self) -> list[PlotColumn]:
         """Each predictor once."""
         found = (column for v in predictor_positions(self.model) for column in self.variable(v))
         return list({column.name: column for column in found}.values())
@@ -137,7 +137,7 @@ class Rows:
         """Whether these rows have known weights."""
         return self.model.counts.weighted
 
-    def residuals(self, type: str | None) -> Column:
+    def residuals(self, type: str | None) -> PlotColumn:
         """Residuals of one of the `TYPES`. Squared and absolute ones are of Pearson's.
 
         The default is what has one variance under the model: Pearson's if there are weights.
@@ -146,15 +146,15 @@ class Rows:
             type = "pearson" if self.has_weights else "raw"
         check_choice("type", type, TYPES)
         if type in ("standardized", "studentized"):
-            return Column(f"{type.capitalize()} residuals", self._scaled(type))
+            return PlotColumn(f"{type.capitalize()} residuals", self._scaled(type))
         if type in ("raw", "response"):
-            return Column("Residuals", self._raw())
+            return PlotColumn("Residuals", self._raw())
         values = self._pearson()
         name = "residuals" if np.array_equal(values, self._raw()) else "Pearson residuals"
         if type == "pearson":
-            return Column(name.capitalize(), values)
+            return PlotColumn(name.capitalize(), values)
         sizes = np.square(values) if type == "squared" else np.abs(values)
-        return Column(f"{type.capitalize()} {name}", sizes)
+        return PlotColumn(f"{type.capitalize()} {name}", sizes)
 
     def _raw(self) -> Array:
         return np.asarray(self.shown(self.model.residual_array))
@@ -223,8 +223,8 @@ class HeldOut(Rows):
         return made.iloc[self.frame.positions]
 
     @cached_property
-    def fitted(self) -> Column:
-        return Column("Predicted values", self._predict().to_numpy())
+    def fitted(self) -> PlotColumn:
+        return PlotColumn("Predicted values", self._predict().to_numpy())
 
     def _raw(self) -> Array:
         return np.asarray(self.frame.y - self.fitted.values)

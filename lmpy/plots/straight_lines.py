@@ -9,7 +9,7 @@ import numpy as np
 from lmpy.data.values import SECONDS
 from lmpy.plots import canvas as draw
 from lmpy.plots.axis_identity import check_axes
-from lmpy.plots.columns import Column
+from lmpy.plots.columns import PlotColumn
 from lmpy.plots.panel_data import Scatter
 from lmpy.plots.render import draw_scatter
 from lmpy.plots.shown_rows import Rows
@@ -77,7 +77,7 @@ def _fill_empty(ax: Axes, line: Any, intercept: float, slope: float) -> None:
         rows, terms = Rows.of(line, "abline()"), line.spec.terms
         x, y = rows.variable(*terms.terms[0]), rows.shown(line.frame.y)
         if len(x) == 1:
-            draw_scatter(ax, Scatter(x[0], Column(terms.variables[0].text, y), None))
+            draw_scatter(ax, Scatter(x[0], PlotColumn(terms.variables[0].text, y), None))
             return
     ax.set_xlim(ax.get_xlim())
     ax.update_datalim([(x, intercept + slope * x) for x in ax.get_xlim()])

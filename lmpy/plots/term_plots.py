@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy.plots.columns import Column
+from lmpy.plots.columns import PlotColumn
 from lmpy.plots.panel_data import (
-    Curve,
+    DrawnLine,
     LabelCount,
     Scatter,
     Smooth,
@@ -22,6 +22,7 @@ from lmpy.plots.panel_data import (
 from lmpy.plots.render import check_panels, one_of, render
 from lmpy.plots.shown_rows import Rows, estimable
 from lmpy.protocol import LeastSquares, require
+from lmpy.support.argument_types import Names, SeveralAxes
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.errors import LmpyError, suggestion
@@ -34,11 +35,11 @@ if TYPE_CHECKING:
 @one_call
 def added_variable(
     model: LeastSquares,
-    parm: Any = None,
+    parm: Names | None = None,
     *,
     id_n: LabelCount = 2,
     ax: Axes | None = None,
-    axes: Any = None,
+    axes: SeveralAxes | None = None,
 ) -> Figure:
     """Plot the response against a column of the design, with all other columns taken out of both.
 
@@ -78,8 +79,8 @@ def _added(model: LeastSquares, rows: Rows, place: int, id_n: LabelCount) -> Sca
     column, errors = solved.kept[place], rows.residuals("raw").values
     slope, response = solved.coef[column], model.spec.terms.variables[0].text
     return Scatter(
-        Column(f"{model.spec.names[column]} | others", x),
-        Column(f"{response} | others", slope * x + errors),
+        PlotColumn(f"{model.spec.names[column]} | others", x),
+        PlotColumn(f"{response} | others", slope * x + errors),
         names=rows.index,
         marked=extremes(id_n, errors, x - x.mean()),
         references=[straight(x, 0.0, slope)],
@@ -89,12 +90,12 @@ def _added(model: LeastSquares, rows: Rows, place: int, id_n: LabelCount) -> Sca
 @one_call
 def component_residual(
     model: LeastSquares,
-    terms: Any = None,
+    terms: Names | None = None,
     *,
     smooth: Smooth = True,
     id_n: LabelCount = 0,
     ax: Axes | None = None,
-    axes: Any = None,
+    axes: SeveralAxes | None = None,
 ) -> Figure:
     """Plot a term's part of the fit plus the residuals, against its variable.
 
@@ -129,8 +130,8 @@ def component_residual(
     for term in chosen:
         part = rows.shown(_component(model, term))
         label, sources = model.spec.terms.labels[term], rows.variable(*model.spec.terms.terms[term])
-        x = sources[0] if len(sources) == 1 else Column(label, part)
-        y = Column("Component + residual", part + errors)
+        x = sources[0] if len(sources) == 1 else PlotColumn(label, part)
+        y = PlotColumn("Component + residual", part + errors)
         scatter = Scatter(x, y, None if x.name == label else label, rows.index, marked)
         scatter.references = [_as_fitted(x, part)]
         scatter.smooths = [] if x.levels else smooths(x, y, kind=smooth)
@@ -169,8 +170,8 @@ def _component(model: LeastSquares, term: int) -> Array:
     return part - part.mean() if model.spec.terms.intercept else part
 
 
-def _as_fitted(x: Column, part: Array) -> Curve:
+def _as_fitted(x: PlotColumn, part: Array) -> DrawnLine:
     if x.levels:
-        return Curve(*level_means(x.values, part))
+        return DrawnLine(*level_means(x.values, part))
     order = x.values.argsort()
-    return Curve(*thinned(x.values[order], part[order]))
+    return DrawnLine(*thinned(x.values[order], part[order]))

@@ -51,7 +51,7 @@ def digit_keepers(table: pd.DataFrame, rows: int | None = None) -> list[Any]:
 
 
 def keep_digits(values: pd.Series, by_row: bool = False) -> pd.Series:
-    """The same Series, made to print in full. `by_row` leaves a long one cut as pandas cuts it.
+    """Make a Series print its digits in full. With `by_row`, pandas still cuts a long one.
 
     A subclass would fail pandas' `assert_series_equal` against any plain Series, so this one
     Series gets its own `to_string`, which its repr calls, and only if it needs that.

@@ -83,7 +83,7 @@ def number_cells(values: Array) -> list[str]:
 
 
 def _decimals(sizes: Array) -> int:
-    """Those that the smallest needs, less any that are zeros in every number."""
+    """The decimals that the smallest number needs, less any that are zeros in every number."""
     most = max(1, _DIGITS - 1 - math.floor(math.log10(sizes.min(initial=_HUGE))))
     exact = (n for n in range(most) if (np.abs(sizes.round(n) - sizes) <= 1e-14 * sizes).all())
     return next(exact, most)

@@ -30,7 +30,7 @@ UNMEASURED = Goodness(math.nan, math.nan, None, False, False)
 
 
 def goodness_of(solved: Factorization, intercept: bool, n: int) -> Goodness:
-    """That of least squares. The sums of squares are about the mean only with an intercept."""
+    """R-squared and F of least squares, about the mean only if there is an intercept."""
     effects = solved.effects[int(intercept) :]
     explained, rss, df = float(effects.dot(effects)), solved.rss, n - solved.rank
     level = solved.effects.item(0) + solved.r.item(0, 0) * solved.y_shift if intercept else 0.0

@@ -140,7 +140,7 @@ class Model(Printed):
         return work(self)
 
     def refit(self, frame: ModelFrame) -> Self:
-        """The same estimator on other rows, or another response, of the same design."""
+        """Fit this estimator to other rows, or to another response, of the design."""
         raise NotImplementedError
 
     def refit_in_units(self, frame: ModelFrame, unit: float) -> Self:
@@ -208,7 +208,7 @@ class Model(Printed):
         return errors
 
     def correlate(self, errors: Array) -> Array:
-        """The inverse of `decorrelate`."""
+        """Give independent errors the model's correlation, which undoes `decorrelate`."""
         return errors
 
     def variance_ratio(self, rows: NewRows, mean: Array) -> Array | None:

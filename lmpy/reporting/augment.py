@@ -19,6 +19,7 @@ from lmpy.inference.predict import Interval, predict
 from lmpy.marginal.axes import columns_in
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import LeastSquares, Model, OneResponse, needs, offers
+from lmpy.support.argument_types import DataLike
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
@@ -32,8 +33,8 @@ _PREDICTED = {"fit": "fitted", "lwr": "lower", "upr": "upper", "se_fit": "se_fit
 def augment(
     model: Model,
     /,
-    data: Any = None,
-    newdata: Any = None,
+    data: DataLike | None = None,
+    newdata: DataLike | None = None,
     *,
     se_fit: bool = False,
     interval: Interval | None = None,

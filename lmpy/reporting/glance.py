@@ -22,13 +22,14 @@ from lmpy.protocol import (
 )
 from lmpy.reporting.estimates import has_estimates, stacked, summary_of
 from lmpy.reporting.results import measures_row
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
 
 
 @needs()
-def glance(x: Any, /, *, vcov: Vcov = None, cluster: Any = None) -> ResultTable:
+def glance(x: Any, /, *, vcov: Vcov = None, cluster: ClusterLike | None = None) -> ResultTable:
     """A model's measures of fit as one row, with broom's columns in snake_case.
 
     Parameters
@@ -75,7 +76,7 @@ def _notes(found: Summary) -> list[Note]:
 
 
 def measures_of(found: Summary, tested: bool = True, fully: bool = True) -> dict[str, Any]:
-    """Those measures of fit that the model has, by name, with its F test if `tested`.
+    """The measures of fit that the model has, by name, with its F test if `tested`.
 
     Unless they are wanted `fully`, the likelihood and the deviance are left out.
     """

@@ -27,7 +27,7 @@ _MEASURES = {
 }
 
 
-class _Reading(NamedTuple):
+class _TableColumn(NamedTuple):
     """A fit as a column of a table, with its coefficients under maketables' names."""
 
     entry: FitEntry
@@ -41,7 +41,7 @@ class MaketablesPlugIn:
     """
 
     @cached_property
-    def _maketables_reading(self) -> _Reading:
+    def _maketables_reading(self) -> _TableColumn:
         entry = fit_entry(self, 0, "for maketables", None, None, 0.95)
         figures = entry.figures({"conf_int"})
         names = ["Intercept" if m.name == "(Intercept)" else m.name for m in entry.meanings]
@@ -49,7 +49,7 @@ class MaketablesPlugIn:
         table[["ci95l", "ci95u"]] = pd.DataFrame(figures["conf_int"], names, columns=range(2))
         for text in note_texts(cautions_among(entry.notes(list(range(len(names))), set(), []))):
             warn(f"maketables will not show this caution. {text}")
-        return _Reading(entry, table.rename_axis("Coefficient"))
+        return _TableColumn(entry, table.rename_axis("Coefficient"))
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from lmpy.reporting.rows import (
     with_references,
 )
 from lmpy.reporting.titles import Titles
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_choice, check_level
@@ -45,7 +46,7 @@ def model_table(
     names: Sequence[str] | None = None,
     spans: Mapping[str, str | int | Sequence[str | int]] | None = None,
     vcov: "Vcov | Sequence[Vcov]" = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     layout: Literal["long", "wide"] = "long",
     statistic: StatisticName | Sequence[StatisticName] | Literal["auto"] | None = "auto",
     conf_level: float = 0.95,

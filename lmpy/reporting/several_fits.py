@@ -15,6 +15,7 @@ from lmpy.protocol import Model, OwnMethods, usual
 from lmpy.reporting.estimates import said_once
 from lmpy.reporting.glance import glance
 from lmpy.reporting.tidy import tidy
+from lmpy.support.argument_types import Names
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
 from lmpy.support.errors import LmpyError, collected_warnings, listing, warn
@@ -116,7 +117,11 @@ class SeveralFits(OwnMethods):
         return self._labelled(columns.astype(dict.fromkeys(counts, int)), notes)
 
     def confint(
-        self, parm: Any = None, level: float = 0.95, type: str | None = None, **options: Any
+        self,
+        parm: Names | None = None,
+        level: float = 0.95,
+        type: str | None = None,
+        **options: Any,
     ) -> ResultTable:
         """The limits for each fit and term. The options are those of `lmpy.confint`."""
         limits, notes = self._gathered(lambda fit: confint(fit, parm, level, type, **options))

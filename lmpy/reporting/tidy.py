@@ -15,6 +15,7 @@ from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import Model, needs, require, usual
 from lmpy.reporting.estimates import has_estimates, limits_of, stacked, summary_of
 from lmpy.reporting.results import rows_of
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.checks import SeedLike, check_level
 from lmpy.support.errors import LmpyError
 
@@ -29,7 +30,7 @@ def tidy(
     exponentiate: bool = False,
     standardize: bool = False,
     vcov: Vcov = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     seed: SeedLike = None,
 ) -> ResultTable:
     """A result as a plain table, with broom's columns in snake_case.

@@ -27,6 +27,7 @@ from lmpy.resampling.prediction import predict_limits
 from lmpy.resampling.report import cautions, printout
 from lmpy.resampling.run import DEFICIENT, FAILED, Replicates, Run, centre, spread
 from lmpy.resampling.targets import LinearTarget, Statistic
+from lmpy.support.argument_types import ColumnLike, DataLike, Names, SeveralAxes
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note
@@ -139,7 +140,7 @@ class Bootstrap(Printed, OwnMethods):
     @one_call
     def confint(
         self,
-        parm: Any = None,
+        parm: Names | None = None,
         level: float = 0.95,
         type: IntervalType | None = None,
         *,
@@ -206,15 +207,15 @@ class Bootstrap(Printed, OwnMethods):
     @one_call
     def predict(
         self,
-        newdata: Any = None,
+        newdata: DataLike | None = None,
         *,
         interval: Literal["confidence", "prediction"] = "confidence",
         level: float = 0.95,
         type: IntervalType | None = None,
         inner: int | None = None,
         se_fit: bool = False,
-        weights: Any = None,
-        offset: Any = None,
+        weights: ColumnLike | float | None = None,
+        offset: ColumnLike | float | None = None,
     ) -> ResultTable:
         """Predictions with bootstrap intervals, in the columns fit, lwr and upr.
 
@@ -264,12 +265,12 @@ class Bootstrap(Printed, OwnMethods):
     @one_call
     def plot(
         self,
-        parm: Any = None,
+        parm: Names | None = None,
         *,
         level: float = 0.95,
         type: IntervalType | None = None,
         ax: Any = None,
-        axes: Any = None,
+        axes: SeveralAxes | None = None,
     ) -> Figure:
         """A histogram of each value's replicates, with its estimate and interval.
 

@@ -23,6 +23,7 @@ from lmpy.protocol import (
     require,
 )
 from lmpy.selection.criteria import penalized
+from lmpy.support.argument_types import ColumnLike
 from lmpy.support.calls import one_call
 from lmpy.support.checks import SeedLike
 from lmpy.support.errors import LmpyError, warn
@@ -37,7 +38,7 @@ def compare(
     names: Sequence[str] | None = None,
     folds: Any = None,
     repeats: int = 1,
-    groups: Any = None,
+    groups: ColumnLike | None = None,
     seed: SeedLike = None,
 ) -> pd.DataFrame:
     """Tabulate the criteria of models that were fitted to the same rows.

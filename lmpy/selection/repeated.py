@@ -34,7 +34,7 @@ class RepeatedSearch:
     def of(
         cls, start: LeastSquares, choose: Callable[..., LeastSquares], **per_row: Any
     ) -> "RepeatedSearch | None":
-        """None if there are no rows to repeat it on."""
+        """A search that can be repeated on resamples, or None if the model holds no rows."""
         if start.rows is None:
             return None
         return cls(

@@ -112,7 +112,7 @@ class Scope:
 
 
 def _margins(term: Term, among: Collection[Term]) -> Iterator[Term]:
-    """Those of `among` that lie strictly within a term, found by the shorter of two walks."""
+    """The terms in `among` that lie strictly within a term, found by the shorter of two walks."""
     if 2 ** len(term) > len(among):
         return (other for other in among if other < term)
     parts = (frozenset(c) for size in range(1, len(term)) for c in combinations(term, size))

@@ -28,6 +28,7 @@ from lmpy.selection.scope import (
     read_terms,
 )
 from lmpy.selection.workspace import Located, Workspace
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.checks import check_choice
@@ -48,7 +49,7 @@ def drop1(
     test: Literal["none", "F", "Chisq"] | None = None,
     k: float = 2.0,
     vcov: str | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """Compare a model with each that lacks the columns of one term.
 
@@ -110,7 +111,7 @@ def add1(
     test: Literal["none", "F", "Chisq"] | None = None,
     k: float = 2.0,
     vcov: str | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> ResultTable:
     """Compare a model with each that has the columns of one more term.
 

@@ -28,7 +28,7 @@ _MAX_CELLS_PER_CANDIDATE = 2_000_000
 Row: TypeAlias = tuple[int, float, float]
 
 
-class Scores(NamedTuple):
+class StepScores(NamedTuple):
     """Some models' ranks, residual sums of squares and criteria. The first is the current one."""
 
     ranks: Array
@@ -42,11 +42,11 @@ class Scorer(Protocol):
     name: str
     held_back: bool
 
-    def visit(self, terms: Terms) -> Scores: ...
+    def visit(self, terms: Terms) -> StepScores: ...
 
-    def without(self, terms: Labelled) -> Scores: ...
+    def without(self, terms: Labelled) -> StepScores: ...
 
-    def with_added(self, terms: Labelled) -> Scores: ...
+    def with_added(self, terms: Labelled) -> StepScores: ...
 
     def tie(self, value: float) -> float:
         """The difference from `value` that is only rounding."""
@@ -84,21 +84,21 @@ class ByPenalty:
     def __post_init__(self) -> None:
         self.name = "Cp" if self.scale else "AIC"
 
-    def visit(self, terms: Terms) -> Scores:
+    def visit(self, terms: Terms) -> StepScores:
         self._design: Located = self.space.locate(terms.term_sets)
         self._fit = self._design.fit()
         return self._scores(self._fit, [], [])
 
-    def without(self, terms: Labelled) -> Scores:
+    def without(self, terms: Labelled) -> StepScores:
         changes = deletions(self._design, self._fit, terms)
         return self._scores(changes.base, changes.ranks, changes.rss)
 
-    def with_added(self, terms: Labelled) -> Scores:
+    def with_added(self, terms: Labelled) -> StepScores:
         changes = additions(self.space, self._design.spec.terms.term_sets, self._fit, list(terms))
         scores = self._scores(changes.base, changes.ranks, changes.rss)
         return self._short_of_saturation(scores) if self.can_saturate else scores
 
-    def _short_of_saturation(self, scores: Scores) -> Scores:
+    def _short_of_saturation(self, scores: StepScores) -> StepScores:
         parameters, values = scores.ranks + 1, scores.values
         spare = self.space.model.counts.n_obs - parameters - 1
         correction = 0.0 if self.scale else self.k * parameters * (parameters + 1)
@@ -110,10 +110,10 @@ class ByPenalty:
     def tie(self, value: float) -> float:
         return _TIE * (self.space.model.counts.n_obs + abs(value))
 
-    def _scores(self, base: Factorization, ranks: Any, rss: Any) -> Scores:
+    def _scores(self, base: Factorization, ranks: Any, rss: Any) -> StepScores:
         n, ranks = self.space.model.counts.n_obs, np.append(base.rank, ranks)
         rss = np.where(ranks == n, 0.0, np.append(base.rss, rss))
-        return Scores(ranks, rss, penalized(rss, ranks, n, self.scale, self.k))
+        return StepScores(ranks, rss, penalized(rss, ranks, n, self.scale, self.k))
 
 
 class ByValidation:
@@ -131,14 +131,14 @@ class ByValidation:
         self._passed_over: set[str] = set()
         self._summed = None if first.n_unpredicted else _Summed.of(model, folds, largest)
 
-    def visit(self, terms: Terms) -> Scores:
+    def visit(self, terms: Terms) -> StepScores:
         self._terms = terms
         return self._neighbours("", {})
 
-    def without(self, terms: Labelled) -> Scores:
+    def without(self, terms: Labelled) -> StepScores:
         return self._neighbours("-", terms)
 
-    def with_added(self, terms: Labelled) -> Scores:
+    def with_added(self, terms: Labelled) -> StepScores:
         scores = self._neighbours("+", terms)
         failed = {label for label, v in zip(terms.values(), scores.values[1:]) if v == np.inf}
         if new := sorted(failed - self._passed_over):
@@ -151,14 +151,14 @@ class ByValidation:
     def tie(self, value: float) -> float:
         return _TIE * value
 
-    def _neighbours(self, sign: str, terms: Labelled) -> Scores:
+    def _neighbours(self, sign: str, terms: Labelled) -> StepScores:
         current = frozenset(self._terms.term_sets)
         rows = [self._known[current]]
         for term, label in progress(terms.items(), len(terms), "step"):
             if (key := current ^ {term}) not in self._known:
                 self._known[key] = self._score(key, Move(sign, term, label))
             rows.append(self._known[key])
-        return Scores(*np.array(rows).T)
+        return StepScores(*np.array(rows).T)
 
     def _score(self, terms: frozenset[Term], move: Move) -> Row:
         if self._summed and (row := self._summed.score(terms)):

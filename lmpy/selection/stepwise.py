@@ -17,8 +17,9 @@ from lmpy.protocol import LeastSquares, needs, warn_if_degenerate
 from lmpy.selection.criteria import check_penalty, reference_variance
 from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
 from lmpy.selection.scope import Labelled, Scope, check_typed_scope, labelled
-from lmpy.selection.step_scoring import ByPenalty, ByValidation, Move, Scorer, Scores
+from lmpy.selection.step_scoring import ByPenalty, ByValidation, Move, Scorer, StepScores
 from lmpy.selection.workspace import Workspace
+from lmpy.support.argument_types import ColumnLike
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_choice, check_count
 from lmpy.support.errors import LmpyError, listing, warn
@@ -48,7 +49,7 @@ def step(
     steps: int = 1000,
     trace: bool = False,
     folds: Any = None,
-    groups: Any = None,
+    groups: ColumnLike | None = None,
     seed: SeedLike = None,
 ) -> M:
     """Choose a model by adding or dropping one term at a time.
@@ -184,7 +185,7 @@ class _Search:
         }
         return terms, pd.DataFrame(path, index=pd.RangeIndex(1, len(moves) + 1))
 
-    def _visit(self, title: str, terms: Terms) -> Scores:
+    def _visit(self, title: str, terms: Terms) -> StepScores:
         scores = self.scorer.visit(terms)
         if self.trace:
             value = float(scores.values[0])
@@ -200,7 +201,7 @@ class _Search:
     def _best_move(self, terms: Terms) -> Move | None:
         current = labelled(terms)
         moves: list[Move | None] = [None]
-        tables: list[Scores] = []
+        tables: list[StepScores] = []
         if self.direction != "forward" and (drops := self.bounds.droppable(current)):
             tables.append(self.scorer.without(drops))
             moves += [Move("-", *one) for one in drops.items()]
@@ -212,7 +213,7 @@ class _Search:
             moves += [Move("+", *one) for one in adds.items()]
         return self._choose(moves, tables) if tables else None
 
-    def _choose(self, moves: list[Move | None], tables: list[Scores]) -> Move | None:
+    def _choose(self, moves: list[Move | None], tables: list[StepScores]) -> Move | None:
         def joined(columns: list[Array], first: float) -> Array:
             return np.concatenate([[first], *(column[1:] for column in columns)])
 

@@ -16,7 +16,7 @@ from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
 from lmpy.smoothers.points import Observations, read_vector
 from lmpy.smoothers.result import Smoother
-from lmpy.smoothers.spline_solver import USUAL_MAX_SPAR, Solution, SplineFamily
+from lmpy.smoothers.spline_solver import USUAL_MAX_SPAR, PenalizedFit, SplineFamily
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError
@@ -158,7 +158,11 @@ def smooth_spline(
     order = x.argsort()
     x, y, w = x[order], y[order], weights[0][order] if weights else np.ones(len(x))
     starts, family = _pose(x, y, w, all_knots, nknots)
-    score = Solution.press if cv else partial(Solution.gcv, df_offset=df_offset, penalty=penalty)
+    score = (
+        PenalizedFit.press
+        if cv
+        else partial(PenalizedFit.gcv, df_offset=df_offset, penalty=penalty)
+    )
     if lambda_ is not None:
         spar = family.spar_of(lambda_)
     elif spar is None:
@@ -234,7 +238,7 @@ def _knot_count(n: int) -> int:
     return int(many + (n - end) ** 0.2)
 
 
-def _best_spar(family: SplineFamily, score: Callable[[Solution], float]) -> float:
+def _best_spar(family: SplineFamily, score: Callable[[PenalizedFit], float]) -> float:
     from scipy.optimize import minimize_scalar
 
     def objective(spar: float) -> float:

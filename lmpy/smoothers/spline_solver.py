@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from lmpy.smoothers.banded import inverse_bands, quadratic_form, trace_of_product
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.errors import LmpyError
 
@@ -24,9 +23,15 @@ _FINEST_SHARE = 1 / 200
 _STRAIGHT = 1e6
 # Too light a penalty is lost to rounding. A fit or a score must be good to this much.
 _ACCURACY = 1e-3
+# The inverse Z of L D L' obeys Z[i, i + k] + sum_j L[i + j, i] Z[i + j, i + k] = (k == 0) / D[i]
+# (Takahashi), which within the bands is itself a banded triangular system. With Z[i, i + k] as
+# unknown 4 i + k, these give the place of each L[i + j, i] in it.
+_K, _J = (grid.ravel() for grid in np.mgrid[0:4, 1:4])
+_OFFSETS = 4 * np.minimum(_J, _K) + np.abs(_J - _K) - _K
+_WIDTH = int(_OFFSETS.max())
 
 
-class Solution(NamedTuple):
+class PenalizedFit(NamedTuple):
     """The fit at one penalty: coefficients less the line's, and bands of the system's inverse."""
 
     problem: "SplineProblem"
@@ -70,12 +75,12 @@ class SplineFamily:
         """R's scale-free parameter for a penalty."""
         return (math.log(lambda_, 256) - math.log(self._ratio, 256) + 1) / 3
 
-    def solve(self, spar: float) -> Solution | None:
+    def solve(self, spar: float) -> PenalizedFit | None:
         """The fit at one `spar`, or None if the data does not determine it."""
         lambda_ = self.lambda_of(min(spar, self.straight_spar))
         return (self.full if spar <= USUAL_MAX_SPAR else self._problem_for(lambda_)).solve(lambda_)
 
-    def solved(self, spar: float) -> Solution:
+    def solved(self, spar: float) -> PenalizedFit:
         """The fit at one `spar`, which must exist."""
         if (solution := self.solve(spar)) is None:
             raise LmpyError(
@@ -140,7 +145,7 @@ class SplineProblem:
         """For each point, the entry of `values` that belongs to its a-th B-spline."""
         return values[a : a + len(self._counts)].repeat(self._counts)
 
-    def solve(self, lambda_: float) -> Solution | None:
+    def solve(self, lambda_: float) -> PenalizedFit | None:
         """The fit at one penalty, or None if the data does not determine it."""
         factor, failed = lapack.dpbtrf(self._gram + lambda_ * self._penalty, lower=1)
         if failed:
@@ -149,16 +154,16 @@ class SplineProblem:
         if not (rounding := EPSILON * float(inverse[0].dot(self._gram[0]))) < _ACCURACY:
             return None
         coef = lapack.dpbtrs(factor, self._right, lower=1)[0]
-        return Solution(self, coef, inverse, trace_of_product(inverse, self._gram), rounding)
+        return PenalizedFit(self, coef, inverse, trace_of_product(inverse, self._gram), rounding)
 
-    def residuals(self, solution: Solution) -> Array:
+    def residuals(self, solution: PenalizedFit) -> Array:
         """The response less the spline, at each point."""
         residuals = self._y.copy()
         for a in range(4):
             residuals -= self._basis[a] * self._by_point(solution.coef, a)
         return residuals
 
-    def leverages(self, solution: Solution) -> Array:
+    def leverages(self, solution: PenalizedFit) -> Array:
         """The weight of each point in its own fitted value."""
         leverages = np.zeros(len(self.w))
         for a, b in _PAIRS:
@@ -166,7 +171,7 @@ class SplineProblem:
             leverages += entries * self._weighted[a] * self._basis[b]
         return leverages
 
-    def rss(self, solution: Solution) -> float:
+    def rss(self, solution: PenalizedFit) -> float:
         """The weighted sum of squares, with only one pass over the points for all penalties.
 
         It is expanded about the first fit asked for, which a search makes a close one, so that
@@ -194,3 +199,24 @@ def _penalty_bands(knots: Array) -> Array:
     for a, b in _PAIRS:
         bands[b - a, a : a + size - 3] += products[a, b]
     return bands
+
+
+def inverse_bands(cholesky: Array) -> Array:
+    """The bands of a matrix's inverse, from those of its lower Cholesky factor, in linear time."""
+    size = cholesky.shape[1]
+    system, right = np.zeros((size, 4, _WIDTH + 1)), np.zeros(4 * size)
+    system[:, _K, _OFFSETS] = (cholesky[_J] / cholesky[0]).T
+    right[::4] = cholesky[0] ** -2
+    packed = system.reshape(4 * size, -1).T
+    inverse: Array = blas.dtbsv(_WIDTH, packed, right, lower=1, trans=1, diag=1)
+    return inverse.reshape(size, 4).T
+
+
+def trace_of_product(a: Array, b: Array) -> float:
+    """The trace of A B, where one of them is zero outside the bands."""
+    return float(2 * np.vdot(a.T, b.T) - a[0].dot(b[0]))
+
+
+def quadratic_form(bands: Array, vector: Array) -> float:
+    """v' A v."""
+    return float(vector.dot(blas.dsbmv(3, 1.0, bands, vector, lower=1)))

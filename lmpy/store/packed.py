@@ -34,7 +34,7 @@ def _as_bytes(array: Array) -> dict[str, Any]:
 
 
 def _band(columns: Array) -> list[dict[str, Any]]:
-    """Its lowest rows that are not zero, after any two factors of the rows above them."""
+    """Some columns of a triangle as their lowest rows, and the rest as a low-rank product."""
     height = int(np.flatnonzero(columns.any(axis=1)).max(initial=-1)) + 1
     above, low = np.split(columns[:height], [max(0, height - _BAND)])
     if len(above) > _BAND:

@@ -6,7 +6,7 @@ A size decides only how much is held at once. It never changes a result.
 LEVERAGE_NOISE = 1e-10
 """A leverage from a factorization that is this close to 1 is exactly 1."""
 ROUGH_LEVERAGE_NOISE = 1e-7
-"""The same bound for a leverage from sums of squares, which have lost half their digits."""
+"""A leverage from sums of squares, which lose half their digits, is 1 if it is this close."""
 NEGLIGIBLE = 1e-9
 """A column that has a smaller share in a linear dependence is there only by rounding."""
 

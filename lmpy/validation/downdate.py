@@ -120,7 +120,7 @@ def _change(q: Array, residuals: Array, weights: Array | None) -> Array | None:
 
 
 def _refitted(model: LeastSquares, rows: Array) -> Array:
-    """These rows' predictions, less any offset, from the other rows of the same design."""
+    """The predictions for `rows`, less any offset, from a fit to the design's other rows."""
     frame = model.frame
     train = np.delete(np.arange(len(frame.y)), rows)
     weights = frame.weights_at(train)

@@ -180,7 +180,6 @@ def test_a_caution_leaves_with_its_rows_and_never_before(select):
         {"longtable": True},
         {"column_format": "lrrrr", "caption": "50% of it", "columns": ["term", "p_value"]},
     ],
-    ids=str,
 )
 def test_latex_with_pandas_options_is_escaped_and_keeps_digits_and_notes(options, tmp_path):
     table = tidy(lm("mpg ~ `a_b%`", CARS.assign(**{"a_b%": CARS.wt}), vcov="HC3"))

@@ -57,17 +57,17 @@ class Digest:
 
 
 @dataclass
-class Fingerprint:
+class SourceDigest:
     """The digest of all the rows, and the name and digest of each of the first chunks."""
 
     total: Digest = field(default_factory=Digest)
     chunks: list[tuple[str, Digest]] = field(default_factory=list)
 
-    def __add__(self, other: "Fingerprint") -> "Fingerprint":
+    def __add__(self, other: "SourceDigest") -> "SourceDigest":
         chunks = self.chunks + other.chunks if len(self.chunks) < _NAMED_CHUNKS else self.chunks
-        return Fingerprint(self.total + other.total, chunks)
+        return SourceDigest(self.total + other.total, chunks)
 
-    def check(self, later: "Fingerprint") -> None:
+    def check(self, later: "SourceDigest") -> None:
         """Refuse a pass that read other rows than this one."""
         if self.total.agrees(later.total):
             return
@@ -96,7 +96,7 @@ class Gauge:
 
     def measure(
         self, chunk: str, values: dict[str, Value], epsilons: dict[str, float]
-    ) -> Fingerprint:
+    ) -> SourceDigest:
         """The fingerprint of one chunk, whose columns were stored with these spacings."""
         columns = [_cells(values[name]) for name in self.spreads]
         n, spreads = len(columns[0]), list(self.spreads.values())
@@ -118,7 +118,7 @@ class Gauge:
         noise = squares * shares**2 + n * _OF_SPREAD**2
         own_noise = float(squares.sum()) * len(parts) * (2 * EPSILON) ** 2
         digest = Digest(n, int(hashes.sum()), waves, marks, noise, own_noise)
-        return Fingerprint(digest, [(chunk, digest)])
+        return SourceDigest(digest, [(chunk, digest)])
 
 
 def _scaled(cells: Array, factor: float, missing: float, out: Array) -> float:

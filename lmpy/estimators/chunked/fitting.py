@@ -21,6 +21,7 @@ from lmpy.estimators.multivariate import MlmResult, products_from_sums
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import check_is_text, expand_formula
 from lmpy.linalg.crossproducts import factor_cross_products
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice, check_tol
 from lmpy.support.errors import LmpyError, collected_warnings
@@ -40,7 +41,7 @@ def lm_chunked(
     singular_ok: bool = True,
     env: Mapping[str, Any] | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> LmResult:
     """Fit a linear model to data that is read a chunk at a time, or lies on a Dask cluster.
 

@@ -18,7 +18,7 @@ from lmpy.data.columns import ColumnType
 from lmpy.data.source import Source
 from lmpy.data.sources.batches import MAX_BATCH_ROWS, Batch, Reader, merged
 from lmpy.estimators.chunked.columns import Types, read_batch, widened
-from lmpy.estimators.chunked.fingerprint import CHANGED, Fingerprint, Gauge
+from lmpy.estimators.chunked.fingerprint import CHANGED, Gauge, SourceDigest
 from lmpy.support.errors import LmpyError, NewLevelError, collected_warnings, warn
 
 T = TypeVar("T")
@@ -36,9 +36,9 @@ class _Watch:
     """Some columns, and their fingerprint in the first pass that read them."""
 
     gauge: Gauge
-    first: Fingerprint | None = None
+    first: SourceDigest | None = None
 
-    def check(self, found: Fingerprint) -> None:
+    def check(self, found: SourceDigest) -> None:
         self.first = self.first or found
         self.first.check(found)
 
@@ -49,7 +49,7 @@ class _Report:
 
     result: Any
     types: Types
-    fingerprints: list[Fingerprint]
+    fingerprints: list[SourceDigest]
     cautions: dict[str, tuple[str, str, int]]
 
 
@@ -66,7 +66,7 @@ class Scan:
         self.columns: list[str] = list(dict.fromkeys([*watched, *columns]))
         if (batch := reader.first(self.columns)) is None:
             for watch in self._watches:
-                watch.check(Fingerprint())
+                watch.check(SourceDigest())
             raise LmpyError("The source has no rows.")
         with _within(batch):
             read = read_batch(batch, self.columns, {})
@@ -104,7 +104,7 @@ class Scan:
         gauges = [watch.gauge for watch in self._watches]
         visit = partial(_visit, work, self.columns, gauges, self._types)
         report = self.reader.reduce(self.columns, visit, partial(_combine, merge), label)
-        report = report or _Report(None, self._types, [Fingerprint()] * len(gauges), {})
+        report = report or _Report(None, self._types, [SourceDigest()] * len(gauges), {})
         for watch, found in zip(self._watches, report.fingerprints):
             watch.check(found)
         if report.types != self._types:

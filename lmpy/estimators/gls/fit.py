@@ -18,6 +18,7 @@ from lmpy.estimators.gls.result import NOT_STATIONARY, GlsResult
 from lmpy.estimators.gls.structure import Structure
 from lmpy.estimators.gls.variance_calls import read_variance_call, variance_function
 from lmpy.protocol import LeastSquares, Model, require
+from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice, check_tol
 from lmpy.support.errors import LmpyError, warn
@@ -35,25 +36,25 @@ _BELONGS_TO = {
 @one_call
 def gls(
     formula: str | Model,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     correlation: Literal["ar1", "exchangeable", "exponential"] | None = None,
     covariance: Any = None,
-    groups: Any = None,
-    time: Any = None,
+    groups: ColumnLike | None = None,
+    time: ColumnLike | None = None,
     coordinates: Any = None,
     nugget: bool = False,
     value: Any = None,
     method: Literal["REML", "ML"] = "REML",
     df: Literal["satterthwaite", "residual"] = "satterthwaite",
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: Mapping[str, Any] | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
 ) -> GlsResult:
     """Fit a linear model by generalized least squares, for correlated or unequal errors.
 

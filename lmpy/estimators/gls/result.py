@@ -142,7 +142,7 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
         )
 
     def refit(self, frame: ModelFrame) -> "GlsResult":
-        """The same model of a resample, which must have the same rows if they are correlated."""
+        """Fit the model to a resample, which must have the fit's rows if they are correlated."""
         solved = solve_frame(self.spec, frame, self.tol)
         ordinary = LeastSquares(self.call, self.spec, frame, Counts.of(frame), solved, self.tol)
         held = None if self._estimated else self._values

@@ -74,7 +74,7 @@ class InParts(HasScores):
 
     @cached_property
     def leverage(self) -> Array:
-        """As for `lm` with the dummies, but 0 for a singleton, which has no score to correct."""
+        """Each row's leverage, counting the absorbed dummies. A singleton has no score, so 0."""
         hat = hat_values(self.score_design, self.factorization.to_orthonormal, self.frame.weights)
         if self.absorption is not None:
             hat[self.frame.counted] += (own := self.absorption.leverage)
@@ -98,7 +98,7 @@ class AbsorbedCounts(NamedTuple):
 
     @classmethod
     def of(cls, within: Within) -> "AbsorbedCounts":
-        """Count them."""
+        """The counts and sums of squares of a design whose factors have been swept out."""
         absorption, y = within.absorption, within.response
         return cls(
             tuple(factor.count for factor in absorption.groupings),

@@ -34,6 +34,7 @@ from lmpy.formula.parts import expander
 from lmpy.inference.summary import Summary, summary
 from lmpy.printing.document import Part
 from lmpy.protocol import HasSquares
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
@@ -70,7 +71,7 @@ class WithinResult(FeolsResult, HasSquares):
         return feols_layout(self, summary, digits, stars)
 
     def refit(self, frame: ModelFrame) -> "WithinResult":
-        """The same estimator on other rows of the same design."""
+        """Fit this estimator to other rows of the design."""
         return _least_squares(self.call, self.spec, frame, self.tol)[0]
 
 
@@ -99,7 +100,7 @@ class WithinIvResult(Instrumented, FeolsResult):
         return feols_layout(self, summary, digits, stars, tests, notes)
 
     def refit(self, frame: ModelFrame) -> "WithinIvResult":
-        """The same estimator on other rows of the same design."""
+        """Fit this estimator to other rows of the design."""
         assert self.first is not None
         return _two_stages(self.call, self.spec, self.first.spec, frame, self.tol)[0]
 
@@ -112,19 +113,19 @@ class PooledResult(InParts, LmResult):
 @one_call
 def feols(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     panel: Sequence[str] | None = None,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     **unknown: Never,
 ) -> FeolsResult:
     """Fit a linear model with fixed effects, which are absorbed and never written as dummies.

@@ -36,6 +36,7 @@ from lmpy.reporting.glance import glance
 from lmpy.reporting.several_fits import SeveralFits
 from lmpy.reporting.tidy import tidy
 from lmpy.store.files import write_model
+from lmpy.support.argument_types import ClusterLike, Names
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.cautions import Note
@@ -200,7 +201,7 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
 
     @property
     def source(self) -> Source:
-        """Like the next and `streams`, what `update` asks of a model."""
+        """The data behind all the groups, which `update` fits again."""
         return self.grouped_rows.source
 
     def changed_formula(self, change: str) -> str:
@@ -274,7 +275,11 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
         return self._labelled(self.fits.measures(), self.notes)
 
     def confint(
-        self, parm: Any = None, level: float = 0.95, type: str | None = None, **options: Any
+        self,
+        parm: Names | None = None,
+        level: float = 0.95,
+        type: str | None = None,
+        **options: Any,
     ) -> ResultTable:
         if not self._is_classical(confint, options | {"type": type}):
             return super().confint(parm, level, type, **options)
@@ -285,7 +290,7 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
             limits.reshape(2, -1).T, rows, limit_labels(level), notes=self.notes, by_row=True
         )
 
-    def summary(self, *, vcov: Any = None, cluster: Any = None) -> "GroupSummary":
+    def summary(self, *, vcov: Any = None, cluster: ClusterLike | None = None) -> "GroupSummary":
         """Each coefficient's table over the groups."""
         tidied = self.tidy(vcov=vcov, cluster=cluster)
         values, rows = tidied[list(COLUMNS)].to_numpy(), self._limit_rows(self.spec.names)

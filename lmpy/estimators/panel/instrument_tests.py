@@ -104,7 +104,7 @@ class Stages:
         return [centred.dot(column) for column in self.first.coefficients.T]
 
 
-class Evidence(Protocol):
+class InstrumentEvidence(Protocol):
     """The tests under one covariance. A row of a test holds df1, df2, its statistic and p."""
 
     @property
@@ -126,7 +126,7 @@ class Evidence(Protocol):
 @saveable
 @dataclass(eq=False)
 class SavedEvidence:
-    """The `Evidence` that a file keeps. Format 2 has none of the fields with a default."""
+    """The tests as a file keeps them. Format 2 has none of the fields with a default."""
 
     first_stage: Array
     wu_hausman: Array
@@ -137,7 +137,7 @@ class SavedEvidence:
     reduced_form: ReducedForm | None = None
 
     @classmethod
-    def of(cls, tests: Evidence) -> "SavedEvidence":
+    def of(cls, tests: InstrumentEvidence) -> "SavedEvidence":
         """Run all the tests."""
         rows = tests.first_stage, tests.wu_hausman, tests.sargan, tests.hansen
         return cls(*rows, tests.anderson_rubin, tests.conditional, tests.reduced_form)
@@ -145,7 +145,7 @@ class SavedEvidence:
 
 @dataclass(eq=False)
 class InstrumentTests:
-    """`Evidence` from the rows, each test run when it is first wanted."""
+    """`InstrumentEvidence` from the rows, each test run when it is first wanted."""
 
     covariance: Covariance
     model: InParts
@@ -214,7 +214,7 @@ class InstrumentTests:
 
     @cached_property
     def wu_hausman(self) -> Array:
-        """That the first stage's fitted values add nothing to least squares."""
+        """The test that the first stage's fitted values add nothing to least squares."""
         columns = self.stages.regressors.append(self.stages.projections)
         fit = self._regress(self.model.spec, columns, self.stages.response)
         added = effects_are_zero(fit, slice(self.model.rank, None))

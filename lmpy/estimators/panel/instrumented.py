@@ -16,7 +16,7 @@ from lmpy.estimators.panel.capabilities import InParts
 from lmpy.estimators.panel.factors import terms_of
 from lmpy.estimators.panel.first_stage import HasInstruments, first_stage
 from lmpy.estimators.panel.instrument_tests import (
-    Evidence,
+    InstrumentEvidence,
     InstrumentTests,
     SavedEvidence,
     Stages,
@@ -103,7 +103,7 @@ class Instrumented(InParts, HasInstruments):
         """The tests under the classical covariance (True), and under the last other one."""
         return {}
 
-    def evidence(self, covariance: Covariance | None) -> Evidence:
+    def evidence(self, covariance: Covariance | None) -> InstrumentEvidence:
         """The tests under a covariance, or under the model's default."""
         chosen = covariance or resolve_vcov(self)
         if self.saved_tests is not None:

@@ -24,6 +24,7 @@ from lmpy.linalg.householder import factor_columns
 from lmpy.printing.document import Part
 from lmpy.protocol import Goodness
 from lmpy.protocol.goodness import goodness_of
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array, quartiles
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
@@ -73,7 +74,7 @@ class IvregResult(Result, Instrumented):
         return ivreg_layout(summary, digits, stars, self.instrument_notes(summary.covariance))
 
     def refit(self, frame: ModelFrame) -> "IvregResult":
-        """The same estimator on other rows of the same design."""
+        """Fit two-stage least squares to other rows of the design."""
         assert self.first is not None
         return _fit(self.call, self.spec, self.first.spec, frame, self.tol)[0]
 
@@ -81,18 +82,18 @@ class IvregResult(Result, Instrumented):
 @one_call
 def ivreg(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> IvregResult:
     """Fit a linear model with instrumental variables, by two-stage least squares.
 

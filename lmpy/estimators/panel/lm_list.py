@@ -15,6 +15,7 @@ from lmpy.estimators.panel.factors import in_level_order, source_factors, terms_
 from lmpy.estimators.panel.group_fits import GroupFits
 from lmpy.estimators.panel.group_result import GroupedRows, LmList
 from lmpy.formula.parts import expander
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
 from lmpy.support.errors import warn
@@ -24,18 +25,18 @@ from lmpy.support.groups import Groups
 @one_call
 def lm_list(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> LmList:
     """Fit one linear model to each group of the rows.
 

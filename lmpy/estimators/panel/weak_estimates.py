@@ -17,7 +17,7 @@ import numpy as np
 
 from lmpy.covariance.combinations import Covariance, whiten
 from lmpy.estimators.panel.anderson_rubin import AndersonRubin
-from lmpy.estimators.panel.instrument_tests import Evidence
+from lmpy.estimators.panel.instrument_tests import InstrumentEvidence
 from lmpy.estimators.panel.subset_anderson_rubin import SubsetTest, Targets
 from lmpy.inference.estimates import Coefficients, Estimates
 from lmpy.support.arrays import Array
@@ -44,7 +44,7 @@ class WeakFit:
     covariance: Covariance
     endogenous: tuple[int, ...]
     weak: dict[int, float]
-    evidence: Evidence
+    evidence: InstrumentEvidence
 
     @property
     def slope_test(self) -> AndersonRubin | None:

@@ -23,6 +23,7 @@ from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.printing.r_tables import matrix_grid
 from lmpy.printing.table import result_table
 from lmpy.protocol import OwnMethods, usual
+from lmpy.support.argument_types import DataLike
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
@@ -134,7 +135,7 @@ class PathResult(OwnMethods, Result):
         return plot_curves(panels, self._step_index, self.steps[self.chosen], ax)
 
     @one_call
-    def predict(self, newdata: Any = None, **options: Any) -> Any:
+    def predict(self, newdata: DataLike | None = None, **options: Any) -> Any:
         """`lmpy.predict`, which also takes the step, or several, as `lambda_=` or `ncomp=`."""
         step = options.pop(self.argument, None)
         if np.ndim(step):

@@ -12,6 +12,7 @@ from lmpy.design.matrix import design_of
 from lmpy.estimators.penalized.compressed import Compressed, Moments, Spectrum
 from lmpy.estimators.penalized.path import PathResult
 from lmpy.estimators.penalized.validation import choose, cross_validate, held_out_rows
+from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.checks import SeedLike, check_choice, check_count
@@ -52,20 +53,20 @@ class PcrResult(PathResult):
 @one_call
 def pcr(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     ncomp: int | None = None,
     scale: bool = False,
     folds: Any = None,
     rule: str = "min",
     seed: SeedLike = None,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: Mapping[str, Any] | None = None,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
 ) -> PcrResult:
     """Regress on the leading principal components of the predictors, as pls's pcr.
 

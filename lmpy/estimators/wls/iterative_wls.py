@@ -20,6 +20,7 @@ from lmpy.estimators.wls.curve import read_curve, without_data
 from lmpy.estimators.wls.function import VarianceIndex, VarianceLearner
 from lmpy.linalg.rank import NOISE
 from lmpy.protocol import LeastSquares
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.cautions import Caution, Note
@@ -97,22 +98,22 @@ class IterativeWlsResult(LmResult):
 @one_call
 def iterative_wls(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     variance: str | None = None,
     method: Literal["log", "squared"] = "log",
     maxit: int = 100,
     acc: float = 1e-3,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: Mapping[str, Any] | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> IterativeWlsResult:
     """Fit, estimate the variance from the residuals, reweight, and repeat until the fit settles.
 

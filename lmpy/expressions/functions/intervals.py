@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.data.intervals import interval_labels
+from lmpy.data.categories import interval_labels
 from lmpy.data.values import Factor, Logical, Value, count, flag, label_of, length, vector
 from lmpy.expressions.functions.calling import Learn
 from lmpy.expressions.functions.labels import merged, strings_of

@@ -4,7 +4,6 @@ Nothing here imports matplotlib until it is called, and nothing changes rcParams
 """
 
 from lmpy.plots.canvas.figures import figure_of, panel, panels
-from lmpy.plots.canvas.labels import label_points
 from lmpy.plots.canvas.marks import (
     MAX_BANDS,
     band,
@@ -17,7 +16,7 @@ from lmpy.plots.canvas.marks import (
     stems,
 )
 from lmpy.plots.canvas.style import ACCENT, MAIN, MUTED, PALETTE, colour, dashes, ink, marker
-from lmpy.plots.canvas.text import PLAIN, colour_bar, footnote, legend, titles
+from lmpy.plots.canvas.text import PLAIN, colour_bar, footnote, label_points, legend, titles
 from lmpy.plots.canvas.ticks import date_ticks, log_scale, name_ticks, number_ticks
 
 __all__ = [

@@ -1,10 +1,13 @@
-"""Titles, ticks, legends and notes, in which users' text is shown as it is."""
+"""Titles, ticks, legends, notes and points' names, in which users' text is shown as it is."""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from lmpy.plots.canvas.style import MUTED, small_size
 from lmpy.support.cautions import Note, cautions_among, note_texts
@@ -26,6 +29,7 @@ _LEGEND: dict[str, Any] = {
 _LEGEND_INSIDE = 6
 _LEGEND_COLUMN = 18
 _LEGEND_NAME = 30
+_LONGEST = 22
 
 
 def _wrapped(text: Any, width: int = _LINE) -> str:
@@ -71,9 +75,8 @@ def legend(
         columns = -(-len(handles) // _LEGEND_COLUMN)
         options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns} | options
     # matplotlib drops an entry whose name starts with "_", so the names are put in afterwards.
-    box = ax.legend(
-        handles, ["-"] * len(handles), **({"fontsize": small_size(ax)} | _LEGEND | options)
-    )
+    options = {"fontsize": small_size(ax), **_LEGEND, **options}
+    box = ax.legend(handles, ["-"] * len(handles), **options)
     box.get_frame().set_linewidth(0.4)
     for text, name in zip(box.get_texts(), shortened(names, _LEGEND_NAME)):
         text.set(text=name, **PLAIN)
@@ -109,3 +112,36 @@ def footnote(ax: Axes, notes: Iterable[Note], given: Any = None) -> None:
     else:
         below = ("axes fraction", ax.xaxis.label)
         ax.annotate(text, (0.5, 0), (0, -4), below, "offset points", ha="center", va="top", **look)
+
+
+def label_points(ax: Axes, x: Any, y: Any, names: Iterable[Any]) -> None:
+    """Name each point. Labels keep clear of each other, and earlier ones get the better places.
+
+    Each is an annotation in `ax.texts` whose `xy` is its point.
+    """
+    from lmpy.plots.canvas.placement import Placer  # it subclasses a matplotlib class
+
+    placer = next((a for a in ax.artists if isinstance(a, Placer)), None)
+    if placer is None:
+        ax.add_artist(placer := Placer())
+    texts = shortened(map(_text, names), _LONGEST)
+    for at_x, at_y, text in zip(np.asarray(x, float), np.asarray(y, float), texts):
+        if np.isfinite(at_x) and np.isfinite(at_y):
+            label = ax.annotate(
+                text,
+                (at_x, at_y),
+                xytext=(0, 0),
+                textcoords="offset points",
+                ha="center",
+                va="center",
+                fontsize=small_size(ax),
+                in_layout=False,
+                **PLAIN,
+            )
+            placer.labels.append(label)
+
+
+def _text(name: Any) -> str:
+    if isinstance(name, tuple):
+        return ", ".join(map(_text, name))
+    return str(name).removesuffix(" 00:00:00") if isinstance(name, datetime) else str(name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.call import Invocation
+from lmpy.design.layout import Piece
+from lmpy.design.spec import DesignSpec
+from lmpy.formula.terms import as_operand
 from lmpy.inference.update import refit_with
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
@@ -18,7 +22,6 @@ from lmpy.printing.table import result_table
 from lmpy.protocol import LeastSquares, OwnMethods
 from lmpy.selection.criteria import penalized
 from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
-from lmpy.selection.subsets.formula import formula_of_columns
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice
@@ -120,7 +123,7 @@ class Subsets(Printed, OwnMethods):
         return pd.DataFrame(self.members.copy(), index, self.full.spec.names.view())
 
     def summary(self) -> Subsets:
-        """The same object, which already prints as leaps' summary."""
+        """The subsets themselves, which already print as leaps' summary."""
         return self
 
     def best(self, criterion: str = "bic") -> int:
@@ -166,7 +169,7 @@ class Subsets(Printed, OwnMethods):
         return replace(fit, search=again, notes=(*fit.notes, SELECTION_NOTE))
 
     def coef(self, size: int, place: int = 1) -> pd.Series:
-        """The same subset's coefficients, under the names of the full model's columns."""
+        """The coefficients of a subset, under the names of the full model's columns."""
         columns = self._columns(size, place)
         names = label_index(self.full.spec.names[columns])
         return keep_digits(pd.Series(self.full.on_columns(columns).coef.copy(), index=names))
@@ -216,3 +219,39 @@ def _best_again(
 
     forced = full.spec.names.isin(force_in), full.spec.names.isin(force_out)
     return search(full, full.call, method, size, place, *forced).model(size, place)
+
+
+def formula_of_columns(spec: DesignSpec, columns: Array) -> str:
+    """Whole terms keep their labels. Any other column is written out, as a term by itself."""
+    terms = spec.terms
+    chosen = [np.isin(spec.columns_of(t), columns) for t in range(len(terms.terms))]
+    whole = {term for term, mask in zip(terms.terms, chosen) if mask.all()}
+    whole |= {()} if terms.intercept else set()
+    labels: list[str] = []
+    for label, term, pieces, mask in zip(terms.written, terms.terms, spec.pieces, chosen):
+        # Without its margin, a factor would be given a column for every level.
+        contrasted = [p for p in pieces if p.coding and p.coding.width < p.coding.size]
+        margins = {tuple(v for v in term if v != piece.variable) for piece in contrasted}
+        if term in whole and margins <= whole:
+            labels.append(label)
+            continue
+        whole.discard(term)
+        for j in np.flatnonzero(mask):
+            places = np.unravel_index(j, [len(piece.suffixes) for piece in pieces], order="F")
+            labels.append(":".join(_column(spec, p, int(k)) for p, k in zip(pieces, places)))
+    return terms.with_terms(labels)
+
+
+def _column(spec: DesignSpec, piece: Piece, place: int) -> str:
+    text = as_operand(spec.terms.variables[piece.variable].text)
+    if piece.coding is None:
+        return text if len(piece.suffixes) == 1 else f"{text}[, {place + 1}]"
+    values = piece.coding.expand(np.eye(1, piece.coding.width, place)[0]).tolist()
+    tests = [
+        f"{text} == {json.dumps(level, ensure_ascii=False)}"
+        for level in spec.variables[piece.variable].levels
+    ]
+    shares = [(value, test) for value, test in zip(values, tests) if value]
+    if len(shares) == 1 and shares[0][0] == 1:
+        return f"as.numeric({shares[0][1]})"
+    return f"I({' + '.join(f'{value!r} * ({test})' for value, test in shares)})"
