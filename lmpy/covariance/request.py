@@ -14,14 +14,7 @@ from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.covariance.sandwich import sandwich_covariance
 from lmpy.covariance.stored import Fingerprint, KeptCovariance, StoredCovariance, without_rows
 from lmpy.design.grouping import UNNAMED, check_typed_ways, names_in_source
-from lmpy.design.sandwich_request import (
-    ClusterLike,
-    Lag,
-    OrderLike,
-    Sandwich,
-    VcovType,
-    read_sandwich,
-)
+from lmpy.design.sandwich_request import Lag, Sandwich, VcovType, read_sandwich
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import (
     HasCovariance,
@@ -32,7 +25,7 @@ from lmpy.protocol import (
     offers,
     require,
 )
-from lmpy.support.argument_types import ClusterLike, ColumnLike
+from lmpy.support.argument_types import ClusterLike, OrderLike
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import cautions_among
 from lmpy.support.checks import SeedLike
@@ -227,9 +220,9 @@ def vcov(
     /,
     type: VcovType | None = None,
     *,
-    cluster: ClusterLike = None,
+    cluster: ClusterLike | None = None,
     lag: Lag = None,
-    order_by: OrderLike = None,
+    order_by: OrderLike | None = None,
     b: int | None = None,
     seed: SeedLike = None,
 ) -> pd.DataFrame:

@@ -8,9 +8,10 @@ import pandas as pd
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import named_covariance
 from lmpy.covariance.sandwich import sandwich_covariance
-from lmpy.design.sandwich_request import ClusterLike, Lag, OrderLike, VcovType
+from lmpy.design.sandwich_request import Lag, VcovType
 from lmpy.printing.table import result_table
 from lmpy.protocol import HasCovariance, HasScores, SeveralResponses
+from lmpy.support.argument_types import ClusterLike, OrderLike
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
@@ -21,9 +22,9 @@ def joint_vcov(
     /,
     type: VcovType | None = None,
     *,
-    cluster: ClusterLike = None,
+    cluster: ClusterLike | None = None,
     lag: Lag = None,
-    order_by: OrderLike = None,
+    order_by: OrderLike | None = None,
 ) -> pd.DataFrame:
     """`vcov` of several responses, labelled "response:coefficient"."""
     first = next(iter(model.responses.values()))

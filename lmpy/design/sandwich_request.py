@@ -1,6 +1,6 @@
 """What `vcov=`, `cluster=`, `lag=` and `order_by=` ask for, checked without computing it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -14,10 +14,6 @@ from lmpy.support.errors import LmpyError
 
 VcovType: TypeAlias = Literal["const", "HC0", "HC1", "HC2", "HC3", "HC4", "CR2", "HAC"]
 Lag: TypeAlias = int | Literal["auto"] | None
-ClusterLike: TypeAlias = str | Iterable[Any] | None
-"""A formula of columns, a label for each row, or a list or table of these."""
-OrderLike: TypeAlias = str | Iterable[Any] | Literal[False] | None
-"""A column of times, a time for each row, or False for the rows as they come."""
 
 _CLUSTERED = ("HC0", "HC1", "HC2", "HC3", "CR2")
 

@@ -16,6 +16,7 @@ from lmpy.resampling.rows import RowScheme
 from lmpy.resampling.run import FAILED, Run, Scheme
 from lmpy.resampling.targets import LinearTarget, Statistic
 from lmpy.resampling.units import Units
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_choice, check_count
 from lmpy.support.errors import LmpyError, warn
@@ -34,7 +35,7 @@ def bootstrap(
     statistic: Callable[[Any], Any] | None = None,
     seed: SeedLike = None,
     indices: ArrayLike | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> Bootstrap:
     """Resample a fit, to learn how its coefficients or any statistic of it vary.
 

@@ -1,7 +1,7 @@
 """Names for the kinds of argument that many public functions take."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,10 @@ DataLike: TypeAlias = pd.DataFrame | ArrowStream | Mapping[Any, Any]
 """A frame, or a dict of columns."""
 ColumnLike: TypeAlias = str | Sequence[Any] | ConvertsToArray
 """An R expression in the data's columns, or a value for each row."""
-ClusterLike: TypeAlias = ColumnLike | Sequence[ColumnLike]
-"""One way of clustering the rows, or a list of ways."""
+ClusterLike: TypeAlias = ColumnLike | Iterable[ColumnLike]
+"""A formula of columns, a label for each row, or a list or table of these."""
+OrderLike: TypeAlias = ColumnLike | Literal[False]
+"""A column of times, a time for each row, or False for the rows as they come."""
 Names: TypeAlias = str | Sequence[str]
 """One name, or a list of names."""
 RowLabels: TypeAlias = Hashable | Iterable[Hashable]

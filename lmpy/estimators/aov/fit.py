@@ -25,6 +25,7 @@ from lmpy.experiments.experiment import Experiment, balance_notes, mixing_of
 from lmpy.experiments.strata import fit_strata
 from lmpy.experiments.units import read_units, whole_data
 from lmpy.protocol import Model, SeveralResponses, offers
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice, check_tol
 from lmpy.support.errors import LmpyError
@@ -35,18 +36,18 @@ M = TypeVar("M", bound=Model)
 @one_call
 def aov(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
     pool: bool | None = None,
 ) -> AovResult | StrataResult:
     """Fit an analysis of variance, with error strata if the formula has Error().
@@ -102,16 +103,16 @@ def aov(
 @one_call
 def manova(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: ContrastsLike | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
 ) -> ManovaResult:
     """Fit a multivariate analysis of variance.
 

@@ -36,6 +36,7 @@ from lmpy.protocol import UNMEASURED, Goodness, Model, OwnMethods, warn_if_degen
 from lmpy.protocol.goodness import goodness_of
 from lmpy.reporting.estimates import stacked
 from lmpy.reporting.tidy import tidy
+from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
@@ -72,7 +73,7 @@ class AovResult(Tabulated, LmResult):
         expand_split: bool = True,
         intercept: bool = False,
         vcov: Vcov = None,
-        cluster: Any = None,
+        cluster: ClusterLike | None = None,
     ) -> ResultTable:
         """The sequential tests of the terms. `split` divides a term among its contrasts."""
         if (covariance := resolve_vcov(self, vcov, cluster)).kind is not None:
@@ -122,7 +123,7 @@ class StrataResult(Tabulated, Result, HasStrata):
         split: Any = None,
         expand_split: bool = True,
         vcov: Vcov = None,
-        cluster: Any = None,
+        cluster: ClusterLike | None = None,
     ) -> Any:
         """The table of each stratum, by name. Under another covariance it is one of Wald tests."""
         if vcov is not None or cluster is not None:
@@ -136,7 +137,7 @@ class StrataResult(Tabulated, Result, HasStrata):
         notes = [*experiment.notes, *_dropped(self), *(() if constant else sphericity_notes(self))]
         return StrataSummary.of(tables, notes, 4)
 
-    def glance(self, *, vcov: Vcov = None, cluster: Any = None) -> ResultTable:
+    def glance(self, *, vcov: Vcov = None, cluster: ClusterLike | None = None) -> ResultTable:
         """A row for each stratum. None of it depends on the covariance."""
         rows = [
             (one.name, (one.fits[0].rss / (one.df or math.nan)) ** 0.5, one.fits[0].rss, one.df)
@@ -241,7 +242,7 @@ class ManovaResult(MaovResult):
         *,
         intercept: bool = False,
         vcov: Vcov = None,
-        cluster: Any = None,
+        cluster: ClusterLike | None = None,
     ) -> Any:
         """The sequential tests of the terms: "Pillai", "Wilks", "Hotelling-Lawley" or "Roy"."""
         spec, names = self.spec, list(self.responses)

@@ -21,6 +21,7 @@ from lmpy.estimators.nls.starting import start_values
 from lmpy.formula.nodes import Call, Name, Node, names_in
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import split_formula
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_count
@@ -30,19 +31,19 @@ from lmpy.support.errors import LmpyError, listing, suggestion
 @one_call
 def nls(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     start: Mapping[str, Any] | None = None,
     *,
     lower: Mapping[str, Any] | None = None,
     upper: Mapping[str, Any] | None = None,
     max_iter: int = 500,
-    subset: Any = None,
-    weights: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
     na_action: str = "omit",
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> NlsResult:
     """Fit a nonlinear model by least squares.
 

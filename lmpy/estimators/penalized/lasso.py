@@ -15,6 +15,7 @@ from lmpy.estimators.penalized.compressed import Compressed, Moments
 from lmpy.estimators.penalized.elastic import EXACT, ROUGH, ElasticNet, scikit_learn
 from lmpy.estimators.penalized.path import PathResult, as_option, read_steps
 from lmpy.estimators.penalized.validation import choose, cross_validate, held_out_rows
+from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.checks import SeedLike, check_choice, check_count
@@ -71,7 +72,7 @@ class LassoResult(PathResult):
 @one_call
 def lasso(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     lambda_: ArrayLike | None = None,
     alpha: float = 1.0,
@@ -81,13 +82,13 @@ def lasso(
     folds: Any = None,
     rule: str = "1se",
     seed: SeedLike = None,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: Mapping[str, Any] | None = None,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
 ) -> LassoResult:
     """Fit the lasso or the elastic net, scaled as glmnet. It needs scikit-learn.
 

@@ -13,6 +13,7 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import Chunk, design_of
 from lmpy.estimators.penalized.compressed import Compressed, Moments, Spectrum
 from lmpy.estimators.penalized.path import PathResult, as_option, read_steps
+from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice
@@ -51,17 +52,17 @@ class RidgeResult(PathResult):
 @one_call
 def ridge(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     lambda_: ArrayLike | None = None,
     criterion: str | None = None,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: Mapping[str, Any] | None = None,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
 ) -> RidgeResult:
     """Fit ridge regression, scaled as MASS's lm.ridge.
 

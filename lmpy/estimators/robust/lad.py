@@ -22,6 +22,7 @@ from lmpy.printing.numbers import format_number
 from lmpy.protocol import ResampledCovariance
 from lmpy.resampling.bootstrap import bootstrap
 from lmpy.resampling.intervals import IntervalType
+from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.checks import SeedLike, check_tol
@@ -86,16 +87,16 @@ class LadResult(Result, ResampledCovariance):
 @one_call
 def lad(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: Mapping[str, Any] | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
 ) -> LadResult:
     """Fit the conditional median, by minimizing the sum of absolute residuals exactly.
 

@@ -28,6 +28,7 @@ from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.protocol import HasScores, hat_values
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array, quartiles
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
@@ -166,7 +167,7 @@ class RlmResult(Result, HasScores):
 @one_call
 def rlm(
     formula: str,
-    data: Any = None,
+    data: DataLike | None = None,
     *,
     psi: str = "huber",
     k: float | None = None,
@@ -178,16 +179,16 @@ def rlm(
     init: str = "ls",
     maxit: int = 1000,
     acc: float = 1e-4,
-    subset: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     na_action: str = "omit",
     contrasts: Mapping[str, Any] | None = None,
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
-    drop: Any = None,
+    drop: RowLabels | None = None,
     vcov: VcovType | None = None,
-    cluster: Any = None,
+    cluster: ClusterLike | None = None,
 ) -> RlmResult:
     """Fit a linear model that gives less weight to rows with large residuals, as MASS's rlm.
 
