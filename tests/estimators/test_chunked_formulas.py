@@ -62,6 +62,9 @@ def test_same_as_lm(right):
 def test_every_function_that_learns_is_compared_above():
     """One that did not pool its statistics would silently learn from the first chunk alone."""
     learners = [name for name, f in FUNCTIONS.items() if f.kind in (Kind.LEARNS, Kind.SUMMARY)]
+    learners.remove("sunab")  # it is for feols alone
+    with pytest.raises(LmpyError, match="sunab"):
+        lm_chunked("y ~ sunab(firm, firm)", in_chunks(D))
     assert not [name for name in learners if not any(f"{name}(" in right for right in LEARNED)]
 
 
