@@ -16,7 +16,7 @@ def foreign_kind(value: Any) -> str | None:
     library = type(value).__module__.partition(".")[0]
     if library == "polars":
         return {"DataFrame": "polars frame", "Series": "polars column"}.get(type(value).__name__)
-    if library == "pyarrow" and hasattr(value, "nbytes"):
+    if library == "pyarrow" and hasattr(type(value), "nbytes"):
         return "arrow frame" if hasattr(value, "schema") else "arrow column"
     return None
 

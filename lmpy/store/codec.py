@@ -94,7 +94,8 @@ def _label_apart(value: Any) -> tuple[str, dict[str, Any]]:
     if value is pd.NA or value is pd.NaT:
         return "missing", {"time": value is pd.NaT}
     if isinstance(value, datetime.datetime):
-        zone = getattr(value.tzinfo, "key", None)  # any other zone is known by its offset
+        # These are zoneinfo's name and pytz's. Any other zone is known by its offset.
+        zone = getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
         return "Timestamp", {"value": value.isoformat(), "zone": zone}
     if isinstance(value, datetime.date):
         return "date", {"value": value.isoformat()}

@@ -225,7 +225,7 @@ CELLS = [(kind, name) for kind, (_, _, others) in KINDS.items() for name in othe
 def frames(name, x):
     """The column in each container that can hold it: those in memory, then those streamed."""
     if name.startswith("duckdb"):
-        relation = duckdb.connect().from_arrow(pa.table({"y": Y, "x": x[0]}))
+        relation = duckdb.from_arrow(pa.table({"y": Y, "x": x[0]}))
         relation = relation.project(f"y, cast(x as {x[1]}) as x")
         return [relation.to_arrow_table()], [relation]
     held = [{"y": Y, "x": x}]

@@ -161,10 +161,6 @@ def test_a_crowd_takes_the_colour_of_its_members():
     assert len(dots.get_offsets()) < 100
 
 
-@pytest.mark.skipif(
-    plt.matplotlib.__version__.startswith("3.8."),
-    reason="with IPython 9, matplotlib 3.8 shows no picture of any first figure",
-)
 def test_a_figure_appears_once_in_a_notebook(monkeypatch):
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
     monkeypatch.delenv("MPLBACKEND", raising=False)
