@@ -225,7 +225,7 @@ def vcov(
     order_by: OrderLike | None = None,
     b: int | None = None,
     seed: SeedLike = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """The covariance matrix of the coefficients: classical, or a sandwich estimate.
 
     Parameters

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import named_covariance
 from lmpy.covariance.sandwich import sandwich_covariance
 from lmpy.design.sandwich_request import Lag, VcovType
-from lmpy.printing.table import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import HasCovariance, HasScores, SeveralResponses
 from lmpy.support.argument_types import ClusterLike, OrderLike
 from lmpy.support.arrays import Array
@@ -25,7 +24,7 @@ def joint_vcov(
     cluster: ClusterLike | None = None,
     lag: Lag = None,
     order_by: OrderLike | None = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """`vcov` of several responses, labelled "response:coefficient"."""
     first = next(iter(model.responses.values()))
     covariance = named_covariance(first, type, cluster, lag, order_by)

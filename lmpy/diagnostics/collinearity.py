@@ -12,7 +12,7 @@ from lmpy.linalg.rank import NOISE
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import matrix_grid
-from lmpy.printing.table import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -63,7 +63,7 @@ class Collinearity(Printed):
         return float(self._indices[-1])
 
     @property
-    def eigenvectors(self) -> pd.DataFrame:
+    def eigenvectors(self) -> ResultTable:
         """A row for each component: its loadings on the scaled predictors."""
         return result_table(self._vectors.copy(), self._numbers, self._names)
 
@@ -85,7 +85,7 @@ class Collinearity(Printed):
         return np.asarray(vector * (self._scales[main] / vector[main]))
 
     @property
-    def combinations(self) -> pd.DataFrame:
+    def combinations(self) -> ResultTable:
         """The near-constant combinations in the predictors' own units, the most constant first."""
         weights = np.reshape([self._weights(k) for k in self._weak], (-1, len(self._names)))
         return result_table(weights / self._scales, self._numbers[self._weak], self._names)

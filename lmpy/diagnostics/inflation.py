@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import lapack
 
 from lmpy.design.spec import DesignSpec
 from lmpy.formula.nodes import names_in
-from lmpy.printing.table import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import LeastSquares, needs
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.checks import check_choice
@@ -18,7 +17,7 @@ from lmpy.support.labels import label_index
 
 
 @needs(LeastSquares)
-def vif(model: LeastSquares, /, type: Literal["terms", "predictor"] = "terms") -> pd.DataFrame:
+def vif(model: LeastSquares, /, type: Literal["terms", "predictor"] = "terms") -> ResultTable:
     """How much correlation among the predictors inflates the variance of each term.
 
     Parameters
@@ -64,7 +63,7 @@ def vif(model: LeastSquares, /, type: Literal["terms", "predictor"] = "terms") -
     return _table(inflation(model, [terms for terms, _ in groups.values()]), list(groups), texts)
 
 
-def _table(values: Array, labels: Sequence[str], texts: dict[str, list[str]]) -> pd.DataFrame:
+def _table(values: Array, labels: Sequence[str], texts: dict[str, list[str]]) -> ResultTable:
     gvif, df, adjusted = values.T
     columns = {"GVIF": gvif, "Df": df.astype(int), "GVIF^(1/(2*Df))": adjusted}
     return result_table(columns | texts, label_index(labels))

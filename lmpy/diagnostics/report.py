@@ -20,7 +20,7 @@ from lmpy.diagnostics.hypothesis_test import caller_name
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import LINE_WIDTH, Column, Grid
 from lmpy.printing.numbers import format_p_values
-from lmpy.printing.table import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import LocallyLinear, needs
 from lmpy.support.arrays import Array
 
@@ -45,7 +45,7 @@ class Diagnosis(Printed):
         return [check for check, finding in self._findings.items() if finding.flagged]
 
     @property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> ResultTable:
         """A row for each check: whether it is flagged, its size, its p-value and the advice."""
         rows = [
             (bool(f.flagged), f.size, f.p_value, f.effect, self._detail(check), self._calls(f))

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any, Literal, overload
 
 import numpy as np
-import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resampled, resolve_vcov
@@ -128,7 +127,7 @@ class Summary(Printed):
         return FStatistic(found.test.f, found.test.df, found.test.denominator)
 
     @property
-    def correlation(self) -> pd.DataFrame:
+    def correlation(self) -> ResultTable:
         """The correlations of the coefficients that are not aliased, under the same covariance."""
         if self.covariance is None:
             raise LmpyError("This summary has no standard errors, and so no correlations.")
@@ -141,7 +140,7 @@ class Summary(Printed):
         return None if self.covariance is None else self.covariance.kind
 
     @property
-    def cov_unscaled(self) -> pd.DataFrame:
+    def cov_unscaled(self) -> ResultTable:
         """The inverse of X'WX, for the coefficients that are not aliased."""
         inverse = require(self.model, HasCovariance, "cov_unscaled").factorization.inverse
         return result_table(inverse @ inverse.T, self.coefficients.index, self.coefficients.index)

@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lmpy.design.layout import make_unique
 from lmpy.inference.extractors import nobs
 from lmpy.inference.nested import check_same_data
 from lmpy.inference.update import refit_with
-from lmpy.printing.table import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import (
     HasCovariance,
     HasLikelihood,
@@ -40,7 +39,7 @@ def compare(
     repeats: int = 1,
     groups: ColumnLike | None = None,
     seed: SeedLike = None,
-) -> pd.DataFrame:
+) -> ResultTable:
     """Tabulate the criteria of models that were fitted to the same rows.
 
     Parameters

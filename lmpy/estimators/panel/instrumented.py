@@ -26,7 +26,7 @@ from lmpy.estimators.panel.two_stage import FirstStage
 from lmpy.estimators.panel.weak_instruments import WeakInstruments
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.numbers import format_number, format_p_values
-from lmpy.printing.table import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import Model
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -130,7 +130,7 @@ class Instrumented(InParts, HasInstruments):
         tests = {c.kind: SavedEvidence.of(live.evidence(c)) for c in both}
         return replace(cast(Instrumented, kept), saved_tests=tests)
 
-    def diagnostics(self, covariance: Covariance | None) -> pd.DataFrame:
+    def diagnostics(self, covariance: Covariance | None) -> ResultTable:
         """R's table of the weak-instrument, Wu-Hausman and Sargan tests."""
         columns = ["df1", "df2", "statistic", "p-value"]
         if not self.endogenous:

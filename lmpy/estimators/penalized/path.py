@@ -21,7 +21,7 @@ from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.printing.r_tables import matrix_grid
-from lmpy.printing.table import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import OwnMethods, usual
 from lmpy.support.argument_types import DataLike
 from lmpy.support.arrays import Array
@@ -83,13 +83,13 @@ class PathResult(OwnMethods, Result):
         return pd.Index(self.steps, name=self.argument.rstrip("_"), copy=True)
 
     @property
-    def path(self) -> pd.DataFrame:
+    def path(self) -> ResultTable:
         """The coefficients on the original scale, with a row for each step."""
         values = self._uncentred(self.centred_path)
         return result_table(values, self._step_index, self.spec.names.view())
 
     @property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> ResultTable:
         """The size, fit and estimated prediction error of each step."""
         return result_table(self.scores, self._step_index)
 

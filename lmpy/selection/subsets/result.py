@@ -18,7 +18,7 @@ from lmpy.inference.update import refit_with
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
-from lmpy.printing.table import result_table
+from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import LeastSquares, OwnMethods
 from lmpy.selection.criteria import penalized
 from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
@@ -104,7 +104,7 @@ class Subsets(Printed, OwnMethods):
             }
 
     @property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> ResultTable:
         values, index = (
             np.array(list(self.criteria.values())).T,
             pd.Index(self._sizes, name="size"),
