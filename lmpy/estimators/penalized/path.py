@@ -94,8 +94,10 @@ class PathResult(OwnMethods, Result):
         return result_table(self.scores, self._step_index)
 
     @one_call
-    def at(self, step: float) -> Self:
+    def at(self, step: float | None) -> Self:
         """The fit at another step. One that is not on the path is solved for, exactly."""
+        if step is None:  # as lambda_min is, in a fit that validated nothing
+            raise LmpyError(f"at() needs a value of {self.argument}, not None.")
         wanted = read_steps(self.argument, step)
         if len(wanted) > 1:
             raise LmpyError(f"at() takes one value of {self.argument}; .path has them all.")
