@@ -32,6 +32,7 @@ from lmpy.protocol import AbsorbsFactors, HasScores, SampleSize, offers
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.memory import require_memory
+from lmpy.support.tuning import ROUGH_LEVERAGE_NOISE
 
 # A design this wide is mostly dummies and quick to fit, so that dense work on it counts as dearer.
 WIDE = 1000
@@ -40,6 +41,7 @@ MAX_FLOPS, MAX_FLOPS_A_ROW = 1e11, 2e4
 # Absorbed factors spread a single cluster's direction over the others. When they cannot be written
 # as columns, a cluster that has this much of a direction is taken to fit it alone.
 _DOMINANT = 0.6
+_NO_RESIDUALS = 1e-10
 NEGLIGIBLE_LEVERAGE = 5e-4
 """Correcting clusters of less would move an error by at most half this share, and t by 0.06%."""
 
@@ -223,10 +225,10 @@ class HeldCrossing(Crossing):
         span = None if self._within is None else self._within.span
         return blind_spot(self._fitted_alone(meat), span)
 
-    def _fitted_alone(self, meat: Meat) -> Array:
+    def _fitted_alone(self, meat: Meat) -> BlindSpot:
         """The directions among the model's own columns that single clusters fit."""
         model, k = self.scores.model, self._own_columns.wanted
-        none, is_spread = np.zeros((k, 0)), self._absorbed_leverage != 0
+        none, is_spread = BlindSpot(np.zeros((k, 0))), self._absorbed_leverage != 0
         if meat.is_light and not self.is_partial:
             return none
         if not is_spread:  # then the meat is zero in such a direction
@@ -236,18 +238,36 @@ class HeldCrossing(Crossing):
                 whole = meat.whole
                 span = np.eye(k) if self._within is None else self._within.span
                 return null_directions(span.T @ whole @ span, self.count)
-        least = MOST_HIDDEN if is_spread else FITTED_EXACTLY
-        if not (suspects := self._leverage > least).any():
-            return none
+        if not is_spread:
+            return self._dominated(self._leverage > FITTED_EXACTLY, FITTED_EXACTLY)
+        return self._beside_absorbed(meat)
 
-        def above(leverage: float, geometry: Geometry) -> Array:
-            rows = cluster_rows(*geometry, self.scores.values, self.weights, precise=True)
-            return dominated_directions(Stacks.among(rows, self.grouping, suspects), leverage)
+    def _beside_absorbed(self, meat: Meat) -> BlindSpot:
+        """What single clusters fit with the help of absorbed factors that cross the clusters."""
+        suspects = self._leverage > NEGLIGIBLE_LEVERAGE
+        if meat.blocks and self._all_columns is not None:
+            return self._dominated(suspects, FITTED_EXACTLY, self._all_columns)
+        # Those factors' columns are not at hand. A cluster that they fit whole has no residuals.
+        lone = suspects
+        if suspects.any():
+            squares = self.grouping.sums(np.square(self.scores.values))
+            lone = suspects & (squares < _NO_RESIDUALS * squares.mean())
+        suspects = (self._leverage > MOST_HIDDEN) & ~lone
+        found = self._dominated(suspects, MOST_HIDDEN)
+        if found.directions.size:
+            leverage = _DOMINANT if self._all_columns is None else FITTED_EXACTLY
+            found = self._dominated(suspects, leverage, self._geometry)
+        return found.joined(self._dominated(lone, ROUGH_LEVERAGE_NOISE))
 
-        found = above(least, self._own_columns)
-        if not is_spread or not found.size:
-            return found
-        return above(_DOMINANT if self._all_columns is None else FITTED_EXACTLY, self._geometry)
+    def _dominated(
+        self, among: Array, leverage: float, geometry: Geometry | None = None
+    ) -> BlindSpot:
+        """The directions in which any cluster of a mask has more than this leverage."""
+        geometry = geometry or self._own_columns
+        if not among.any():
+            return BlindSpot.of_clusters(np.zeros((geometry.wanted, 0)), np.zeros(0, int))
+        rows = cluster_rows(*geometry, self.scores.values, self.weights, precise=True)
+        return dominated_directions(Stacks.among(rows, self.grouping, among), leverage)
 
     def plain(self) -> Meat:
         span = None if self._within is None else self._within.span

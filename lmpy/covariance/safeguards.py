@@ -1,6 +1,8 @@
 """What a default sandwich does for each combination, beyond what one matrix can say.
 
 - A combination that rests on a single cluster or period has no standard error.
+- One that many such clusters each add a little to, as a mean of one-unit cohorts, has its variance
+  scaled up for their part.
 - Under several ways of clustering, the variance is the largest of the multiway variance and the
   one-way variances (MacKinnon, Nielsen and Webb, 2024).
 - Under HAC, it is divided by the share of itself that it is expected to show.
@@ -17,6 +19,8 @@ from lmpy.support.saveable import saveable
 
 MOST_HIDDEN = 0.15
 """An interval that misses this share of the variance still covers 93%."""
+MOST_MADE_UP = 2 / 3
+"""The largest share of a variance that the other clusters' noise may stand in for."""
 LEAST_SHOWN = 0.1
 """Scaling up a smaller share of a variance than this would lean wholly on independent errors."""
 
@@ -32,17 +36,37 @@ class BlindSpot:
     """The directions that single clusters fit by themselves, so that no residual shows their noise.
 
     They are the columns of `directions` and, if there is a `span`, all that lies outside it.
+    `starts` has the first column of each cluster's. Without it they count as one cluster's.
     """
 
     directions: Array
     span: Array | None = None
+    starts: Array | None = None
 
-    def variances(self, rows: Array) -> Array:
-        """The hidden part of each row's variance, under independent errors of variance 1."""
-        hidden = column_squares((rows @ self.directions).T)
-        if self.span is not None:
-            hidden += column_squares(rows.T) - column_squares((rows @ self.span).T)
-        return hidden
+    @classmethod
+    def of_clusters(cls, directions: Array, clusters: Array) -> "BlindSpot":
+        """The blind spot of directions whose `clusters` are known, and come in runs."""
+        return cls(directions, starts=np.flatnonzero(np.diff(clusters, prepend=-1)))
+
+    def joined(self, other: "BlindSpot") -> "BlindSpot":
+        """These directions and those of some other clusters. Both must know their clusters."""
+        assert self.starts is not None and other.starts is not None
+        starts = np.concatenate([self.starts, other.starts + self.directions.shape[1]])
+        return BlindSpot(np.hstack([self.directions, other.directions]), starts=starts)
+
+    def variances(self, rows: Array) -> tuple[Array, Array]:
+        """The hidden part of each row's variance, and the most of it that one cluster has.
+
+        Both are for independent errors of variance 1.
+        """
+        parts = np.square(rows @ self.directions)
+        hidden = largest = parts.sum(axis=1)
+        if self.starts is not None and len(self.starts):
+            largest = np.add.reduceat(parts, self.starts, axis=1).max(axis=1)
+        if self.span is None:
+            return hidden, largest
+        outside = column_squares(rows.T) - column_squares((rows @ self.span).T)
+        return hidden + outside, largest + outside
 
     def largest_share(self, basis: Array) -> float:
         """The most that is hidden of any combination of some orthonormal rows."""
@@ -76,15 +100,23 @@ class Safeguards:
         rows = self._for_scores(rows)
         whole = column_squares(rows.T)
         for spot in self.blind_spots:
-            hidden |= spot.variances(rows) > MOST_HIDDEN * whole
+            together, largest = spot.variances(rows)
+            hidden |= (largest > MOST_HIDDEN * whole) | (together > MOST_MADE_UP * whole)
         if self.expected is not None:
             hidden |= quadratic_forms(rows, self.expected) < LEAST_SHOWN * whole
         return hidden
 
+    def missed_shares(self, rows: Array) -> Array:
+        """The share of each row's variance that the plain sandwich cannot see."""
+        along = self._for_scores(rows)
+        hidden = [spot.variances(along)[0] for spot in self.blind_spots]
+        whole = np.maximum(column_squares(along.T), np.finfo(float).tiny)
+        return np.asarray(np.max([np.zeros(len(rows)), *hidden], axis=0) / whole)
+
     def hides_any(self, rows: Array) -> bool:
-        """Whether some combination of these independent rows has no standard error."""
-        if not self.blind_spots and self.expected is None:
-            return False
+        """Whether a joint test of these independent rows has no covariance."""
+        if len(rows) == 1 or (not self.blind_spots and self.expected is None):
+            return bool(self.hides(rows).any())
         basis = np.linalg.qr(self._for_scores(rows).T)[0].T
         if any(spot.largest_share(basis) > MOST_HIDDEN for spot in self.blind_spots):
             return True
@@ -100,13 +132,18 @@ class Safeguards:
         if self.expected is not None:
             shown = quadratic_forms(along, self.expected)
             plain = plain * column_squares(along.T) / np.where(shown > 0, shown, 1.0)
+        if self.blind_spots:
+            # The scaling sets in gradually, so that a harmless share leaves R's number alone.
+            missed = np.minimum(self.missed_shares(rows), MOST_MADE_UP)
+            plain = plain / (1 - np.clip(2 * (missed - MOST_HIDDEN), 0, missed))
         return np.where(self.hides(rows), np.nan, plain)
 
     def matrix(self, rows: Array, plain: Array) -> Array:
         """A covariance matrix with those variances, and the plain sandwich's correlations."""
         variances = self.variances(rows, plain.diagonal())
         if not self.one_way and self.expected is None:
-            return np.where(np.isnan(variances) | np.isnan(variances[:, None]), np.nan, plain)
+            factors = np.sqrt(np.abs(variances / np.where(plain.diagonal(), plain.diagonal(), 1)))
+            return np.asarray(plain * np.outer(factors, factors))
         errors, known = np.sqrt(np.maximum(variances, 0)), variances > 0
         block = np.ix_(known, known)
         scaled = plain[block] / np.outer(errors[known], errors[known])
@@ -123,6 +160,8 @@ class Safeguards:
         """The rows' covariance matrices, of which a test takes the one that gives the least F."""
         if self.hides_any(rows):
             return []
+        if len(rows) == 1:
+            return [self.variances(rows, plain[0])[None]]
         along = self._for_scores(rows)
         if self.expected is None:
             return [plain, *(along @ matrix @ along.T for matrix in self.one_way)]

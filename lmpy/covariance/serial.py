@@ -77,7 +77,9 @@ def _single_periods(scores: Scores, periods: Periods, middle: Array) -> BlindSpo
     model = scores.model
     if not offers(model, AbsorbsFactors) and not may_be_singular(middle, model.variance):
         return None
-    return HeldCrossing(scores, periods.grouping(), 1, precise=True).blind_spot(Meat(middle))
+    spot = HeldCrossing(scores, periods.grouping(), 1, precise=True).blind_spot(Meat(middle))
+    # Periods are not independent, so the others cannot stand in for those that are fitted exactly.
+    return spot and BlindSpot(spot.directions, spot.span)
 
 
 def _streamed(model: HasScores, sandwich: Sandwich) -> Covariance:

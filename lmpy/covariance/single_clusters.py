@@ -12,7 +12,7 @@ import numpy as np
 
 from lmpy.covariance.cluster_leverage import Stacks, transposed
 from lmpy.covariance.combinations import ONE_CLUSTER, Covariance
-from lmpy.covariance.safeguards import BlindSpot, Safeguards
+from lmpy.covariance.safeguards import MOST_HIDDEN, BlindSpot, Safeguards
 from lmpy.protocol import HasScores, require
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution
@@ -23,17 +23,18 @@ from lmpy.support.tuning import ROUGH_LEVERAGE_NOISE
 FITTED_EXACTLY = 1 - ROUGH_LEVERAGE_NOISE
 
 
-def dominated_directions(stacks: Stacks, leverage: float) -> Array:
-    """The directions, as columns, in which any one cluster has more than this leverage."""
+def dominated_directions(stacks: Stacks, leverage: float) -> BlindSpot:
+    """The directions in which any one cluster has more than this leverage."""
     layout = stacks.rows.layout
 
-    def of_batch(batch: Array) -> Array:
+    def of_batch(batch: Array) -> tuple[Array, Array]:
         rows = stacks.reduced(batch)[..., : layout.shared]
         values, vectors = np.linalg.eigh(rows @ transposed(rows))
-        return np.asarray((transposed(vectors) @ rows)[values > leverage, layout.target].T)
+        directions = (transposed(vectors) @ rows)[values > leverage, layout.target].T
+        return directions, batch[np.nonzero(values > leverage)[0]]
 
-    found = np.hstack(list(ordered_map(of_batch, stacks.batches)))
-    return np.linalg.qr(found.T)[1].T if found.shape[1] > len(found) else found
+    found, clusters = map(np.hstack, zip(*ordered_map(of_batch, stacks.batches)))
+    return BlindSpot.of_clusters(found, clusters)
 
 
 def may_be_singular(meat: Array, variance: float) -> bool:
@@ -48,21 +49,29 @@ def may_be_singular(meat: Array, variance: float) -> bool:
     return False
 
 
-def null_directions(meat: Array, count: int) -> Array:
+def null_directions(meat: Array, count: int) -> BlindSpot:
     """Where the meat of `count` clusters is zero, unless they are too few to fill its space.
 
     This finds the same directions without the clusters' rows.
     """
     values, vectors = np.linalg.eigh(np.nan_to_num(meat))
     is_zero = values <= 1e-13 * values.max(initial=0)
-    return vectors[:, is_zero & (0 < np.count_nonzero(~is_zero) < count / 2)]
+    return BlindSpot(vectors[:, is_zero & (0 < np.count_nonzero(~is_zero) < count / 2)])
 
 
-def blind_spot(directions: Array, span: Array | None = None) -> BlindSpot | None:
+def blind_spot(found: BlindSpot, span: Array | None = None) -> BlindSpot | None:
     """The blind spot of directions within a `span`, outside which nothing shows; None if empty."""
     if span is not None:
-        return BlindSpot(span @ directions, span)
-    return BlindSpot(directions) if directions.size else None
+        return replace(found, directions=span @ found.directions, span=span)
+    return found if found.directions.size else None
+
+
+def _scaled_up(names: tuple[str, ...]) -> Caution:
+    text = (
+        f"The standard error of {listing(names, 4)} is scaled up for the clusters that the model "
+        "fits exactly, such as cohorts of one unit. That takes them to be as noisy as the others."
+    )
+    return Caution("scaled-up error", text, names)
 
 
 def safeguarded(
@@ -82,9 +91,12 @@ def safeguarded(
     assert covariance.sandwich is not None
     safeguards = Safeguards(found, one_way, expected, require(model, HasScores, "A sandwich").bread)
     solved = model.factorization
-    names = tuple(model.coef_names[solved.kept[safeguards.hides(solved.inverse)]])
+    hidden = safeguards.hides(solved.inverse)
+    partly = ~hidden & (safeguards.missed_shares(solved.inverse) > MOST_HIDDEN)
+    names, scaled = (tuple(model.coef_names[solved.kept[mask]]) for mask in (hidden, partly))
     if covariance.sandwich.repair:
-        covariance = replace(covariance, safeguards=safeguards)
+        cautions = (*covariance.cautions, *([_scaled_up(scaled)] if scaled else ()))
+        covariance = replace(covariance, safeguards=safeguards, cautions=cautions)
         example = f", such as {listing(names, 4)}," if names else ""
         text = (
             f"An estimate that rests on {unit}{example} has no standard error, since no residual "
@@ -92,10 +104,10 @@ def safeguarded(
         )
         if not found and expected is None:
             return covariance
-    elif names:
+    elif names := names + scaled:
         text = (
             f"The standard errors of {listing(names, 4)} are too small: each rests on {unit}, "
-            "whose noise no residual shows."
+            f"{'or on several, ' if scaled else ''}whose noise no residual shows."
         )
     else:
         return covariance

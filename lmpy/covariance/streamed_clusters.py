@@ -129,4 +129,6 @@ class StreamedCrossing(Crossing):
         # The last columns but one are WZ, or Z itself, so these are the cross-products of Q.
         k = self.sums.shape[1]
         values, vectors = np.linalg.eigh(self.products[:, :k, -k - 1 : -1])
-        return blind_spot(vectors.swapaxes(1, 2)[values > FITTED_EXACTLY].T)
+        exact = values > FITTED_EXACTLY
+        directions, clusters = vectors.swapaxes(1, 2)[exact].T, np.nonzero(exact)[0]
+        return blind_spot(BlindSpot.of_clusters(directions, clusters))

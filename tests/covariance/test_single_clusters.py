@@ -153,3 +153,28 @@ def test_the_safeguards_survive_a_file_and_a_pickle(options, tmp_path):
     for other in (load(tmp_path / "m.json"), pickle.loads(pickle.dumps(m))):
         np.testing.assert_allclose(confint(other), confint(m))
         assert (CAUSE in str(confint(other))) == (CAUSE in str(confint(m))) is True
+
+
+def cohorts(rng, lone, paired, controls, times):
+    """Serially correlated units. Some are cohorts by themselves, and some start in pairs."""
+    starts = [*range(3, 3 + lone), *np.repeat(np.arange(paired) + 3 + lone, 2)]
+    starts = np.array([*starts, *[np.inf] * controls])
+    noise = rng.normal(size=(len(starts), times)).cumsum(axis=1)
+    d = pd.DataFrame({"y": noise.ravel() + rng.normal(size=noise.size)})
+    d = d.assign(id=d.index // times, t=d.index % times, cohort=starts.repeat(times))
+    return feols("y ~ sunab(cohort, t, att = TRUE) | id + t", d, panel=("id", "t"))
+
+
+def test_a_mean_of_several_single_clusters_is_scaled_up_for_their_part():
+    m = cohorts(np.random.default_rng(3), lone=4, paired=8, controls=12, times=30)
+    _, error, _, p = summary(m).coefficients.iloc[0, :4]
+    assert "scaled up" in str(summary(m))
+    assert linear_hypothesis(m, "ATT = 0").iloc[-1, -1] == pytest.approx(p)
+    assert vcov(m).iloc[0, 0] == pytest.approx(error**2)
+    assert 1.1 < error**2 / vcov(m, "CR2", cluster="id").iloc[0, 0] < 3
+    assert "too small" in str(summary(m, vcov="HC1", cluster="id"))
+
+
+def test_a_mean_of_nothing_but_single_clusters_has_no_error_however_many_they_are():
+    m = cohorts(np.random.default_rng(3), lone=24, paired=0, controls=40, times=60)
+    assert np.isnan(summary(m).coefficients.iloc[0, 1])
