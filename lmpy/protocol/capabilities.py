@@ -252,7 +252,7 @@ class HasScores(HasCovariance):
     """
 
     meaning = "a score for each row"
-    instead = "Leave out vcov= and cluster= for its own covariance, or use bootstrap()."
+    instead = "Leave out vcov= and cluster= for its own covariance."
 
     @property
     def score_design(self) -> DesignMatrix:

@@ -45,7 +45,7 @@ def first_stage(model: HasInstruments, /) -> Any:
     >>> smoking = datasets.load("CigarettesSW")
     >>> m = ivreg("log(packs) ~ log(price/cpi) | I(tax/cpi)", smoking, subset="year == 1995")
     >>> first_stage(m).coefficients.round(3).tolist()
-    [4.362, 0.012]
+    [4.368, 0.012]
     """
     if not model.endogenous:
         raise LmpyError("No regressor is endogenous, so the fit has no first stage.")

@@ -13,8 +13,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.layout_engine import TightLayoutEngine
 
 from lmpy.plots.canvas.style import restyle
 from lmpy.plots.canvas.ticks import number_ticks
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 _ALONE = (5.6, 4.0)
 _IN_GRID = (4.0, 3.2)
 _NAME, _BESIDE_NAMES, _WIDEST = 0.13, 0.8, 14.0  # inches
-_SETTINGS = ("left", "bottom", "right", "top", "wspace", "hspace")
 
 
 def panel(ax: Axes | None = None, *, size: tuple[float, float] = _ALONE, names: int = 0) -> Axes:
@@ -53,7 +50,7 @@ def panels(
     import matplotlib.pyplot as plt
     from matplotlib.colors import to_rgb
 
-    from lmpy.plots.canvas.figures import Margins  # it subclasses a matplotlib class
+    from lmpy.plots.canvas.margins import Margins  # it subclasses a matplotlib class
 
     columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
     width, height = size or (_ALONE if count == 1 else _IN_GRID)
@@ -109,20 +106,3 @@ def _leave_pyplot(figure: Figure, **_: Any) -> None:
 
     if "inline" in plt.get_backend():
         plt.close(figure)
-
-
-class Margins(TightLayoutEngine):
-    """Fits a figure's margins to its text at each drawing, until `subplots_adjust` is called."""
-
-    def __init__(self, figure: Figure) -> None:
-        super().__init__(pad=0.5, h_pad=0.9, w_pad=0.9)
-        self._chosen = _margins(figure)
-
-    def execute(self, fig: Figure) -> None:
-        if _margins(fig) == self._chosen:
-            super().execute(fig)
-            self._chosen = _margins(fig)
-
-
-def _margins(figure: Figure) -> list[float]:
-    return [getattr(figure.subplotpars, name) for name in _SETTINGS]
