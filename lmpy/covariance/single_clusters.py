@@ -68,7 +68,7 @@ def blind_spot(found: BlindSpot, span: Array | None = None) -> BlindSpot | None:
 
 def _scaled_up(names: tuple[str, ...]) -> Caution:
     text = (
-        f"The standard error of {listing(names, 4)} is scaled up for the clusters that the model "
+        f"For {listing(names, 4)}, the standard error is scaled up for the clusters that the model "
         "fits exactly, such as cohorts of one unit. That takes them to be as noisy as the others."
     )
     return Caution("scaled-up error", text, names)

@@ -212,10 +212,8 @@ class RepeatedMeasures:
 
     @property
     def _is_blocked(self) -> bool:
-        """Whether the units are blocks or plots, by their name or by the plots within them."""
-        own = self.subject.variables
-        has_plots = any(one.variables > own for one in self.units) and not self._is_named_subject
-        return has_plots or all(_BLOCKS.fullmatch(name) for name in own)
+        """Whether the units have plots within them. Names never decide what changes a number."""
+        return any(one.variables > self.subject.variables for one in self.units)
 
     def terms_of_complete_subjects(self, model: HasCovariance) -> list[WithinTerm]:
         """The within-subject terms among the subjects that have every cell, if most do."""

@@ -10,6 +10,7 @@ from lmpy.marginal.specs import as_list
 from lmpy.printing.tex import joined
 from lmpy.reporting.cells import Style
 from lmpy.reporting.columns import COEFFICIENTS, BootstrapEntry, Entry
+from lmpy.reporting.glance import clusters_in
 from lmpy.reporting.titles import Titles
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError
@@ -46,7 +47,6 @@ _OF_THE_ERRORS = ("errors", "clusters", "n_clusters")
 _LONGEST_WEIGHTS = 16
 
 # A covariance is read from its phrase, since that is all that a saved fit keeps of it.
-_WAY = re.compile(r"(?:clustered by |(?<=clusters\)) and )(.+?) \(([\d,]+) clusters\)")
 _TYPE = re.compile(r", ((?:HC|CR)\d)\b")
 _PLAIN = re.compile(
     r"heteroskedasticity-consistent, HC\d"
@@ -94,15 +94,11 @@ class StandardErrors(NamedTuple):
         named, plain = _TYPE.search(phrase), _PLAIN.fullmatch(phrase)
         others = (type for words, type in _OTHER_TYPES.items() if words in phrase and not plain)
         type = next(others, named[1] if named else "Other")
-        ways = tuple((name, _count(count)) for name, count in _WAY.findall(phrase))
+        ways = clusters_in(phrase)
         if plain is None:
             return cls(type, ways, False)
-        df = _count(plain["df"]) if plain["df"] else None
+        df = int(plain["df"].replace(",", "")) if plain["df"] else None
         return cls(type, ways, True, df, (plain["remark"] or "").rstrip(","))
-
-
-def _count(text: str) -> int:
-    return int(text.replace(",", ""))
 
 
 class Methods:

@@ -98,10 +98,15 @@ def measures_of(found: Summary, tested: bool = True, fully: bool = True) -> dict
         row["deviance"] = deviance(model)
     if offers(model, HasCovariance):
         row["df_residual"] = model.df_residual
-    return row | {"nobs": model.counts.n_obs} | _cluster_count(found.vcov_kind)
+    row["nobs"] = model.counts.n_obs
+    if ways := clusters_in(found.vcov_kind):
+        row["n_clusters"] = min(count for _, count in ways)
+    return row
 
 
-def _cluster_count(kind: str | None) -> dict[str, int]:
-    """The fewest clusters of any way, from the covariance's name, which even old files keep."""
-    counts = re.findall(r"\(([\d,]+) clusters\)", kind or "")
-    return {"n_clusters": min(int(count.replace(",", "")) for count in counts)} if counts else {}
+def clusters_in(kind: str | None) -> tuple[tuple[str, int], ...]:
+    """Each way of clustering and its count, from the phrase that even a saved fit keeps."""
+    found = re.findall(
+        r"(?:clustered by |(?<=clusters\)) and )(.+?) \(([\d,]+) clusters\)", kind or ""
+    )
+    return tuple((name, int(count.replace(",", ""))) for name, count in found)

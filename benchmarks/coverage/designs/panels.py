@@ -65,4 +65,9 @@ DESIGNS = [
         adoption([*range(3, 9)] * 3 + [NEVER] * 6, 12, 0.5, 0.3),
         *pair(ATT, "ATT"),
     ),
+    Design(
+        "sunab, 6 cohorts of 1 and 3 of 2",
+        adoption([*range(3, 9), *[9, 10, 11] * 2] + [NEVER] * 6, 20, 0.5, 0.3),
+        *pair(ATT, "ATT"),
+    ),
 ]
