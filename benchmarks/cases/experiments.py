@@ -90,7 +90,7 @@ CASES = [
         Side(
             lambda m: lmpy.emmeans(m, "g", by="time").pairs(),
             lambda out: out["SE"],
-            partial(lmpy.aov, SPLIT_PLOT),
+            partial(lmpy.aov, SPLIT_PLOT, pool=True),  # as emmeans does
         ),
         {
             "emmeans": RSide(

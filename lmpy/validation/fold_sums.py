@@ -26,7 +26,7 @@ class FoldSums:
         self._shift = np.append(solved.shift, solved.y_shift)
         self._whole = whole = model.design.append([model.frame.target]).shifted(self._shift)
         width, per_fold = len(whole.plain), max(_ROWS_PER_FOLD, whole.p**2 // 16)
-        size = min(max(CHUNK_CELLS // width, count * per_fold), MAX_SUMMED_CELLS // width)
+        size = min(max(2 * CHUNK_CELLS // width, count * per_fold), MAX_SUMMED_CELLS // width)
         self._own = np.zeros((count, whole.p, whole.p))
         for part in ordered_map(self._of_stretch, row_slices(whole.n, size), "cv"):
             self._own += part

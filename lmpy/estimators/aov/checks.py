@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from lmpy.diagnostics.report import Diagnosis
 from lmpy.experiments.experiment import HasStrata
 from lmpy.experiments.innermost import InnermostFit
 
-F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 _PANELS = {"Unequal variance": 3, "Non-normality": 2}
 
 
@@ -26,14 +26,14 @@ def innermost_fit(model: HasStrata) -> InnermostFit:
     return InnermostFit.of(model, model.experiment.units or [], model.experiment.strata[-1])
 
 
-def in_last_stratum(check: F) -> F:
+def in_last_stratum(check: Callable[..., R]) -> Callable[..., R]:
     """A residual check, as a method that makes it in the last stratum of a fit with Error()."""
 
     def method(model: HasStrata, /, *arguments: Any, **options: Any) -> Any:
         return check(innermost_fit(model), *arguments, **options)
 
     method.__name__, method.__doc__ = check.__name__, check.__doc__
-    return cast(F, method)
+    return method
 
 
 def diagnose_strata(model: HasStrata, /) -> Diagnosis:

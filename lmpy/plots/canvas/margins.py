@@ -10,7 +10,8 @@ class Margins(TightLayoutEngine):
     """Fits a figure's margins to its text at each drawing, until `subplots_adjust` is called."""
 
     def __init__(self, figure: Figure) -> None:
-        super().__init__(pad=0.5, h_pad=0.9, w_pad=0.9)
+        # Given any rectangle, even the whole figure, matplotlib measures all the text twice.
+        super().__init__(pad=0.5, h_pad=0.9, w_pad=0.9, rect=None)  # type: ignore[arg-type]
         self._chosen = _margins(figure)
 
     def execute(self, fig: Figure) -> None:
