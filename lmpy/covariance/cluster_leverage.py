@@ -38,7 +38,7 @@ def transposed(stack: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ClusterColumns:
     """The columns of a cluster's rows: U, any others, and last the residuals.
 
     The first `shared` columns tie clusters to each other, and `metric` is their K, or None for
@@ -65,7 +65,7 @@ def unequal_metric(squares: Array) -> Array:
 class ClusterRows:
     """`rows_at` gives the rows at some positions, with the columns of `layout`."""
 
-    layout: Layout
+    layout: ClusterColumns
     rows_at: Callable[[Array], Array]
 
 
@@ -90,7 +90,7 @@ def cluster_rows(
     def plain(positions: Array) -> Array:
         return times(Chunk(whole.take(positions), slice(0, len(positions))))
 
-    layout = Layout(q, slice(0, wanted))
+    layout = ClusterColumns(q, slice(0, wanted))
     if weights is None:
         return ClusterRows(layout, plain)
     if precise:
@@ -105,7 +105,7 @@ def cluster_rows(
         return np.asarray(weighted.T @ weighted)
 
     total = reduce(np.add, ordered_map(squares, row_runs(design.n, q)))
-    return ClusterRows(Layout(2 * q, slice(q, q + wanted), unequal_metric(total)), doubled)
+    return ClusterRows(ClusterColumns(2 * q, slice(q, q + wanted), unequal_metric(total)), doubled)
 
 
 def row_runs(n: int, width: int) -> list[slice]:
@@ -215,7 +215,7 @@ class Corrected(NamedTuple):
 
 
 def corrected(
-    rows: Array, layout: Layout, power: float, keep: bool
+    rows: Array, layout: ClusterColumns, power: float, keep: bool
 ) -> tuple[Array, list[Block], bool]:
     """Each cluster's corrected sum in some order, any blocks to `keep`, and if all are light."""
     shared, local = rows[..., : layout.shared], rows[..., layout.width :]
@@ -286,7 +286,7 @@ def _series(fitted: Array, size: float, power: float) -> Array:
 def corrected_products(
     reduced: Callable[[Array], Array],
     batches: list[Array],
-    layout: Layout,
+    layout: ClusterColumns,
     power: float,
     keep: bool,
 ) -> Corrected:

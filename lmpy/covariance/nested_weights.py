@@ -12,8 +12,8 @@ Chebyshev polynomials in the diagonal's inverse, holds the result to about nine 
 import numpy as np
 
 from lmpy.covariance.cluster_leverage import (
+    ClusterColumns,
     ClusterRows,
-    Layout,
     Stacks,
     roots_of,
     row_runs,
@@ -47,7 +47,7 @@ def stacks_with_levels(rows: ClusterRows, clusters: Groups, codes: Array, weight
         target = given[:, q : 2 * q] - along[level] * (weights[positions] / squares[level])[:, None]
         return np.hstack([given[:, :q], swept, target[:, :wanted], given[:, -1:]])
 
-    swept = ClusterRows(Layout(2 * q, slice(2 * q, 2 * q + wanted), layout.metric), rows_at)
+    swept = ClusterRows(ClusterColumns(2 * q, slice(2 * q, 2 * q + wanted), layout.metric), rows_at)
     return _LevelStacks(swept, clusters, _places_in_cluster(levels, clusters)[codes], extra)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.cluster_leverage import (
-    Layout,
+    ClusterColumns,
     Stacks,
     cluster_rows,
     corrected_products,
@@ -112,10 +112,12 @@ class StreamedCrossing(Crossing):
     def corrected(self, power: float, keep: bool) -> Meat:
         products, k = self.products, self.sums.shape[1]
         assert products is not None
-        layout = Layout(k, slice(0, k))
+        layout = ClusterColumns(k, slice(0, k))
         if products.shape[1] > layout.width:
             target = slice(k, 2 * k)
-            layout = Layout(2 * k, target, unequal_metric(products[:, target, target].sum(axis=0)))
+            layout = ClusterColumns(
+                2 * k, target, unequal_metric(products[:, target, target].sum(axis=0))
+            )
         parts = row_slices(self.count, max(1, CACHED_CELLS // layout.width**2))
         batches = [products[part] for part in parts]
         found = corrected_products(roots_of, batches, layout, power, keep)

@@ -47,7 +47,7 @@ class Factor:
     contrast: Contrast | None = None
 
     def recoded(self, levels: tuple[str, ...]) -> "Factor":
-        """The same labels coded against other levels; a label not among them becomes missing."""
+        """The factor coded against other levels. A label not among them becomes missing."""
         if levels == self.levels:
             return self
         position = {level: i for i, level in enumerate(levels)}

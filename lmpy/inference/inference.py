@@ -99,9 +99,9 @@ class Inference:
             if self.adjust == "none" and not self.side:
                 return np.where(self._replaced, exact, t_p_value(t, self.df))
             # The adjustments work on the t that has the same p-value.
-            alike = np.where(
-                exact == 0, np.inf, -special.stdtrit(self.df, exact / (2 - abs(self.side)))
-            )
+            tail = exact / (2 - abs(self.side))
+            ends = [tail == 0, tail == 1]  # where SciPy 1.13's quantile is NaN
+            alike = np.select(ends, [np.inf, -np.inf], -special.stdtrit(self.df, tail))
             t = np.where(self._replaced, (self.side or 1) * alike, t)
         if self.adjust == "none" and not self.side:
             return np.asarray(t_p_value(t, self.df))

@@ -103,7 +103,7 @@ class Summary(Printed):
 
     @property
     def adj_r_squared(self) -> float:
-        """The same, allowing for the number of coefficients."""
+        """R-squared, adjusted for the number of coefficients."""
         return self.goodness.adj_r_squared
 
     @cached_property

@@ -132,6 +132,6 @@ def without_noise(fits: list[Factorization], rule: RankRule) -> tuple[list[Facto
 
 
 def independent_columns(basis: Basis, columns: Array, rule: RankRule) -> Array:
-    """Those of some columns, in the given order, that the ones before them cannot make."""
+    """The columns, among some in the given order, that the ones before them cannot make."""
     exact = Factorization.solve(basis.r, basis.kept, basis.effects, 0.0, basis.shift, basis.y_shift)
     return np.asarray(columns[factor_columns(exact, columns, rule).kept])
