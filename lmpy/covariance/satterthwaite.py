@@ -14,6 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lmpy.covariance.freedom import DegreesOfFreedom
+from lmpy.covariance.safeguards import quadratic_forms
 from lmpy.linalg.factorization import solve_upper
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.saveable import saveable
@@ -55,9 +56,9 @@ class Satterthwaite(DegreesOfFreedom):
         return cls(df, middle, np.tensordot(root.T, slopes, 1), df)
 
     def of(self, rows: Array) -> Array:
-        variances = (rows @ self.middle * rows).sum(axis=1)
+        variances = quadratic_forms(rows, self.middle)
         changes = np.reshape(
-            [(rows @ slope * rows).sum(axis=1) for slope in self.slopes],
+            [quadratic_forms(rows, slope) for slope in self.slopes],
             (len(self.slopes), len(rows)),
         )
         with np.errstate(divide="ignore", invalid="ignore"):
