@@ -20,8 +20,7 @@ from lmpy.diagnostics.influence import (
 )
 from lmpy.estimators.lm import lm
 from lmpy.expressions.derived import Deriver
-from lmpy.inference.extractors import coef, df_residual, fitted, nobs, residuals
-from lmpy.inference.likelihood import deviance, sigma
+from lmpy.inference.extractors import coef, deviance, df_residual, fitted, nobs, residuals, sigma
 from lmpy.inference.model_matrices import model_frame, model_matrix
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summary

@@ -36,10 +36,9 @@ from lmpy.inference.anova import anova
 from lmpy.inference.comparison import lrtest
 from lmpy.inference.delta import delta_method
 from lmpy.inference.ellipse import ellipse
-from lmpy.inference.extractors import coef, fitted, nobs
+from lmpy.inference.extractors import aic, bic, coef, deviance, fitted, log_lik, nobs, sigma
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.intervals import confint
-from lmpy.inference.likelihood import aic, bic, deviance, log_lik, sigma
 from lmpy.inference.model_matrices import effects, model_frame, model_matrix
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import Summary, summary

@@ -20,7 +20,8 @@ from lmpy.experiments.multivariate_statistics import (
 from lmpy.inference.anova import check_comparison
 from lmpy.inference.comparison import TITLE, comparison_table
 from lmpy.inference.nested import check_same_data, is_nested
-from lmpy.inference.term_tests import AnovaType, term_tests, tested_effects, untestable
+from lmpy.inference.term_tests import AnovaType, term_tests, untestable
+from lmpy.inference.wald import tested_effects
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.r_tables import RESIDUALS, AnovaLayout, TableWithTest
 from lmpy.printing.table import ResultTable

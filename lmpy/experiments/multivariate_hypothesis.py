@@ -16,8 +16,7 @@ from lmpy.inference.coefficient_names import words
 from lmpy.inference.comparison import wald_columns
 from lmpy.inference.constraints import constraint_text, read_constraints
 from lmpy.inference.hypothesis import hypothesis_table, independent_restrictions
-from lmpy.inference.term_tests import tested_effects
-from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest
+from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest, tested_effects
 from lmpy.linalg.cholesky import ordered_cholesky
 from lmpy.linalg.factorization import solve_upper
 from lmpy.printing.document import Part

@@ -11,7 +11,8 @@ from lmpy.diagnostics.hypothesis_test import p_relation
 from lmpy.experiments.experiment import HasStrata
 from lmpy.experiments.repeated import WithinTerm
 from lmpy.experiments.strata_anova import strata_table
-from lmpy.inference.term_tests import AnovaType, TermTests, term_tests, tested_effects
+from lmpy.inference.term_tests import AnovaType, TermTests, term_tests
+from lmpy.inference.wald import tested_effects
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.r_tables import anova_parts, matrix_grid
 from lmpy.printing.table import ResultTable, result_table

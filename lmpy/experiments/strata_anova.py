@@ -14,15 +14,8 @@ from lmpy.experiments.aov_table import effects_by_term
 from lmpy.experiments.experiment import HasStrata, stratum_bases
 from lmpy.inference.anova import anova, response_line
 from lmpy.inference.inference import infer_jointly, joint_cautions, singular_cautions
-from lmpy.inference.term_tests import (
-    INTERCEPT,
-    AnovaType,
-    TermTests,
-    term_tests,
-    tested_effects,
-    untestable,
-)
-from lmpy.inference.wald import Hypothesis
+from lmpy.inference.term_tests import INTERCEPT, AnovaType, TermTests, term_tests, untestable
+from lmpy.inference.wald import Hypothesis, tested_effects
 from lmpy.printing.r_tables import AnovaLayout
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import Model, usual, warn_if_degenerate

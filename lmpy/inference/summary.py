@@ -9,12 +9,12 @@ import numpy as np
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resampled, resolve_vcov
-from lmpy.inference.correlations import correlation_grid
 from lmpy.inference.dependence import coding_cautions
 from lmpy.inference.estimates import Coefficients
 from lmpy.inference.inference import Inference, JointInference, infer_jointly
 from lmpy.inference.wald import SINGULAR, WaldTest, effects_are_zero
 from lmpy.printing.document import Part, Printed, as_text
+from lmpy.printing.r_tables import correlation_grid
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import (
     FStatistic,

@@ -1,19 +1,17 @@
 """The hypotheses that analysis of variance of types I, II and III makes about each term."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from lmpy.covariance.combinations import whiten
 from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.data.contrasts import Coding
 from lmpy.design.layout import Piece, term_width
 from lmpy.design.spec import DesignSpec
 from lmpy.inference.held_covariates import Held, hold_covariates
 from lmpy.inference.wald import Hypothesis, columns_add_nothing, effects_are_zero
-from lmpy.linalg.factorization import Basis, solve_upper
 from lmpy.protocol import HasCovariance, WholeMean, offers
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
@@ -56,17 +54,6 @@ def untestable(labels: list[str], df: Any) -> list[str]:
     """The note on terms that have no degrees of freedom."""
     lost = [label for label, count in zip(labels, df) if not count]
     return [f"No test for {listing(lost)}: the other terms span the same columns."] if lost else []
-
-
-def tested_effects(fits: Sequence[Basis], hypothesis: Hypothesis) -> tuple[Array, Array]:
-    """Orthonormal directions for what is tested, and a column of distances along them for each
-    of some fits to one design. There is a right-hand side for each fit, or one for all."""
-    matrix, tested = hypothesis.matrix, slice(len(hypothesis.matrix) - hypothesis.df, None)
-    directions, triangle = np.linalg.qr(whiten(fits[0], matrix).T)
-    target = hypothesis.rhs - np.outer(matrix[:, :1].sum(axis=1), [fit.y_shift for fit in fits])
-    distances = directions.T @ np.column_stack([fit.effects for fit in fits])
-    distances -= solve_upper(triangle, target, transposed=True)
-    return directions[:, tested], distances[tested]
 
 
 def sequential(model: HasCovariance) -> Iterator[tuple[str, Hypothesis]]:

@@ -5,6 +5,7 @@ along them are independent under the classical covariance, and their squares add
 in the residual sum of squares.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,9 +13,9 @@ import numpy as np
 
 from lmpy.covariance.combinations import ZERO_VARIANCE, Covariance, whiten
 from lmpy.covariance.estimable import non_estimable_combinations
-from lmpy.linalg.factorization import solve_upper
+from lmpy.linalg.factorization import Basis, solve_upper
 from lmpy.linalg.householder import independent_columns
-from lmpy.protocol import HasCovariance, HasSquares
+from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 
 SINGULAR = (
@@ -40,10 +41,22 @@ class Hypothesis:
         """The hypothesis that every row of `matrix` times the coefficients is zero."""
         return cls(matrix, 0.0, len(matrix))
 
+    @property
+    def tested(self) -> slice:
+        """The positions of the restrictions that are tested."""
+        return slice(len(self.matrix) - self.df, None)
 
-def sum_of_squares(model: HasSquares, hypothesis: Hypothesis) -> float:
+
+def tested_effects(fits: Sequence[Basis], hypothesis: Hypothesis) -> tuple[Array, Array]:
+    """Orthonormal directions for what is tested, and a column of distances along them for each
+    of some fits to one design. There is a right-hand side for each fit, or one for all."""
+    directions, distances = _distances(fits, hypothesis)
+    return directions[:, hypothesis.tested], distances[hypothesis.tested]
+
+
+def sum_of_squares(model: HasCovariance, hypothesis: Hypothesis) -> float:
     """How much the tested restrictions add to the residual sum of squares."""
-    return _tail_squares(_distances(model, hypothesis)[1], hypothesis.df)
+    return float(np.square(tested_effects([model.factorization], hypothesis)[1]).sum())
 
 
 class WaldTest(NamedTuple):
@@ -63,38 +76,34 @@ def wald_test(covariance: Covariance, hypothesis: Hypothesis) -> WaldTest:
         return WaldTest(np.nan, np.nan, df, freedom.df)
     chisq, factor, denominator = _chi_square(covariance, hypothesis), 1.0, freedom.df
     if freedom.varies:
-        factor, denominator = freedom.joint(_distances(covariance.model, hypothesis)[0].T[-df:])
+        directions = tested_effects([covariance.model.factorization], hypothesis)[0]
+        factor, denominator = freedom.joint(directions.T)
     return WaldTest(chisq, factor * chisq / df, df, freedom.df if np.isnan(factor) else denominator)
 
 
 def _chi_square(covariance: Covariance, hypothesis: Hypothesis) -> float:
     model = covariance.model
     if covariance.middle is None:
-        squares = _tail_squares(_distances(model, hypothesis)[1], hypothesis.df)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return float(np.divide(squares, model.variance))
+            return float(np.divide(sum_of_squares(model, hypothesis), model.variance))
     if covariance.raw:
         spreads = [covariance.of(hypothesis.matrix)]
         distances = hypothesis.matrix @ np.nan_to_num(model.coef_array) - hypothesis.rhs
     else:
-        directions, distances = _distances(model, hypothesis)
+        directions, distances = _distances([model.factorization], hypothesis)
         noise, every = ZERO_VARIANCE * model.variance, covariance.for_joint_test(directions.T)
         spreads = [spread for spread in every if not (spread.diagonal() < noise).any()]
-    found = [_tail_squares(_standardized(distances, spread), hypothesis.df) for spread in spreads]
-    return float(np.fmin.reduce(found, initial=np.nan))
+    scores = (_standardized(distances.ravel(), spread)[hypothesis.tested] for spread in spreads)
+    return float(np.fmin.reduce([z @ z for z in scores], initial=np.nan))
 
 
-def _tail_squares(values: Array, count: int) -> float:
-    tail = values[len(values) - count :]
-    return float(tail @ tail)
-
-
-def _distances(model: HasCovariance, hypothesis: Hypothesis) -> tuple[Array, Array]:
-    """Orthonormal directions for the restrictions in turn, and the fit's distance along each."""
-    solved, matrix = model.factorization, hypothesis.matrix
-    target = hypothesis.rhs - matrix[:, :1].sum(axis=1) * solved.y_shift
-    directions, triangle = np.linalg.qr(whiten(solved, matrix).T)
-    return directions, solved.effects @ directions - solve_upper(triangle, target, transposed=True)
+def _distances(fits: Sequence[Basis], hypothesis: Hypothesis) -> tuple[Array, Array]:
+    """Orthonormal directions for the restrictions in turn, and each fit's distance along each."""
+    matrix = hypothesis.matrix
+    directions, triangle = np.linalg.qr(whiten(fits[0], matrix).T)
+    shifts = np.outer([fit.y_shift for fit in fits], matrix[:, :1].sum(axis=1))
+    target = solve_upper(triangle, (np.transpose(hypothesis.rhs) - shifts).T, transposed=True)
+    return directions, directions.T @ np.transpose([fit.effects for fit in fits]) - target
 
 
 def _standardized(distances: Array, spread: Array) -> Array:

@@ -1,7 +1,7 @@
-"""R's two statistical layouts: the table of coefficients and the analysis-of-variance table."""
+"""R's statistical layouts: the tables of coefficients, analysis of variance and correlations."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -169,3 +169,17 @@ class TableWithTest(ResultTable):
     def p_value(self) -> float:
         """The test's p-value."""
         return self._test.p_value
+
+
+def correlation_grid(
+    table: pd.DataFrame, decimals: int, headers: Sequence[str] | None = None
+) -> Grid:
+    """The lower triangle of a correlation matrix, under `headers` if the names are shortened."""
+    names, below = list(table.index), np.tril_indices(len(table), -1)
+    texts = [f"{x + 0.0:.{decimals}f}" for x in table.to_numpy()[below].round(decimals)]
+    texts = [text.replace("nan", "NaN") for text in texts]
+    width = max(map(len, texts))
+    cells = np.full(table.shape, "", dtype=object)
+    cells[below] = [text.rjust(width) for text in texts]
+    shown = (names if headers is None else headers)[:-1]
+    return Grid([Column(h, list(cells[1:, j]), left=True) for j, h in enumerate(shown)], names[1:])

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from lmpy.covariance.request import Vcov
-from lmpy.inference.likelihood import aic, bic, deviance, log_lik
+from lmpy.inference.extractors import aic, bic, deviance, log_lik
 from lmpy.inference.summary import Summaries, Summary
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import (

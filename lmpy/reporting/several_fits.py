@@ -8,8 +8,8 @@ import pandas as pd
 
 from lmpy.design.layout import make_unique
 from lmpy.design.spec import DesignSpec
+from lmpy.inference.extractors import deviance, sigma
 from lmpy.inference.intervals import coefficient_positions, confint
-from lmpy.inference.likelihood import deviance, sigma
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import Model, OwnMethods, usual
 from lmpy.reporting.estimates import said_once

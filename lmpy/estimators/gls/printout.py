@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.inference.correlations import correlation_grid
 from lmpy.inference.summary import model_notes
 from lmpy.printing.abbreviate import abbreviate
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals, zap_small
-from lmpy.printing.r_tables import AnovaLayout, matrix_grid
+from lmpy.printing.r_tables import AnovaLayout, correlation_grid, matrix_grid
 from lmpy.printing.table import ResultTable, notes_of
 from lmpy.support.arrays import Array
 from lmpy.support.labels import label_index
