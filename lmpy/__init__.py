@@ -75,8 +75,7 @@ from lmpy.inference.summary import summary
 from lmpy.inference.update import update
 from lmpy.marginal.average_effects import avg_comparisons, avg_predictions, avg_slopes
 from lmpy.marginal.joint_tests import joint_tests
-from lmpy.marginal.means import emmeans
-from lmpy.marginal.trends import emtrends
+from lmpy.marginal.means import emmeans, emtrends
 from lmpy.marginal.tukey import tukey_hsd
 from lmpy.plots.diagnostic import plot
 from lmpy.plots.emmip import emmip

@@ -200,23 +200,24 @@ def _matrix(name: str, levels: tuple[str, ...], contrast: Contrast) -> tuple[Arr
     else:
         _check_polynomial(name, size, contrast.scores)
         suffixes = [".L", ".Q", ".C", *(f"^{k}" for k in range(4, size))][: size - 1]
-        return _polynomials(np.array(contrast.scores or range(size), dtype=float)), suffixes
+        scores = np.array(contrast.scores or range(size), dtype=float)
+        return orthonormal_polynomials(scores, size - 1).T, suffixes
     return scheme.code_without_intercept(list(range(size))).matrix, suffixes
 
 
-def _polynomials(scores: Array) -> Array:
-    """Orthonormal polynomials, each made from the last.
+def orthonormal_polynomials(scores: Array, degree: int) -> Array:
+    """Orthonormal polynomials as rows, each made from the last.
 
     R and patsy orthogonalize raw powers, which are no longer independent from 23 levels on.
     """
     centred = scores - scores.mean()
-    basis = np.full((len(scores), len(scores)), len(scores) ** -0.5)
-    for k in range(1, len(scores)):
+    basis = np.full((degree + 1, len(scores)), len(scores) ** -0.5)
+    for k in range(1, degree + 1):
         step = centred * basis[k - 1]
         for _ in range(2):  # the second pass removes the rounding error of the first
             step -= (basis[:k] @ step) @ basis[:k]
         basis[k] = step / np.sqrt(step @ step)
-    return basis[1:].T
+    return basis[1:]
 
 
 def _check_polynomial(name: str, size: int, scores: tuple[float, ...] | None) -> None:

@@ -206,17 +206,19 @@ class Source:
         found = self.outside(name)
         self.absent.add(name)
         if member is not None and found is not None:
-            found = _member(name, found, member)
-        if isinstance(found, _SCALARS):
-            self.constants[key] = read_column(key, as_raw([found]))
-        elif _is_vector(found):
-            if self.labels is None and len(found) > 1:
-                labelled = isinstance(found, pd.Series | pd.DataFrame)
-                self.labels = private(found.index) if labelled else pd.RangeIndex(len(found))
-            if self.labels is not None and len(found) == len(self.labels) > 1:
-                self.vectors[key] = aligned(key, found, self.labels)
-            else:
-                self.constants[key] = read_column(key, as_raw(found))
+            found = member_of(name, found, member)
+        if isinstance(found, _SCALARS) or _is_vector(found):
+            self.keep(key, [found] if isinstance(found, _SCALARS) else found)
+
+    def keep(self, key: str, found: Any) -> None:
+        """Copy in an outside vector: as a column if it has a value for each row."""
+        if self.labels is None and len(found) > 1:
+            labelled = isinstance(found, pd.Series | pd.DataFrame)
+            self.labels = private(found.index) if labelled else pd.RangeIndex(len(found))
+        if self.labels is not None and len(found) == len(self.labels) > 1:
+            self.vectors[key] = aligned(key, found, self.labels)
+        else:
+            self.constants[key] = read_column(key, as_raw(found))
 
     def function(self, name: str) -> Callable[..., Any] | None:
         """A function that was passed in `env`. The caller's own functions are never reached."""
@@ -254,16 +256,21 @@ def _is_vector(value: Any) -> bool:
     return foreign_kind(value) in ("polars column", "arrow column")
 
 
-def _member(name: str, frame: Any, member: str) -> Any:
+def column_names(frame: Any) -> list[Any]:
+    """The names of a frame's columns, or the keys of a dict. Anything else has none."""
     if isinstance(frame, Mapping):
-        names = list(frame)
-    elif hasattr(frame, "columns"):
-        names = list(getattr(frame, "column_names", frame.columns))
-    else:
+        return list(frame)
+    return list(getattr(frame, "column_names", getattr(frame, "columns", ())))
+
+
+def member_of(name: str, frame: Any, member: str) -> Any:
+    """R's name$member, where `name` stands for a frame or a dict."""
+    if not (isinstance(frame, Mapping) or hasattr(frame, "columns")):
         raise LmpyError(
             f"{name} is a {type(frame).__name__}, not a frame, so $ cannot be used. "
             "Put the vector in a variable first, and use that."
         )
+    names = column_names(frame)
     texts = one_form(map(str, names))
     if texts.count(member) != 1:
         problem = "more than one column" if member in texts else "no column"

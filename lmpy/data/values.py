@@ -100,6 +100,12 @@ class Time:
             self.values if unit == self.unit else self.values * SECONDS[self.unit] / SECONDS[unit]
         )
 
+    def stamps(self) -> pd.DatetimeIndex:
+        """The dates in their time zone. Days have none, as they are already on the wall clock."""
+        stamps = pd.to_datetime(self.in_unit("seconds"), unit="s")
+        is_zoned = self.zone is not None and self.unit == "seconds"
+        return stamps.tz_localize("UTC").tz_convert(self.zone) if is_zoned else stamps
+
 
 class Wholes(np.ndarray[Any, np.dtype[Any]]):
     """Whole numbers that no integer dtype can hold, as some are missing or too long.
@@ -165,10 +171,14 @@ def length(value: Value) -> int:
 
 def take(value: Value, rows: Any) -> Value:
     """Some rows of a value."""
-    chosen = (value if isinstance(value, Wholes) else cells(value))[rows]
+    return with_cells(value, (value if isinstance(value, Wholes) else cells(value))[rows])
+
+
+def with_cells(value: Value, array: Array) -> Value:
+    """A value of the same type, with another array under it."""
     if isinstance(value, Factor):
-        return replace(value, codes=chosen)
-    return replace(value, values=chosen) if isinstance(value, Logical | Matrix | Time) else chosen
+        return replace(value, codes=array)
+    return replace(value, values=array) if isinstance(value, Logical | Matrix | Time) else array
 
 
 def is_missing(value: Value) -> Array:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from lmpy.data.contrasts import Coding, Contrast, code_levels
 from lmpy.formula.algebra import MAX_COLUMNS
-from lmpy.formula.powers import power_of
+from lmpy.formula.nodes import power_of
 from lmpy.formula.terms import Terms
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError

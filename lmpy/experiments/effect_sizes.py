@@ -9,12 +9,11 @@ from lmpy.design.variables import find_variable
 from lmpy.experiments.share_limits import ShareBase
 from lmpy.experiments.table_effects import Effects, read_effects
 from lmpy.formula.terms import expand_formula
-from lmpy.marginal.specs import as_list
 from lmpy.printing.layout import TableLayout
 from lmpy.printing.table import ResultTable
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
-from lmpy.support.checks import check_choice, check_level
+from lmpy.support.checks import as_list, check_choice, check_level
 from lmpy.support.errors import LmpyError, listing, suggestion
 from lmpy.support.labels import label_index
 

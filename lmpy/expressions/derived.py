@@ -1,19 +1,20 @@
-"""Values that a formula derives from a fitted model or a frame outside its data.
+"""What a source keeps in place of the objects outside its data that a formula reads.
 
-The source keeps the result, such as fitted(m) or d[, 2:3], and never the object itself. So a
-refit needs neither the model nor the frame, and a pickle holds no more than was used.
+It keeps a derived value, such as fitted(m) or d[, 2:3], and never the model or the frame itself.
+It lets go of an outside vector of which a formula uses only a summary, such as its mean. So a
+refit needs none of these objects, and a pickle holds no more than was used.
 """
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import read_column
-from lmpy.data.source import Source
-from lmpy.data.tables import aligned, as_raw
+from lmpy.data.source import Source, column_names, member_of
+from lmpy.data.tables import as_raw
 from lmpy.data.values import Value, label_of
 from lmpy.expressions.functions.user import to_python
 from lmpy.expressions.functions.vectors import positions_among
@@ -130,7 +131,9 @@ class Deriver:
         if isinstance(node, Member):
             whole, model = self._resolve(node.frame)
             if is_frame(whole) or isinstance(whole, Mapping) or self.models is None:
-                found = _member(whole, node.name)
+                python_name = node.name.replace(".", "_")  # R's se.fit is se_fit
+                spellings = [one for one in column_names(whole) if one in (node.name, python_name)]
+                found = member_of(node.frame.text, whole, next(iter(spellings), node.name))
                 return found, found if self._is_model(found) else model
             return self.models.member(whole, node.name), model
         if isinstance(node, Index):
@@ -182,10 +185,8 @@ class Deriver:
         rows = None if np.isscalar(found) else found
         if rows is not None and model is not None and self.models is not None:
             rows = self.models.on_rows(model, found, source.labels)
-        if rows is not None and source.labels is None and len(rows) > 1:
-            source.labels = rows.index if _is_labelled(rows) else pd.RangeIndex(len(rows))
-        if rows is not None and source.labels is not None and len(rows) == len(source.labels):
-            source.vectors[key] = aligned(key, rows, source.labels)
+        if rows is not None:
+            source.keep(key, rows)
         else:
             source.constants[key] = read_column(key, as_raw(found if np.ndim(found) else [found]))
 
@@ -199,34 +200,15 @@ def is_frame(x: Any) -> bool:
     return hasattr(type(x), "columns") and hasattr(type(x), "__len__")
 
 
-def _is_labelled(x: Any) -> bool:
-    return isinstance(x, pd.Series | pd.DataFrame)
-
-
 def is_string(node: Node | None) -> bool:
     """Whether a subscript is a name in quotes."""
     return isinstance(getattr(node, "value", None), str)
-
-
-def column_names(frame: Any) -> list[Any]:
-    """The names of a frame's columns."""
-    return list(getattr(frame, "column_names", frame.columns))
 
 
 def _row_names(frame: Any) -> Any:
     if not isinstance(frame, pd.DataFrame):
         raise LmpyError("Only a pandas DataFrame has row names.")
     return pd.Series(list(map(label_of, frame.index)), index=frame.index, dtype=object)
-
-
-def _member(whole: Any, name: str) -> Any:
-    if not (is_frame(whole) or isinstance(whole, Mapping)):
-        raise LmpyError(f"A {type(whole).__name__} has no {name}.")
-    names = list(whole) if isinstance(whole, Mapping) else column_names(whole)
-    # R's se.fit is se_fit.
-    if found := [one for one in names if one in (name, name.replace(".", "_"))]:
-        return whole[found[0]]
-    raise LmpyError(f"It has no column named {name}.")
 
 
 def _subscripted(whole: Any, subscripts: list[Value], double: bool) -> Any:
@@ -245,3 +227,48 @@ def _subscripted(whole: Any, subscripts: list[Value], double: bool) -> Any:
     if len(subscripts) == 2 and subscripts[0] is not None:
         return part.iloc[positions_among(subscripts[0], whole.index)]
     return part
+
+
+@dataclass
+class Summarised:
+    """A summary, and the keys of the outside vectors that it read."""
+
+    node: Node
+    value: Value
+    vectors: set[str]
+    reads_data: bool
+
+
+@dataclass
+class OutsideUses:
+    """The keys of the outside values that were read `whole`, and the summaries of others."""
+
+    whole: list[str] = field(default_factory=list)
+    summaries: list[Summarised] = field(default_factory=list)
+    fetched: set[str] = field(default_factory=set)
+
+    def only_summarised(self) -> set[str]:
+        """The vectors that no expression read but through a summary."""
+        return {key for one in self.summaries for key in one.vectors}.difference(self.whole)
+
+    def release(self, source: Source) -> None:
+        """Keep their summaries in their place, unless a refit on other rows needs them again."""
+        needed = {key for one in self.summaries if one.reads_data for key in one.vectors}
+        released = (self.only_summarised() & self.fetched) - needed
+        for one in self.summaries:
+            if one.vectors & released:
+                source.constants[_key(one.node)] = one.value
+                mark(source, one.node)
+        for key in released:
+            source.vectors.pop(key, None)
+            source.constants.pop(key, None)
+
+
+def kept_summary(source: Source, node: Node) -> Value:
+    """The value of a summary whose vectors were released, or None."""
+    kept = source.constants.get(_key(node))
+    return kept if kept is not None and is_current(source, node) else None
+
+
+def _key(node: Node) -> str:
+    return f"$summary {node.text}"

@@ -20,13 +20,19 @@ from lmpy.data.contrasts import SCHEMES, Contrast
 from lmpy.data.source import Source
 from lmpy.data.values import Logical, Matrix, Value, length, text_vector
 from lmpy.expressions import operators
-from lmpy.expressions.derived import Deriver, is_current, is_string
+from lmpy.expressions.derived import (
+    Deriver,
+    OutsideUses,
+    Summarised,
+    is_current,
+    is_string,
+    kept_summary,
+)
 from lmpy.expressions.functions import user
 from lmpy.expressions.functions.calling import Kind, Learn
 from lmpy.expressions.functions.codings import from_numbers
 from lmpy.expressions.functions.table import find_function
 from lmpy.expressions.functions.vectors import subscript
-from lmpy.expressions.summarised import OutsideUses, Summarised, kept_summary
 from lmpy.formula.nodes import (
     Call,
     Chain,

@@ -19,8 +19,8 @@ from lmpy.data.values import (
     logical,
     vector,
 )
-from lmpy.expressions.elementwise import check_lengths, elementwise
 from lmpy.expressions.functions.labels import as_labels
+from lmpy.expressions.functions.maths import check_lengths, elementwise
 from lmpy.expressions.functions.vectors import colon
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing

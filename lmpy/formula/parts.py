@@ -13,7 +13,7 @@ from dataclasses import dataclass, fields, replace
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
-from lmpy.formula.bars import refuse_stepwise
+from lmpy.formula.algebra import refuse_stepwise
 from lmpy.formula.lags import Panel, spread_lags, with_panel
 from lmpy.formula.nodes import Call, Chain, Index, Name, Node, ShorthandCall, Unary, names_in
 from lmpy.formula.nodes import Literal as Constant
@@ -25,8 +25,8 @@ from lmpy.formula.terms import (
     is_dot,
     refuse_dots_in_variables,
     substitute_dot,
+    update_formula,
 )
-from lmpy.formula.update import update_formula
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import FormulaError, with_caret
 

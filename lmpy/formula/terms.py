@@ -1,16 +1,15 @@
-"""A formula expanded into R's terms, and R's rule for coding the factors in them."""
+"""A formula expanded into R's terms, R's rule for coding their factors, and its dot notation."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from lmpy.formula.algebra import Expansion, is_offset, is_term_operation
-from lmpy.formula.bars import refuse_bars
+from lmpy.formula.algebra import Expansion, is_offset, is_term_operation, refuse_bars
 from lmpy.formula.nodes import Call, Chain, Index, Literal, Name, Node, Unary, names_in
 from lmpy.formula.parser import parse, parse_any_length
 from lmpy.formula.tokens import check_length, expanded
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import FormulaError, LmpyError, with_caret
+from lmpy.support.errors import FormulaError, LmpyError, warn, with_caret
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,3 +248,33 @@ def substitute_dot(node: Node, value: Node, bare: bool = True) -> Node:
     if isinstance(node, Call):
         return replace(node, arguments=tuple(substitute_dot(a, value) for a in node.arguments))
     return node
+
+
+def update_formula(old: str, change: str) -> str:
+    """The simplified formula in which each dot of `change` is that side of `old`."""
+    check_is_text(change)
+    old_left, old_right = split_formula(old)
+    left, right = split_formula(change)
+    if is_term_operation(old_right):  # with one variable, as in R, ~ log(.) transforms it
+        refuse_dots_in_variables(change, right)
+    if left is None:
+        left = old_left
+    elif old_left is not None:
+        left = substitute_dot(left, old_left)
+    right, removed = _without_subtracted_offsets(right)
+    whole = Unary("(", old_right) if isinstance(old_right, Chain | Unary) else old_right
+    right = substitute_dot(right, whole)
+    terms = expand_formula(f"{'' if left is None else left.text} ~ {right.text}")
+    for caution in terms.cautions:
+        warn(caution)
+    kept = tuple(v for v in terms.offsets if terms.variables[v].text not in removed)
+    return replace(terms, offsets=kept).with_terms(terms.written)
+
+
+def _without_subtracted_offsets(right: Node) -> tuple[Node, set[str]]:
+    """In an update, "- offset(z)" can only mean that the offset should go."""
+    if not isinstance(right, Chain):
+        return right, set()
+    removed = {node.text for sign, node in right.steps() if sign == "-" and is_offset(node)}
+    rest = [f" {sign} {node.text}" for sign, node in right.steps() if node.text not in removed]
+    return (parse_any_length(right.operands[0].text + "".join(rest)) if removed else right), removed

@@ -18,15 +18,14 @@ from lmpy.inference.inference import Inference
 from lmpy.inference.provenance import Provenance
 from lmpy.marginal.average_slope import average_slope
 from lmpy.marginal.axes import Axis, lags_in
+from lmpy.marginal.contrasts import pairs_of
 from lmpy.marginal.counterfactual import FocalPredictor, Population
-from lmpy.marginal.schemes import pairs_of
-from lmpy.marginal.specs import as_list
 from lmpy.printing.layout import TableLayout
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, WholeMean, needs, warn_if_degenerate
 from lmpy.support.argument_types import ClusterLike, DataLike
 from lmpy.support.arrays import Array
-from lmpy.support.checks import check_choice, check_level
+from lmpy.support.checks import as_list, check_choice, check_level
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.threads import progress
 

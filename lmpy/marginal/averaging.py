@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.values import Value
-from lmpy.marginal.grid import ReferenceGrid
-from lmpy.marginal.nesting import find_nesting
+from lmpy.marginal.grid import ReferenceGrid, find_nesting
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice

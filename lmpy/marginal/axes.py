@@ -60,14 +60,11 @@ class Axis:
         values = self.values
         if isinstance(values, Factor | Matrix):
             return pd.Categorical.from_codes(codes, self.labels, validate=False)
+        if isinstance(values, Time) and values.duration:
+            return pd.to_timedelta(values.in_unit("seconds")[codes], unit="s")
         if isinstance(values, Time):
-            seconds = values.in_unit("seconds")[codes]
-            if values.duration:
-                return pd.to_timedelta(seconds, unit="s")
-            stamps = pd.to_datetime(seconds, unit="s")
-            if values.zone is None or values.unit == "days":
-                return stamps.tz_localize(values.zone)
-            return stamps.tz_localize("UTC").tz_convert(values.zone)
+            stamps = values.stamps()[codes]
+            return stamps if stamps.tz else stamps.tz_localize(values.zone)
         return cells(values)[codes].astype(bool if isinstance(values, Logical) else float)
 
     def codes(self, rows: Array | None) -> Array:

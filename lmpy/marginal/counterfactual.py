@@ -27,10 +27,10 @@ from lmpy.inference.estimates import Combinations
 from lmpy.inference.predict import predict
 from lmpy.marginal.axes import Axis, indicated, lags_in, predictors_in
 from lmpy.marginal.grid import only_relabels
-from lmpy.marginal.specs import as_list
 from lmpy.protocol import HasCovariance, absorbed_terms
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.checks import as_list
 from lmpy.support.errors import LmpyError, collected_warnings, listing, name_rows, suggestion, warn
 from lmpy.support.groups import Groups
 

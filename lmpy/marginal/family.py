@@ -9,6 +9,7 @@ from lmpy.covariance.request import resolve_vcov
 from lmpy.inference.estimates import Combinations
 from lmpy.marginal.averaging import Averaging
 from lmpy.marginal.axes import Axis
+from lmpy.marginal.grid import ReferenceGrid
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -78,6 +79,15 @@ class Family:
         return [separator.join(row) for row in zip(*columns)] or ["overall"] * len(
             self.combinations
         )
+
+
+def marginal_means(
+    grid: ReferenceGrid, names: list[str], by: list[str], weights: str, offset: Any, vcov: Any
+) -> Family:
+    """The means for each combination of the named axes."""
+    averaging = Averaging(grid, names, weights)
+    matrix = averaging.matrix(lambda points, n: grid.design(points, n).dense)
+    return Family.of(averaging, grid.with_offset(matrix, offset), by, vcov)
 
 
 def _notes(averaging: Averaging, trend: str | None) -> list[Note]:

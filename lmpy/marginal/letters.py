@@ -4,7 +4,7 @@ import string
 
 import numpy as np
 
-from lmpy.marginal.schemes import pairs_of
+from lmpy.marginal.contrasts import pairs_of
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 

@@ -11,14 +11,18 @@ import pandas as pd
 
 from lmpy.design.layout import make_unique
 from lmpy.inference.estimates import Standardized
-from lmpy.marginal.contrasts import as_means, contrast_family, interaction_family
+from lmpy.marginal.contrasts import (
+    USUAL_ADJUSTMENT,
+    as_means,
+    contrast_family,
+    interaction_family,
+    scheme_name,
+)
 from lmpy.marginal.family import Family
-from lmpy.marginal.joint import joint_test, tests_table
+from lmpy.marginal.joint_tests import joint_test, tests_table
 from lmpy.marginal.layout import MeansLayout
 from lmpy.marginal.letters import SYMBOLS, lettered
-from lmpy.marginal.report import FamilyTable, Settings
-from lmpy.marginal.scale import gives_ratios
-from lmpy.marginal.schemes import USUAL_ADJUSTMENT, scheme_name
+from lmpy.marginal.report import FamilyTable, Settings, gives_ratios
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.layout import IntervalPlot
 from lmpy.printing.numbers import format_number

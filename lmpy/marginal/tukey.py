@@ -16,10 +16,9 @@ from lmpy.design.variables import find_variable
 from lmpy.formula.nodes import quote_name
 from lmpy.inference.estimates import Combinations
 from lmpy.inference.inference import Inference
+from lmpy.marginal.contrasts import pairs_of
+from lmpy.marginal.family import marginal_means
 from lmpy.marginal.grid import ReferenceGrid
-from lmpy.marginal.means import marginal_means
-from lmpy.marginal.schemes import pairs_of
-from lmpy.marginal.specs import as_list
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.layout import IntervalPlot, TableLayout
 from lmpy.printing.numbers import format_number, format_numbers, round_decimals
@@ -28,7 +27,7 @@ from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, Linear, OwnMethods, WholeMean, needs, warn_if_degenerate
 from lmpy.support.argument_types import ClusterLike, SeveralAxes
 from lmpy.support.arrays import Array, column_squares
-from lmpy.support.checks import check_level
+from lmpy.support.checks import as_list, check_level
 from lmpy.support.errors import LmpyError, listing, suggestion
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.data.values import Time, cells
+from lmpy.data.values import cells, with_cells
+from lmpy.marginal.family import marginal_means
 from lmpy.marginal.grid import ReferenceGrid
-from lmpy.marginal.means import marginal_means
+from lmpy.marginal.means import Specs
 from lmpy.marginal.report import FamilyTable, Settings
-from lmpy.marginal.specs import Specs
 from lmpy.plots import canvas as draw
 from lmpy.plots.marginal_means import draw_means, level_names
 from lmpy.plots.render import finish
@@ -112,5 +112,4 @@ def _spread_out(grid: ReferenceGrid, name: str, along: bool) -> ReferenceGrid:
         values = np.linspace(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
     else:
         values = np.unique(np.nanquantile(x, [0.25, 0.5, 0.75]))
-    held = replace(axis.values, values=values) if isinstance(axis.values, Time) else values
-    return grid.replacing(replace(axis, values=held))
+    return grid.replacing(replace(axis, values=with_cells(axis.values, values)))

@@ -14,7 +14,7 @@ from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.newdata import NewRows, Rows, rows_to_predict
 from lmpy.design.spec import DesignSpec
 from lmpy.design.trimming import trimmed
-from lmpy.formula.update import update_formula
+from lmpy.formula.terms import update_formula
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid

@@ -12,7 +12,6 @@ from lmpy.inference.dependence import coding_cautions
 from lmpy.inference.intervals import limit_labels, named_cautions
 from lmpy.inference.provenance import Provenance
 from lmpy.inference.summary import Summaries, Summary
-from lmpy.marginal.specs import as_list
 from lmpy.printing.numbers import format_number
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import (
@@ -30,6 +29,7 @@ from lmpy.reporting.several_fits import SeveralFits
 from lmpy.resampling.result import Bootstrap
 from lmpy.resampling.targets import Statistic
 from lmpy.support.cautions import Caution, Note
+from lmpy.support.checks import as_list
 from lmpy.support.errors import LmpyError
 
 COEFFICIENTS = "Coefficients"

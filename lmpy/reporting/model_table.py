@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
 from lmpy.covariance.request import Vcov
-from lmpy.marginal.specs import as_list
 from lmpy.printing.exports.methods import as_lines
 from lmpy.printing.grid import Column, Grid, text_width
 from lmpy.printing.paper import PaperTable
@@ -26,7 +25,7 @@ from lmpy.reporting.titles import Titles
 from lmpy.support.argument_types import ClusterLike
 from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note
-from lmpy.support.checks import check_choice, check_level
+from lmpy.support.checks import as_list, check_choice, check_level
 from lmpy.support.errors import LmpyError, listing
 
 StatisticName: TypeAlias = Literal["std_error", "statistic", "p_value", "conf_int"]

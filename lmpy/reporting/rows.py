@@ -6,9 +6,9 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from lmpy.marginal.specs import as_list
 from lmpy.reporting.columns import COEFFICIENTS, Entry, TableEntry
 from lmpy.reporting.meanings import Comparison, Meaning, Term, reference_meanings
+from lmpy.support.checks import as_list
 from lmpy.support.errors import LmpyError, suggestion
 
 REFERENCE = -1

@@ -6,8 +6,7 @@ from itertools import combinations
 from typing import Any, TypeAlias
 
 from lmpy.design.typed_names import check_no_conflict, expressions_in, names_of, variables_in
-from lmpy.formula.terms import Terms, expand_formula
-from lmpy.formula.update import update_formula
+from lmpy.formula.terms import Terms, expand_formula, update_formula
 from lmpy.protocol import Model
 from lmpy.support.errors import LmpyError, listing, suggestion
 

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from lmpy.formula.terms import Terms, written
-from lmpy.formula.update import update_formula
+from lmpy.formula.terms import Terms, update_formula, written
 from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import LeastSquares, is_ordinary_fit
 from lmpy.selection.changes import additions, deletions

@@ -44,6 +44,13 @@ def check_tol(tol: float) -> None:
         raise LmpyError(f"tol must be a number from 0 to below 1, not {tol!r}.")
 
 
+def as_list(names: Any) -> list[Any]:
+    """No name, one or several."""
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) or not hasattr(names, "__iter__") else list(names)
+
+
 def random_generator(seed: SeedLike) -> np.random.Generator:
     """NumPy's generator for a seed, or an error that names the argument."""
     try:

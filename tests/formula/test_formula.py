@@ -10,7 +10,7 @@ from support import assert_matches, base_frame, dataset, reference
 
 from lmpy import FormulaError, LmpyError, lm, model_frame, model_matrix
 from lmpy.formula.parser import parse
-from lmpy.formula.update import update_formula
+from lmpy.formula.terms import update_formula
 
 R = reference("formula")
 LINES = (Path(__file__).parents[1] / "reference" / "formulas.txt").read_text().splitlines()

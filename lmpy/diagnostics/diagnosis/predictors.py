@@ -9,8 +9,7 @@ from lmpy.data.source import Source
 from lmpy.data.values import Factor, Value, cells
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import as_labels
-from lmpy.formula.nodes import Call, Chain, Node, Unary
-from lmpy.formula.powers import power_of
+from lmpy.formula.nodes import Call, Chain, Node, Unary, power_of
 from lmpy.formula.terms import as_operand
 from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array

@@ -2,16 +2,18 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from operator import add
 from typing import Any
 
 import numpy as np
 
 from lmpy.data.values import Logical, Matrix, Value, count, flag, length, numbers, vector
-from lmpy.expressions.elementwise import check_lengths
 from lmpy.expressions.functions.calling import Learn, State
-from lmpy.expressions.functions.moments import Recurrence, check_some, spreads
-from lmpy.expressions.functions.pooling import pooled
+from lmpy.expressions.functions.maths import check_lengths
+from lmpy.expressions.functions.pooling import check_some, pooled
+from lmpy.expressions.functions.summaries import spreads
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -168,3 +170,61 @@ def _recurrence(values: Array, order: int) -> State:
     if distinct <= order:
         raise LmpyError(f"The degree must be less than the number of distinct values, {distinct}.")
     return {"center": found.center, "alphas": found.alphas, "norms": found.norms}
+
+
+@dataclass(slots=True)
+class Recurrence:
+    """The three-term recurrence of the polynomials that are orthonormal on some values.
+
+    Its tridiagonal matrix has the same moments as the values, up to twice the degree. So two
+    recurrences merge by running the recurrence again on their matrices, in place of the values,
+    and no power of a value is ever summed. `examples` holds up to degree + 1 distinct values.
+    """
+
+    center: float
+    alphas: list[float]
+    norms: list[float]
+    examples: Array
+
+    @classmethod
+    def of(cls, values: Array, order: int) -> "Recurrence":
+        if len(examples := np.unique(values[: 50 * order])) <= order:
+            examples = np.unique(values)
+        if not len(values):
+            return cls(0.0, [], [], examples)
+        middle = float(values.mean())
+        centred = values - middle
+        steps = _three_terms(lambda v: centred * v, np.ones(len(values)), order)
+        return cls(middle, *steps, examples[: order + 1])
+
+    def __add__(self, other: "Recurrence") -> "Recurrence":
+        if not (self.norms and other.norms):
+            return self if self.norms else other
+        order, share = len(self.alphas), 1 / (1 + (self.norms[0] / other.norms[0]) ** 2)
+        middle = self.center + share * (other.center - self.center)
+        # The last diagonal entry of each matrix touches only moments that are not needed.
+        diagonal = np.concatenate(
+            [np.append(part.alphas, 0.0) + (part.center - middle) for part in (self, other)]
+        )
+        beside = [*self.norms[1:], 0.0, *other.norms[1:]]
+        matrix = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+        start = np.zeros(len(matrix))
+        start[[0, order + 1]] = self.norms[0], other.norms[0]
+        examples = np.union1d(self.examples, other.examples)[: order + 1]
+        return Recurrence(middle, *_three_terms(matrix.dot, start, order), examples)
+
+
+def _three_terms(
+    times_x: Callable[[Array], Array], start: Array, order: int
+) -> tuple[list[float], list[float]]:
+    alphas, norms = [], [math.sqrt(np.einsum("i,i", start, start))]
+    previous, current = np.zeros(1), start / norms[0]
+    for _ in range(order):
+        step = times_x(current)
+        alphas.append(float(np.einsum("i,i", step, current)))
+        step -= alphas[-1] * current
+        step -= np.multiply(previous, norms[-1], out=previous)
+        norms.append(math.sqrt(np.einsum("i,i", step, step)))
+        # One frame may have too few distinct values for the degree, and then nothing is left.
+        previous, current = current, np.divide(step, norms[-1] or 1.0, out=step)
+    return alphas, norms

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.contrasts import SCHEMES, Contrast, find_level
+from lmpy.data.source import column_names
 from lmpy.data.values import (
     Factor,
     Matrix,
@@ -21,7 +22,7 @@ from lmpy.data.values import (
     string,
     vector,
 )
-from lmpy.expressions.derived import column_names, is_frame
+from lmpy.expressions.derived import is_frame
 from lmpy.expressions.functions.calling import Learn
 from lmpy.expressions.functions.factors import as_factor, factor
 from lmpy.support.checks import check_choice

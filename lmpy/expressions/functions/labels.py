@@ -1,7 +1,8 @@
-"""Values as labels, and the functions that work on text."""
+"""Values as labels, and the functions that work on text and on dates."""
 
 import itertools
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -21,7 +22,7 @@ from lmpy.data.values import (
     string,
     vector,
 )
-from lmpy.expressions.elementwise import check_lengths
+from lmpy.expressions.functions.maths import check_lengths
 from lmpy.formula.algebra import MAX_COLUMNS
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, NewLevelError, listing, suggestion
@@ -39,7 +40,8 @@ def as_labels(x: Value, label: Callable[[Any], str] = match_key) -> Factor:
     codes, distinct = _distinct(values)
     check_level_count(len(distinct))
     if isinstance(x, Time) and not x.duration:
-        labels = _date_labels(replace(x, values=distinct))
+        stamps = replace(x, values=distinct).stamps().tz_localize(None)
+        labels = tuple(str(stamp).removesuffix(" 00:00:00") for stamp in stamps)
     else:
         labels = tuple(map(label, distinct.tolist()))
     # Numbers that agree to 15 digits are one level, as in R.
@@ -52,13 +54,6 @@ def _distinct(values: Array) -> tuple[Array, Array]:
         return np.where(values == values, np.searchsorted(distinct, values), -1), distinct
     codes, distinct = pd.factorize(values, sort=True)
     return codes, distinct
-
-
-def _date_labels(x: Time) -> tuple[str, ...]:
-    stamps = pd.to_datetime(x.in_unit("seconds"), unit="s")
-    if x.zone is not None and x.unit == "seconds":
-        stamps = stamps.tz_localize("UTC").tz_convert(x.zone).tz_localize(None)
-    return tuple(str(stamp).removesuffix(" 00:00:00") for stamp in stamps)
 
 
 def merged(x: Factor) -> Factor:
@@ -147,3 +142,38 @@ def nchar(x: Value) -> Array:
 def starts_with(x: Value, prefix: Value) -> Logical:
     start = string(prefix, "prefix")
     return Logical(_of_labels(x, lambda label: label.startswith(start)))
+
+
+def as_date(x: Value, format_: Value = None) -> Value:
+    if isinstance(x, Time) and x.zone is not None and x.unit == "seconds":
+        return _days(x.stamps().tz_localize(None))
+    if not isinstance(x, Factor):
+        return Time(np.floor(x.in_unit("days") if isinstance(x, Time) else vector(x)), "days")
+    layout = "ISO8601" if format_ is None else string(format_, "format")
+    dates = pd.to_datetime(list(x.levels), format=layout, errors="coerce")
+    if unread := [level for level, failed in zip(x.levels, dates.isna()) if failed]:
+        raise LmpyError(f"{listing(unread, 5, quote=True)} cannot be read as a date; give format=.")
+    return _days(dates.tz_localize(None).take(x.codes, fill_value=pd.NaT))
+
+
+def _days(dates: pd.DatetimeIndex) -> Time:
+    return Time(np.asarray((dates - pd.Timestamp(0)).days, dtype=float), "days")
+
+
+def format_date(x: Value, format_: Any = "%Y-%m-%d") -> Factor:
+    """A date as text. Names of days and months are English, whatever the machine's locale."""
+    if not isinstance(x, Time) or x.duration:
+        raise LmpyError("Only a date can be formatted; for other values, use as.character().")
+    distinct, layout = as_labels(x), string(format_, "format")
+    pieces: list[str] = re.split("(%.)", layout)
+    labels = []
+    for stamp in map(pd.Timestamp, distinct.levels):
+        day, month = stamp.day_name(), stamp.month_name()
+        names = {"%A": day, "%a": day[:3], "%B": month, "%b": month[:3]}
+        labels.append(stamp.strftime("".join(names.get(s, s) for s in pieces)))
+    return merged(Factor(distinct.codes, tuple(labels), text=True))
+
+
+def named_part(layout: str) -> Callable[..., Factor]:
+    """weekdays or months."""
+    return lambda x: format_date(x, layout)

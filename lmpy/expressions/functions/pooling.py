@@ -9,14 +9,14 @@ that is not, with this frame's share of it. So each function is written once.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from lmpy.data.values import Factor, Value, Wholes, cells, length, take, wholes
+from lmpy.data.values import Factor, Value, Wholes, cells, length, take, wholes, with_cells
 from lmpy.expressions.functions.labels import MAX_LEVELS
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -68,6 +68,12 @@ def pooled(statistic: Callable[[], T], merge: Callable[[T, T], T]) -> T:
     return answer
 
 
+def check_some(count: float) -> None:
+    """Refuse to learn from nothing."""
+    if not count:
+        raise LmpyError("All the values are missing.")
+
+
 def each(merge: Callable[[T, T], T]) -> Callable[[list[T], list[T]], list[T]]:
     """The merge of lists of statistics, which are then all taken in one pass."""
     return lambda first, second: list(map(merge, first, second))
@@ -87,7 +93,7 @@ def distinct(x: Value) -> Value:
         array = np.column_stack([_exact(x), np.isnan(array)])
     if array.ndim == 2:
         return take(x, ~pd.DataFrame(array).duplicated().to_numpy())
-    return _with_cells(x, pd.unique(array))
+    return with_cells(x, pd.unique(array))
 
 
 def few_distinct(x: Value, advice: str) -> Value:
@@ -119,7 +125,7 @@ def joined(first: Value, second: Value) -> Value:
     both = np.concatenate([cells(first), cells(second)])
     if both.dtype.kind == "f" and _may_be_long(first, second):
         return wholes(np.concatenate([_exact(first), _exact(second)]), np.isnan(both))
-    return _with_cells(first, both)
+    return with_cells(first, both)
 
 
 def _may_be_long(*values: Value) -> bool:
@@ -134,10 +140,3 @@ def _exact(x: Value) -> Array:
     """Whole numbers as Python's integers, with 0 for a missing one."""
     kept = x.exact if isinstance(x, Wholes) and x.exact is not None else np.nan_to_num(cells(x))
     return np.array([int(number) for number in kept.tolist()], dtype=object)
-
-
-def _with_cells(x: Any, array: Any) -> Value:
-    if isinstance(x, np.ndarray):
-        return np.asarray(array)
-    changed: Value = replace(x, codes=array) if isinstance(x, Factor) else replace(x, values=array)
-    return changed

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.expressions.functions.moments import check_some
-from lmpy.expressions.functions.pooling import each, in_chunks, pooled
+from lmpy.expressions.functions.pooling import check_some, each, in_chunks, pooled
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.errors import LmpyError
 

@@ -14,9 +14,9 @@ import patsy
 from lmpy.data.values import Matrix, Value, count, flag, length, number, numbers, string, vector
 from lmpy.expressions.functions.bases import check_basis_size, present
 from lmpy.expressions.functions.calling import Learn, State
-from lmpy.expressions.functions.moments import check_some, extremes
-from lmpy.expressions.functions.pooling import all_distinct, pooled
+from lmpy.expressions.functions.pooling import all_distinct, check_some, pooled
 from lmpy.expressions.functions.quantiles import quantiles
+from lmpy.expressions.functions.summaries import extremes
 from lmpy.linalg.householder import orthogonal_complement
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_choice

@@ -1,7 +1,8 @@
-"""Functions that reduce a column to a value, which is then frozen for new data."""
+"""Sums, extremes and spreads of the values in all frames, and the functions that reduce a column
+to a value, which is then frozen for new data."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import add
 from typing import Any
 
@@ -19,8 +20,14 @@ from lmpy.data.values import (
     text_vector,
     vector,
 )
-from lmpy.expressions.functions.moments import check_some, extremes, spreads, sum_and_count
-from lmpy.expressions.functions.pooling import all_distinct, distinct, in_chunks, pooled
+from lmpy.expressions.functions.pooling import (
+    all_distinct,
+    check_some,
+    distinct,
+    each,
+    in_chunks,
+    pooled,
+)
 from lmpy.expressions.functions.quantiles import quantiles
 from lmpy.expressions.functions.vectors import combine
 from lmpy.support.arrays import Array
@@ -30,6 +37,70 @@ _QUANTILE_METHODS = (
     *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf"),
     *("hazen", "weibull", "linear", "median_unbiased", "normal_unbiased"),
 )
+
+
+def sum_and_count(values: Array) -> Array:
+    """The sum of the values, and their number."""
+    both: Array = pooled(lambda: np.array([values.sum(), len(values)]), np.add)
+    check_some(both[1])
+    return both
+
+
+def extremes(values: Array) -> Array:
+    """The least and the greatest value."""
+    ends = pooled(
+        lambda: np.array([values.min(initial=np.inf), values.max(initial=-np.inf)]),
+        lambda a, b: np.array([min(a[0], b[0]), max(a[1], b[1])]),
+    )
+    check_some(ends[0] <= ends[1])
+    return ends
+
+
+@dataclass(slots=True)
+class Spread:
+    """A count, a mean, and the sum of squares about it.
+
+    The mean is held as `origin + drift`, so that merging the spreads of timestamps loses nothing.
+    """
+
+    count: int
+    origin: float
+    drift: float
+    squares: float
+
+    @classmethod
+    def of(cls, values: Array) -> "Spread":
+        if not (n := len(values)):
+            return cls(0, 0.0, 0.0, 0.0)
+        origin = float(values.sum()) / n
+        gaps = values - origin
+        drift = float(gaps.sum()) / n
+        gaps -= drift
+        return cls(n, origin, drift, float(np.square(gaps, out=gaps).sum()))
+
+    def __add__(self, other: "Spread") -> "Spread":
+        if not (self.count and other.count):
+            return self if self.count else other
+        n = self.count + other.count
+        gap = (other.origin - self.origin) + (other.drift - self.drift)
+        squares = self.squares + other.squares + gap * gap * self.count * other.count / n
+        return Spread(n, self.origin, self.drift + gap * other.count / n, squares)
+
+    @property
+    def mean(self) -> float:
+        return self.origin + self.drift
+
+    def squares_about(self, centre: float) -> float:
+        """The sum of squares about any number."""
+        gap = self.origin - centre + self.drift
+        return self.squares + self.count * gap * gap
+
+
+def spreads(columns: list[Array]) -> list[Spread]:
+    """The spread of each column."""
+    found: list[Spread] = pooled(lambda: [Spread.of(column) for column in columns], each(add))
+    check_some(min(spread.count for spread in found))
+    return found
 
 
 def _summarize(function: Callable[[Array], Any], x: Value, na_rm: Any) -> Value:

@@ -12,7 +12,7 @@ from scipy import special
 from lmpy.data.values import Matrix, Value, flag, length, number, numbers, vector
 from lmpy.expressions.functions.bases import present
 from lmpy.expressions.functions.calling import Learn, State
-from lmpy.expressions.functions.moments import extremes, spreads
+from lmpy.expressions.functions.summaries import extremes, spreads
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, warn
 

@@ -25,8 +25,8 @@ from lmpy.data.values import (
     take,
     vector,
 )
-from lmpy.expressions.elementwise import check_lengths
 from lmpy.expressions.functions.labels import as_labels, cross, strings_of
+from lmpy.expressions.functions.maths import check_lengths
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, suggestion
