@@ -12,8 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from lmpy.covariance.scores import Scores
-from lmpy.design.blocks import CodedBlock, Product
-from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.design.matrix import Chunk, CodedBlock, DesignMatrix, Product
 from lmpy.linalg.factorization import Basis
 from lmpy.support.arrays import Array
 

@@ -11,15 +11,15 @@ the user names it, with the values that it has then, provided that the rows have
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from lmpy.data.checksums import Checksum, checksum
 from lmpy.data.columns import coded_text
-from lmpy.data.edits import CallersVariable, rows_may_have_moved, same_values
-from lmpy.data.memory import private
+from lmpy.data.copies import private
+from lmpy.data.edits import CallersVariable, Checksum, checksum, rows_may_have_moved, same_values
+from lmpy.data.tables import Table, TakenTable, UsersTable, users_table
 from lmpy.data.values import one_form
 from lmpy.support.calls import call_memory, is_in_call
 from lmpy.support.errors import LmpyError, listing
@@ -31,29 +31,6 @@ MAX_COPIED_CELLS = 500_000
 # A column this short is copied from any table, which is quicker than its checksum.
 MAX_COPIED_ROWS = 4_000
 _TASK_CELLS = 1_500_000
-
-
-class Table(Protocol):
-    """Named columns of equal length, with row labels."""
-
-    @property
-    def names(self) -> list[str]: ...
-
-    @property
-    def index(self) -> pd.Index: ...
-
-    def column(self, position: int) -> Any:
-        """The column as a NumPy array, a pandas array or a value."""
-
-
-class UsersTable(Table, Protocol):
-    """A table over a frame of the user's."""
-
-    can_lend: bool
-    """Whether the library's own assignments pass by a column while this table is alive."""
-
-    def is_shared(self, column: Any) -> bool:
-        """Whether a column that this table gave may lie in the user's memory."""
 
 
 @dataclass(eq=False, slots=True)
@@ -124,15 +101,15 @@ def checked_position(positions: dict[str, int], name: str) -> int:
 
 
 class HeldTable:
-    """The columns that a fit read, and a reference to the user's `data`, which `wrap` reads.
+    """The columns that a fit read, and a reference to the user's `data`.
 
     It takes on columns only during the call that made it.
     """
 
-    def __init__(self, data: Any, wrap: Callable[[Any], UsersTable]) -> None:
-        self._data, self._wrap = data, wrap
+    def __init__(self, data: Any) -> None:
+        self._data = data
         self.variable = CallersVariable.holding(data)
-        table = wrap(data)
+        table = users_table(data)
         self.names: list[str] = list(one_form(table.names))
         self.index: pd.Index = private(table.index)
         n = len(self.index)
@@ -202,7 +179,7 @@ class HeldTable:
     def namesake(self) -> UsersTable | None:
         """The other frame that the data's variable now holds, as after d = d.assign(...)."""
         now = self.variable and self.variable.value()
-        return self._wrap(now) if type(now) is type(self._data) and now is not self._data else None
+        return users_table(now) if type(now) is type(self._data) and now is not self._data else None
 
     def verify(self, array: Any = None) -> None:
         """Refuse if a borrowed column has changed; with `array`, only one that may lie under it."""
@@ -232,7 +209,7 @@ class HeldTable:
     def _reading(self) -> _Reading:
         memory = call_memory()
         if self._rows not in memory:
-            memory[self._rows] = _Reading(self._wrap(self._data), self.lends)
+            memory[self._rows] = _Reading(users_table(self._data), self.lends)
         reading: _Reading = memory[self._rows]
         return reading
 
@@ -281,6 +258,21 @@ class HeldTable:
         lost = _changed_in_place([then for then, _ in pairs if then.is_borrowed])
         witnesses = [(None if then in lost else then.raw, now.raw) for then, now in pairs]
         return rows_may_have_moved(witnesses, is_reindexed)
+
+
+def held_table(table: Table | None) -> HeldTable | None:
+    """The user's table whose rows these are, if there is one."""
+    while isinstance(table, TakenTable):
+        table = table.whole
+    return table if isinstance(table, HeldTable) else None
+
+
+def reopened(table: Table, released: Collection[str], hidden: Collection[str]) -> Table:
+    """A table of the same rows for a further fit, in which `released` columns are read anew."""
+    if isinstance(table, TakenTable):
+        whole = reopened(table.whole, released, hidden)
+        return table if whole is table.whole else TakenTable(whole, table.rows, table.index)
+    return table.reopened(released, hidden) if isinstance(table, HeldTable) else table
 
 
 def _verify(columns: Iterable[HeldColumn]) -> None:

@@ -15,21 +15,19 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from lmpy.data.arrow_and_polars import foreign_kind
 from lmpy.data.columns import read_column
+from lmpy.data.copies import private
 from lmpy.data.edits import CallersVariable
-from lmpy.data.memory import foreign_kind, private
-from lmpy.data.ownership import REPEATED, HeldTable, checked_position, positions_of
-from lmpy.data.tables import (
-    DictTable,
-    Table,
-    TakenTable,
-    aligned,
-    as_raw,
+from lmpy.data.ownership import (
+    REPEATED,
+    HeldTable,
+    checked_position,
     held_table,
+    positions_of,
     reopened,
-    take_raw,
-    users_table,
 )
+from lmpy.data.tables import DictTable, Table, TakenTable, aligned, as_raw, take_raw
 from lmpy.data.text import misread_header_hint
 from lmpy.data.values import Value, one_form
 from lmpy.support.arrays import Array
@@ -83,7 +81,7 @@ class Source:
         if not isinstance(data, Source):
             if data is None:
                 return cls(None, env)
-            table = HeldTable(data, users_table)
+            table = HeldTable(data)
             return cls(table, env, table.variable.name if table.variable else "data")
         made = data._without(() if env is None else env)
         if env is not None:

@@ -1,19 +1,23 @@
 """One interface over pandas, polars, Arrow and dicts, and the vectors given beside them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from lmpy.data.arrow import ArrowTable, from_arrow
-from lmpy.data.memory import as_arrow, foreign_kind, private
-from lmpy.data.ownership import HeldTable, UsersTable
-from lmpy.data.ownership import Table as Table
-from lmpy.data.polars_frames import PolarsTable, from_polars
-from lmpy.data.text_codes import take_text
+from lmpy.data.arrow_and_polars import (
+    ArrowTable,
+    PolarsTable,
+    as_arrow,
+    foreign_kind,
+    from_arrow,
+    from_polars,
+)
+from lmpy.data.categories import take_text
+from lmpy.data.copies import private
 from lmpy.data.values import Factor, Logical, Matrix, Time, Wholes, length, take, wholes
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -24,6 +28,29 @@ _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb", "pyarrow._dataset")
 _VALUES = (Factor, Matrix, Time, Logical)
 _FLOAT = np.dtype(float)
 _FEW_COLUMNS, _FEW_ROWS = 12, 2000
+
+
+class Table(Protocol):
+    """Named columns of equal length, with row labels."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def index(self) -> pd.Index: ...
+
+    def column(self, position: int) -> Any:
+        """The column as a NumPy array, a pandas array or a value."""
+
+
+class UsersTable(Table, Protocol):
+    """A table over a frame of the user's."""
+
+    can_lend: bool
+    """Whether the library's own assignments pass by a column while this table is alive."""
+
+    def is_shared(self, column: Any) -> bool:
+        """Whether a column that this table gave may lie in the user's memory."""
 
 
 def users_table(data: Any, argument: str = "data") -> UsersTable:
@@ -158,21 +185,6 @@ class TakenTable:
         if position not in self._read:
             self._read[position] = take_raw(self.whole.column(position), self.rows)
         return self._read[position]
-
-
-def held_table(table: Table | None) -> HeldTable | None:
-    """The user's table whose rows these are, if there is one."""
-    while isinstance(table, TakenTable):
-        table = table.whole
-    return table if isinstance(table, HeldTable) else None
-
-
-def reopened(table: Table, released: Collection[str], hidden: Collection[str]) -> Table:
-    """A table of the same rows for a further fit, in which `released` columns are read anew."""
-    if isinstance(table, TakenTable):
-        whole = reopened(table.whole, released, hidden)
-        return table if whole is table.whole else TakenTable(whole, table.rows, table.index)
-    return table.reopened(released, hidden) if isinstance(table, HeldTable) else table
 
 
 def _values(series: pd.Series) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmpy.data.contrasts import ContrastsLike
-from lmpy.data.memory import private
+from lmpy.data.copies import private
 from lmpy.data.source import Source
 from lmpy.data.tables import aligned
 from lmpy.design.frame import ModelFrame, build_frame
@@ -20,6 +20,7 @@ from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.rows import read_labels
 from lmpy.design.sandwich_request import check_cluster_count, owned_clusters, read_sandwich
 from lmpy.design.spec import DesignSpec
+from lmpy.design.typed_names import texts_in
 from lmpy.design.variables import build_spec
 from lmpy.expressions.shortened import on_own_rows
 from lmpy.formula.terms import Terms, check_is_text, expand_formula
@@ -73,17 +74,19 @@ def _echo(name: str, value: Any) -> str:
     return f"{value:g}" if isinstance(value, int | float) else "<values>"
 
 
-def prepare(
+def prepare_design(
     function: Callable[..., Any],
     formula: str,
     data: Any,
     env: Mapping[str, Any] | None,
     options: dict[str, Any],
     expand: Callable[[str, Iterable[str]], Terms] = expand_formula,
-) -> tuple[Invocation, DesignSpec, ModelFrame]:
+    several: bool = False,
+) -> tuple[Invocation, DesignSpec, ModelFrame, DesignMatrix]:
     """The steps that every estimator takes from a formula and data to a design.
 
     `options` are the estimator's keyword arguments; lm's own among them are applied here.
+    A response of more than one column is refused unless the estimator takes `several`.
     """
     check_is_text(formula)
     source = Source.of(data, env)
@@ -103,7 +106,10 @@ def prepare(
         drop=get("drop"),
     )
     spec = build_spec(terms, frame, learned, get("contrasts"), get("offset"))
-    return describe_call(function, terms.typed, source, options, frame), spec, frame
+    call = describe_call(function, terms.typed, source, options, frame)
+    if frame.y.ndim == 2 and not several:
+        raise LmpyError(f"{call.name}() takes one response, not {frame.y.shape[1]}.")
+    return call, spec, frame, design_of(spec, frame)
 
 
 def describe_call(
@@ -135,7 +141,7 @@ def _own_request(
         raise LmpyError('A fit takes a name as vcov=, such as "HC3". Give a matrix to summary().')
     cluster, in_memory = given.get("cluster"), source.labels is not None
     # The columns of a source of chunks are not known here, so any text may be one.
-    columns = names_in_source(source) if in_memory else _texts(cluster)
+    columns = names_in_source(source) if in_memory else list(texts_in(cluster))
     sandwich = read_sandwich(type, cluster, columns=columns, argument="vcov")
     if not in_memory and cluster is None and type in ("HAC", "CR2"):
         instead = "vcov(model, lag=...)" if type == "HAC" else '"HC2"'
@@ -152,28 +158,8 @@ def _own_request(
     return ways
 
 
-def _texts(given: Any) -> list[str]:
-    items = given if isinstance(given, list | tuple) else [given]
-    return [item for item in items if isinstance(item, str)]
-
-
 def _same_setting(value: Any, usual: Any) -> bool:
     return isinstance(value, (str, int, float)) and value == usual
-
-
-def prepare_design(
-    function: Callable[..., Any],
-    formula: str,
-    data: Any,
-    env: Mapping[str, Any] | None,
-    options: dict[str, Any],
-    expand: Callable[[str, Iterable[str]], Terms] = expand_formula,
-) -> tuple[Invocation, DesignSpec, ModelFrame, DesignMatrix]:
-    """`prepare` for an estimator of a single response, with the design matrix."""
-    call, spec, frame = prepare(function, formula, data, env, options, expand)
-    if frame.y.ndim == 2:
-        raise LmpyError(f"{call.name}() takes one response, not {frame.y.shape[1]}.")
-    return call, spec, frame, design_of(spec, frame)
 
 
 def lm_options(

@@ -11,9 +11,9 @@ import pandas as pd
 from lmpy.data.ownership import HeldTable, guard
 from lmpy.data.source import Source
 from lmpy.data.text import why_not_numeric
-from lmpy.data.values import Factor, Matrix, Value, numbers, vector
-from lmpy.design.rows import choose_rows, labelled_rows
-from lmpy.design.totals import check_last_row
+from lmpy.data.values import Factor, Matrix, Value, cells, numbers, vector
+from lmpy.design.rows import check_last_row, choose_rows, labelled_rows
+from lmpy.design.spec import DesignSpec
 from lmpy.expressions.arguments import read_numbers, read_subset
 from lmpy.expressions.evaluate import Evaluator, Learned
 from lmpy.formula.terms import Terms
@@ -237,3 +237,19 @@ def _check_weights(frame: ModelFrame, partial: bool) -> None:
         raise LmpyError(f"weights must not be negative, but are in {where}.")
     if not (partial or frame.weights.any()):
         raise LmpyError("The weights are all zero.")
+
+
+def interacting_covariates(spec: DesignSpec) -> list[int]:
+    """The numeric variables that are part of some interaction."""
+    crossed = {v for term in spec.terms.terms if len(term) > 1 for v in term}
+    return sorted(v for v in crossed if not spec.variables[v].levels)
+
+
+def covariate_shares(spec: DesignSpec, frame: ModelFrame, n: int) -> dict[str, Array]:
+    """A frame's share of their columns' means over n rows, by each variable's text."""
+    shares = {}
+    for v in interacting_covariates(spec):
+        values = cells(frame.values[v])
+        kept = frame.of_counted(values if frame.rows is None else values[frame.rows])
+        shares[spec.terms.variables[v].text] = np.atleast_1d(kept.sum(axis=0, dtype=float) / n)
+    return shares

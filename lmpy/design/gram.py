@@ -11,8 +11,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from lmpy.design.blocks import CodedBlock, CodedFactor, Product
-from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.design.matrix import Chunk, CodedBlock, CodedFactor, DesignMatrix, Product
 from lmpy.support.arrays import Array
 from lmpy.support.threads import has_small_matrix_kernels
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.data.arrow_and_polars import foreign_kind
 from lmpy.data.collation import collation_order
 from lmpy.data.columns import read_column
-from lmpy.data.memory import foreign_kind
 from lmpy.data.source import Source
 from lmpy.data.tables import aligned, as_raw, users_table
 from lmpy.data.values import Factor, Logical, Value, Wholes, cells

@@ -9,13 +9,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from lmpy.data.contrasts import Coding
 from lmpy.data.ownership import HeldTable, guard
 from lmpy.data.values import Value, cells
-from lmpy.design.blocks import CodedBlock, CodedFactor, Product, Window
 from lmpy.design.frame import ModelFrame
 from lmpy.design.layout import Piece, term_width
 from lmpy.design.spec import DesignSpec
@@ -31,6 +31,30 @@ T = TypeVar("T")
 # A block this narrow is quicker written out as numbers than summed by code.
 NARROW = 4
 MAX_CHUNK_ROWS = 65_536
+Product: TypeAlias = tuple[Array, ...]
+"""Columns of the data to be multiplied together. The empty product is a column of ones."""
+
+
+@dataclass(slots=True)
+class CodedFactor:
+    """A factor's codes on every row of the source."""
+
+    variable: int
+    codes: Array
+    size: int
+
+
+@dataclass(slots=True)
+class CodedBlock:
+    """A term with factors: each of its numeric `products` times the coding of their cells.
+
+    `columns[i]` holds the positions, in the design, of the columns made with `products[i]`.
+    """
+
+    factors: tuple[CodedFactor, ...]
+    coding: Coding
+    products: list[Product]
+    columns: Array
 
 
 @guard("numeric", "coded")
@@ -166,15 +190,52 @@ class DesignMatrix:
         return reduce(np.add, self.map_chunks(lambda chunk: chunk.cross(values[chunk.part]), width))
 
 
-class Chunk(Window):
-    """A slice, `part`, of a design's rows."""
+class Chunk:
+    """A slice, `part`, of a design's rows, which are the `rows` of the source's columns."""
 
     def __init__(self, design: DesignMatrix, part: slice) -> None:
-        rows = part if design.rows is None else design.rows[part]
-        super().__init__(rows, len(range(design.n)[part]))
-        self.design = design
-        self.part = part
+        self.design, self.part = design, part
+        self.rows = part if design.rows is None else design.rows[part]
+        self.size = len(range(design.n)[part])
+        self._cells: dict[tuple[int, ...], Array] = {}
         self._plain: Array | None = None
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.arange(self.size + 1)
+
+    def _of(self, column: Array) -> Array:
+        # take() is the quicker, but would first copy the whole of a column that has strides.
+        if isinstance(self.rows, slice) or not column.flags.c_contiguous:
+            return column[self.rows]
+        return column.take(self.rows)
+
+    def product(self, product: Product) -> Any:
+        """These rows of a product, in whatever numeric dtype; the empty product is just 1."""
+        if len(product) < 2:
+            return self._of(product[0]) if product else 1.0
+        result = np.multiply(self._of(product[0]), self._of(product[1]), dtype=float)
+        for column in product[2:]:
+            result *= self._of(column)
+        return result
+
+    def cells(self, factors: tuple[CodedFactor, ...]) -> Array:
+        """Each row's cell in the crossing of the factors, the first varying fastest."""
+        key = tuple([factor.variable for factor in factors])
+        if key not in self._cells:
+            codes = self._of(factors[0].codes).astype(np.intp, copy=False)
+            if len(factors) > 1:
+                codes = codes + factors[0].size * self.cells(factors[1:])
+            self._cells[key] = codes
+        return self._cells[key]
+
+    def summing(self, factors: tuple[CodedFactor, ...], scale: Array) -> Any:
+        """The sparse matrix that sums a column, times `scale`, within the factors' cells."""
+        from scipy import sparse
+
+        size = math.prod(factor.size for factor in factors)
+        entries = scale.astype(float, copy=False), self.cells(factors), self._starts
+        return sparse.csc_array(entries, shape=(size, self.size))
 
     @property
     def plain(self) -> Array:

@@ -1,14 +1,14 @@
 """A fitted design applied to new rows."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from lmpy.data.source import Source
 from lmpy.data.tables import users_table
-from lmpy.data.values import Factor, Value, is_missing, take
+from lmpy.data.values import Factor, Value, is_missing
 from lmpy.design.frame import ModelFrame, total_offset
 from lmpy.design.matrix import DesignMatrix, build_matrix
 from lmpy.design.rows import is_ordinary
@@ -43,27 +43,6 @@ class NewRows:
 Rows: TypeAlias = ModelFrame | NewRows
 
 
-class Fitted(Protocol):
-    """A model, whose own rows are read only when there are no new ones: it may have none."""
-
-    @property
-    def spec(self) -> DesignSpec: ...
-    @property
-    def frame(self) -> ModelFrame: ...
-    @property
-    def design(self) -> DesignMatrix: ...
-
-
-def rows_to_predict(model: Fitted, newdata: Any, offset: Any) -> tuple[Rows, DesignMatrix]:
-    """The new rows, or else those of the fit, with their design."""
-    if newdata is not None:
-        rows = new_rows(model.spec, newdata, offset)
-        return rows, rows.design
-    if offset is not None:
-        raise LmpyError("offset= is for new rows, so it needs newdata.")
-    return model.frame, model.design
-
-
 def new_source(newdata: Any) -> Source:
     """New data, in which no name can reach the caller's scope."""
     if isinstance(newdata, Source):
@@ -83,13 +62,19 @@ def new_rows(spec: DesignSpec, newdata: Any, offset: Any = None) -> NewRows:
     gaps = [is_missing(values[v]) for v in terms.predictors if not is_ordinary(values[v])]
     incomplete = np.logical_or.reduce(gaps) if gaps else None
     rows = np.flatnonzero(~incomplete) if incomplete is not None and incomplete.any() else None
-    for v, variable in spec.variables.items():
-        value = values[v] if rows is None else take(values[v], rows)
-        if isinstance(value, Factor):
-            with_levels(terms.variables[v].text, value, variable.levels)
+    check_levels(spec, values, rows)
     total = total_offset(terms, values, _offset_argument(spec, evaluator, offset))
     design = build_matrix(spec, values, rows, len(source.index if rows is None else rows))
     return NewRows(source, design, total if total is None or rows is None else total[rows], rows)
+
+
+def check_levels(spec: DesignSpec, values: list[Value], rows: Array | None) -> None:
+    """Refuse variables that have, in these rows, a level that the design lacks."""
+    for v, variable in spec.variables.items():
+        value = values[v]
+        if isinstance(value, Factor) and not set(variable.levels).issuperset(value.levels):
+            kept = value if rows is None else replace(value, codes=value.codes[rows])
+            with_levels(spec.terms.variables[v].text, kept, variable.levels)
 
 
 def _offset_argument(spec: DesignSpec, evaluator: Evaluator, given: Any) -> Array | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,13 @@ from lmpy.formula.nodes import Literal, Name, Node, names_in
 from lmpy.formula.terms import Terms
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, name_rows, suggestion, warn
-from lmpy.support.threads import ordered_map
 
 # Beyond these, sums of squares leave the range of float64.
 SMALLEST, LARGEST = 1e-100, 1e100
 _NO_ROWS = np.zeros(0, dtype=np.intp)
 # BLAS is quickest to start, but wakes its threads for longer vectors.
 _SHORT = 10_000
-_THREADED_CELLS = 2_000_000
+_LEAST_ADDENDS = 3
 
 
 def is_ordinary(value: Value) -> bool:
@@ -53,14 +52,17 @@ def choose_rows(
     named += [(name, value) for name, value in extra.items() if value is not None]
     if (lender := evaluator.source.lender) is not None:  # its checksums have seen every value
         named = [pair for pair in named if not SMALLEST < abs(lender.size_of(pair[1])) < LARGEST]
-    suspects = _suspects(named, len(index))
+    suspects = [(name, value) for name, value in named if not is_ordinary(value)]
     if not suspects and subset is None:
         return None, _NO_ROWS
     chosen = None if subset is None else subset != 0
-    gaps = {s.name: s.missing if chosen is None else s.missing & chosen for s in suspects}
-    if subset is not None:
-        gaps["subset"] = np.isnan(subset)
-    gaps = {name: mask for name, mask in gaps.items() if mask.any()}
+    missing = [(name, is_missing(value)) for name, value in suspects]
+    missing += [] if subset is None else [("subset", np.isnan(subset))]
+    gaps: dict[str, Array] = {}
+    for name, mask in missing:
+        mask = mask if chosen is None else mask & chosen
+        if mask.any():  # a variable may have the name of an argument, such as weights
+            gaps[name] = gaps[name] | mask if name in gaps else mask
     incomplete = _any(list(gaps.values()), len(index))
     keep = ~incomplete if chosen is None else chosen & ~incomplete
     if gaps and na_action == "fail":
@@ -68,36 +70,11 @@ def choose_rows(
         raise LmpyError(f'{listing(list(gaps))} is missing in {where}, and na_action is "fail".')
     if not keep.any() and not evaluator.frozen:
         raise LmpyError(_why_no_rows(gaps, keep | incomplete))
-    for suspect in suspects:
-        if suspect.is_extreme:
-            _check_magnitudes(suspect.name, cells(suspect.value), keep, evaluator)
+    for name, value in suspects:
+        if _is_extreme(value):
+            _check_magnitudes(name, cells(value), keep, evaluator)
     _warn_of_lost_rows(terms, evaluator, gaps)
     return None if keep.all() else np.flatnonzero(keep), np.flatnonzero(incomplete)
-
-
-class _Suspect(NamedTuple):
-    """A variable that may have missing, infinite or extreme values."""
-
-    name: str
-    value: Value
-    missing: Array
-    is_extreme: bool
-
-
-def _suspects(named: list[tuple[str, Value]], n: int) -> list[_Suspect]:
-    if n * len(named) < _THREADED_CELLS:
-        return _unusual(named)
-    first, second = ordered_map(_unusual, [named[::2], named[1::2]])
-    order = {name: i for i, (name, _) in enumerate(named)}
-    return sorted(first + second, key=lambda suspect: order[suspect.name])
-
-
-def _unusual(named: list[tuple[str, Value]]) -> list[_Suspect]:
-    return [
-        _Suspect(name, value, is_missing(value), _is_extreme(value))
-        for name, value in named
-        if not is_ordinary(value)
-    ]
 
 
 def _is_extreme(value: Value) -> bool:
@@ -218,3 +195,38 @@ def _label_advice(index: pd.Index, label: Any) -> str:
     if isinstance(label, int) and not pd.api.types.is_numeric_dtype(index):
         return f' For the row at a position, counted from 1, write subset="-{abs(label)}".'
     return " From a Series of results, pass its .index." if isinstance(label, float) else ""
+
+
+def check_last_row(evaluator: Evaluator) -> None:
+    """Refuse a last row that is the sum of the others in every numeric column used."""
+    summed = []
+    for name, column in evaluator.columns.items():
+        if type(column) is np.ndarray:
+            if not _ends_in_its_sum(column):
+                return
+            summed.append(name)
+    # One column alone may end in its sum by chance.
+    if len(summed) + any(map(_ends_in_total, evaluator.columns.values())) >= 2:
+        index = evaluator.source.index
+        raise LmpyError(
+            f"The last row, {name_rows(index, np.array([len(index) - 1]))}, holds the totals of "
+            f"{listing(summed)}, not an observation. Drop it, as with data[:-1]."
+        )
+
+
+def _ends_in_its_sum(column: Array) -> bool:
+    if len(column) <= _LEAST_ADDENDS or abs(column.item(-1)) < abs(column.item(0) + column.item(1)):
+        return False
+    last, rest = column.item(-1), column[:-1]
+    total = rest.sum()
+    if math.isnan(total):
+        total = np.nansum(rest)
+    return bool(
+        last and abs(total - last) <= 1e-9 * abs(last) and np.count_nonzero(rest) >= _LEAST_ADDENDS
+    )
+
+
+def _ends_in_total(column: Value) -> bool:
+    if not isinstance(column, Factor) or column.codes[-1] < 0:
+        return False
+    return "total" in column.levels[column.codes[-1]].lower()

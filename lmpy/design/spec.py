@@ -1,4 +1,4 @@
-"""The design's specification: all that was learned from the data, and the columns' names."""
+"""The design's specification: all that was learned from the data, and the room that it takes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import ColumnType
-from lmpy.design.layout import Layout, Variable, layout_of
+from lmpy.design.layout import Layout, Variable, absorb_advice, layout_of
 from lmpy.expressions.evaluate import Learned
 from lmpy.formula.nodes import Member, Name, names_in
 from lmpy.formula.parser import parse
@@ -19,6 +19,12 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
+from lmpy.support.memory import require_memory
+
+# The solvers hold about this many arrays the size of the triangular factor at once. They take
+# more when columns are aliased, as those of nested or crossed factors often are.
+_COPIES, _COPIES_IF_ALIASED = 5.5, 8.0
+_FEW_COLUMNS = 100
 
 
 @dataclass(eq=False)
@@ -140,3 +146,31 @@ def coarse_columns(layout: Layout, types: Mapping[str, ColumnType]) -> dict[int,
                 origins = frozenset([f"{nodes[0].text}[{column}]"]) if apart else names
                 found[column] = Rounding(max(epsilons[name] for name in names), origins)
     return found
+
+
+def check_fit_memory(spec: DesignSpec, n_rows: int) -> None:
+    """Refuse a fit whose factorization there is no room for, and name its widest term."""
+    if spec.p > _FEW_COLUMNS:
+        codings = sum(piece.coding is not None for term in spec.pieces for piece in term)
+        cells = (_COPIES_IF_ALIASED if codings > 1 else _COPIES) * min(n_rows, spec.p) * spec.p
+        remedy = absorb_advice(spec.layout.factors_of(spec.layout.widest))
+        what = f"A fit of {_columns(spec)}"
+        require_memory(cells, what, remedy or "Use fewer terms or fewer columns.")
+
+
+def check_dense_memory(spec: DesignSpec, n_rows: int, copies: float = 1.0) -> None:
+    """Refuse to write out a design that there is no room for."""
+    require_memory(
+        copies * n_rows * spec.p,
+        lambda: f"Writing out {n_rows:,} rows of {_columns(spec)}",
+        "Take fewer rows; fitting and predicting do not need this matrix.",
+    )
+
+
+def _columns(spec: DesignSpec) -> str:
+    if not spec.pieces:
+        return "1 column"
+    t = spec.layout.widest
+    width = spec.starts[t + 1] - spec.starts[t]
+    share = f", {width:,} of them for {spec.terms.labels[t]}," if width > 1 else ""
+    return f"{spec.p:,} columns{share}"

@@ -11,10 +11,9 @@ from lmpy.data.contrasts import SCHEMES, Contrast, ContrastsLike
 from lmpy.data.source import Source
 from lmpy.data.text import check_labelled_numbers, check_similar_levels, check_text_predictor
 from lmpy.data.values import Factor, Logical, Matrix, Value
-from lmpy.design.footprint import check_fit_memory
 from lmpy.design.frame import ModelFrame
 from lmpy.design.layout import NUMERIC, Variable, too_wide
-from lmpy.design.spec import DesignSpec
+from lmpy.design.spec import DesignSpec, check_fit_memory
 from lmpy.expressions.evaluate import Evaluator, Learned
 from lmpy.expressions.functions.codings import as_contrast, from_numbers, with_reference
 from lmpy.expressions.functions.indicators import Indicators

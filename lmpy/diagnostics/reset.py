@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmpy.data.values import cells
-from lmpy.design.blocks import Product
 from lmpy.design.gram import gram
-from lmpy.design.matrix import DesignMatrix
+from lmpy.design.matrix import DesignMatrix, Product
 from lmpy.diagnostics.auxiliary import check_residuals, fit_residuals, mean_values
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
 from lmpy.protocol import Linear, LocallyLinear, needs, require

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from lmpy.data.contrasts import ContrastsLike
-from lmpy.design.call import prepare
+from lmpy.design.call import prepare_design
 from lmpy.design.frame import Counts
 from lmpy.design.least_squares import least_squares, report_rank
-from lmpy.design.matrix import design_of
 from lmpy.design.sandwich_request import VcovType
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult
@@ -95,8 +94,7 @@ def lm(
         "cluster": cluster,
         "drop": drop,
     }
-    call, spec, frame = prepare(lm, formula, data, env, options)
-    design = design_of(spec, frame)
+    call, spec, frame, design = prepare_design(lm, formula, data, env, options, several=True)
     solved, approximate = least_squares(design, frame.target, frame.weights, spec.rank_rule(tol))
     report_rank(spec, solved[0], approximate, tol, singular_ok)
     if frame.y.ndim == 2:

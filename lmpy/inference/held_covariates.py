@@ -11,7 +11,7 @@ from lmpy.data.columns import conform
 from lmpy.data.source import Source
 from lmpy.data.tables import as_raw
 from lmpy.data.values import cells
-from lmpy.design.covariate_means import covariate_shares, interacting_covariates
+from lmpy.design.frame import covariate_shares, interacting_covariates
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import find_variable
 from lmpy.expressions.evaluate import Evaluator

@@ -11,13 +11,12 @@ from scipy.linalg import lapack
 from lmpy.data.contrasts import ContrastsLike
 from lmpy.data.source import Source
 from lmpy.data.values import Factor, Logical, Matrix, Value, cells, take
-from lmpy.design.footprint import check_dense_memory
 from lmpy.design.frame import evaluate_variables
 from lmpy.design.layout import make_unique
 from lmpy.design.matrix import DesignMatrix, build_matrix
 from lmpy.design.newdata import new_rows
 from lmpy.design.rows import choose_rows
-from lmpy.design.spec import DesignSpec
+from lmpy.design.spec import DesignSpec, check_dense_memory
 from lmpy.design.variables import settle_variables
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import check_is_text, expand_formula

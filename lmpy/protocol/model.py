@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.call import Invocation
-from lmpy.design.covariate_means import covariate_shares
-from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.frame import Counts, ModelFrame, covariate_shares
 from lmpy.design.matrix import DesignMatrix, design_of
-from lmpy.design.newdata import NewRows, Rows, rows_to_predict
+from lmpy.design.newdata import NewRows, Rows, new_rows
 from lmpy.design.spec import DesignSpec
 from lmpy.design.trimming import trimmed
 from lmpy.formula.terms import update_formula
@@ -101,7 +100,12 @@ class Model(Printed):
 
     def points(self, newdata: Any, offset: Any, slopes: bool) -> Points:
         """The model on new rows, or else its own. The Jacobian is used only with `slopes`."""
-        return Points(*rows_to_predict(self, newdata, offset))
+        if newdata is not None:
+            rows = new_rows(self.spec, newdata, offset)
+            return Points(rows, rows.design)
+        if offset is not None:
+            raise LmpyError("offset= is for new rows, so it needs newdata.")
+        return Points(self.frame, self.design)
 
     # The rows
 

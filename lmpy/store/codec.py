@@ -1,23 +1,34 @@
-"""Values as strict JSON. What JSON lacks becomes an object whose "$" member names its type."""
+"""A model without its rows as strict JSON, and back.
 
-import dataclasses
+What JSON lacks becomes an object whose "$" member names its type.
+"""
+
 import datetime
 import decimal
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lmpy.covariance.request import with_kept_covariance
 from lmpy.data.columns import ColumnType
 from lmpy.data.contrasts import Contrast
 from lmpy.data.values import Factor, Logical, Matrix, Time
+from lmpy.design.call import Invocation
 from lmpy.design.frame import Counts
 from lmpy.design.layout import Variable
+from lmpy.design.spec import DesignSpec
+from lmpy.design.trimming import trimmed
+from lmpy.expressions.evaluate import Learned
+from lmpy.formula.parts import expand_saved, grammar_of
 from lmpy.linalg.factorization import Basis, Factorization
+from lmpy.protocol import Model
+from lmpy.store.migrations import RENAMED_RECORDS, migrated, migrated_states
 from lmpy.store.packed import MIN_PACKED, pack, unpack_bands, unpack_bytes
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, listing
 from lmpy.support.saveable import RECORDS, saveable
 
 for _record in (ColumnType, Contrast, Variable, Factor, Logical, Matrix, Time, Counts):
@@ -26,49 +37,87 @@ saveable(Basis)
 saveable(Factorization)
 
 _ARRAY_TYPES = {"f": "float64", "i": "int64", "u": "uint64", "b": "bool"}
+_COMMON = ("call", "spec", "rows")
+_LEARNED = [f.name for f in fields(Learned) if f.name not in ("functions", "positional")]
 
 
-class Encoder:
-    """Turns values into JSON's own types."""
+def encode(value: Any) -> Any:
+    """Any value, with all that it holds, in JSON's own types."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = pd.Index([value])[0]
+    elif isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$": "float", "value": repr(value)}
+    if isinstance(value, bool | int | float | str | None):
+        return value
+    if isinstance(value, list):
+        return [encode(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return _encode_array(value)
+    if isinstance(value, Model):
+        # In this order, since `portable` may still need to compute with the covariance.
+        return {"$": "model", **_encode_model(with_kept_covariance(value.portable()))}
+    if isinstance(value, Invocation):
+        return {"$": "call", **_encode_call(value)}
+    if isinstance(value, DesignSpec):
+        return {"$": "design", **_encode_spec(value)}
+    if RECORDS.get(type(value).__name__) is type(value):
+        value = value.portable() if hasattr(value, "portable") else value
+        return {"$": type(value).__name__, **_encode_fields(value)}
+    kind, parts = _taken_apart(value)
+    return {"$": kind, **{name: encode(part) for name, part in parts.items()}}
 
-    def encode(self, value: Any) -> Any:
-        """Any value, with all that it holds."""
-        if isinstance(value, np.datetime64 | np.timedelta64):
-            value = pd.Index([value])[0]
-        elif isinstance(value, np.generic):
-            value = value.item()
-        if isinstance(value, float) and not math.isfinite(value):
-            return {"$": "float", "value": repr(value)}
-        if isinstance(value, bool | int | float | str | None):
-            return value
-        if isinstance(value, list):
-            return [self.encode(item) for item in value]
-        if isinstance(value, np.ndarray):
-            return self._array(value)
-        if RECORDS.get(type(value).__name__) is type(value):
-            value = value.portable() if hasattr(value, "portable") else value
-            return {"$": type(value).__name__, **self.fields(value)}
-        kind, parts = _taken_apart(value)
-        return {"$": kind, **{name: self.encode(part) for name, part in parts.items()}}
 
-    def fields(self, record: Any, skip: tuple[str, ...] = ()) -> dict[str, Any]:
-        """A record's fields. Those with `per_row` in their metadata are null."""
-        if isinstance(record, tuple):
-            return dict(zip(record._fields, map(self.encode, record)))  # type: ignore[attr-defined]
-        return {
-            f.name: None if f.metadata.get("per_row") else self.encode(getattr(record, f.name))
-            for f in dataclasses.fields(record)
-            if f.init and f.name not in skip
-        }
+def _encode_fields(record: Any, skip: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A record's fields. Those with `per_row` in their metadata are null."""
+    if isinstance(record, tuple):
+        return dict(zip(record._fields, map(encode, record)))  # type: ignore[attr-defined]
+    return {
+        f.name: None if f.metadata.get("per_row") else encode(getattr(record, f.name))
+        for f in fields(record)
+        if f.init and f.name not in skip
+    }
 
-    def _array(self, array: Any) -> Any:
-        if array.dtype.kind == "f" and array.size >= MIN_PACKED:
-            return pack(array)
-        kind = _ARRAY_TYPES.get(array.dtype.kind, "object")
-        flat = list(array.flat) if array.dtype.kind in "mM" else array.ravel().tolist()
-        plain = kind != "object" and np.isfinite(array).all()
-        values = flat if plain else self.encode(flat)
-        return {"$": "array", "type": kind, "shape": list(array.shape), "values": values}
+
+def _encode_array(array: Any) -> Any:
+    if array.dtype.kind == "f" and array.size >= MIN_PACKED:
+        return pack(array)
+    kind = _ARRAY_TYPES.get(array.dtype.kind, "object")
+    flat = list(array.flat) if array.dtype.kind in "mM" else array.ravel().tolist()
+    plain = kind != "object" and np.isfinite(array).all()
+    values = flat if plain else encode(flat)
+    return {"$": "array", "type": kind, "shape": list(array.shape), "values": values}
+
+
+def _encode_model(model: Model) -> dict[str, Any]:
+    return {
+        "class": type(model).__name__,
+        "call": _encode_call(model.call),
+        "design": _encode_spec(model.spec),
+        "fields": _encode_fields(model, skip=_COMMON),
+    }
+
+
+def _encode_spec(spec: DesignSpec) -> dict[str, Any]:
+    terms, learned = spec.terms, trimmed(spec).learned
+    return {
+        # The text as typed keeps every digit of its numbers, but a dot must be written out.
+        "formula": terms.source if terms.typed == terms.formula else terms.formula,
+        "grammar": grammar_of(terms),
+        "names": list(spec.names),
+        "variables": encode(
+            {terms.variables[v].text: found for v, found in spec.variables.items()}
+        ),
+        "offset": spec.offset,
+        **{name: encode(getattr(learned, name)) for name in _LEARNED},
+        "positional": sorted(learned.positional),
+        "functions": sorted(learned.functions),
+    }
+
+
+def _encode_call(call: Invocation) -> dict[str, Any]:
+    return {"name": call.name, "formula": call.formula, "data": call.data_name, "text": call.text}
 
 
 def _taken_apart(value: Any) -> tuple[str, dict[str, Any]]:
@@ -110,17 +159,62 @@ def _label_apart(value: Any) -> tuple[str, dict[str, Any]]:
     raise LmpyError(f"A value of type {type(value).__name__} cannot be saved; use pickle.")
 
 
+@dataclass
 class Decoder:
-    """Makes the values that an `Encoder` was given."""
+    """Makes models of the given classes only, from a file of some version of the format."""
+
+    classes: Mapping[str, type[Model]]
+    env: Mapping[str, Any]
+    version: int
 
     def decode(self, stored: Any) -> Any:
-        """Any value, with all that it holds."""
+        """The value that `encode` was given."""
         if isinstance(stored, list):
             return [self.decode(item) if isinstance(item, dict | list) else item for item in stored]
         if not isinstance(stored, dict):
             return stored
+        kind: str = stored.get("$", "model")  # in version 1 the outermost model has no "$"
+        if kind == "model":
+            return self._model(stored)
+        if kind == "models":
+            return {name: self._model(item) for name, item in stored["items"]}
+        if kind == "call":
+            return _rebuild_call(stored)
+        if kind == "design":
+            return self._spec(stored)
+        kind = RENAMED_RECORDS.get(kind, kind) if self.version <= 2 else kind
         parts = {key: self.decode(item) for key, item in stored.items() if key != "$"}
-        return (_MAKERS.get(stored["$"]) or RECORDS[stored["$"]])(**parts)
+        return (_MAKERS.get(kind) or RECORDS[kind])(**parts)
+
+    def _model(self, record: Any) -> Model:
+        own = {name: self.decode(value) for name, value in record["fields"].items()}
+        kind, own = migrated(record["class"], own, self.version)
+        call, spec = _rebuild_call(record["call"]), self._spec(record["design"])
+        return self.classes[kind](call, spec, None, **own)
+
+    def _spec(self, stored: Any) -> DesignSpec:
+        if absent := [name for name in stored["functions"] if not callable(self.env.get(name))]:
+            raise LmpyError(
+                f"The model's formula calls {listing(absent)}, and a file holds no code. "
+                f'Give it again: load(path, env={{"{absent[0]}": ...}}).'
+            )
+        learned = Learned(
+            **{name: self.decode(stored[name]) for name in _LEARNED if name in stored},
+            functions={name: self.env[name] for name in stored["functions"]},
+            positional=set(stored["positional"]),
+        )
+        learned.states = migrated_states(learned.states, self.version)
+        terms = expand_saved(stored["formula"], stored.get("grammar"))
+        found = self.decode(stored["variables"])
+        variables = {v: found[terms.variables[v].text] for v in terms.predictors}
+        spec = DesignSpec(terms, learned, variables, stored["offset"])
+        if list(spec.names) != stored["names"]:
+            raise ValueError("the columns do not match the formula")
+        return spec
+
+
+def _rebuild_call(stored: Any) -> Invocation:
+    return Invocation(stored["name"], None, stored["formula"], stored["data"], {}, stored["text"])
 
 
 def _make_array(type: str, shape: list[int], values: list[Any]) -> Any:

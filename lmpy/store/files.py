@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lmpy.protocol import Model, needs
-from lmpy.store.record import ModelDecoder, ModelEncoder
+from lmpy.store.codec import Decoder, encode
 from lmpy.support.errors import LmpyError
 
 FORMAT = "lmpy model"
@@ -41,7 +41,7 @@ def save(model: Model, /, path: str | os.PathLike[str]) -> None:
 
 def write_model(model: Any, /, path: str | os.PathLike[str]) -> None:
     """`save` for a model, or for a `saveable` result that holds models."""
-    body = _canonical(ModelEncoder().encode(model))
+    body = _canonical(encode(model))
     header = {"format": FORMAT, "version": VERSION, "sha256": _digest(body)}
     target = Path(path).expanduser().resolve()
     partial = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
@@ -84,7 +84,7 @@ def read_model(
     try:
         content = json.loads(Path(path).expanduser().read_bytes())
         record = _checked(path, content)
-        return ModelDecoder(classes, env, content["version"]).decode(record)
+        return Decoder(classes, env, content["version"]).decode(record)
     except LmpyError:
         raise
     except OSError as error:

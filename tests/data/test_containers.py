@@ -314,3 +314,9 @@ def test_long_ids_are_distinct_clusters(name):
     for data in frames(name, KINDS["long id"][2][name])[0]:
         model = lm("y ~ 1", data, subset="!is.na(x)")
         np.testing.assert_allclose(lmpy.vcov(model, cluster="x"), lmpy.vcov(plain, cluster="x"))
+
+
+@pytest.mark.parametrize("index", ["__index_level_0__", "__null_dask_index__"])
+def test_a_stored_index_is_never_part_of_the_dot(index):
+    data = pl.DataFrame({"y": Y, "x": np.arange(len(Y)) % 3, index: np.arange(len(Y))})
+    assert lm("y ~ .", data).formula == lm_chunked("y ~ .", data).formula == "y ~ x"

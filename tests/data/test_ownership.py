@@ -15,7 +15,7 @@ import pytest
 import lmpy
 from lmpy import LmpyError, lm
 from lmpy.data import ownership
-from lmpy.data.checksums import checksum
+from lmpy.data.edits import checksum
 
 N = 60
 EDITS = {

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import lmpy
-from lmpy.data import text_codes
+from lmpy.data import categories
 from lmpy.data.columns import read_column
 from lmpy.data.tables import users_table
 from lmpy.inference.update import refit_on_rows
@@ -31,7 +31,7 @@ def labels(frame):
 @pytest.mark.parametrize("n, levels", [(20, 3), (12_000, 3), (12_000, 200), (12_000, 9000)])
 @pytest.mark.parametrize("gaps", [[], [None]])
 def test_codes_give_back_the_text(library, n, levels, gaps, monkeypatch):
-    monkeypatch.setattr(text_codes, "_TASK_ROWS", 5000)
+    monkeypatch.setattr(categories, "_TASK_ROWS", 5000)
     pool = np.array([*(f"level {j}" for j in range(levels)), "", *gaps], dtype=object)
     values = [*np.random.default_rng(0).choice(pool, n), "only in the last row"]
     assert labels(FRAMES[library](values)) == values

@@ -25,6 +25,16 @@ class TestRows:
         assert padded.index.equals(frame.index)
         assert list(np.flatnonzero(padded.isna())) == [2]
 
+    @pytest.mark.parametrize("argument", ["weights", "offset", "subset"])
+    def test_a_variable_named_as_an_argument_keeps_its_own_gaps(self, argument):
+        frame = without("x", 3).assign(w=[1, 2, 1, 2, NAN, 2, 1, 2])
+        options = {argument: "w > 0" if argument == "subset" else "w"}
+        model = lm(f"y ~ {argument}", frame.rename(columns={"x": argument}), **options)
+        np.testing.assert_allclose(
+            model.coefficients, lm("y ~ x", frame.dropna(), **options).coefficients
+        )
+        assert model.nobs() == 6
+
     def test_fail(self):
         with pytest.raises(LmpyError, match="y is missing in row 3"):
             lm("y ~ x", without("y", 3), na_action="fail")

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from lmpy import lm, load
-from lmpy.store.codec import Decoder, Encoder
+from lmpy.store.codec import Decoder, encode
+from lmpy.store.files import VERSION
 
 
 @pytest.mark.parametrize("shape", [(30_000,), (20, 30, 40), (1000, 1010)])
@@ -15,8 +16,8 @@ def test_a_large_array_comes_back_to_the_bit(shape):
         array = np.triu(array)
     else:
         array.flat[:3] = np.nan, np.inf, -0.0
-    stored = json.loads(json.dumps(Encoder().encode(array), allow_nan=False))
-    np.testing.assert_array_equal(Decoder().decode(stored), array)
+    stored = json.loads(json.dumps(encode(array), allow_nan=False))
+    np.testing.assert_array_equal(Decoder({}, {}, VERSION).decode(stored), array)
 
 
 def test_a_fit_with_many_dummies_makes_a_small_file(tmp_path):

@@ -18,7 +18,8 @@ from support import assert_digits, base_frame, dataset
 
 import lmpy
 from lmpy import LmpyError, anova, lm, load, save
-from lmpy.store.codec import Decoder, Encoder
+from lmpy.store.codec import Decoder, encode
+from lmpy.store.files import VERSION
 
 FORMULAS = [
     "mpg ~ wt + I(2 * wt) + offset(hp/100)",
@@ -176,8 +177,8 @@ LABELS = [
 
 @pytest.mark.parametrize("labels", LABELS)
 def test_labels_of_any_type(labels):
-    stored = json.dumps(Encoder().encode(pd.Series(1.5, labels)), allow_nan=False)
-    found = Decoder().decode(json.loads(stored)).index
+    stored = json.dumps(encode(pd.Series(1.5, labels)), allow_nan=False)
+    found = Decoder({}, {}, VERSION).decode(json.loads(stored)).index
     assert (repr(found.tolist()), found.names) == (repr(labels.tolist()), labels.names)
 
 

@@ -1,22 +1,21 @@
 """What every source of chunks offers, and the reader for those that give them one by one."""
 
 import itertools
-import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeVar
 
+from lmpy.data.arrow_and_polars import UNNAMED_INDEX
 from lmpy.data.tables import users_table
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, listing
 from lmpy.support.threads import progress
 
 T = TypeVar("T")
 
 MAX_BATCH_ROWS = 131_072
 _BATCH_CELLS = 2_000_000
-_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass
@@ -69,6 +68,18 @@ def named_levels(levels: Iterable[Any], columns: list[str]) -> list[str]:
     return [name for name in levels if isinstance(name, str) and name not in columns]
 
 
+def stored_index(schema: Any) -> list[str]:
+    """The names in an Arrow schema that hold a pandas index."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name in index]
+
+
+def check_columns(name: str, wanted: list[str], present: Any) -> None:
+    """Refuse a file that lacks a column."""
+    if absent := [column for column in wanted if column not in present]:
+        raise LmpyError(f"{name} has no column {listing(absent)}.")
+
+
 def merged(merge: Callable[[T, T], T], parts: Iterable[T | None]) -> T | None:
     """The parts merged from left to right. None stands for no rows."""
     present = (part for part in parts if part is not None)
@@ -98,22 +109,13 @@ def numbered(frames: Callable[[], Iterable[Any]]) -> Batches:
     remaining, start, end = iter(given), 0, object()
     for number in itertools.count(1):
         with reading(name := f"chunk {number}"):
-            frame = next(remaining, end)
+            frame: Any = next(remaining, end)
             if frame is end:
                 return
-            frame = _as_frame(frame)
             size = len(users_table(frame, name).index) if len(frame) else 0
         if size:
             yield Batch(name, frame, start)
             start += size
-
-
-def _as_frame(chunk: Any) -> Any:
-    if type(chunk).__name__ == "RecordBatch":
-        import pyarrow as pa
-
-        return pa.Table.from_batches([chunk])
-    return chunk
 
 
 class Sequential(Reader):
@@ -137,10 +139,8 @@ class Sequential(Reader):
             index_names = named_levels(table.index.names, table.names)
             names = [*table.names, *index_names]
         # DuckDB and polars read an unnamed index that pandas stored as if it were a column.
-        self.names, self.index_names = (
-            names,
-            [*index_names, *filter(_STORED_INDEX.fullmatch, names)],
-        )
+        self.index_names = [*index_names, *filter(UNNAMED_INDEX.fullmatch, names)]
+        self.names = names
 
     def _start(self, columns: list[str]) -> tuple[list[Batch], Batches]:
         """Any chunk that has been looked at, and the rest."""

@@ -1,4 +1,7 @@
-"""Choosing the reader for a source. A library is imported only when the source is its own."""
+"""Choosing the reader for a source, and the batches of a Dataset, a relation or a LazyFrame.
+
+A library is imported only when the source is its own.
+"""
 
 import os
 import re
@@ -6,11 +9,23 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from lmpy.data.sources.arrow_datasets import dataset_reader
-from lmpy.data.sources.batches import Batches, Reader, Sequential, batch_rows, numbered, reading
+from lmpy.data.sources.batches import (
+    Batch,
+    Batches,
+    Reader,
+    Sequential,
+    batch_rows,
+    check_columns,
+    numbered,
+    reading,
+    stored_index,
+)
 from lmpy.data.sources.dask_partitions import DaskReader
 from lmpy.data.sources.parquet import ParquetReader
 from lmpy.support.errors import LmpyError
+
+Kinds = dict[str, tuple[str, str]]
+"""For each column, its kind and the first file that has it."""
 
 
 def open_source(source: Any) -> Reader:
@@ -22,7 +37,8 @@ def open_source(source: Any) -> Reader:
         if isinstance(source, list | tuple) and source and all(map(_is_path, source)):
             return ParquetReader([os.fspath(path) for path in source])
         if library == "pyarrow" and hasattr(source, "scanner"):
-            return dataset_reader(source)
+            schema = source.schema
+            return Sequential(partial(_from_dataset, source), schema.names, stored_index(schema))
         if kind == "DuckDBPyRelation":
             return Sequential(partial(_from_duckdb, source), list(source.columns))
         if library == "polars" and kind == "LazyFrame":
@@ -81,3 +97,70 @@ def _from_polars(frame: Any, columns: list[str]) -> Batches:
     # By position, because polars reads some names as patterns.
     chosen = pl.nth([frame.collect_schema().names().index(name) for name in columns])
     return numbered(lambda: frame.select(chosen).collect_batches(chunk_size=batch_rows(columns)))
+
+
+def _from_dataset(dataset: Any, columns: list[str]) -> Batches:
+    """Batches that keep the Dataset's own filter, format and file system."""
+    import pyarrow as pa
+
+    with reading("the dataset"):
+        try:
+            yield from _scanned(dataset, columns)
+        except pa.ArrowException:
+            # Arrow does not say in which file a cast failed.
+            kinds: Kinds = {}
+            for path in getattr(dataset, "files", ()):
+                _check_kinds(path, dataset.format.inspect(path, dataset.filesystem), columns, kinds)
+            raise
+
+
+def _scanned(dataset: Any, columns: list[str]) -> Iterator[Batch]:
+    import pyarrow as pa
+    from pyarrow.dataset import get_partition_keys
+
+    start, name, kinds = 0, "", Kinds()
+    scanner = dataset.scanner(
+        columns=columns, batch_size=batch_rows(columns), batch_readahead=2, fragment_readahead=1
+    )
+    for batch, fragment in scanner.scan_batches():
+        if not len(batch):
+            continue
+        if name != (name := getattr(fragment, "path", "the dataset")):
+            # A Dataset would silently fill a missing column with nulls, and cast numbers to text.
+            schema, keys = fragment.physical_schema, fragment.partition_expression
+            check_columns(name, columns, [*schema.names, *get_partition_keys(keys)])
+            _check_kinds(name, schema, columns, kinds)
+            _check_widths(name, schema, batch.schema)
+        yield Batch(name, pa.Table.from_batches([batch]).replace_schema_metadata(), start)
+        start += len(batch)
+
+
+def _check_kinds(name: str, schema: Any, columns: list[str], kinds: Kinds) -> None:
+    for field in schema:
+        if field.name in columns and (found := _kind(field.type)) != "null":
+            kind, where = kinds.setdefault(field.name, (found, name))
+            if kind != found:
+                raise LmpyError(f"{field.name} is {kind} in {where}, but {found} in {name}.")
+
+
+def _check_widths(name: str, stored: Any, read: Any) -> None:
+    """Arrow refuses any other cast that loses digits, but rounds floats without a word."""
+    from pyarrow.types import is_floating
+
+    for field in read:
+        own = stored.field(field.name).type if field.name in stored.names else field.type
+        if is_floating(own) and is_floating(field.type) and own.bit_width > field.type.bit_width:
+            raise LmpyError(
+                f"{field.name} is {own} in {name}, which the dataset would round to {field.type}. "
+                "Give the dataset a schema=, or pass the path itself."
+            )
+
+
+def _kind(arrow_type: Any) -> str:
+    from pyarrow import types
+
+    if types.is_dictionary(arrow_type) or "string" in str(arrow_type):
+        return "text"
+    if types.is_integer(arrow_type) or types.is_floating(arrow_type):
+        return "numeric"
+    return str(arrow_type).split("[")[0]

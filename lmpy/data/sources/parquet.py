@@ -8,10 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from lmpy.data.sources.arrow_datasets import check_columns, stored_index
-from lmpy.data.sources.batches import Batch, Reader, batch_rows, merged, reading
-from lmpy.data.sources.file_search import find_files
-from lmpy.data.sources.partition_keys import key_values
+from lmpy.data.sources.batches import (
+    Batch,
+    Reader,
+    batch_rows,
+    check_columns,
+    merged,
+    reading,
+    stored_index,
+)
+from lmpy.data.sources.file_search import find_files, key_values
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import ordered_map
 

@@ -15,17 +15,16 @@ import numpy as np
 
 from lmpy.data.source import Source
 from lmpy.data.values import Factor, Value, take
-from lmpy.design.footprint import check_fit_memory
 from lmpy.design.frame import Counts, ModelFrame, build_frame
 from lmpy.design.gram import gram, mixed_gram
 from lmpy.design.least_squares import choose_shift
 from lmpy.design.matrix import DesignMatrix, design_of
-from lmpy.design.spec import DesignSpec
+from lmpy.design.newdata import check_levels
+from lmpy.design.spec import DesignSpec, check_fit_memory
 from lmpy.design.variables import build_spec
 from lmpy.estimators.chunked.expressions import Step, check_row_by_row
 from lmpy.estimators.chunked.scan import Scan
 from lmpy.expressions.evaluate import Learned
-from lmpy.expressions.functions.labels import with_levels
 from lmpy.expressions.functions.pooling import few_distinct, merge_distinct
 from lmpy.formula.terms import Terms
 from lmpy.support.arrays import Array
@@ -87,17 +86,8 @@ class Sums:
     gram: Any
 
 
-def check_levels(spec: DesignSpec, frame: ModelFrame) -> None:
-    """Refuse a frame whose kept rows have a level that the design lacks."""
-    for v, variable in spec.variables.items():
-        value = frame.values[v]
-        if isinstance(value, Factor) and not set(variable.levels).issuperset(value.levels):
-            kept = value if frame.rows is None else replace(value, codes=value.codes[frame.rows])
-            with_levels(spec.terms.variables[v].text, kept, variable.levels)
-
-
 def _with_responses(spec: DesignSpec, frame: ModelFrame) -> DesignMatrix:
-    check_levels(spec, frame)
+    check_levels(spec, frame.values, frame.rows)
     design, y = design_of(spec, frame), frame.target
     return design.append([y] if y.ndim == 1 else list(y.T))
 
@@ -111,7 +101,11 @@ def _levels_in(recipe: Recipe, frame: ModelFrame) -> dict[int, Value]:
     return levels
 
 
-def _summarize(recipe: Recipe, plan: Plan | None, chunk: Source) -> Sums:
+def _summarize(
+    recipe: Recipe, plan: Plan | None, own_calls: list[Step], first_row: Source, chunk: Source
+) -> Sums:
+    for step in own_calls:
+        check_row_by_row(step, recipe.learned, first_row, chunk)
     frame = recipe.frame(chunk)
     levels = _levels_in(recipe, frame)
     if not frame.n_obs:
@@ -124,14 +118,6 @@ def _summarize(recipe: Recipe, plan: Plan | None, chunk: Source) -> Sums:
         return Sums(Counts.of(frame), levels, None, gram(plan.columns(frame), frame.weights))
     except NewLevelError:
         return Sums(Counts.of(frame), levels, None, None)
-
-
-def _checked(
-    calls: list[Step], other: Source, recipe: Recipe, plan: Plan | None, chunk: Source
-) -> Sums:
-    for step in calls:
-        check_row_by_row(step, recipe.learned, other, chunk)
-    return _summarize(recipe, plan, chunk)
 
 
 def _merge(recipe: Recipe, first: Sums, second: Sums) -> Sums:
@@ -175,9 +161,7 @@ def _guess(recipe: Recipe, head: Source) -> tuple[Plan, ModelFrame] | tuple[None
 def sum_up(recipe: Recipe, scan: Scan, own_calls: list[Step]) -> tuple[Plan, Sums]:
     """The plan of the whole source, and the summary of its rows under that plan."""
     guess, example = _guess(recipe, scan.head)
-    work = partial(_summarize, recipe, guess)
-    if own_calls:
-        work = partial(_checked, own_calls, scan.head.take(np.arange(1)), recipe, guess)
+    work = partial(_summarize, recipe, guess, own_calls, scan.head.take(np.arange(1)))
     sums = scan.run(work, partial(_merge, recipe), "lm_chunked: fitting")
     if not sums.counts.n_obs:
         raise LmpyError(_why_no_rows(recipe, sums.counts, scan.blank))

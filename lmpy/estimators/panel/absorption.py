@@ -9,10 +9,9 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from lmpy.data.contrasts import Coding
-from lmpy.design.blocks import CodedBlock, CodedFactor, Product
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping, Way
-from lmpy.design.matrix import DesignMatrix
+from lmpy.design.matrix import CodedBlock, CodedFactor, DesignMatrix, Product
 from lmpy.estimators.panel.factors import is_factor, slope_values, source_factors
 from lmpy.expressions.functions.cohorts import FREE, CohortIndicators
 from lmpy.formula.parts import PartTerms

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.calendar import counts_levels
+from lmpy.data.calendar import counts_levels, times_of_labels
 from lmpy.data.values import Factor, Value, cells, match_key
-from lmpy.data.written_times import times_of_labels
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping
 from lmpy.design.spec import DesignSpec

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmpy.design.grouping import Grouping, Way
 from lmpy.design.matrix import DesignMatrix
-from lmpy.design.newdata import NewRows, rows_to_predict
+from lmpy.design.newdata import NewRows
 from lmpy.estimators.panel.absorption import Absorption
 from lmpy.estimators.panel.effects import FactorEffects
 from lmpy.estimators.panel.factors import label_texts, new_factors, slope_values, terms_of
@@ -186,7 +186,7 @@ class Absorbing(AbsorbsFactors, InParts):
         return np.asarray(self.frame.y - self.residual_array)
 
     def points(self, newdata: Any, offset: Any, slopes: bool) -> Points:
-        rows, design = rows_to_predict(self, newdata, offset)
+        rows, design, _ = super().points(newdata, offset, slopes)
         if not isinstance(rows, NewRows):
             return Points(rows, design, self.fitted_array)
         effects, groupings = self.factor_effects, new_factors(self.spec, rows.source)

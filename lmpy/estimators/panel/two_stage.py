@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmpy.design.blocks import CodedBlock
 from lmpy.design.frame import ModelFrame
-from lmpy.design.matrix import DesignMatrix, design_of
+from lmpy.design.matrix import CodedBlock, DesignMatrix, design_of
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import build_spec
 from lmpy.estimators.panel.factors import terms_of

@@ -6,10 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from lmpy.design.blocks import Product, Window
 from lmpy.design.frame import ModelFrame
 from lmpy.design.least_squares import least_squares
-from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.design.matrix import Chunk, DesignMatrix, Product
 from lmpy.estimators.panel.absorption import Absorption
 from lmpy.linalg.absorbing import Swept
 from lmpy.linalg.factorization import Factorization
@@ -33,7 +32,7 @@ class Within:
         what = f"Taking the factors out of {design.p:,} columns"
         require_memory(design.n * (design.p + 1), what, "Absorb large factors after the bar.")
         counted = frame.of_counted(design)
-        window = Window(slice(None) if counted.rows is None else counted.rows, counted.n)
+        window = Chunk(counted, slice(None))
         makers = {j: partial(window.product, product) for j, product in counted.numeric}
         for block in counted.coded:
 

@@ -6,28 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.arrow import copy_arrow
+from lmpy.data.arrow_and_polars import as_arrow, copy_arrow, foreign_kind
 
 _FEW = 100
-
-
-def foreign_kind(value: Any) -> str | None:
-    """Which of polars' or Arrow's containers this is, told without importing either."""
-    library = type(value).__module__.partition(".")[0]
-    if library == "polars":
-        return {"DataFrame": "polars frame", "Series": "polars column"}.get(type(value).__name__)
-    if library == "pyarrow" and hasattr(type(value), "nbytes"):
-        return "arrow frame" if hasattr(value, "schema") else "arrow column"
-    return None
-
-
-def as_arrow(value: Any) -> Any:
-    """A RecordBatch as a Table, and an Array as a ChunkedArray."""
-    import pyarrow as pa
-
-    if isinstance(value, pa.RecordBatch):
-        return pa.Table.from_batches([value])
-    return pa.chunked_array([value]) if isinstance(value, pa.Array) else value
 
 
 def private(value: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Arrow's tables, and its columns as the NumPy and pandas arrays that `read_column` takes."""
+"""The frames of Arrow and polars, and their columns as the arrays that `read_column` takes.
+
+Reading from polars needs no pyarrow.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -7,14 +10,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.categories import from_categories
-from lmpy.data.text_codes import code_arrow_text
-from lmpy.data.values import Factor, Logical, wholes
+from lmpy.data.categories import code_arrow_text, code_polars_text, from_categories
+from lmpy.data.values import Factor, Logical, factor_of, wholes
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
 
-# The name under which pandas stores an index that has none.
-UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+# The names under which pandas and Dask store an index that has none.
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+def foreign_kind(value: Any) -> str | None:
+    """Which of polars' or Arrow's containers this is, told without importing either."""
+    library = type(value).__module__.partition(".")[0]
+    if library == "polars":
+        return {"DataFrame": "polars frame", "Series": "polars column"}.get(type(value).__name__)
+    if library == "pyarrow" and hasattr(type(value), "nbytes"):
+        return "arrow frame" if hasattr(value, "schema") else "arrow column"
+    return None
+
+
+def as_arrow(value: Any) -> Any:
+    """A RecordBatch as a Table, and an Array as a ChunkedArray."""
+    import pyarrow as pa
+
+    if isinstance(value, pa.RecordBatch):
+        return pa.Table.from_batches([value])
+    return pa.chunked_array([value]) if isinstance(value, pa.Array) else value
 
 
 @dataclass
@@ -77,7 +98,7 @@ def from_arrow(name: str, column: Any) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    column = as_arrow(column)
     kind, types = column.type, pa.types
     if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
         return column.to_numpy()
@@ -85,10 +106,12 @@ def from_arrow(name: str, column: Any) -> Any:
         return wholes(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
     if types.is_boolean(kind):
         return Logical(column.cast(pa.float64()).to_numpy())
-    if types.is_dictionary(kind):
-        return _from_dictionary(name, column)
     if types.is_run_end_encoded(kind):
         return from_arrow(name, pc.run_end_decode(column))
+    if types.is_nested(kind.value_type if types.is_dictionary(kind) else kind):
+        raise LmpyError(f"{name} holds lists or other containers, not single values.")
+    if types.is_dictionary(kind):
+        return _from_dictionary(name, column)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return code_arrow_text(column.cast(pa.large_string()))
     if types.is_decimal(kind) and kind.scale > 0:
@@ -96,8 +119,6 @@ def from_arrow(name: str, column: Any) -> Any:
         return column.cast(pa.large_string()).cast(pa.float64()).to_numpy()
     if types.is_interval(kind):
         return _from_intervals(name, column)
-    if types.is_nested(kind):
-        raise LmpyError(f"{name} holds lists or other containers, not single values.")
     if types.is_timestamp(kind) or types.is_duration(kind) or types.is_date(kind):
         return column.to_pandas(date_as_object=False).array
     if getattr(kind, "extension_name", "").startswith("pandas."):
@@ -111,8 +132,6 @@ def _from_dictionary(name: str, column: Any) -> Factor:
     """Each chunk may have a dictionary of its own; their levels are taken as they come."""
     import pyarrow as pa
 
-    if pa.types.is_nested(column.type.value_type):
-        raise LmpyError(f"{name} holds lists or other containers, not single values.")
     positions: dict[Any, int] = {}
     parts, last = [np.zeros(0, dtype=np.intp)], None
     for chunk in column.chunks:
@@ -156,3 +175,60 @@ def copy_arrow(column: Any) -> Any:
     if not _may_be_shared(column.type):
         return column
     return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in column.chunks], column.type)
+
+
+@dataclass
+class PolarsTable:
+    """A polars DataFrame."""
+
+    frame: Any
+    can_lend = True
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for name in self.frame.columns if not UNNAMED_INDEX.fullmatch(name)]
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(self.frame.height)
+
+    def column(self, position: int) -> Any:
+        return from_polars(self.frame.get_column(self.names[position]))
+
+    def is_shared(self, column: Any) -> bool:
+        # A view of polars' memory is read-only, and a converted column is not.
+        return isinstance(column, np.ndarray) and not column.flags.writeable
+
+
+def from_polars(series: Any) -> Any:
+    """A Series as a value, or as a NumPy or pandas array."""
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_float():
+        return series.to_numpy()
+    if dtype.is_integer() and not _is_128_bit(dtype):
+        if not series.null_count():
+            return series.to_numpy()
+        return wholes(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    if dtype == pl.Boolean:
+        return Logical(series.cast(pl.Float64).to_numpy())
+    if dtype in (pl.String, pl.Categorical):  # a polars Categorical sorts like text
+        return code_polars_text(series if dtype == pl.String else series.cast(pl.String))
+    if dtype == pl.Enum:
+        codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        return factor_of(codes, dtype.categories.to_list())
+    if dtype == pl.Datetime and dtype.time_zone:
+        instants = pd.Series(series.to_numpy()).dt.tz_localize("UTC")
+        return instants.dt.tz_convert(dtype.time_zone).array
+    if dtype in (pl.Datetime, pl.Date, pl.Duration, pl.Array):
+        return series.to_numpy()
+    if dtype.is_decimal() and dtype.scale:
+        return series.cast(pl.String).cast(pl.Float64).to_numpy()
+    if type(dtype).__name__ == "Extension":
+        return from_arrow(series.name, series.to_frame().to_arrow().column(0))
+    return np.fromiter(series.to_list(), dtype=object, count=len(series))
+
+
+def _is_128_bit(dtype: Any) -> bool:
+    return str(dtype).endswith("Int128")
