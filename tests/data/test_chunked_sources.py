@@ -154,7 +154,7 @@ def test_integers_may_become_floats_and_frames_may_be_of_any_library():
 FAULTS = {
     "no column x": D[100:].drop(columns="x"),
     "x is numeric in .*, but text in": D[100:].astype({"x": str}),
-    "x is numeric in .*, but a date": D[100:].assign(x=datetime.date(2024, 3, 1)),
+    "x is numeric in .*, but (a )?date": D[100:].assign(x=datetime.date(2024, 3, 1)),
 }
 
 
