@@ -145,7 +145,7 @@ class BoxCox(Printed, OwnMethods):
 
     def plot(self, *arguments: Any, **options: Any) -> "Figure":
         """Draw the profile of the likelihood. The options are those of `lmpy.plots.boxcox`."""
-        from lmpy.plots.boxcox_plot import boxcox
+        from lmpy.plots.result_plots import boxcox
 
         return boxcox(self, *arguments, **options)
 

@@ -58,7 +58,7 @@ class EstimateTable(ResultTable, OwnMethods):
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw contrasts as a column of intervals, and means against their first predictor."""
-        from lmpy.plots.marginal_means import draw_estimates
+        from lmpy.plots.emmip import draw_estimates
 
         return draw_estimates(self, ax)
 

@@ -60,7 +60,7 @@ class TukeyTables(Printed, OwnMethods, dict[str, ResultTable]):
     def plot(self, ax: Any = None, *, axes: SeveralAxes | None = None) -> Figure:
         """Draw each difference with its interval, in a panel for each term."""
 
-        from lmpy.plots.marginal_means import draw_tables
+        from lmpy.plots.emmip import draw_tables
 
         return draw_tables(list(self.values()), axes if ax is None else ax)
 

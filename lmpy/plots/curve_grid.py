@@ -21,8 +21,7 @@ from lmpy.formula.nodes import Call, Node
 from lmpy.formula.parser import parse
 from lmpy.marginal.axes import column_axis, columns_in
 from lmpy.marginal.grid import ReferenceGrid
-from lmpy.plots.columns import PlotColumn, as_column, width
-from lmpy.plots.shown_rows import Rows, predictor_positions
+from lmpy.plots.columns import PlotColumn, Rows, as_column, predictor_positions, width
 from lmpy.protocol import absorbed_terms
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -93,7 +92,7 @@ class CurveGrid:
 
     def levels(self, name: str) -> PlotColumn:
         """A column with a level for each of its values."""
-        return as_column(name, as_labels(take(self.axes[name].observed, self._positions)), None)
+        return as_column(name, as_labels(take(self.axes[name].observed, self._positions)))
 
     def is_single(self, name: str) -> bool:
         """Whether a column can go along an axis."""

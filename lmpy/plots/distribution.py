@@ -10,12 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.plots import canvas as draw
-from lmpy.plots import quantiles
-from lmpy.plots.columns import PlotColumn
-from lmpy.plots.panel_data import LabelCount, Scatter, extremes, is_constant, straight
-from lmpy.plots.render import finish, render
-from lmpy.plots.shown_rows import Rows
+from lmpy.plots import canvas, marks
+from lmpy.plots.columns import PlotColumn, Rows
+from lmpy.plots.scatter import LabelCount, Scatter, extremes, is_constant, render, straight
 from lmpy.protocol import LeastSquares, Model, offers
 from lmpy.smoothers.points import read_vector
 from lmpy.support.arrays import Array
@@ -29,6 +26,7 @@ if TYPE_CHECKING:
 
 _MAX_BINS = 100
 _MAX_LIMITS = 300
+_TAIL, _BULK = 500, 2000
 
 
 @dataclass
@@ -90,15 +88,15 @@ def histogram(
         raise LmpyError(f"bins={bins!r} cannot be used: {error}") from error
     scores = np.linspace(-3.5, 3.5, 201)
     density = gaussian_density(scores) / sample.sd
-    panel = draw.panel(ax)
+    panel = canvas.panel(ax)
     # One outline with lines between the bins; a patch for each bar takes a millisecond.
-    panel.stairs(heights, edges, fill=True, color=draw.MAIN, alpha=0.55)
+    panel.stairs(heights, edges, fill=True, color=marks.MAIN, alpha=0.55)
     panel.vlines(
         edges[1:-1], 0, np.maximum(heights[1:], heights[:-1]), panel.get_facecolor(), lw=0.5
     )
-    draw.line(panel, sample.mean + sample.sd * scores, density)
-    draw.titles(panel, x=sample.column.name, y="Density")
-    return finish(panel, ax, sample.notes)
+    marks.line(panel, sample.mean + sample.sd * scores, density)
+    canvas.titles(panel, x=sample.column.name, y="Density")
+    return canvas.finish(panel, ax, sample.notes)
 
 
 def _bins(values: Array) -> int:
@@ -142,7 +140,7 @@ def qq(
     """
     sample = _Sample.of(model, type, "qq()")
     marked = extremes(id_n, sample.column.values - sample.mean)
-    scatter = quantiles.against_gaussian(sample.column, sample.index, marked)
+    scatter = against_gaussian(sample.column, sample.index, marked)
     scatter.references = [straight(scatter.x.values, sample.mean, sample.sd)]
     if envelope is not None:
         positions, lower, upper = _limits(len(sample.finite), envelope)
@@ -176,8 +174,8 @@ def pp(
     'Expected probability'
     """
     sample = _Sample.of(model, type, "pp()")
-    rows, ranks, n = quantiles.ranked(sample.finite, np.empty(0, dtype=np.intp))
-    x = PlotColumn("Expected probability", quantiles.plotting_positions(ranks, n))
+    rows, ranks, n = _ranked(sample.finite, np.empty(0, dtype=np.intp))
+    x = PlotColumn("Expected probability", _plotting_positions(ranks, n))
     shares = special.ndtr((sample.finite[rows] - sample.mean) / sample.sd)
     y = PlotColumn("Observed probability", shares)
     scatter = Scatter(x, y, sample.column.name, references=[straight(np.array([0, 1]), 0, 1)])
@@ -194,4 +192,54 @@ def _limits(n: int, level: float) -> tuple[Array, Array, Array]:
     if n > _MAX_LIMITS:
         reach = -special.ndtri(0.5 / n)
         ranks = np.unique(np.rint(special.ndtr(np.linspace(-reach, reach, _MAX_LIMITS)) * n + 0.5))
-    return quantiles.plotting_positions(ranks, n), *quantiles.envelope(ranks, n, level)
+    return _plotting_positions(ranks, n), *envelope_scores(ranks, n, level)
+
+
+def against_gaussian(y: PlotColumn, names: Any, marked: Array) -> Scatter:
+    """The points of a normal Q-Q plot."""
+    rows, ranks, n = _ranked(y.values, marked)
+    x = PlotColumn("Theoretical Quantiles", special.ndtri(_plotting_positions(ranks, n)))
+    labelled = rows.searchsorted(marked[np.isfinite(y.values[marked])])
+    return Scatter(x, y.take(rows), None, names[rows], labelled)
+
+
+def _ranked(values: Array, marked: Array) -> tuple[Array, Array, int]:
+    """The rows to draw, in their own order; their ranks from 1; and the count of finite values.
+
+    Of long data, both tails are kept whole and the rest at steps too small to see.
+    """
+    finite = np.flatnonzero(np.isfinite(values))
+    n = len(finite)
+    order = finite[values[finite].argsort(kind="stable" if n <= marks.MAX_POINTS else None)]
+    ranks = np.zeros(len(values), dtype=np.intp)
+    ranks[order] = np.arange(1, n + 1)
+    if n <= marks.MAX_POINTS:
+        return finite, ranks[finite], n
+    reach = -special.ndtri(_TAIL / n)
+    by_score = special.ndtr(np.linspace(-reach, reach, _BULK)) * n
+    by_value = values[order].searchsorted(np.linspace(values[order[0]], values[order[-1]], _BULK))
+    steps = np.r_[:_TAIL, n - _TAIL : n, by_score, by_value, np.linspace(0, n - 1, _BULK)]
+    rows = np.union1d(order[steps.astype(np.intp)], marked[ranks[marked] > 0])
+    return rows, ranks[rows], n
+
+
+def _plotting_positions(ranks: Array, n: int) -> Array:
+    """R's ppoints."""
+    offset = 3 / 8 if n <= 10 else 1 / 2
+    return np.asarray((ranks - offset) / (n + 1 - 2 * offset))
+
+
+def envelope_scores(ranks: Array, n: int, level: float) -> tuple[Array, Array]:
+    """Pointwise limits for the ordered values of a Gaussian sample scaled by its mean and sd.
+
+    The order statistics of a known Gaussian have exact limits, from the beta distribution.
+    Estimating the mean and sd takes (1 + z^2 / 2) / n from their large-sample variance of
+    p (1 - p) / (n density^2), and the limits are drawn in by that share.
+    """
+    tail = (1 - level) / 2
+    lower, middle, upper = (
+        special.ndtri(special.betaincinv(ranks, n + 1 - ranks, q)) for q in (tail, 0.5, 1 - tail)
+    )
+    p, squared_density = special.ndtr(middle), np.exp(-(middle**2)) / (2 * np.pi)
+    share = np.sqrt(1 - (1 + middle**2 / 2) * squared_density / (p * (1 - p)))
+    return middle + share * (lower - middle), middle + share * (upper - middle)

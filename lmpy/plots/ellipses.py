@@ -8,8 +8,7 @@ import numpy as np
 
 from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.inference.ellipse import Ellipse, chosen_coefficients, outline
-from lmpy.plots import canvas as draw
-from lmpy.plots.render import finish
+from lmpy.plots import canvas, marks
 from lmpy.printing.table import notes_of
 from lmpy.protocol import HasCovariance, needs
 from lmpy.support.argument_types import ClusterLike, SeveralAxes
@@ -25,10 +24,10 @@ MAX_PLOTTED = 10
 
 def draw_ellipse(region: Ellipse, ax: Axes | None = None) -> Figure:
     """The region, the estimate and, dashed, the two separate intervals."""
-    panel = draw.panel(ax)
+    panel = canvas.panel(ax)
     _draw(panel, region)
-    draw.titles(panel, _title(region.level), *region.columns[:2])
-    return finish(panel, ax, region.cautions)
+    canvas.titles(panel, _title(region.level), *region.columns[:2])
+    return canvas.finish(panel, ax, region.cautions)
 
 
 def _title(level: float) -> str:
@@ -37,14 +36,14 @@ def _title(level: float) -> str:
 
 def _draw(ax: Axes, region: Ellipse) -> None:
     x, y = region.to_numpy().T[:2]
-    ax.fill(x, y, color=draw.MAIN, alpha=0.18, linewidth=0)
-    draw.line(ax, x, y, color=draw.MAIN)
+    ax.fill(x, y, color=marks.MAIN, alpha=0.18, linewidth=0)
+    marks.line(ax, x, y, color=marks.MAIN)
     corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]])
     box = region.centre + corners * region.margins
-    draw.line(ax, *box.T, color=draw.MUTED, linewidth=0.8, linestyle="--")
-    draw.points(ax, *region.centre[:, None], color=draw.ACCENT, alpha=1)
+    marks.line(ax, *box.T, color=marks.MUTED, linewidth=0.8, linestyle="--")
+    marks.points(ax, *region.centre[:, None], color=marks.ACCENT, alpha=1)
     # Zero is marked when it is in view, but the view is never stretched to reach it.
-    draw.guide(ax, x=0 if x.min() < 0 < x.max() else None, y=0 if y.min() < 0 < y.max() else None)
+    marks.guide(ax, x=0 if x.min() < 0 < x.max() else None, y=0 if y.min() < 0 < y.max() else None)
 
 
 @needs(HasCovariance)
@@ -91,21 +90,21 @@ def ellipses(
     side = len(chosen) - 1
     places = [(row, column) for row in range(side) for column in range(row + 1)]
     regions = [outline(covariance, chosen[[j, i + 1]], level, 100) for i, j in places]
-    panels = _triangle(side) if axes is None else draw.panels(len(places), axes)
+    panels = _triangle(side) if axes is None else canvas.panels(len(places), axes)
     for ax, region, (row, column) in zip(panels, regions, places):
         _draw(ax, region)
         x, y = region.columns
         alone = axes is not None
-        draw.titles(
+        canvas.titles(
             ax, x=x if alone or row == side - 1 else None, y=y if alone or not column else None
         )
     legend = f"{_title(level)} of each pair; dashed, the separate intervals."
-    return finish(panels[-1], axes, [legend, *(n for one in regions for n in notes_of(one))])
+    return canvas.finish(panels[-1], axes, [legend, *(n for one in regions for n in notes_of(one))])
 
 
 def _triangle(side: int) -> list[Axes]:
     """The lower triangle of a new square grid, row by row."""
-    grid = draw.panels(side**2, columns=side, size=None if side == 1 else (2.7, 2.2))
+    grid = canvas.panels(side**2, columns=side, size=None if side == 1 else (2.7, 2.2))
     kept = []
     for place, ax in enumerate(grid):
         if place % side > place // side:

@@ -1,23 +1,28 @@
-"""emmip(): the effects plot of one predictor, and the interaction plot of several."""
+"""Means as lines with intervals, in emmip() and their own plot; contrasts as a column."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.data.values import cells, with_cells
+from lmpy.data.values import cells, label_of, with_cells
 from lmpy.marginal.family import marginal_means
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.marginal.means import Specs
 from lmpy.marginal.report import FamilyTable, Settings
-from lmpy.plots import canvas as draw
-from lmpy.plots.marginal_means import draw_means, level_names
-from lmpy.plots.render import finish
+from lmpy.marginal.tables import EstimateTable
+from lmpy.plots import canvas, marks
+from lmpy.plots.columns import PlotColumn, as_column
+from lmpy.plots.scatter import scale_axis
+from lmpy.printing.numbers import format_number
+from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
 from lmpy.support.argument_types import ClusterLike, SeveralAxes
+from lmpy.support.arrays import Array
 from lmpy.support.cautions import cautions_among
 from lmpy.support.errors import LmpyError
 
@@ -27,6 +32,9 @@ if TYPE_CHECKING:
 
 _CURVE_POINTS = 100
 MAX_PANELS = 36
+# A covariate with more values than this is drawn as a curve with a band.
+_MAX_MARKED = 12
+_MAX_NAMED = 60
 
 
 @needs(HasCovariance, Linear, WholeMean)
@@ -74,6 +82,7 @@ def emmip(
     'tension'
     """
     vcov = resolve_vcov(model, vcov, cluster)
+    given = canvas.one_of(ax, axes)
     asked = Specs.read(formula, None, model.spec.learned.columns)
     if not asked.names:
         raise LmpyError('The plot needs a predictor for its x axis, as in "trace ~ x".')
@@ -92,13 +101,13 @@ def emmip(
     report = FamilyTable(family, Settings(cis is None or bool(cis), False, level, type=type))
     along, count = grid.axes[names[0]], len(family.groups)
     named = [0 if along.is_numeric else along.size] * count
-    panels = draw.panels(count, axes if ax is None else ax, share=True, names=named)
+    panels = canvas.panels(count, given, share=True, names=named)
     for panel, members in zip(panels, family.groups):
-        draw_means(report, panel, members, tuple(by), bool(cis), key=panel is panels[-1])
+        _draw_means(report, panel, members, tuple(by), bool(cis), key=panel is panels[-1])
         if by:
-            levels = [f"{name} = {level_names(report, [name], members[0])}" for name in by]
-            draw.titles(panel, ", ".join(levels))
-    return finish(panels[0], axes if ax is None else ax, cautions_among(report.notes()))
+            levels = [f"{name} = {_level_names(report, [name], members[0])}" for name in by]
+            canvas.titles(panel, ", ".join(levels))
+    return canvas.finish(panels[0], given, cautions_among(report.notes()))
 
 
 def _spread_out(grid: ReferenceGrid, name: str, along: bool) -> ReferenceGrid:
@@ -113,3 +122,123 @@ def _spread_out(grid: ReferenceGrid, name: str, along: bool) -> ReferenceGrid:
     else:
         values = np.unique(np.nanquantile(x, [0.25, 0.5, 0.75]))
     return grid.replacing(replace(axis, values=with_cells(axis.values, values)))
+
+
+def _draw_means(
+    report: FamilyTable,
+    ax: Axes | None,
+    members: Array | None = None,
+    fixed: tuple[str, ...] = (),
+    all_bands: bool = False,
+    key: bool = True,
+) -> Axes:
+    """Means against the first axis, with a trace for each level of the others not `fixed`.
+
+    Curves lose their bands when there are many, unless `all_bands`.
+    """
+    family, values = report.family, _limits(report)
+    if not family.axes:
+        return _draw_intervals(["overall"], values, _mean_name(report), ax)
+    along, *others = (name for name in family.axes if name not in fixed)
+    axis, traces = family.axes[along], replace(family, by=others).groups
+    if members is not None:
+        traces = [shown for rows in traces if len(shown := np.intersect1d(rows, members))]
+    measured = axis.is_numeric and cells(axis.values).ndim == 1
+    curve = measured and axis.size > _MAX_MARKED
+    named = not measured or (axis.discrete and not curve)
+    column = PlotColumn(along, np.arange(axis.size)) if named else as_column(along, axis.values)
+    ax = canvas.panel(ax, names=axis.size * named)
+    bounded = report.settings.intervals
+    bounded &= all_bands or not curve or len(traces) <= marks.MAX_BANDS
+    gap = min(0.08, 0.5 / len(traces)) if named else 0.0
+    handles = []
+    for i, rows in enumerate(traces):
+        x = column.values[family.codes[along][rows]] + gap * (i - (len(traces) - 1) / 2)
+        order = np.argsort(x)
+        handles.append(_trace(ax, x[order], values[:, rows[order]], i, curve, bounded))
+    if named:
+        canvas.name_ticks(ax, "x", axis.labels)
+        ax.set_xlim(-0.5, axis.size - 0.5)
+    scale_axis(ax, "x", column)
+    if others and key:
+        names = [_level_names(report, others, rows[0]) for rows in traces]
+        canvas.legend(ax, handles, names, ", ".join(others), beside=True)
+    canvas.titles(ax, x=along, y=_mean_name(report))
+    return ax
+
+
+def _level_names(report: FamilyTable, names: list[str], row: int) -> str:
+    """One mean's levels of some axes, with numbers kept short."""
+    family, shown = report.family, []
+    for name in names:
+        axis, code = family.axes[name], family.codes[name][row]
+        plain = isinstance(axis.values, np.ndarray)
+        shown.append(format_number(cells(axis.values)[code], 4) if plain else axis.labels[code])
+    return ", ".join(shown)
+
+
+def _trace(ax: Axes, x: Array, values: Array, group: int, curve: bool, bounded: bool) -> Any:
+    colour, (mean, lower, upper) = marks.colour(group), values
+    if bounded and curve:
+        marks.band(ax, x, lower, upper, color=colour)
+    elif bounded:
+        marks.intervals(ax, x, values, upright=True, color=colour, linewidth=1.2, alpha=0.7)
+    dots = {} if curve else {"marker": marks.marker(group), "markersize": 5}
+    return marks.line(ax, x, mean, color=colour, linestyle=marks.dashes(group), **dots)
+
+
+def _limits(report: FamilyTable) -> Array:
+    estimate = next(iter(report.columns.values()))
+    return np.array(
+        [estimate, *(report.columns.get(k, estimate) for k in ("lower.CL", "upper.CL"))]
+    )
+
+
+def _mean_name(report: FamilyTable) -> str:
+    family = report.family
+    response = family.model.spec.terms.variables[0].text
+    if family.kind == "trends":
+        return f"Slope of {response} in {family.heading.removesuffix('.trend')}"
+    return f"Estimated {response if report.scale is None else report.scale.response}"
+
+
+def _height(rows: int) -> float:
+    return 1.6 + 0.22 * min(rows, _MAX_NAMED)
+
+
+def _draw_intervals(labels: list[str], values: Array, name: str, ax: Axes | None) -> Axes:
+    """Rows of estimates, lower and upper limits, drawn from the top down."""
+    ax = canvas.panel(ax, size=(5.6, _height(len(labels))))
+    places = np.arange(len(labels))
+    marks.intervals(ax, places, values, color=marks.MAIN, linewidth=1.2)
+    marks.points(ax, values[0], places, alpha=1)
+    canvas.name_ticks(ax, "y", labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    canvas.titles(ax, x=name)
+    return ax
+
+
+def draw_tables(tables: Sequence[ResultTable], axes: Any = None) -> Figure:
+    """Each table's rows as a column of intervals, in a panel of its own."""
+    plans = [table._layout.intervals for table in tables]
+    if any(not plan or not set(plan.columns) <= set(t.columns) for plan, t in zip(plans, tables)):
+        raise LmpyError("plot() needs estimates with limits. This table's own .plot() is pandas'.")
+    size = 5.6, _height(max(map(len, tables)))
+    panels = canvas.panels(len(tables), axes, columns=1, size=size)
+    for table, plan, ax in zip(tables, filter(None, plans), panels):
+        keys = [table[name].tolist() for name in plan.labels if name in table] or [table.index]
+        labels = [", ".join(label_of(key).strip() for key in row) for row in zip(*keys)]
+        _draw_intervals(labels, table[list(plan.columns)].to_numpy(float).T, plan.axis, ax)
+        marks.guide(ax, x=plan.guide)
+        canvas.titles(ax, plan.title)
+    return canvas.finish(panels[-1], axes, [c for table in tables for c in table.cautions])
+
+
+def draw_estimates(table: EstimateTable, ax: Axes | None = None) -> Figure:
+    """A table of means, or of contrasts, with intervals whether or not it shows them."""
+    is_whole = table._is_whole()
+    if is_whole and "lower.CL" not in table:
+        table = table.confint()
+    if table._report.family.contrasts or not is_whole:
+        return draw_tables([table], ax)
+    return canvas.finish(_draw_means(table._report, ax), ax, table.cautions)

@@ -13,12 +13,10 @@ from lmpy.design.frame import total_offset
 from lmpy.inference.predict import Interval, predict
 from lmpy.inference.response_scale import response_scale
 from lmpy.inference.summary import has_errors
-from lmpy.plots import canvas as draw
-from lmpy.plots.columns import Log, PlotColumn, check_log, on_log_axis
+from lmpy.plots import canvas, marks
+from lmpy.plots.columns import Log, PlotColumn, Rows, check_log, on_log_axis
 from lmpy.plots.curve_grid import CurveGrid
-from lmpy.plots.panel_data import LabelCount, Scatter, extremes
-from lmpy.plots.render import MAX_COLOURS, dodge, draw_scatter, finish
-from lmpy.plots.shown_rows import Rows
+from lmpy.plots.scatter import MAX_COLOURS, LabelCount, Scatter, draw_scatter, extremes
 from lmpy.protocol import HasSquares, Model, WholeMean, offers
 from lmpy.support.argument_types import ColumnLike
 from lmpy.support.arrays import Array
@@ -132,26 +130,26 @@ def fitted_curve(
         panel.set_ymargin(0.03)
     for g in range(count):
         own = {kind: values[new.groups == g] for kind, values in curves.items()}
-        colour = draw.colour(g) if groups else draw.ink(panel) if tint else draw.ACCENT
+        colour = marks.colour(g) if groups else canvas.ink(panel) if tint else marks.ACCENT
         if scatter.x.levels:
-            _draw_levels(panel, new.x[new.groups == g] + dodge(g, count), own, colour)
+            _draw_levels(panel, new.x[new.groups == g] + marks.dodge(g, count), own, colour)
         else:
-            _draw_curve(panel, new.x[new.groups == g], own, colour, draw.dashes(g))
+            _draw_curve(panel, new.x[new.groups == g], own, colour, marks.dashes(g))
     note = f"{100 * level:g}% {' and '.join(kinds)} interval{'s' * (len(kinds) > 1)}"
-    return finish(panel, ax, [note, *rows.notes, *cautions] if kinds else rows.notes)
+    return canvas.finish(panel, ax, [note, *rows.notes, *cautions] if kinds else rows.notes)
 
 
 def _panel(ax: Axes | None, scatter: Scatter) -> Axes:
     """Many labels, or a long legend, need a larger figure."""
     levels = 0 if scatter.color is None else len(scatter.color.levels)
     if len(scatter.marked) > _FEW_LABELS or levels > _FEW_LABELS:
-        return draw.panel(ax, size=(8.0, 5.6), names=scatter.x_names)
-    return draw.panel(ax, names=scatter.x_names)
+        return canvas.panel(ax, size=(8.0, 5.6), names=scatter.x_names)
+    return canvas.panel(ax, names=scatter.x_names)
 
 
 def _labels(rows: Rows, id_n: LabelCount, labels_id: Any) -> tuple[pd.Index, Array]:
     """Every row's name, and the rows that get theirs."""
-    names = rows.index if labels_id is None else rows.names("labels_id", labels_id)
+    names = rows.names(labels_id)
     if id_n is None and labels_id is not None:
         id_n = "all" if len(names) <= _ALL_LABELLED else 10
     return names, extremes(id_n, rows.residuals(None).values)
@@ -174,7 +172,7 @@ def _grouping(
             raise LmpyError(f"at must give one value for {name}, which is then neither x nor by.")
     if by is None:
         free = (n for n in grid.level_counts if n != x and n not in at and grid.is_single(n))
-        found = (c for c in map(grid.column, free) if 0 < len(c.levels) <= len(draw.PALETTE))
+        found = (c for c in map(grid.column, free) if 0 < len(c.levels) <= len(marks.PALETTE))
         return (groups := next(found, None)), groups
     if split is None:
         return None, grid.rows.column("by", by)
@@ -199,7 +197,7 @@ def _intervals(model: Any, interval: str | None, weights: float | None) -> tuple
 
 def _readable(kinds: tuple[Interval, ...], groups: int, notes: list[str]) -> tuple[Interval, ...]:
     """The kinds of band that would not merge into one wash of colour."""
-    if kinds and groups > draw.MAX_BANDS:
+    if kinds and groups > marks.MAX_BANDS:
         notes.append(f"No bands for {groups} groups; interval= draws them.")
         return ()
     return kinds if groups <= _MAX_WIDE_BANDS else kinds[:1]
@@ -238,13 +236,13 @@ def _offset(rows: Rows) -> dict[str, Any]:
 def _draw_curve(ax: Axes, x: Array, curves: dict[str, Array], colour: str, dashes: str) -> None:
     for kind, alpha in (("prediction", 0.09), ("confidence", 0.25)):
         if kind in curves:
-            draw.band(ax, x, *curves[kind].T, color=colour, alpha=alpha).set_gid(kind)
-    draw.line(ax, x, curves["fit"], color=colour, linestyle=dashes, gid="fit")
+            marks.band(ax, x, *curves[kind].T, color=colour, alpha=alpha).set_gid(kind)
+    marks.line(ax, x, curves["fit"], color=colour, linestyle=dashes, gid="fit")
 
 
 def _draw_levels(ax: Axes, x: Array, curves: dict[str, Array], colour: str) -> None:
     for kind, width in (("prediction", 1.0), ("confidence", 3.5)):
         if kind in curves:
             ax.vlines(x, *curves[kind].T, color=colour, linewidth=width, gid=kind)
-    look = {"marker": "D", "markersize": 7, "markeredgecolor": draw.ink(ax), "linestyle": ""}
-    draw.line(ax, x, curves["fit"], color=colour, gid="fit", **look)
+    look = {"marker": "D", "markersize": 7, "markeredgecolor": canvas.ink(ax), "linestyle": ""}
+    marks.line(ax, x, curves["fit"], color=colour, gid="fit", **look)

@@ -7,13 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmpy.diagnostics import deletion
-from lmpy.plots import canvas as draw
-from lmpy.plots.canvas.marks import MAX_POINTS
-from lmpy.plots.columns import PlotColumn
+from lmpy.plots import canvas, marks
+from lmpy.plots.columns import PlotColumn, Rows, estimable
 from lmpy.plots.diagnostic import plot
-from lmpy.plots.panel_data import LabelCount, Scatter, extremes
-from lmpy.plots.render import check_panels, decorate, finish, one_of, render
-from lmpy.plots.shown_rows import Rows, estimable
+from lmpy.plots.scatter import LabelCount, Scatter, check_panels, decorate, extremes, render
 from lmpy.protocol import LeastSquares, require
 from lmpy.support.argument_types import Names, SeveralAxes
 from lmpy.support.arrays import Array
@@ -59,7 +56,7 @@ def leverage(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = Non
     >>> plots.leverage(m).axes[0].texts[0].get_text()
     'Lincoln Continental'
     """
-    rows = Rows(model, require(model, LeastSquares, "leverage()").frame)
+    rows = Rows.of(model, "leverage()", LeastSquares)
     hat = PlotColumn("Leverage", rows.shown(model.leverage))
     return render([_by_row(rows, hat, id_n, _high_leverage(model))], ax)
 
@@ -85,7 +82,7 @@ def rstudent(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = Non
     >>> plots.rstudent(m).axes[0].texts[0].get_text()
     'Fiat 128'
     """
-    rows = Rows(model, require(model, LeastSquares, "rstudent()").frame)
+    rows = Rows.of(model, "rstudent()", LeastSquares)
     y = rows.residuals("studentized")
     limit = t_multiplier(1 - 0.05 / np.count_nonzero(~np.isnan(y.values)), model.df_residual - 1)
     return render([_by_row(rows, y, id_n, (-limit, -2, 2, limit))], ax, rows.notes)
@@ -150,7 +147,7 @@ def dfbetas(
     >>> plots.dfbetas(m, "hp").axes[0].texts[0].get_text()
     'Maserati Bora'
     """
-    rows = Rows(model, require(model, LeastSquares, "dfbetas()").frame)
+    rows = Rows.of(model, "dfbetas()", LeastSquares)
     places = estimable(model, parm)
     check_panels(len(places), "parm")
     if scaled:
@@ -164,7 +161,7 @@ def dfbetas(
         scatters.append(_by_row(rows, y, id_n, (-cut, cut) if scaled else ()))
         scatters[-1].title = model.spec.names[model.factorization.kept[place]]
     rows.note_leverage_one(model)
-    return render(scatters, one_of(ax, axes), rows.notes)
+    return render(scatters, canvas.one_of(ax, axes), rows.notes)
 
 
 def sigma(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = None) -> Figure:
@@ -188,7 +185,7 @@ def sigma(model: LeastSquares, *, id_n: LabelCount = 3, ax: Axes | None = None) 
     >>> plots.sigma(m).axes[0].texts[0].get_text()
     'Fiat 128'
     """
-    rows = Rows(model, require(model, LeastSquares, "sigma()").frame)
+    rows = Rows.of(model, "sigma()", LeastSquares)
     deleted = deletion.deleted_sigmas(rows.scaled_fit("sigma()", deleted=True))
     y = PlotColumn(
         "Sigma without the row", rows.shown(np.where(model.leverage < 1, deleted, np.nan))
@@ -221,7 +218,7 @@ def influence(model: LeastSquares, *, id_n: LabelCount = 2, ax: Axes | None = No
     >>> [text.get_text() for text in plots.influence(m, id_n=1).axes[0].texts]
     ['Chrysler Imperial', 'Fiat 128', 'Lincoln Continental']
     """
-    rows = Rows(model, require(model, LeastSquares, "influence()").frame)
+    rows = Rows.of(model, "influence()", LeastSquares)
     y = rows.residuals("studentized")
     cook = rows.shown(deletion.cook_distances(model))
     x = PlotColumn("Leverage", np.where(np.isnan(y.values), np.nan, rows.shown(model.leverage)))
@@ -229,21 +226,21 @@ def influence(model: LeastSquares, *, id_n: LabelCount = 2, ax: Axes | None = No
     title = f"Area is Cook's distance, at most {largest:.2g}"
     scatter = Scatter(x, y, title, rows.index, extremes(id_n, cook, y.values, x.values))
     scatter.x_guides, scatter.y_guides = _high_leverage(model), (-2, 0, 2)
-    panel = draw.panel(ax)
+    panel = canvas.panel(ax)
     _bubbles(panel, x.values, y.values, cook / (largest or 1.0))
     decorate(panel, scatter)
-    return finish(panel, ax, rows.notes)
+    return canvas.finish(panel, ax, rows.notes)
 
 
 def _bubbles(ax: Axes, x: Array, y: Array, shares: Array) -> None:
     """A dot for each row, so that none vanishes, and a bubble around it or around the largest."""
     shown = np.flatnonzero(np.isfinite(y * shares))
-    if len(shown) > MAX_POINTS:
+    if len(shown) > marks.MAX_POINTS:
         shown = extremes(_MAX_BUBBLES, shares)
-    draw.points(ax, x, y, s=4)
+    marks.points(ax, x, y, s=4)
     look: dict[str, Any] = {
-        "facecolor": (draw.ACCENT, 0.12),
-        "edgecolor": (draw.ACCENT, 0.7),
+        "facecolor": (marks.ACCENT, 0.12),
+        "edgecolor": (marks.ACCENT, 0.7),
         "linewidths": 0.7,
     }
     ax.scatter(x[shown], y[shown], _LARGEST_BUBBLE * shares[shown], gid="bubbles", **look)

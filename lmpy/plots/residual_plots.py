@@ -7,15 +7,34 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from lmpy.plots import canvas as draw
-from lmpy.plots.columns import Log, PlotColumn, check_log, is_positive, on_log_axis, read
-from lmpy.plots.panel_data import LabelCount, Scatter, Smooth, extremes, smooths, straight
-from lmpy.plots.render import check_panels, decorate, draw_scatter, finish, one_of, places, render
-from lmpy.plots.shown_rows import HeldOut, Rows
+from lmpy.plots import canvas, marks
+from lmpy.plots.columns import (
+    HeldOut,
+    Log,
+    PlotColumn,
+    Rows,
+    check_log,
+    is_positive,
+    on_log_axis,
+    read,
+)
+from lmpy.plots.scatter import (
+    LabelCount,
+    Scatter,
+    Smooth,
+    check_panels,
+    decorate,
+    draw_scatter,
+    extremes,
+    places,
+    render,
+    smooths,
+    straight,
+)
 from lmpy.protocol import Model, OneResponse, require
 from lmpy.support.argument_types import ColumnLike, DataLike, SeveralAxes
 from lmpy.support.arrays import Array
-from lmpy.support.checks import SeedLike, check_count
+from lmpy.support.checks import SeedLike, check_count, random_generator
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
@@ -112,7 +131,7 @@ def residuals(
     for scatter in scatters:
         # Sizes are skewed, so a robust smoother would run below their mean.
         scatter.smooths = smooths(scatter.x, y, tint, 0 if sizes else 3, smooth)
-    return render(scatters, one_of(ax, axes), rows.notes)
+    return render(scatters, canvas.one_of(ax, axes), rows.notes)
 
 
 def _several(given: Any) -> list[Any]:
@@ -233,11 +252,11 @@ def residual_map(
     sizes = np.abs(placed[np.isfinite(placed)])
     reach = float(np.quantile(sizes, _SATURATED)) or float(sizes.max()) or 1.0
     signed = type not in ("squared", "absolute")
-    panel = draw.panel(ax, size=(6.4, 4.4), names=scatter.x_names)
-    dots = draw.graded_points(panel, *places(scatter), placed, reach=reach if signed else None)
-    draw.colour_bar(panel, dots, shade.name, extend="both" if signed else "neither")
+    panel = canvas.panel(ax, size=(6.4, 4.4), names=scatter.x_names)
+    dots = marks.graded_points(panel, *places(scatter), placed, reach=reach if signed else None)
+    canvas.colour_bar(panel, dots, shade.name, extend="both" if signed else "neither")
     decorate(panel, scatter)
-    return finish(panel, ax, rows.notes)
+    return canvas.finish(panel, ax, rows.notes)
 
 
 def lineup(
@@ -281,19 +300,20 @@ def lineup(
     """
     check_count("n", n, 2)
     check_panels(n, "n")
-    rows, rng = Rows.of(model, "lineup()"), np.random.default_rng(seed)
+    rows, rng = Rows.of(model, "lineup()"), random_generator(seed)
     x, y = rows.column("against", against), rows.residuals(type)
     usable = np.flatnonzero(np.isfinite(x.values) & np.isfinite(y.values))
     x, y, real = x.take(usable), y.take(usable), int(rng.integers(n))
-    made = draw.panels(n, axes, size=(2.0, 1.7))
+    made = canvas.panels(n, axes, size=(2.0, 1.7))
     for place, panel in enumerate(made):
         shown = y if place == real else PlotColumn(y.name, rng.permutation(y.values))
         curves = smooths(x, shown, kind=smooth)
         draw_scatter(panel, Scatter(x, shown, str(place + 1), smooths=curves, y_guides=(0,)))
-        panel.set(xticks=[], yticks=[], xlabel="", ylabel="")
+        canvas.unmark(panel, "x")
+        canvas.unmark(panel, "y")
     _same_heights(made)
     question = f"{y.name} against {x.name}: which is real?"
-    figure = cast("Lineup", finish(made[0], axes, [question, *rows.notes]))
+    figure = cast("Lineup", canvas.finish(made[0], axes, [question, *rows.notes]))
     figure.real_panel = real + 1
     return figure
 

@@ -13,11 +13,9 @@ from lmpy.data.values import Value
 from lmpy.expressions.arguments import read_subset
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import expand_formula
-from lmpy.plots import canvas as draw
-from lmpy.plots.canvas.text import shortened
+from lmpy.plots import canvas, marks
 from lmpy.plots.columns import PlotColumn, as_column, read
-from lmpy.plots.panel_data import Scatter, Smooth, smooths
-from lmpy.plots.render import draw_scatter, finish, scale_axis
+from lmpy.plots.scatter import Scatter, Smooth, draw_scatter, scale_axis, smooths
 from lmpy.support.argument_types import ColumnLike, DataLike, SeveralAxes
 from lmpy.support.errors import LmpyError, listing
 
@@ -84,7 +82,7 @@ def pairs(
             raise LmpyError(f"{column.name} has no value to plot.")
     tint = None if color is None else read(source, "color", color, rows)
     k, side = len(columns), float(np.clip(8 / len(columns), 1.2, 2.4))
-    grid = np.array(draw.panels(k * k, axes, columns=k, size=(side, side))).reshape(k, k)
+    grid = np.array(canvas.panels(k * k, axes, columns=k, size=(side, side))).reshape(k, k)
     for (i, y), (j, x) in itertools.product(enumerate(columns), repeat=2):
         if i == j:
             _histogram(grid[i, j], x)
@@ -94,7 +92,7 @@ def pairs(
             draw_scatter(grid[i, j], Scatter(x, y, color=tint, smooths=curves), key, beside=True)
     _frame(grid, columns)
     notes = [f"Not plotted, having too many levels: {listing(names)}."] if names else []
-    return finish(grid[0, 0], axes, notes)
+    return canvas.finish(grid[0, 0], axes, notes)
 
 
 def _every_column(source: Source) -> dict[str, Value]:
@@ -113,32 +111,28 @@ def _histogram(ax: Axes, column: PlotColumn) -> None:
     values = column.values[np.isfinite(column.values)]
     bins: Any = np.arange(len(column.levels) + 1) - 0.5 if column.levels else _BINS
     counts, edges = np.histogram(values, bins)
-    look: dict[str, Any] = {
-        "color": draw.MUTED,
-        "alpha": 0.5,
-        "transform": ax.get_xaxis_transform(),
-    }
-    ax.stairs(0.9 * counts / counts.max(), edges, fill=True, **look)
+    heights, across = 0.9 * counts / counts.max(), ax.get_xaxis_transform()
+    ax.stairs(heights, edges, fill=True, color=marks.MUTED, alpha=0.5, transform=across)
     scale_axis(ax, "x", column)
     scale_axis(ax, "y", column)
 
 
 def _frame(grid: Any, columns: list[PlotColumn]) -> None:
     """Give each variable one range, and put its name and numbers on the outer edges only."""
-    names = shortened((column.name for column in columns), _LONGEST_NAME)
+    names = canvas.shortened((column.name for column in columns), _LONGEST_NAME)
     ranges = [_range(column) for column in columns]
     for (i, j), ax in np.ndenumerate(grid):
-        ax.set(xlim=ranges[j], ylim=ranges[i], xlabel="", ylabel="")
+        ax.set(xlim=ranges[j], ylim=ranges[i])
         if i == len(columns) - 1:
-            draw.titles(ax, x=names[j])
+            canvas.titles(ax, x=names[j])
             if not columns[j].levels and columns[j].zone is None:
-                draw.number_ticks(ax, "x")  # on the user's axes too
+                canvas.number_ticks(ax, "x")  # on the user's axes too
         else:
-            ax.set_xticks([])
+            canvas.unmark(ax, "x")
         if j == 0:
-            draw.titles(ax, y=names[i])
+            canvas.titles(ax, y=names[i])
         else:
-            ax.set_yticks([])
+            canvas.unmark(ax, "y")
 
 
 def _range(column: PlotColumn) -> tuple[float, float]:

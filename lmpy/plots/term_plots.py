@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy.plots.columns import PlotColumn
-from lmpy.plots.panel_data import (
+from lmpy.plots import canvas
+from lmpy.plots.columns import PlotColumn, Rows, estimable
+from lmpy.plots.scatter import (
     DrawnLine,
     LabelCount,
     Scatter,
     Smooth,
+    check_panels,
     extremes,
     level_means,
+    render,
     smooths,
     straight,
     thinned,
 )
-from lmpy.plots.render import check_panels, one_of, render
-from lmpy.plots.shown_rows import Rows, estimable
-from lmpy.protocol import LeastSquares, require
+from lmpy.protocol import LeastSquares
 from lmpy.support.argument_types import Names, SeveralAxes
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
@@ -65,10 +66,10 @@ def added_variable(
     >>> [ax.get_xlabel() for ax in plots.added_variable(m).axes]
     ['wt | others', 'hp | others']
     """
-    rows = Rows(model, require(model, LeastSquares, "added_variable()").frame)
+    rows = Rows.of(model, "added_variable()", LeastSquares)
     places = estimable(model, parm)
     check_panels(len(places), "parm")
-    return render([_added(model, rows, place, id_n) for place in places], one_of(ax, axes))
+    return render([_added(model, rows, place, id_n) for place in places], canvas.one_of(ax, axes))
 
 
 def _added(model: LeastSquares, rows: Rows, place: int, id_n: LabelCount) -> Scatter:
@@ -122,7 +123,7 @@ def component_residual(
     >>> [ax.get_xlabel() for ax in plots.component_residual(m).axes]
     ['log(income)', 'type']
     """
-    rows = Rows(model, require(model, LeastSquares, "component_residual()").frame)
+    rows = Rows.of(model, "component_residual()", LeastSquares)
     chosen = _additive_terms(model, terms)
     check_panels(len(chosen), "terms")
     errors = rows.residuals("raw").values
@@ -136,7 +137,7 @@ def component_residual(
         scatter.references = [_as_fitted(x, part)]
         scatter.smooths = [] if x.levels else smooths(x, y, kind=smooth)
         scatters.append(scatter)
-    return render(scatters, one_of(ax, axes))
+    return render(scatters, canvas.one_of(ax, axes))
 
 
 def _additive_terms(model: LeastSquares, given: Any) -> list[int]:

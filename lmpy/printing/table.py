@@ -195,7 +195,7 @@ class _IntervalPlots(pd.plotting.PlotAccessor):
 
     def __call__(self, ax: Any = None, *arguments: Any, **options: Any) -> Figure | Any:
 
-        from lmpy.plots.marginal_means import draw_tables
+        from lmpy.plots.emmip import draw_tables
 
         if arguments or options or isinstance(ax, str):
             first = {"ax": ax} if not (arguments or isinstance(ax, str)) else {"x": ax}

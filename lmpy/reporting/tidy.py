@@ -72,7 +72,7 @@ def tidy(
     check_level(conf_level)
     level = conf_level if conf_int else None
     if standardize:
-        refitted, note = _standardized(x, vcov)
+        refitted, note = standardized_for(x, vcov)
         options: dict[str, Any] = {
             "exponentiate": exponentiate,
             "vcov": vcov,
@@ -93,7 +93,8 @@ def tidy(
     return rows_of(x, level)
 
 
-def _standardized(x: Any, vcov: Vcov) -> tuple[Model, str]:
+def standardized_for(x: Any, vcov: Vcov) -> tuple[Model, str]:
+    """A model in standard units, to be read under `vcov`, and a sentence that says so."""
     if not isinstance(vcov, str | None):
         raise LmpyError('standardize= refits the model, so vcov= must be a name, such as "HC3".')
     return standardized(require(x, Model, "standardize="))

@@ -280,7 +280,7 @@ class Bootstrap(Printed, OwnMethods):
             As for `confint`. By default, the first 12 values that have replicates are shown.
         ax, axes : Axes or list of Axes, optional
         """
-        from lmpy.plots.bootstrap_plot import draw_replicates
+        from lmpy.plots.result_plots import draw_replicates
 
         return draw_replicates(self, parm, level=level, type=type, ax=ax, axes=axes)
 

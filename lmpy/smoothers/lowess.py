@@ -45,7 +45,7 @@ class Lowess(Smoother, ResultTable):
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the smooth among its points. With pandas' options, the plot is pandas' own."""
-        from lmpy.plots.smoother_plots import draw_lowess
+        from lmpy.plots.result_plots import draw_lowess
 
         return super().plot(ax=ax, **options) if options else draw_lowess(self, ax)
 

@@ -87,7 +87,7 @@ class SmoothSpline(Smoother, Printed):
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw the spline among its points."""
-        from lmpy.plots.smoother_plots import draw_spline
+        from lmpy.plots.result_plots import draw_spline
 
         return draw_spline(self, ax)
 

@@ -15,8 +15,8 @@ from matplotlib.text import Text
 from support import base_frame, dataset
 
 from lmpy import LmpyError, lm, plot, plots
-from lmpy.plots import canvas as drawing
-from lmpy.plots.canvas.text import shortened
+from lmpy.plots import canvas, marks
+from lmpy.plots.canvas import shortened
 
 
 def test_importing_lmpy_does_not_import_matplotlib():
@@ -140,9 +140,9 @@ def test_the_users_own_layout_is_kept():
 
 
 def test_a_crowd_lies_where_its_points_do_on_log_axes():
-    x, ax = np.geomspace(1, 1e4, 20_000), drawing.panel()
-    drawing.log_scale(ax, "x", x)
-    drawing.points(ax, x, np.log(x))
+    x, ax = np.geomspace(1, 1e4, 20_000), canvas.panel()
+    canvas.log_scale(ax, "x", x)
+    marks.points(ax, x, np.log(x))
     ax.figure.draw_without_rendering()
     left, right, bottom, top = (image := ax.images[0]).get_extent()
     corners = image.get_transform().transform([(left, bottom), (right, top)])
@@ -152,9 +152,9 @@ def test_a_crowd_lies_where_its_points_do_on_log_axes():
 def test_a_crowd_takes_the_colour_of_its_members():
     rng = np.random.default_rng(0)
     x, y = rng.uniform(size=(2, 200_000))
-    by_group, by_value = drawing.panels(2)
-    drawing.grouped_points(by_group, x, y, x > 0.5, 2)
-    dots = drawing.graded_points(by_value, x, y, np.sign(x - 0.5), reach=1)
+    by_group, by_value = canvas.panels(2)
+    marks.grouped_points(by_group, x, y, x > 0.5, 2)
+    dots = marks.graded_points(by_value, x, y, np.sign(x - 0.5), reach=1)
     for ax in (by_group, by_value):
         ends = ax.images[0].get_array()[50, [0, -1], :3]
         assert list(map(plt.matplotlib.colors.to_hex, ends)) == ["#0072b2", "#d55e00"]
@@ -192,3 +192,20 @@ def test_abline_on_empty_axes_can_be_seen():
     plt.close("all")
     low, high = plots.abline((40, -5)).axes[0].get_ylim()
     assert low <= 35 and high >= 40
+
+
+def dated():
+    times = pd.date_range("2024-03-01", periods=8, freq="h", tz="Asia/Tokyo")
+    return base_frame(t=times)
+
+
+def test_dates_may_go_on_an_axis_that_has_no_ticks():
+    for figure in (plots.pairs("~ x + t", dated()), plots.lineup(lm("y ~ x", dated()), "t", n=2)):
+        assert rendered(figure) and not figure.axes[1].get_xticklabels()
+
+
+def test_times_are_marked_in_their_own_zone():
+    m = lm("y ~ t", dated())
+    for figure in (plots.residuals(m, "t"), plots.emmip(m, "t")):
+        figure.draw_without_rendering()
+        assert "04:00" in [label.get_text() for label in figure.axes[0].get_xticklabels()]

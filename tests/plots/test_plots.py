@@ -10,7 +10,7 @@ from support import assert_matches, base_frame, dataset, reference
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, lm, plots
-from lmpy.plots.quantiles import envelope
+from lmpy.plots.distribution import envelope_scores
 
 R = reference("plots")
 CARS = dataset("mtcars")
@@ -188,14 +188,14 @@ def test_envelope_covers_each_ordered_residual_at_about_its_level(n):
     errors = rng.normal(size=(n, 4000))
     errors = (errors - q @ (q.T @ errors)) / np.sqrt(1 - (q * q).sum(axis=1))[:, None]
     ordered = np.sort(stats.zscore(errors, ddof=1), axis=0).T
-    lower, upper = envelope(np.arange(1, n + 1), n, 0.95)
+    lower, upper = envelope_scores(np.arange(1, n + 1), n, 0.95)
     coverage = ((lower < ordered) & (ordered < upper)).mean(axis=0)
     assert coverage.min() > 0.93 and coverage.max() < 0.98
 
 
 def test_envelope_is_drawn_in_the_units_of_the_sample():
     hp = CARS["hp"]
-    limits = np.ravel(envelope(np.array([32]), 32, 0.9))
+    limits = np.ravel(envelope_scores(np.array([32]), 32, 0.9))
     ax = plots.qq(hp, envelope=0.9).axes[0]
     drawn = band(ax, None, special.ndtri(31.5 / 32))
     np.testing.assert_allclose(drawn, hp.mean() + hp.std() * limits)

@@ -16,7 +16,7 @@ from lmpy.estimators.penalized.compressed import Compressed
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import Summary
 from lmpy.inference.summary_layout import dropped_lines
-from lmpy.plots.paths import Curves, plot_curves
+from lmpy.plots.result_plots import Curves, plot_curves
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_number, format_numbers

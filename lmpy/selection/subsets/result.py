@@ -179,7 +179,7 @@ class Subsets(Printed, OwnMethods):
 
         `scale` is "bic", "cp", "adjr2", "rsq" or "rss".
         """
-        from lmpy.plots.subset_plot import draw_subsets
+        from lmpy.plots.result_plots import draw_subsets
 
         return draw_subsets(self, ax, scale=scale)
 

@@ -1,13 +1,17 @@
-"""Points, lines, bands and stems. The cost of drawing them does not grow with the data."""
+"""Points, lines, bands and stems, whose cost of drawing does not grow with the data.
+
+The colours are Okabe and Ito's, which colour-blind readers can tell apart. Background and text
+follow the user's matplotlib theme; the marks are mid-tones that show on both white and black.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmpy.plots.canvas.crowds import Crowd
-from lmpy.plots.canvas.style import ACCENT, DIVERGING, GRADED, MAIN, MUTED, colour, marker
 from lmpy.support.arrays import Array
 
 if TYPE_CHECKING:
@@ -15,9 +19,36 @@ if TYPE_CHECKING:
     from matplotlib.collections import Collection, PathCollection
     from matplotlib.lines import Line2D
 
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")
+MAIN, ACCENT = PALETTE[:2]
+MUTED = "#8C8C8C"
+# Neither scale comes near white or black, where a point would be lost.
+_GRADED = ("#46327E", "#2A788E", "#35B779", "#D8C81E")
+_DIVERGING = (MAIN, "#D0D0D0", ACCENT)
+
+_MARKERS = "os^DvPX<>"
+_DASHES = ("-", "--", ":", "-.")
 MAX_POINTS = 10_000
 MAX_BANDS = 5  # more than this in one panel hide each other
+ESTIMATE_LOOK: dict[str, Any] = {"s": 28, "alpha": 1, "zorder": 3}
 _RUNS = 1_000
+_COLUMNS, _ROWS = 150, 110
+_SPARSE = 2
+
+
+def colour(group: int) -> str:
+    """The colour of a group, counting from 0."""
+    return PALETTE[group % len(PALETTE)]
+
+
+def marker(group: int) -> str:
+    """The marker of a group. With its colour it tells 63 groups apart."""
+    return _MARKERS[group % len(_MARKERS)]
+
+
+def dashes(group: int) -> str:
+    """The line style of a group, which changes each time the colours run out."""
+    return _DASHES[group // len(PALETTE) % len(_DASHES)]
 
 
 def points(ax: Axes, x: Any, y: Any, *, color: str = MAIN, **options: Any) -> PathCollection:
@@ -31,7 +62,7 @@ def points(ax: Axes, x: Any, y: Any, *, color: str = MAIN, **options: Any) -> Pa
     x, y = _finite(x, y)
     look = _look(len(x))
     if len(x) > MAX_POINTS:
-        crowd = Crowd.of(ax, x, y)
+        crowd = _Crowd.of(ax, x, y)
         crowd.shade(ax, np.outer(1 - 0.45 * crowd.depth**2, to_rgb(color)), crowd.opacity)
         x, y = x[crowd.apart], y[crowd.apart]
     return ax.scatter(x, y, color=color, **(look | options))
@@ -44,7 +75,7 @@ def grouped_points(ax: Axes, x: Any, y: Any, groups: Any, count: int) -> list[Pa
     x, y, groups = _finite(x, y, groups)
     look = _look(len(x))
     if len(x) > MAX_POINTS:
-        crowd, codes = Crowd.of(ax, x, y), groups.astype(np.intp)
+        crowd, codes = _Crowd.of(ax, x, y), groups.astype(np.intp)
         channels = to_rgba_array([colour(g) for g in range(count)]).T[:3]
         crowd.shade(ax, np.column_stack([crowd.means(c[codes]) for c in channels]), crowd.opacity)
         x, y, groups = x[crowd.apart], y[crowd.apart], groups[crowd.apart]
@@ -66,12 +97,12 @@ def graded_points(
     # The scale comes from all the values, so that panels which lack different rows share it.
     scale = Normalize() if reach is None else Normalize(-reach, reach)
     scale.autoscale_None(_finite(values)[0])
-    palette = LinearSegmentedColormap.from_list("lmpy", GRADED if reach is None else DIVERGING)
+    palette = LinearSegmentedColormap.from_list("lmpy", _GRADED if reach is None else _DIVERGING)
     x, y, values = _finite(x, y, values)
     look = _look(len(x))
     look.update(alpha=0.9, s=1.4 * look["s"])
     if len(x) > MAX_POINTS:
-        crowd = Crowd.of(ax, x, y)
+        crowd = _Crowd.of(ax, x, y)
         crowd.shade(ax, palette(scale(crowd.means(values)))[:, :3], 1.0)
         x, y, values = x[crowd.apart], y[crowd.apart], values[crowd.apart]
     return ax.scatter(x, y, c=values, cmap=palette, norm=scale, **look)
@@ -122,6 +153,20 @@ def intervals(ax: Axes, places: Any, limits: Any, *, upright: bool = False, **lo
         ax.annotate("", tip, start, edge, "data", arrow, gid="unbounded")
 
 
+def estimates(
+    ax: Axes, places: Array, limits: Array, group: int, *, upright: bool = False
+) -> PathCollection:
+    """The `intervals` of one of several models, each with a marker at its estimate."""
+    intervals(ax, places, limits, upright=upright, color=colour(group), linewidth=1.5)
+    x, y = (places, limits[0]) if upright else (limits[0], places)
+    return points(ax, x, y, color=colour(group), marker=marker(group), **ESTIMATE_LOOK)
+
+
+def dodge(group: Any, count: int) -> Any:
+    """How far to one side of its level each of `count` groups stands."""
+    return 0.7 * ((group + 0.5) / count - 0.5)
+
+
 def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
     """A faint reference line across the axes: upright at `x`, level at `y`."""
     look: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": ":", "zorder": 0.8}
@@ -153,3 +198,64 @@ def stems(ax: Axes, x: Any, y: Any, *, color: str = MAIN) -> Collection:
     ax.add_collection(drawn)
     ax.autoscale_view()
     return drawn
+
+
+@dataclass(eq=False)
+class _Crowd:
+    """Many points as a grid of shaded cells, each about as small as a marker.
+
+    It has each point's cell and each cell's count. `apart` marks the points to draw one by one.
+    """
+
+    cell: Array
+    counts: Array
+    extent: tuple[float, float, float, float]
+    apart: Array
+
+    @classmethod
+    def of(cls, ax: Axes, x: Array, y: Array) -> _Crowd:
+        """Count finite points, in cells that are of one size on the axes' scales."""
+        x, y = ax.xaxis.get_transform().transform(x), ax.yaxis.get_transform().transform(y)
+        column, left, right = _bins(x, _COLUMNS)
+        cell, bottom, top = _bins(y, _ROWS)
+        cell *= _COLUMNS
+        cell += column
+        counts = np.bincount(cell, minlength=_ROWS * _COLUMNS)
+        apart = (counts <= _SPARSE)[cell]
+        apart[[x.argmin(), x.argmax(), y.argmin(), y.argmax()]] = True
+        return cls(cell, counts, (left, right, bottom, top), apart)
+
+    @cached_property
+    def depth(self) -> Array:
+        """How crowded each cell is, from 0 to 1 on a log scale."""
+        excess = np.maximum(self.counts / _SPARSE, 1)
+        return np.asarray(np.log(excess) / np.log(max(excess.max(), 8)))
+
+    @property
+    def opacity(self) -> Array:
+        """Rises with depth, from that of a single marker."""
+        return 0.5 + 0.5 * self.depth
+
+    def means(self, values: Array) -> Array:
+        """The mean in each cell of a value for each point."""
+        return np.bincount(self.cell, values, len(self.counts)) / np.maximum(self.counts, 1)
+
+    def shade(self, ax: Axes, colours: Array, opacity: Any) -> None:
+        """Fill the crowded cells. Unlike `imshow`, this leaves margins and aspect to the axes."""
+        from matplotlib.image import AxesImage
+
+        pixels = np.column_stack([colours, np.where(self.counts > _SPARSE, opacity, 0)])
+        image = AxesImage(ax, origin="lower", extent=self.extent, interpolation="nearest")
+        image.set_data(pixels.clip(0, 1).reshape(_ROWS, _COLUMNS, 4))
+        image.set_transform(ax.transLimits + ax.transAxes)  # the extent is already scaled
+        image.set_clip_path(ax.patch)
+        ax.add_image(image)
+
+
+def _bins(values: Array, count: int) -> tuple[Array, float, float]:
+    low, high = float(values.min()), float(values.max())
+    if low == high:
+        low, high = low - max(abs(low), 1) / 20, high + max(abs(low), 1) / 20
+    scaled = values - low
+    scaled *= count * (1 - 1e-12) / (high - low)
+    return scaled.astype(np.intp), low, high

@@ -1,7 +1,7 @@
-"""Choose where point labels go.
+"""Choose a figure's margins, and where its point labels go.
 
-Only at drawing time are the sizes of the axes and the text known, so the choice is made then, by
-an artist that draws only their leaders. So labels stay apart when a figure is resized or zoomed.
+Only at drawing time are the sizes of the axes and the text known, so the choices are made then.
+So labels stay apart when a figure is resized or zoomed.
 Each label in turn takes the cheapest of the places on some rings around its point.
 """
 
@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.path import Path
 from matplotlib.text import Annotation
 from matplotlib.transforms import Affine2D
 
-from lmpy.plots.canvas.style import MUTED
+from lmpy.plots.marks import MUTED
 from lmpy.support.arrays import Array
 
 # Distances are in points. The sides come first, since a label reads best there.
@@ -33,10 +35,11 @@ _MAX_OBSTACLES, _MAX_NEAR, _MAX_STEMS, _STEPS = 2000, 20, 80, 80
 _ALONG_LEADER = np.linspace(0.05, 0.9, 18)[:, None]
 _COST_OF_TEXT, _COST_OF_LEAVING, _COST_OF_CROSSING = 1e6, 1e4, 30.0
 _COST_OF_MARKER, _COST_OF_DOUBT, _COST_OF_STROKE = 45.0, 50.0, 16.0
+_SETTINGS = ("left", "bottom", "right", "top", "wspace", "hspace")
 
 
 class Placer(Artist):
-    """Moves its labels just before they are drawn."""
+    """Moves its labels just before they are drawn, and itself draws only their leaders."""
 
     zorder = 2.9  # above the marks, and before any text
 
@@ -202,3 +205,21 @@ def _overlaps(boxes: Array, others: Array) -> Array:
     left, bottom, right, top = boxes.T[:, :, None]
     across = (left < others[:, 2]) & (right > others[:, 0])
     return (across & (bottom < others[:, 3]) & (top > others[:, 1])).sum(axis=1)
+
+
+class Margins(TightLayoutEngine):
+    """Fits a figure's margins to its text at each drawing, until `subplots_adjust` is called."""
+
+    def __init__(self, figure: Figure) -> None:
+        # Given any rectangle, even the whole figure, matplotlib measures all the text twice.
+        super().__init__(pad=0.5, h_pad=0.9, w_pad=0.9, rect=None)  # type: ignore[arg-type]
+        self._chosen = _margins(figure)
+
+    def execute(self, fig: Figure) -> None:
+        if _margins(fig) == self._chosen:
+            super().execute(fig)
+            self._chosen = _margins(fig)
+
+
+def _margins(figure: Figure) -> list[float]:
+    return [getattr(figure.subplotpars, name) for name in _SETTINGS]
