@@ -4,10 +4,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 from lmpy import datasets, plots
 from lmpy.covariance.request import vcov
-from lmpy.diagnostics.aliasing import alias
 from lmpy.diagnostics.boxcox import boxcox
-from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.inflation import vif
+from lmpy.diagnostics.collinearity import alias, collinearity, vif
 from lmpy.diagnostics.influence import (
     cooks_distance,
     covratio,
@@ -19,8 +17,7 @@ from lmpy.diagnostics.influence import (
     rstandard,
     rstudent,
 )
-from lmpy.diagnostics.measures import influence_measures, outlier_test
-from lmpy.diagnostics.most_influential import most_influential
+from lmpy.diagnostics.measures import influence_measures, most_influential, outlier_test
 from lmpy.diagnostics.normality import normality_test
 from lmpy.diagnostics.report import diagnose
 from lmpy.diagnostics.reset import resettest
@@ -85,11 +82,9 @@ from lmpy.reporting.augment import augment
 from lmpy.reporting.glance import glance
 from lmpy.reporting.model_table import model_table
 from lmpy.reporting.tidy import tidy
-from lmpy.resampling.bootstrap import bootstrap
+from lmpy.resampling.bootstrap import bootstrap, simulate
 from lmpy.resampling.result import Bootstrap
-from lmpy.resampling.simulate import simulate
-from lmpy.selection.comparison import compare
-from lmpy.selection.criteria import extract_aic, mallows_cp
+from lmpy.selection.criteria import compare, extract_aic, mallows_cp
 from lmpy.selection.single_terms import add1, drop1
 from lmpy.selection.splitting import select_then_infer
 from lmpy.selection.stepwise import step

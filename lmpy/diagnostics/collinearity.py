@@ -1,26 +1,37 @@
-"""The directions in which the predictors hardly vary."""
+"""Predictors that depend on each other: collinearity(), vif() and alias()."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from numbers import Real
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import lapack
 
+from lmpy.design.spec import DesignSpec
+from lmpy.formula.nodes import names_in
+from lmpy.formula.tokens import wrap
 from lmpy.inference.dependence import recipes
 from lmpy.linalg.rank import NOISE
 from lmpy.printing.document import Part, Printed
+from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import matrix_grid
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import LeastSquares, needs
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import LmpyError
-from lmpy.support.labels import float_series
+from lmpy.support.checks import check_choice
+from lmpy.support.errors import LmpyError, listing, warn
+from lmpy.support.labels import float_series, label_index
 
 _MAX_PRINTED = 10
 _MAX_NAMED = 8
+_MAX_DENOMINATOR = 2000
+_SAME_FRACTION = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,3 +187,159 @@ def collinearity(
     means = raw[0, 1:] / raw[0, 0] if first else np.zeros(len(norms))
     names, scales = model.spec.names[first:], norms / root_weight
     return Collinearity(names, values, vectors + 0.0, scales, means, bool(first), threshold)
+
+
+@needs(LeastSquares)
+def vif(model: LeastSquares, /, type: Literal["terms", "predictor"] = "terms") -> ResultTable:
+    """How much correlation among the predictors inflates the variance of each term.
+
+    Parameters
+    ----------
+    model : LmResult
+    type : {"terms", "predictor"}
+        "predictor" takes each variable together with its powers, its interactions and the
+        variables in those, so that correlation which the formula itself makes does not count.
+
+    Returns
+    -------
+    DataFrame
+        ``GVIF``, which is the usual VIF when ``Df`` is 1, and ``GVIF^(1/(2*Df))``, the factor by
+        which standard errors grow. Only estimable columns count.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, vif
+    >>> vif(lm("mpg ~ wt + factor(cyl)", data=datasets.load("mtcars")))
+                     GVIF  Df  GVIF^(1/(2*Df))
+    wt           2.580096   1         1.606268
+    factor(cyl)  2.580096   2         1.267386
+    """
+    check_choice("type", type, ("terms", "predictor"))
+    spec = model.spec
+    if not spec.terms.terms:
+        raise LmpyError("vif() needs a model with predictors.")
+    if not spec.terms.intercept:
+        warn("The model has no intercept, so these factors also count the predictors' means.")
+    if model.rank < spec.p:
+        names = listing(spec.names[model.factorization.aliased])
+        warn(f"These factors leave out {names}, which could not be estimated; see alias().")
+    if type == "terms":
+        values = inflation(model, [[t] for t in range(len(spec.terms.terms))])
+        return _table(values, spec.terms.labels, {})
+    groups = predictor_groups(spec)
+    partners = [[other for other in groups if other in near] for _, near in groups.values()]
+    others = [[other for other in groups if other not in near] for _, near in groups.values()]
+    for name, near in zip(groups, partners):
+        near.remove(name)
+    lists = {"Interacts With": partners, "Other Predictors": others}
+    texts = {title: [", ".join(names) or "--" for names in lists[title]] for title in lists}
+    return _table(inflation(model, [terms for terms, _ in groups.values()]), list(groups), texts)
+
+
+def _table(values: Array, labels: Sequence[str], texts: dict[str, list[str]]) -> ResultTable:
+    gvif, df, adjusted = values.T
+    columns = {"GVIF": gvif, "Df": df.astype(int), "GVIF^(1/(2*Df))": adjusted}
+    return result_table(columns | texts, label_index(labels))
+
+
+def predictor_groups(spec: DesignSpec) -> dict[str, tuple[list[int], set[str]]]:
+    """For each column of the data: the terms made of it and its partners, and all those names."""
+    terms, constants = spec.terms, spec.learned.constants
+    names = {
+        v: [name for name in names_in(node) if name not in constants] or [node.text]
+        for v, node in enumerate(terms.variables)
+    }
+    used = [dict.fromkeys(name for v in term for name in names[v]) for term in terms.terms]
+    holding: dict[str, list[int]] = {}
+    for t, members in enumerate(used):
+        for name in members:
+            holding.setdefault(name, []).append(t)
+    groups = {}
+    for name, own in holding.items():
+        partners = {other for t in own for other in used[t]}
+        near = {t for other in partners for t in holding[other]}
+        groups[name] = (sorted(t for t in near if partners.issuperset(used[t])), partners)
+    return groups
+
+
+def inflation(model: LeastSquares, groups: list[list[int]]) -> Array:
+    """For each group of terms: the GVIF, its df, and the factor on the scale of standard errors.
+
+    The GVIF is the determinant of the group's block of the centred cross-products, times that of
+    its block of their inverse.
+    """
+    solved, first = model.factorization, int(model.spec.terms.intercept)
+    kept = slice(first, None) if model.rank == model.spec.p else solved.kept[first:]
+    factor, inverse = solved.r[first:, kept], solved.centred_inverse[first:, first:]
+    single = np.log(column_squares(factor) * column_squares(inverse.T))
+    bounds = solved.kept[first:].searchsorted(model.spec.starts).tolist()
+    logs, df = np.full(len(groups), np.nan), np.zeros(len(groups))
+    for g, terms in enumerate(groups):
+        columns = [j for t in terms for j in range(bounds[t], bounds[t + 1])]
+        df[g] = len(columns)
+        if len(columns) == len(single) > 0:
+            logs[g] = 0.0
+        elif len(columns) == 1:
+            logs[g] = single[columns[0]]
+        elif columns:
+            # A group and the rest have one GVIF, so the fewer columns are factored.
+            if 2 * len(columns) > len(single):
+                columns = np.setdiff1d(np.arange(len(single)), columns).tolist()
+            logs[g] = _log_gram_determinant(factor[: max(columns) + 1, columns])
+            logs[g] += _log_gram_determinant(inverse[columns, min(columns) :].T)
+    with np.errstate(over="ignore"):
+        return np.array([np.exp(logs), df, np.exp(logs / (2 * df))]).T
+
+
+def _log_gram_determinant(columns: Array) -> float:
+    return float(2 * np.log(np.abs(lapack.dgeqrf(columns)[0].diagonal())).sum())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Aliases(Printed):
+    """`complete` has a row for each aliased column, giving it as a sum of the estimable ones."""
+
+    formula: str
+    complete: pd.DataFrame
+
+    def _parts(self) -> list[Part]:
+        parts: list[Part] = ["Model :", wrap(self.formula), ""]
+        if not len(self.complete):
+            return parts
+        cells = [[_fraction(value) for value in column] for column in self.complete.to_numpy().T]
+        width = max((len(cell) for column in cells for cell in column), default=0)
+        columns = [
+            Column(name, [cell.rjust(width) for cell in column], left=True)
+            for name, column in zip(self.complete.columns, cells)
+        ]
+        return [*parts, "Complete :", Grid(columns, list(self.complete.index)), ""]
+
+
+def _fraction(value: float) -> str:
+    near = Fraction(value).limit_denominator(_MAX_DENOMINATOR)
+    return str(near) if math.isclose(near, value, rel_tol=_SAME_FRACTION) else format_number(value)
+
+
+@needs(LeastSquares)
+def alias(model: LeastSquares, /) -> Aliases:
+    """Show each column that could not be estimated as a combination of the others.
+
+    Parameters
+    ----------
+    model : LmResult
+
+    Returns
+    -------
+    Aliases
+        Its `complete` is a DataFrame with a row for each aliased column; it is empty at full rank.
+
+    Examples
+    --------
+    >>> from lmpy import alias, datasets, lm
+    >>> m = lm("mpg ~ wt + hp + I(wt/3 - 2*hp)", data=datasets.load("mtcars"))
+    >>> alias(m).complete.round(3).to_numpy().tolist()
+    [[0.0, 0.333, -2.0]]
+    """
+    solved, names = model.factorization, model.spec.names
+    aliased, kept = names[solved.aliased], names[solved.kept]
+    return Aliases(model.formula, result_table(recipes(model).T, aliased, kept))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.diagnostics.auxiliary import check_residuals
-from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
+from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name, check_residuals
 from lmpy.protocol import LocallyLinear, Model, needs, require
 from lmpy.smoothers.points import complete_points
 from lmpy.support.arrays import Array

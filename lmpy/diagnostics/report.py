@@ -7,16 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lmpy.diagnostics.auxiliary import check_residuals
-from lmpy.diagnostics.diagnosis.collinear_predictors import collinear_predictors
 from lmpy.diagnostics.diagnosis.correlated_residuals import correlated_residuals
 from lmpy.diagnostics.diagnosis.curvature import curvature
-from lmpy.diagnostics.diagnosis.evidence import Evidence
-from lmpy.diagnostics.diagnosis.findings import DOUBT, Finding
-from lmpy.diagnostics.diagnosis.influential_rows import influential_rows
-from lmpy.diagnostics.diagnosis.non_normality import non_normality
-from lmpy.diagnostics.diagnosis.unequal_variance import unequal_variance
-from lmpy.diagnostics.hypothesis_test import caller_name
+from lmpy.diagnostics.diagnosis.distribution import non_normality, unequal_variance
+from lmpy.diagnostics.diagnosis.evidence import DOUBT, Evidence, Finding
+from lmpy.diagnostics.diagnosis.fragility import collinear_predictors, influential_rows
+from lmpy.diagnostics.hypothesis_test import caller_name, check_residuals
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import LINE_WIDTH, Column, Grid
 from lmpy.printing.numbers import format_p_values

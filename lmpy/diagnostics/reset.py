@@ -8,8 +8,13 @@ import numpy as np
 from lmpy.data.values import cells
 from lmpy.design.gram import gram
 from lmpy.design.matrix import DesignMatrix, Product
-from lmpy.diagnostics.auxiliary import check_residuals, fit_residuals, mean_values
-from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
+from lmpy.diagnostics.hypothesis_test import (
+    HypothesisTest,
+    caller_name,
+    check_residuals,
+    fit_residuals,
+    mean_values,
+)
 from lmpy.protocol import Linear, LocallyLinear, needs, require
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice

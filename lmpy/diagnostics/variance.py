@@ -1,4 +1,4 @@
-"""Tests of whether the errors have equal variance."""
+"""Tests of whether the errors have equal variance, and the covariance to use if they do not."""
 
 from dataclasses import dataclass
 
@@ -8,19 +8,21 @@ from lmpy.data.source import Source
 from lmpy.design.frame import build_frame
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix, design_of
+from lmpy.design.sandwich_request import VcovType
 from lmpy.design.variables import build_spec
-from lmpy.diagnostics.auxiliary import check_residuals, tolerance
-from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name
+from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name, check_residuals, tolerance
 from lmpy.formula.terms import expand_formula, split_formula
 from lmpy.linalg.rank import RankRule
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number
-from lmpy.protocol import LocallyLinear, needs
+from lmpy.protocol import HasScores, LocallyLinear, needs
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.distributions import chisq_p_value
 from lmpy.support.errors import LmpyError, name_rows
 
 _FITTED = "fitted.values"
+_NEARLY_EXACT = 0.99
+_HIGH, _TIMES_THE_MEAN = 0.1, 3
 
 
 @needs(LocallyLinear)
@@ -163,3 +165,16 @@ def _on_every_row(model: LocallyLinear, values: Array) -> Array:
     padded = np.full(len(model.frame.source.index), np.nan)
     padded[model.frame.positions] = values
     return padded
+
+
+def suitable_sandwich(model: HasScores) -> VcovType:
+    """HC3, unless some rows stand out in leverage, for which it corrects too little.
+
+    HC4 was made for those (Cribari-Neto, 2004). Neither is defined at a leverage of 1.
+    """
+    highest = model.leverage.max()
+    if highest > _NEARLY_EXACT:
+        return "CR2"
+    return (
+        "HC4" if highest > max(_HIGH, _TIMES_THE_MEAN * model.rank / model.counts.n_obs) else "HC3"
+    )

@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from lmpy.estimators.lm import lm
 from lmpy.protocol import LeastSquares, require
-from lmpy.selection.subsets.result import Subsets
-from lmpy.selection.subsets.search import best_subsets
+from lmpy.selection.subsets import Subsets, best_subsets
 from lmpy.support.argument_types import ColumnLike, DataLike, Names
 from lmpy.support.calls import one_call
 from lmpy.support.errors import LmpyError

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import pandas as pd
 
 from lmpy.covariance.request import vcov
-from lmpy.diagnostics.aliasing import alias
 from lmpy.diagnostics.boxcox import boxcox
-from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.inflation import vif
+from lmpy.diagnostics.collinearity import alias, collinearity, vif
 from lmpy.diagnostics.influence import (
     cooks_distance,
     covratio,
@@ -22,8 +20,7 @@ from lmpy.diagnostics.influence import (
     rstandard,
     rstudent,
 )
-from lmpy.diagnostics.measures import influence_measures, outlier_test
-from lmpy.diagnostics.most_influential import most_influential
+from lmpy.diagnostics.measures import influence_measures, most_influential, outlier_test
 from lmpy.diagnostics.normality import normality_test
 from lmpy.diagnostics.report import diagnose
 from lmpy.diagnostics.reset import resettest
@@ -56,14 +53,12 @@ from lmpy.reporting.augment import augment
 from lmpy.reporting.glance import glance
 from lmpy.reporting.maketables import MaketablesPlugIn
 from lmpy.reporting.tidy import tidy
-from lmpy.resampling.bootstrap import bootstrap
-from lmpy.resampling.simulate import simulate
+from lmpy.resampling.bootstrap import bootstrap, simulate
 from lmpy.selection.criteria import extract_aic, mallows_cp
 from lmpy.selection.single_terms import add1, drop1
 from lmpy.selection.splitting import select_then_infer
 from lmpy.selection.stepwise import step
-from lmpy.selection.subsets.result import Subsets
-from lmpy.selection.subsets.search import best_subsets
+from lmpy.selection.subsets import Subsets, best_subsets
 from lmpy.store.files import save
 from lmpy.support.guesses import model_guess
 from lmpy.validation.cv import cv

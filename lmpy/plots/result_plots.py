@@ -17,7 +17,7 @@ from lmpy.printing.numbers import format_numbers
 from lmpy.protocol import LeastSquares, require
 from lmpy.resampling.intervals import IntervalType, type_name
 from lmpy.resampling.result import Bootstrap
-from lmpy.selection.subsets.result import CRITERIA, Subsets
+from lmpy.selection.subsets import CRITERIA, Subsets
 from lmpy.smoothers.lowess import Lowess
 from lmpy.smoothers.points import Observations
 from lmpy.smoothers.spline import SmoothSpline

@@ -1,25 +1,25 @@
-"""bootstrap(): from a model and a method to a run."""
+"""bootstrap() and simulate(): from a model and a method to resamples."""
 
 from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from lmpy.design.grouping import check_typed_ways
 from lmpy.protocol import HasCovariance, Model, OneResponse, needs, offers
-from lmpy.resampling.draws import Seed
-from lmpy.resampling.noise import NOISE_METHODS, NoiseScheme
-from lmpy.resampling.report import doubts, own_cluster
-from lmpy.resampling.result import Bootstrap
-from lmpy.resampling.rows import RowScheme
+from lmpy.resampling.draws import Seed, Units, batches
+from lmpy.resampling.result import Bootstrap, doubts, own_cluster
 from lmpy.resampling.run import FAILED, Run, Scheme
+from lmpy.resampling.schemes import NOISE_METHODS, NoiseScheme, RowScheme
 from lmpy.resampling.targets import LinearTarget, Statistic
-from lmpy.resampling.units import Units
 from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_choice, check_count
 from lmpy.support.errors import LmpyError, warn
+from lmpy.support.labels import label_index
+from lmpy.support.threads import ordered_map
 
 METHODS = ("cases", "cluster", *NOISE_METHODS)
 _USUAL_B = 1000
@@ -148,3 +148,49 @@ def _raise_first_failure(run: Run) -> None:
         run.evaluate(run.scheme.draw(run.batches()[0])[0])
     except LmpyError as error:
         raise LmpyError(f"Every resample failed. The first: {error}") from error
+
+
+@needs(OneResponse)
+def simulate(
+    model: Model,
+    /,
+    nsim: int = 1,
+    seed: SeedLike = None,
+    *,
+    method: Literal["gaussian", "t", "residuals", "wild"] = "gaussian",
+) -> pd.DataFrame:
+    """Draw new responses for the rows of the fit: the fitted values plus new errors.
+
+    Parameters
+    ----------
+    model : fitted model
+    nsim : int
+        The number of responses.
+    seed : int or Generator, optional
+    method : {"gaussian", "t", "residuals", "wild"}
+        How the errors are drawn, as in `bootstrap`. Their variance is inverse to the weights.
+
+    Returns
+    -------
+    DataFrame
+        Columns sim_1, sim_2 and so on, on the scale of the formula's response. A row of zero
+        weight has no finite variance, and is NaN.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm, simulate
+    >>> cats = datasets.load("cats")
+    >>> simulate(lm("Hwt ~ Bwt", data=cats), nsim=3, seed=1).shape
+    (144, 3)
+    """
+    check_choice("method", method, NOISE_METHODS)
+    check_count("nsim", nsim, 1)
+    scheme, frame = build_scheme(model, method, None), model.frame
+    assert isinstance(scheme, NoiseScheme)
+    values = np.empty((nsim, len(frame.y)))
+    parts = batches(nsim, len(frame.y), 1, Seed.of(seed))
+    responses = ordered_map(lambda batch: scheme.response(scheme.draw(batch)), parts, "simulate")
+    for response, batch in zip(responses, parts):
+        values[batch.start : batch.stop] = response
+    values[:, frame.every_weight == 0] = np.nan
+    return frame.labelled(values.T, label_index([f"sim_{j + 1}" for j in range(nsim)]))

@@ -10,18 +10,18 @@ from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.inference.new_observations import relative_variance
 from lmpy.inference.predict import predict
+from lmpy.resampling.draws import Units
 from lmpy.resampling.intervals import (
+    Quantiles,
     Rule,
     build_rule,
     tails_of,
     type_name,
     warn_of_limits,
 )
-from lmpy.resampling.limit_rules import Quantiles
-from lmpy.resampling.noise import NoiseScheme
 from lmpy.resampling.run import Run, spread
+from lmpy.resampling.schemes import NoiseScheme
 from lmpy.resampling.targets import LinearTarget
-from lmpy.resampling.units import Units
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index

@@ -14,7 +14,7 @@ import numpy as np
 from lmpy.design.matrix import Chunk
 from lmpy.resampling.batched import along_rows
 from lmpy.resampling.draws import DrawBatch
-from lmpy.resampling.noise import NoiseScheme
+from lmpy.resampling.schemes import NoiseScheme
 from lmpy.support.arrays import Array
 from lmpy.support.threads import ordered_map, row_slices
 from lmpy.support.tuning import LARGE_CELLS

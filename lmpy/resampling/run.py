@@ -9,12 +9,10 @@ import numpy as np
 
 from lmpy.protocol import HasCovariance, LeastSquares, ResampledCovariance, offers
 from lmpy.resampling import batched
+from lmpy.resampling.batched import Formula, assumes_equal_errors, quadratic_forms
 from lmpy.resampling.draws import DrawBatch, Seed, batches
-from lmpy.resampling.noise import NoiseScheme
-from lmpy.resampling.refit import BadStatistic, unidentified
-from lmpy.resampling.rows import Jackknife, RowScheme
-from lmpy.resampling.studentizing import Formula, assumes_equal_errors, quadratic_forms
-from lmpy.resampling.targets import LinearTarget, Statistic
+from lmpy.resampling.schemes import Jackknife, NoiseScheme, RowScheme
+from lmpy.resampling.targets import BadStatistic, LinearTarget, Statistic, unidentified
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import blas_for, ordered_map, progress

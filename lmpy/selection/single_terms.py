@@ -19,6 +19,7 @@ from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, Model, needs, warn_if_degenerate
 from lmpy.selection.changes import Changes, additions, deletions
 from lmpy.selection.criteria import check_penalty, penalized
+from lmpy.selection.refits import on_same_rows
 from lmpy.selection.scope import (
     Scope,
     check_typed_scope,
@@ -34,7 +35,6 @@ from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.checks import check_choice
 from lmpy.support.distributions import chisq_p_value, f_p_value
 from lmpy.support.errors import LmpyError
-from lmpy.validation.same_rows import on_same_rows
 
 _STATISTICS = ("F", "Chisq")
 

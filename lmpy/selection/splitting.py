@@ -9,12 +9,12 @@ import numpy as np
 from lmpy.design.grouping import Grouping, one_way, read_grouping
 from lmpy.inference.update import refit_with
 from lmpy.protocol import LeastSquares, Model, needs, offers
-from lmpy.selection.repeated import SELECTION_NOTE
+from lmpy.selection.refits import SELECTION_NOTE
 from lmpy.selection.stepwise import step
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, random_generator
 from lmpy.support.errors import LmpyError
-from lmpy.validation.same_rows import row_mask
+from lmpy.validation.folds import row_mask
 
 M = TypeVar("M", bound=LeastSquares)
 

@@ -10,16 +10,16 @@ from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import LeastSquares, is_ordinary_fit
 from lmpy.selection.changes import additions, deletions
 from lmpy.selection.criteria import penalized
+from lmpy.selection.refits import on_same_rows
 from lmpy.selection.scope import Labelled, Term
 from lmpy.selection.workspace import MAX_EAGER_COLUMNS, Located, Workspace
 from lmpy.support.arrays import Array
 from lmpy.support.errors import listing, warn
 from lmpy.support.threads import progress
 from lmpy.validation.cv import CvResult, cross_validate
-from lmpy.validation.fold_sums import FoldSums
+from lmpy.validation.downdate import FoldSums
 from lmpy.validation.folds import Folds
 from lmpy.validation.held_out import learned_from_rows
-from lmpy.validation.same_rows import on_same_rows
 
 _TIE = 1e-11
 _MAX_CELLS_PER_CANDIDATE = 2_000_000

@@ -15,7 +15,7 @@ from lmpy.printing.r_tables import AnovaLayout
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, needs, warn_if_degenerate
 from lmpy.selection.criteria import check_penalty, reference_variance
-from lmpy.selection.repeated import SELECTION_NOTE, RepeatedSearch
+from lmpy.selection.refits import SELECTION_NOTE, RepeatedSearch, costly_variables, on_same_rows
 from lmpy.selection.scope import Labelled, Scope, check_typed_scope, labelled
 from lmpy.selection.step_scoring import ByPenalty, ByValidation, Move, Scorer, StepScores
 from lmpy.selection.workspace import Workspace
@@ -24,7 +24,6 @@ from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, check_choice, check_count
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.validation.folds import assign_folds
-from lmpy.validation.same_rows import costly_variables, on_same_rows
 
 M = TypeVar("M", bound=LeastSquares)
 

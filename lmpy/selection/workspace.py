@@ -21,11 +21,12 @@ from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_columns
 from lmpy.protocol import LeastSquares
 from lmpy.selection.recode import recoded, submodel, terms_on_same_rows
+from lmpy.selection.refits import without_rows
 from lmpy.selection.scope import Labelled, Term
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.support.threads import blas_for
-from lmpy.validation.same_rows import row_mask, without_rows
+from lmpy.validation.folds import row_mask
 
 # A scope of up to this many columns is factored whole, though the search may not visit it all.
 MAX_EAGER_COLUMNS = 400

@@ -15,8 +15,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.printing.table import BY_ROW, ResultTable
-from lmpy.smoothers.points import Observations, read_vector
-from lmpy.smoothers.result import Smoother
+from lmpy.smoothers.points import Observations, Smoother, read_vector
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError

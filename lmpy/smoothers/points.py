@@ -1,4 +1,4 @@
-"""The points that a smoother is given, and the labels of what it gives back."""
+"""The points that a smoother is given, and what every smoother's result has."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,7 @@ import pandas as pd
 from lmpy.data.columns import read_column
 from lmpy.data.tables import aligned, as_raw
 from lmpy.data.values import Factor, vector
+from lmpy.protocol import OwnMethods
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import float_series, label_index
@@ -122,3 +123,27 @@ class Observations:
             names=["sorted by", "place"],
             verify_integrity=False,
         )
+
+
+class Smoother(OwnMethods):
+    """A curve that can `predict`, and the points that it was fitted to."""
+
+    _observations: Observations
+
+    def predict(self, x: Any = None) -> Any:
+        """The curve at `x`."""
+        raise NotImplementedError
+
+    @property
+    def fitted_values(self) -> Any:
+        """The fit at each of the points given, in their order."""
+        return self._observations.by_row(self.predict(self._observations.x))
+
+    def fitted(self) -> Any:
+        """The fit at each of the points given, as `fitted_values` has it."""
+        return self.fitted_values
+
+    @property
+    def residuals(self) -> Any:
+        """The response less the fit, at each of the points given."""
+        return self._observations.y - self.fitted_values

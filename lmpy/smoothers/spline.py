@@ -14,8 +14,7 @@ import pandas as pd
 
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
-from lmpy.smoothers.points import Observations, read_vector
-from lmpy.smoothers.result import Smoother
+from lmpy.smoothers.points import Observations, Smoother, read_vector
 from lmpy.smoothers.spline_solver import USUAL_MAX_SPAR, PenalizedFit, SplineFamily
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_choice

@@ -16,8 +16,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, NewLevelError
 from lmpy.support.threads import progress
 from lmpy.validation.downdate import FoldPredictions, by_folds, leave_one_out
-from lmpy.validation.folds import Folds
-from lmpy.validation.same_rows import row_mask
+from lmpy.validation.folds import Folds, row_mask
 
 # What these learn only labels the levels, or only moves columns within the span of the design.
 _LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "relevel", "C"})

@@ -22,7 +22,7 @@ from lmpy import (
     resettest,
     vif,
 )
-from lmpy.diagnostics.quadratic_form import tails_at_zero
+from lmpy.diagnostics.serial import tails_at_zero
 
 pytestmark = pytest.mark.usefixtures("solver")
 R = reference("diagnostics")

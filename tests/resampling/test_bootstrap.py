@@ -13,9 +13,8 @@ from threadpoolctl import threadpool_limits
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, bootstrap, coef, lm, simulate
-from lmpy.resampling import batched, draws, rows
-from lmpy.resampling.bca import acceleration_of
-from lmpy.resampling.intervals import TYPES
+from lmpy.resampling import batched, draws, schemes
+from lmpy.resampling.intervals import TYPES, acceleration_of
 
 R = reference("bootstrap")
 FOR_CASES = [type for type in TYPES if type != "restricted"]
@@ -253,7 +252,7 @@ def test_other_estimators_are_refitted():
 def test_grouped_jackknife_keeps_the_acceleration(monkeypatch):
     m = lm("y ~ 1", {"y": np.random.default_rng(1).lognormal(0, 1.5, 900)})
     exact = acceleration_of(bootstrap(m, b=2, seed=1).run.influence())
-    monkeypatch.setattr(rows, "MAX_EXACT_JACKKNIFE", 10)
+    monkeypatch.setattr(schemes, "MAX_EXACT_JACKKNIFE", 10)
     assert acceleration_of(bootstrap(m, b=2, seed=1).run.influence()) == pytest.approx(
         exact, rel=0.25
     )

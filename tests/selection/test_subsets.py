@@ -10,7 +10,7 @@ import pytest
 from support import assert_matches, dataset, reference
 
 from lmpy import LmpyError, deviance, lm, regsubsets
-from lmpy.selection.subsets import exhaustive
+from lmpy.selection import subset_search
 
 R = reference("selection")
 CARS = dataset("mtcars")
@@ -28,7 +28,7 @@ SEARCHES = {
 @pytest.fixture(autouse=True, params=["enumerated", "branch and bound"])
 def algorithm(request, monkeypatch):
     if request.param == "branch and bound":
-        monkeypatch.setattr(exhaustive, "MAX_ENUMERATED", 0)
+        monkeypatch.setattr(subset_search, "MAX_ENUMERATED", 0)
 
 
 @pytest.mark.parametrize("name", SEARCHES)
@@ -46,7 +46,7 @@ def test_printout_and_coefficients_of_a_model_without_rows():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_no_subset_is_better(seed, monkeypatch):
-    monkeypatch.setattr(exhaustive, "CACHED_CELLS", 50 if seed % 2 else 10**5)
+    monkeypatch.setattr(subset_search, "CACHED_CELLS", 50 if seed % 2 else 10**5)
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(25, 9)) @ rng.normal(size=(9, 9))
     if seed % 3 == 0:

@@ -12,7 +12,6 @@ from support import assert_matches, base_frame, dataset, reference
 import lmpy
 from lmpy import LmpyError, LmpyWarning, compare, cv, lm
 from lmpy.validation import downdate
-from lmpy.validation import fold_sums as foldsums
 from lmpy.validation.folds import assign_folds
 
 R = reference("selection")
@@ -24,8 +23,8 @@ def route(request, monkeypatch):
     """Send small data down each of the ways to take a fold out."""
     if request.param == "sums":
         monkeypatch.setattr(downdate, "MAX_BASIS_CELLS", 1)
-        monkeypatch.setattr(foldsums, "CHUNK_CELLS", 0)
-        monkeypatch.setattr(foldsums, "_ROWS_PER_FOLD", 5)
+        monkeypatch.setattr(downdate, "CHUNK_CELLS", 0)
+        monkeypatch.setattr(downdate, "_ROWS_PER_FOLD", 5)
     if request.param == "refits":
         monkeypatch.setattr(downdate, "MAX_BASIS_CELLS", 1)
         monkeypatch.setattr(downdate, "MAX_SUMMED_CELLS", 0)

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.design.grouping import one_way, read_grouping
-from lmpy.diagnostics.diagnosis.evidence import Evidence, Residuals
-from lmpy.diagnostics.diagnosis.findings import DOUBT, SIGNIFICANCE, Finding
+from lmpy.diagnostics.diagnosis.evidence import DOUBT, SIGNIFICANCE, Evidence, Finding, Residuals
 from lmpy.diagnostics.serial import durbin_watson, durbin_watson_moments
 from lmpy.formula.nodes import quote_name
 from lmpy.protocol import LocallyLinear

@@ -6,13 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.diagnostics.auxiliary import check_residuals
-from lmpy.diagnostics.diagnosis.evidence import Evidence
-from lmpy.diagnostics.diagnosis.influential_rows import influential_rows
-from lmpy.diagnostics.diagnosis.non_normality import non_normality
-from lmpy.diagnostics.diagnosis.predictors import predictors_of
-from lmpy.diagnostics.diagnosis.unequal_variance import unequal_variance
-from lmpy.diagnostics.hypothesis_test import caller_name
+from lmpy.diagnostics.diagnosis.distribution import non_normality, unequal_variance
+from lmpy.diagnostics.diagnosis.evidence import Evidence, predictors_of
+from lmpy.diagnostics.diagnosis.fragility import influential_rows
+from lmpy.diagnostics.hypothesis_test import caller_name, check_residuals
 from lmpy.diagnostics.report import Diagnosis
 from lmpy.experiments.experiment import HasStrata
 from lmpy.experiments.innermost import InnermostFit

@@ -14,7 +14,7 @@ from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.design.sandwich_request import VcovType
-from lmpy.diagnostics.robust_choice import suitable_sandwich
+from lmpy.diagnostics.variance import suitable_sandwich
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.wls.curve import read_curve, without_data
 from lmpy.estimators.wls.function import VarianceIndex, VarianceLearner

@@ -1,23 +1,27 @@
-"""Fitting another formula to exactly the rows of a model."""
+"""Fitting a model again: another formula on exactly its rows, or its whole search on other rows."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmpy.data.values import is_missing, take
 from lmpy.design.frame import ModelFrame
 from lmpy.formula.terms import expand_formula
-from lmpy.inference.update import refit_with
+from lmpy.inference.update import refit_on_rows, refit_with
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import Caution
+from lmpy.support.errors import collected_warnings
+from lmpy.validation.folds import assign_folds, row_mask
 
-
-def row_mask(frame: ModelFrame, positions: Array) -> Array:
-    """True at these positions among the rows of the frame's source."""
-    mask = np.zeros(len(frame.source.index), dtype=bool)
-    mask[positions] = True
-    return mask
+SELECTION_NOTE = Caution(
+    "selection",
+    "A search chose these terms on the same rows, so the p-values are too small and the "
+    "intervals too narrow. select_then_infer() gives valid ones.",
+)
 
 
 def without_rows(model: LeastSquares, incomplete: Array) -> LeastSquares:
@@ -58,3 +62,42 @@ def _with_dropped(model: LeastSquares, dropped: Array) -> LeastSquares:
     """Rows left out by a mask still count as missing, in the summary and in padded results."""
     counts = replace(model.counts, n_dropped=len(dropped))
     return replace(model, rows=replace(model.frame, dropped=dropped), counts=counts)
+
+
+@dataclass(frozen=True, eq=False)
+class RepeatedSearch:
+    """`choose` of the model `start`, whose `per_row` options may hold a value for each row."""
+
+    start: LeastSquares
+    choose: Callable[..., LeastSquares]
+    per_row: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, start: LeastSquares, choose: Callable[..., LeastSquares], **per_row: Any
+    ) -> "RepeatedSearch | None":
+        """A search that can be repeated on resamples, or None if the model holds no rows."""
+        if start.rows is None:
+            return None
+        return cls(
+            start,
+            choose,
+            {name: _by_source_row(start.rows, given) for name, given in per_row.items()},
+        )
+
+    def __call__(self, positions: Array) -> LeastSquares:
+        options = {
+            name: given[positions] if isinstance(given, np.ndarray) else given
+            for name, given in self.per_row.items()
+        }
+        with collected_warnings():  # the search on all the rows gave them
+            return self.choose(refit_on_rows(self.start, positions), **options)
+
+
+def _by_source_row(frame: ModelFrame, given: Any) -> Any:
+    """Labels as a code for each row of the source. Text and numbers stay as they are."""
+    if not pd.api.types.is_list_like(given):
+        return given
+    codes = np.zeros(len(frame.source.index), dtype=np.intp)
+    codes[frame.positions] = assign_folds(frame, given).codes[0]
+    return codes

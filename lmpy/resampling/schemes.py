@@ -1,4 +1,4 @@
-"""Resampling on a fixed design. A draw is a new set of errors, on the scale of unit weight."""
+"""The ways of making a resample: by drawing rows or clusters, or new errors on a fixed design."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +7,8 @@ import numpy as np
 from scipy import special
 
 from lmpy.protocol import HasCovariance, LeastSquares, offers
-from lmpy.resampling.draws import DrawBatch
-from lmpy.resampling.refit import on_response
-from lmpy.resampling.units import Units
+from lmpy.resampling.draws import DrawBatch, Seed, Units
+from lmpy.resampling.targets import on_response, on_rows
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
@@ -22,6 +21,8 @@ _MAX_T_SAMPLE = 100_000
 FEW_CLUSTERS = 12
 _SIGNS = np.array([-1.0, 1.0])
 _WEBB = np.outer(_SIGNS, np.sqrt([0.5, 1.0, 1.5])).ravel()
+MAX_EXACT_JACKKNIFE = 1000
+_JACKKNIFE_GROUPS = 200
 
 
 @dataclass(eq=False)
@@ -147,3 +148,41 @@ def fit_t(values: Array) -> tuple[float, float]:
     with single_threaded_blas():  # L-BFGS-B would wake threads for its tiny triangles
         best = optimize.minimize(loss, [2.0, 0.3], jac=True, bounds=bounds, options=options).x
     return float(np.exp(best[0])), float(np.exp(best[1])) * typical
+
+
+@dataclass(eq=False)
+class RowScheme:
+    """Units drawn with replacement, or as `indices` says."""
+
+    model: Any
+    units: Units
+    indices: Array | None = None
+
+    def draw(self, batch: DrawBatch) -> Array:
+        """A row of counts for each replicate."""
+        n = self.units.count
+        picks = batch.picks(n, self.indices)
+        picks += n * np.arange(batch.size)[:, None]
+        counts = np.zeros(picks.shape)  # as floats, for BLAS; bincount would need a second copy
+        np.add.at(counts.ravel(), picks.ravel(), 1.0)
+        return counts
+
+    def replicate(self, drawn: Array) -> "RowScheme":
+        """The scheme of an inner bootstrap, around the fit to one draw."""
+        rows, units = self.units.resample(drawn)
+        return RowScheme(on_rows(self.model, rows), units)
+
+
+class Jackknife(RowScheme):
+    """Each unit left out in turn or, when there are many, each of some random groups of them.
+
+    Second and third cumulants add up over a group, so grouping keeps BCa's acceleration.
+    """
+
+    def __init__(self, model: Any, units: Units, seed: Seed) -> None:
+        super().__init__(model, units)
+        self.size = units.count if units.count <= MAX_EXACT_JACKKNIFE else _JACKKNIFE_GROUPS
+        self.groups = seed.generator().permutation(units.count) % self.size
+
+    def draw(self, batch: DrawBatch) -> Array:
+        return (self.groups != np.arange(batch.start, batch.stop)[:, None]).astype(float)

@@ -1,31 +1,121 @@
-"""Every subset, by branch and bound over whole batches of nodes.
+"""The searches for the best subsets of some columns: forward, backward and exhaustive.
 
+The last is by branch and bound, over whole batches of nodes.
 A node is a set of columns, of which some are fixed and the others free. Its child j drops the
 j-th free column and fixes those before it, so each subset is met once. Dropping columns never
 lowers the RSS: a child that is no better than the best subset of each size below it ends its
 branch. The free columns are sorted by the cost of dropping them, so that the largest branches
-get the highest bounds, and the greedy searches set the first bounds.
+get the highest bounds, and the forward search sets the first bounds.
 
 A node holds only its free columns' rows of the inverse factor. A row's product with the
 effects is the column's coefficient, and dropping a column projects its row out of the others.
 No cross-product is formed, so the condition number is never squared.
 """
 
+from bisect import insort
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from lmpy.linalg.factorization import invert_upper
 from lmpy.linalg.householder import triangle
-from lmpy.selection.subsets.best_so_far import BestSoFar
-from lmpy.selection.subsets.greedy import Problem, backward, forward
 from lmpy.support.arrays import Array
 from lmpy.support.threads import progress
 from lmpy.support.tuning import CACHED_CELLS
 
 MAX_COLUMNS = 62
 MAX_ENUMERATED = 12
-_WORTH_SECOND_BOUND = 22
+# A subset must win by more than rounding, so that of equivalent ones the first stays.
+_MARGIN = 1 - 1e-12
+
+
+class BestSoFar:
+    """For each size from 1 to `largest`, the `count` subsets of the smallest RSS.
+
+    A subset is an integer whose bits are its columns. `bounds[size]` is the RSS to beat.
+    """
+
+    def __init__(self, columns: int, largest: int, count: int) -> None:
+        self.largest, self.count = largest, count
+        self.best: list[list[tuple[float, int]]] = [[] for _ in range(columns + 1)]
+        self.bounds = np.full(columns + 1, -np.inf)
+        self.bounds[1 : largest + 1] = np.inf
+
+    def offer(self, size: int, rss: Array, subsets: Array) -> None:
+        """Keep those of these distinct subsets that are among the best of their size."""
+        if self.count == 1:
+            chosen = [int((rss * _MARGIN <= rss[rss.argmin()]).argmax())]
+        else:
+            better = np.flatnonzero(rss < self.bounds[size])
+            chosen = better[rss[better].argsort(kind="stable")[: self.count]].tolist()
+        entries = self.best[size]
+        for i in chosen:
+            value, subset = float(rss[i]), int(subsets[i])
+            if value < self.bounds[size] and all(subset != known for _, known in entries):
+                insort(entries, (value, subset))
+                del entries[self.count :]
+                if len(entries) == self.count:
+                    self.bounds[size] = entries[-1][0] * _MARGIN
+
+
+@dataclass(eq=False)
+class Problem:
+    """The optional columns and then the response, with the forced columns projected out.
+
+    A column whose remainder is at most its `floor` is aliased. `independent` are those that
+    the fit of all columns keeps.
+    """
+
+    matrix: Array
+    floors: Array
+    independent: Array
+
+    @property
+    def bits(self) -> Array:
+        """Each column's bit, as a Python integer so that there may be any number."""
+        return np.array([1 << j for j in range(len(self.floors))], dtype=object)
+
+    def inverse(self, columns: Array) -> tuple[Array, Array, float]:
+        """The inverse factor, effects and RSS of independent columns."""
+        r, size = triangle(np.asfortranarray(self.matrix[:, [*columns, -1]])), len(columns)
+        return invert_upper(r[:size, :size]), r[:size, -1], float(r[size:, -1] @ r[size:, -1])
+
+
+def forward(problem: Problem, leaders: BestSoFar) -> None:
+    """Add the most useful column at each size, by Gram-Schmidt."""
+    left, bits, chosen = problem.matrix.T.copy(), problem.bits, 0
+    floors = problem.floors**2
+    for size in range(1, leaders.largest + 1):
+        norms = np.einsum("ij,ij->i", left, left)
+        usable = (norms[:-1] > floors).nonzero()[0]
+        if not len(usable):
+            return
+        gains = (left @ left[-1])[usable] ** 2 / norms[usable]
+        pick = (gains >= gains[gains.argmax()] * _MARGIN).argmax()
+        best = usable[pick]
+        left -= (left @ left[best] / norms[best])[:, None] * left[best]
+        left[best] = 0.0
+        # Counted up from the winner's real residuals, the sums of squares cannot cancel.
+        rss = left[-1] @ left[-1] + np.maximum(gains[pick] - gains, 0)
+        leaders.offer(size, rss, bits[usable] + chosen)
+        chosen += bits[best]
+
+
+def backward(problem: Problem, leaders: BestSoFar) -> None:
+    """Drop the least useful column at each size, by projecting it out of the inverse factor."""
+    rows, effects, rss = problem.inverse(problem.independent)
+    bits = problem.bits[problem.independent]
+    chosen = bits.sum()
+    leaders.offer(len(bits), np.array([rss]), np.array([chosen], dtype=object))
+    while len(bits) > 1:
+        norms = np.einsum("ij,ij->i", rows, rows)
+        costs = (rows @ effects) ** 2 / norms
+        leaders.offer(len(bits) - 1, rss + costs, chosen - bits)
+        worst = costs.argmin()
+        rss, chosen, others = rss + costs[worst], chosen - bits[worst], bits != bits[worst]
+        rows = (rows - np.outer(rows @ rows[worst] / norms[worst], rows[worst]))[others]
+        bits = bits[others]
 
 
 @dataclass(eq=False)
@@ -46,8 +136,6 @@ def exhaustive(problem: Problem, leaders: BestSoFar) -> None:
         _enumerate(problem, leaders)
         return
     forward(problem, leaders)
-    if len(problem.floors) > _WORTH_SECOND_BOUND:
-        backward(problem, leaders)
     batches = (
         batch
         for fixed, free in _independent_sets(problem, [], list(range(len(problem.floors))))

@@ -1,8 +1,9 @@
-"""Whether the errors' spread changes with the fit, a predictor or the weights, in any shape.
+"""Whether the errors share one Gaussian distribution: in their spread, and in their shape.
 
-The sizes of the standardized residuals are compared across a factor's levels, or across bins of
-a number's ranks (Levene's test, and Neyman's smooth form of it). A row counts as one less its
-leverage, since residuals that share a coefficient repeat each other: those of a pair are equal.
+The spread may change with the fit, a predictor or the weights, in any pattern. So the sizes of the
+standardized residuals are compared across a factor's levels, or across bins of a number's ranks
+(Levene's test, and Neyman's smooth form of it). A row counts as one less its leverage, since
+residuals that share a coefficient repeat each other: those of a pair are equal.
 """
 
 import math
@@ -11,10 +12,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.diagnostics.diagnosis.evidence import Evidence, Residuals, fitted_predictor
-from lmpy.diagnostics.diagnosis.findings import SIGNIFICANCE, Finding
-from lmpy.diagnostics.diagnosis.predictors import FIT, Predictor, predictors_of, varies
-from lmpy.diagnostics.robust_choice import suitable_sandwich
+from lmpy.diagnostics.diagnosis.evidence import (
+    FIT,
+    SIGNIFICANCE,
+    Evidence,
+    Finding,
+    Predictor,
+    Residuals,
+    fitted_predictor,
+    predictors_of,
+    varies,
+)
+from lmpy.diagnostics.normality import normality_test
+from lmpy.diagnostics.variance import suitable_sandwich
 from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array
 from lmpy.support.distributions import chisq_p_value, f_p_value
@@ -24,6 +34,8 @@ _BINS = 24
 # The degree of a polynomial in the ranks, and the residual degrees of freedom that it needs.
 _DEGREES = {1: 4, 2: 12, 4: 40, _BINS - 1: 200}
 _PRIOR_ROWS = 2
+MIN_SKEWNESS, MIN_KURTOSIS = 0.5, 1.0
+_FEWEST = 5
 
 
 @dataclass(eq=False)
@@ -152,3 +164,43 @@ def _remedies(evidence: Evidence, patterns: list[Pattern]) -> tuple[str, ...]:
     trends = [one for one in patterns if one.degree == 1 and (alone or one.along.name == FIT)]
     follows = evidence.suits_boxcox and any(one.p_value <= math.sqrt(least) for one in trends)
     return (f'summary({{m}}, vcov="{type}")', *["boxcox({m})"] * follows, "plot({m}, which=3)")
+
+
+def non_normality(evidence: Evidence, residuals: Residuals, spread: Array) -> Finding:
+    """The skewness and kurtosis of the standardized residuals, each divided by its `spread`."""
+    values, count = _independent(evidence, residuals, spread)
+    if count < _FEWEST:
+        return Finding.unchecked("too few distinct residuals")
+    # Residuals repeat each other, so the test is given only as many as are independent.
+    tested = np.sort(values)[((np.arange(count) + 0.5) * len(values) / count).astype(np.intp)]
+    if np.ptp(tested) < 1e-10:
+        return Finding.unchecked("too few distinct residuals")
+    p = normality_test(tested).p_value
+    values = (values - values.mean()) / values.std()
+    squares = np.square(values)
+    skewness, kurtosis = float(squares @ values / len(values)), float(np.square(squares).mean() - 3)
+    skewed, tailed = abs(skewness) >= MIN_SKEWNESS, abs(kurtosis) >= MIN_KURTOSIS
+    shapes = [f"skewed to the {'right' if skewness > 0 else 'left'}"] * skewed
+    shapes += [f"{'heavy' if kurtosis > 0 else 'light'}-tailed"] * tailed
+    detail = f"The residuals are {' and '.join(shapes)}, which most affects prediction intervals."
+    remedies = ['bootstrap({m}, "residuals").predict(interval="prediction")']
+    remedies *= bool(np.ptp(spread) == 0)  # resampled residuals have one spread for every row
+    remedies += ["boxcox({m})"] * (skewed and evidence.suits_boxcox)
+    effect = f"skew {skewness:.2f}, excess kurtosis {kurtosis:.2f}"
+    size, flagged = kurtosis if tailed and not skewed else skewness, skewed or tailed
+    calls = (*remedies, "plot({m}, which=2)")
+    return Finding(p < SIGNIFICANCE and flagged, effect, size, p, detail, calls)
+
+
+def _independent(evidence: Evidence, residuals: Residuals, spread: Array) -> tuple[Array, int]:
+    """The residuals without what a cluster shares, and how many are free."""
+    usable = residuals.slack > 0
+    values, count = (residuals.standardized / spread)[usable], residuals.df
+    if evidence.clusters is not None:
+        codes = evidence.clusters[usable]
+        sizes = np.bincount(codes)
+        within, shared = values - np.bincount(codes, values)[codes] / sizes[codes], sizes[codes] > 1
+        if shared.mean() > 0.5:
+            values = within[shared] / np.sqrt(1 - 1 / sizes[codes][shared])
+            count = min(count, int(usable.sum() - np.count_nonzero(sizes)))
+    return values, min(count, len(values))

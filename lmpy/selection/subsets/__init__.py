@@ -1,1 +1,0 @@
-"""The best subsets of a design's columns, for each size."""
