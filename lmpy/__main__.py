@@ -1,14 +1,20 @@
-"""Print the summary of a model: lmpy [FORMULA DATA]."""
+"""Print the summary of a model of a data set or of a delimited file: lmpy [FORMULA DATA]."""
 
 import argparse
 import csv
+import re
 import sys
+import warnings
 
 import pandas as pd
 
 from lmpy import LmpyError, datasets, lm
-from lmpy.data.sources.delimited import read_delimited
 from lmpy.support.errors import listing
+
+_MISSING = ["", "NA", "NaN", "nan", "#N/A", "<NA>"]
+# Among numbers these too are missing values, but among words they are levels.
+_NO_NUMBER = ["N/A", "n/a", "NULL", "null"]
+_LOGICAL = {"true": True, "false": False}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,6 +50,56 @@ def main() -> None:
     except LmpyError as error:
         advice = "" if given.data in datasets.NAMES else _how_read(data)
         sys.exit(f"{error}{advice}")
+
+
+def read_delimited(path: str, sep: str | None, decimal: str, encoding: str) -> pd.DataFrame:
+    """The file's columns, with any row names as the index. Without `sep`, the header shows it."""
+    row_names: list[str] = []
+
+    def shortened(fields: list[str]) -> list[str]:
+        """A row longer than the header ends in separators, or starts with R's name for it."""
+        if fields[-1].strip():
+            row_names.append(fields.pop(0))
+        while fields and not fields[-1].strip():
+            fields.pop()
+        return fields
+
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        cells = pd.read_csv(
+            path,
+            sep=sep,
+            encoding=encoding,
+            engine="python",
+            header=None,
+            on_bad_lines=shortened,
+            skipinitialspace=True,
+            dtype=str,
+            na_filter=False,
+        )
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    table = cells[1:].set_axis(cells.iloc[0].tolist(), axis=1)
+    if 0 < len(row_names) < len(table):
+        raise ValueError(f"the row that starts with {row_names[0]} has more fields than the header")
+    if not table.columns[0] and table.iloc[:, 0].ne("").any():  # as R's write.csv has its row names
+        row_names, table = table.iloc[:, 0].tolist(), table.iloc[:, 1:]
+    table = table.set_axis(row_names or table.index)
+    filled = table.ne("")  # spreadsheets pad a table with empty rows and columns
+    table = table.loc[filled.any(axis=1), filled.any().to_numpy() | (table.columns != "")]
+    return table.apply(_typed, decimal=decimal)
+
+
+def _typed(cells: pd.Series, decimal: str) -> pd.Series:
+    cells, mark = cells.mask(cells.isin(_MISSING)), re.escape(decimal)
+    figures = cells.mask(cells.isin(_NO_NUMBER))
+    present = figures.dropna()
+    if present.str.fullmatch(r"[-+]?[0-9]{1,18}").all():
+        return pd.to_numeric(figures.astype("string"))
+    number = rf"[-+]?(([0-9]+{mark}?[0-9]*|{mark}[0-9]+)(e[-+]?[0-9]+)?|inf)"
+    if present.str.fullmatch(number, case=False).all():
+        return figures.str.replace(decimal, ".").astype(float)
+    if present.str.lower().isin(_LOGICAL).all():
+        return cells.str.lower().map(_LOGICAL).astype("boolean")
+    return cells
 
 
 if __name__ == "__main__":

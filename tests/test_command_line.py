@@ -5,8 +5,7 @@ import sys
 import pytest
 from support import assert_matches, base_frame, reference
 
-from lmpy.__main__ import main
-from lmpy.data.sources.delimited import read_delimited
+from lmpy.__main__ import main, read_delimited
 
 
 def run(monkeypatch, *arguments):

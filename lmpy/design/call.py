@@ -1,13 +1,13 @@
 """From an estimator's arguments to its design, and the record of that call."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from lmpy.data.contrasts import ContrastsLike
 from lmpy.data.copies import private
 from lmpy.data.source import Source
-from lmpy.data.tables import aligned
+from lmpy.data.tables import aligned, take_raw
 from lmpy.design.frame import ModelFrame, build_frame
 from lmpy.design.grouping import (
     Way,
@@ -25,6 +25,7 @@ from lmpy.design.variables import build_spec
 from lmpy.expressions.shortened import on_own_rows
 from lmpy.formula.terms import Terms, check_is_text, expand_formula
 from lmpy.formula.tokens import wrap
+from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing
 
 PER_ROW_OPTIONS = ("subset", "weights", "offset")
@@ -55,6 +56,16 @@ class Invocation:
         shown = {"formula": self.formula} | ({"data": self.data_name} if self.data_name else {})
         shown |= {name: _echo(name, value) for name, value in self.options.items()}
         return wrap(f"{self.name}({', '.join(f'{k} = {v}' for k, v in shown.items())})")
+
+    def options_on(self, rows: Array, without: Collection[str] = ()) -> dict[str, Any]:
+        """The options for the rows of the data at these positions, less those in `without`."""
+        options = {name: value for name, value in self.options.items() if name not in without}
+        for name, value in options.items():
+            if name in PER_ROW_OPTIONS and not isinstance(value, str):
+                options[name] = take_raw(value, rows)
+            elif name == "cluster" and isinstance(value, list):
+                options[name] = [way if isinstance(way, str) else way.take(rows) for way in value]
+        return options
 
 
 def _echo(name: str, value: Any) -> str:

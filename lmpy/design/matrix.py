@@ -82,6 +82,15 @@ class DesignMatrix:
             self, n=len(rows), rows=chosen, appended=tuple(a[rows] for a in self.appended)
         )
 
+    def only(self, columns: Array) -> "DesignMatrix":
+        """The columns of some whole terms, without any shift, as a design of their own."""
+        places = np.full(self.p, -1)
+        places[columns] = np.arange(len(columns))
+        numeric = [(int(places[j]), product) for j, product in self.numeric if places[j] >= 0]
+        kept = [block for block in self.coded if places[block.columns.flat[0]] >= 0]
+        coded = [replace(block, columns=places[block.columns]) for block in kept]
+        return DesignMatrix(self.n, len(columns), numeric, coded, self.rows)
+
     def shifted(self, shift: Array) -> "DesignMatrix":
         """The design with a constant subtracted from each numeric column."""
         return DesignMatrix(

@@ -1,7 +1,7 @@
 """Each term's share of the linear predictor."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -77,17 +77,11 @@ class TermShares:
 
     def _parts(self) -> Iterator[tuple[DesignMatrix, Array]]:
         """Each term's shifted columns as a design of their own, and their places in the whole."""
-        spec, whole, shift = self.model.spec, self.design, self.model.factorization.shift
-        for t in self.chosen:
-            start, stop = spec.starts[t : t + 2]
-            numeric = [(j - start, product) for j, product in whole.numeric if start <= j < stop]
-            coded = [
-                replace(block, columns=block.columns - start)
-                for block in whole.coded
-                if start <= block.columns.flat[0] < stop
-            ]
-            part = DesignMatrix(whole.n, stop - start, numeric, coded, whole.rows)
-            yield part.shifted(shift[start:stop]), spec.columns_of(t)
+        for columns in map(self.model.spec.columns_of, self.chosen):
+            yield (
+                self.design.only(columns).shifted(self.model.factorization.shift[columns]),
+                columns,
+            )
 
 
 def partial_residuals(model: Model) -> pd.DataFrame:

@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 import pandas as pd
 
 from lmpy.data.source import Source
-from lmpy.data.tables import take_raw
 from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.sandwich_request import SingleClusterError
 from lmpy.design.typed_names import check_no_conflict, expressions_in, names_of, variables_in
@@ -146,15 +145,7 @@ def _sides(formula: Node) -> tuple[Sequence[Node], Sequence[Node]]:
 
 def refit_on_rows(model: Model, positions: Array) -> Any:
     """A true refit on some rows of the model's source: everything is learned afresh."""
-    options = {
-        name: take_raw(value, positions)
-        if name in PER_ROW_OPTIONS and not isinstance(value, str)
-        else value
-        for name, value in model.call.options.items()
-    }
-    source = model.frame.source.take(positions)
-    if isinstance(ways := options.get("cluster"), list):
-        options["cluster"] = [way if isinstance(way, str) else way.take(positions) for way in ways]
+    options, source = model.call.options_on(positions), model.frame.source.take(positions)
     if "drop" in options:
         options["drop"] = [label for label in options["drop"] if label in source.index]
     try:

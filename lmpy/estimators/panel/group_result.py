@@ -10,9 +10,8 @@ import pandas as pd
 
 from lmpy.covariance.request import own_covariance
 from lmpy.data.source import Source
-from lmpy.data.tables import take_raw
 from lmpy.data.values import take
-from lmpy.design.call import PER_ROW_OPTIONS, Invocation
+from lmpy.design.call import Invocation
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping
 from lmpy.design.spec import DesignSpec
@@ -149,15 +148,10 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
         """The fit of the group at this place."""
         if self.saved is not None:
             return self.saved[group]
-        spec, call, frame = self._plain_spec, self.call, None
-        options = {k: v for k, v in call.options.items() if k not in ("subset", "drop")}
+        spec, call, frame, options = self._plain_spec, self.call, None, {}
         if self.rows is not None:
             frame, rows = self.rows.of_group(int(group))
-            for name in options.keys() & set(PER_ROW_OPTIONS):
-                if not isinstance(options[name], str):
-                    options[name] = take_raw(options[name], rows)
-            if isinstance(ways := options.get("cluster"), list):
-                options["cluster"] = [w if isinstance(w, str) else w.take(rows) for w in ways]
+            options = call.options_on(rows, without=("subset", "drop"))
         name = f"{call.data_name or 'data'}[{self.group_name} == {self._text(group)}, ]"
         own = Invocation("lm", call.function and lm, spec.terms.formula, name, options)
         solved = self.fits.solved.of_group(int(group))
