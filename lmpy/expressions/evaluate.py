@@ -43,10 +43,11 @@ from lmpy.formula.nodes import (
     Node,
     Qualified,
     Unary,
+    error_at,
     names_in,
     quoted_column,
 )
-from lmpy.support.errors import FormulaError, LmpyError, NewLevelError, suggestion, with_caret
+from lmpy.support.errors import FormulaError, LmpyError, NewLevelError, suggestion
 
 _CONSTANTS: dict[str, float | bool | None] = {
     **dict.fromkeys(("pi", "np.pi"), math.pi),
@@ -57,6 +58,7 @@ _CONSTANTS: dict[str, float | bool | None] = {
     "np.inf": math.inf,
     "np.nan": math.nan,
 }
+_LOOKUPS = ("%in%", "%*%")
 
 
 @dataclass
@@ -102,7 +104,7 @@ class Evaluator:
         n = len(self.source.index)
         if length(value) != n or isinstance(value, Contrast):
             message = f"{node.text} has {length(value):,} values, but the data has {n:,} rows."
-            raise FormulaError(with_caret(message + advice, text, *node.span))
+            raise error_at(message + advice, text, node)
         return value
 
     def any_length(self, node: Node, text: str) -> Value:
@@ -139,7 +141,7 @@ class Evaluator:
             raise
         except LmpyError as error:
             message = str(error) if isinstance(node, Name | Member) else f"In {node.text}: {error}"
-            raise FormulaError(with_caret(message, self._text, *node.span)) from error.__cause__
+            raise error_at(message, self._text, node) from error.__cause__
 
     def _dispatch(self, node: Node) -> Value:
         if isinstance(node, Literal):
@@ -244,7 +246,7 @@ class Evaluator:
                 f"{node.text} depends on the other rows or on their order, so it cannot be "
                 "computed for new data. Make it a column of the data before fitting."
             )
-            raise FormulaError(with_caret(message, self._text, *node.span))
+            raise error_at(message, self._text, node)
         self.learned.positional.add(node.text)
 
     def _tracked(self, parts: tuple[Node, ...]) -> tuple[list[Value], list[bool]]:
@@ -288,17 +290,17 @@ class Evaluator:
         self._uses.summaries.append(Summarised(node, value, longer, reads_data))
 
     def _chain(self, node: Chain) -> Value:
-        if set(node.operators) <= {"%in%", "%*%"}:
-            result = self._value(node.operands[0])
-            for operator, operand in node.steps():
-                whole = Call("c", (operand,), (None,), span=operand.span)
-                table = self._summary(whole, partial(self._value, operand))
-                result = operators.binary(operator, result, table)
-            return result
-        result, *rest = self._row_by_row(node, node.operands)
-        for operator, value in zip(node.operators, rest):
-            result = operators.binary(operator, result, value)
+        by_row = [operand for operator, operand in node.steps() if operator not in _LOOKUPS]
+        result, *rest = self._row_by_row(node, (node.operands[0], *by_row))
+        for operator, operand in node.steps():
+            right = self._table(operand) if operator in _LOOKUPS else rest.pop(0)
+            result = operators.binary(operator, result, right)
         return result
+
+    def _table(self, node: Node) -> Value:
+        """The right side of %in% or %*%, which every row takes whole."""
+        whole = Call("c", (node,), (None,), span=node.span)
+        return self._summary(whole, partial(self._value, node))
 
     def _index(self, node: Index) -> Value:
         if is_string(node.subscripts[0]) and self._is_derived(node):
@@ -346,11 +348,9 @@ class Evaluator:
             return self._summary(node, lambda: function.call(node, self._arguments(node)))
         before = self._reads
         arguments = self._arguments(node)
-        if function.kind is Kind.LEARNS:
-            return function.call(node, arguments, Learn(self.learned.states, node.text))
         if function.kind is Kind.POSITIONAL and self._reads > before:
             self._mark_positional(node)
-        return function.call(node, arguments)
+        return function.call(node, arguments, Learn(self.learned.states, node.text))
 
     def _arguments(self, node: Call) -> list[Value]:
         return [

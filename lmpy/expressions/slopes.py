@@ -16,13 +16,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lmpy.data.values import Factor, Logical, Matrix, Time, Value, length, numbers, take
+from lmpy.data.values import Factor, Logical, Matrix, Time, Value, length, numbers, take, with_cells
 from lmpy.expressions import operators
 from lmpy.expressions.derivatives import by_rule, has_rule
 from lmpy.expressions.differences import row_derivatives
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.expressions.functions import bases, splines, transforms, user
-from lmpy.expressions.functions.calling import Function, Kind, Learn
+from lmpy.expressions.functions import user
+from lmpy.expressions.functions.calling import Learn
 from lmpy.expressions.functions.table import find_function
 from lmpy.expressions.functions.vectors import subscript
 from lmpy.formula.nodes import Call, Chain, Index, Node, Unary
@@ -31,17 +31,6 @@ from lmpy.support.errors import LmpyError
 
 Slope: TypeAlias = Array | float | None
 
-# The derivative by the first argument, as a function with the same arguments.
-_DERIVATIVES = {
-    "bs": Function(partial(splines.bs, 1), Kind.LEARNS),
-    "ns": Function(partial(splines.ns, 1), Kind.LEARNS),
-    "cr": Function(splines.cubic_regression(1, cyclic=False), Kind.LEARNS),
-    "cc": Function(splines.cubic_regression(1, cyclic=True), Kind.LEARNS),
-    "bcPower": Function(partial(transforms.bc_power, 1), Kind.LEARNS),
-    "yjPower": Function(partial(transforms.yj_power, 1), Kind.LEARNS),
-    "logit": Function(partial(transforms.logit, 1), Kind.LEARNS),
-    "basicPower": Function(partial(transforms.basic_power, 1), Kind.CONFIGURED),
-}
 _SAME = ("I", "offset", "as.numeric", "as.double", "as.matrix")
 _SCALINGS = ("scale", "center", "standardize")
 _EXTREMES = ("pmin", "pmax", "np.minimum", "np.maximum", "np.fmin", "np.fmax", "np.clip")
@@ -147,8 +136,8 @@ class Differentiator:
         name, function = node.function, find_function(node.function, node.package)
         learn = Learn(self.evaluator.learned.states, node.text)
 
-        def run(arguments: list[Value], code: Function = function) -> Value:
-            return code.call(node, arguments, *[learn][: code.kind is Kind.LEARNS])
+        def run(arguments: list[Value], nu: int = 0) -> Value:
+            return function.call(node, arguments, learn, nu)
 
         if has_rule(node):
             return _by_rule(node, values, slopes)
@@ -156,10 +145,10 @@ class Differentiator:
             return self._step(node)
         data = function.data_positions(node)
         if all(slope is None or i in data for i, slope in enumerate(slopes)):
-            if name in _DERIVATIVES:
-                return _total(slopes, _rows_last(run(values, _DERIVATIVES[name])))
             if name in ("poly", "polym"):
                 return _poly_slope(partial(run, values), [(values[i], slopes[i]) for i in data])
+            if "nu" in function.supplied:
+                return _total(slopes, _rows_last(run(values, 1)))
             if name in _EXTREMES:
                 return _extreme_slope(run(values), [(values[i], slopes[i]) for i in data])
         if name not in _AFFINE:
@@ -218,11 +207,6 @@ def _with(values: list[Value], i: int, value: Value) -> list[Value]:
     return [*values[:i], value, *values[i + 1 :]]
 
 
-def _like(value: Value, cells: Array) -> Value:
-    """Numbers, with the rows last, as a value of the same type."""
-    return replace(value, values=cells.T) if isinstance(value, Matrix | Time) else cells
-
-
 def _by_rule(node: Node, values: list[Value], slopes: list[Slope]) -> Slope:
     parts = [(_rows_last(v), {} if s is None else {0: s}) for v, s in zip(values, slopes)]
     slope: Slope = by_rule(node, parts)[1].get(0)
@@ -238,17 +222,19 @@ def _linear(function: Callable[[Value], Value], value: Value, slope: Slope) -> S
     if slope is None:
         return None
     zeros = np.where(np.isnan(_rows_last(value)), np.nan, 0.0)
-    moved, still = function(_like(value, zeros + slope)), function(_like(value, zeros))
+    moved, still = (
+        function(with_cells(value, (zeros + slope).T)),
+        function(with_cells(value, zeros.T)),
+    )
     return None if isinstance(moved, Factor) else _rows_last(moved) - _rows_last(still)
 
 
-def _poly_slope(run: Callable[[Function], Value], data: list[tuple[Value, Slope]]) -> Slope:
+def _poly_slope(run: Callable[[int], Value], data: list[tuple[Value, Slope]]) -> Slope:
     parts, along = list[Slope](), 0
     for value, slope in data:
         shape = np.atleast_2d(_rows_last(value)).shape
         for j, own in enumerate(() if slope is None else np.broadcast_to(slope, shape)):
-            basis = run(Function(partial(bases.poly, along + j), Kind.LEARNS))
-            parts.append(_rows_last(basis) * own)
+            parts.append(_rows_last(run(along + j + 1)) * own)
         along += shape[0]
     return _total(parts)
 
@@ -276,4 +262,4 @@ def _moved(
         columns = _rows_last(values[i]).copy()
         columns[j] = x
         x = columns
-    return _rows_last(run(_with(values, i, _like(values[i], x))))
+    return _rows_last(run(_with(values, i, with_cells(values[i], x.T))))

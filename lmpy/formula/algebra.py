@@ -6,13 +6,12 @@ of a dependent set is dropped and what each row of an anova table means.
 """
 
 import math
-from collections.abc import Iterable
 from functools import reduce
 from itertools import combinations
 from operator import or_
 from typing import NoReturn
 
-from lmpy.formula.nodes import Call, Chain, Literal, Node, Unary
+from lmpy.formula.nodes import Call, Chain, Literal, Node, Unary, error_at
 from lmpy.support.errors import FormulaError, with_caret
 
 MAX_COLUMNS = 20_000
@@ -107,9 +106,9 @@ class Expansion:
         if operator == "%in%":
             return self._crossed(node, left, [reduce(or_, right, 0)])
         if operator == "/":
-            return _unique(left + self._crossed(node, [reduce(or_, left)], right))
+            return list(dict.fromkeys(left + self._crossed(node, [reduce(or_, left)], right)))
         crossed = self._crossed(node, left, right)
-        return crossed if operator == ":" else _unique(left + right + crossed)
+        return crossed if operator == ":" else list(dict.fromkeys(left + right + crossed))
 
     def _crossed(self, node: Node, left: list[int], right: list[int]) -> list[int]:
         terms: dict[int, None] = {}
@@ -145,34 +144,34 @@ class Expansion:
             self._fail(f"{message}; the limit is {MAX_COLUMNS:,} columns.", node)
 
     def _fail(self, message: str, node: Node) -> NoReturn:
-        raise FormulaError(with_caret(message, self.source, *node.span))
+        raise error_at(message, self.source, node)
 
 
-def _unique(terms: Iterable[int]) -> list[int]:
-    return list(dict.fromkeys(terms))
+def between_bars(node: Node) -> tuple[Node, ...]:
+    """The parts into which bars divide one side of a formula."""
+    return node.operands if isinstance(node, Chain) and set(node.operators) == {"|"} else (node,)
 
 
 def refuse_bars(source: str, tree: Node) -> None:
     """Refuse a formula such as y ~ x | id, with the calls that it may have been meant for."""
     if not (isinstance(tree, Chain) and tree.operators[0] == "~"):
         return
-    right = tree.operands[1]
-    if not (isinstance(right, Chain) and set(right.operators) == {"|"}):
+    if len(parts := between_bars(tree.operands[1])) == 1:
         return
     formula = _quoted(tree.text if len(tree.text) <= _LONGEST_ECHO else "...")
     if len(tree.operands) > 2:
         offers = [f"for fixed effects and instruments, feols({formula}, data)"]
     else:
-        after = right.operands[1].text[:_LONGEST_ECHO]
+        after = parts[1].text[:_LONGEST_ECHO]
         offers = [f"to absorb {after} as fixed effects, feols({formula}, data)"]
-        if len(right.operands) == 2:
+        if len(parts) == 2:
             offers.append(f"for {after} as all the instruments, ivreg({formula}, data)")
             offers.append(f"for one fit to each group, lm_list({formula}, data)")
-        elif len(right.operands) == 3:
+        elif len(parts) == 3:
             offers = [f"for exogenous | endogenous | instruments, ivreg({formula}, data)"]
     offers.append("for a logical 'or', I(a | b)")
     message = "This function takes no | between terms. Write:\n  " + "\n  ".join(offers)
-    raise FormulaError(with_caret(message, source, right.operands[0].span[1], right.span[1]))
+    raise FormulaError(with_caret(message, source, parts[0].span[1], parts[-1].span[1]))
 
 
 def refuse_stepwise(source: str, tree: Node) -> None:
@@ -187,7 +186,7 @@ def refuse_stepwise(source: str, tree: Node) -> None:
                 f"  fits = [feols(f{_quoted(formula)}, data) for step in [{steps}]]\n"
                 "model_table(fits) then sets them side by side."
             )
-            raise FormulaError(with_caret(message, source, *node.span))
+            raise error_at(message, source, node)
 
 
 def _steps(call: Call) -> list[tuple[str, ...]]:

@@ -1,9 +1,9 @@
 """The panel operators l, f and d in a formula: one term for each lag, and the panel they run in."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
-from lmpy.formula.nodes import Call, Chain, Literal, Name, Node, ShorthandCall, Unary
+from lmpy.formula.nodes import Call, Chain, Literal, Name, Node, ShorthandCall, Unary, with_children
 from lmpy.formula.parser import parse
 from lmpy.support.errors import LmpyError
 
@@ -31,7 +31,7 @@ def read_panel(given: Any) -> Panel | None:
     return Panel(*names)
 
 
-def _is_operator(node: Node) -> bool:
+def _is_operator(node: Node) -> TypeGuard[Call]:
     return isinstance(node, Call) and node.function in _OPERATORS and bool(node.arguments)
 
 
@@ -40,14 +40,8 @@ def with_panel(node: Node, panel: Panel | None, shown: bool = False) -> Node:
     if panel is None or not any(map(_is_operator, node.walk())):
         return node
     inner = tuple(with_panel(child, panel, shown) for child in node.children)
-    if isinstance(node, Chain):
-        return replace(node, operands=inner)
-    if isinstance(node, Unary):
-        return replace(node, operand=inner[0])
-    if not isinstance(node, Call):
-        return node
     if not _is_operator(node):
-        return replace(node, arguments=inner)
+        return with_children(node, inner)
     own = [(key, value) for key, value in zip(node.names, inner) if key not in panel._fields]
     own += [(key, Name(name, span=node.span)) for key, name in panel._asdict().items()]
     if "fill" not in node.names:  # written out, so that the rows it costs are no surprise
@@ -72,11 +66,9 @@ def spelled_out(given: Any, panel: Panel | None) -> Any:
 
 def spread_lags(node: Node) -> Node:
     """A right-hand side with l(x, 1:2) written as (l(x, 1) + l(x, 2))."""
-    if isinstance(node, Chain):
-        return replace(node, operands=tuple(map(spread_lags, node.operands)))
-    if isinstance(node, Unary):
-        return replace(node, operand=spread_lags(node.operand))
-    if not (isinstance(node, Call) and _is_operator(node) and len(node.arguments) > 1):
+    if isinstance(node, Chain | Unary):
+        return with_children(node, map(spread_lags, node.children))
+    if not (_is_operator(node) and len(node.arguments) > 1):
         return node
     lags = _whole_numbers(node.arguments[1]) if node.names[1] != "fill" else None
     if lags is None or len(lags) == 1:

@@ -6,12 +6,13 @@ terms is no deeper than a formula of two.
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from lmpy.printing.numbers import format_number
 from lmpy.support.caching import cached_property
+from lmpy.support.errors import FormulaError, with_caret
 
 _SYNTACTIC = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*")
 _RESERVED = {
@@ -192,6 +193,20 @@ class Index(Node):
     @property
     def children(self) -> tuple[Node, ...]:
         return (self.target, *(s for s in self.subscripts if s is not None))
+
+
+def error_at(message: str, source: str, node: Node) -> FormulaError:
+    """An error with a caret under the node, which was parsed from `source`."""
+    return FormulaError(with_caret(message, source, *node.span))
+
+
+def with_children(node: Node, children: Iterable[Node]) -> Node:
+    """An operation or a call with other operands or arguments, and any other node as it is."""
+    if isinstance(node, Unary):
+        return replace(node, operand=next(iter(children)))
+    if isinstance(node, Chain):
+        return replace(node, operands=tuple(children))
+    return replace(node, arguments=tuple(children)) if isinstance(node, Call) else node
 
 
 def names_in(node: Node) -> list[str]:

@@ -11,11 +11,22 @@ of the other parts, so that one frame drops a row which is incomplete in any of 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache, partial
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from lmpy.formula.algebra import refuse_stepwise
+from lmpy.formula.algebra import between_bars, refuse_stepwise
 from lmpy.formula.lags import Panel, spread_lags, with_panel
-from lmpy.formula.nodes import Call, Chain, Index, Name, Node, ShorthandCall, Unary, names_in
+from lmpy.formula.nodes import (
+    Call,
+    Chain,
+    Index,
+    Name,
+    Node,
+    ShorthandCall,
+    Unary,
+    error_at,
+    names_in,
+    with_children,
+)
 from lmpy.formula.nodes import Literal as Constant
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import (
@@ -28,7 +39,6 @@ from lmpy.formula.terms import (
     update_formula,
 )
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import FormulaError, with_caret
 
 Dialect: TypeAlias = Literal["feols", "ivreg", "lm_list"]
 
@@ -148,26 +158,17 @@ def split_parts(source: str, dialect: Dialect) -> Parts:
     refuse_stepwise(source, tree)
     sides = tree.operands if isinstance(tree, Chain) and tree.operators[0] == "~" else ()
     if len(sides) == 2 or (len(sides) == 3 and dialect == "feols"):
-        first, *later = _between_bars(sides[1])
+        first, *later = between_bars(sides[1])
         whole = partial(Parts, dialect, sides[0], first)
         if len(sides) == 3:
-            if len(later) in (1, 2) and len(_between_bars(sides[2])) == 1:
+            if len(later) in (1, 2) and len(between_bars(sides[2])) == 1:
                 return whole(later[0] if len(later) == 2 else None, later[-1], sides[2])
         elif dialect == "ivreg":
             if len(later) in (1, 2):
                 return whole(None, later[0] if len(later) == 2 else None, later[-1])
         elif len(later) == 1 or (not later and dialect == "feols"):
             return whole(*later)
-    message = f"A formula for {dialect}() has the shape {_SHAPES[dialect]}."
-    raise FormulaError(with_caret(message, source, *tree.span))
-
-
-def _between_bars(node: Node) -> tuple[Node, ...]:
-    return node.operands if isinstance(node, Chain) and set(node.operators) == {"|"} else (node,)
-
-
-def _fail(message: str, source: str, node: Node) -> NoReturn:
-    raise FormulaError(with_caret(message, source, *node.span))
+    raise error_at(f"A formula for {dialect}() has the shape {_SHAPES[dialect]}.", source, tree)
 
 
 def _alone(part: Node) -> Terms:
@@ -232,7 +233,9 @@ def _expand(
     slopes = [None if factor.slope is None else place(factor.slope) for factor in factors]
     if factors and None not in slopes:
         if not main.intercept:
-            _fail("Slopes alone after the bar need the intercept.", source, parts.regressors)
+            raise error_at(
+                "Slopes alone after the bar need the intercept.", source, parts.regressors
+            )
         places.append(())
     cohorts = _cohort_terms(main, side(parts.regressors)) if absorbs else []
     places += [(v,) for v in cohorts]
@@ -279,9 +282,7 @@ def _accepted(node: Node, panel: Panel | None) -> Node:
 
 def _spanning(node: Node, span: tuple[int, int]) -> Node:
     """A node that was not typed as such, with its errors pointing at `span`."""
-    if isinstance(node, Call):
-        node = replace(node, arguments=tuple(_spanning(a, span) for a in node.arguments))
-    return replace(node, span=span)
+    return replace(with_children(node, (_spanning(one, span) for one in node.children)), span=span)
 
 
 def _has_dot(node: Node) -> bool:
@@ -307,18 +308,18 @@ def _without_dots(source: str, parts: Parts, columns: tuple[str, ...]) -> Parts:
 def _check_roles(source: str, parts: Parts) -> None:
     assert parts.instruments is not None
     if _alone(parts.instruments).offsets and parts.endogenous is not None:
-        _fail("An offset cannot be an instrument.", source, parts.instruments)
+        raise error_at("An offset cannot be an instrument.", source, parts.instruments)
     if parts.response.text in _alone(parts.instruments).labels:
-        _fail("The response cannot be an instrument.", source, parts.instruments)
+        raise error_at("The response cannot be an instrument.", source, parts.instruments)
     if parts.endogenous is None:
         return
     endogenous = _alone(parts.endogenous)
     if not endogenous.terms:
-        _fail("This part must name the endogenous regressors.", source, parts.endogenous)
+        raise error_at("This part must name the endogenous regressors.", source, parts.endogenous)
     for role, part in (("exogenous", parts.regressors), ("an instrument", parts.instruments)):
         for label, term in zip(endogenous.labels, endogenous.term_sets):
             if term in _alone(part).term_sets:
-                _fail(f"{label} cannot be both endogenous and {role}.", source, part)
+                raise error_at(f"{label} cannot be both endogenous and {role}.", source, part)
 
 
 def _factors(source: str, parts: Parts) -> list[_Absorbed]:
@@ -328,7 +329,7 @@ def _factors(source: str, parts: Parts) -> list[_Absorbed]:
     found = list({one.key: one for one in _summands(source, parts.factors)}.values())
     if parts.dialect == "lm_list" and (len(found) != 1 or found[0].slope is not None):
         message = "lm_list() takes one grouping. For the combinations of several, write a^b."
-        _fail(message, source, parts.factors)
+        raise error_at(message, source, parts.factors)
     return found
 
 
@@ -350,7 +351,7 @@ def _summands(source: str, node: Node) -> list[_Absorbed]:
     if isinstance(node, Index) and (isinstance(node.target, Name) or _has_slopes(node)):
         return _with_slopes(source, node)
     if isinstance(node, Constant | Unary) or is_dot(node) or operators & set("^:-*/~"):
-        _fail("After the bar, join factors by +, and combine two as a^b.", source, node)
+        raise error_at("After the bar, join factors by +, and combine two as a^b.", source, node)
     if isinstance(node, Call) and node.function in _AS_FACTOR and len(node.arguments) == 1:
         return [_Absorbed(node.arguments)]
     return [_Absorbed((node,))]
@@ -365,7 +366,7 @@ def _with_slopes(source: str, node: Index) -> list[_Absorbed]:
     is_sum = any(isinstance(one, Chain) and "+" in one.operators for one in slopes)
     if is_sum or not _has_slopes(node) or len(factor) != 1 or factor[0].slope is not None:
         message = "Write varying slopes as id[x] or id[x, z], or without id's effects as id[[x]]."
-        _fail(message, source, node)
+        raise error_at(message, source, node)
     return [*([] if node.double else factor), *(factor[0]._replace(slope=one) for one in slopes)]
 
 
@@ -377,14 +378,9 @@ def update_parts(old: Parts, change: str) -> str:
     check_is_text(change)
     whole = f". {change}" if change.lstrip().startswith("~") else change
     tree = parse(whole)
-    if (
-        isinstance(tree, Chain)
-        and tree.operators == ("~",)
-        and len(_between_bars(tree.children[1])) == 1
-    ):
-        new = Parts(old.dialect, *tree.operands)
-    else:
-        new = split_parts(whole, old.dialect)
+    sides = tree.operands if isinstance(tree, Chain) and tree.operators == ("~",) else ()
+    is_one_part = bool(sides) and len(between_bars(sides[1])) == 1
+    new = Parts(old.dialect, *sides) if is_one_part else split_parts(whole, old.dialect)
     first = update_formula(
         f"{old.response.text} ~ {spread_lags(old.regressors).text}",
         f"{new.response.text} ~ {spread_lags(new.regressors).text}",

@@ -5,11 +5,22 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from lmpy.formula.algebra import Expansion, is_offset, is_term_operation, refuse_bars
-from lmpy.formula.nodes import Call, Chain, Index, Literal, Name, Node, Unary, names_in
+from lmpy.formula.nodes import (
+    Call,
+    Chain,
+    Index,
+    Literal,
+    Name,
+    Node,
+    Unary,
+    error_at,
+    names_in,
+    with_children,
+)
 from lmpy.formula.parser import parse, parse_any_length
 from lmpy.formula.tokens import check_length, expanded
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import FormulaError, LmpyError, warn, with_caret
+from lmpy.support.errors import LmpyError, warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +143,7 @@ def split_formula(source: str) -> tuple[Node | None, Node]:
     if isinstance(tree, Chain) and tree.operators == ("~",):
         return tree.operands[0], tree.operands[1]
     refuse_bars(source, tree)
-    message = "A formula has one ~, with the response on its left: y ~ x."
-    raise FormulaError(with_caret(message, source, *tree.span))
+    raise error_at("A formula has one ~, with the response on its left: y ~ x.", source, tree)
 
 
 def is_dot(node: Node) -> bool:
@@ -169,7 +179,7 @@ def refuse_dots_in_variables(source: str, node: Node) -> None:
             f"A dot (.) stands for terms, so it cannot be used inside {node.text}. "
             "Write that for each column, or change the columns before fitting."
         )
-        raise FormulaError(with_caret(message, source, *dot.span))
+        raise error_at(message, source, dot)
 
 
 def expand_formula(source: str, columns: Iterable[str] = ()) -> Terms:
@@ -195,8 +205,9 @@ def _expand(source: str, columns: tuple[str, ...] | None) -> Terms:
     for term in terms:
         # Crossing a whole formula, as in (. + z)^2, leaves its offset as it was.
         if inside := {v for v in offsets.intersection(term) if (v,) not in terms}:
-            message = "An offset cannot be part of an interaction."
-            raise FormulaError(with_caret(message, source, *variables[min(inside)].span))
+            raise error_at(
+                "An offset cannot be part of an interaction.", source, variables[min(inside)]
+            )
     return Terms(
         source=expanded(source),
         formula=_joined(response, right.text),
@@ -223,10 +234,10 @@ def _positions(mask: int) -> tuple[int, ...]:
 
 def _fill_dot(source: str, response: Node | None, right: Node, columns: Sequence[str]) -> Node:
     refuse_dots_in_variables(source, right)
-    span = next(_dots(right)).span
+    span = (dot := next(_dots(right))).span
     if not columns:
         message = "A dot stands for the other columns of data, but no data was given."
-        raise FormulaError(with_caret(message, source, *span))
+        raise error_at(message, source, dot)
     used = set(names_in(response)) if response is not None else set()
     names = tuple(Name(name, span=span) for name in columns if name not in used)
     if len(names) > 1:
@@ -238,16 +249,12 @@ def substitute_dot(node: Node, value: Node, bare: bool = True) -> Node:
     """`node` with each dot replaced by `value`, in parentheses where it binds too loosely."""
     if is_dot(node):
         return value if bare or not isinstance(value, Chain | Unary) else Unary("(", value)
-    if isinstance(node, Unary):
-        return replace(node, operand=substitute_dot(node.operand, value, node.operator == "("))
-    if isinstance(node, Chain) and not _is_formula(node):
-        only_adds = set(node.operators) == {"+"}
-        return replace(
-            node, operands=tuple(substitute_dot(o, value, only_adds) for o in node.operands)
-        )
-    if isinstance(node, Call):
-        return replace(node, arguments=tuple(substitute_dot(a, value) for a in node.arguments))
-    return node
+    if _is_formula(node):
+        return node
+    only_adds = isinstance(node, Chain) and set(node.operators) == {"+"}
+    is_enclosed = isinstance(node, Call) or (isinstance(node, Unary) and node.operator == "(")
+    inner = (substitute_dot(child, value, only_adds or is_enclosed) for child in node.children)
+    return with_children(node, inner)
 
 
 def update_formula(old: str, change: str) -> str:

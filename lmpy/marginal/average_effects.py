@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.data.values import Value, length, numbers
+from lmpy.data.values import numbers, with_cells
 from lmpy.design.layout import make_unique
 from lmpy.inference.inference import Inference
 from lmpy.inference.provenance import Provenance
 from lmpy.marginal.average_slope import average_slope
 from lmpy.marginal.axes import Axis, lags_in
 from lmpy.marginal.contrasts import pairs_of
-from lmpy.marginal.counterfactual import FocalPredictor, Population
+from lmpy.marginal.counterfactual import Population
 from lmpy.printing.layout import TableLayout
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, WholeMean, needs, warn_if_degenerate
@@ -88,7 +88,7 @@ def avg_slopes(
     rows = Population(model, newdata, by, wts, "avg_slopes()")
     effects = {}
     for x in map(rows.predictor, sorted(rows.names(variables))):
-        if x.levels is None:
+        if x.values is None:
             effects[x.name] = [("dY/dX", average_slope(rows, x))]
         else:
             effects[x.name] = _between_levels(rows, x, None)
@@ -139,7 +139,7 @@ def avg_comparisons(
         if pd.api.types.is_list_like(change):
             effects[name] = _between_values(rows, x, change)
         else:
-            effects[name] = (_by_step if x.levels is None else _between_levels)(rows, x, change)
+            effects[name] = (_by_step if x.values is None else _between_levels)(rows, x, change)
     return _effects_table(rows, effects, resolve_vcov(model, vcov, cluster), level)
 
 
@@ -188,15 +188,14 @@ def avg_predictions(
             "The model's offset was an array, so new rows have none. Use offset() in the formula."
         )
     settings = {} if variables is None else _settings(rows, variables)
-    xs = [rows.predictor(name) for name in settings]
-    axes = [Axis(x.name, _values(rows, x, settings[x.name]), None, True) for x in xs]
+    axes = [_at_values(rows, rows.predictor(name), given) for name, given in settings.items()]
     if (count := math.prod(axis.size for axis in axes)) > MAX_SETTINGS:
         raise LmpyError(
             f"{listing(list(settings))} have {count:,} combinations; the limit is {MAX_SETTINGS:,}."
         )
     cells = list(np.ndindex(*(axis.size for axis in axes)))
     averages = [
-        rows.average({x.name: x.held_at(axis.values, i) for x, axis, i in zip(xs, axes, cell)})
+        rows.average({axis.name: axis.held_at(i) for axis, i in zip(axes, cell)})
         for cell in progress(cells, count, "avg_predictions")
     ]
     labels = {axis.name: axis.column(codes) for axis, codes in zip(axes, np.array(cells).T)}
@@ -205,36 +204,29 @@ def avg_predictions(
 
 def _settings(rows: Population, variables: Any) -> dict[str, Any]:
     names = rows.names(variables)
-    return (
-        dict(zip(names, variables.values()))
-        if isinstance(variables, Mapping)
-        else dict.fromkeys(names)
-    )
+    is_given = isinstance(variables, Mapping)
+    return dict(zip(names, variables.values())) if is_given else dict.fromkeys(names)
 
 
-def _values(rows: Population, x: FocalPredictor, given: Any) -> Value:
-    """The values that were given for a predictor; else its levels, or its five numbers."""
+def _at_values(rows: Population, x: Axis, given: Any) -> Axis:
+    """A predictor at the values that were given; else at its levels, or its five numbers."""
     if given is not None:
-        kind = rows.model.spec.learned.columns[x.name]
-        return (
-            Axis(x.name, x.values if x.levels is None else x.levels, None, False)
-            .at(given, kind)
-            .values
-        )
-    if x.levels is not None:
-        return x.levels
-    ordered = np.sort(numbers(x.observed))
+        return x.at(given, rows.model.spec.learned.columns[x.name])
+    if x.values is not None:
+        return x
+    ordered = np.sort(numbers(rows.averaged(x.observed)))
     lower, upper = ordered[: (len(ordered) + 1) // 2], ordered[len(ordered) // 2 :]
     five = [ordered[0], np.median(lower), np.median(ordered), np.median(upper), ordered[-1]]
-    return x.moved_to(np.unique(five))
+    return replace(x, values=with_cells(x.observed, np.unique(five)))
 
 
-def _by_step(rows: Population, x: FocalPredictor, change: Any) -> Effects:
-    values, change = numbers(x.observed), 1 if change is None else change
+def _by_step(rows: Population, x: Axis, change: Any) -> Effects:
+    every, change = numbers(x.observed), 1 if change is None else change
     if isinstance(change, Real) and math.isfinite(change):
-        label, ends = f"{float(change):+g}", [numbers(x.values), numbers(x.values) + float(change)]
+        label, ends = f"{float(change):+g}", [every, every + float(change)]
     else:
         check_choice(f"The change in {x.name}, if it is no number or pair,", change, _SPANS)
+        values = numbers(rows.averaged(every))
         half = np.nanstd(values, ddof=1) / (2 if change == "sd" else 1)
         label, limits = {
             "sd": ("(x + sd/2) - (x - sd/2)", np.nanmean(values) + np.array([-half, half])),
@@ -242,23 +234,22 @@ def _by_step(rows: Population, x: FocalPredictor, change: Any) -> Effects:
             "iqr": ("Q3 - Q1", np.nanquantile(values, [0.25, 0.75])),
             "minmax": ("Max - Min", np.nanquantile(values, [0, 1])),
         }[change]
-        ends = [np.full(length(x.values), limit) for limit in limits]
-    low, high = (rows.average({x.name: x.moved_to(end)}) for end in ends)
+        ends = [np.full(len(every), limit) for limit in limits]
+    low, high = (rows.average({x.name: with_cells(x.observed, end)}) for end in ends)
     return [(label, high - low)]
 
 
-def _between_values(rows: Population, x: FocalPredictor, pair: Any) -> Effects:
-    held = replace(x, levels=_values(rows, x, pair))
-    if length(held.levels) != 2:
+def _between_values(rows: Population, x: Axis, pair: Any) -> Effects:
+    if (held := _at_values(rows, x, pair)).size != 2:
         raise LmpyError(f"A comparison in {x.name} needs two different values, not {pair!r}.")
     return _between_levels(rows, held, None)
 
 
-def _between_levels(rows: Population, x: FocalPredictor, scheme: Any) -> Effects:
+def _between_levels(rows: Population, x: Axis, scheme: Any) -> Effects:
     check_choice(f"The comparison in {x.name}, if it is no pair,", scheme or "reference", _PAIRS)
     labels = x.labels
     levels = progress(range(len(labels)), len(labels), x.name)
-    averages = [rows.average({x.name: x.held_at(x.levels, i)}) for i in levels]
+    averages = [rows.average({x.name: x.held_at(i)}) for i in levels]
     pairs = zip(*pairs_of(_PAIRS[scheme or "reference"], len(labels)))
     return [(f"{labels[i]} - {labels[j]}", averages[i] - averages[j]) for i, j in pairs]
 

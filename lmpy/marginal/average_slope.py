@@ -10,12 +10,13 @@ from functools import cache, partial
 import numpy as np
 
 from lmpy.data.source import Source
-from lmpy.data.values import Value, cells, numbers
+from lmpy.data.values import Value, cells, numbers, with_cells
 from lmpy.design.matrix import DesignMatrix
 from lmpy.expressions.differences import row_derivatives
 from lmpy.expressions.slopes import Differentiator
 from lmpy.formula.nodes import Node
-from lmpy.marginal.counterfactual import FocalPredictor, Population
+from lmpy.marginal.axes import Axis
+from lmpy.marginal.counterfactual import Population
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.errors import LmpyError, collected_warnings, name_rows
 from lmpy.support.threads import row_slices
@@ -27,7 +28,7 @@ _NUDGE = 256 * EPSILON
 _JUMP = 1e-7
 
 
-def average_slope(rows: Population, x: FocalPredictor) -> Array:
+def average_slope(rows: Population, x: Axis) -> Array:
     """For each group, the derivative of `rows.average`."""
     with np.errstate(all="ignore"), collected_warnings():
         parts = _linear_parts(rows, x) if rows.model.is_linear else [_curve_part(rows, x)]
@@ -47,16 +48,15 @@ Part = tuple[Array, DesignMatrix]
 """The positions of some columns of `Population.linearized`, and a share of their derivatives."""
 
 
-def _curve_part(rows: Population, x: FocalPredictor) -> Part:
+def _curve_part(rows: Population, x: Axis) -> Part:
     """A nonlinear model's Jacobian is known only by its values, so it is differenced."""
 
-    model, values = rows.model, numbers(x.values)
+    model, values = rows.model, numbers(x.observed)
 
     def curve(source: Source, moved: Array, chosen: Array | None) -> Array:
         source = source if chosen is None else source.take(chosen)
-        _, jacobian, mean = model.points(
-            source.with_columns({x.name: x.moved_to(moved)}), None, True
-        )
+        source = source.with_columns({x.name: with_cells(x.observed, moved)})
+        _, jacobian, mean = model.points(source, None, True)
         return jacobian.append([np.asarray(mean)]).dense().T
 
     slopes = np.empty((len(model.coef_array) + 1, rows.n))
@@ -69,16 +69,18 @@ def _curve_part(rows: Population, x: FocalPredictor) -> Part:
     return np.arange(len(slopes)), _columns(rows.n, list(slopes))
 
 
-def _linear_parts(rows: Population, x: FocalPredictor) -> list[Part]:
+def _linear_parts(rows: Population, x: Axis) -> list[Part]:
     slopes, steps = _variable_slopes(rows, x, {})
     if not slopes:
         raise _jumps(x)
     if steps:
-        values = numbers(x.values)
+        values = numbers(x.observed)
         nudge = _NUDGE * np.abs(values)
         if not nudge.all():
             nudge[nudge == 0] = _NUDGE * (np.nanstd(values) or 1.0)
-        sides = [{x.name: x.moved_to(moved)} for moved in (values + nudge, values - nudge)]
+        sides = [
+            {x.name: with_cells(x.observed, moved)} for moved in (values + nudge, values - nudge)
+        ]
         evaluators = [rows.evaluator(side) for side in sides]
         for step in steps:
             above, below = (cells(one.constant(step, step.text)) for one in evaluators)
@@ -87,9 +89,7 @@ def _linear_parts(rows: Population, x: FocalPredictor) -> list[Part]:
     return _product_rule(rows, {}, slopes)
 
 
-def _on_steps(
-    rows: Population, x: FocalPredictor, sides: list[dict[str, Value]], nudge: Array
-) -> list[Part]:
+def _on_steps(rows: Population, x: Axis, sides: list[dict[str, Value]], nudge: Array) -> list[Part]:
     """The mean of the slopes just above and below rows that sit on steps, unless the fit jumps."""
     parts, fits = list[Part](), []
     coefficients = np.append(np.nan_to_num(rows.model.coef_array), 1.0)
@@ -105,7 +105,7 @@ def _on_steps(
 
 
 def _variable_slopes(
-    rows: Population, x: FocalPredictor, changes: dict[str, Value]
+    rows: Population, x: Axis, changes: dict[str, Value]
 ) -> tuple[dict[int, Array], list[Node]]:
     """The derivative of each variable that has one, and the parts of them that move in steps."""
     evaluator, slopes, steps = rows.evaluator(changes), {}, list[Node]()
@@ -155,7 +155,7 @@ def _named(rows: Population, mask: Array) -> str:
     return name_rows(rows.source.index, places if rows.rows is None else rows.rows[places])
 
 
-def _jumps(x: FocalPredictor, where: str = "") -> LmpyError:
+def _jumps(x: Axis, where: str = "") -> LmpyError:
     return LmpyError(
         f"The fit moves in jumps with {x.name}, so it has no slope{where}. "
         "Use avg_comparisons(), or name the other variables."

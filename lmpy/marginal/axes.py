@@ -9,7 +9,18 @@ import pandas as pd
 
 from lmpy.data.columns import ColumnType, conform, read_column
 from lmpy.data.tables import as_raw
-from lmpy.data.values import Factor, Logical, Matrix, Time, Value, cells, is_missing, take
+from lmpy.data.values import (
+    Factor,
+    Logical,
+    Matrix,
+    Time,
+    Value,
+    cells,
+    is_missing,
+    length,
+    take,
+    with_cells,
+)
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import as_labels, with_levels
 from lmpy.expressions.functions.table import FUNCTIONS
@@ -73,6 +84,10 @@ class Axis:
         if isinstance(observed, Factor):
             return observed.recoded(tuple(self.labels)).codes
         return np.asarray(pd.Index(cells(self.values)).get_indexer(cells(observed)))
+
+    def held_at(self, level: int) -> Value:
+        """The predictor with every row of the source at one of its levels."""
+        return take(self.values, np.full(length(self.observed), level))
 
     def at(self, given: Any, kind: ColumnType) -> "Axis":
         """The predictor, held at the values that the user gave."""
@@ -174,8 +189,7 @@ def column_axis(model: HasCovariance, name: str, plain: int | None, in_factor: b
     numbers = cells(observed) if frame.rows is None else cells(observed)[frame.rows]
     distinct = None if numbers.ndim == 2 else _distinct(numbers, in_factor)
     values = _mean(numbers) if distinct is None else distinct
-    held = replace(observed, values=values) if isinstance(observed, Time | Matrix) else values
-    return Axis(name, held, observed, distinct is not None)
+    return Axis(name, with_cells(observed, values), observed, distinct is not None)
 
 
 def _from_factorization(model: HasCovariance, kind: ColumnType, plain: int | None) -> Array | None:

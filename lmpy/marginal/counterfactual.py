@@ -5,7 +5,6 @@ differences are the average effects, so the covariance is never applied row by r
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,16 @@ from lmpy.covariance.combinations import Covariance
 from lmpy.data.columns import conform
 from lmpy.data.source import Source
 from lmpy.data.tables import take_raw
-from lmpy.data.values import Factor, Logical, Time, Value, cells, is_missing, length, take, vector
+from lmpy.data.values import (
+    Factor,
+    Logical,
+    Value,
+    cells,
+    is_missing,
+    take,
+    vector,
+    with_cells,
+)
 from lmpy.design.matrix import DesignMatrix, build_matrix
 from lmpy.design.newdata import new_source
 from lmpy.expressions.arguments import read_numbers, read_rows
@@ -33,32 +41,6 @@ from lmpy.support.caching import cached_property
 from lmpy.support.checks import as_list
 from lmpy.support.errors import LmpyError, collected_warnings, listing, name_rows, suggestion, warn
 from lmpy.support.groups import Groups
-
-
-@dataclass
-class FocalPredictor:
-    """A column that the mean depends on. One with `levels` has no slope, only differences.
-
-    `values` covers every row that is evaluated, and `observed` those that are averaged over.
-    """
-
-    name: str
-    values: Value
-    observed: Value
-    levels: Value
-
-    @property
-    def labels(self) -> list[str]:
-        """The levels as R writes them."""
-        return Axis(self.name, self.levels, None, True).labels
-
-    def held_at(self, levels: Value, i: int) -> Value:
-        """The column with every row at the value `levels[i]`."""
-        return take(levels, np.full(length(self.values), i))
-
-    def moved_to(self, numbers: Array) -> Value:
-        """Numbers as values of this column."""
-        return replace(self.values, values=numbers) if isinstance(self.values, Time) else numbers
 
 
 class Population:
@@ -112,9 +94,8 @@ class Population:
 
     def _shares(self, whole: Source, chosen: Source, wts: Any) -> Array:
         """Each row's share of its group's average."""
-        weights = (
-            np.ones(self.n) if wts is None or wts is False else self._weights(whole, chosen, wts)
-        )
+        is_even = wts is None or wts is False
+        weights = np.ones(self.n) if is_even else self._weights(whole, chosen, wts)
         groups: list[Any] = self.members or [slice(None)]
         for rows in groups:
             if not (total := weights[rows].sum()):
@@ -178,13 +159,15 @@ class Population:
                 raise LmpyError(f"{name!r} is not a column that the model's predictors use.{hint}")
         return [known[name] for name in as_list(given)]
 
-    def predictor(self, name: str) -> FocalPredictor:
-        """The predictor of this name. A number has levels if it is 0 or 1, or is made a factor."""
+    def predictor(self, name: str) -> Axis:
+        """The predictor of this name, at its levels if it has any, and so has no slope.
+
+        A number has levels if it is 0 or 1, or is made a factor.
+        """
         if (kind := self.model.spec.learned.columns[name]).kind == "matrix":
             raise LmpyError(f"{name} is a matrix, so it has no one effect. Name the others.")
         values = conform(name, self.source.column(name), kind)
-        observed = self.averaged(values)
-        return FocalPredictor(name, values, observed, self._levels(name, observed))
+        return Axis(name, self._levels(name, self.averaged(values)), values, False)
 
     def _levels(self, name: str, values: Value) -> Value:
         spec, frame = self.model.spec, self.model.rows
@@ -205,8 +188,7 @@ class Population:
             return Factor(np.arange(len(used)), used, values.ordered, values.text)
         numbers = cells(values)
         if relabelled or any(name in _label_columns(self.nodes[v]) for v in self.readers[name]):
-            distinct = np.sort(pd.unique(numbers[~np.isnan(numbers)]))
-            return replace(values, values=distinct) if isinstance(values, Time) else distinct
+            return with_cells(values, np.sort(pd.unique(numbers[~np.isnan(numbers)])))
         binary = np.isin(numbers[:100], (0, 1)).all() and np.array_equal(np.unique(numbers), (0, 1))
         return np.array([0.0, 1.0]) if binary and isinstance(values, np.ndarray) else None
 

@@ -14,7 +14,7 @@ from scipy.linalg import null_space
 from lmpy.covariance.combinations import Covariance, whiten
 from lmpy.covariance.estimable import centre, non_estimable_combinations
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.data.values import Matrix, Time, cells
+from lmpy.data.values import Matrix, cells, with_cells
 from lmpy.inference.inference import JointInference, infer_jointly, joint_cautions
 from lmpy.inference.wald import SINGULAR, Hypothesis
 from lmpy.linalg.cholesky import ordered_cholesky
@@ -112,9 +112,8 @@ def _across_mean(grid: ReferenceGrid, axis: Axis) -> Axis:
     if grid.model.rows is not None:
         x = cells(axis.observed)[grid.model.rows.positions]
         step = min(mean - np.nanmin(x), np.nanmax(x) - mean) / 2
-    values = np.array([mean - step, mean + step])
-    held = replace(axis.values, values=values) if isinstance(axis.values, Time) else values
-    return replace(axis, values=held, discrete=False)
+    values = with_cells(axis.values, np.array([mean - step, mean + step]))
+    return replace(axis, values=values, discrete=False)
 
 
 def _terms(

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lmpy.covariance.request import Vcov, resolve_vcov
-from lmpy.data.values import Matrix, Time, Value, cells, numbers
+from lmpy.data.values import Matrix, Value, cells, numbers, with_cells
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.variables import find_variable
 from lmpy.formula.nodes import Chain, Name, Node, Unary, names_in
@@ -253,10 +253,9 @@ def _secant(
     grid: ReferenceGrid, name: str, ends: Callable[[Array], tuple[Array, Array]]
 ) -> RowMaker:
     def rows(points: dict[str, Value], n: int) -> Callable[[slice], Array]:
-        held = points[name]
-        below, above = ends(numbers(held))
-        moved = [replace(held, values=x) if isinstance(held, Time) else x for x in (above, below)]
-        high, low = (grid.design(points | {name: x}, n) for x in moved)
+        below, above = ends(numbers(points[name]))
+        moved = [points | {name: with_cells(points[name], x)} for x in (above, below)]
+        high, low = (grid.design(one, n) for one in moved)
         return _quotient(high, low, above - below)
 
     return rows

@@ -46,3 +46,14 @@ def test_a_two_sided_formula_names_its_first_table():
     assert str(trends).startswith("$emtrends\n")
     assert trends.emtrends.table.equals(emtrends(m, "h", var="x").table)
     assert str(emmeans(m, "pairwise ~ h")).startswith("$emmeans\n")
+
+
+def test_a_shortened_argument_name_labels_the_same_columns():
+    whole = lm("y ~ i(g, x)", d).coefficients
+    for term in ("i(f = g, x)", "i(g, v = x)"):
+        assert lm(f"y ~ {term}", d).coefficients.equals(whole)
+
+
+def test_a_lookup_after_a_remainder_is_row_by_row():
+    bare, enclosed = (lm(f"y ~ I({left} %in% c(0, 2))", d) for left in ("w %% 3", "(w %% 3)"))
+    np.testing.assert_array_equal(bare.predict(d[:3]), enclosed.predict(d[:3]))

@@ -31,12 +31,12 @@ def present(values: Array) -> Array:
     return values[~np.isnan(values)]
 
 
-def check_basis_size(rows: int, columns: int, copies: int = 2) -> None:
+def check_basis_size(rows: int, columns: int) -> None:
     """Refuse a basis that is past the limit, or that there is no memory to build."""
     if columns > MAX_COLUMNS:
         raise LmpyError(f"It has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
     what = f"A basis of {rows:,} rows and {columns:,} columns"
-    require_memory(copies * max(rows, columns) * columns, what, "Use fewer columns, or lm_chunked.")
+    require_memory(2 * max(rows, columns) * columns, what, "Use fewer columns, or lm_chunked.")
 
 
 def _columns(x: Value) -> list[Array]:
@@ -94,7 +94,7 @@ def standardize(
 
 
 def poly(
-    along: int | None,
+    nu: int,
     learn: Learn,
     x: Value,
     *values: Value,
@@ -102,7 +102,7 @@ def poly(
     raw: Any = False,
     simple: Any = False,
 ) -> Matrix:
-    """The polynomials, or their derivatives by the variable at the position `along`."""
+    """The polynomials, or unless `nu` is 0, their derivatives by that variable, counted from 1."""
     # Remembered, because in a single row a second variable looks like a degree.
     unclear = degree is None and len(values) == 1
     if unclear and learn(lambda: {"is_degree": length(values[0]) == 1})["is_degree"]:
@@ -111,20 +111,14 @@ def poly(
     columns = [column for value in (x, *values) for column in _columns(value)]
     order = count(1 if degree is None else degree, "degree", 1, 1000)
     check_basis_size(len(columns[0]), math.comb(order + len(columns), order) - 1)
-    if flag(raw, "raw"):
-        bases = [np.array([c**k for k in range(1, order + 1)]) for c in columns]
-    else:
-        bases = [_orthogonal(learn.part(i), c, order) for i, c in enumerate(columns)]
-    if along is not None and flag(raw, "raw"):
-        bases[along] = np.array([k * columns[along] ** (k - 1) for k in range(1, order + 1)])
-    elif along is not None:
-        bases[along] = _orthogonal_slopes(learn.part(along)(dict), columns[along], bases[along])
+    basis = _powers if flag(raw, "raw") else _orthogonal
+    bases = [basis(learn.part(i), c, order, i + 1 == nu) for i, c in enumerate(columns)]
     if len(bases) == 1:
         return Matrix.numbered(bases[0].T)
     powers = _total_degrees(len(bases), order)
     products = [math.prod(b[k - 1] for b, k in zip(bases, ks) if k) for ks in powers]
-    if along is not None:
-        products = [product * bool(ks[along]) for product, ks in zip(products, powers)]
+    if nu:
+        products = [product * bool(ks[nu - 1]) for product, ks in zip(products, powers)]
     return Matrix(np.array(products).T, tuple(".".join(map(str, ks)) for ks in powers))
 
 
@@ -135,8 +129,13 @@ def _total_degrees(variables: int, order: int) -> list[tuple[int, ...]]:
     return sorted(powers, key=lambda ks: ks[::-1])[1:]
 
 
-def _orthogonal(learn: Learn, values: Array, order: int) -> Array:
-    """Orthonormal polynomials, as rows, by the three-term recurrence."""
+def _powers(learn: Learn, values: Array, order: int, slopes: bool) -> Array:
+    """Raw powers or their `slopes`, as rows."""
+    return np.array([k * values ** (k - 1) if slopes else values**k for k in range(1, order + 1)])
+
+
+def _orthogonal(learn: Learn, values: Array, order: int, slopes: bool) -> Array:
+    """Orthonormal polynomials or their `slopes`, as rows, by the three-term recurrence."""
     state = learn(lambda: _recurrence(present(values), order))
     basis = np.empty((order, len(values)))
 
@@ -150,7 +149,7 @@ def _orthogonal(learn: Learn, values: Array, order: int) -> Array:
             previous, current = current, np.divide(step, forward, out=row[rows])
 
     list(ordered_map(fill, row_slices(len(values), CACHED_ROWS)))
-    return basis
+    return _orthogonal_slopes(state, values, basis) if slopes else basis
 
 
 def _orthogonal_slopes(state: State, values: Array, basis: Array) -> Array:

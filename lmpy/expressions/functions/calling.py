@@ -1,7 +1,8 @@
 """Calling a Python function with R's rules for arguments.
 
 A formula function is an ordinary function on values. Its parameters are R's, with `_` for a
-dot and a trailing `_` where Python reserves the word; `*values` stands for R's `...`.
+dot and a trailing `_` where Python reserves the word; `*values` stands for R's `...`. Before
+them it may take `nu`, which is 0 for its values and 1 for their derivatives, and then `learn`.
 """
 
 import inspect
@@ -46,7 +47,7 @@ class Kind(Enum):
     CONFIGURED = auto()
     """Each row's result comes from that row of the first argument; the others are settings."""
     LEARNS = auto()
-    """Row by row, given a state learned in training. Its first parameter is `learn`."""
+    """Row by row, given a state learned in training. It takes the parameter `learn`."""
     SUMMARY = auto()
     """One result for all rows, which is frozen."""
     POSITIONAL = auto()
@@ -61,8 +62,13 @@ class Function:
     kind: Kind
 
     @cached_property
+    def supplied(self) -> list[str]:
+        """The leading parameters that the interpreter supplies, and no formula can."""
+        return [name for name in inspect.signature(self.code).parameters if name in ("nu", "learn")]
+
+    @cached_property
     def _parameters(self) -> tuple[list[str], dict[str, str], list[str], bool]:
-        found = list(inspect.signature(self.code).parameters.values())[self.kind is Kind.LEARNS :]
+        found = list(inspect.signature(self.code).parameters.values())[len(self.supplied) :]
         plain = [p for p in found if p.kind is not p.VAR_POSITIONAL]
         return (
             [p.name for p in plain if p.kind is not p.KEYWORD_ONLY],
@@ -71,13 +77,12 @@ class Function:
             len(plain) < len(found),
         )
 
-    def call(self, node: Call, values: list[Value], *leading: Any) -> Value:
-        """Run the code on the values of the node's arguments, after any `leading` ones."""
+    def call(self, node: Call, values: list[Value], learn: Any = None, nu: int = 0) -> Value:
+        """Run the code on the values of the node's arguments."""
         positional, _, _, variadic = self._parameters
         bound, rest = self.match(node, values)
-        if not variadic:
-            return self.code(*leading, **bound)
-        first = [bound.pop(name) for name in positional]
+        leading = [nu if name == "nu" else learn for name in self.supplied]
+        first = [bound.pop(name) for name in positional] if variadic else []
         return self.code(*leading, *first, *rest, **bound)
 
     def data_positions(self, node: Call) -> list[int]:

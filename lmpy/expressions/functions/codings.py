@@ -1,6 +1,6 @@
 """C() and the functions that name a contrast scheme."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
@@ -105,18 +105,14 @@ def _size(n: Value) -> int | None:
     return None if length(n) != 1 else count(n, "n", 2)
 
 
-def of_size(scheme: str) -> Callable[..., Contrast]:
+def of_size(scheme: str, n: Value = None) -> Contrast:
     """A scheme whose only argument is the number of levels."""
-    return lambda n=None: Contrast(scheme, size=_size(n))
+    return Contrast(scheme, size=_size(n))
 
 
-def treatment(scheme: str) -> Callable[..., Contrast]:
+def treatment(scheme: str, n: Value = None, base: Value = None) -> Contrast:
     """contr.treatment, or car's contr.Treatment."""
-
-    def make(n: Value = None, base: Value = None) -> Contrast:
-        return Contrast(scheme, None if base is None else count(base, "base") - 1, _size(n))
-
-    return make
+    return Contrast(scheme, None if base is None else count(base, "base") - 1, _size(n))
 
 
 def contr_poly(n: Value = None, scores: Value = None) -> Contrast:

@@ -50,7 +50,8 @@ def sunab(
         )
     if length(cohort) != length(period):
         raise LmpyError("The cohort and the period each need a value for every row.")
-    names = argument_texts(learn.text, ("cohort", "period"))
+    texts = argument_texts(learn.text, sunab)
+    names = [texts["cohort"], texts["period"]]
 
     def compute() -> State:
         clock = _learn_clock(names, cohort, period)
@@ -190,7 +191,7 @@ def _cells(text: str, state: State, starts: Array, since: Array) -> Array:
 
 def why_unidentified(text: str, state: State) -> LmpyError:
     """The error for a sunab() term whose means the rows do not determine."""
-    cohort, period = argument_texts(text, ("cohort", "period"))
+    cohort, period = map(argument_texts(text, sunab).get, ("cohort", "period"))
     in_numbers = state["calendar"] is None
     if lacking := [*state["always"], *state["unanchored"]]:
         values = listing([match_key(one) for one in lacking], len(lacking))

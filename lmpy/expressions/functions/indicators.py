@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from lmpy.data.collation import collation_order
 from lmpy.data.values import Factor, Logical, Matrix, Value, length, match_key, number, vector
-from lmpy.expressions.functions.calling import Learn, State
+from lmpy.expressions.functions.calling import Function, Kind, Learn, State
 from lmpy.expressions.functions.labels import as_labels, merged, strings_of
 from lmpy.expressions.functions.pooling import all_distinct
 from lmpy.formula.algebra import MAX_COLUMNS
@@ -56,17 +56,18 @@ def indicators(
         var, ref = None, var
 
     def compute() -> State:
-        names = argument_texts(learn.text, ("factor_var", "var"))
-        state = _chosen(names[0], factor_var, ref, keep, bin, drops_first=var is None)
-        stems = [f"{names[0]}::{level}" for level in state["shown"]]
+        texts = argument_texts(learn.text, indicators)
+        first, other = texts["factor_var"], texts.get("var", "")
+        state = _chosen(first, factor_var, ref, keep, bin, drops_first=var is None)
+        stems = [f"{first}::{level}" for level in state["shown"]]
         if isinstance(var, Factor):
-            second = state["second"] = _chosen(names[1], var, ref2, keep2, bin2, drops_first=False)
-            ends = [f":{names[1]}::{level}" for level in second["shown"]]
+            second = state["second"] = _chosen(other, var, ref2, keep2, bin2, drops_first=False)
+            ends = [f":{other}::{level}" for level in second["shown"]]
         else:
-            ends = [""] if var is None else [f":{names[1]}"]
+            ends = [""] if var is None else [f":{other}"]
         remedy = "Absorb the factor after the bar instead."
         check_width(len(stems) * len(ends), length(factor_var), remedy)
-        return state | {"factor": names[0], "names": [a + b for a in stems for b in ends]}
+        return state | {"factor": first, "names": [a + b for a in stems for b in ends]}
 
     state = learn(compute)
     column, unknown = _columns(learn.text, factor_var, state)
@@ -92,14 +93,12 @@ def check_width(width: int, rows: int, remedy: str) -> None:
     require_memory(width * rows, f"A matrix of {width:,} columns", remedy)
 
 
-def argument_texts(text: str, parameters: Sequence[str]) -> list[str]:
-    """The texts that a call gives for its first parameters. That of i.x is x."""
+def argument_texts(text: str, code: Callable[..., Value]) -> dict[str, str]:
+    """The texts that a call of `code` gives for its parameters. That of i.x is x."""
     call = parse(text)
     assert isinstance(call, Call)
     texts = [(a.arguments[0] if isinstance(a, ShorthandCall) else a).text for a in call.arguments]
-    named = {name.replace(".", "_"): one for name, one in zip(call.names, texts) if name}
-    rest = iter([one for name, one in zip(call.names, texts) if not name])
-    return [named.get(name) or next(rest, "") for name in parameters]
+    return Function(code, Kind.LEARNS).match(call, texts)[0]
 
 
 def _chosen(name: str, x: Value, ref: Value, keep: Value, bin: Value, drops_first: bool) -> State:

@@ -37,7 +37,7 @@ def as_labels(x: Value, label: Callable[[Any], str] = match_key) -> Factor:
     if isinstance(x, Logical):
         return Factor(np.nan_to_num(x.values, nan=-1).astype(np.int8), ("FALSE", "TRUE"))
     values = cells(x) if cells(x).ndim == 1 else vector(x)
-    codes, distinct = _distinct(values)
+    codes, distinct = pd.factorize(values, sort=True)
     check_level_count(len(distinct))
     if isinstance(x, Time) and not x.duration:
         stamps = replace(x, values=distinct).stamps().tz_localize(None)
@@ -46,14 +46,6 @@ def as_labels(x: Value, label: Callable[[Any], str] = match_key) -> Factor:
         labels = tuple(map(label, distinct.tolist()))
     # Numbers that agree to 15 digits are one level, as in R.
     return merged(Factor(codes, labels))
-
-
-def _distinct(values: Array) -> tuple[Array, Array]:
-    if len(values) < 2000:  # where pandas' hashing costs more to set up than a sort
-        distinct = np.unique(values[values == values])
-        return np.where(values == values, np.searchsorted(distinct, values), -1), distinct
-    codes, distinct = pd.factorize(values, sort=True)
-    return codes, distinct
 
 
 def merged(x: Factor) -> Factor:
@@ -105,29 +97,21 @@ def as_character(x: Value) -> Factor:
     return Factor(labelled.codes, labelled.levels, text=True)
 
 
-def on_labels(change: Callable[[str], str]) -> Callable[..., Factor]:
-    """A function of a string as a function of text."""
-
-    def apply(x: Value) -> Factor:
-        text = as_character(x)
-        return merged(replace(text, levels=tuple(map(change, text.levels))))
-
-    return apply
+def on_labels(change: Callable[[str], str], x: Value) -> Factor:
+    """Text with a function of a string applied to each label."""
+    text = as_character(x)
+    return merged(replace(text, levels=tuple(map(change, text.levels))))
 
 
 def substr(x: Value, start: Value, stop: Value) -> Factor:
     part = slice(count(start, "start") - 1, count(stop, "stop", 0, 10**9))
-    return on_labels(lambda label: label[part])(x)
+    return on_labels(lambda label: label[part], x)
 
 
-def paste(usual_separator: str) -> Callable[..., Factor]:
+def paste(x: Value, *values: Value, sep: Any = " ") -> Factor:
     """paste or paste0. A missing value stays missing, where R would write "NA"."""
-
-    def apply(x: Value, *values: Value, sep: Any = usual_separator) -> Factor:
-        crossed = cross([as_character(value) for value in (x, *values)], string(sep, "sep"))
-        return merged(replace(crossed, text=True))
-
-    return apply
+    crossed = cross([as_character(value) for value in (x, *values)], string(sep, "sep"))
+    return merged(replace(crossed, text=True))
 
 
 def _of_labels(x: Value, measure: Callable[[str], float]) -> Array:
@@ -174,6 +158,6 @@ def format_date(x: Value, format_: Any = "%Y-%m-%d") -> Factor:
     return merged(Factor(distinct.codes, tuple(labels), text=True))
 
 
-def named_part(layout: str) -> Callable[..., Factor]:
+def named_part(layout: str, x: Value) -> Factor:
     """weekdays or months."""
-    return lambda x: format_date(x, layout)
+    return format_date(x, layout)

@@ -22,6 +22,7 @@ from lmpy.data.values import (
 )
 from lmpy.printing.numbers import round_like_r
 from lmpy.support.arrays import Array
+from lmpy.support.distributions import gaussian_density
 from lmpy.support.errors import LmpyError, listing
 
 _CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -47,36 +48,30 @@ _TRUTHS = {
 }
 
 
-def of_one(function: Callable[..., Any]) -> Callable[..., Value]:
-    """A NumPy function of one array as a formula function."""
-    return lambda x: elementwise(function, x)
+def of_one(function: Callable[..., Any], x: Value) -> Value:
+    """Apply a NumPy function of one array."""
+    return elementwise(function, x)
 
 
-def of_several(function: Callable[..., Any], arity: int) -> Callable[..., Value]:
-    """A NumPy function of a fixed number of arrays as a formula function."""
-
-    def apply(*values: Value) -> Value:
-        if len(values) != arity:
-            raise LmpyError(f"It takes {arity} arguments, not {len(values)}.")
-        try:
-            return elementwise(function, *values)
-        except TypeError as error:
-            raise LmpyError("It is not defined for real numbers.") from error
-
-    return apply
+def of_several(function: Callable[..., Any], arity: int, *values: Value) -> Value:
+    """Apply a NumPy function of a fixed number of arrays."""
+    if len(values) != arity:
+        raise LmpyError(f"It takes {arity} arguments, not {len(values)}.")
+    try:
+        return elementwise(function, *values)
+    except TypeError as error:
+        raise LmpyError("It is not defined for real numbers.") from error
 
 
-def standardized(function: Callable[..., Any], density: bool = False) -> Callable[..., Value]:
-    """A function of the standard Gaussian, given R's arguments for any other."""
+def gaussian(is_density: bool, x: Value, mean: Any = 0.0, sd: Any = 1.0) -> Value:
+    """The density or the distribution function of any Gaussian: dnorm or pnorm."""
 
-    def apply(x: Value, mean: Any = 0.0, sd: Any = 1.0) -> Value:
-        def compute(q: Array, centre: Array, spread: Array) -> Array:
-            spread = np.where(spread > 0, spread, np.nan)
-            return np.asarray(function((q - centre) / spread) / (spread if density else 1.0))
+    def compute(q: Array, centre: Array, spread: Array) -> Any:
+        spread = np.where(spread > 0, spread, np.nan)
+        z = (q - centre) / spread
+        return gaussian_density(z) / spread if is_density else special.ndtr(z)
 
-        return elementwise(compute, x, numbers(mean), numbers(sd))
-
-    return apply
+    return elementwise(compute, x, numbers(mean), numbers(sd))
 
 
 def identity(x: Value) -> Value:
@@ -87,9 +82,9 @@ def log(x: Value, base: Value = None) -> Value:
     if base is None:
         return elementwise(np.log, x)
     exact = {(2.0,): np.log2, (10.0,): np.log10}.get(tuple(numbers(base).flat[:2].tolist()))
-    return (
-        elementwise(exact, x) if exact else elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
-    )
+    if exact is not None:
+        return elementwise(exact, x)
+    return elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
 
 
 def round_(x: Value, digits: Any = 0) -> Value:
@@ -108,25 +103,19 @@ def signif(x: Value, digits: Any = 6) -> Value:
     return elementwise(rounded, x)
 
 
-def extreme(keeping_na: np.ufunc, skipping_na: np.ufunc) -> Callable[..., Value]:
+def extreme(
+    keeping_na: Any, skipping_na: Any, x: Value, *values: Value, na_rm: Any = False
+) -> Value:
     """pmin or pmax."""
-
-    def apply(x: Value, *values: Value, na_rm: Any = False) -> Value:
-        pick = skipping_na if flag(na_rm, "na.rm") else keeping_na
-        return elementwise(lambda *arrays: reduce(pick, arrays), x, *values)
-
-    return apply
+    pick = skipping_na if flag(na_rm, "na.rm") else keeping_na
+    return elementwise(lambda *arrays: reduce(pick, arrays), x, *values)
 
 
-def across_columns(keeping_na: Any, skipping_na: Any) -> Callable[..., Value]:
+def across_columns(keeping_na: Any, skipping_na: Any, x: Value, na_rm: Any = False) -> Value:
     """rowSums or rowMeans."""
-
-    def apply(x: Value, na_rm: Any = False) -> Value:
-        values = numbers(x)
-        total = skipping_na if flag(na_rm, "na.rm") else keeping_na
-        return np.asarray(total(values if values.ndim == 2 else values[:, None], axis=1))
-
-    return apply
+    values = numbers(x)
+    total = skipping_na if flag(na_rm, "na.rm") else keeping_na
+    return np.asarray(total(values if values.ndim == 2 else values[:, None], axis=1))
 
 
 def is_na(x: Value) -> Value:

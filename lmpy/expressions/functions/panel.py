@@ -9,9 +9,6 @@ import pandas as pd
 from lmpy.data.calendar import Calendar, clock_times, counts_levels
 from lmpy.data.values import (
     Factor,
-    Logical,
-    Matrix,
-    Time,
     Value,
     cells,
     length,
@@ -21,6 +18,7 @@ from lmpy.data.values import (
     string,
     take,
     vector,
+    with_cells,
 )
 from lmpy.expressions.functions.calling import Learn, State
 from lmpy.expressions.functions.labels import strings_of
@@ -29,7 +27,8 @@ from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 
 
-def lag(
+def shifted(
+    operator: str,
     learn: Learn,
     x: Value,
     k: Any = 1,
@@ -39,37 +38,11 @@ def lag(
     time: Value = None,
     name: Any = "the panel",
 ) -> Value:
-    """The value k periods earlier in the same unit."""
-    return _shifted(x, _partners(learn, unit, time, name, _periods(k)), fill)
-
-
-def lead(
-    learn: Learn,
-    x: Value,
-    k: Any = 1,
-    fill: Value = None,
-    *,
-    unit: Value = None,
-    time: Value = None,
-    name: Any = "the panel",
-) -> Value:
-    """The value k periods later in the same unit."""
-    return _shifted(x, _partners(learn, unit, time, name, -_periods(k)), fill)
-
-
-def difference(
-    learn: Learn,
-    x: Value,
-    k: Any = 1,
-    fill: Value = None,
-    *,
-    unit: Value = None,
-    time: Value = None,
-    name: Any = "the panel",
-) -> Array:
-    """The change over the last k periods."""
-    values = vector(x)
-    return np.asarray(values - vector(lag(learn, values, k, fill, unit=unit, time=time, name=name)))
+    """The value k periods earlier in the same unit for l, or later for f, or the change for d."""
+    partners = _partners(learn, unit, time, name, -_periods(k) if operator == "f" else _periods(k))
+    if operator == "d":
+        return vector(x) - vector(_of_partners(vector(x), partners, fill))
+    return _of_partners(x, partners, fill)
 
 
 def _periods(k: Any) -> int:
@@ -129,7 +102,7 @@ def _repeated(unit: Value, time: Value, rows: Array) -> LmpyError:
     )
 
 
-def _shifted(x: Value, partners: Array, fill: Value) -> Value:
+def _of_partners(x: Value, partners: Array, fill: Value) -> Value:
     if length(x) != len(partners):
         raise LmpyError("It needs a value for each row.")
     absent = partners < 0
@@ -140,4 +113,4 @@ def _shifted(x: Value, partners: Array, fill: Value) -> Value:
         return replace(x, codes=np.where(absent, -1, x.codes[partners]))
     values = numbers(x)[partners]
     values[absent] = filler
-    return replace(x, values=values) if isinstance(x, Logical | Matrix | Time) else values
+    return with_cells(x, values)

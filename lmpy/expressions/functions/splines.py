@@ -216,40 +216,38 @@ def _cardinal_splines(nu: int, values: Array, state: State, cyclic: bool) -> Arr
     return _across_corners(periodic, nu, values, knots)
 
 
-def cubic_regression(nu: int, cyclic: bool) -> Callable[..., Matrix]:
+def cubic_regression(
+    cyclic: bool,
+    nu: int,
+    learn: Learn,
+    x: Value,
+    df: Value = None,
+    knots: Value = None,
+    lower_bound: Value = None,
+    upper_bound: Value = None,
+    constraints: Value = None,
+) -> Matrix:
     """patsy's cr, or its cyclic cc."""
+    values = vector(x)
 
-    def apply(
-        learn: Learn,
-        x: Value,
-        df: Value = None,
-        knots: Value = None,
-        lower_bound: Value = None,
-        upper_bound: Value = None,
-        constraints: Value = None,
-    ) -> Matrix:
-        values = vector(x)
+    def compute() -> State:
+        if df is None and knots is None:
+            raise LmpyError("Give df or knots.")
+        known = present(values)
+        if knots is None:
+            known = np.unique(vector(all_distinct(known, "Write knots = c(...), not df.")))
+            check_some(len(known))
+        elif lower_bound is None or upper_bound is None:
+            known = extremes(known)
+        low = known[0] if lower_bound is None else number(lower_bound, "lower_bound")
+        high = known[-1] if upper_bound is None else number(upper_bound, "upper_bound")
+        inner = _inner_count(df, 2 - cyclic - _centring(constraints))
+        return _knots(known, inner, knots, np.array([low, high]), _distinct_quantiles)
 
-        def compute() -> State:
-            if df is None and knots is None:
-                raise LmpyError("Give df or knots.")
-            known = present(values)
-            if knots is None:
-                known = np.unique(vector(all_distinct(known, "Write knots = c(...), not df.")))
-                check_some(len(known))
-            elif lower_bound is None or upper_bound is None:
-                known = extremes(known)
-            low = known[0] if lower_bound is None else number(lower_bound, "lower_bound")
-            high = known[-1] if upper_bound is None else number(upper_bound, "upper_bound")
-            inner = _inner_count(df, 2 - cyclic - _centring(constraints))
-            return _knots(known, inner, knots, np.array([low, high]), _distinct_quantiles)
-
-        state = learn(compute)
-        check_basis_size(len(values), len(state["knots"]) + 2)
-        basis = _cardinal_splines(nu, values, state, cyclic)
-        return _constrained(learn.part(0), basis, constraints)
-
-    return apply
+    state = learn(compute)
+    check_basis_size(len(values), len(state["knots"]) + 2)
+    basis = _cardinal_splines(nu, values, state, cyclic)
+    return _constrained(learn.part(0), basis, constraints)
 
 
 def te(learn: Learn, x: Value, *values: Value, constraints: Value = None) -> Matrix:

@@ -103,7 +103,8 @@ def spreads(columns: list[Array]) -> list[Spread]:
     return found
 
 
-def _summarize(function: Callable[[Array], Any], x: Value, na_rm: Any) -> Value:
+def of_values(function: Callable[[Array], Any], x: Value, na_rm: Any = False) -> Value:
+    """A statistic of one vector."""
     values = numbers(x).ravel()
     missing = np.isnan(values)
     if missing.any():
@@ -116,18 +117,9 @@ def _summarize(function: Callable[[Array], Any], x: Value, na_rm: Any) -> Value:
     return result
 
 
-def of_values(function: Callable[[Array], Any]) -> Callable[..., Value]:
-    """A statistic of one vector."""
-    return lambda x, na_rm=False: _summarize(function, x, na_rm)
-
-
-def of_all(function: Callable[[Array], Any]) -> Callable[..., Value]:
+def of_all(function: Callable[[Array], Any], x: Value, *values: Value, na_rm: Any = False) -> Value:
     """A statistic of all its arguments together."""
-
-    def apply(x: Value, *values: Value, na_rm: Any = False) -> Value:
-        return _summarize(function, combine(x, *values) if values else x, na_rm)
-
-    return apply
+    return of_values(function, combine(x, *values) if values else x, na_rm)
 
 
 def total(values: Array) -> Any:
@@ -140,10 +132,6 @@ def least(values: Array) -> Any:
 
 def greatest(values: Array) -> Any:
     return extremes(values)[1]
-
-
-def value_range(values: Array) -> Any:
-    return extremes(values)
 
 
 def var(values: Array, ddof: int = 1) -> Any:
@@ -181,14 +169,14 @@ def mean(x: Value, trim: Any = 0, na_rm: Any = False) -> Value:
         cut = min(int(len(values) * share), (len(values) - 1) // 2)
         return np.sort(values)[cut : len(values) - cut].mean()
 
-    return _summarize(trimmed if share > 0 else lambda v: np.divide(*sum_and_count(v)), x, na_rm)
+    return of_values(trimmed if share > 0 else lambda v: np.divide(*sum_and_count(v)), x, na_rm)
 
 
 def weighted_mean(x: Value, w: Value, na_rm: Any = False) -> Value:
     values, weights = vector(x), vector(w)
     if len(values) != len(weights):
         raise LmpyError("x and w must have the same length.")
-    weighted = _summarize(total, values * weights, na_rm)
+    weighted = of_values(total, values * weights, na_rm)
     return numbers(weighted) / total(weights[~np.isnan(values)])
 
 
@@ -199,7 +187,7 @@ def quantile(
     if not (np.abs(shares - 0.5) <= 0.5 + 1e-14).all():
         raise LmpyError("probs must lie between 0 and 1.")
     method: Any = _QUANTILE_METHODS[count(type_, "type", 1, 9) - 1]
-    return _summarize(lambda v: quantiles(v, shares.clip(0, 1), method), x, na_rm)
+    return of_values(lambda v: quantiles(v, shares.clip(0, 1), method), x, na_rm)
 
 
 def size(x: Value) -> Value:

@@ -3,13 +3,12 @@
 Each gives its values when `nu` is 0, and its derivatives when `nu` is 1.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from lmpy.data.values import Matrix, Value, flag, length, number, numbers, vector
+from lmpy.data.values import Matrix, Value, flag, length, number, numbers, vector, with_cells
 from lmpy.expressions.functions.bases import present
 from lmpy.expressions.functions.calling import Learn, State
 from lmpy.expressions.functions.summaries import extremes, spreads
@@ -21,30 +20,21 @@ LOG_POWER = 1e-6
 _USUAL_ADJUSTMENT = 0.025
 
 
-def _box_cox(values: Array, power: float) -> Array:
-    return np.asarray(special.boxcox(values, power if abs(power) > LOG_POWER else 0.0))
+def _box_cox(nu: int, values: Array, power: float) -> Array:
+    power = power if abs(power) > LOG_POWER else 0.0
+    return np.asarray(values ** (power - 1) if nu else special.boxcox(values, power))
 
 
-def _yeo_johnson(values: Array, power: float) -> Array:
+def _yeo_johnson(nu: int, values: Array, power: float) -> Array:
     size = np.abs(values) + 1
-    return np.where(values < 0, -_box_cox(size, 2 - power), _box_cox(size, power))
+    below = _box_cox(nu, size, 2 - power)
+    return np.where(values < 0, below if nu else -below, _box_cox(nu, size, power))
 
 
-def _plain(values: Array, power: float) -> Array:
-    return np.asarray(values**power if abs(power) > LOG_POWER else np.log(values))
-
-
-def _box_cox_slope(values: Array, power: float) -> Array:
-    return np.asarray(values ** (power - 1 if abs(power) > LOG_POWER else -1.0))
-
-
-def _yeo_johnson_slope(values: Array, power: float) -> Array:
-    size = np.abs(values) + 1
-    return np.where(values < 0, _box_cox_slope(size, 2 - power), _box_cox_slope(size, power))
-
-
-def _plain_slope(values: Array, power: float) -> Array:
-    return _box_cox_slope(values, power) * (power if abs(power) > LOG_POWER else 1.0)
+def _plain(nu: int, values: Array, power: float) -> Array:
+    if abs(power) <= LOG_POWER:
+        return np.asarray(1 / values if nu else np.log(values))
+    return np.asarray(power * values ** (power - 1) if nu else values**power)
 
 
 def _positive(x: Value, gamma: Value) -> Array:
@@ -54,15 +44,13 @@ def _positive(x: Value, gamma: Value) -> Array:
     return values
 
 
-def _by_column(
-    family: Callable[[Array, float], Array], x: Value, values: Array, powers: Value
-) -> Value:
+def _by_column(family: Any, nu: int, x: Value, values: Array, powers: Value) -> Value:
     """Each column to its own power. A matrix's columns are named as car names them."""
     width = len(x.names) if isinstance(x, Matrix) else 1
     if length(powers) != width or np.isnan(vector(powers)).any():
         raise LmpyError("lambda must be one number for each column.")
     if not isinstance(x, Matrix):
-        return family(values, number(powers, "lambda"))
+        return np.asarray(family(nu, values, number(powers, "lambda")))
     each = vector(powers).tolist()
     names = (
         [f"Z{name}" for name in x.names] if x.names == Matrix.numbered(values).names else x.names
@@ -71,7 +59,9 @@ def _by_column(
         f"log({name})" if family is _plain and abs(k) <= LOG_POWER else f"{name}^{round(k, 2):g}"
         for name, k in zip(names, each)
     ]
-    return Matrix(np.column_stack(list(map(family, values.T, each))), tuple(labels))
+    return Matrix(
+        np.column_stack([family(nu, *pair) for pair in zip(values.T, each)]), tuple(labels)
+    )
 
 
 def _adjusted(learn: Learn, result: Value, logs: Array, powers: Value) -> Value:
@@ -82,8 +72,7 @@ def _adjusted(learn: Learn, result: Value, logs: Array, powers: Value) -> Value:
         means = np.array([spread.mean for spread in spreads(columns)])
         return {"factor": np.exp(means * (1 - vector(powers))).tolist()}
 
-    values = numbers(result) * learn(compute)["factor"]
-    return Matrix(values, result.names) if isinstance(result, Matrix) else values
+    return with_cells(result, numbers(result) * learn(compute)["factor"])
 
 
 def bc_power(
@@ -95,7 +84,7 @@ def bc_power(
     gamma: Value = None,
 ) -> Value:
     values = _positive(U, gamma)
-    result = _by_column(_box_cox_slope if nu else _box_cox, U, values, lambda_)
+    result = _by_column(_box_cox, nu, U, values, lambda_)
     if not flag(jacobian_adjusted, "jacobian.adjusted"):
         return result
     return _adjusted(learn, result, np.log(values), lambda_)
@@ -105,14 +94,14 @@ def yj_power(
     nu: int, learn: Learn, U: Value, lambda_: Value, jacobian_adjusted: Any = False
 ) -> Value:
     values = numbers(U)
-    result = _by_column(_yeo_johnson_slope if nu else _yeo_johnson, U, values, lambda_)
+    result = _by_column(_yeo_johnson, nu, U, values, lambda_)
     if not flag(jacobian_adjusted, "jacobian.adjusted"):
         return result
     return _adjusted(learn, result, np.sign(values) * np.log1p(np.abs(values)), lambda_)
 
 
 def basic_power(nu: int, U: Value, lambda_: Value, gamma: Value = None) -> Value:
-    return _by_column(_plain_slope if nu else _plain, U, _positive(U, gamma), lambda_)
+    return _by_column(_plain, nu, U, _positive(U, gamma), lambda_)
 
 
 def logit(nu: int, learn: Learn, p: Value, percents: Value = None, adjust: Value = None) -> Value:

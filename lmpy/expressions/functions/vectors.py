@@ -218,9 +218,9 @@ def which(x: Value) -> Value:
     return np.flatnonzero(x.values == 1) + 1.0
 
 
-def which_extreme(find: Callable[[Array], Any]) -> Callable[..., Value]:
+def which_extreme(find: Callable[[Array], Any], x: Value) -> Value:
     """which.max or which.min."""
-    return lambda x: np.zeros(0) if is_missing(x).all() else np.array([find(vector(x)) + 1.0])
+    return np.zeros(0) if is_missing(x).all() else np.array([find(vector(x)) + 1.0])
 
 
 def _positions(chosen: Value, size: int) -> Array:
