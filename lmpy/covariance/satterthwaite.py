@@ -6,21 +6,15 @@ of its parameters (Giesbrecht and Burns, 1985). Mean squares, variance component
 variance functions are all such parameters.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
 from typing import ClassVar, Self
 
 import numpy as np
 
 from lmpy.covariance.freedom import DegreesOfFreedom
 from lmpy.covariance.safeguards import quadratic_forms
-from lmpy.linalg.factorization import solve_upper
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.saveable import saveable
-
-STEP = 1e-3
-"""The step of a central difference, for a parameter whose natural size is about 1."""
 
 
 @saveable
@@ -37,23 +31,6 @@ class Satterthwaite(DegreesOfFreedom):
     scale_df: float = np.inf
 
     varies: ClassVar[bool] = True
-
-    @classmethod
-    def at_peak(
-        cls, covariance_at: Callable[[Array], Array], point: Array, spread: Array, df: float
-    ) -> Self:
-        """The degrees of freedom at the `point` where a profile likelihood is highest.
-
-        `covariance_at` gives the covariance of the effects at any parameters, with the scale that
-        is likeliest there, on `df` degrees of freedom. `spread` is the covariance of the
-        parameters. One whose variance is NaN lies at a limit, and is taken as known.
-        """
-        free, middle = ~np.isnan(spread.diagonal()), covariance_at(point)
-        steps = STEP * np.eye(len(point))[free]
-        changes = [covariance_at(point + h) - covariance_at(point - h) for h in steps]
-        slopes = np.reshape(changes, (len(steps), *middle.shape)) / (2 * STEP)
-        root = np.linalg.cholesky(spread[np.ix_(free, free)])
-        return cls(df, middle, np.tensordot(root.T, slopes, 1), df)
 
     def of(self, rows: Array) -> Array:
         variances = quadratic_forms(rows, self.middle)
@@ -126,51 +103,3 @@ class ShownSatterthwaite(Satterthwaite):
     """Satterthwaite's degrees of freedom, for a fit whose tables of coefficients state them."""
 
     by_coefficient: ClassVar[bool] = True
-
-
-def relative_covariance(
-    triangle_at: Callable[[Array], Array], peak: Array
-) -> Callable[[Array], Array]:
-    """The covariance of the peak's effects at any point, in units of the peak's variance.
-
-    `triangle_at` gives the triangle of the whitened design and response at a point.
-    """
-    own = triangle_at(peak)
-
-    def covariance_at(point: Array) -> Array:
-        r = triangle_at(point)
-        root = solve_upper(r[:-1, :-1], own[:-1, :-1].T, transposed=True) * (
-            r[-1, -1] / own[-1, -1]
-        )
-        return np.asarray(root.T @ root)
-
-    return covariance_at
-
-
-def curvature(loss: Callable[[Array], float], point: Array, free: Array) -> Array:
-    """The second derivatives of a function in its `free` arguments, by central differences."""
-    steps, middle = STEP * np.eye(len(point))[free], loss(point)
-
-    def along(step: Array) -> float:
-        return loss(point + step) + loss(point - step) - 2 * middle
-
-    found = np.diag([along(step) for step in steps]).reshape(len(steps), len(steps))
-    for i, j in combinations(range(len(steps)), 2):
-        found[i, j] = found[j, i] = (along(steps[i] + steps[j]) - found[i, i] - found[j, j]) / 2
-    return found / STEP**2
-
-
-def spread_of(curvatures: Array, free: Array) -> Array:
-    """The covariance of parameters, given the curvature of minus a log-likelihood in the free ones.
-
-    It is NaN for the other parameters, and for as many more as leave the likelihood a peak.
-    """
-    spread, places = np.full((len(free), len(free)), np.nan), np.flatnonzero(free)
-    while len(places) and np.isfinite(curvatures).all():
-        values, axes = np.linalg.eigh(curvatures)
-        if values[0] > 1e-12 * abs(values[-1]):
-            spread[np.ix_(places, places)] = (axes / values) @ axes.T
-            break
-        kept = np.arange(len(places)) != np.abs(axes[:, 0]).argmax()
-        places, curvatures = places[kept], curvatures[np.ix_(kept, kept)]
-    return spread

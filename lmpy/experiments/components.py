@@ -1,25 +1,19 @@
 """The variance components of an unbalanced design, by restricted maximum likelihood.
 
 Each term of Error() adds a random intercept, so the errors' covariance is sigma^2 (I + sum of
-ratio Z Z'), where Z holds a term's dummies. The columns that are whitened are Q, the orthonormal
-basis of the ordinary fit, and its residuals. Two passes reduce them to sums by unit. The term with
-most levels is then taken out in closed form, and the others leave a sparse system.
+ratio Z Z'), where Z holds a term's dummies. Two passes reduce the columns to sums by unit. The
+term with most levels is then taken out in closed form, and the others leave a sparse system.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lmpy.covariance.satterthwaite import (
-    STEP,
-    Satterthwaite,
-    curvature,
-    relative_covariance,
-    spread_of,
-)
-from lmpy.design.matrix import Chunk
+from lmpy.covariance.profile import Profile, derivatives
+from lmpy.covariance.satterthwaite import Satterthwaite
 from lmpy.experiments.projection import ErrorTerm, dummies
 from lmpy.linalg.factorization import Factorization, generalized
 from lmpy.protocol import LeastSquares
@@ -56,8 +50,8 @@ def unreplicated(names: Sequence[str]) -> LmpyError:
     )
 
 
-class RandomIntercepts:
-    """Minus the restricted log-likelihood, with the coefficients and sigma profiled out.
+class RandomIntercepts(Profile):
+    """The restricted likelihood of a random intercept for each of some terms.
 
     A point holds log(1 + m ratio) for each term, where m is the mean size of its units. In a
     balanced design that is the logarithm of a ratio of mean squares, so the loss is nearly
@@ -65,27 +59,19 @@ class RandomIntercepts:
     """
 
     def __init__(self, ordinary: LeastSquares, terms: Sequence[ErrorTerm]) -> None:
-        self.df, self.terms = ordinary.df_residual, sorted(terms, key=lambda one: -one.count)
-        self._triangles: dict[bytes, tuple[Array, float]] = {}
-        design, width = ordinary.centred_design, ordinary.rank + 1
-        times = design.multiplier(ordinary.factorization.to_orthonormal)
-        self.scale = np.sqrt(ordinary.rss)
-        residuals = ordinary.residual_array / self.scale
-
-        def columns(part: slice) -> Array:
-            return np.vstack([times(Chunk(design, part)).T, residuals[part]])
-
-        parts = row_slices(design.n, max(4 * width, CACHED_CELLS // width))
+        super().__init__(ordinary, reml=True)
+        self.terms, width = sorted(terms, key=lambda one: -one.count), ordinary.rank + 1
+        parts = row_slices(ordinary.design.n, max(4 * width, CACHED_CELLS // width))
         self.sums = [np.zeros((width, one.count)) for one in self.terms]
         for part in parts:
-            chunk = columns(part)
+            chunk = self.columns(part).T
             for one, total in zip(self.terms, self.sums):
                 one.add_up(chunk, part, total)
         base, *rest = self.terms
         means, self.within = self.sums[0] / base.sizes, np.zeros((width, width))
         beyond = [np.zeros((width, one.count)) for one in rest]
         for part in parts:
-            chunk = columns(part) - base.spread(means, part)
+            chunk = self.columns(part).T - base.spread(means, part)
             self.within += chunk @ chunk.T
             for one, total in zip(rest, beyond):
                 one.add_up(chunk, part, total)
@@ -111,17 +97,9 @@ class RandomIntercepts:
         """Each term's variance over the rows' own."""
         return np.asarray(np.expm1(point) * [one.count / len(one.codes) for one in self.terms])
 
-    def triangle(self, point: Array) -> Array:
-        """The triangle of the whitened columns."""
-        return self._reduced(point)[0]
-
-    def _reduced(self, point: Array) -> tuple[Array, float]:
-        if (key := point.tobytes()) not in self._triangles:
-            products, log_det = self._products(self.ratios(point))
-            r = np.linalg.cholesky(products).T
-            r[:, -1] *= self.scale
-            self._triangles[key] = r, log_det
-        return self._triangles[key]
+    def whiten(self, point: Array) -> tuple[Array, float]:
+        products, log_det = self._products(self.ratios(point))
+        return np.linalg.cholesky(products).T, log_det
 
     def _products(self, ratios: Array) -> tuple[Array, float]:
         """The cross-products of the whitened columns, and log |V|, by Woodbury's identity."""
@@ -136,15 +114,6 @@ class RandomIntercepts:
         right = self.beyond + self.across.T @ weighted
         solution, further = _solve_with_identity(system, right * each)
         return products - right.T @ solution, float(log_det + further)
-
-    def loss(self, point: Array) -> float:
-        """The loss, less a constant. It is huge where rounding leaves the columns no variance."""
-        try:
-            r, log_det = self._reduced(point)
-        except np.linalg.LinAlgError:
-            return 1e10
-        logs = np.log(r.diagonal())
-        return float(self.df * (logs[-1] - np.log(self.scale)) + logs[:-1].sum() + log_det / 2)
 
     def peak(self) -> tuple[Array, Array]:
         """The likeliest point and its covariance, which is NaN for a variance of zero."""
@@ -164,16 +133,14 @@ class RandomIntercepts:
     def _newton_step(self, point: Array) -> tuple[Array, Array]:
         """A point that is nearer the peak, and the covariance that the curvature here gives."""
         free = point > 1e-7
-        spread = spread_of(curvature(self.loss, point, free), free)
+        spread = self.spread(point, free)
         if (lost := (free & np.isnan(spread.diagonal())) | (point > _WIDEST - 1)).any():
             names = [one.label for one, is_lost in zip(self.terms, lost) if is_lost]
             raise LmpyError(
                 f"The variance of {listing(names)} cannot be told from that of the rows, so there "
                 "are no standard errors. The response must vary within the units."
             )
-        steps = STEP * np.eye(len(point))[free]
-        slopes = np.array([self.loss(point + h) - self.loss(point - h) for h in steps]) / (2 * STEP)
-        nearer = point.copy()
+        slopes, nearer = derivatives(self.loss, point, free), point.copy()
         nearer[free] = np.maximum(point[free] - spread[np.ix_(free, free)] @ slopes, 0.0)
         # Staying put spares the derivatives at a new point, which are known here already.
         is_there = np.abs(nearer - point).max() < 1e-6
@@ -212,11 +179,12 @@ def fit_components(
     point, spread = profile.peak()
 
     def total_at(x: Array) -> Array:
-        return np.asarray(profile.triangle(x)[-1:, -1:] ** 2 / df * (1 + profile.ratios(x).sum()))
+        return np.asarray(profile.reduced(x)[0][-1:, -1:] ** 2 / df * (1 + profile.ratios(x).sum()))
 
-    solved = generalized(solved, profile.triangle(point))
-    freedom = Satterthwaite.at_peak(relative_covariance(profile.triangle, point), point, spread, df)
-    total = Satterthwaite.at_peak(total_at, point, spread, df)
+    solved = generalized(solved, profile.reduced(point)[0])
+    effects_at = partial(profile.effects_covariance, point)
+    freedom = profile.satterthwaite(effects_at, point, spread, Satterthwaite)
+    total = profile.satterthwaite(total_at, point, spread, Satterthwaite)
     ratios = dict(zip((one.label for one in profile.terms), profile.ratios(point).tolist()))
     whole = float(total.middle[0, 0]), float(total.of(np.ones((1, 1)))[0])
     return solved, VarianceComponents(ratios, solved.rss / df, freedom, whole)

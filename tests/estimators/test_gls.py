@@ -9,7 +9,7 @@ from support import assert_matches, base_frame, dataset, reference
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, anova, bootstrap, gls, lm, simulate
-from lmpy.estimators.gls import arguments, dense, serial
+from lmpy.estimators.gls import arguments, dense, structure
 from lmpy.printing.abbreviate import abbreviate
 
 R = reference("gls")
@@ -161,7 +161,7 @@ def test_diagonal_covariance_is_weighting():
 
 @pytest.mark.parametrize("phi", [-0.9, 0.6, 0.9999])
 def test_long_series_equals_its_matrix(phi, monkeypatch):
-    monkeypatch.setattr(serial, "_FEW_ROWS", 8)
+    monkeypatch.setattr(structure, "_FEW_ROWS", 8)
     d = series(300, 0.5, 1).sample(frac=0.8, random_state=1)
     d = d.assign(w=np.random.default_rng(1).integers(0, 4, len(d)), g=d.t % 7 == 0)
     t, g = d.t.to_numpy(), d.g.to_numpy()

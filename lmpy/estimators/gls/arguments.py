@@ -22,11 +22,11 @@ from lmpy.estimators.gls.dense import (
     cholesky,
     stack_groups,
 )
-from lmpy.estimators.gls.exchangeable import Exchangeable
-from lmpy.estimators.gls.serial import Serial
 from lmpy.estimators.gls.structure import (
     NUGGET_SEARCH,
+    Exchangeable,
     Search,
+    Serial,
     Structure,
     phi_search,
     range_search,

@@ -19,7 +19,7 @@ _MIN_PIVOT = 1e-13
 _SMALL_BLOCK = 32
 
 
-class NotPositiveDefinite(LmpyError):
+class NotPositiveDefinite(LmpyError, np.linalg.LinAlgError):
     """A covariance matrix whose Cholesky factorization fails at the row `place`."""
 
     def __init__(self, place: int) -> None:

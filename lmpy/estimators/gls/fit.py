@@ -1,7 +1,6 @@
 """gls(): from a formula, data and a correlation structure to a fit."""
 
 from collections.abc import Mapping, Sized
-from copy import deepcopy
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +15,7 @@ from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.estimators.gls import arguments
 from lmpy.estimators.gls.result import NOT_STATIONARY, GlsResult
 from lmpy.estimators.gls.structure import Structure
-from lmpy.estimators.gls.variance_calls import read_variance_call, variance_function
+from lmpy.estimators.gls.variances import read_variance_call, variance_function
 from lmpy.protocol import LeastSquares, Model, require
 from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
 from lmpy.support.calls import one_call
@@ -125,16 +124,12 @@ def gls(
         call.options["weights"] = weights
         function = variance_function(variances, frame, groups)
     tol = options["tol"]
-    _keep_copies(call.options, frame)
+    _align_arrays(call.options, frame)
     structure = _structure(frame, call.options)
     solved, approximate = least_squares(design, frame.target, frame.weights, spec.rank_rule(tol))
     report_rank(spec, solved[0], approximate, tol, True)
     ordinary = LeastSquares(call, spec, frame, Counts.of(frame), solved[0], tol)
-    held = None
-    if structure is not None and value is not None:
-        held = arguments.read_value(value, structure.searches)
-    kind = correlation or ("given" if covariance is not None else None)
-    result = GlsResult.build(ordinary, structure, held, function, method, kind, _form(call.options))
+    result = GlsResult.build(ordinary, structure, function)
     if NOT_STATIONARY in result.notes:
         warn(NOT_STATIONARY.text)
     return result
@@ -171,19 +166,17 @@ def _check_combination(correlation: Any, covariance: Any, others: dict[str, Any]
             raise LmpyError(f"{name}= needs correlation={kinds}.")
 
 
-def _keep_copies(options: dict[str, Any], frame: ModelFrame) -> None:
-    """Replace the user's arrays, so that later edits to them never reach the model."""
+def _align_arrays(options: dict[str, Any], frame: ModelFrame) -> None:
+    """Put the arrays among the options in the order of the data, as a refit will need them."""
     index = frame.source.index
     if "covariance" in options:
         options["covariance"] = arguments.read_covariance(options["covariance"], index)
-    if "value" in options:
-        options["value"] = deepcopy(options["value"])
     for name in ("groups", "time", "coordinates"):
         given = options.get(name)
         if name == "coordinates" and (texts := arguments.coordinate_texts(given)):
             options[name] = given if isinstance(given, str) else tuple(texts)
         elif name == "groups" and isinstance(given, Sized) and len(given) != len(index):
-            options[name] = deepcopy(given)  # names of columns, or labels for the fit's rows only
+            continue  # names of columns, or labels for the fit's rows only
         elif pd.api.types.is_list_like(given):
             copy = aligned(name, given, index)
             options[name] = numbers(read_column(name, copy)) if name == "coordinates" else copy
@@ -200,15 +193,3 @@ def _structure(frame: ModelFrame, options: dict[str, Any]) -> Structure | None:
     if get("correlation") == "exponential":
         return arguments.exponential(frame, get("groups"), get("coordinates"), get("nugget", False))
     return None
-
-
-def _form(options: dict[str, Any]) -> str:
-    """The structure's formula, as nlme shows it."""
-
-    def shown(name: str) -> str:
-        return options[name] if isinstance(options[name], str) else name
-
-    along = shown("time") if "time" in options else "1"
-    if "coordinates" in options:
-        along = " + ".join(arguments.coordinate_texts(options["coordinates"])) or "coordinates"
-    return f"~{along} | {shown('groups')}" if "groups" in options else f"~{along}"

@@ -15,18 +15,21 @@ from lmpy.covariance.satterthwaite import Satterthwaite
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import solve_frame
 from lmpy.estimators.gls import printout
+from lmpy.estimators.gls.arguments import coordinate_texts, read_value
 from lmpy.estimators.gls.dense import Given
-from lmpy.estimators.gls.likelihood import CorrelationProfile, GeneralizedFit, orthonormal_columns
-from lmpy.estimators.gls.serial import Serial
+from lmpy.estimators.gls.likelihood import (
+    GeneralizedFit,
+    likeliest_fit,
+)
 from lmpy.estimators.gls.structure import (
     INDEPENDENT,
     CorrelationRoot,
+    Serial,
     Structure,
     natural,
     unbounded,
 )
 from lmpy.estimators.gls.unbounded import UnboundedCovariance
-from lmpy.estimators.gls.variance_likelihood import VarianceProfile
 from lmpy.estimators.gls.variances import VarianceEstimates, VarianceFunction
 from lmpy.estimators.methods import Result
 from lmpy.inference.extractors import residuals
@@ -41,7 +44,6 @@ from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.support.labels import label_index
 
-_NONE = np.zeros(0)
 NOT_STATIONARY = Caution(
     "not stationary",
     "The likelihood is highest in the limit of perfect correlation, so the errors look like a "
@@ -99,55 +101,40 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
 
     @classmethod
     def build(
-        cls,
-        ordinary: LeastSquares,
-        structure: Structure | None,
-        held: Array | None,
-        function: VarianceFunction | None,
-        method: str,
-        kind: str | None,
-        form: str,
+        cls, ordinary: LeastSquares, structure: Structure | None, function: VarianceFunction | None
     ) -> "GlsResult":
-        """The generalized fit that corresponds to an ordinary one."""
-        found = _solve(ordinary, structure, held, function, method == "REML")
-        call, frame = ordinary.call, ordinary.frame
-        settings = dict(zip(structure.searches if structure else (), found.values.tolist()))
-        context: dict[str, str] = {
-            name: given if isinstance(given := call.options[name], str) else name
-            for name in ("subset", "weights")
-            if name in call.options and not (name == "weights" and function)
-        }
-        searches = structure.searches if structure else {}
+        """The generalized fit that corresponds to an ordinary one, by the options of its call."""
+        frame, options = ordinary.frame, ordinary.call.options
+        searches, method = structure.searches if structure else {}, options.get("method", "REML")
+        held = read_value(options["value"], searches) if "value" in options else None
+        found = likeliest_fit(ordinary, method == "REML", structure, held, function)
+        settings = dict(zip(searches, found.values.tolist()))
+        typed = ["subset"] if function else ["subset", "weights"]
         return cls(
-            call,
-            ordinary.spec,
-            frame,
-            ordinary.counts,
+            *(ordinary.call, ordinary.spec, frame, ordinary.counts),
             found.factorization,
             ordinary.tol,
             method=method,
-            kind=kind,
-            form=form,
+            kind="given" if "covariance" in options else options.get("correlation"),
+            form=_form(options),
             settings=settings,
             spread=found.covariance,
             log_det=found.log_det,
-            context=context,
+            context={name: _shown(options, name) for name in typed if name in options},
             structure=structure,
             unbounded=found.unbounded,
-            freedom=None if call.options.get("df") == "residual" else found.freedom,
+            freedom=None if options.get("df") == "residual" else found.freedom,
             floor=searches["Rho"].floor if "Rho" in searches else 0.0,
             variances=found.function.estimates if found.function else None,
             function=found.function,
-            notes=_notes(frame, kind, structure, call.options, settings, found),
+            notes=_notes(frame, structure, options, found),
         )
 
     def refit(self, frame: ModelFrame) -> "GlsResult":
         """Fit the model to a resample, which must have the fit's rows if they are correlated."""
         solved = solve_frame(self.spec, frame, self.tol)
         ordinary = LeastSquares(self.call, self.spec, frame, Counts.of(frame), solved, self.tol)
-        held = None if self._estimated else self._values
-        errors = self.structure, held, self.function
-        return self.build(ordinary, *errors, self.method, self.kind, self.form)
+        return self.build(ordinary, self.structure, self.function)
 
     @property
     def _values(self) -> Array:
@@ -279,12 +266,14 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
         check_level(level)
         limits, tails = self.confint(level=level), np.array([1 - level, 1 + level]) / 2
         margins = np.outer(np.sqrt(self.spread.diagonal()), special.ndtri(tails))
-        floors = dict.fromkeys(self._estimated, self.floor)
-        values = self._values[: len(floors)]
-        with np.errstate(over="ignore"):
-            ends = natural(floors, unbounded(floors, values)[:, None] + margins[: len(floors)])
-            correlation = _with_estimates(ends.reshape(-1, 2), values, label_index(list(floors)))
-            variance = _variance_limits(self.variances, margins[len(floors) : -1])
+        names, values = self._estimated, self._values[: len(self._estimated)]
+        with np.errstate(over="ignore", divide="ignore"):
+            ends = [
+                natural(name, unbounded(name, value, self.floor) + margin, self.floor)
+                for name, value, margin in zip(names, values, margins)
+            ]
+            correlation = _with_estimates(np.reshape(ends, (-1, 2)), values, label_index(names))
+            variance = _variance_limits(self.variances, margins[len(names) : -1])
             exact = np.sqrt(self._n / special.chdtri(self._n, tails))
             factors = np.exp(margins[-1]) if len(margins) else exact
         if lost := [k for t in (correlation, variance) for k in t.index[t["lower"].isna()]]:
@@ -308,61 +297,44 @@ def _with_estimates(limits: Any, estimates: Array, names: pd.Index) -> pd.DataFr
 
 def _variance_limits(estimates: VarianceEstimates | None, margins: Array) -> pd.DataFrame:
     if estimates is None:
-        return _with_estimates(np.zeros((0, 2)), _NONE, label_index([]))
+        return _with_estimates(np.zeros((0, 2)), np.zeros(0), label_index([]))
     free = estimates.free.ravel()
     ends = estimates.values.reshape(-1, 1)[free] + margins
     np.exp(ends, out=ends, where=estimates.is_logged[free, None])
     return _with_estimates(ends, estimates.shown[free], label_index(estimates.free_names))
 
 
-def _solve(
-    ordinary: LeastSquares,
-    structure: Structure | None,
-    held: Array | None,
-    function: VarianceFunction | None,
-    reml: bool,
-) -> GeneralizedFit:
-    unknown = 0 if structure is None or held is not None else len(structure.searches)
-    unknown += 0 if function is None else int(function.estimates.free.sum())
-    if ordinary.df_residual <= unknown:
-        raise LmpyError(
-            f"gls needs more than {ordinary.rank + unknown} rows for this model, but has "
-            f"{ordinary.counts.n_obs}."
-        )
-    if unknown and ordinary.goodness.perfect:
-        raise LmpyError("The fit is perfect, so there are no errors to learn a covariance from.")
-    if function is not None:
-        return VarianceProfile(ordinary, structure, held, function, reml).fit()
-    if structure is None:
-        return GeneralizedFit(ordinary.factorization, 0.0, _NONE)
-    profile = CorrelationProfile(ordinary, structure, reml, orthonormal_columns(ordinary))
-    if unknown:
-        return profile.conclude(profile.peak())
-    return profile.at_values(_NONE if held is None else held)
+def _shown(options: dict[str, Any], name: str) -> str:
+    """An option as it was typed, or its name if it holds values."""
+    return options[name] if isinstance(options[name], str) else name
+
+
+def _form(options: dict[str, Any]) -> str:
+    """The structure's formula, as nlme shows it."""
+    along = _shown(options, "time") if "time" in options else "1"
+    if "coordinates" in options:
+        along = " + ".join(coordinate_texts(options["coordinates"])) or "coordinates"
+    return f"~{along} | {_shown(options, 'groups')}" if "groups" in options else f"~{along}"
 
 
 def _notes(
-    frame: ModelFrame,
-    kind: str | None,
-    structure: Structure | None,
-    options: dict[str, Any],
-    settings: dict[str, float],
-    found: GeneralizedFit,
+    frame: ModelFrame, structure: Structure | None, options: dict[str, Any], found: GeneralizedFit
 ) -> tuple[Note, ...]:
     notes: list[Note] = []
+    names = list(structure.searches if structure else ())
     if isinstance(structure, Serial) and (unit := structure.unit) is not None:
         step = unit if unit[0].isdigit() else f"one {unit}"
         source = "" if "time" in options else ", by the dates of the index"
         notes.append(f"Phi is the correlation of errors that are {step} apart{source}.")
-    elif kind == "ar1" and "time" not in options and len(frame.dropped):
+    elif "Phi" in names and "time" not in options and len(frame.dropped):
         notes.append(f"The {len(frame.dropped):,} incomplete rows leave gaps in the series.")
-    if not found.stationary:
+    if found.unbounded is not None:
         return (*notes, NOT_STATIONARY)
     estimated = [] if found.function is None else found.function.estimates.free_names
-    if settings and len(found.covariance) - 1 <= len(estimated):
-        notes.append(f"Held fixed, not estimated: {listing(list(settings))}.")
+    if "value" in options:
+        notes.append(f"Held fixed, not estimated: {listing(names)}.")
     else:
-        estimated = [*settings, *estimated]
+        estimated = [*names, *estimated]
     if lost := [name for name, v in zip(estimated, found.covariance.diagonal()) if np.isnan(v)]:
         notes.append(f"The likelihood is flat, or highest at a limit, in {listing(lost)}.")
     return tuple(notes)

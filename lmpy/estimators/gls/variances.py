@@ -1,17 +1,24 @@
 """nlme's variance functions: how the spread of an error depends on its group or on a covariate."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from lmpy.design.frame import ModelFrame
+from lmpy.design.grouping import one_way, read_grouping
+from lmpy.estimators.gls.arguments import complete_values
+from lmpy.expressions.arguments import read_numbers
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.formula.nodes import Call, Chain, Node, Unary, names_in
+from lmpy.formula.parser import parse
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, listing, suggestion
 from lmpy.support.groups import Groups
 from lmpy.support.saveable import saveable
 
@@ -169,3 +176,137 @@ class VarianceFunction:
         free = self.estimates.free
         pairs = [(0.0, 2.0), (-3.0, 1.0), (2.0, 8.0), (0.0, -2.0)] if len(free) == 2 else [(0.0,)]
         return [np.broadcast_to(np.array(pair)[:, None], free.shape)[free] for pair in pairs]
+
+
+class VarianceCall(NamedTuple):
+    """A call's kind, the two sides of the bar in its form, and its argument `fixed`."""
+
+    kind: str
+    covariate: Node
+    groups: Node | None
+    fixed: Node | None
+
+
+def read_variance_call(weights: Any) -> VarianceCall | None:
+    """The variance function that `weights` names, or None if it holds or computes numbers."""
+    call = parse(weights) if isinstance(weights, str) else None
+    if not isinstance(call, Call) or not re.match("var[A-Z]", kind := call.function):
+        return None
+    if kind not in PARAMETERS:
+        raise LmpyError(
+            f"weights= takes {listing(list(PARAMETERS))}, not {kind}.{suggestion(kind, PARAMETERS)}"
+            ' For variances in proportion to x, give weights="1 / x".'
+        )
+    given = _by_name(call)
+    form = given.get("form") or parse("~1" if kind == "varIdent" else f"~{FITTED}")
+    covariate, *groups = _operands(form.children[0], "|") if _is_form(form) else [None]
+    if covariate is None or len(groups) > 1:
+        raise LmpyError(f"form of {kind}() must be like ~ x, ~ x | g or ~ 1 | g, not {form.text}.")
+    if kind == "varIdent" and not groups:
+        raise LmpyError('varIdent needs groups after a bar, as in "varIdent(form = ~ 1 | g)".')
+    return VarianceCall(kind, covariate, groups[0] if groups else None, given.get("fixed"))
+
+
+def _by_name(call: Call) -> dict[str, Node]:
+    """The arguments of a variance function. A formula without a name is its form."""
+    kind, pairs = call.function, list(zip(call.names, call.arguments))
+    # nlme's starting values are accepted, but the search needs none.
+    names = [*(PARAMETERS[kind] if kind == "varConstPower" else ["value"]), "form", "fixed"]
+    given = {name: node for name, node in pairs if name}
+    if unknown := [name for name in given if name not in names]:
+        raise LmpyError(f"{kind}() takes {listing(names)}, not {listing(unknown)}.")
+    for node in (node for name, node in pairs if name is None):
+        if not (left := [n for n in (["form"] if _is_form(node) else names) if n not in given]):
+            raise LmpyError(f"{kind}() has an argument too many: {node.text}.")
+        given[left[0]] = node
+    for name in filter(given.__contains__, names[:-2]):
+        _named_numbers(given[name], f"{name} of {kind}()")
+    return given
+
+
+def _is_form(node: Node) -> bool:
+    return isinstance(node, Unary) and node.operator == "~"
+
+
+def _operands(node: Node, *operators: str) -> tuple[Node, ...]:
+    """What any of these operators joins at the top of an expression."""
+    return node.operands if isinstance(node, Chain) and node.operators[0] in operators else (node,)
+
+
+def _named_numbers(node: Node, what: str) -> dict[tuple[str, ...], float]:
+    """The numbers in 0.5 or list(power = c(a = 1)), by the names that lead to each."""
+    if isinstance(node, Call) and node.function in ("c", "list"):
+        return {
+            path if name is None else (name, *path): number
+            for name, inner in zip(node.names, node.arguments)
+            for path, number in _named_numbers(inner, what).items()
+        }
+    with suppress(ValueError):
+        if np.isfinite(number := float(node.text)):
+            return {(): number}
+    raise LmpyError(f"{what} must hold plain numbers, as in 0.5 or c(a = 2), not {node.text}.")
+
+
+def variance_function(call: VarianceCall, frame: ModelFrame, series: Any) -> VarianceFunction:
+    """The function on the rows of a fit. `series` are the groups of the correlation, if any."""
+    groups, labels = _read_groups(call, frame, series)
+    values, free = _held_values(call, labels)
+    if call.kind == "varIdent" and free.any():
+        free[0, free[0].argmax()] = False  # the first group that is not held has the ratio 1
+    text = call.covariate.text
+    form = f"~{text} | {call.groups.text}" if call.groups else f"~{text}"
+    estimates = VarianceEstimates(call.kind, form, labels, values, free)
+    follows_fit = text == FITTED and call.kind != "varIdent"
+    function = VarianceFunction(estimates, groups, np.ones(len(frame.y)), follows_fit)
+    if follows_fit or call.kind == "varIdent":
+        return function
+    name = f"The covariate of {call.kind}"
+    if "." in names_in(call.covariate):
+        raise LmpyError(f"{name} must be {FITTED} alone, or else be made from the data.")
+    covariate = read_numbers(Evaluator(frame.source), name, text)
+    everywhere = np.broadcast_to(np.asarray(covariate), len(frame.source.index))
+    return function.with_covariate(complete_values(frame, name, everywhere), frame)
+
+
+def _read_groups(
+    call: VarianceCall, frame: ModelFrame, series: Any
+) -> tuple[Groups, tuple[str, ...]]:
+    """The groups in nlme's order: as they first appear, once the rows are sorted by series."""
+    if call.groups is None:
+        return Groups(np.zeros(len(frame.y), dtype=np.intp)), ()
+    text = ":".join(part.text for part in _operands(call.groups, "*", "/"))
+    found = read_grouping(frame, one_way(frame.source, text))
+    order = np.arange(len(frame.y))
+    if series is not None:
+        order = read_grouping(frame, one_way(frame.source, series)).in_order().order()
+    first = np.unique(found.codes[order], return_index=True)[1].argsort()
+    parts = [one if isinstance(one, tuple) else (one,) for one in found.labels[first]]
+    labels = tuple("*".join(map(_as_text, one)) for one in parts)
+    return Groups(first.argsort()[found.codes], found.count), labels
+
+
+def _as_text(label: Any) -> str:
+    if isinstance(label, bool | np.bool_):
+        return str(label).upper()
+    return f"{label:.15g}" if isinstance(label, float) else str(label)
+
+
+def _held_values(call: VarianceCall, labels: tuple[str, ...]) -> tuple[Array, Array]:
+    """The values that `fixed` holds, with zeros for the others, and a mask of those others."""
+    names = PARAMETERS[call.kind]
+    values = np.zeros((len(names), max(len(labels), 1)))
+    free, what = np.ones(values.shape, dtype=bool), f"fixed of {call.kind}()"
+    for path, number in ({} if call.fixed is None else _named_numbers(call.fixed, what)).items():
+        rows = [i for i, name in enumerate(names) if name in path[:1]]
+        path = path[len(rows) :]
+        if not rows and len(names) > 1:
+            raise LmpyError(f"{what} must name const or power, as in list(power = 1).")
+        if len(path) > 1 or (path and path[0] not in labels) or (labels and not path):
+            choices = f"name groups among {listing(labels)}" if labels else "be one number"
+            raise LmpyError(f"{what} must {choices}.")
+        place = (rows[0] if rows else 0, labels.index(path[0]) if path else 0)
+        is_logged = names[place[0]] in ("ratio", "const")
+        if is_logged and number <= 0:
+            raise LmpyError(f"{what} must give a positive {names[place[0]]}, not {number:g}.")
+        values[place], free[place] = np.log(number) if is_logged else number, False
+    return values, free
