@@ -7,9 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from lmpy.data.tables import take_raw
 from lmpy.data.values import length, take
-from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.frame import ModelFrame
 from lmpy.design.layout import make_unique
 from lmpy.protocol import HasCovariance, offers
@@ -48,16 +46,11 @@ def with_own_data(replicate: Any, simulated: bool) -> Any:
     if simulated:
         return replace(replicate, call=replace(call, function=_refuse_update))
     rows = frame.positions
-    options = {
-        name: take_raw(value, rows)
-        if name in PER_ROW_OPTIONS and not isinstance(value, str)
-        else value
-        for name, value in call.options.items()
-        if name not in ("subset", "drop")
-    }
+    options = call.options_on(rows, without=("subset", "drop"))
     values = [value if length(value) == 1 else take(value, rows) for value in frame.values]
     own = replace(frame, source=frame.source.take(rows), values=values, rows=None)
-    return replace(replicate, call=replace(call, options=options), rows=own)
+    ways = () if "cluster" in options else call.ways  # those of cluster= were read on other rows
+    return replace(replicate, call=replace(call, options=options, ways=ways), rows=own)
 
 
 def _refuse_update(*_: Any, **__: Any) -> NoReturn:

@@ -214,6 +214,16 @@ def test_few_replicates_are_called_out():
         bootstrap(fit("offset"), b=15, seed=1).confint()
 
 
+@pytest.mark.parametrize("statistic", [lmpy.vcov, lambda m: m.update(". ~ .").vcov()])
+def test_clusters_given_as_an_array_follow_the_resampled_rows(statistic):
+    d, picks = dataset("mtcars"), resamples(4, 32)
+    m = lm("mpg ~ wt", d, cluster=d.carb.to_numpy())
+    with pytest.warns(lmpy.LmpyWarning, match="clustered"):
+        boot = bootstrap(m, "cases", indices=picks, statistic=statistic)
+    wanted = [lm("mpg ~ wt", d.iloc[i], cluster="carb").vcov().to_numpy().ravel() for i in picks]
+    np.testing.assert_allclose(boot.replicates, wanted)
+
+
 def test_statistic_sees_the_resample_as_its_data():
     d, picks = dataset("mtcars").query("hp > 60"), resamples(4, 31)
     m = lm("mpg ~ wt + hp", dataset("mtcars"), subset="hp > 60", weights=dataset("mtcars").qsec)
