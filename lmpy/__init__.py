@@ -79,9 +79,8 @@ from lmpy.plots.emmip import emmip
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.printing.tex import TeX
 from lmpy.reporting.augment import augment
-from lmpy.reporting.glance import glance
 from lmpy.reporting.model_table import model_table
-from lmpy.reporting.tidy import tidy
+from lmpy.reporting.tidy import glance, tidy
 from lmpy.resampling.bootstrap import bootstrap, simulate
 from lmpy.resampling.result import Bootstrap
 from lmpy.selection.criteria import compare, extract_aic, mallows_cp

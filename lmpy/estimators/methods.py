@@ -50,9 +50,8 @@ from lmpy.plots.emmip import emmip
 from lmpy.printing.document import Part
 from lmpy.protocol import UNMEASURED, Goodness, LeastSquares, Model, applies, require
 from lmpy.reporting.augment import augment
-from lmpy.reporting.glance import glance
 from lmpy.reporting.maketables import MaketablesPlugIn
-from lmpy.reporting.tidy import tidy
+from lmpy.reporting.tidy import glance, tidy
 from lmpy.resampling.bootstrap import bootstrap, simulate
 from lmpy.selection.criteria import extract_aic, mallows_cp
 from lmpy.selection.single_terms import add1, drop1

@@ -18,7 +18,7 @@ from lmpy.inference.adjust import EXACT, Adjustment
 from lmpy.inference.estimates import Estimates, Restrictions
 from lmpy.inference.multivariate_t import MAX_TESTS, LargestT
 from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest, wald_test
-from lmpy.printing.row_cautions import on_rows
+from lmpy.printing.table import on_rows
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.cautions import Caution, Note

@@ -11,8 +11,7 @@ from lmpy.covariance.request import Vcov, resampled, resolve_vcov
 from lmpy.inference.estimates import Coefficients
 from lmpy.inference.inference import Inference
 from lmpy.printing.numbers import percent_labels
-from lmpy.printing.row_cautions import on_rows
-from lmpy.printing.table import ResultTable, result_table
+from lmpy.printing.table import ResultTable, on_rows, result_table
 from lmpy.protocol import HasCovariance, ResampledCovariance, needs, require
 from lmpy.support.argument_types import ClusterLike, Names
 from lmpy.support.arrays import Array

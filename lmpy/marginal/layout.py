@@ -10,9 +10,8 @@ import pandas as pd
 
 from lmpy.data.values import label_of
 from lmpy.design.layout import make_unique
-from lmpy.printing.cells import remembering
 from lmpy.printing.document import Part
-from lmpy.printing.grid import Column, Grid
+from lmpy.printing.grid import Column, Grid, remembering
 from lmpy.printing.layout import TableLayout
 from lmpy.printing.numbers import format_numbers, round_decimals, zap_small
 from lmpy.support.arrays import Array

@@ -14,8 +14,7 @@ from lmpy.inference.intervals import coefficient_positions, confint
 from lmpy.plots import canvas, marks
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import HasCovariance, Model, OneResponse, offers, require
-from lmpy.reporting.estimates import said_once
-from lmpy.reporting.tidy import standardized_for
+from lmpy.reporting.tidy import said_once, standardized_for
 from lmpy.support.argument_types import Names
 from lmpy.support.cautions import Note
 from lmpy.support.checks import check_level

@@ -228,7 +228,8 @@ def draw_tables(tables: Sequence[ResultTable], axes: Any = None) -> Figure:
     for table, plan, ax in zip(tables, filter(None, plans), panels):
         keys = [table[name].tolist() for name in plan.labels if name in table] or [table.index]
         labels = [", ".join(label_of(key).strip() for key in row) for row in zip(*keys)]
-        _draw_intervals(labels, table[list(plan.columns)].to_numpy(float).T, plan.axis, ax)
+        values = table[list(plan.columns)].astype(float).to_numpy()
+        _draw_intervals(labels, values.T, plan.axis, ax)
         marks.guide(ax, x=plan.guide)
         canvas.titles(ax, plan.title)
     return canvas.finish(panels[-1], axes, [c for table in tables for c in table.cautions])

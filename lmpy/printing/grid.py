@@ -1,28 +1,52 @@
-"""A table of formatted cells, and its layout as R's console text and as HTML."""
+"""A table of formatted cells, and its layout as R's console text."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from html import escape
-from itertools import accumulate, compress, count, groupby, takewhile
+from itertools import compress, count, groupby, takewhile
+from typing import Any, SupportsIndex, TypeAlias
 
-from lmpy.printing.cells import text_cell
+from lmpy.printing.tex import TeX
 from lmpy.support.caching import cached_property
+
+Heading: TypeAlias = tuple[str, range]
+"""A heading above the headers, and the positions of the columns that it spans."""
 
 LINE_WIDTH = 80
 CLOSERS = (")", "]")
 _DECIMALS = re.compile(r"\(?<?-?\d+\.(\d+)\)?")
-_ALERT = "background:#ffe08a;color:#000;padding:0.1em 0.4em;border-radius:0.25em"
-# A table for a paper: its frame, head and rows. A notebook's own stripes would part each
-# estimate from its standard error, and its rule would part the two lines of a heading.
-_PAPER_STYLES = (
-    ";border-collapse:collapse;border-top:2px solid;border-bottom:2px solid",
-    ' style="border:none"',
-    ' style="background:none"',
-)
-# Not every notebook pads the cells of a table.
-_PADDING = ";padding:0.25em 0.5em"
+
+
+class Cell(str):
+    """The text of a cell. It remembers its value, so that a spreadsheet gets the value itself.
+
+    The `value` is a number, a pair of limits, or whatever the user gave.
+    """
+
+    __slots__ = ("value",)
+    value: Any
+
+    def __new__(cls, text: str, value: Any = None) -> "Cell":
+        cell = str.__new__(cls, text)
+        cell.value = value
+        return cell
+
+    def rjust(self, width: SupportsIndex, fillchar: str = " ", /) -> "Cell":
+        return Cell(super().rjust(width, fillchar), self.value)
+
+    def ljust(self, width: SupportsIndex, fillchar: str = " ", /) -> "Cell":
+        return Cell(super().ljust(width, fillchar), self.value)
+
+
+def text_cell(text: str) -> str:
+    """A cell that a spreadsheet holds as text, even if it looks like a number."""
+    return text if isinstance(text, TeX) else Cell(text, text)
+
+
+def remembering(texts: Iterable[str], values: Iterable[Any]) -> list[str]:
+    """The texts, each as a cell that stands for its value."""
+    return [Cell(text, value) for text, value in zip(texts, values)]
 
 
 def text_width(text: str) -> int:
@@ -45,11 +69,6 @@ def _padded(texts: list[str], width: int, left: bool) -> list[str]:
     return [fill(text, len(text) + width - text_width(text)) for text in texts]
 
 
-def html_text(text: str) -> str:
-    """Text that stays text in a notebook, where MathJax would read between dollar signs."""
-    return escape(text).replace("$", "<span>$</span>")
-
-
 @dataclass(frozen=True)
 class Column:
     """A header and its cells, right-aligned unless `left` is set.
@@ -67,6 +86,11 @@ class Column:
     alerts: Sequence[bool] = ()
     group: str = ""
     outer: str = ""
+
+    @property
+    def star_count(self) -> int:
+        """The length of the longest mark."""
+        return max(map(len, self.marks or ()), default=0)
 
     def alerted(self) -> Iterator[int]:
         """The positions of the cells that stand out."""
@@ -92,25 +116,12 @@ class Column:
         """The header and the cells as plain text."""
         if self.marks is None:
             return [self.header, *self.cells]
-        room = max([1, *map(len, self.marks)])
+        room = max(1, self.star_count)
         hung = [
             cell + mark.ljust(room + short - cell.endswith(CLOSERS))
             for cell, mark, short in zip(self.cells, self.marks, self.shortfalls)
         ]
         return [self.header + " " * room, *hung]
-
-    def html(self) -> list[str]:
-        """The contents of the header and the cells in HTML."""
-        texts = [html_text(text.strip()) for text in (self.header, *self.cells)]
-        for i in self.alerted():
-            texts[i + 1] = f'<strong style="{_ALERT}">{texts[i + 1]}</strong>'
-        if self.marks is None:
-            return texts
-        return [
-            f'{text}<span style="display:inline-block;text-align:left;margin-right:{short}ch;'
-            f'width:{1.2 if text.endswith(CLOSERS) else 1.6}em">{html_text(mark)}</span>'
-            for text, mark, short in zip(texts, ["", *self.marks], [0, *self.shortfalls])
-        ]
 
 
 @dataclass(frozen=True)
@@ -143,14 +154,11 @@ class Grid:
         stub = [] if self.labels is None else [Column("", self.labels, left=True)]
         return [*stub, *self.columns]
 
-    def groups(self) -> list[tuple[str, int]]:
-        """The headings above the headers and the columns that each spans, if there are any."""
-        return _spanned([column.group for column in self.with_labels()])
-
-    def spanning_lines(self) -> list[list[tuple[str, int]]]:
+    def spanning_lines(self) -> list[list[Heading]]:
         """The line of the outer headings and the line of the groups, or those that there are."""
-        outer = _spanned([column.outer for column in self.with_labels()])
-        return [line for line in (outer, self.groups()) if line]
+        columns = self.with_labels()
+        lines = [column.outer for column in columns], [column.group for column in columns]
+        return [_runs(names) for names in lines if any(names)]
 
     def without_outer(self) -> "Grid":
         """The grid with its outer headings as a first row, for a format that has no room above."""
@@ -209,7 +217,7 @@ class Grid:
 
     def _heading_lines(self, widths: list[int]) -> list[str]:
         """The spanning headings, each with a rule. It widens columns that are too narrow."""
-        spanning, lines = [runs(line) for line in self.spanning_lines()], []
+        spanning, lines = self.spanning_lines(), []
 
         def room(run: range) -> int:
             return sum(widths[j] + self.gap for j in run) - self.gap
@@ -226,43 +234,11 @@ class Grid:
             lines.append([("-" if name else " ") * n for name, n in rooms])
         return [(" " * self.gap).join(line).rstrip() for line in lines]
 
-    def html(self) -> str:
-        """The grid in HTML, in the page's colours. A long vector wraps, as it does in text."""
-        tables = [band._table() for band in (self.bands() if self.is_vector else [self])]
-        return f'<div style="overflow-x:auto">{"".join(tables)}</div>'
 
-    def _table(self) -> str:
-        columns = self.with_labels()
-        labels = len(columns) - len(self.columns)
-        table, head, stripe = _PAPER_STYLES if self.rules else ("",) * 3
-        rows = []
-        for i, row in enumerate(zip(*(column.html() for column in columns))):
-            look = _PADDING + (";border-top:1px solid" if i - 1 in self.rules else "")
-            cells = [
-                _html_cell("td" if i and j >= labels else "th", text, columns[j].left, look)
-                for j, text in enumerate(row)
-            ]
-            rows.append(f"<tr{stripe}>{''.join(cells)}</tr>")
-        above = "".join(
-            f"<tr{stripe}>{''.join(_html_heading(*heading) for heading in line)}</tr>"
-            for line in self.spanning_lines()
-        )
-        return (
-            '<table style="margin:0.3em 0;table-layout:auto;'
-            f'font-variant-numeric:tabular-nums{table}"><thead{head}>'
-            f"{above}{''.join(rows[:1])}</thead><tbody>{''.join(rows[1:])}</tbody></table>"
-        )
-
-
-def _spanned(names: list[str]) -> list[tuple[str, int]]:
-    """Each run of equal names with its length, or nothing if all the names are empty."""
-    return [(name, len(list(run))) for name, run in groupby(names)] if any(names) else []
-
-
-def runs(line: Sequence[tuple[str, int]]) -> list[tuple[str, range]]:
-    """Each heading of a spanning line, with the positions of the columns that it covers."""
-    ends = accumulate(span for _, span in line)
-    return [(name, range(end - span, end)) for (name, span), end in zip(line, ends)]
+def _runs(names: list[str]) -> list[Heading]:
+    """Each run of equal names, with the positions that it covers."""
+    runs = [(name, list(run)) for name, run in groupby(range(len(names)), names.__getitem__)]
+    return [(name, range(run[0], run[-1] + 1)) for name, run in runs]
 
 
 def _fill(
@@ -282,14 +258,3 @@ def _fill(
             band += [column for column, _ in part]
             used += width
     yield band
-
-
-def _html_heading(name: str, span: int) -> str:
-    """The rule is on an inner block, so that it stops short of the next heading's."""
-    text = name and f'<div style="border-bottom:1px solid">{html_text(name)}</div>'
-    return f'<th colspan="{span}" style="text-align:center{_PADDING}">{text}</th>'
-
-
-def _html_cell(tag: str, content: str, left: bool, look: str) -> str:
-    style = f"text-align:{'left' if left else 'right'};white-space:nowrap{look}"
-    return f'<{tag} style="{style}">{content}</{tag}>'

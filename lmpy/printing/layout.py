@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple
 import pandas as pd
 
 from lmpy.printing.document import Part
-from lmpy.printing.frames import frame_grid
 from lmpy.support.errors import LmpyError
 
 _TIDY_NAMES = {
@@ -70,7 +69,7 @@ class TableLayout:
 
     def body(self, table: pd.DataFrame, digits: int, stars: bool) -> list[Part]:
         """The grids of a table that has the columns and the values which it was built with."""
-        return [frame_grid(table)]
+        raise NotImplementedError
 
     def keys(self, table: pd.DataFrame) -> dict[str, Any]:
         """The columns that say what each row of the tidy form is about."""
@@ -93,8 +92,8 @@ class TableLayout:
                 names.append(known)
             elif header.startswith("Pr("):
                 names.append("p_value")
-            elif header.endswith(" %"):
-                names.append("conf_high" if "conf_low" in names else "conf_low")
+            elif percent := re.fullmatch(r"([\d.]+) %", header):
+                names.append("conf_low" if float(percent[1]) < 50 else "conf_high")
             else:
                 names.append(re.sub(r"\W+", "_", header).strip("_").lower())
         return names

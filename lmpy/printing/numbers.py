@@ -6,19 +6,31 @@ significant digits, and uses scientific notation only when that is narrower.
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from lmpy.printing.cells import Rounded, exact_values, remembering
+from lmpy.printing.grid import remembering
 from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.checks import check_count
+
+
+class _Rounded(np.ndarray):
+    """Numbers rounded for show. `exact` has them as they were, until the array is derived from."""
+
+    exact: Array | None = None
+
+
+def _exact(values: Any) -> Any:
+    """Numbers as they were before any rounding for show, or None if these are not rounded."""
+    return values.exact if isinstance(values, _Rounded) else None
 
 
 def format_numbers(values: Iterable[float], digits: int = 7, *, nan: str = "NaN") -> list[str]:
     """The values in one common layout, without padding. Each text remembers its value."""
     numbers = [float(value) for value in values]
-    exact = exact_values(values) if isinstance(values, Rounded) else numbers
-    return remembering(_texts(numbers, digits, nan), exact)
+    exact = _exact(values)
+    return remembering(_texts(numbers, digits, nan), numbers if exact is None else exact)
 
 
 def format_number(value: float, digits: int = 7) -> str:
@@ -63,7 +75,9 @@ def _common_layout(numbers: list[float], digits: int) -> str:
 
 def round_decimals(values: Array, decimals: int) -> Array:
     """The values rounded for show. Cells made from them remember the values as they were."""
-    return Rounded.of(round_like_r(values, decimals), values)
+    rounded, exact = np.asarray(round_like_r(values, decimals)).view(_Rounded), _exact(values)
+    rounded.exact = values if exact is None else exact
+    return rounded
 
 
 def round_like_r(values: Array, decimals: int) -> Array:

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from lmpy.printing.display import MOST_ROWS, frame_html, frame_text, shown_grid
+from lmpy.printing.display import (
+    MOST_ROWS,
+    frame_grid,
+    frame_html,
+    frame_text,
+    shown_grid,
+    with_values,
+)
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.exports.frame_options import FrameExports
-from lmpy.printing.frames import frame_grid, with_values
 from lmpy.printing.html import as_html
 from lmpy.printing.layout import TableLayout
-from lmpy.printing.row_cautions import RowCaution
+from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution, Note, cautions_among, note_texts
 from lmpy.support.labels import label_index
 
@@ -26,6 +33,36 @@ if TYPE_CHECKING:
 PLAIN, BY_ROW = TableLayout(), TableLayout(by_row=True)
 # As R's max.print, in cells.
 _MOST_CELLS = 99_999
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowCaution(Caution):
+    """A caution with the labels of the rows that it spares, in the column `key` or the index.
+
+    It concerns only some rows of a table, and leaves when those rows do. Rows are known by their
+    labels and never by position, since pandas can reorder and renumber them in many ways. Whenever
+    the labels cannot be recognized, the caution stays.
+    """
+
+    key: Hashable
+    spared: frozenset[Hashable]
+
+    def applies_to(self, table: pd.DataFrame) -> bool:
+        """Whether the table may still hold a row that this concerns."""
+        columns = [values for name, values in table.items() if name == self.key]
+        if self.key in table.index.names:
+            columns.append(table.index.get_level_values(table.index.names.index(self.key)))
+        elif self.key is None:
+            columns.append(table.index)
+        return len(columns) != 1 or not len(table) or not columns[0].isin(self.spared).all()
+
+
+def on_rows(caution: Caution, concerned: Array, labels: Sequence[Any], key: Hashable) -> Caution:
+    """The caution as a table holds it, given a mask of the rows that it concerns."""
+    spared = frozenset(labels) - frozenset(compress(labels, concerned))
+    if not spared:
+        return caution
+    return RowCaution(caution.cause, caution.text, caution.coefficients, key=key, spared=spared)
 
 
 class ResultTable(FrameExports, Printed, pd.DataFrame):
@@ -194,7 +231,6 @@ class _IntervalPlots(pd.plotting.PlotAccessor):
         self.table = table
 
     def __call__(self, ax: Any = None, *arguments: Any, **options: Any) -> Figure | Any:
-
         from lmpy.plots.emmip import draw_tables
 
         if arguments or options or isinstance(ax, str):
@@ -209,7 +245,8 @@ def _is_drawn_from(values: Any, built: Any) -> bool:
         return bool(values.dtype.kind == "f")
     if (built := np.asarray(built)).dtype.kind not in "fi":
         return True
-    if values.dtype.kind != "f" and pd.api.types.infer_dtype(values) not in ("floating", "integer"):
+    # R's layouts have no place for pandas' NA, which makes a column "mixed".
+    if pd.api.types.infer_dtype(values, skipna=False) not in ("floating", "integer"):
         return False
     values = values.astype(float)
     return np.array_equal(values, built, equal_nan=True) or bool(

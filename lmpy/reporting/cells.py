@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmpy.printing.cells import Cell, text_cell
+from lmpy.printing.grid import Cell, text_cell
 from lmpy.printing.numbers import format_number
 from lmpy.reporting.rows import REFERENCE
 from lmpy.support.caching import cached_property

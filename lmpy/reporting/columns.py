@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from lmpy.inference.dependence import coding_cautions
-from lmpy.inference.intervals import limit_labels, named_cautions
+from lmpy.inference.inference import COLUMNS
+from lmpy.inference.intervals import named_cautions
 from lmpy.inference.provenance import Provenance
 from lmpy.inference.summary import Summaries, Summary
 from lmpy.printing.numbers import format_number
@@ -22,10 +23,9 @@ from lmpy.protocol import (
     SeveralResponses,
     offers,
 )
-from lmpy.reporting.estimates import has_estimates, limits_of, summary_of
-from lmpy.reporting.glance import measures_of
 from lmpy.reporting.meanings import Meaning, coefficient_meanings, effect_meaning, named_meaning
 from lmpy.reporting.several_fits import SeveralFits
+from lmpy.reporting.tidy import limits_of, measures_of, summary_of
 from lmpy.resampling.result import Bootstrap
 from lmpy.resampling.targets import Statistic
 from lmpy.support.cautions import Caution, Note
@@ -35,12 +35,7 @@ from lmpy.support.errors import LmpyError
 COEFFICIENTS = "Coefficients"
 _OF_THE_F_TEST = {"statistic", "p_value", "df"}
 _OF_LIKELIHOOD = {"log_lik", "aic", "bic", "deviance"}
-_DELTA_NAMES = {
-    "Estimate": "estimate",
-    "SE": "std_error",
-    "t value": "statistic",
-    "Pr(>|t|)": "p_value",
-}
+_FIGURES = [*COLUMNS, "conf_low", "conf_high", "df"]
 _UNTESTED = Caution(
     "no test", "These estimates have no stars, t or p, since delta_method() was not given rhs=0."
 )
@@ -243,7 +238,7 @@ def _entries_of(
             entry = fit_entry(one, i, name, vcov, cluster, level)
             entry.origin = entry.origin._replace(response=response)
             yield entry
-    elif has_estimates(x):
+    elif isinstance(x, Model | Summary):
         yield fit_entry(x, i, name, vcov, cluster, level)
     elif isinstance(x, Bootstrap) or (isinstance(x, ResultTable) and x._layout.origin is not None):
         if vcov is not None or cluster is not None:
@@ -290,10 +285,11 @@ def _table_entry(table: ResultTable, i: int, name: str) -> TableEntry:
     origin, frame = table._layout.origin, pd.DataFrame(table)
     is_delta = "Estimate" in frame
     if is_delta:
-        limits = dict(zip(limit_labels(origin.level), ("conf_low", "conf_high")))
-        frame = frame.rename(columns=_DELTA_NAMES | limits)
+        frame = table._layout.tidy(frame, None).set_axis(frame.index)
     if "estimate" not in frame or "std_error" not in frame:
         raise LmpyError(f"The table for {name} has lost its estimates or their standard errors.")
+    # A nullable column would give pandas' NA, where NaN is expected.
+    frame = frame.astype(dict.fromkeys(frame.columns.intersection(_FIGURES), float))
     if is_delta:
         meanings = [named_meaning(str(label), is_expression=True) for label in frame.index]
     else:

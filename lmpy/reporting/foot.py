@@ -9,7 +9,7 @@ from lmpy.inference.provenance import LEAST_SQUARES
 from lmpy.printing.tex import joined
 from lmpy.reporting.cells import Style
 from lmpy.reporting.columns import COEFFICIENTS, BootstrapEntry, Entry
-from lmpy.reporting.glance import clusters_in
+from lmpy.reporting.tidy import clusters_in
 from lmpy.reporting.titles import Titles
 from lmpy.support.checks import as_list, check_choice
 from lmpy.support.errors import LmpyError

@@ -1,6 +1,6 @@
 """The attributes by which the package maketables reads a fit. Neither imports the other."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -27,13 +27,6 @@ _MEASURES = {
 }
 
 
-class _TableColumn(NamedTuple):
-    """A fit as a column of a table, with its coefficients under maketables' names."""
-
-    entry: FitEntry
-    coefficients: pd.DataFrame
-
-
 class MaketablesPlugIn:
     """Lets ``maketables.ETable`` take a fit, with the fit's default covariance.
 
@@ -41,22 +34,24 @@ class MaketablesPlugIn:
     """
 
     @cached_property
-    def _maketables_reading(self) -> _TableColumn:
+    def _maketables_entry(self) -> FitEntry:
         entry = fit_entry(self, 0, "for maketables", None, None, 0.95)
+        notes = entry.notes(list(range(len(entry.meanings))), set(), [])
+        for text in note_texts(cautions_among(notes)):
+            warn(f"maketables will not show this caution. {text}")
+        return entry
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        entry = self._maketables_entry
         figures = entry.figures({"conf_int"})
         names = ["Intercept" if m.name == "(Intercept)" else m.name for m in entry.meanings]
         table = pd.DataFrame({key: figures[name] for key, name in _COLUMNS.items()}, index=names)
         table[["ci95l", "ci95u"]] = pd.DataFrame(figures["conf_int"], names, columns=range(2))
-        for text in note_texts(cautions_among(entry.notes(list(range(len(names))), set(), []))):
-            warn(f"maketables will not show this caution. {text}")
-        return _TableColumn(entry, table.rename_axis("Coefficient"))
-
-    @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        return self._maketables_reading.coefficients.copy()
+        return table.rename_axis("Coefficient")
 
     def __maketables_stat__(self, key: str) -> Any:
-        entry, name = self._maketables_reading.entry, _MEASURES.get(key, key)
+        entry, name = self._maketables_entry, _MEASURES.get(key, key)
         if key == "se_type":
             errors = StandardErrors.of(entry)
             ways = " + ".join(way for way, _ in errors.ways)
@@ -65,13 +60,13 @@ class MaketablesPlugIn:
 
     @property
     def __maketables_depvar__(self) -> str:
-        return self._maketables_reading.entry.origin.response
+        return self._maketables_entry.origin.response
 
     @property
     def __maketables_fixef_string__(self) -> str | None:
-        return "+".join(self._maketables_reading.entry.origin.absorbed) or None
+        return "+".join(self._maketables_entry.origin.absorbed) or None
 
     @property
     def __maketables_vcov_info__(self) -> dict[str, Any]:
-        errors = StandardErrors.of(self._maketables_reading.entry)
+        errors = StandardErrors.of(self._maketables_entry)
         return {"vcov_type": errors.type, "clustervar": [way for way, _ in errors.ways] or None}

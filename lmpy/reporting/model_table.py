@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
 from lmpy.covariance.request import Vcov
+from lmpy.printing.document import PaperTable
 from lmpy.printing.exports.methods import as_lines
 from lmpy.printing.grid import Column, Grid, text_width
-from lmpy.printing.paper import PaperTable
 from lmpy.reporting.cells import STATISTICS, Style
 from lmpy.reporting.columns import Entry, read_entries
-from lmpy.reporting.estimates import said_once
 from lmpy.reporting.foot import Line, Methods, measure_lines, own_lines
 from lmpy.reporting.rows import (
     Row,
@@ -21,6 +21,7 @@ from lmpy.reporting.rows import (
     unseen_factors,
     with_references,
 )
+from lmpy.reporting.tidy import said_once
 from lmpy.reporting.titles import Titles
 from lmpy.support.argument_types import ClusterLike
 from lmpy.support.calls import one_call
@@ -267,52 +268,41 @@ def _grid(
     for section in sections:
         rules.append(len(labels))
         labels += [line.title for line in section]
-    arrange, columns = _beside if style.is_wide else _below, []
+    columns = []
     for j, entry in enumerate(entries):
         places = [row.places.get(j) for row in rows]
         cells, stars = style.coefficient_cells(entry.figures(style.wanted), places)
-        cells = cells if style.is_wide else [own[:n] for own, n in zip(cells, depths)]
-        foot = [line.cells[j] for section in sections for line in section]
-        columns += arrange(entry.heading, responses[j], spans[j], cells, stars, foot, style)
+        below = [line.cells[j] for section in sections for line in section]
+        foot = Column(entry.heading, below, group=spans[j], outer=responses[j])
+        if style.is_wide:
+            columns += _side_by_side(cells, stars, foot, style.headers())
+        else:
+            columns.append(_stacked([own[:n] for own, n in zip(cells, depths)], stars, foot))
     grid = Grid(columns, labels, gap=2, rules=rules)
     is_long = len(entries) > 1 and max(map(text_width, responses)) > _LONGEST_REPEATED
     return grid if is_long or style.is_wide else grid.without_outer()
 
 
-def _below(
-    heading: str,
-    response: str,
-    span: str,
-    rows: list[list[str]],
-    stars: list[str],
-    foot: list[str],
-    style: Style,
-) -> list[Column]:
-    """One column, in which each estimate has its statistics below it."""
-    cells = [*(cell for row in rows for cell in row), *foot]
+def _stacked(rows: list[list[str]], stars: list[str], foot: Column) -> Column:
+    """One column, with each estimate above its statistics. `foot` has its headings and its end."""
+    cells = [*(cell for row in rows for cell in row), *foot.cells]
     marks = [text for mark, row in zip(stars, rows) for text in (mark, *[""] * (len(row) - 1))]
-    return [Column(heading, cells, marks=marks + [""] * len(foot), group=span, outer=response)]
+    return replace(foot, cells=cells, marks=marks + [""] * len(foot.cells))
 
 
-def _beside(
-    heading: str,
-    response: str,
-    span: str,
-    rows: list[list[str]],
-    stars: list[str],
-    foot: list[str],
-    style: Style,
+def _side_by_side(
+    rows: list[list[str]], stars: list[str], foot: Column, headers: list[str]
 ) -> list[Column]:
     """A column for the estimates and one for each statistic, under a common heading."""
-    group = heading + (" " if heading.endswith(")") else ": ") + response
-    blanks = [""] * len(foot)
+    group = foot.header + (" " if foot.header.endswith(")") else ": ") + foot.outer
+    blanks = [""] * len(foot.cells)
     return [
         Column(
             header,
-            [*(row[k] for row in rows), *(blanks if k else foot)],
+            [*(row[k] for row in rows), *(blanks if k else foot.cells)],
             marks=([""] * len(rows) if k else stars) + blanks,
             group=group,
-            outer=span,
+            outer=foot.group,
         )
-        for k, header in enumerate(style.headers())
+        for k, header in enumerate(headers)
     ]

@@ -12,9 +12,7 @@ from lmpy.inference.extractors import deviance, sigma
 from lmpy.inference.intervals import coefficient_positions, confint
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import Model, OwnMethods, usual
-from lmpy.reporting.estimates import said_once
-from lmpy.reporting.glance import glance
-from lmpy.reporting.tidy import tidy
+from lmpy.reporting.tidy import glance, said_once, tidy
 from lmpy.support.argument_types import Names
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note

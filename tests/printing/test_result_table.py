@@ -71,6 +71,8 @@ CHANGES = {
     "no rows": lambda t: t.iloc[:0],
     "one column": lambda t: t[[last_number(t)]],
     "rounded": lambda t: t.round(2),
+    "nullable": lambda t: t.convert_dtypes(),
+    "arrow": lambda t: t.convert_dtypes(dtype_backend="pyarrow"),
     "renumbered": lambda t: t.reset_index(),
     "transposed": lambda t: t.T,
     "twice": lambda t: pd.concat([t, t]),
@@ -245,3 +247,19 @@ def test_other_plots_are_pandas_own():
 
 def test_every_table_is_of_the_one_class():
     assert all(isinstance(make(chosen()), ResultTable) for make in TABLES.values())
+
+
+def test_limits_are_known_by_their_percentages_in_any_order():
+    table = lm("mpg ~ wt", CARS).delta_method("2 * wt")
+    turned = table.iloc[:, ::-1]
+    assert tidy(turned)["conf_low"].item() == table["2.5 %"].item()
+    assert tidy(table[["97.5 %"]]).columns[-1] == "conf_high"
+    shown = [str(lmpy.model_table(t, statistic="conf_int")) for t in (table, turned)]
+    assert shown[0] == shown[1]
+
+
+def test_pandas_na_is_missing_in_a_table_of_models_and_in_a_plot():
+    m = lm("breaks ~ wool * tension", LOOMS.iloc[9:])  # one cell is empty
+    slopes, pairs = m.avg_slopes(by="tension"), m.emmeans("tension").pairs().confint()
+    assert str(lmpy.model_table(slopes.convert_dtypes())) == str(lmpy.model_table(slopes))
+    assert pairs.isna().any(axis=None) and pairs.convert_dtypes().plot().axes

@@ -13,16 +13,12 @@ CARS = dataset("mtcars")
 M = lm("mpg ~ wt", CARS)
 
 
-def test_a_result_joins_by_its_methods():
+def test_a_result_joins_by_its_method():
     class Own:
         def _tidy(self, level):
             return pd.DataFrame({"level": [level]})
 
-        def _glance(self):
-            return result_table({"n": [3]})
-
     assert tidy(Own(), conf_int=True, conf_level=0.9)["level"].item() == 0.9
-    assert glance(Own()).to_markdown().split()[-2] == "3"
 
 
 def test_a_result_may_declare_its_own_version():
@@ -30,7 +26,11 @@ def test_a_result_may_declare_its_own_version():
         def tidy(self, vcov=None):
             return pd.DataFrame({"vcov": [vcov]})
 
+        def glance(self):
+            return result_table({"n": [3]})
+
     assert tidy(Own(), vcov="HC1")["vcov"].item() == "HC1"
+    assert glance(Own()).to_markdown().split()[-2] == "3"
 
 
 def test_standardizing_is_said_and_needs_a_model():

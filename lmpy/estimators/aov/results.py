@@ -34,8 +34,7 @@ from lmpy.printing.numbers import format_number, format_numbers
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import UNMEASURED, Goodness, Model, OwnMethods, warn_if_degenerate
 from lmpy.protocol.goodness import goodness_of
-from lmpy.reporting.estimates import stacked
-from lmpy.reporting.tidy import tidy
+from lmpy.reporting.tidy import stacked, tidy
 from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError

@@ -31,9 +31,8 @@ from lmpy.printing.r_tables import matrix_grid
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import usual
 from lmpy.protocol.pickling import pickled_rows
-from lmpy.reporting.glance import glance
 from lmpy.reporting.several_fits import SeveralFits
-from lmpy.reporting.tidy import tidy
+from lmpy.reporting.tidy import glance, tidy
 from lmpy.store.files import write_model
 from lmpy.support.argument_types import ClusterLike, Names
 from lmpy.support.arrays import Array

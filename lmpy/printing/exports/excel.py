@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.printing.cells import Cell
 from lmpy.printing.exports.report import Report
-from lmpy.printing.grid import Column, Grid, text_width
+from lmpy.printing.grid import Cell, Column, Grid, text_width
 from lmpy.support.errors import LmpyError
 
 try:
@@ -75,13 +74,12 @@ class _Sheet:
 
     def _table(self, grid: Grid) -> None:
         columns = [half for column in grid.with_labels() for half in _halves(column)]
-        groups, start = Grid(columns).groups(), 0
-        for name, span in groups:
-            for j in range(start, start + span):
-                look = self.look(align="center_across", bold=True, top=1)
-                self._put(self.row, j, name if j == start else "", look)
-            start += span
-        self.row += bool(groups)
+        for line in Grid(columns).spanning_lines():
+            look = self.look(align="center_across", bold=True, top=1)
+            for name, run in line:
+                for j in run:
+                    self._put(self.row, j, name if j == run.start else "", look)
+            self.row += 1
         for j, column in enumerate(columns):
             self._column(j, column, grid)
         self.row += grid.height + 1
@@ -89,8 +87,7 @@ class _Sheet:
     def _column(self, j: int, column: Column, grid: Grid) -> None:
         align, alerted = "left" if column.left else "right", set(column.alerted())
         self._put(self.row, j, column.header, self.look(align=align, bold=True, top=1))
-        marks = column.marks or [""] * grid.height
-        room = max(map(len, marks), default=0)
+        marks, room = column.marks or [""] * grid.height, column.star_count
         last, looks = grid.height - 1, {}
         for i, (text, mark) in enumerate(zip(column.cells, marks)):
             value = _value(text, column.left)

@@ -14,8 +14,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from lmpy.printing.cells import Cell
-from lmpy.printing.display import digit_keepers
+from lmpy.printing.display import digit_keepers, frame_grid
 from lmpy.printing.exports.latex_text import latex_figure, latex_text
 from lmpy.printing.exports.markdown import markdown_text
 from lmpy.printing.exports.methods import (
@@ -30,8 +29,7 @@ from lmpy.printing.exports.methods import (
     is_for_xlsxwriter,
 )
 from lmpy.printing.exports.report import Report
-from lmpy.printing.frames import frame_grid
-from lmpy.printing.grid import Column, Grid
+from lmpy.printing.grid import Cell, Column, Grid
 from lmpy.support.errors import LmpyError
 
 _FORMATS = {"na_rep", "float_format", "formatters"}

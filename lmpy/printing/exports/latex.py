@@ -10,7 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from lmpy.printing.exports.latex_text import latex_figure, latex_text, with_font_warning
-from lmpy.printing.exports.report import Report
+from lmpy.printing.exports.report import Report, foot_of
 from lmpy.printing.exports.widths import (
     LONGEST_WORD,
     Extent,
@@ -19,10 +19,9 @@ from lmpy.printing.exports.widths import (
     head_height,
     line_count,
     row_heights,
-    star_count,
     widths_within,
 )
-from lmpy.printing.grid import CLOSERS, Column, Grid, runs
+from lmpy.printing.grid import CLOSERS, Column, Grid, Heading
 from lmpy.printing.tex import TeX
 from lmpy.support.errors import LmpyError
 
@@ -85,7 +84,7 @@ class _Tabular(NamedTuple):
 
     @classmethod
     def of(cls, grid: Grid) -> "_Tabular":
-        return cls(grid, extents_of(grid, True), list(map(star_count, grid.with_labels())))
+        return cls(grid, extents_of(grid, True), [c.star_count for c in grid.with_labels()])
 
     def gaps(self, setting: _LatexSetting) -> list[float]:
         """The ems after each column. Stars hang into them."""
@@ -163,7 +162,7 @@ def _across(block: str | Grid) -> Sequence[str | _Tabular]:
     whole = _Tabular.of(block)
     if sum(e.least + _tight_gap(n) for e, n in zip(whole.extents, whole.stars)) <= _WIDEST:
         return [whole]
-    pieces = block.split(_WIDEST, 0, lambda c: Extent.of(c, True).least + _tight_gap(star_count(c)))
+    pieces = block.split(_WIDEST, 0, lambda c: Extent.of(c, True).least + _tight_gap(c.star_count))
     return [_Tabular.of(piece) for piece in pieces]
 
 
@@ -189,16 +188,15 @@ def _lines(blocks: list[str | _Tabular], setting: _LatexSetting) -> dict[int, tu
 
     Notes stand centred below a narrow table, and start at the left edge of a wide one.
     """
-    tabulars = {i: block for i, block in enumerate(blocks) if isinstance(block, _Tabular)}
-    last = max(tabulars, default=len(blocks))
-    is_wide = len(tabulars) == 1 and tabulars[last].fills_line(setting)
-    found = {}
+    tabulars = [block for block in blocks if isinstance(block, _Tabular)]
+    is_wide = len(tabulars) == 1 and tabulars[0].fills_line(setting)
+    found, foot = {}, foot_of(blocks)
     for i, line in enumerate(blocks):
         if isinstance(line, str):
-            type, text = setting.of_notes if i > last else _NORMAL, latex_text(line)
+            type, text = setting.of_notes if i >= foot else _NORMAL, latex_text(line)
             width = _PAGE_WIDTH / type.em
-            if is_wide and i > last:
-                width = tabulars[last].width(setting) * setting.type.em / type.em
+            if is_wide and i >= foot:
+                width = tabulars[0].width(setting) * setting.type.em / type.em
                 box = rf"\parbox[t]{{{width:.1f}em}}{{\raggedright\strut {text}\strut}}"
                 text = rf"\makebox[\linewidth]{{{box}}}"
             size = type.command and f"{type.command} "
@@ -302,10 +300,10 @@ def _rows(grid: Grid, widths: list[float], wraps: bool) -> tuple[list[str], list
     return [r"\toprule", *spanning, header], rows
 
 
-def _spanning(line: list[tuple[str, int]], widths: list[float]) -> list[str]:
+def _spanning(line: list[Heading], widths: list[float]) -> list[str]:
     """A row of headings that span columns, and the rules below them."""
     cells, rules = [], []
-    for name, run in runs(line):
+    for name, run in line:
         room = sum(widths[j] + 1 for j in run)
         text = _wrapped(name, room if " " in name else None, r"\centering")
         cells.append(rf"\multicolumn{{{len(run)}}}{{c}}{{{text}}}")

@@ -33,7 +33,7 @@ def pandoc_markdown(report: Report) -> str:
     """The Markdown that Quarto sets on pages. A table that is wider than one continues below."""
     blocks: list[str | Grid] = []
     for block in report.blocks:
-        blocks += [block] if isinstance(block, str) else block.split(_PAGE_WIDTH, 3)
+        blocks += [block] if isinstance(block, str) else block.without_outer().split(_PAGE_WIDTH, 3)
     return "\n".join(map(_for_pandoc, markdown(replace(report, blocks=blocks)).splitlines()))
 
 
@@ -54,7 +54,8 @@ def _line(line: str) -> str:
 
 
 def _table(grid: Grid) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*map(_cells, grid.with_labels())))
+    columns = map(_cells, grid.without_outer().with_labels())
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns))
 
 
 def _cells(column: Column) -> list[str]:

@@ -8,10 +8,10 @@ from typing import IO, Any, Literal, TypeAlias, overload
 
 import pandas as pd
 
+from lmpy.printing.display import frame_grid
 from lmpy.printing.exports.latex import bare_tabular, latex
 from lmpy.printing.exports.markdown import markdown
 from lmpy.printing.exports.report import Report
-from lmpy.printing.frames import frame_grid
 from lmpy.printing.grid import Grid
 from lmpy.printing.html import as_html
 from lmpy.support.errors import LmpyError
@@ -23,7 +23,7 @@ TextFormat: TypeAlias = Literal["latex", "html", "markdown"]
 WRITERS: dict[TextFormat, Callable[[Report], str]] = {
     "latex": latex,
     "html": lambda report: as_html(report.blocks, report.caption),
-    "markdown": lambda report: markdown(report.without_outer()),
+    "markdown": markdown,
 }
 _LABEL = re.compile(r"[\w:./+-]+", re.ASCII)
 

@@ -39,18 +39,11 @@ class Report:
         """The tables."""
         return [block for block in self.blocks if isinstance(block, Grid)]
 
-    def without_outer(self) -> Self:
-        """The report with each grid's outer headings as its first row."""
-        blocks = [
-            block if isinstance(block, str) else block.without_outer() for block in self.blocks
-        ]
-        return replace(self, blocks=blocks)
 
-    @property
-    def foot(self) -> int:
-        """The position of the first of the lines below the last table."""
-        ends = [i + 1 for i, block in enumerate(self.blocks) if isinstance(block, Grid)]
-        return max(ends, default=len(self.blocks))
+def foot_of(blocks: Sequence[object]) -> int:
+    """The position of the first of the lines below the last table."""
+    ends = (i for i, block in enumerate(blocks, 1) if not isinstance(block, str))
+    return max(ends, default=len(blocks))
 
 
 def _as_heading(block: str | Grid) -> str | Grid:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple, Self
 
-from lmpy.printing.grid import CLOSERS, Column, Grid, runs, text_width
+from lmpy.printing.grid import CLOSERS, Column, Grid, text_width
 
 DIGIT = 0.5
 # A column of text is not wrapped to less than the first. A longer word than the second is broken.
@@ -92,7 +92,7 @@ def extents_of(grid: Grid, as_mathematics: bool = False) -> list[Extent]:
     """The extent of each column, widened where it could not hold a word of a spanning heading."""
     extents = [Extent.of(column, as_mathematics) for column in grid.with_labels()]
     for line in grid.spanning_lines():
-        for name, run in runs(line):
+        for name, run in line:
             lacking = _longest_word(name) - sum(extents[j].least + DIGIT for j in run) + DIGIT
             for j in run if lacking > 0 else ():
                 least = extents[j].least + lacking / len(run)
@@ -120,11 +120,6 @@ def head_height(grid: Grid, widths: Sequence[float]) -> int:
     """The lines that the headers and the headings above them take."""
     headers = max(map(line_count, (column.header for column in grid.with_labels()), widths))
     return headers + sum(
-        max(line_count(name, sum(widths[j] + DIGIT for j in run)) for name, run in runs(line))
+        max(line_count(name, sum(widths[j] + DIGIT for j in run)) for name, run in line)
         for line in grid.spanning_lines()
     )
-
-
-def star_count(column: Column) -> int:
-    """The most stars that follow a cell of the column."""
-    return max(map(len, column.marks or ()), default=0)

@@ -6,7 +6,7 @@ from html import escape
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from lmpy.printing.exports.report import Report
+from lmpy.printing.exports.report import Report, foot_of
 from lmpy.printing.exports.widths import (
     DIGIT,
     Extent,
@@ -14,10 +14,9 @@ from lmpy.printing.exports.widths import (
     head_height,
     line_count,
     row_heights,
-    star_count,
     widths_within,
 )
-from lmpy.printing.grid import CLOSERS, Column, Grid
+from lmpy.printing.grid import CLOSERS, Column, Grid, Heading
 from lmpy.support.errors import LmpyError
 
 try:
@@ -114,7 +113,12 @@ class _WordTable(NamedTuple):
 
 
 def _gap(column: Column) -> float:
-    return _MARGINS + (max(_BRACKET, DIGIT * star_count(column)) if column.marks else 0)
+    return _MARGINS + _overhang(column)
+
+
+def _overhang(column: Column) -> float:
+    """The ems that stars and closing brackets take to the right of the numbers."""
+    return max(_BRACKET, DIGIT * column.star_count) if column.marks else 0
 
 
 def write_word(report: Report, path: Any) -> None:
@@ -124,7 +128,7 @@ def write_word(report: Report, path: Any) -> None:
     document = _document(setting, is_one_page)
     if report.caption:
         document.add_paragraph(_clean(report.caption), "Caption")
-    foot, after_table = len(blocks) - (len(report.blocks) - report.foot), False
+    foot, after_table = foot_of(blocks), False
     for i, block in enumerate(blocks):
         if isinstance(block, str):
             look = document.add_paragraph(_clean(block), "Table Note" if i >= foot else None)
@@ -164,7 +168,7 @@ def _height(report: Report, blocks: list[str | _WordTable], setting: _WordSettin
     def of_text(text: str, points: int) -> float:
         return line_count(text, setting.page[0] / points / _SUBSTITUTE) * _LEADING * points + 2
 
-    points = setting.note_points if report.foot == len(report.grids) else _TEXT_POINTS
+    points = setting.note_points if foot_of(report.blocks) == len(report.grids) else _TEXT_POINTS
     heights = (of_text(b, points) if isinstance(b, str) else b.height(setting) for b in blocks)
     return sum(heights) + of_text(report.caption or "", _CAPTION_POINTS) + 6
 
@@ -235,14 +239,14 @@ def _cells(column: Column, width: int, rules: list[str], points: int) -> list[st
     ]
 
 
-def _spanning_cells(line: list[tuple[str, int]], is_top: bool) -> str:
+def _spanning_cells(line: list[Heading], is_top: bool) -> str:
     """Headings that span columns. Each has its rule on its paragraph, to part it from the next."""
     rule = f'<w:pBdr><w:bottom w:val="single" w:sz="{_THIN}" w:space="1"/></w:pBdr>'
     centred = '<w:ind w:left="40" w:right="40"/><w:jc w:val="center"/>'
     top = _rules(_THICK * is_top, 0) + _AT_BOTTOM
     return "".join(
-        _cell(name, f'<w:gridSpan w:val="{span}"/>{top}', rule * bool(name) + centred)
-        for name, span in line
+        _cell(name, f'<w:gridSpan w:val="{len(run)}"/>{top}', rule * bool(name) + centred)
+        for name, run in line
     )
 
 
@@ -259,7 +263,7 @@ def _indents(column: Column) -> list[float]:
     """The ems to leave right of the header and each cell, so that decimal points line up."""
     if not column.marks:
         return []
-    room = max(_BRACKET, DIGIT * star_count(column))
+    room = _overhang(column)
     return [room] + [
         max(0, room + DIGIT * (short - len(mark)) - _BRACKET * cell.endswith(CLOSERS))
         for cell, mark, short in zip(column.cells, column.marks, column.shortfalls)
