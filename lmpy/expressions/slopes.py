@@ -222,10 +222,7 @@ def _linear(function: Callable[[Value], Value], value: Value, slope: Slope) -> S
     if slope is None:
         return None
     zeros = np.where(np.isnan(_rows_last(value)), np.nan, 0.0)
-    moved, still = (
-        function(with_cells(value, (zeros + slope).T)),
-        function(with_cells(value, zeros.T)),
-    )
+    moved, still = (function(with_cells(value, x.T)) for x in (zeros + slope, zeros))
     return None if isinstance(moved, Factor) else _rows_last(moved) - _rows_last(still)
 
 

@@ -20,6 +20,7 @@ _RESERVED = {
     *("TRUE", "FALSE", "NULL", "Inf", "NaN", "NA"),
 }
 _TIGHT = {"^", ":", "/", "%%", "%/%"}
+_FACTOR_MAKERS = {"factor", "as.factor", "ordered", "as.ordered", "relevel", "C"}
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"})
 
 
@@ -218,6 +219,14 @@ def names_in(node: Node) -> list[str]:
         elif (name := quoted_column(part)) is not None:
             found[name] = None
     return list(found)
+
+
+def bare(variable: Node) -> Node:
+    """The column inside calls that only make a factor of it, or else the variable itself."""
+    inner = variable
+    while isinstance(inner, Call) and inner.function in _FACTOR_MAKERS and inner.arguments:
+        inner = inner.arguments[0]
+    return inner if isinstance(inner, Name) else variable
 
 
 def quoted_column(node: Node) -> str | None:

@@ -4,7 +4,6 @@ A column of the design is a product of variables, so its derivative is a sum ove
 that read the column: the design again, with that variable replaced by its own derivative.
 """
 
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -130,20 +129,10 @@ def _product_rule(
     for v, slope in slopes.items():
         if terms := [t for t, term in enumerate(spec.terms.terms) if v in term]:
             columns = np.concatenate([spec.columns_of(t) for t in terms])
-            parts.append((columns, _only(rows.design(variables | {v: slope}), columns)))
+            parts.append((columns, rows.design(variables | {v: slope}).only(columns)))
         else:
             parts.append((np.array([spec.p]), _columns(rows.n, [slope[:, 0]])))  # an offset
     return parts
-
-
-def _only(design: DesignMatrix, columns: Array) -> DesignMatrix:
-    """The columns of some whole terms of a design."""
-    places = np.full(design.p, -1)
-    places[columns] = np.arange(len(columns))
-    numeric = [(int(places[j]), product) for j, product in design.numeric if places[j] >= 0]
-    coded = [replace(block, columns=places[block.columns]) for block in design.coded]
-    kept = [block for block in coded if block.columns.min() >= 0]
-    return DesignMatrix(design.n, len(columns), numeric, kept)
 
 
 def _columns(n: int, columns: list[Array]) -> DesignMatrix:

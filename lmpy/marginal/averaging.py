@@ -95,9 +95,8 @@ class Averaging:
         codes: dict[str, Array] = {}
         for margin, end in zip(margins, ends):
             for name, levels in margin.codes.items():
-                codes.setdefault(name, np.zeros(ends[-1], np.intp))[end - len(levels) : end] = (
-                    levels
-                )
+                column = codes.setdefault(name, np.zeros(ends[-1], np.intp))
+                column[end - len(levels) : end] = levels
         rows = make_rows(self.grid.points(codes, ends[-1]), ends[-1])
         width = spec.p + len(spec.terms.offsets)
         if ends[-1] * width <= LARGE_CELLS:

@@ -118,12 +118,18 @@ def _position(given: Any, levels: list[str], names: list[str]) -> int:
     raise LmpyError(f"{given!r} is not one of the levels being compared.{hint}")
 
 
-def _polynomial_scheme(name: str, size: int, scores: Any) -> Scheme:
+def _finite(given: Any, size: int) -> Array | None:
+    """The user's numbers as a vector, or None unless there are `size` of them, all finite."""
     try:
-        x = np.arange(size) if scores is None else np.array(scores, dtype=float)
+        values = np.array(given, dtype=float)
     except (TypeError, ValueError):
-        x = np.empty(0)
-    if x.shape != (size,) or not np.isfinite(x).all() or len(np.unique(x)) < size:
+        return None
+    return values if values.shape == (size,) and np.isfinite(values).all() else None
+
+
+def _polynomial_scheme(name: str, size: int, scores: Any) -> Scheme:
+    x = _finite(range(size) if scores is None else scores, size)
+    if x is None or len(np.unique(x)) < size:
         raise LmpyError(f"scores must be {size} different finite numbers, one for each level.")
     labels, steps = list(_DEGREES[: size - 1]), np.diff(x)
     even = steps[0] > 0 and np.ptp(steps) <= 1e-9 * steps[0]
@@ -159,11 +165,7 @@ def _coefficients(label: Any, given: Any, levels: list[str], names: list[str]) -
     if labelled or isinstance(given, Mapping):
         by_position = {_position(level, levels, names): value for level, value in given.items()}
         given = [by_position.get(i, 0) for i in range(len(names))]
-    try:
-        row = np.array(given, dtype=float)
-    except (TypeError, ValueError):
-        row = np.empty(0)
-    if row.shape != (len(names),) or not np.isfinite(row).all():
+    if (row := _finite(given, len(names))) is None:
         raise LmpyError(
             f"The contrast {label!r} needs {len(names)} finite numbers, one for each of "
             f"{listing(levels, quote=True)}."
@@ -222,10 +224,8 @@ def interaction_family(means: Family, methods: Any, minus: str, scores: Any) -> 
 def _on_axis(axis: Axis, method: Any, minus: str, scores: Any) -> Scheme:
     if not isinstance(scores, Mapping | None):
         raise LmpyError('With interaction=, scores goes by factor, as in {"dose": [1, 2, 4]}.')
-    places, names = (
-        (scores or {}).get(axis.name, _spacing(axis)),
-        list(map(_bracketed, axis.labels)),
-    )
+    places = (scores or {}).get(axis.name, _spacing(axis))
+    names = list(map(_bracketed, axis.labels))
     return make_scheme(method, axis.labels, names, None, minus, places)
 
 

@@ -29,12 +29,11 @@ from lmpy.design.newdata import new_source
 from lmpy.expressions.arguments import read_numbers, read_rows
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import with_levels
-from lmpy.formula.nodes import Call, Name, Node, quote_name
+from lmpy.formula.nodes import Call, Name, Node, bare, quote_name
 from lmpy.formula.parser import parse
 from lmpy.inference.estimates import Combinations
 from lmpy.inference.predict import predict
 from lmpy.marginal.axes import Axis, indicated, lags_in, predictors_in
-from lmpy.marginal.grid import only_relabels
 from lmpy.protocol import HasCovariance, absorbed_terms
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -152,10 +151,8 @@ class Population:
                     "have no standard errors."
                 )
             if name not in known:
-                hint = (
-                    suggestion(str(name), known)
-                    or f" It has {listing(list(self.readers)) or 'none'}."
-                )
+                predictors = listing(list(self.readers)) or "none"
+                hint = suggestion(str(name), known) or f" It has {predictors}."
                 raise LmpyError(f"{name!r} is not a column that the model's predictors use.{hint}")
         return [known[name] for name in as_list(given)]
 
@@ -170,12 +167,9 @@ class Population:
         return Axis(name, self._levels(name, self.averaged(values)), values, False)
 
     def _levels(self, name: str, values: Value) -> Value:
-        spec, frame = self.model.spec, self.model.rows
-        relabelled = [
-            v
-            for v in self.readers[name]
-            if v in spec.variables and spec.variables[v].levels and only_relabels(self.model, v)
-        ]
+        spec, frame, readers = self.model.spec, self.model.rows, self.readers[name]
+        factors = [v for v in readers if v in spec.variables and spec.variables[v].levels]
+        relabelled = [v for v in factors if isinstance(bare(self.nodes[v]), Name)]
         if isinstance(values, Logical):
             return Logical(np.array([0.0, 1.0]))
         if frame is not None and not self.is_own:
@@ -187,7 +181,7 @@ class Population:
                 used = coded
             return Factor(np.arange(len(used)), used, values.ordered, values.text)
         numbers = cells(values)
-        if relabelled or any(name in _label_columns(self.nodes[v]) for v in self.readers[name]):
+        if relabelled or any(name in _label_columns(self.nodes[v]) for v in readers):
             return with_cells(values, np.sort(pd.unique(numbers[~np.isnan(numbers)])))
         binary = np.isin(numbers[:100], (0, 1)).all() and np.array_equal(np.unique(numbers), (0, 1))
         return np.array([0.0, 1.0]) if binary and isinstance(values, np.ndarray) else None

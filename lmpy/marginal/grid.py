@@ -15,7 +15,7 @@ from lmpy.design.frame import total_offset
 from lmpy.design.matrix import DesignMatrix, build_matrix
 from lmpy.design.variables import find_variable
 from lmpy.expressions.functions.labels import as_labels, with_levels
-from lmpy.formula.nodes import Name
+from lmpy.formula.nodes import Name, bare
 from lmpy.marginal.axes import (
     Axis,
     SteadyState,
@@ -58,7 +58,7 @@ class ReferenceGrid:
         axes = {}
         for v in nodes:
             if v in whole:
-                column = reads[v][:1] if only_relabels(model, v) else []
+                column = reads[v][:1] if isinstance(bare(nodes[v]), Name) else []
                 aliases |= dict.fromkeys([nodes[v].text, *column], whole[v])
                 reads[v] = [whole[v]]
                 axes[whole[v]] = variable_axis(model, v, whole[v])
@@ -156,17 +156,9 @@ def _whole_factors(
             continue
         if any(isinstance(name, str) and find_variable(name, [text]) for name in named):
             whole[v] = text
-        elif model.rows is None and only_relabels(model, v):
+        elif model.rows is None and isinstance(bare(model.spec.terms.variables[v]), Name):
             whole[v] = reads[v][0]
     return whole
-
-
-def only_relabels(model: HasCovariance, v: int) -> bool:
-    """Whether the variable has one level for each value of a column, as factor(x) has."""
-    node = model.spec.terms.variables[v]
-    while getattr(node, "function", "") in ("factor", "as.factor", "ordered", "relevel", "C"):
-        node = node.children[0]
-    return isinstance(node, Name)
 
 
 def _check_defined(name: str, value: Value) -> None:

@@ -80,10 +80,8 @@ def joint_tests(
      model term df1 df2 F.ratio p.value
      tension      2  48   2.375  0.1039
     """
-    covariance, grid = (
-        resolve_vcov(model, vcov, cluster),
-        ReferenceGrid.build(model, as_list(by), at),
-    )
+    covariance = resolve_vcov(model, vcov, cluster)
+    grid = ReferenceGrid.build(model, as_list(by), at)
     groups = list(dict.fromkeys(map(grid.find, as_list(by))))
     fixed, nesting = {*groups, *map(grid.find, at or ())}, find_nesting(grid)
     moved = {n: axis if n in fixed else _across_mean(grid, axis) for n, axis in grid.axes.items()}

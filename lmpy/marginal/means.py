@@ -195,10 +195,8 @@ def emtrends(
     if not (delta_var is None or isinstance(delta_var, Real) and 0 < abs(delta_var) < math.inf):
         raise LmpyError(f"delta_var must be a number other than 0, not {delta_var!r}.")
     vcov = resolve_vcov(model, vcov, cluster)
-    asked, settings = (
-        Specs.read(specs, by, model.spec.learned.columns),
-        Settings(True, False, level),
-    )
+    asked = Specs.read(specs, by, model.spec.learned.columns)
+    settings = Settings(True, False, level)
     grid = ReferenceGrid.build(model, asked.names + asked.by, at)
     names, by = asked.on(grid)
     averaging = Averaging(grid, names, weights)

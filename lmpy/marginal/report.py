@@ -65,7 +65,7 @@ def scale_lines(family: Family) -> list[str]:
         name = _name(family.model, way)
     if family.kind == "trends":
         return [f"Note: The trends are on the {name} scale."]
-    if family.kind != "means" and not (way and family.kind == "contrasts" and _growth_rate(way)):
+    if family.kind != "means" and not (way and gives_ratios(family)):
         return [f"Note: The contrasts are still on the {name} scale."]
     return [f"Results are given on the {name} (not the response) scale."]
 

@@ -12,20 +12,11 @@ import numpy as np
 
 from lmpy.design.layout import NUMERIC, Piece
 from lmpy.design.spec import DesignSpec
-from lmpy.formula.nodes import Call, Name, Node, names_in, quote_name
+from lmpy.formula.nodes import Call, Node, bare, names_in, quote_name
 from lmpy.protocol import Model
 from lmpy.support.errors import listing
 
-_FACTOR_MAKERS = {"factor", "as.factor", "ordered", "as.ordered", "relevel", "C"}
 _LEARNED_BASES = {"poly", "bs", "ns", "cr", "cc", "te"}
-
-
-def bare(variable: Node) -> Node:
-    """The column inside calls that only make a factor of it, or else the variable itself."""
-    inner = variable
-    while isinstance(inner, Call) and inner.function in _FACTOR_MAKERS and inner.arguments:
-        inner = inner.arguments[0]
-    return inner if isinstance(inner, Name) else variable
 
 
 class Term(NamedTuple):

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lmpy.formula.nodes import Node, quote_name
+from lmpy.formula.nodes import Node, bare, quote_name
 from lmpy.printing.tex import TeX, joined
-from lmpy.reporting.meanings import Component, Meaning, bare
+from lmpy.reporting.meanings import Component, Meaning
 from lmpy.reporting.rows import check_known
 from lmpy.support.errors import LmpyError
 

@@ -134,3 +134,8 @@ def test_dates_and_an_offset_argument():
     m = lm('y ~ x + I(as.numeric(day - as.Date("2024-01-01"))^2)', d, offset="x^2")
     b = m.coefficients.to_numpy()
     np.testing.assert_allclose(avg_slopes(m)["estimate"], [71 * b[2], b[1] + 2 * D.x.mean()])
+
+
+def test_as_ordered_makes_levels_of_a_number_as_factor_does():
+    ordered, plain = (avg_slopes(lm(f"y ~ {call}(t)", D)) for call in ("as.ordered", "factor"))
+    pd.testing.assert_frame_equal(ordered, plain)

@@ -157,9 +157,8 @@ def _learn_columns(name: str, cells: State, att: bool) -> State:
     if att:
         return {"names": ["ATT"], "columns": np.where(since >= 0, 0, FREE).tolist()}
     times, columns = np.unique(since, return_inverse=True)
-    shown, references = (
-        list(map(match_key, x)) for x in (times.tolist(), cells["reference_times"])
-    )
+    shown = list(map(match_key, times.tolist()))
+    references = list(map(match_key, cells["reference_times"]))
     return {
         "names": [f"{name}::{time}" for time in shown],
         "columns": columns.tolist(),
