@@ -3,6 +3,8 @@
 A term is a set of variables, held as the bits of an integer; variables are numbered as they
 are first met. Each operator keeps R's order of terms, because that order decides which column
 of a dependent set is dropped and what each row of an anova table means.
+
+The operators that are no part of this algebra, bars and fixest's sw(), are refused with advice.
 """
 
 import math

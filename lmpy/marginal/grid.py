@@ -1,4 +1,7 @@
-"""The reference grid: every combination of the predictors' levels. It is never written out."""
+"""The reference grid: every combination of the predictors' levels. It is never written out.
+
+A factor is nested if its levels occur only within the levels of others, as towns do within states.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -34,7 +34,10 @@ _TOLERATED_ERROR = 0.01
 
 @dataclass
 class Specs:
-    """The names on the `left` of a ~, those on its right, and those after a | or in `by`."""
+    """Which predictors the means are for: names, or a formula such as "pairwise ~ a * b | c".
+
+    It holds the names on the `left` of a ~, those on its right, and those after a | or in `by`.
+    """
 
     left: list[str]
     names: list[Any]

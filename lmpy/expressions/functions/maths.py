@@ -1,4 +1,4 @@
-"""Numeric functions that work row by row."""
+"""Combining values row by row, and the numeric functions that do so."""
 
 from collections.abc import Callable
 from functools import partial, reduce
