@@ -1,24 +1,31 @@
-"""The summary of aov: sequential sums of squares, in one stratum or in several."""
+"""The printout and the summary of aov: sequential sums of squares, which `split=` may divide."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from lmpy.design.spec import DesignSpec
-from lmpy.experiments.split import Split
+from lmpy.design.variables import find_variable
 from lmpy.inference.term_tests import INTERCEPT
 from lmpy.linalg.factorization import Basis, Factorization
 from lmpy.printing.document import Part, Printed, as_text, note_lines
+from lmpy.printing.grid import Column, Grid
+from lmpy.printing.numbers import format_number, format_numbers, zap_small
 from lmpy.printing.r_tables import RESIDUALS, AnovaLayout
 from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.cautions import Note
 from lmpy.support.distributions import f_p_value
-from lmpy.support.errors import listing, suggestion
+from lmpy.support.errors import LmpyError, listing, suggestion
 
 STRATUM = "Error: "
+Split: TypeAlias = dict[str, dict[str, Array]]
+"""For each term, the design's columns in each named piece."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,3 +137,108 @@ class ResponseSummaries(Sections):
 
     def _titled(self, name: str, body: list[Part]) -> list[Part]:
         return [f" Response {name} :", *body, ""]
+
+
+def term_parts(
+    spec: DesignSpec, fits: dict[str, Factorization], df: int, columns: int
+) -> list[Part]:
+    """The fits of one or more responses to `columns` of the design, with `df` left over."""
+    first = next(iter(fits.values()))
+    places = effects_by_term(spec, first, False)
+    headers, counts = [*places, RESIDUALS], [*map(len, places.values()), df]
+    shown = len(places) + bool(df)
+    sums = np.array(
+        [[*(f.effects[p] @ f.effects[p] for p in places.values()), f.rss] for f in fits.values()]
+    )
+    cells = format_numbers(zap_small(sums[:, :shown].T.ravel(), 7))
+    width, k = max(map(len, cells), default=0), len(fits)
+    grid = Grid(
+        [
+            Column(
+                headers[j], [*(c.rjust(width) for c in cells[j * k : j * k + k]), str(counts[j])]
+            )
+            for j in range(shown)
+        ],
+        [*(fits if k > 1 else ["Sum of Squares"]), "Deg. of Freedom"],
+    )
+    lines = []
+    if df:
+        errors = " ".join(map(format_number, np.sqrt(sums[:, -1] / df)))
+        lines.append(f"Residual standard error{'s' * (k > 1)}: {errors}")
+    if places:
+        lines += [f"{columns - first.rank} out of {columns} effects not estimable"] * (
+            columns > first.rank
+        )
+        lines.append(
+            f"Estimated effects {'are balanced' if _balanced(first) else 'may be unbalanced'}"
+        )
+    return ["Terms:", grid, "", *lines]
+
+
+def _balanced(fit: Factorization) -> bool:
+    """Whether the columns are orthogonal as they are coded."""
+    r = np.abs(fit.raw_r[:, fit.kept])
+    return bool(np.triu(r, 1).sum() <= np.sqrt(EPSILON) * r.trace())
+
+
+def read_split(spec: DesignSpec, given: Any, expand: bool) -> Split:
+    """The pieces that the user names and, with `expand`, those of their interactions."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise LmpyError('split must be a dict by term, such as {"dose": {"L": 1, "rest": [2, 3]}}.')
+    labels, chosen = spec.terms.labels, {}
+    for name, pieces in given.items():
+        if (label := find_variable(str(name), labels)) is None:
+            hint = suggestion(str(name), labels)
+            raise LmpyError(f"split names {name}, which is not a term of the model.{hint}")
+        chosen[labels.index(label)] = _pieces(spec, labels.index(label), pieces)
+    mains = {spec.terms.terms[t][0]: p for t, p in chosen.items() if len(spec.terms.terms[t]) == 1}
+    for t, term in enumerate(spec.terms.terms):
+        if expand and t not in chosen and mains.keys() & set(term):
+            chosen[t] = _crossed(spec, t, mains)
+    return {
+        labels[t]: {name: spec.starts[t] + places for name, places in pieces.items()}
+        for t, pieces in chosen.items()
+    }
+
+
+def _pieces(spec: DesignSpec, t: int, given: Any) -> dict[str, Array]:
+    label, names = spec.terms.labels[t], spec.names[spec.columns_of(t)].tolist()
+    if isinstance(given, list | tuple):
+        given = {f"C{i}": piece for i, piece in enumerate(given, 1)}
+    if not isinstance(given, Mapping):
+        raise LmpyError(f'split[{label!r}] must be a dict, such as {{"L": 1, "rest": [2, 3]}}.')
+
+    def place(contrast: Any) -> int:
+        if isinstance(contrast, Integral) and 1 <= int(contrast) <= len(names):
+            return int(contrast) - 1
+        if isinstance(contrast, str) and contrast in names:
+            return int(names.index(contrast))
+        raise LmpyError(
+            f"{label} has no contrast {contrast!r}. Count from 1 to {len(names)}, as in R, or "
+            f"give names: {listing(names)}."
+        )
+
+    return {
+        str(name): np.array([place(c) for c in np.atleast_1d(np.array(piece, dtype=object))], int)
+        for name, piece in given.items()
+    }
+
+
+def _crossed(spec: DesignSpec, t: int, mains: dict[int, dict[str, Array]]) -> dict[str, Array]:
+    """An interaction's columns for each combination of its factors' pieces."""
+    slow_first = spec.pieces[t][::-1]
+    columns = np.arange(len(spec.columns_of(t))).reshape([len(p.suffixes) for p in slow_first])
+    choices = []
+    for piece in slow_first:
+        every = {"": np.arange(len(piece.suffixes))}
+        if piece.variable in mains:
+            main = spec.pieces[spec.terms.terms.index((piece.variable,))][0]
+            every = mains[piece.variable] if main.suffixes == piece.suffixes else every
+        choices.append(every.items())
+    found = {}
+    for choice in product(*choices):
+        if name := ".".join(name for name, _ in choice[::-1] if name):
+            found[name] = columns[np.ix_(*(places for _, places in choice))].ravel()
+    return found

@@ -14,7 +14,7 @@ import numpy as np
 
 from lmpy.covariance.profile import Profile, derivatives
 from lmpy.covariance.satterthwaite import Satterthwaite
-from lmpy.experiments.projection import ErrorTerm, dummies
+from lmpy.experiments.units import ErrorTerm, dummy_products, sums_by_unit
 from lmpy.linalg.factorization import Factorization, generalized
 from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
@@ -62,27 +62,26 @@ class RandomIntercepts(Profile):
         super().__init__(ordinary, reml=True)
         self.terms, width = sorted(terms, key=lambda one: -one.count), ordinary.rank + 1
         parts = row_slices(ordinary.design.n, max(4 * width, CACHED_CELLS // width))
-        self.sums = [np.zeros((width, one.count)) for one in self.terms]
-        for part in parts:
-            chunk = self.columns(part).T
-            for one, total in zip(self.terms, self.sums):
-                one.add_up(chunk, part, total)
+        self.sums = list(
+            sums_by_unit(self.terms, lambda part: self.columns(part).T, parts).values()
+        )
         base, *rest = self.terms
         means, self.within = self.sums[0] / base.sizes, np.zeros((width, width))
-        beyond = [np.zeros((width, one.count)) for one in rest]
-        for part in parts:
+
+        def within_base(part: slice) -> Array:
+            """The columns less the base's means. The same pass sums their cross-products."""
             chunk = self.columns(part).T - base.spread(means, part)
             self.within += chunk @ chunk.T
-            for one, total in zip(rest, beyond):
-                one.add_up(chunk, part, total)
+            return np.asarray(chunk)
+
+        beyond = list(sums_by_unit(rest, within_base, parts).values())
         if rest:
             self.beyond = np.hstack(beyond).T
             self._relate(base, rest)
 
     def _relate(self, base: ErrorTerm, rest: list[ErrorTerm]) -> None:
         """The products of the other terms' dummies with the base's, and within its units."""
-        others = dummies(rest)
-        across, own = (dummies([base]).T @ others).tocsr(), others.T @ others
+        across, own = dummy_products(base, rest)
         if across.shape[0] * across.shape[1] <= CACHED_CELLS / 10:
             across, own = across.toarray(), own.toarray()
         self.across = across

@@ -1,12 +1,22 @@
-"""eta_squared() and omega_squared(): the share of the variance that each term explains."""
+"""eta_squared() and omega_squared(): the share of the variance that each term explains.
 
+A term's F has a noncentral F distribution, whose noncentrality is the variance that the term
+explains, summed over the rows, in units of its error variance. Inverting that distribution gives
+exact limits for a term beside its own error (Steiger, Psychological Methods 9, 2004).
+
+A share may also count other errors and terms, whose variance is estimated too. The term's sum of
+squares is then compared with an estimate of its expectation that mixes several mean squares, and
+the denominator of F gets Satterthwaite's degrees of freedom for that mixture.
+"""
+
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from lmpy.design.variables import find_variable
-from lmpy.experiments.share_limits import ShareBase
 from lmpy.experiments.table_effects import Effects, read_effects
 from lmpy.formula.terms import expand_formula
 from lmpy.printing.layout import TableLayout
@@ -18,6 +28,8 @@ from lmpy.support.errors import LmpyError, listing, suggestion
 from lmpy.support.labels import label_index
 
 Alternative: TypeAlias = Literal["greater", "two.sided", "less"]
+# Beside a chi-square as large as this, only that of the errors varies enough to matter.
+_CERTAIN = 1e9
 
 
 class EffectSizeLayout(TableLayout):
@@ -70,19 +82,13 @@ def eta_squared(
     {'Eta2_partial': 0.261, 'CI': 0.95, 'CI_low': 0.078, 'CI_high': 1.0}
     """
     effects = read_effects(x)
-    squares = effects.squares
-    if generalized is not False:
-        observed = _observed(effects.labels, generalized)
-        others = effects.all_errors("generalized=") + squares[observed].sum()
-        name, whole = "Eta2_generalized", others + squares * ~observed
-        base = ShareBase.with_all_errors(effects, observed)
-    elif partial:
-        name, whole = "Eta2_partial", squares + effects.rss
-        base = ShareBase.with_own_error(effects)
+    squares, counted = effects.squares, _counted(effects, partial, generalized)
+    if counted is None:
+        whole = squares + effects.rss[effects.homes]
     else:
-        name, whole = "Eta2", effects.all_errors("partial=False") + squares.sum()
-        base = ShareBase.with_all_errors(effects, True)
-    return _table(base, name, squares, whole, level, alternative)
+        whole = effects.rss.sum() + squares[counted].sum() + squares * ~counted
+    name = _name("Eta2", partial, generalized)
+    return _table(effects, name, squares, whole, counted, level, alternative)
 
 
 def omega_squared(
@@ -114,67 +120,87 @@ def omega_squared(
     {'wool': 0.049, 'tension': 0.217, 'wool:tension': 0.106}
     """
     effects = read_effects(x)
-    squares = effects.squares
-    variance = effects.rss / np.where(effects.error_df > 0, effects.error_df, np.nan)
-    excess = squares - effects.df * variance
-    if generalized is not False:
-        observed = _observed(effects.labels, generalized)
-        # What chance gave the manipulated terms belongs to the errors.
-        total = effects.all_errors("generalized=") + squares.sum() + _outer_variance(effects)
-        name, whole = "Omega2_generalized", total - excess[~observed].sum() + excess * ~observed
-        base = ShareBase.with_all_errors(effects, observed)
-    elif partial:
-        name, whole = "Omega2_partial", squares + _beside(effects, variance)
-        base = ShareBase.with_own_error(effects, and_subjects=True)
+    squares, counted = effects.squares, _counted(effects, partial, generalized)
+    excess = squares - effects.df * effects.variances[effects.homes]
+    if counted is None:
+        whole = squares + _beside(effects)
     else:
-        total = effects.all_errors("partial=False") + squares.sum()
-        name, whole = "Omega2", np.asarray(total + _outer_variance(effects))
-        base = ShareBase.with_all_errors(effects, True)
-    return _table(base, name, np.maximum(excess, 0), whole, level, alternative)
+        # What chance gave the manipulated terms belongs to the errors.
+        total = effects.rss.sum() + squares.sum() + effects.variances[effects.outer]
+        whole = total - excess[~counted].sum() + excess * ~counted
+    name = _name("Omega2", partial, generalized)
+    return _table(effects, name, np.maximum(excess, 0), whole, counted, level, alternative)
 
 
-def _outer_variance(effects: Effects) -> float:
-    return next((rss / df for rss, df in (effects.errors or {}).values() if df), np.nan)
+def _name(measure: str, partial: bool, generalized: Any) -> str:
+    return (
+        f"{measure}_generalized"
+        if generalized is not False
+        else measure + "_partial" * bool(partial)
+    )
 
 
-def _beside(effects: Effects, variance: Array) -> Array:
+def _counted(effects: Effects, partial: bool, generalized: Any) -> Array | None:
+    """A mask of the terms that count in every denominator, or None for a partial measure."""
+    if partial and generalized is False:
+        return None
+    if not effects.has_squares:
+        option = "partial=False" if generalized is False else "generalized="
+        raise LmpyError(f"{option} needs sums of squares, but this table has only F tests.")
+    if isinstance(generalized, bool):
+        return np.full(len(effects.labels), not generalized)
+    return _observed(effects.labels, generalized)
+
+
+def _beside(effects: Effects) -> Array:
     """What partial omega squared adds to a term's sum of squares in its denominator."""
-    if effects.errors is None:
-        return effects.rss + variance
+    homes, outer, variances = effects.homes, effects.outer, effects.variances
+    if not effects.has_squares:
+        return np.asarray(effects.rss[homes] + variances[homes])
     if effects.strata is None:
-        return np.asarray((effects.error_df + effects.df.sum() + 1 - effects.df) * variance)
-    replicated = ((name, error) for name, error in effects.errors.items() if error[1])
-    outer, (rss, df) = next(replicated, ("", (np.nan, np.nan)))
-    return np.asarray(effects.rss * (np.array(effects.strata) != outer) + rss + rss / df)
+        return np.asarray((effects.stratum_sizes - effects.df) * variances)
+    return np.asarray(effects.rss[homes] * (homes != outer) + effects.rss[outer] + variances[outer])
 
 
 def _observed(labels: list[str], given: Any) -> Array:
     """A mask of the terms that hold one of the named factors."""
-    terms = (
-        [expand_formula(f"~{label}").term_sets[0] for label in labels] if given is not True else []
-    )
+    terms = [expand_formula(f"~{label}").term_sets[0] for label in labels]
     known, names = sorted(set().union(*terms)), set()
-    for name in as_list(given) if given is not True else ():
-        if (
-            found := find_variable(str(name), known) or find_variable(f"factor({name})", known)
-        ) is None:
+    for name in as_list(given):
+        found = find_variable(str(name), known) or find_variable(f"factor({name})", known)
+        if found is None:
             hint = suggestion(str(name), known) or f" It has {listing(known)}."
             raise LmpyError(f"generalized names {name!r}, which is not in the table.{hint}")
         names.add(found)
-    return np.array([bool(term & names) for term in terms] or [False] * len(labels), dtype=bool)
+    return np.array([bool(term & names) for term in terms], dtype=bool)
 
 
 def _table(
-    base: ShareBase, name: str, part: Array, whole: Any, level: float, alternative: str
+    effects: Effects,
+    name: str,
+    part: Array,
+    whole: Array,
+    counted: Array | None,
+    level: float,
+    alternative: str,
 ) -> ResultTable:
     check_level(level)
     check_choice("alternative", alternative, get_args(Alternative))
-    effects = base.effects
     with np.errstate(divide="ignore", invalid="ignore"):
-        share = np.where(effects.error_df > 0, part / whole, np.nan)
+        share = np.where(effects.error_df[effects.homes] > 0, part / whole, np.nan)
+    strata = (effects.homes[:, None] == np.arange(len(effects.rss))) | (counted is not None)
+    if name == "Omega2_partial" and effects.strata is not None:  # it counts the subjects too
+        strata[:, effects.outer] = True
+    others = ~np.eye(len(share), dtype=bool) & (False if counted is None else counted)
+
+    def limits(below: float) -> Array:
+        return np.array(
+            [_share_limit(effects, i, strata[i], others[i], below) for i in range(len(share))]
+        )
+
     tail = (1 - level) / (2 if alternative == "two.sided" else 1)
-    low = base.limits(1 - tail) if alternative != "less" else 0 * share
-    high = base.limits(tail) if alternative != "greater" else 0 * share + 1
+    low = limits(1 - tail) if alternative != "less" else 0 * share
+    high = limits(tail) if alternative != "greater" else 0 * share + 1
     columns: dict[str, Any] = {
         name: share,
         "CI": np.full(len(share), level),
@@ -184,7 +210,7 @@ def _table(
     if effects.strata is not None:
         columns["Group"] = effects.strata
     notes: list[Note] = [*effects.cautions]
-    if effects.errors is None:
+    if not effects.has_squares:
         notes.append("The table has no sums of squares, so these are the sizes that F implies.")
     sided = ['The limits are one-sided; alternative="two.sided" gives both.']
     names = {name: "estimate", "CI": None, "CI_low": "conf_low", "CI_high": "conf_high"}
@@ -196,3 +222,56 @@ def _table(
     table = ResultTable.of(columns, None, layout, notes)
     table.index = label_index(effects.labels)
     return table
+
+
+def _share_limit(effects: Effects, i: int, strata: Array, counted: Array, below: float) -> float:
+    """The share at which the F of term i would be below its value with this probability.
+
+    The masks `strata` and `counted` mark the errors and the other terms that it is compared with.
+    """
+    homes, rss, error_df = effects.homes, effects.rss, effects.error_df
+    home, df = homes[i], effects.df[i]
+    if not (error_df[home] > 0 and rss[home] > 0 and effects.squares[i] >= 0):
+        return 1.0 if error_df[home] > 0 and effects.squares[i] > 0 else np.nan
+    # From here on, variances are in units of the term's own error variance.
+    unit = rss[home] / error_df[home]
+    variances, squares = rss / unit / np.maximum(error_df, 1), effects.squares / unit
+    # A counted term's sum of squares already holds the error on its degrees of freedom.
+    sizes = effects.stratum_sizes - np.bincount(homes, effects.df * counted, len(rss))
+    parts, noise = sizes * variances * strata, variances[homes]
+    rest = parts.sum() + squares[counted].sum()
+    # Half the variance of each independent piece of `rest`, but for the term's own error.
+    spreads = np.append(
+        np.delete(parts**2 / np.maximum(error_df, 1), home),
+        (noise * np.maximum(2 * squares - effects.df * noise, effects.df * noise))[counted],
+    )
+
+    def denominator_df(shift: float) -> float:
+        odds = shift / rest
+        own = (df + odds * parts[home]) ** 2 / error_df[home]
+        return float((df + shift) ** 2 / (own + odds**2 * spreads.sum()))
+
+    shift = _noncentrality(squares[i] / df, df, denominator_df, below)
+    return float(shift / (shift + rest))
+
+
+def _noncentrality(f: float, df: float, left: Callable[[float], float], below: float) -> float:
+    """The noncentrality at which F is below `f` with this probability.
+
+    `left` gives the denominator's degrees of freedom at any noncentrality.
+    """
+    from scipy.optimize import brentq
+
+    if f * df > _CERTAIN:
+        return float(f * df * special.chdtri(left(f * df), below) / left(f * df))
+
+    def gap(shift: float) -> float:
+        # The far tail may underflow to NaN.
+        return float(np.nan_to_num(special.ncfdtr(df, left(shift), shift, f))) - below
+
+    if gap(0.0) <= 0:
+        return 0.0
+    high = f * df + 1
+    while gap(high) > 0:
+        high *= 2
+    return float(brentq(gap, 0, high, rtol=1e-10))

@@ -12,9 +12,9 @@ from lmpy.covariance.satterthwaite import MeanSquaresDf
 from lmpy.covariance.stored import StoredCovariance
 from lmpy.design.spec import DesignSpec
 from lmpy.experiments.components import VarianceComponents, unreplicated
-from lmpy.experiments.projection import ErrorTerm
 from lmpy.experiments.repeated import DOUBT_LEVEL, WithinTerm
 from lmpy.experiments.strata import Stratum
+from lmpy.experiments.units import ErrorTerm
 from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
@@ -140,10 +140,7 @@ class HasStrata(HasCovariance):
         sizes = np.array([self.spec.terms.intercept, *(one.size for one in strata)])
         mixing, dfs = _variance_mixing(experiment)
         parts = (sizes @ mixing) / sizes.sum()
-        if bare := [
-            one.name for one, n in zip(strata, sizes @ experiment.mixing) if n and not one.df
-        ]:
-            raise unreplicated(bare)
+        _require_replicated(strata, sizes @ experiment.mixing)
         return math.sqrt(parts.sum()), float(1 / ((parts / parts.sum()) ** 2 / dfs).sum())
 
 
@@ -188,8 +185,8 @@ def balance_notes(
     spec: DesignSpec, rank: int, strata: list[Stratum], units: Sequence[ErrorTerm]
 ) -> list[Note]:
     """What R's summary leaves unsaid: which terms fall in several strata, or which units differ."""
-    is_even = all(one.sizes.min() == one.sizes.max() for one in units)
-    is_balanced = is_even and is_orthogonal(spec, rank, strata)
+    uneven = [one.label for one in units if np.ptp(one.sizes)]
+    is_balanced = not uneven and is_orthogonal(spec, rank, strata)
     better = "" if is_balanced else " anova() has the tests to report."
     if several := split_terms(spec, strata):
         return [
@@ -197,7 +194,7 @@ def balance_notes(
             f"strata, and each of their tests uses only part of the data on them: "
             f"{listing(several, 20)}.{better}"
         ]
-    if uneven := [one.label for one in units if one.sizes.min() != one.sizes.max()]:
+    if uneven:
         return [
             f"The levels of {listing(uneven)} differ in size, so the tests are approximate.{better}"
         ]
@@ -254,12 +251,13 @@ def strata_covariance(model: HasStrata) -> Covariance:
     """The covariance of a balanced design, in which each effect has the variance of its stratum."""
     experiment, bases = model.experiment, stratum_bases(model)
     used = np.asarray(experiment.mixing[[len(basis) > 0 for basis in bases]].any(axis=0))
-    needed = used if used.any() else ~used
-    if bare := [
-        one.name for one, is_needed in zip(experiment.strata, needed) if is_needed and not one.df
-    ]:
-        raise unreplicated(bare)
+    _require_replicated(experiment.strata, used if used.any() else ~used)
     mixing, df = _variance_mixing(experiment)
     parts = np.tensordot(mixing[:, used].T, np.array([basis.T @ basis for basis in bases]), 1)
     freedom = MeanSquaresDf.of_parts(parts, df[used], model.df_residual)
     return Covariance(model, freedom, freedom.middle, model.usual_covariance)
+
+
+def _require_replicated(strata: list[Stratum], needed: Array) -> None:
+    if bare := [one.name for one, is_needed in zip(strata, needed) if is_needed and not one.df]:
+        raise unreplicated(bare)

@@ -1,14 +1,21 @@
 """The residuals of a fit with Error() within its smallest units, which are the ones to check."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lmpy.design.matrix import DesignMatrix
-from lmpy.experiments.projection import ErrorTerm, project
+from lmpy.diagnostics.diagnosis.distribution import non_normality, unequal_variance
+from lmpy.diagnostics.diagnosis.evidence import Evidence, predictors_of
+from lmpy.diagnostics.diagnosis.fragility import influential_rows
+from lmpy.diagnostics.hypothesis_test import caller_name, check_residuals
+from lmpy.diagnostics.report import Diagnosis
+from lmpy.experiments.experiment import Experiment, HasStrata
 from lmpy.experiments.repeated import RepeatedMeasures
-from lmpy.experiments.strata import Stratum
+from lmpy.experiments.strata import Stratum, project
+from lmpy.experiments.units import ErrorTerm, sums_by_unit
 from lmpy.protocol import HasCovariance, LocallyLinear
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -20,6 +27,8 @@ from lmpy.support.tuning import LEVERAGE_NOISE
 # Subjects that are numbered afresh have the layout of a split plot's blocks. Only the residuals
 # and the name tell the two apart, and a name such as "subject" needs less help from the residuals.
 _AFRESH_LEVEL, _AFRESH_LEVEL_OF_SUBJECTS = 0.005, 0.2
+R = TypeVar("R")
+_PANELS = {"Unequal variance": 3, "Non-normality": 2}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,10 +40,9 @@ class InnermostFit(LocallyLinear):
     whole: HasCovariance = field(kw_only=True)
 
     @classmethod
-    def of(
-        cls, model: HasCovariance, units: Sequence[ErrorTerm], stratum: Stratum
-    ) -> "InnermostFit":
-        """The fit in a model's last stratum, which lies beyond these units."""
+    def of(cls, model: HasCovariance, experiment: Experiment) -> "InnermostFit":
+        """The fit in the last stratum of a model's experiment."""
+        units, stratum = experiment.units or [], experiment.strata[-1]
         parts = model.call, model.spec, model.frame, model.counts, stratum.fits[0], model.tol
         return cls(*parts, units=units, stratum=stratum, whole=model)
 
@@ -42,9 +50,7 @@ class InnermostFit(LocallyLinear):
         """What the units leave of some columns, which are given as the rows of a matrix."""
         if not self.units:
             return columns
-        sums, every = {one: np.zeros((len(columns), one.count)) for one in self.units}, slice(None)
-        for one, total in sums.items():
-            one.add_up(columns, every, total)
+        sums = sums_by_unit(self.units, lambda _: columns, [every := slice(None)])
         return np.asarray(columns - project(self.units, sums).fitted(columns, every))
 
     @cached_property
@@ -128,3 +134,35 @@ def afresh_cautions(fit: InnermostFit, measures: RepeatedMeasures) -> list[Cauti
         f"add {unit}:{name} to it."
     )
     return [Caution("units numbered afresh", text)]
+
+
+def in_last_stratum(check: Callable[..., R]) -> Callable[..., R]:
+    """A residual check, as a method that makes it in the last stratum of a fit with Error()."""
+
+    def method(model: HasStrata, /, *arguments: Any, **options: Any) -> Any:
+        return check(InnermostFit.of(model, model.experiment), *arguments, **options)
+
+    method.__name__, method.__doc__ = check.__name__, check.__doc__
+    return method
+
+
+def diagnose_strata(model: HasStrata, /) -> Diagnosis:
+    """Check the residuals within the smallest units for unequal variance, non-normality and
+    influential rows. `sphericity` checks their correlation."""
+    fit = InnermostFit.of(model, model.experiment)
+    check_residuals(fit, "diagnose", 3)
+    evidence = Evidence(fit, predictors_of(fit), None, False, False, False)
+    variance, pattern = unequal_variance(evidence, evidence.residuals)
+    spread = np.ones(model.counts.n_obs) if pattern is None else pattern.on_rows(fit)
+    influence, rows = influential_rows(fit, spread)
+    found = zip(_PANELS.items(), (variance, non_normality(evidence, evidence.residuals, spread)))
+    # The remedies for a fit by lm, such as a sandwich or the bootstrap, do not go with Error().
+    findings = {
+        check: replace(finding, remedies=(f"plot({{m}}, which={panel})",))
+        for (check, panel), finding in found
+    }
+    calls = tuple(call for call in influence.remedies if "influence_measures" not in call)
+    findings["Influential rows"] = replace(influence, remedies=calls)
+    note = f"These are the residuals of the last stratum, {fit.stratum.name}."
+    labels, name = model.frame.index[rows], caller_name(model)
+    return Diagnosis(model.formula, model.counts.n_obs, labels, name, findings, (note,))

@@ -1,8 +1,8 @@
-"""anova() of several responses: of one fit's terms, or between fits."""
+"""anova() of several responses, by four multivariate tests with their usual F approximations."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -10,25 +10,90 @@ from lmpy.covariance.request import Vcov, is_classical
 from lmpy.design.spec import DesignSpec
 from lmpy.experiments.aov_table import effects_by_term
 from lmpy.experiments.experiment import HasStrata
-from lmpy.experiments.multivariate_statistics import (
-    TESTS,
-    TIDY_NAMES,
-    Errors,
-    cautions,
-    statistic_columns,
-)
-from lmpy.inference.anova import check_comparison
+from lmpy.inference.anova import MultivariateTest, check_comparison
 from lmpy.inference.comparison import TITLE, comparison_table
 from lmpy.inference.nested import check_same_data, is_nested
 from lmpy.inference.term_tests import AnovaType, term_tests, untestable
 from lmpy.inference.wald import tested_effects
-from lmpy.linalg.factorization import Factorization
+from lmpy.linalg.cholesky import ordered_cholesky
+from lmpy.linalg.factorization import Factorization, solve_upper
 from lmpy.printing.r_tables import RESIDUALS, AnovaLayout, TableWithTest
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, SeveralResponses, offers
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
-from lmpy.support.errors import LmpyError, warn
+from lmpy.support.distributions import f_p_value
+from lmpy.support.errors import LmpyError, listing, warn
+
+TESTS: tuple[str, ...] = get_args(MultivariateTest)
+TIDY_NAMES = {"approx F": "statistic", "Hotelling-Lawley": "hl", "Gen.var.": "gen_var"}
+# Cross-products resolve a remainder only down to about this share of its norm.
+_DEPENDENT = 1e-6
+
+
+class Errors(NamedTuple):
+    """The Cholesky factor of the residuals' cross-products, and their degrees of freedom."""
+
+    root: Array
+    df: int
+
+    @classmethod
+    def of(cls, products: Array, df: int, names: Sequence[str]) -> "Errors":
+        """Refuse residuals that are linearly dependent, for which there is no test."""
+        if df < len(names):
+            raise LmpyError(
+                f"A joint test of {len(names)} responses needs as many residual degrees of "
+                f"freedom, but there are {df}."
+            )
+        root, kept = ordered_cholesky(products, _DEPENDENT * np.sqrt(products.diagonal()))
+        if not kept.all():
+            lost = listing([name for name, keep in zip(names, kept) if not keep])
+            raise LmpyError(
+                f"The residuals of {lost} are zero, or follow from those of the responses before "
+                "it, so the responses cannot be tested together. Leave it out."
+            )
+        return cls(np.triu(root), df)
+
+    def test(self, name: str, distances: Array, df: int) -> list[float]:
+        """The statistic, F and its degrees of freedom, for a hypothesis on `df` degrees of freedom
+        whose cross-products are those of the columns of `distances`."""
+        if not df:
+            return [np.nan] * 4
+        scaled = solve_upper(self.root, distances.T, transposed=True)
+        roots = np.linalg.svd(scaled, compute_uv=False)[:df] ** 2
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic, ratio, top, bottom = _statistic(name, roots, len(self.root), df, self.df)
+        return [statistic, ratio * bottom / top if bottom > 0 else np.nan, top, bottom]
+
+
+def _statistic(
+    name: str, roots: Array, k: int, q: int, df: int
+) -> tuple[float, float, float, float]:
+    """A statistic, the ratio of chi-squares that it is like, and their degrees of freedom."""
+    least, most = min(k, q), max(k, q)
+    if name == "Pillai":
+        trace, rest = (roots / (1 + roots)).sum(), (1 / (1 + roots)).sum()
+        return trace, trace / rest, k * q, least * (df - k + least)
+    if name == "Hotelling-Lawley":
+        return roots.sum(), roots.sum() / least, k * q, least * (df - k - 1) + 2
+    if name == "Roy":
+        return roots[0], roots[0], most, df - most + q
+    power = ((k * k * q * q - 4) / (k * k + q * q - 5)) ** 0.5 if least > 1 else 1.0
+    log, bottom = np.log1p(roots).sum(), (df - (k - q + 1) / 2) * power - (k * q - 2) / 2
+    return np.exp(-log), np.expm1(log / power), k * q, bottom
+
+
+def statistic_columns(heading: str, rows: Sequence[Sequence[float]]) -> dict[str, Array]:
+    """R's columns for some results of `Errors.test`."""
+    statistic, f, top, bottom = np.reshape(rows, (-1, 4)).T
+    columns = {heading: statistic, "approx F": f, "num Df": top, "den Df": bottom}
+    return columns | {"Pr(>F)": f_p_value(f, top, bottom)}
+
+
+def _roy_notes(name: str, df: Sequence[float], responses: int) -> list[str]:
+    """What a table must say of Roy's test."""
+    bound = name == "Roy" and responses > 1 and any(abs(count) > 1 for count in df)
+    return ["Roy's F is an upper bound, so its p-value is too small where Df is over 1."] * bound
 
 
 def with_approximate_f(table: TableWithTest, row: int) -> TableWithTest:
@@ -79,7 +144,9 @@ def sequential_table(
     counts = [len(own) for own in places.values()]
     columns = {"Df": [*counts, df], **statistic_columns(test, rows)}
     layout = AnovaLayout(heading=heading, tidy_names=TIDY_NAMES)
-    return ResultTable.of(columns, [*places, RESIDUALS], layout, cautions(test, counts, len(fits)))
+    return ResultTable.of(
+        columns, [*places, RESIDUALS], layout, _roy_notes(test, counts, len(fits))
+    )
 
 
 def multivariate_anova(
@@ -110,7 +177,7 @@ def multivariate_anova(
     counts = [row[0] for row in found.values()]
     columns = {"Df": counts, **statistic_columns("test stat", [row[1:] for row in found.values()])}
     heading = ["", f"Type {tests.numeral} MANOVA Tests: {test} test statistic"]
-    notes = [*tests.notes, *untestable(list(found), counts), *cautions(test, counts, len(fits))]
+    notes = [*tests.notes, *untestable(list(found), counts), *_roy_notes(test, counts, len(fits))]
     layout = AnovaLayout(heading=heading, tidy_names=TIDY_NAMES)
     return ResultTable.of(columns, list(found), layout, notes)
 
@@ -138,7 +205,7 @@ def _compare(models: Sequence[Any], test: str, vcov: Vcov, cluster: Any) -> Resu
     spread = np.exp(np.linalg.slogdet(products)[1] / len(names)) / df
     columns = {"Res.Df": df, "Df": [np.nan, *np.diff(df)], "Gen.var.": spread}
     columns |= statistic_columns(test, rows)
-    notes = cautions(test, np.diff(df).tolist(), len(names))
+    notes = _roy_notes(test, np.diff(df).tolist(), len(names))
     formulas = [model.formula for model in models]
     table = comparison_table(columns, formulas, TITLE, notes, tidy_names=TIDY_NAMES)
     return with_approximate_f(table, -1)

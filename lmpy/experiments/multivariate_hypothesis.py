@@ -10,8 +10,14 @@ from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.covariance.freedom import hotelling
 from lmpy.covariance.request import resolve_vcov
 from lmpy.covariance.responses import joint_vcov
-from lmpy.experiments.multivariate_anova import classical_fits, with_approximate_f
-from lmpy.experiments.multivariate_statistics import TESTS, TIDY_NAMES, Errors, statistic_columns
+from lmpy.experiments.multivariate_anova import (
+    TESTS,
+    TIDY_NAMES,
+    Errors,
+    classical_fits,
+    statistic_columns,
+    with_approximate_f,
+)
 from lmpy.inference.coefficient_names import words
 from lmpy.inference.comparison import wald_columns
 from lmpy.inference.constraints import constraint_text, read_constraints

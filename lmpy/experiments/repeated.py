@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from lmpy.data.values import cells, take
-from lmpy.experiments.projection import ErrorTerm
+from lmpy.experiments.units import ErrorTerm, sums_by_unit
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.protocol import HasCovariance
 from lmpy.support.arrays import Array
@@ -157,9 +157,8 @@ class RepeatedMeasures:
     def between_columns(self, model: HasCovariance, subjects: Array) -> Array:
         """Orthonormal columns that span the means of the design over some subjects' rows."""
         design, basis = model.centred_design, model.factorization.to_orthonormal
-        sums = np.zeros((design.p, self.subject.count))
-        for part in row_slices(design.n, max(256, CACHED_CELLS // design.p)):
-            self.subject.add_up(design.dense(part).T, part, sums)
+        parts = row_slices(design.n, max(256, CACHED_CELLS // design.p))
+        sums = sums_by_unit([self.subject], lambda part: design.dense(part).T, parts)[self.subject]
         means = (sums / np.sqrt(self.subject.sizes)).T[subjects] @ basis
         columns, sizes, _ = np.linalg.svd(means, full_matrices=False)
         return np.asarray(columns[:, sizes > 1e-7])

@@ -1,23 +1,26 @@
 """The error strata of an experiment, and the fit of the treatments within each.
 
 A stratum is what one term of Error() can fit beyond the terms before it. The design and the
-responses are projected on it a chunk of rows at a time, and only their triangle is kept.
+responses are projected on it a chunk of rows at a time, and only their triangle is kept. The
+projections come from sums by unit, so no dummy is ever written out.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.spec import DesignSpec
-from lmpy.experiments.projection import ErrorTerm, Projection, project
-from lmpy.experiments.units import whole_data
+from lmpy.experiments.units import ErrorTerm, dummy_products, sums_by_unit, whole_data
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_dense, triangle
 from lmpy.linalg.rank import RankRule
 from lmpy.support.arrays import Array, column_squares
+from lmpy.support.errors import LmpyError, listing
+from lmpy.support.groups import Groups
 from lmpy.support.saveable import saveable
 from lmpy.support.threads import ordered_map, row_slices
 from lmpy.support.tuning import CACHED_CELLS
@@ -25,6 +28,98 @@ from lmpy.support.tuning import CACHED_CELLS
 WITHIN = "Within"
 # A projection this much shorter than its column is rounding noise about zero.
 _NOISE = 1e-13
+MAX_LINKED_CELLS = 5000
+_NEGLIGIBLE = 1e-10
+
+
+@dataclass
+class Projection:
+    """The fit of k columns on some terms: a table of coefficients for each, and their `rank`.
+
+    Without `tables` the fit is exact.
+    """
+
+    rank: int
+    tables: dict[ErrorTerm, Array] | None
+
+    def fitted(self, columns: Array, part: slice) -> Array:
+        """The fit to some rows of the columns."""
+        if self.tables is None:
+            return columns
+        first, *rest = (units.spread(table, part) for units, table in self.tables.items())
+        return sum(rest, first)
+
+
+def project(terms: Sequence[ErrorTerm], sums: dict[ErrorTerm, Array]) -> Projection:
+    """The fit on these terms, of the columns whose `sums` are given.
+
+    Where the units are nested, that is the mean over the cells of the smallest. Where they are
+    crossed, the term with most cells is still taken out by its means. What the others add is a
+    sparse system that falls apart into small blocks, such as one for each subject.
+    """
+    needed: list[ErrorTerm] = []
+    for units in terms:
+        if not any(other.spans(units) for other in needed):
+            needed = [*(other for other in needed if not units.spans(other)), units]
+    base = max(needed, key=lambda units: (units.values is None, units.count))
+    if base.is_each_row:
+        return Projection(base.count, None)
+    squares = base.sizes if base.values is None else np.bincount(base.codes, base.values**2)
+    inverse = np.divide(1, squares, out=np.zeros(base.count), where=squares > 0)
+    means, rank = sums[base] * inverse, np.count_nonzero(squares)
+    if not (rest := [units for units in needed if units is not base]):
+        return Projection(int(rank), {base: means})
+    return _crossed(base, inverse, means, rest, sums)
+
+
+def _crossed(
+    base: ErrorTerm,
+    inverse: Array,
+    means: Array,
+    rest: list[ErrorTerm],
+    sums: dict[ErrorTerm, Array],
+) -> Projection:
+    across, own = dummy_products(base, rest)
+    on_base = across.multiply(inverse[:, None]).tocsr()
+    right = np.hstack([sums[units] for units in rest]).T - across.T @ means.T
+    scale = 1 / np.sqrt(np.where(own.diagonal() > 0, own.diagonal(), 1.0))
+    system = (own - across.T @ on_base).tocoo()
+    system.data *= scale[system.row] * scale[system.col]
+    solution, rank = _solve_by_blocks(system, right * scale[:, None], [base, *rest])
+    solution *= scale[:, None]
+    tables = np.split(solution.T, np.cumsum([units.count for units in rest[:-1]]), axis=1)
+    found = {base: means - (on_base @ solution).T, **dict(zip(rest, tables))}
+    contiguous = {units: np.ascontiguousarray(table) for units, table in found.items()}
+    return Projection(int(np.count_nonzero(inverse)) + rank, contiguous)
+
+
+def _solve_by_blocks(system: Any, right: Array, terms: list[ErrorTerm]) -> tuple[Array, int]:
+    """A solution of a singular system, and its rank. Blocks of one size are solved together."""
+    from scipy.sparse.csgraph import connected_components
+
+    block = connected_components(system, directed=False)[1]
+    size = np.bincount(block)[block]
+    if size.max() > MAX_LINKED_CELLS:
+        raise LmpyError(
+            f"{listing([units.label for units in terms])} are crossed in a block of "
+            f"{size.max():,} levels; the limit is {MAX_LINKED_CELLS:,}."
+        )
+    order = Groups(block).order()
+    solution, rank, place = np.zeros(right.shape), 0, np.empty(len(block), dtype=np.intp)
+    for width in np.unique(size).tolist():
+        members, entries = order[size[order] == width], size[system.row] == width
+        place[members] = np.arange(len(members))
+        blocks = np.zeros((len(members), width))
+        blocks[place[system.row[entries]], place[system.col[entries]] % width] = system.data[
+            entries
+        ]
+        values, vectors = np.linalg.eigh(blocks.reshape(-1, width, width))
+        live = values > _NEGLIGIBLE
+        along = vectors.transpose(0, 2, 1) @ right[members].reshape(len(values), width, -1)
+        along *= np.divide(1, values, out=np.zeros(values.shape), where=live)[..., None]
+        solution[members] = (vectors @ along).reshape(len(members), -1)
+        rank += int(live.sum())
+    return solution, rank
 
 
 @saveable
@@ -59,11 +154,8 @@ def fit_strata(
     each_row = ErrorTerm(WITHIN, frozenset([WITHIN]), np.arange(n), n)
     terms = [*([whole_data(n)] if intercept else []), *terms, each_row]
     parts = row_slices(n, max(4 * whole.p, CACHED_CELLS // whole.p))
-    sums = {units: np.zeros((whole.p, units.count)) for units in terms if not units.is_each_row}
-    for part in parts:
-        columns = whole.dense(part).T
-        for units, total in sums.items():
-            units.add_up(columns, part, total)
+    grouped = [units for units in terms if not units.is_each_row]
+    sums = sums_by_unit(grouped, lambda part: whole.dense(part).T, parts)
     projections = [project(terms[: j + 1], sums) for j in range(len(terms))]
     sizes = np.diff([0, *(projection.rank for projection in projections)]).tolist()
     live = [j for j, size in enumerate(sizes) if size]

@@ -1,6 +1,6 @@
 """The sums of squares behind any table of F tests, from which effect sizes are made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.experiments.aov_table import STRATUM, AovLayout, ResponseSummaries, StrataSummary
-from lmpy.experiments.strata_anova import EPSILON, StrataLayout, strata_table
+from lmpy.experiments.strata_anova import EPSILON, StrataLayout
 from lmpy.inference.anova import anova
 from lmpy.inference.term_tests import INTERCEPT
 from lmpy.printing.layout import TableLayout
@@ -27,50 +27,42 @@ _ERROR_DF = ("den Df", "Den Df", "denDF", "df2")
 
 @dataclass
 class Effects:
-    """Each term's sum of squares and its error's, with their degrees of freedom.
+    """Each term's sum of squares and degrees of freedom, and those of each stratum's error.
 
-    `errors` has each stratum's, outermost first. Without them, the table had only F tests, and
-    the sums are in units of each term's own error variance.
+    The strata come outermost first, and `homes` has the position of each term's. If the table had
+    only F tests, the sums are in units of each term's own error variance, and the terms whose
+    errors have the same degrees of freedom count as one stratum.
     """
 
     labels: list[str]
     squares: Array
     df: Array
+    homes: Array
     rss: Array
     error_df: Array
-    errors: dict[str, tuple[float, float]] | None = None
+    has_squares: bool = True
     strata: list[str] | None = None
+    """The name of each term's stratum, if the table has strata."""
     cautions: Sequence[Caution] = ()
     n_obs: int | None = None
     """The number of rows, where the table leaves out some of the model's terms."""
 
-    @cached_property
-    def by_stratum(self) -> tuple[Array, Array, Array]:
-        """Each term's stratum by position, and each stratum's residual squares and their df.
+    @property
+    def variances(self) -> Array:
+        """Each stratum's error variance, NaN where its units are not replicated."""
+        return np.asarray(self.rss / np.where(self.error_df > 0, self.error_df, np.nan))
 
-        In a table of F tests alone, terms with the same error df count as one stratum.
-        """
-        if self.errors is None:
-            df, homes = np.unique(np.nan_to_num(self.error_df), return_inverse=True)
-            return homes, df, df
-        names = list(self.errors)
-        homes = np.array([names.index(name) for name in self.strata or names * len(self.df)], int)
-        rss, df = np.array(list(self.errors.values()), dtype=float).T
-        return homes, rss, df
+    @property
+    def outer(self) -> int:
+        """The position of the outermost stratum that has an error."""
+        return int(np.argmax(self.error_df > 0))
 
     @cached_property
     def stratum_sizes(self) -> Array:
         """The degrees of freedom of each stratum in all, which add up to the number of rows."""
-        homes, _, df = self.by_stratum
-        sizes = df + np.bincount(homes, np.nan_to_num(self.df), len(df))
-        sizes[np.flatnonzero(df)[:1]] += 1  # the grand mean
-        return np.asarray(sizes if self.n_obs is None else np.full(len(df), self.n_obs))
-
-    def all_errors(self, what: str) -> float:
-        """The sum of every error, which the option `what` needs."""
-        if self.errors is None:
-            raise LmpyError(f"{what} needs sums of squares, but this table has only F tests.")
-        return sum(rss for rss, _ in self.errors.values())
+        sizes = self.error_df + np.bincount(self.homes, np.nan_to_num(self.df), len(self.rss))
+        sizes[self.outer] += 1  # the grand mean
+        return np.asarray(sizes if self.n_obs is None else np.full(len(sizes), self.n_obs))
 
 
 def read_effects(x: Any) -> Effects:
@@ -88,14 +80,10 @@ def _read(table: Any) -> Effects:
     if isinstance(table, StrataSummary):
         return _of_strata(table)
     if isinstance(layout := _layout_of(table), StrataLayout) and "Error SS" in table:
-        rows = np.array([label != INTERCEPT for label in table.index], dtype=bool)
-        squares, df, rss, left = (
-            table.loc[rows, ["Sum Sq", "num Df", "Error SS", "den Df"]].to_numpy().T
-        )
-        if EPSILON in table:  # a share of the variance does not depend on sphericity
-            df, left = np.rint(np.array([df, left]) / table.loc[rows, EPSILON].to_numpy())
-        strata = list(map(str, layout.strata_of(table[rows])))
-        return Effects(list(table.index[rows]), squares, df, rss, left, dict(layout.errors), strata)
+        terms = table[table.index != INTERCEPT]
+        # A share of the variance does not depend on sphericity.
+        df = np.rint(terms["num Df"] / terms.get(EPSILON, 1.0))
+        return _of_squares(terms.assign(Df=df), layout.strata_of(terms), layout.errors)
     if not isinstance(table, pd.DataFrame) or not table.columns.isin([*_F, "Sum Sq"]).any():
         raise LmpyError(
             f"An effect size needs a model or a table of F tests, not this {type(table).__name__}."
@@ -104,11 +92,20 @@ def _read(table: Any) -> Effects:
         return _of_tests(table)
     if RESIDUALS not in table.index:
         raise LmpyError("The table has no residuals to compare the terms with.")
-    rss, left = table.loc[RESIDUALS, ["Sum Sq", "Df"]]
-    terms = _term_rows(table)
-    squares, df = terms["Sum Sq"].fillna(0.0).to_numpy(), terms["Df"].to_numpy()
-    same = np.ones(len(terms))
-    return Effects(list(terms.index), squares, df, rss * same, left * same, {"": (rss, left)})
+    terms = _term_rows(table).fillna({"Sum Sq": 0.0})
+    return replace(_of_squares(terms, [""] * len(terms), {"": _error_of(table)}), strata=None)
+
+
+def _of_squares(terms: pd.DataFrame, strata: list[Any], errors: Mapping[str, Any]) -> Effects:
+    """The effects of terms in these strata, each of which has its error's squares and df."""
+    homes = np.array([list(errors).index(name) for name in strata], dtype=int)
+    squares, df = terms[["Sum Sq", "Df"]].to_numpy(float).T
+    rss, error_df = np.array(list(errors.values()), dtype=float).T
+    return Effects(list(terms.index), squares, df, homes, rss, error_df, strata=strata)
+
+
+def _error_of(table: pd.DataFrame) -> tuple[float, ...]:
+    return tuple(table.loc[RESIDUALS, ["Sum Sq", "Df"]]) if RESIDUALS in table.index else (0, 0)
 
 
 def _layout_of(table: Any) -> TableLayout | None:
@@ -127,22 +124,12 @@ def _column(table: pd.DataFrame, names: tuple[str, ...]) -> Array | None:
 
 def _of_strata(summary: StrataSummary) -> Effects:
     tables = {name.removeprefix(STRATUM): table for name, table in summary.items()}
+    terms = {name: _term_rows(table) for name, table in tables.items()}
+    strata = [name for name, rows in terms.items() for _ in rows.index]
     if not all("Sum Sq" in table for table in tables.values()):
-        found = _of_tests(pd.concat(tables.values()))
-        found.strata = [name for name, table in tables.items() for _ in _term_rows(table).index]
-        return found
-    errors = {
-        name: tuple(table.loc[RESIDUALS, ["Sum Sq", "Df"]])
-        if RESIDUALS in table.index
-        else (0.0, 0)
-        for name, table in tables.items()
-    }
-    rows = [
-        (label, name, row["Sum Sq"], row["Df"])
-        for name, table in tables.items()
-        for label, row in _term_rows(table).iterrows()
-    ]
-    return _read(strata_table(rows, errors))
+        return replace(_of_tests(pd.concat(tables.values())), strata=strata)
+    errors = {name: _error_of(table) for name, table in tables.items()}
+    return _of_squares(pd.concat(terms.values()), strata, errors)
 
 
 def _of_tests(table: pd.DataFrame) -> Effects:
@@ -164,4 +151,5 @@ def _of_tests(table: pd.DataFrame) -> Effects:
     if "model term" in rows:
         labels = [", ".join(map(str, row)) for row in rows.loc[:, :"df1"].to_numpy()[:, :-1]]
     n_obs = getattr(_layout_of(table), "n_obs", None)
-    return Effects(labels, f * np.abs(df), np.abs(df), left, left, n_obs=n_obs)
+    left, homes = np.unique(np.nan_to_num(left), return_inverse=True)
+    return Effects(labels, f * np.abs(df), np.abs(df), homes, left, left, False, n_obs=n_obs)

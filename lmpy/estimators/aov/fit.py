@@ -20,10 +20,9 @@ from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.experiments.covariance_choice import complete_experiment
-from lmpy.experiments.error_formula import error_calls, read_error_formula
 from lmpy.experiments.experiment import Experiment, balance_notes, mixing_of
 from lmpy.experiments.strata import fit_strata
-from lmpy.experiments.units import read_units, whole_data
+from lmpy.experiments.units import error_calls, read_error_formula, read_units, whole_data
 from lmpy.protocol import Model, SeveralResponses, offers
 from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.calls import one_call

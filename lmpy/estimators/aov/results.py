@@ -14,16 +14,20 @@ from lmpy.diagnostics.influence import cooks_distance, hatvalues, rstandard, rst
 from lmpy.diagnostics.measures import outlier_test
 from lmpy.diagnostics.normality import normality_test
 from lmpy.diagnostics.variance import bptest, ncv_test
-from lmpy.estimators.aov.checks import diagnose_strata, in_last_stratum
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
 from lmpy.estimators.multivariate import MlmResult
-from lmpy.experiments.aov_printout import term_parts
-from lmpy.experiments.aov_table import ResponseSummaries, StrataSummary, aov_table
+from lmpy.experiments.aov_table import (
+    ResponseSummaries,
+    StrataSummary,
+    aov_table,
+    read_split,
+    term_parts,
+)
 from lmpy.experiments.experiment import Experiment, HasStrata
+from lmpy.experiments.innermost import diagnose_strata, in_last_stratum
 from lmpy.experiments.multivariate_anova import classical_fits, sequential_table
 from lmpy.experiments.sphericity import sphericity_notes
-from lmpy.experiments.split import read_split
 from lmpy.experiments.strata_anova import strata_anova
 from lmpy.inference.anova import anova, term_cautions
 from lmpy.inference.summary import summary
