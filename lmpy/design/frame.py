@@ -1,7 +1,7 @@
 """The model frame: a formula's variables evaluated on the data, and the rows that are kept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from lmpy.data.ownership import HeldTable, guard
 from lmpy.data.source import Source
 from lmpy.data.text import why_not_numeric
-from lmpy.data.values import Factor, Matrix, Value, cells, numbers, vector
+from lmpy.data.values import Factor, Matrix, Value, cells, length, numbers, take, vector
 from lmpy.design.rows import check_last_row, choose_rows, labelled_rows
 from lmpy.design.spec import DesignSpec
 from lmpy.expressions.arguments import read_numbers, read_subset
@@ -107,6 +107,32 @@ class ModelFrame:
     def rooted(self, values: Array, rows: Array | slice = slice(None)) -> Array:
         """Values for some rows times the roots of their weights, which evens their variances."""
         return values if self.weights is None else (values.T * np.sqrt(self.weights[rows])).T
+
+    def take(self, kept: Array) -> "ModelFrame":
+        """The frame of some of the kept rows, which may repeat. It shares the source."""
+        weights, offset = self.weights_at(kept), None if self.offset is None else self.offset[kept]
+        rows, none = kept if self.rows is None else self.rows[kept], self.dropped[:0]
+        return replace(
+            self, rows=rows, dropped=none, y=self.y[kept], weights=weights, offset=offset
+        )
+
+    def gathered(self) -> "ModelFrame":
+        """The frame whose source is its kept rows alone. None may have been dropped."""
+        rows = self.positions
+        values = [value if length(value) == 1 else take(value, rows) for value in self.values]
+        return replace(self, source=self.source.take(rows), values=values, rows=None)
+
+    def in_source(self, values: Any, fill: Any = np.nan) -> Array:
+        """Values of the kept rows at their places in the source, with `fill` in the other rows."""
+        spread = np.full(len(self.source.index), fill)
+        spread[self.positions] = values
+        return spread
+
+    def mask(self, kept: Array | slice = slice(None)) -> Array:
+        """A mask of the source's rows that is true for the kept rows, or for some of them."""
+        mask = np.zeros(len(self.source.index), dtype=bool)
+        mask[self.positions[kept]] = True
+        return mask
 
     def name_rows(self, kept: Array) -> str:
         """Some of the kept rows, for a message."""

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from lmpy.design.matrix import Chunk
+from lmpy.inference.intervals import limit_labels
 from lmpy.printing.document import Part, Printed
-from lmpy.printing.numbers import format_number, percent_labels
+from lmpy.printing.numbers import format_number
 from lmpy.protocol import LeastSquares, OwnMethods, needs
 from lmpy.smoothers.points import read_vector
 from lmpy.support.arrays import Array, column_squares
@@ -19,7 +20,7 @@ from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_level
 from lmpy.support.errors import LmpyError
-from lmpy.support.labels import label_index
+from lmpy.support.labels import float_series
 
 # With less than this share of the sum of squares left, it is summed from the residuals.
 _CANCELLATION = 1e-3
@@ -39,13 +40,13 @@ class _Likelihood:
 
     def __init__(self, model: LeastSquares) -> None:
         frame, solved = model.frame, model.factorization
-        logs = np.log(model.frame.of_counted(frame.y))
+        logs = np.log(frame.of_counted(frame.y))
         self.log_scale = logs.mean()
         self.logs = logs - self.log_scale
         self.limit = _MAX_EXPONENT / np.abs(self.logs).max()
-        self.offset = None if frame.offset is None else model.frame.of_counted(frame.offset)
+        self.offset = None if frame.offset is None else frame.of_counted(frame.offset)
         self.weights = frame.counted_weights
-        self.design = model.frame.of_counted(model.centred_design)
+        self.design = frame.of_counted(model.centred_design)
         self.basis = solved.to_orthonormal
 
     def __call__(self, powers: Array) -> Array:
@@ -140,8 +141,7 @@ class BoxCox(Printed, OwnMethods):
                     lambda p: self._likelihood.at(p) - height, self.lambda_, end, xtol=1e-9
                 )
             ends.append(end)
-        labels = percent_labels([(1 - level) / 2, (1 + level) / 2])
-        return pd.Series(ends, index=label_index(labels), name="lambda")
+        return float_series(np.array(ends), limit_labels(level), "lambda")
 
     def plot(self, *arguments: Any, **options: Any) -> "Figure":
         """Draw the profile of the likelihood. The options are those of `lmpy.plots.boxcox`."""
@@ -196,9 +196,9 @@ def boxcox(model: LeastSquares, /, lambdas: ArrayLike | None = None) -> BoxCox:
 
 def _check_response(model: LeastSquares) -> None:
     frame, name = model.frame, model.spec.terms.variables[0].text
-    y = model.frame.of_counted(frame.y)
+    y = frame.of_counted(frame.y)
     if y.min() <= 0:
-        where = frame.name_rows(model.frame.of_counted(np.arange(len(frame.y)))[y <= 0])
+        where = frame.name_rows(frame.counted[y <= 0])
         raise LmpyError(f"Box-Cox needs a positive response, but {name} is not in {where}.")
     if y.min() == y.max():
         raise LmpyError(f"The response {name} is constant, so no power is better than another.")

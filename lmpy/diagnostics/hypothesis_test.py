@@ -2,17 +2,18 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from lmpy.data.source import name_in_caller
 from lmpy.design.least_squares import least_squares
 from lmpy.linalg.factorization import Factorization
-from lmpy.linalg.rank import RankRule
+from lmpy.linalg.rank import USUAL_TOL, RankRule
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import format_number, format_numbers, format_p_values
 from lmpy.protocol import LocallyLinear
 from lmpy.support.arrays import Array
+from lmpy.support.distributions import chisq_p_value, f_p_value
 from lmpy.support.errors import LmpyError
 
 _WIDTH = 71
@@ -30,12 +31,20 @@ class HypothesisTest(Printed):
     p_value: float
     alternative: str | None = None
 
-    def _exported(self) -> list[Part]:
-        figures: dict[str, Any] = {self.symbol: self.statistic}
+    @classmethod
+    def referred(cls, method: str, name: str, symbol: str, statistic: float, df: Any) -> Self:
+        """A test whose statistic is referred to chi-square, or to F if `df` is a pair."""
+        p = f_p_value(statistic, *df) if isinstance(df, tuple) else chisq_p_value(statistic, df)
+        return cls(method, name, symbol, statistic, df, float(p))
+
+    @property
+    def _degrees(self) -> dict[str, int]:
         if isinstance(self.df, tuple):
-            figures |= {"df1": self.df[0], "df2": self.df[1]}
-        elif self.df is not None:
-            figures["df"] = self.df
+            return {"df1": self.df[0], "df2": self.df[1]}
+        return {} if self.df is None else {"df": self.df}
+
+    def _exported(self) -> list[Part]:
+        figures = {self.symbol: self.statistic} | self._degrees
         columns = [Column(name, format_numbers([value], 5)) for name, value in figures.items()]
         columns.append(Column("p-value", format_p_values([self.p_value], 4)))
         below = [f"Alternative hypothesis: {self.alternative}"] if self.alternative else []
@@ -47,10 +56,7 @@ class HypothesisTest(Printed):
 
     def _parts(self) -> list[Part]:
         figures = [f"{self.symbol} = {format_number(self.statistic, 5)}"]
-        if isinstance(self.df, tuple):
-            figures += [f"df{i} = {df}" for i, df in enumerate(self.df, 1)]
-        elif self.df is not None:
-            figures.append(f"df = {self.df}")
+        figures += [f"{name} = {df}" for name, df in self._degrees.items()]
         figures.append(f"p-value {p_relation(self.p_value, 4)}")
         lines = textwrap.wrap(", ".join(figures), _WIDTH)
         if self.alternative:
@@ -85,7 +91,7 @@ def check_residuals(model: LocallyLinear, asked: str, df: int = 2) -> None:
 
 def tolerance(model: LocallyLinear) -> float:
     """The tolerance for aliased columns. A nonlinear fit has none of its own, and takes lm's."""
-    return model.tol if model.is_linear else 1e-7
+    return model.tol if model.is_linear else USUAL_TOL
 
 
 def mean_values(model: LocallyLinear) -> Array:

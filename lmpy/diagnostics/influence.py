@@ -6,6 +6,7 @@ from typing import Literal
 import pandas as pd
 
 from lmpy.diagnostics import deletion
+from lmpy.printing.display import MOST_ROWS
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Grid
 from lmpy.printing.numbers import format_numbers
@@ -16,8 +17,6 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import warn
-
-MAX_PRINTED_ROWS = 1000
 
 
 def warn_if_perfect(model: LocallyLinear) -> None:
@@ -264,7 +263,7 @@ class Influence(Printed):
     def _parts(self) -> list[Part]:
         parts: list[Part] = []
         for name in ("hat", "coefficients", "sigma", "wt_res"):
-            parts += [f"${name.replace('_', '.')}", *row_parts(getattr(self, name)), ""]
+            parts += [f"${name.replace('_', '.')}", *_row_parts(getattr(self, name)), ""]
         return parts
 
 
@@ -292,17 +291,12 @@ def influence(model: LeastSquares, /) -> Influence:
     return Influence(model)
 
 
-def omitted_rows(total: int) -> list[Part]:
-    """A note that a long printout was cut short, if it was."""
-    cut = f"Only the first {MAX_PRINTED_ROWS:,} of {total:,} rows are shown."
-    return note_lines([cut] if total > MAX_PRINTED_ROWS else [])
-
-
-def row_parts(values: pd.Series | pd.DataFrame) -> list[Part]:
+def _row_parts(values: pd.Series | pd.DataFrame) -> list[Part]:
     """A Series as R prints a named vector, or a DataFrame as it prints a matrix."""
-    shown = values.iloc[:MAX_PRINTED_ROWS]
+    shown = values.iloc[:MOST_ROWS]
     if isinstance(shown, pd.DataFrame):
         grid = matrix_grid(shown)
     else:
         grid = Grid.vector([str(label) for label in shown.index], format_numbers(shown))
-    return [grid, *omitted_rows(len(values))]
+    cut = f"Only the first {MOST_ROWS:,} of {len(values):,} rows are shown."
+    return [grid, *note_lines([cut] if len(values) > MOST_ROWS else [])]

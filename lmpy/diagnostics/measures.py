@@ -243,27 +243,23 @@ def most_influential(
     """
     check_choice("by", by, _MEASURES)
     check_count("n", n, 1)
-    return model.reduce_frames(partial(_of_chunk, n, by, model.streams), partial(_merge, n, by))
+    return model.reduce_frames(partial(_of_frame, n, by, model.streams), partial(_merge, n, by))
 
 
-def _of_frame(n: int, by: str, model: LeastSquares) -> pd.DataFrame:
+def _of_frame(n: int, by: str, streamed: bool, model: LeastSquares) -> pd.DataFrame:
     frame, residuals = model.frame, model.residual_array
     columns = cook_distances(model), model.leverage, standardized_residuals(model), residuals
     sizes = _sizes(by, dict(zip(_MEASURES, columns)))
     sizes[frame.every_weight == 0] = -np.inf
-    top = _largest(min(n, frame.n_obs), sizes)
+    top = largest_places(min(n, frame.n_obs), sizes)
     values = np.array([column[top] for column in columns]).T
-    return result_table(values, frame.index.take(top), _COLUMNS.view())
-
-
-def _of_chunk(n: int, by: str, streamed: bool, model: LeastSquares) -> pd.DataFrame:
-    table = _of_frame(n, by, model)
+    table = result_table(values, frame.index.take(top), _COLUMNS.view())
     return table.assign(chunk=model.frame.source.name) if streamed else table
 
 
 def _merge(n: int, by: str, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     both = pd.concat([first, second])
-    return both.take(_largest(min(n, len(both)), _sizes(by, both)))
+    return both.take(largest_places(n, _sizes(by, both)))
 
 
 def _sizes(by: str, measures: Any) -> Array:
@@ -274,7 +270,8 @@ def _sizes(by: str, measures: Any) -> Array:
     return sizes
 
 
-def _largest(n: int, sizes: Array) -> Array:
+def largest_places(n: int, sizes: Array) -> Array:
     """The positions of the n largest, in order. Of equals, the earlier comes first."""
+    n = min(n, len(sizes))
     candidates = np.flatnonzero(sizes >= np.partition(sizes, -n)[-n])
     return candidates[np.argsort(-sizes[candidates], kind="stable")[:n]]

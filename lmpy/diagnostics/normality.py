@@ -9,7 +9,7 @@ from scipy import special
 
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name, check_residuals
 from lmpy.protocol import LocallyLinear, Model, needs, require
-from lmpy.smoothers.points import complete_points
+from lmpy.smoothers.points import complete_points, read_vector
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_choice
@@ -75,17 +75,27 @@ def _sample(x: Any) -> tuple[Array, str]:
         check_residuals(x, "normality_test")
         extract = "residuals" if x.frame.weights is None else "weighted.residuals"
         return x.frame.of_counted(x.weighted_residuals), f"{extract}({caller_name(x)})"
-    return complete_points(x=x)[0], caller_name(x, "x")
+    _, (values,) = complete_points({"x": read_vector("x", x)})
+    return values, caller_name(x, "x")
 
 
 def _shapiro(values: Array, name: str) -> HypothesisTest:
+    """W and its p-value, for three or more sorted and centred values.
+
+    These are Royston's approximations (Statistics and Computing 2, 1992). SciPy has the test too,
+    but its results part from R's before the eighth digit.
+    """
     if len(values) > MAX_SHAPIRO:
         raise LmpyError(
             f"Shapiro-Wilk p-values hold for at most {MAX_SHAPIRO:,} values, not "
             f'{len(values):,}. Use method="lilliefors".'
         )
-    statistic, p_value = shapiro_wilk(values)
-    return HypothesisTest("Shapiro-Wilk normality test", name, "W", statistic, None, p_value)
+    weights = _weights(len(values))
+    # 1 - W comes from the departures themselves, as W is often very near 1.
+    departures = values - weights.dot(values) * weights
+    shortfall = float(departures.dot(departures) / values.dot(values))
+    p_value = _p_value(shortfall, len(values)) if shortfall else 1.0
+    return HypothesisTest("Shapiro-Wilk normality test", name, "W", 1 - shortfall, None, p_value)
 
 
 def _lilliefors(values: Array, name: str) -> HypothesisTest:
@@ -110,19 +120,6 @@ def _lilliefors_p_value(statistic: float, n: int) -> float:
         if modified > lower:
             return float(np.polyval(quartic, modified))
     return 1.0
-
-
-def shapiro_wilk(values: Array) -> tuple[float, float]:
-    """W and its p-value, for three or more sorted and centred values.
-
-    These are Royston's approximations (Statistics and Computing 2, 1992). SciPy has the test too,
-    but its results part from R's before the eighth digit, and it is slower.
-    """
-    weights = _weights(len(values))
-    # 1 - W comes from the departures themselves, as W is often very near 1.
-    departures = values - weights.dot(values) * weights
-    shortfall = float(departures.dot(departures) / values.dot(values))
-    return 1 - shortfall, _p_value(shortfall, len(values)) if shortfall else 1.0
 
 
 def _weights(n: int) -> Array:

@@ -18,7 +18,6 @@ from lmpy.diagnostics.hypothesis_test import (
 from lmpy.protocol import Linear, LocallyLinear, needs, require
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
-from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError
 
 
@@ -53,7 +52,7 @@ class Power:
         return power
 
 
-def numeric_predictors(model: LocallyLinear) -> dict[str, Array]:
+def _numeric_predictors(model: LocallyLinear) -> dict[str, Array]:
     """The columns of the formula's numeric variables, by name, on every row of the source."""
     found: dict[str, Array] = {}
     for v, variable in model.spec.variables.items():
@@ -110,8 +109,7 @@ def resettest(
     if not df[1]:
         raise LmpyError("The powers leave no residual degrees of freedom for the test.")
     statistic = float(added @ added) / df[0] / (solved.rss / df[1]) if solved.rss else np.inf
-    p_value = float(f_p_value(statistic, *df))
-    return HypothesisTest("RESET test", caller_name(model), "RESET", statistic, df, p_value)
+    return HypothesisTest.referred("RESET test", caller_name(model), "RESET", statistic, df)
 
 
 def _bases(model: LocallyLinear, type: str) -> list[tuple[Array, Array | None, bool]]:
@@ -119,7 +117,7 @@ def _bases(model: LocallyLinear, type: str) -> list[tuple[Array, Array | None, b
     if type == "fitted":
         return [(mean_values(model), None, True)]
     require(model, Linear, f"type={type!r}")
-    predictors, rows = numeric_predictors(model), model.frame.rows
+    predictors, rows = _numeric_predictors(model), model.frame.rows
     if not predictors:
         raise LmpyError(f"type={type!r} needs a numeric predictor, and the model has none.")
     if type == "regressor":

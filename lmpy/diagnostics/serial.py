@@ -1,7 +1,6 @@
 """Tests of whether neighbouring errors are correlated."""
 
 import math
-from dataclasses import dataclass
 from functools import reduce
 from numbers import Real
 from typing import Any
@@ -12,7 +11,7 @@ from scipy import special
 
 from lmpy.data.source import Source
 from lmpy.data.values import Factor, is_missing, take, vector
-from lmpy.design.matrix import Chunk, DesignMatrix
+from lmpy.design.matrix import Chunk
 from lmpy.diagnostics.hypothesis_test import (
     HypothesisTest,
     caller_name,
@@ -24,7 +23,6 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.protocol import LocallyLinear, needs
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_count
-from lmpy.support.distributions import chisq_p_value, f_p_value
 from lmpy.support.errors import LmpyError
 
 _ALTERNATIVES = {"greater": "greater than", "two.sided": "not", "less": "less than"}
@@ -37,8 +35,7 @@ _SHARES = 1 / (1 + np.exp(np.linspace(-8, 12, 41)))
 
 def _sequence(model: LocallyLinear, order_by: Any) -> Array:
     """The positions of the kept rows of positive weight, in the order to be tested."""
-    frame = model.frame
-    rows = model.frame.of_counted(np.arange(len(frame.y)))
+    frame, rows = model.frame, model.frame.counted
     if order_by is None:
         return rows
     given = order_by.strip().removeprefix("~") if isinstance(order_by, str) else order_by
@@ -88,11 +85,10 @@ def dwtest(
     if exact and len(rows) > MAX_EXACT_ROWS:
         raise LmpyError(f"exact=True is limited to {MAX_EXACT_ROWS:,} rows, not {len(rows):,}.")
     statistic = durbin_watson(model.weighted_residuals[rows])
-    basis = _OrderedBasis.of(model, rows, reordered=order_by is not None)
     if len(rows) < _EXACT_BELOW if exact is None else exact:
-        below, above = tails_at_zero(_null_eigenvalues(basis, model.rank) - statistic)
+        below, above = tails_at_zero(_null_eigenvalues(model, rows) - statistic)
     else:
-        mean, deviation = _null_moments(basis, model.df_residual)
+        mean, deviation = durbin_watson_moments(model, rows)
         below, above = special.ndtr(np.array([1, -1]) * (statistic - mean) / deviation).tolist()
     p_value = {"greater": below, "less": above}.get(alternative, 2 * min(below, above))
     claim = f"true autocorrelation is {_ALTERNATIVES[alternative]} 0"
@@ -106,54 +102,33 @@ def durbin_watson(residuals: Array) -> float:
     return float(steps @ steps / (residuals @ residuals))
 
 
-def durbin_watson_moments(model: LocallyLinear) -> tuple[float, float]:
-    """The Durbin-Watson statistic's mean and standard deviation, if the errors are independent."""
-    return _null_moments(_OrderedBasis.of(model, model.frame.counted, False), model.df_residual)
-
-
-@dataclass
-class _OrderedBasis:
-    """The orthonormal basis Q of the weighted design, with its rows in the tested order."""
-
-    design: DesignMatrix
-    mix: Array
-    roots: Array | None
-
-    @classmethod
-    def of(cls, model: LocallyLinear, rows: Array, reordered: bool) -> "_OrderedBasis":
-        solved, design, weights = model.factorization, model.centred_design, model.frame.weights
-        return cls(
-            design.take(rows) if reordered or len(rows) < design.n else design,
-            solved.to_orthonormal,
-            None if weights is None else np.sqrt(weights[rows]),
-        )
-
-    def weighted(self, values: Array, part: slice) -> Array:
-        return values if self.roots is None else values * self.roots[part, None]
-
-
-def _null_eigenvalues(basis: _OrderedBasis, rank: int) -> Array:
+def _null_eigenvalues(model: LocallyLinear, rows: Array) -> Array:
     """The eigenvalues of the sum of squared differences, on the space of the residuals."""
-    n = basis.design.n
-    steps = np.diff(basis.weighted(basis.design.dot(basis.mix), slice(None)), axis=0)
+    q = model.centred_design.take(rows).dot(model.factorization.to_orthonormal)
+    n, steps = len(rows), np.diff(model.frame.rooted(q, rows), axis=0)
     # With D for differencing, D (I - QQ') D' has the same ones, and zeros for the rest.
     matrix = -steps @ steps.T
     matrix.flat[::n] += 2
     matrix.flat[1::n] -= 1
     matrix.flat[n - 1 :: n] -= 1
-    return np.append(0.0, np.linalg.eigvalsh(matrix))[rank:]
+    return np.append(0.0, np.linalg.eigvalsh(matrix))[model.rank :]
 
 
-def _null_moments(basis: _OrderedBasis, df: int) -> tuple[float, float]:
-    """The statistic's mean and standard deviation (Durbin and Watson, Biometrika 58, 1971)."""
-    design, n, rank = basis.design, basis.design.n, basis.mix.shape[1]
-    times = design.multiplier(basis.mix)
+def durbin_watson_moments(model: LocallyLinear, rows: Array) -> tuple[float, float]:
+    """The statistic's mean and standard deviation on these rows, if the errors are independent.
+
+    The formulas are those of Durbin and Watson (Biometrika 58, 1971).
+    """
+    design, basis = model.centred_design, model.factorization.to_orthonormal
+    if len(rows) < design.n or (rows[1:] < rows[:-1]).any():
+        design = design.take(rows)
+    n, rank, df, times = design.n, basis.shape[1], model.df_residual, design.multiplier(basis)
 
     def sums(chunk: Chunk) -> Array:
         """Q'AQ, and then the trace of Q'AAQ, where A = D'D; each difference in one chunk."""
         start, stop = chunk.part.start, chunk.part.stop
         part = slice(max(start - 1, 0), min(stop + 1, n))
-        q = basis.weighted(times(Chunk(design, part)), part)
+        q = model.frame.rooted(times(Chunk(design, part)), rows[part])
         steps = q[1:] - q[:-1]
         own, bends = steps[start - part.start :], steps[1:] - steps[:-1]
         ends = (start == 0) * (steps[0] @ steps[0]) + (stop == n) * (steps[-1] @ steps[-1])
@@ -216,13 +191,11 @@ def bgtest(
     df: int | tuple[int, int] = int(order)
     if type == "Chisq":
         statistic = n * explained / (explained + solved.rss)
-        p_value = chisq_p_value(statistic, order)
     else:
         df = (int(order), n - solved.rank)
         statistic = explained / order / (solved.rss / df[1]) if solved.rss else math.inf
-        p_value = f_p_value(statistic, *df)
     method = f"Breusch-Godfrey test for serial correlation of order up to {order}"
-    return HypothesisTest(method, caller_name(model), "LM test", statistic, df, float(p_value))
+    return HypothesisTest.referred(method, caller_name(model), "LM test", statistic, df)
 
 
 def _lags(model: LocallyLinear, rows: Array, order: int, fill: Any) -> list[Array]:

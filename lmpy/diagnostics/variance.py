@@ -16,8 +16,7 @@ from lmpy.linalg.rank import RankRule
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number
 from lmpy.protocol import HasScores, LocallyLinear, needs
-from lmpy.support.arrays import EPSILON, Array
-from lmpy.support.distributions import chisq_p_value
+from lmpy.support.arrays import EPSILON
 from lmpy.support.errors import LmpyError, name_rows
 
 _FITTED = "fitted.values"
@@ -66,8 +65,7 @@ def bptest(
         )
     statistic = design.n * explained / total if studentize else explained / 2
     method = f"{'studentized ' if studentize else ''}Breusch-Pagan test"
-    p_value = float(chisq_p_value(statistic, df))
-    return HypothesisTest(method, caller_name(model), "BP", statistic, df, p_value)
+    return HypothesisTest.referred(method, caller_name(model), "BP", statistic, df)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,9 +118,9 @@ def ncv_test(model: LocallyLinear, /, var_formula: str | None = None) -> ScoreTe
         design, rule = _variance_design(model, var_formula)
         text = split_formula(var_formula)[1].text
     explained, _, df = _regress_squares(model, design, rule)
-    p_value = float(chisq_p_value(explained / 2, df))
-    method = "Non-constant Variance Score Test"
-    return ScoreTest(method, text, "Chisquare", explained / 2, df, p_value)
+    return ScoreTest.referred(
+        "Non-constant Variance Score Test", text, "Chisquare", explained / 2, df
+    )
 
 
 def _regress_squares(
@@ -148,23 +146,14 @@ def _variance_design(model: LocallyLinear, formula: str) -> tuple[DesignMatrix, 
     right = split_formula(formula)[1].text
     source = Source.of(model.frame.source)
     if _FITTED in right:
-        source.vectors[_FITTED] = _on_every_row(model, model.fitted_array)
+        source.vectors[_FITTED] = model.frame.in_source(model.fitted_array)
     terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {right}", source.positions)
-    used = _on_every_row(
-        model, np.ones(len(model.frame.y)) if (w := model.frame.weights) is None else w
-    )
-    frame, learned = build_frame(terms, source, subset=used > 0)
+    frame, learned = build_frame(terms, source, subset=model.frame.mask(model.frame.counted))
     if len(frame.dropped):
         where = name_rows(source.index, frame.dropped)
         raise LmpyError(f"The variance formula ~ {right} has missing values in {where} of the fit.")
     spec = build_spec(terms, frame, learned, None, None)
     return design_of(spec, frame), spec.rank_rule(tolerance(model))
-
-
-def _on_every_row(model: LocallyLinear, values: Array) -> Array:
-    padded = np.full(len(model.frame.source.index), np.nan)
-    padded[model.frame.positions] = values
-    return padded
 
 
 def suitable_sandwich(model: HasScores) -> VcovType:

@@ -1,6 +1,6 @@
 """The ways of making a resample: by drawing rows or clusters, or new errors on a fixed design."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ from scipy import special
 
 from lmpy.protocol import HasCovariance, LeastSquares, offers
 from lmpy.resampling.draws import DrawBatch, Seed, Units
-from lmpy.resampling.targets import on_response, on_rows
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
@@ -120,7 +119,9 @@ class NoiseScheme:
 
     def replicate(self, drawn: Array) -> "NoiseScheme":
         """The scheme of an inner bootstrap, around the fit to one draw."""
-        return NoiseScheme(on_response(self.model, self.response(drawn)), self.units, self.method)
+        frame, y = self.model.frame, self.response(drawn)
+        again = replace(frame, y=y, values=[frame.in_source(y), *frame.values[1:]])
+        return NoiseScheme(self.model.refit(again), self.units, self.method)
 
 
 def fit_t(values: Array) -> tuple[float, float]:
@@ -170,7 +171,7 @@ class RowScheme:
     def replicate(self, drawn: Array) -> "RowScheme":
         """The scheme of an inner bootstrap, around the fit to one draw."""
         rows, units = self.units.resample(drawn)
-        return RowScheme(on_rows(self.model, rows), units)
+        return RowScheme(self.model.refit(self.model.frame.take(rows)), units)
 
 
 class Jackknife(RowScheme):

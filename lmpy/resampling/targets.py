@@ -1,4 +1,4 @@
-"""A model fitted again to a resample, and what is computed from it: coefficients or a statistic."""
+"""What is computed from each replicate: combinations of the coefficients, or a user's function."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -7,8 +7,6 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from lmpy.data.values import length, take
-from lmpy.design.frame import ModelFrame
 from lmpy.design.layout import make_unique
 from lmpy.protocol import HasCovariance, offers
 from lmpy.support.arrays import Array
@@ -18,39 +16,14 @@ from lmpy.support.labels import label_index
 _NEGLIGIBLE = 1e-7
 
 
-def on_rows(model: Any, rows: Array) -> Any:
-    """The fit to these of the model's rows, which may repeat."""
-    frame: ModelFrame = model.frame
-    weights, offset = (v if v is None else v[rows] for v in (frame.weights, frame.offset))
-    y = frame.y[rows]
-    positions = rows if frame.rows is None else frame.rows[rows]
-    taken = replace(
-        frame, rows=positions, dropped=frame.dropped[:0], y=y, weights=weights, offset=offset
-    )
-    return model.refit(taken)
-
-
-def on_response(model: Any, y: Array) -> Any:
-    """The fit to another response."""
-    frame: ModelFrame = model.frame
-    column = y
-    if frame.rows is not None:
-        column = np.full(len(frame.source.index), np.nan)
-        column[frame.rows] = y
-    return model.refit(replace(frame, y=y, values=[column, *frame.values[1:]]))
-
-
 def with_own_data(replicate: Any, simulated: bool) -> Any:
     """A replicate fit for the user's hands: `update` must never go back to the original data."""
     call, frame = replicate.call, replicate.frame
     if simulated:
         return replace(replicate, call=replace(call, function=_refuse_update))
-    rows = frame.positions
-    options = call.options_on(rows, without=("subset", "drop"))
-    values = [value if length(value) == 1 else take(value, rows) for value in frame.values]
-    own = replace(frame, source=frame.source.take(rows), values=values, rows=None)
+    options = call.options_on(frame.positions, without=("subset", "drop"))
     ways = () if "cluster" in options else call.ways  # those of cluster= were read on other rows
-    return replace(replicate, call=replace(call, options=options, ways=ways), rows=own)
+    return replace(replicate, call=replace(call, options=options, ways=ways), rows=frame.gathered())
 
 
 def _refuse_update(*_: Any, **__: Any) -> NoReturn:

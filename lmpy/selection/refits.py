@@ -15,7 +15,7 @@ from lmpy.protocol import LeastSquares
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution
 from lmpy.support.errors import collected_warnings
-from lmpy.validation.folds import assign_folds, row_mask
+from lmpy.validation.folds import assign_folds
 
 SELECTION_NOTE = Caution(
     "selection",
@@ -27,7 +27,7 @@ SELECTION_NOTE = Caution(
 def without_rows(model: LeastSquares, incomplete: Array) -> LeastSquares:
     """The model fitted again with these rows of its source counted as incomplete."""
     frame = model.frame
-    mask = row_mask(frame, frame.positions) & ~row_mask(frame, incomplete)
+    mask = frame.mask(~np.isin(frame.positions, incomplete))
     return _with_dropped(refit_with(model, subset=mask), np.union1d(frame.dropped, incomplete))
 
 
@@ -38,7 +38,7 @@ def on_same_rows(model: LeastSquares, formula: str) -> LeastSquares:
         fit: LeastSquares = refit_with(model, formula)
         return fit
     needs_mask = bool(costly_variables(model, formula)[0])
-    options = {"subset": row_mask(frame, frame.positions)} if needs_mask else {}
+    options = {"subset": frame.mask()} if needs_mask else {}
     return _with_dropped(refit_with(model, formula, **options), frame.dropped)
 
 
@@ -98,6 +98,4 @@ def _by_source_row(frame: ModelFrame, given: Any) -> Any:
     """Labels as a code for each row of the source. Text and numbers stay as they are."""
     if not pd.api.types.is_list_like(given):
         return given
-    codes = np.zeros(len(frame.source.index), dtype=np.intp)
-    codes[frame.positions] = assign_folds(frame, given).codes[0]
-    return codes
+    return frame.in_source(assign_folds(frame, given).codes[0], 0)

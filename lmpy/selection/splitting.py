@@ -14,7 +14,6 @@ from lmpy.selection.stepwise import step
 from lmpy.support.arrays import Array
 from lmpy.support.checks import SeedLike, random_generator
 from lmpy.support.errors import LmpyError
-from lmpy.validation.folds import row_mask
 
 M = TypeVar("M", bound=LeastSquares)
 
@@ -84,9 +83,9 @@ def select_then_infer(
 
 
 def _split(model: LeastSquares, fraction: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The positions of two parts of the rows, which share no cluster."""
+    """The places of two parts of the kept rows, which share no cluster."""
     frame, cluster = model.frame, model.covariance_request[1]
-    counted = frame.of_counted(frame.positions)
+    counted = frame.counted
     units, noun = Grouping.rows(len(counted)), "rows"
     if cluster is not None:
         way = one_way(frame.source, cluster, "cluster")
@@ -97,9 +96,9 @@ def _split(model: LeastSquares, fraction: float, rng: np.random.Generator) -> tu
     return counted[chosen], counted[~chosen]
 
 
-def _fit_part(model: M, formula: str | None, positions: Any, purpose: str) -> M:
+def _fit_part(model: M, formula: str | None, rows: Array, purpose: str) -> M:
     try:
-        fit = refit_with(model, formula, subset=row_mask(model.frame, positions))
+        fit = refit_with(model, formula, subset=model.frame.mask(rows))
     except LmpyError as error:
-        raise LmpyError(f"In the {len(positions):,} rows drawn to {purpose}: {error}") from error
+        raise LmpyError(f"In the {len(rows):,} rows drawn to {purpose}: {error}") from error
     return fit

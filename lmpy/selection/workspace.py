@@ -26,7 +26,6 @@ from lmpy.selection.scope import Labelled, Term
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.support.threads import blas_for
-from lmpy.validation.folds import row_mask
 
 # A scope of up to this many columns is factored whole, though the search may not visit it all.
 MAX_EAGER_COLUMNS = 400
@@ -127,7 +126,7 @@ class Workspace:
         frame = model.rows
         right = " + ".join(map(as_operand, names))
         terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {right}")
-        kept = None if frame.rows is None else row_mask(frame, frame.rows)
+        kept = None if frame.rows is None else frame.mask()
         na_action = model.call.options.get("na_action", "omit")
         extra = build_frame(terms, Source.of(frame.source), kept, na_action=na_action)[0]
         # The models of the search, and any later repeat of it, use the values just read.

@@ -34,25 +34,18 @@ def read_vector(name: str, values: Any, like: Any = None) -> Array:
     return vector(value)
 
 
-def complete_points(**given: Any) -> list[Array]:
-    """Vectors of one length, without the points at which any is missing."""
-    first = next(iter(given.values()))
-    columns = [read_vector(name, values, first) for name, values in given.items()]
-    known = _known(dict(zip(given, columns)))
-    return columns if known is None else [column[known] for column in columns]
-
-
-def _known(columns: dict[str, Array]) -> Array | None:
-    """Which points have no missing value, or None if all."""
+def complete_points(columns: dict[str, Array]) -> tuple[Array, list[Array]]:
+    """The places of the points that have no missing value, and each named vector at those."""
     if len({len(column) for column in columns.values()}) > 1:
         sizes = ", ".join(f"{name} has {len(column):,}" for name, column in columns.items())
         raise LmpyError(f"The vectors must have the same number of values, but {sizes}.")
     if all(np.isfinite(column).all() for column in columns.values()):
-        return None
+        return np.arange(len(columns["x"])), list(columns.values())
     for name, column in columns.items():
         if np.isinf(column).any():
             raise LmpyError(f"{name} has infinite values.")
-    return np.asarray(~np.logical_or.reduce([np.isnan(column) for column in columns.values()]))
+    known = np.flatnonzero(~np.isnan(list(columns.values())).any(axis=0))
+    return known, [column[known] for column in columns.values()]
 
 
 def _coordinates(points: Any) -> tuple[Any, Any]:
@@ -99,14 +92,7 @@ class Observations:
     def complete(self) -> tuple[Array, list[Array]]:
         """The places of the points that have no missing value, and their x, y and any w."""
         given = {"x": self.x, "y": self.y} | ({} if self.w is None else {"w": self.w})
-        known = _known(given)
-        if known is None:
-            return np.arange(len(self.x)), list(given.values())
-        return np.flatnonzero(known), [column[known] for column in given.values()]
-
-    def by_row(self, values: Array) -> Any:
-        """A value for each point, labelled if they are."""
-        return values if self.labels is None else float_series(values, self.labels)
+        return complete_points(given)
 
     def sorted_index(self, places: Array, tied: bool = False) -> pd.Index:
         """Labels for values in order of x, which come from the points at these places.
@@ -137,7 +123,8 @@ class Smoother(OwnMethods):
     @property
     def fitted_values(self) -> Any:
         """The fit at each of the points given, in their order."""
-        return self._observations.by_row(self.predict(self._observations.x))
+        values, labels = self.predict(self._observations.x), self._observations.labels
+        return values if labels is None else float_series(values, labels)
 
     def fitted(self) -> Any:
         """The fit at each of the points given, as `fitted_values` has it."""

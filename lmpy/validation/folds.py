@@ -230,10 +230,3 @@ def _on_kept_rows(
     return [
         (a[a >= 0], b[b >= 0]) for a, b in ((places[train], places[test]) for train, test in pairs)
     ]
-
-
-def row_mask(frame: ModelFrame, positions: Array) -> Array:
-    """True at these positions among the rows of the frame's source."""
-    mask = np.zeros(len(frame.source.index), dtype=bool)
-    mask[positions] = True
-    return mask

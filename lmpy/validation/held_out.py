@@ -16,7 +16,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, NewLevelError
 from lmpy.support.threads import progress
 from lmpy.validation.downdate import FoldPredictions, by_folds, leave_one_out
-from lmpy.validation.folds import Folds, row_mask
+from lmpy.validation.folds import Folds
 
 # What these learn only labels the levels, or only moves columns within the span of the design.
 _LABELLING = frozenset({"factor", "as.factor", "ordered", "as.ordered", "relevel", "C"})
@@ -76,11 +76,11 @@ def _by_refits(model: Model, folds: Folds) -> Array:
         if len(rows)
     )
     for repeat, fold, rows in progress(tasks, len(folds.codes) * folds.count, "cv"):
-        held = row_mask(frame, frame.positions[rows])
+        held = frame.mask(rows)
         if folds.members is not None:
             held |= folds.members == fold
         if folds.training is not None and (repeat, fold) in folds.training:
-            held = ~row_mask(frame, frame.positions[folds.training[repeat, fold]])
+            held = ~frame.mask(folds.training[repeat, fold])
         try:
             trained = (search_of(model) or partial(refit_on_rows, model))(np.flatnonzero(~held))
             try:

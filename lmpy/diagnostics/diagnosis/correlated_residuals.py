@@ -52,7 +52,7 @@ def correlated_residuals(evidence: Evidence, residuals: Residuals, uneven: bool)
 
 def _null_moments(fit: LocallyLinear) -> tuple[float, float]:
     if fit.rank <= _MAX_EXACT_RANK:
-        return durbin_watson_moments(fit)
+        return durbin_watson_moments(fit, fit.frame.counted)
     design, basis, rooted = fit.centred_design, fit.factorization.to_orthonormal, fit.frame.rooted
     errors = np.random.default_rng(0).standard_normal((design.n, _SIMULATIONS))
     errors -= rooted(design.dot(basis @ (basis.T @ design.cross(rooted(errors)))))

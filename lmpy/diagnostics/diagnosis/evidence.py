@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lmpy.data.source import Source
-from lmpy.data.values import Factor, Value, cells, length, take
-from lmpy.design.frame import Counts, ModelFrame
+from lmpy.data.values import Factor, Value, cells
+from lmpy.design.frame import Counts
 from lmpy.design.grouping import read_grouping, ways_in
 from lmpy.design.least_squares import solve_frame
 from lmpy.diagnostics.hypothesis_test import mean_values
@@ -193,12 +193,7 @@ def _on_rows(model: LocallyLinear, rows: Array) -> LocallyLinear:
     frame = model.frame
     if len(rows) == len(frame.y) and (np.diff(rows) > 0).all():
         return model
-    weights, offset = (v if v is None else v[rows] for v in (frame.weights, frame.offset))
-    positions = frame.positions[rows]
-    # Gathered once, since the checks read the columns many times.
-    values = [value if length(value) == 1 else take(value, positions) for value in frame.values]
-    source, none = frame.source.take(positions), frame.dropped[:0]
-    part = ModelFrame(source, values, None, none, frame.y[rows], weights, offset, False)
+    part = frame.take(rows).gathered()  # once, since the checks read the columns many times
     if not model.is_linear:
         return model.refit(part)
     solved = solve_frame(model.spec, part, model.tol)

@@ -11,6 +11,7 @@ import numpy as np
 from lmpy.diagnostics import deletion
 from lmpy.diagnostics.collinearity import inflation, predictor_groups
 from lmpy.diagnostics.diagnosis.evidence import SIGNIFICANCE, Finding
+from lmpy.diagnostics.measures import largest_places, outlying_rows
 from lmpy.inference.update import update
 from lmpy.protocol import LeastSquares, LocallyLinear, offers
 from lmpy.support.arrays import Array
@@ -21,7 +22,6 @@ MIN_COOK = 0.5
 MIN_SHIFT = 1.0
 _NAMED = 3
 _EXAMINED = 20
-_NEVER_OUTLYING = 4.0
 MIN_INFLATION = 10**0.5
 
 
@@ -33,12 +33,9 @@ def influential_rows(model: LocallyLinear, spread: Array | float) -> tuple[Findi
     if not model.rank:
         return Finding.unchecked("the model has no coefficients"), np.zeros(0, np.intp)
     name_rows, df = model.frame.name_rows, model.df_residual - 1
-    sizes = np.fmax(np.abs(deletion.studentized_residuals(model)) / np.maximum(spread, 1), -1.0)
-    tested = np.count_nonzero(sizes >= 0)
-    far = np.flatnonzero(sizes >= min(sizes.max(), _NEVER_OUTLYING))
-    far = far[np.argsort(-sizes[far], kind="stable")]
-    far_p = tested * t_p_value(sizes[far], df)
-    outliers = far[far_p < SIGNIFICANCE]
+    studentized = deletion.studentized_residuals(model) / np.maximum(spread, 1)
+    outliers, tested = outlying_rows(studentized, model.df_residual, SIGNIFICANCE)
+    sizes = np.fmax(np.abs(studentized), -1.0)  # NaN goes last
     top, cook, shifts, sentences = _moving_rows(model)
     # Each row's share of the chance of a false alarm is in proportion to what it could do.
     reach = np.where(sizes >= 0, model.leverage / np.maximum(1 - model.leverage, 1e-10), 0.0)
@@ -46,7 +43,7 @@ def influential_rows(model: LocallyLinear, spread: Array | float) -> tuple[Findi
         top_p = t_p_value(sizes[top], df) * (reach.sum() / reach[top])
     large = (cook >= MIN_COOK) | (shifts >= MIN_SHIFT)
     strong = top[large & (top_p < SIGNIFICANCE)]
-    p = float(min(1.0, far_p[0], *top_p[large]))
+    p = float(min(1.0, tested * t_p_value(sizes.max(), df), *top_p[large]))
     size, effect = float(cook[0]), f"Cook's distance up to {cook[0]:.2g}"
     if len(strong) and size < MIN_COOK:
         size, effect = float(shifts.max()), f"an estimate moves {shifts.max():.2g} errors"
@@ -67,8 +64,7 @@ def influential_rows(model: LocallyLinear, spread: Array | float) -> tuple[Findi
 def _moving_rows(model: LocallyLinear) -> tuple[Array, Array, Array, list[str]]:
     """The rows of largest Cook's distance: their places, distances, largest DFBETAS, and words."""
     cook = np.fmax(deletion.cook_distances(model), -1.0)  # NaN goes last
-    top = np.argpartition(-cook, min(_EXAMINED, len(cook) - 1))[:_EXAMINED]
-    top = top[np.argsort(-cook[top], kind="stable")]
+    top = largest_places(_EXAMINED, cook)
     mix, pull = deletion.change_factors(model, None, scaled=True)
     with np.errstate(invalid="ignore"):
         shifts = np.abs(model.centred_design.take(top).dot(mix) * pull[top, None])
