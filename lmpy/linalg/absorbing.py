@@ -1,26 +1,33 @@
-"""Taking the effects of factors out of columns, by sums within levels.
+"""Taking the effects of factors, and any slopes of their levels, out of columns.
 
-The factor with most levels is removed by its means. The others' effects then come from one small
-system in their levels, so the rows are visited a fixed number of times however badly the factors
-are connected.
+The factor with most columns is removed by sums within its levels. The others' effects then
+come from one small system in their levels, so the rows are visited a fixed number of times however
+badly the factors are connected.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from lmpy.linalg.level_system import UNSOLVED, LevelSystem, Solution, as_dense
+from lmpy.linalg.level_columns import LevelBasis, LevelColumns, column_spans, product_of
+from lmpy.linalg.level_system import (
+    UNSOLVED,
+    LevelSystem,
+    Method,
+    as_dense,
+    independent_levels,
+    whitener_of,
+)
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
-from lmpy.support.groups import Groups
-from lmpy.support.threads import ordered_map, row_slices
-from lmpy.support.tuning import CHUNK_CELLS
+from lmpy.support.threads import ordered_map
 
-# The equations are solved to these shares of a column's norm within the first factor, and in all.
-_OF_WITHIN, _OF_WHOLE = 1e-12, 1e-14
+# The equations are solved to these shares of what is left of a column, and of the whole of it.
+_OF_WITHIN, _OF_WHOLE = 1e-12, 1e-15
 _STEEP = 1e-2
 _MAX_REFINEMENTS = 30
 # Rounding along the effects that cannot be estimated may hold the measured error this much higher.
@@ -41,137 +48,125 @@ class Swept:
     raw: float
 
 
-class Absorber:
-    """The projection that removes some factors. The weights must be positive."""
+class Absorber(LevelSystem):
+    """The projection that removes some `LevelColumns`. The weights must be positive."""
 
-    def __init__(self, factors: Sequence[Groups], weights: Array | None) -> None:
-        self.factors, self.weights = factors, weights
-        self._order = sorted(range(len(factors)), key=lambda i: -factors[i].count)
-        self._first, *self._others = (factors[i] for i in self._order)
-        self._totals = self._first.sums(weights)
-        self._system = (
-            LevelSystem(self._first, self._totals, self._others, weights) if self._others else None
-        )
+    def sweep(self, columns: Sequence[Array]) -> list[Swept]:
+        """Remove the terms from vectors of floats, which are overwritten."""
+        started = list(ordered_map(self._start, columns))
+        unsolved, methods = started if self.others else [], self.methods()
+        while unsolved:
+            outcomes = ordered_map(partial(self._remove_others, *next(methods)), unsolved)
+            unsolved = [task for task in outcomes if task is not None]
+        return [replace(one, effects=self.basis.as_given(one.effects)) for one, _ in started]
 
-    @property
-    def rank(self) -> int:
-        """The number of effects that can be estimated, or else a bound that is a little high."""
-        return self._first.count + (0 if self._system is None else self._system.rank)
-
-    @property
-    def is_small(self) -> bool:
-        """Whether the factors but the largest have few enough levels for `leverage`."""
-        return self._system is None or self._system.is_dense
-
-    @property
-    def rank_is_exact(self) -> bool:
-        """Whether `rank` is more than a bound."""
-        return len(self.factors) <= 2 or self.is_small
-
-    def row_counts(self) -> list[Array]:
-        """The number of rows at each level of each factor."""
-        known = self._first if self.weights is None else None
-        return [self._totals if f is known else f.sums(None) for f in self.factors]
-
-    def sweep(self, columns: Sequence[Callable[[], Array]]) -> list[Swept]:
-        """Remove the factors from columns, each of which is made only when its turn comes."""
-        started = list(ordered_map(self._remove_first, columns))
-        swept, norms = [one for one, _ in started], [one.norm for one, _ in started]
-        if self._system is None:
-            return swept
-        floors = [_OF_WHOLE * one.centred for one in swept]
-        self._finish(self._system, started, floors)
-        # Where little is left of a column, the tolerance was too coarse for what is.
-        if steep := [j for j, one in enumerate(swept) if one.norm < _STEEP * norms[j]]:
-            again = list(ordered_map(self._remove_first, [swept[j].values.view for j in steep]))
-            self._finish(self._system, again, [floors[j] / 10 for j in steep])
-            for j, (more, _) in zip(steep, again):
-                effects = [a + b for a, b in zip(swept[j].effects, more.effects)]
-                swept[j] = replace(swept[j], values=more.values, effects=effects, norm=more.norm)
-        return swept
-
-    def _finish(
-        self, system: LevelSystem, started: list[tuple[Swept, Array]], floors: list[float]
-    ) -> None:
-        swept = [one for one, _ in started]
-        tolerances = [_OF_WITHIN * one.norm + floor for one, floor in zip(swept, floors)]
-        solutions = system.solve([side for _, side in started], tolerances)
-        tasks = list(zip(swept, solutions, tolerances))
-        list(ordered_map(partial(self._remove_others, system), tasks))
-
-    def effects_of_sums(self, sums: Sequence[Array]) -> list[Array]:
-        """The effects in columns of moderate size, from their sums at each factor's levels."""
-        first, *others = (sums[i] for i in self._order)
-        means = first / self._totals[:, None]
-        if (system := self._system) is None:
-            return [means]
-        sides = np.vstack([own - link.T @ means for own, link in zip(others, system.links)])
-        tolerances = _OF_WITHIN * np.sqrt(np.abs(first).sum(axis=0))
-        solved = np.array([one.effects for one in system.solve(list(sides.T), list(tolerances))])
-        means -= np.array([system.first_effects(one) for one in solved]).T
-        effects = [means, *(solved[:, span].T for span in system.spans)]
-        return [effects[place] for place in np.argsort(self._order)]
-
-    def _remove_first(self, column: Callable[[], Array]) -> tuple[Swept, Array]:
+    def _start(self, values: Array) -> tuple[Swept, Array]:
+        """A column without the first factor, and the right-hand side for the others."""
+        terms, weights = self.basis.terms, self.weights
+        total = len(values) if weights is None else float(weights.sum())
         # Less one of its values, a column far from zero loses no digits in its means.
-        source = column()
-        origin = float(source[0])
-        values = np.subtract(source, origin, dtype=float)
-        means = self._first.sums(self._weighted(values)) / self._totals
-        self._first.subtract(values, means)
-        weighted, total = self._weighted(values), self._totals.sum()
-        within, mean = float(weighted @ values), float(self._totals @ means / total)
-        centred = math.sqrt(within + self._totals @ np.square(means - mean))
-        raw = math.hypot(centred, math.sqrt(total) * (origin + mean))
-        side = np.concatenate([np.zeros(0), *(f.sums(weighted) for f in self._others)])
-        return Swept(values, [means + origin], math.sqrt(within), centred, raw), side
+        values -= (origin := float(values[0]))
+        values -= (shift := float((values.sum() if weights is None else weights @ values) / total))
+        mean, centred = origin + shift, self._norm(values)
+        effects = [np.zeros(term.groups.count) for term in terms]
+        if constants := [own for own, term in zip(effects, terms) if term.is_plain]:
+            constants[0] += mean
+        else:
+            values += mean
+        swept = Swept(values, effects, centred, centred, math.hypot(centred, total**0.5 * mean))
+        return swept, self._remove_first(swept)
 
-    def _remove_others(self, system: LevelSystem, task: tuple[Swept, Solution, float]) -> None:
-        swept, (step, is_final), tolerance = task
-        effects = [swept.effects[0], *(np.zeros(factor.count) for factor in self._others)]
-        means: Array | float = 0.0
-        error = math.inf
+    def _remove_first(self, swept: Swept) -> Array:
+        """Take the first factor out of a column, and give the right-hand side for the others."""
+        for term, squares, effects in zip(self.first, self.basis.squares, swept.effects):
+            effects += term.take_out(swept.values, self.weights, squares)
+        weighted = product_of(swept.values, self.weights)
+        swept.norm = math.sqrt(weighted @ swept.values)
+        return np.concatenate([np.zeros(0), *(term.sums(weighted) for term in self.others)])
+
+    def _remove_others(
+        self, method: Method, is_final: bool, task: tuple[Swept, Array]
+    ) -> tuple[Swept, Array] | None:
+        """Finish a column, or give back what is left of the task if the method fails."""
+        (swept, side), error = task, math.inf
         for _ in range(_MAX_REFINEMENTS):
-            steps = [means - system.first_effects(step), *(step[span] for span in system.spans)]
-            for factor, by_level in zip([self._first, *self._others], steps):
-                factor.subtract(swept.values, by_level)
-            effects = [total + one for total, one in zip(effects, steps)]
-            if is_final:
-                break
-            # What is left in the rows shows the error, free of the rounding in the equations.
-            weighted = self._weighted(swept.values)
-            means = self._first.sums(weighted) / self._totals
-            sums = zip(self._others, system.links)
-            side = np.concatenate([f.sums(weighted) - link.T @ means for f, link in sums])
-            step = system.directly(side)
+            tolerance = _OF_WITHIN * swept.norm + _OF_WHOLE * swept.centred
+            if (step := method(side, tolerance)) is None:
+                return swept, side
             error, before = math.sqrt(abs(side @ step)), error
             if error <= tolerance or before / 2 < error <= _AT_STANDSTILL * tolerance:
-                break
-        else:
-            raise LmpyError(UNSOLVED)
-        swept.norm = math.sqrt(self._weighted(swept.values) @ swept.values)
-        swept.effects = [effects[place] for place in np.argsort(self._order)]
+                return None
+            swept.effects = list(map(np.add, swept.effects, self._subtract(swept.values, step)))
+            swept.norm, start = self._norm(swept.values), swept.norm
+            # Where little is left of a column, the tolerance was too coarse for what is.
+            if is_final and swept.norm > _STEEP * start:
+                return None
+            # What is left in the rows shows the error, free of the rounding in the equations.
+            side = self._remove_first(swept)
+        raise LmpyError(UNSOLVED)
 
-    def _weighted(self, values: Array) -> Array:
-        return values if self.weights is None else values * self.weights
+    def _subtract(self, values: Array, step: Array) -> list[Array]:
+        """Take out what the others' coefficients add to the first factor, and give its effects."""
+        terms = self.basis.terms
+        effects = _by_level(terms, np.concatenate([-self.first_effects(step), step]))
+        for term, own in zip(terms, effects):
+            term.groups.subtract(values, own, term.slope)
+        return effects
+
+    def _norm(self, values: Array) -> float:
+        return math.sqrt(product_of(values, self.weights) @ values)
 
     def leverage(self) -> Array:
-        """Each row's leverage on the factors alone, if they are `is_small`."""
-        hat = 1 / self._totals[self._first.codes]
-        if (system := self._system) is not None:
-            whitener = system.whitener
+        """Each row's leverage on the terms alone, if their system `is_dense`."""
+        hat = np.zeros(len(self.first[0].groups.codes))
+        for (groups, slope, _), span in zip(self.first, column_spans(self.first)):
+            hat += product_of(1 / self.totals[span][groups.codes], slope, slope)
 
-            def squares(rows: slice) -> Array:
-                firsts, places = np.unique(self._first.codes[rows], return_inverse=True)
-                means = sum(
-                    as_dense(link[firsts] @ whitener[span])
-                    for link, span in zip(system.links, system.spans)
-                )
-                columns = -(means / self._totals[firsts, None])[places]
-                for factor, span in zip(self._others, system.spans):
-                    columns += whitener[span][factor.codes[rows]]
-                return np.asarray(np.einsum("ij,ij->i", columns, columns))
+        def squares(step: Array) -> Array:
+            self._subtract(column := np.zeros(len(hat)), step)
+            return np.square(column, out=column)
 
-            slices = row_slices(len(hat), CHUNK_CELLS // system.size)
-            hat += np.concatenate(list(ordered_map(squares, slices, "leverage")))
-        return self._weighted(hat)
+        hat = sum(ordered_map(squares, list(self.whitener.T), "leverage"), hat)
+        return np.asarray(product_of(hat, self.weights))
+
+    def coefficients(self, sums: Array, norms: Array) -> Array:
+        """The basis's coefficients in columns of moderate size, given its products with them."""
+        first, others = np.split(sums, [len(self.totals)])
+        means = first / self.totals[:, None]
+        if not self.others:
+            return np.asarray(means)
+        sides = others - np.vstack([link.T @ means for link in self.links])
+        for method, _ in self.methods():
+            steps: list[Any] = list(map(method, sides.T, _OF_WITHIN * norms))
+            if all(step is not None for step in steps):
+                break
+        means -= np.transpose([self.first_effects(step) for step in steps])
+        return np.vstack([means, np.transpose(steps)])
+
+
+def _by_level(terms: Sequence[LevelColumns], coefficients: Array) -> list[Array]:
+    """The coefficients of some terms' columns, as the effects of each term's levels."""
+    return [term.by_level(coefficients[span]) for term, span in zip(terms, column_spans(terms))]
+
+
+def orthonormal_tables(
+    nested: Sequence[LevelColumns], crossing: Sequence[LevelColumns], weights: Array | None
+) -> list[tuple[LevelColumns, Array]]:
+    """Orthonormal columns for what `crossing` adds to `nested`, without a matrix of the rows.
+
+    Each item is a term and a table by level. A row of the columns is the sum, over the items, of
+    its level's row of the table times its value of any slope.
+    """
+    own = LevelBasis(crossing, weights)
+
+    def crossed(terms: Sequence[LevelColumns]) -> Array:
+        return np.block([[as_dense(f.crossed_with(g, weights)) for g in own.terms] for f in terms])
+
+    terms, products, squares = own.terms, crossed(own.terms), np.concatenate(own.squares)
+    shares = np.zeros((0, len(products)))
+    if nested:
+        inner = Absorber(nested, weights)
+        shares = inner.coefficients(links := crossed(inner.basis.terms), np.sqrt(squares))
+        terms, products = inner.basis.terms + terms, products - links.T @ shares
+    whitener = whitener_of(products, independent_levels(products, squares))
+    return list(zip(terms, _by_level(terms, np.vstack([shares @ -whitener, whitener]))))

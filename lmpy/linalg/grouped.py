@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmpy.linalg.factorization import Factorization
+from lmpy.linalg.level_columns import product_of
 from lmpy.linalg.rank import NOISE, RankRule
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -103,8 +104,8 @@ def factor_groups(
         groups.subtract(columns[j], shift[j])
     for j in range(p):
         pivot = None if j == 0 and rule.intercept else columns[j]
-        weighted = _times(pivot, weights)
-        squares = groups.sums(_times(weighted, pivot))
+        weighted = product_of(pivot, weights)
+        squares = groups.sums(product_of(weighted, pivot))
         remainder = np.sqrt(squares)
         centred = np.sqrt(squares + np.square(r[int(rule.intercept) : j, j]).sum(axis=0))
         raw = np.hypot(centred, r[0, j] + r[0, 0] * shift[j]) if rule.intercept else centred
@@ -113,18 +114,13 @@ def factor_groups(
         r[j, j], divisor = remainder * kept, np.where(kept, squares, np.inf)
         tasks = [(column, pivot, weighted, divisor, groups) for column in columns[j + 1 :]]
         r[j, j + 1 :] = np.array(list(ordered_map(_project_out, tasks))) * remainder
-    found.rss[:] = groups.sums(_times(np.square(columns[p]), weights))
+    found.rss[:] = groups.sums(product_of(np.square(columns[p]), weights))
     return found, np.flatnonzero(doubtful)
-
-
-def _times(a: Array | None, b: Array | None) -> Array | None:
-    """A product in which None stands for ones."""
-    return b if a is None else a if b is None else a * b
 
 
 def _project_out(task: tuple[Array, Array | None, Array | None, Array, Groups]) -> Array:
     """Take a pivot column out of another in place, and give each group's slope on it."""
     column, pivot, weighted, squares, groups = task
-    slopes = groups.sums(_times(column, weighted)) / squares
+    slopes = groups.sums(product_of(column, weighted)) / squares
     groups.subtract(column, slopes, pivot)
     return np.asarray(slopes)

@@ -1,7 +1,9 @@
 """The normal equations for the levels of factors, once the largest has been eliminated exactly.
 
-With D for the other factors' dummies, C for their table against the largest and N for its
-weights, the equations are S a = b with S = D'WD - C' N^-1 C. S is singular, and b is consistent.
+With D for the other factors' columns, C for their products with those of the largest, and N for the
+sums of squares of the latter, the equations are S a = b with S = D'WD - C' N^-1 C. S is singular,
+and b is consistent. For plain dummies, S is the Laplacian of a graph on each factor's levels. Its
+components then tell which levels are free, and its entries need no subtraction.
 
 Up to `MAX_DENSE` levels, S is factored densely. Beyond that the factors with few levels, such as
 years, are a dense border around a sparse core, and the methods are tried in order of cost:
@@ -11,21 +13,21 @@ years, are a dense border around a sparse core, and the methods are tried in ord
    quicker;
 3. a sparse factorization, which suits the chains on which iteration stalls.
 
-Iteration must reach a tolerance that is near rounding error. A factorization's answer is refined
-from the rows until it does.
+Iteration must reach a tolerance that is near rounding error. A factorization's answer is
+refined from the rows until it does.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph
 
-from lmpy.linalg.level_graph import components, cross_table
+from lmpy.linalg.factorization import invert_upper
+from lmpy.linalg.level_columns import LevelBasis, LevelColumns, column_spans, components
 from lmpy.linalg.sparse_solvers import Operator, band_flops, conjugate_gradients, sparse_inverse
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -34,11 +36,14 @@ from lmpy.support.groups import Groups
 from lmpy.support.threads import blas_for, ordered_map
 
 MAX_DENSE = 1000
+"""The most columns of a dense S. With slopes, for which iteration is slower, it is twice this."""
 _MAX_BORDER = 300
 _TRIAL_STEPS, _MAX_STEPS = 60, 8000
 _NARROW_BAND_FLOPS = 1e9
 _MAX_CORE_ENTRIES = 2e8
 _RIDGE = 1e-12
+# Weights that differ by less than this factor leave the rank of slopes plain to see.
+_UNEQUAL = 1e4
 _NO_PIVOT, _SAFE_PIVOT = 1e-9, 1e-2
 
 Method: TypeAlias = Callable[[Array, float], Array | None]
@@ -48,13 +53,6 @@ UNSOLVED = (
     "The effects of the absorbed factors did not converge: their levels are too weakly "
     "connected, or the weights too unequal."
 )
-
-
-class Solution(NamedTuple):
-    """The effects of the levels, and whether they are known to be within the tolerance."""
-
-    effects: Array
-    is_final: bool
 
 
 def as_dense(table: Any) -> Array:
@@ -73,81 +71,93 @@ def independent_levels(products: Array, scale: Array) -> Array:
     return np.sort(live[order[:rank] - 1])
 
 
-@dataclass(eq=False)
+def whitener_of(products: Array, free: Array) -> Array:
+    """The matrix that makes the `free` columns with these cross-products orthonormal."""
+    matrix = np.zeros((len(products), len(free)))
+    with blas_for(len(free) ** 3):
+        triangle, failure = lapack.dpotrf(products[np.ix_(free, free)])
+        if failure:
+            raise LmpyError(UNSOLVED)
+        matrix[free] = invert_upper(triangle)
+    return matrix
+
+
 class LevelSystem:
-    """The equations for `others`, which are in order of falling size, given `first`."""
+    """The equations for the `others` among some terms, given those of the `first` factor."""
 
-    first: Groups
-    totals: Array
-    others: Sequence[Groups]
-    weights: Array | None
-
-    def __post_init__(self) -> None:
-        tasks = [partial(cross_table, self.first, f, self.weights) for f in self.others]
-        tasks += [partial(components, self.first, f) for f in self.others]
+    def __init__(self, terms: Sequence[LevelColumns], weights: Array | None) -> None:
+        self.given, self.weights = terms, weights
+        self.basis = basis = LevelBasis(terms, weights)
+        self.first, self.others = basis.terms[: basis.leading], basis.terms[basis.leading :]
+        self.is_plain = all(term.is_plain for term in terms)
+        totals = np.concatenate(basis.squares[: basis.leading])
+        self.totals = np.where(totals > 0, totals, np.inf)
+        self.squares = np.concatenate([np.zeros(0), *basis.squares[basis.leading :]])
+        self.spans, self.size = column_spans(self.others), len(self.squares)
+        tasks = [partial(self._link, term) for term in self.others]
+        if self.is_plain:
+            tasks += [partial(components, self.first[0].groups, t.groups) for t in self.others]
         made = list(ordered_map(lambda task: task(), tasks))
         self.links: list[Any] = made[: len(self.others)]
         self.components: list[Groups] = made[len(self.others) :]
-        ends = np.cumsum([f.count for f in self.others]).tolist()
-        self.spans = [slice(end - f.count, end) for f, end in zip(self.others, ends)]
-        self.size = ends[-1]
+
+    def _link(self, term: LevelColumns) -> Any:
+        """One term's columns of C."""
+        tables = [one.crossed_with(term, self.weights) for one in self.first]
+        if len(tables) == 1:
+            return tables[0]
+        return sparse.vstack(tables, "csr") if sparse.issparse(tables[0]) else np.vstack(tables)
 
     @property
     def is_dense(self) -> bool:
-        """Whether S is small enough to factor whole, which also gives its rank."""
-        return self.size <= MAX_DENSE
+        """Whether S is small enough to factor whole, which gives its rank and the leverages."""
+        return self.size <= MAX_DENSE * (1 if self.is_plain else 2)
+
+    @property
+    def rank_is_exact(self) -> bool:
+        """Whether `rank` is more than a bound."""
+        return self.is_dense or (self.is_plain and len(self.others) == 1)
 
     @cached_property
     def rank(self) -> int:
-        """The rank of S. Beyond one factor and a dense S, it is an upper bound.
+        """The number of effects that can be estimated, or else a bound that is a little high.
 
-        Then each factor loses a level for each component that it forms with an earlier factor,
-        taking the one with which it forms most.
+        For the bound, a plain factor loses a level for each component that it forms with an earlier
+        factor, taking the one with which it forms most. Beside slopes it loses one.
         """
         if self.is_dense:
-            return len(self._free)
+            return int(np.isfinite(self.totals).sum()) + len(self._free)
         lost = [
-            max([own.count, *(components(g, f).count for g in self.others[:i])])
+            max([own.count, *(components(g.groups, f.groups).count for g in self.others[:i])])
             for i, (f, own) in enumerate(zip(self.others, self.components))
         ]
-        return self.size - sum(lost)
+        repeated_constants = max(0, sum(term.is_plain for term in self.given) - 1)
+        return int(sum(map(np.count_nonzero, self.basis.squares))) - (
+            sum(lost) or repeated_constants
+        )
 
     def first_effects(self, effects: Array) -> Array:
-        """The mean of the others' effects in each level of the first factor."""
+        """The coefficients of the first factor's columns in the others' effects."""
         sums = sum(link @ effects[span] for link, span in zip(self.links, self.spans))
         return np.asarray(sums / self.totals)
 
-    def solve(self, sides: Sequence[Array], tolerances: Sequence[float]) -> list[Solution]:
-        """A solution for each right-hand side. A tolerance is on the scale of the rows' norm."""
-        solutions: dict[int, Solution] = {}
-        for method, is_final in self._methods():
-            open_ = [j for j in range(len(sides)) if j not in solutions]
-            tasks = [partial(method, sides[j], tolerances[j]) for j in open_]
-            for j, effects in zip(open_, list(ordered_map(lambda task: task(), tasks))):
-                if effects is not None:
-                    solutions[j] = Solution(effects, is_final)
-            if len(solutions) == len(sides):
-                return [solutions[j] for j in range(len(sides))]
+    def methods(self) -> Iterator[tuple[Method, bool]]:
+        """Each method in order of cost, and whether its answer needs no refinement.
+
+        A tolerance is on the scale of the rows' norm. To ask for one method too many is an error.
+        """
+        if self.is_dense:
+            whitener, free = self.whitener, self._free
+            left = 1 / (np.square(whitener[free].diagonal()) * self._dense_scale[free])
+            yield lambda side, _: whitener @ (side @ whitener), bool((left > _SAFE_PIVOT).all())
+        else:
+            yield from self._sparse_methods()
         raise LmpyError(UNSOLVED)
 
-    def directly(self, side: Array) -> Array:
-        """A solution by the factorization, whose error the rows' residuals must show."""
-        if not self.is_dense:
-            return self._direct(side)
-        solution = np.zeros(self.size)
-        if len(self._free):
-            solution[self._free] = linalg.cho_solve((self._triangle, False), side[self._free])
-        return solution
-
-    def _methods(self) -> Iterator[tuple[Method, bool]]:
-        """Each method, and whether its answer needs no refinement."""
-        if self.is_dense:
-            left = np.square(self._triangle.diagonal()) / self._dense.diagonal()[self._free]
-            yield lambda side, _: self.directly(side), bool((left > _SAFE_PIVOT).all())
-            return
+    def _sparse_methods(self) -> Iterator[tuple[Method, bool]]:
         iterate = partial(conjugate_gradients, self._consistent)
         entries = sum(np.square(np.diff(one.indptr), dtype=float).sum() for one in self._core_links)
-        if entries > 2 * len(self.first.codes):
+        if entries > 2 * len(self.first[0].groups.codes):
             affordable = entries <= _MAX_CORE_ENTRIES
             steps = _TRIAL_STEPS if affordable else _MAX_STEPS
             times = self._bordered(self._unformed_core())
@@ -155,8 +165,10 @@ class LevelSystem:
             if not affordable:
                 return
         if band_flops(self._core) > _NARROW_BAND_FLOPS:
-            times = self._bordered(self._core.dot)
-            yield partial(iterate, self._with_border(self._by_tree()), times, _MAX_STEPS), True
+            # A tree helps only a graph, and slopes make the formed core dear to multiply by.
+            helper = self._by_tree() if self.is_plain else self._by_diagonal()
+            times = self._bordered(self._core.dot if self.is_plain else self._unformed_core())
+            yield partial(iterate, self._with_border(helper), times, _MAX_STEPS), True
         factored = self._direct
         yield lambda side, _: factored(side), False
 
@@ -170,8 +182,8 @@ class LevelSystem:
 
     def _block(self, i: int, j: int, form: Callable[[Any], Any]) -> Any:
         shared = form(self._through_first(i, j))
-        if i != j:
-            return form(cross_table(self.others[i], self.others[j], self.weights)) - shared
+        if i != j or not self.is_plain:
+            return form(self.others[i].crossed_with(self.others[j], self.weights)) - shared
         # Each row sums to zero, which gives the diagonal without cancellation.
         shared = shared - form(sparse.diags_array(shared.diagonal()))
         return form(sparse.diags_array(shared.sum(axis=1))) - shared
@@ -184,38 +196,33 @@ class LevelSystem:
 
     @cached_property
     def _dense(self) -> Array:
-        return np.block(self._blocks(range(len(self.others)), as_dense))
+        blocks = self._blocks(range(len(self.others)), as_dense)
+        return np.block(blocks) if blocks else np.zeros((0, 0))
+
+    @property
+    def _dense_scale(self) -> Array:
+        """The size of the terms that make each diagonal entry, against which noise is judged."""
+        return self._dense.diagonal() if self.is_plain else self.squares
 
     @cached_property
     def _free(self) -> Array:
-        """Levels that can all be estimated. They follow from the design, never from the weights."""
-        if len(self.others) > 1 and self.weights is not None:
-            return LevelSystem(self.first, self.first.sums(None), self.others, None)._free
-        free = np.ones(self.size, dtype=bool)
+        """Columns that can all be estimated. Weights must not pass for a dependence."""
+        free, weights = np.ones(self.size, dtype=bool), self.weights
         for span, parts in zip(self.spans, self.components):
             free[span][parts.example(np.arange(len(parts.codes)))] = False
         kept = np.flatnonzero(free)
-        if len(self.others) == 1:
+        if self.is_plain and len(self.others) <= 1:
             return kept
-        products = self._dense[np.ix_(kept, kept)]
+        if weights is not None and (self.is_plain or weights.max() > _UNEQUAL * weights.min()):
+            return LevelSystem(self.given, None)._free
         with blas_for(len(kept) ** 3):
-            return np.asarray(kept[independent_levels(products, products.diagonal())])
-
-    @cached_property
-    def _triangle(self) -> Array:
-        with blas_for(len(self._free) ** 3):
-            triangle, failure = lapack.dpotrf(self._dense[np.ix_(self._free, self._free)])
-        if failure:
-            raise LmpyError(UNSOLVED)
-        return np.asarray(triangle)
+            products = self._dense[np.ix_(kept, kept)]
+            return np.asarray(kept[independent_levels(products, self._dense_scale[kept])])
 
     @cached_property
     def whitener(self) -> Array:
-        """For a dense S, the matrix that makes the dummies orthonormal once they are swept."""
-        matrix = np.zeros((self.size, len(self._free)))
-        if len(self._free):
-            matrix[self._free] = lapack.dtrtri(self._triangle)[0]
-        return matrix
+        """For a dense S, the matrix that makes the columns orthonormal once they are swept."""
+        return whitener_of(self._dense, self._free)
 
     # Many levels
 
@@ -242,7 +249,10 @@ class LevelSystem:
 
     @cached_property
     def _core_diagonal(self) -> Array:
-        """It is exactly zero for a level that shares no level of the first factor."""
+        """For plain dummies, the core's diagonal, which is exactly zero for a level that shares no
+        level of the first factor. For other columns, the sums of squares that bound it."""
+        if not self.is_plain:
+            return self.squares[: len(self._border[0])]
         parts = []
         for link in self._core_links:
             shares = np.repeat(link @ np.ones(link.shape[1]), np.diff(link.indptr))
@@ -255,15 +265,7 @@ class LevelSystem:
     def _unformed_core(self) -> Operator:
         links, core = self._core_links, self.others[: len(self._core_links)]
         link = links[0] if len(links) == 1 else sparse.hstack(links, format="csr")
-        blocks = [
-            [
-                sparse.diags_array(f.sums(self.weights))
-                if f is g
-                else sparse.csr_array(cross_table(f, g, self.weights))
-                for g in core
-            ]
-            for f in core
-        ]
+        blocks = [[sparse.csr_array(f.crossed_with(g, self.weights)) for g in core] for f in core]
         direct, back = sparse.block_array(blocks, format="csr"), link.T
         return lambda x: np.asarray(direct @ x - back @ (link @ x / self.totals))
 
@@ -277,10 +279,18 @@ class LevelSystem:
 
         return times
 
+    def _border_inverse(self, products: Array) -> Array:
+        """A generalized inverse of some cross-products of the border's columns."""
+        across, corner = self._border
+        scale = corner.diagonal() if self.is_plain else self.squares[len(across) :]
+        inverse, free = np.zeros(products.shape), independent_levels(products, scale)
+        inverse[np.ix_(free, free)] = np.linalg.inv(products[np.ix_(free, free)])
+        return inverse
+
     def _with_border(self, core: Operator) -> Operator:
         """A preconditioner for the whole, from one for the core."""
         across, corner = self._border
-        m, small = len(across), _generalized_inverse(corner, corner.diagonal())
+        m, small = len(across), self._border_inverse(corner)
         return lambda r: np.concatenate([core(r[:m]), small @ r[m:]])
 
     def _by_diagonal(self) -> Operator:
@@ -296,12 +306,13 @@ class LevelSystem:
         return sparse_inverse(tree + tree.T + diagonal + self._anchors())
 
     def _anchors(self) -> Any:
-        """A diagonal that holds each component's heaviest level at zero."""
-        diagonal, added = self._core_diagonal, np.zeros(len(self._core_diagonal))
+        """A diagonal that holds each component's heaviest level at zero, and any empty column."""
+        diagonal = self._core_diagonal
+        added = (diagonal == 0).astype(float)
         for span, parts in zip(self.spans[: len(self._core_links)], self.components):
             order = np.argsort(-diagonal[span])
             heaviest = span.start + order[np.unique(parts.codes[order], return_index=True)[1]]
-            added[heaviest] = np.where(diagonal[heaviest] > 0, diagonal[heaviest], 1.0)
+            added[heaviest] += diagonal[heaviest]
         return sparse.diags_array(added)
 
     def _consistent(self, side: Array) -> Array:
@@ -316,12 +327,13 @@ class LevelSystem:
 
     @cached_property
     def _direct(self) -> Operator:
-        """An inverse of S. A tiny ridge fixes any levels that only several factors leave free."""
+        """An inverse of S. A tiny ridge fixes the effects that no component shows to be free."""
         across, corner = self._border
-        m, ridge = len(across), _RIDGE * (len(self._core_links) > 1) * self._core_diagonal
+        is_one_graph = self.is_plain and len(self._core_links) == 1
+        m, ridge = len(across), (0.0 if is_one_graph else _RIDGE) * self._core_diagonal
         inverse = sparse_inverse(self._core + self._anchors() + sparse.diags_array(ridge))
         through = inverse(across) if across.size else across
-        small = _generalized_inverse(corner - across.T @ through, corner.diagonal())
+        small = self._border_inverse(corner - across.T @ through)
 
         def solve(side: Array) -> Array:
             side = self._consistent(side)
@@ -332,9 +344,3 @@ class LevelSystem:
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k != "_direct"}
-
-
-def _generalized_inverse(products: Array, scale: Array) -> Array:
-    inverse, free = np.zeros(products.shape), independent_levels(products, scale)
-    inverse[np.ix_(free, free)] = np.linalg.inv(products[np.ix_(free, free)])
-    return inverse

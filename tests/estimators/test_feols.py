@@ -18,21 +18,6 @@ R = reference("panels")
 same = partial(np.testing.assert_allclose, rtol=1e-8, atol=1e-9)
 PANEL = ("id", "t")
 
-METHODS = {
-    "dense": {},
-    "iterated": {"MAX_DENSE": 0, "_MAX_BORDER": 0, "_NARROW_BAND_FLOPS": -1},
-    "factored": {"MAX_DENSE": 0, "_MAX_BORDER": 0, "_TRIAL_STEPS": 0},
-    "bordered": {"MAX_DENSE": 0, "_MAX_BORDER": 5},
-}
-
-
-@pytest.fixture(params=METHODS)
-def method(request, monkeypatch):
-    """Send small panels down each of the absorbing solver's paths."""
-    for name, value in METHODS[request.param].items():
-        monkeypatch.setattr(level_system, name, value)
-    return request.param
-
 
 def both(d, slopes, factors, **options):
     dummies = [f"factor(paste({f.replace('^', ', ')}))" for f in factors]
@@ -41,7 +26,7 @@ def both(d, slopes, factors, **options):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_random_panels_equal_lm_with_dummies(seed, method):
+def test_random_panels_equal_lm_with_dummies(seed, level_solver):
     d = random_panel(seed)
     factors = [["a", "b"], ["b", "a"], ["a", "b", "c"], ["a"], ["a", "c^g"], ["c", "b", "a"]]
     factors = factors[seed // 2 % 6]
@@ -53,7 +38,7 @@ def test_random_panels_equal_lm_with_dummies(seed, method):
     same(m.fitted_values.iloc[counted], written.fitted_values.iloc[counted])
     same(m.predict(d.loc[m.residuals.index[counted]]), m.fitted_values.iloc[counted])
     same([m.r_squared, m.nobs()], [written.r_squared, written.nobs()])
-    if method != "dense" and len(factors) > 2:
+    if level_solver != "dense" and len(factors) > 2:
         assert 0 <= written.df_residual - m.df_residual <= 3
         return
     table = m.summary().coefficients
@@ -156,15 +141,15 @@ def test_hard_designs_leave_no_effects_in_the_residuals(shape):
     assert np.abs(m.residuals).max() < 1e-7
 
 
-def test_failure_to_converge_is_an_error(monkeypatch):
-    for name, value in (METHODS["factored"] | {"_RIDGE": 100.0}).items():
-        monkeypatch.setattr(level_system, name, value)
+@pytest.mark.parametrize("level_solver", ["factored"], indirect=True)
+def test_failure_to_converge_is_an_error(level_solver, monkeypatch):
+    monkeypatch.setattr(level_system, "_RIDGE", 100.0)
     with pytest.raises(LmpyError, match="did not converge"):
         feols("y ~ x | a + b + c", random_panel(1))
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1.0, 1e12])
-def test_an_absorbed_regressor_is_nan_and_named(scale, method):
+def test_an_absorbed_regressor_is_nan_and_named(scale, level_solver):
     d = random_panel(3)
     d["k"] = scale * (1e3 + np.sin(d.a) + d.b.str[1:].astype(int) / 7)
     with pytest.warns(LmpyWarning, match="absorb k"):

@@ -12,7 +12,6 @@ from support import assert_matches, reference
 import lmpy
 from lmpy import LmpyError, LmpyWarning, feols, fixef, lm
 from lmpy.estimators.panel import absorption
-from lmpy.linalg import slopes
 
 R = reference("cohorts")
 same = partial(np.testing.assert_allclose, rtol=1e-7, atol=1e-8)
@@ -84,20 +83,16 @@ def with_slopes(absorbed, seed, **options):
     return d, m, lm(f"y ~ x + v + {WRITTEN[absorbed]}", d, **options)
 
 
-@pytest.mark.parametrize("method", ["dense", "iterated", "factored"])
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("absorbed", WRITTEN)
-def test_slopes_equal_lm_with_dummies(absorbed, weights, method, monkeypatch):
-    if method != "dense":
-        monkeypatch.setattr(slopes, "MAX_DENSE", 0)
-        monkeypatch.setattr(slopes, "_MAX_STEPS", 2000 * (method == "iterated"))
+def test_slopes_equal_lm_with_dummies(absorbed, weights, level_solver):
     d, m, written = with_slopes(absorbed, len(absorbed), weights=weights)
     rows = m.residuals.index[m.frame.counted]
     same(m.coefficients, written.coefficients[["x", "v"]])
     same(m.residuals[rows], written.residuals[rows])
     same(m.predict(d.loc[rows]), written.fitted_values[rows])
     assert m.df_residual <= written.df_residual
-    if method == "dense":
+    if level_solver == "dense":
         same(m.confint(), written.confint(["x", "v"]))
         same([m.aic(), m.adj_r_squared], [written.aic(), written.adj_r_squared])
 

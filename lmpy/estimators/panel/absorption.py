@@ -11,15 +11,12 @@ from scipy.linalg import block_diag
 from lmpy.data.contrasts import Coding
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping, Way
-from lmpy.design.matrix import CodedBlock, CodedFactor, DesignMatrix, Product
+from lmpy.design.matrix import CodedBlock, CodedFactor, DesignMatrix
 from lmpy.estimators.panel.factors import is_factor, slope_values, source_factors
 from lmpy.expressions.functions.cohorts import FREE, CohortIndicators
 from lmpy.formula.parts import PartTerms
-from lmpy.linalg.absorbing import Absorber, Swept
-from lmpy.linalg.factorization import invert_upper
-from lmpy.linalg.level_graph import cross_table, singletons
-from lmpy.linalg.level_system import as_dense, independent_levels
-from lmpy.linalg.slopes import LevelColumns, SlopeAbsorber, orthonormal_tables
+from lmpy.linalg.absorbing import Absorber, Swept, orthonormal_tables
+from lmpy.linalg.level_columns import LevelColumns, singletons
 from lmpy.protocol import SampleSize
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -42,7 +39,7 @@ class Absorption:
     kept_slopes: list[Array | None]
     groupings: list[Grouping]
     columns: list[LevelColumns]
-    absorber: Absorber | SlopeAbsorber
+    absorber: Absorber
 
     @classmethod
     def of(cls, terms: PartTerms, frame: ModelFrame, ways: Sequence[Way]) -> "Absorption":
@@ -60,19 +57,12 @@ class Absorption:
             slope = None if slope is None else frame.of_counted(slope)
             columns.append(LevelColumns(groups, slope, contrasts))
         kept, groupings = ([found[f] for f in terms.factors] for found in (read, counted))
-        return cls(terms, kept, slopes, groupings, columns, _absorber(columns, weights))
-
-    @property
-    def factors(self) -> list[Groups]:
-        """The factors that have a constant for each level."""
-        return [one.groups for one in self.columns if one.is_plain]
+        return cls(terms, kept, slopes, groupings, columns, Absorber(columns, weights))
 
     @cached_property
     def singletons(self) -> Array:
         """The places, among the counted rows, of those that an effect of their own fits."""
-        if isinstance(self.absorber, Absorber):
-            return singletons(self.factors, self.absorber.row_counts())
-        return singletons(self.factors, [factor.sizes.astype(float) for factor in self.factors])
+        return singletons([one.groups for one in self.columns if one.is_plain])
 
     def within_squares(self, response: Swept) -> float:
         """The sum of squares that the typed factors leave, before any cells of sunab()."""
@@ -80,8 +70,8 @@ class Absorption:
         if not cells:
             return response.norm**2
         fitted = np.sum([effects[one.groups.codes] for one, effects in cells], axis=0)
-        typed = _absorber(self.columns[: -len(cells)], self.absorber.weights)
-        return response.norm**2 + typed.sweep([fitted.view])[0].norm ** 2
+        typed = Absorber(self.columns[: -len(cells)], self.absorber.weights)
+        return response.norm**2 + typed.sweep([fitted])[0].norm ** 2
 
     def known_grouping(self, way: Way) -> Grouping | None:
         """The factor that is this way of clustering, if one is."""
@@ -99,7 +89,7 @@ class Absorption:
         charged = 1 + slopes
         for one, is_nested in zip(self.columns, self._counted_as_nested(clusters)):
             if one.contrasts is not None:
-                charged += one.contrasts.shape[1]
+                charged += one.width
             elif not (one.is_plain and is_nested):
                 charged += self._without_singletons(one.groups) - one.is_plain
         counts = tuple(self._without_singletons(way) for way in clusters)
@@ -116,12 +106,12 @@ class Absorption:
         if not len(self.singletons):
             return factor.count
         alone = np.bincount(factor.codes[self.singletons], minlength=factor.count)
-        return int(np.count_nonzero(factor.sums(None) > alone))
+        return int(np.count_nonzero(factor.sizes > alone))
 
     @cached_property
     def leverage(self) -> Array:
         """The counted rows' leverage on the factors."""
-        if not self.absorber.is_small:
+        if not self.absorber.is_dense:
             raise LmpyError(
                 "This needs each row's leverage, which is out of reach when several absorbed "
                 'factors have thousands of levels. Use "HC1", or cluster=.'
@@ -169,8 +159,8 @@ class Absorption:
             return design, basis
         if not self._are_few(crossing):
             return None
-        tables = self._orthonormal_effects(nested, crossing)
-        width = tables[0][2].shape[1]
+        tables = orthonormal_tables(nested, crossing, self.absorber.weights)
+        width = tables[0][1].shape[1]
         if not width:
             return design, basis
         columns = design.p + np.arange(len(tables) * width).reshape(-1, 1, width)
@@ -178,34 +168,16 @@ class Absorption:
             CodedBlock(
                 (CodedFactor(i, factor.codes, factor.count),),
                 Coding(factor.count, matrix=table),
-                [product],
+                [() if slope is None else (slope,)],
                 places,
             )
-            for i, ((factor, product, table), places) in enumerate(zip(tables, columns))
+            for i, (((factor, slope, _), table), places) in enumerate(zip(tables, columns))
         ]
         rows = slice(None) if design.rows is None else design.rows
         numeric = [(j, tuple(column[rows] for column in product)) for j, product in design.numeric]
         numeric += enumerate(((one,) for one in design.appended), design.p - len(design.appended))
         wide = DesignMatrix(design.n, design.p + columns.size, numeric, blocks)
         return wide, block_diag(basis, np.tile(np.eye(width), (len(tables), 1)))
-
-    def _orthonormal_effects(
-        self, nested: list[LevelColumns], crossing: list[LevelColumns]
-    ) -> list[tuple[Groups, Product, Array]]:
-        """Tables by level. A row's entries, times any values, add up to its orthonormal columns."""
-        weights = self.absorber.weights
-        if isinstance(self.absorber, SlopeAbsorber):
-            found = orthonormal_tables(nested, crossing, weights)
-            return [(factor, () if x is None else (x,), table) for factor, x, table in found]
-        inner, outer = ([one.groups for one in some] for some in (nested, crossing))
-        tables = _orthonormal_dummies(inner, outer, weights)
-        return [(factor, (), table) for factor, table in zip(inner + outer, tables)]
-
-
-def _absorber(columns: Sequence[LevelColumns], weights: Array | None) -> Absorber | SlopeAbsorber:
-    if all(one.is_plain for one in columns):
-        return Absorber([one.groups for one in columns], weights)
-    return SlopeAbsorber(columns, weights)
 
 
 def _deviations(columns: Array, totals: Array) -> Any:
@@ -220,28 +192,3 @@ def _deviations(columns: Array, totals: Array) -> Any:
     entries = np.append(np.ones(len(own)), -totals[light] / totals[heavy])
     places = np.append(own, heavy), np.append(np.arange(len(own)), np.arange(len(heavy)))
     return sparse.csr_array((entries, places), shape=(len(columns), len(own)))
-
-
-def _orthonormal_dummies(
-    nested: list[Groups], crossing: list[Groups], weights: Array | None
-) -> list[Array]:
-    """What `orthonormal_tables` gives, for factors that have no slopes."""
-    products, effects = _swept_dummies(nested, crossing, weights)
-    free = independent_levels(products, np.concatenate([f.sums(weights) for f in crossing]))
-    whitener = np.zeros((len(products), len(free)))
-    whitener[free] = invert_upper(np.linalg.cholesky(products[np.ix_(free, free)]).T)
-    own = np.split(whitener, np.cumsum([f.count for f in crossing])[:-1])
-    return [*(table @ -whitener for table in effects), *own]
-
-
-def _swept_dummies(
-    nested: list[Groups], crossing: list[Groups], weights: Array | None
-) -> tuple[Array, list[Array]]:
-    """The cross-products of dummies without the nested factors, and those factors' effects."""
-
-    def tables(rows: Sequence[Groups]) -> list[Array]:
-        return [np.hstack([as_dense(cross_table(f, g, weights)) for g in crossing]) for f in rows]
-
-    products, links = np.vstack(tables(crossing)), tables(nested)
-    effects = Absorber(nested, weights).effects_of_sums(links) if nested else []
-    return products - sum(link.T @ table for link, table in zip(links, effects)), effects

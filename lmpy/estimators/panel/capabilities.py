@@ -16,7 +16,6 @@ from lmpy.estimators.panel.factors import label_texts, new_factors, slope_values
 from lmpy.estimators.panel.within import Within
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.parts import update_parts
-from lmpy.linalg.absorbing import Absorber
 from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import (
     AbsorbsFactors,
@@ -80,7 +79,7 @@ class InParts(HasScores):
             hat[self.frame.counted] += (own := self.absorption.leverage)
             hat[hat > 1 - LEVERAGE_NOISE] = 1.0
             hat[self.frame.counted[self.absorption.singletons]] = 0.0
-            if not isinstance(self.absorption.absorber, Absorber):  # a line fits two rows exactly
+            if not self.absorption.absorber.is_plain:  # a line fits two rows exactly
                 hat[self.frame.counted[own > 1 - LEVERAGE_NOISE]] = 0.0
         return hat
 

@@ -12,7 +12,7 @@ from lmpy.estimators.panel.absorption import Absorption
 from lmpy.estimators.panel.factors import in_level_order, places_among
 from lmpy.estimators.panel.within import Within
 from lmpy.linalg.factorization import Basis
-from lmpy.linalg.level_graph import components
+from lmpy.linalg.level_columns import components
 from lmpy.support.arrays import Array
 from lmpy.support.saveable import saveable
 
@@ -108,5 +108,5 @@ def _free_changes(absorption: Absorption) -> list[Array]:
         table = table if contrasts is None else contrasts @ table[: contrasts.shape[1]]
         drawn.append(table if slope is None else table / (np.ptp(slope) or abs(slope[0]) or 1.0))
     sums = _summed(drawn, [one.groups.codes for one in columns], [one.slope for one in columns])
-    found = absorber.sweep([column.copy for column in sums.T])
+    found = absorber.sweep(list(sums.T.copy()))
     return [table - np.array([one.effects[i] for one in found]).T for i, table in enumerate(drawn)]

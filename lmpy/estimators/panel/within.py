@@ -1,8 +1,6 @@
 """Least squares on columns from which the absorbed factors have been taken out."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from lmpy.design.matrix import Chunk, DesignMatrix, Product
 from lmpy.estimators.panel.absorption import Absorption
 from lmpy.linalg.absorbing import Swept
 from lmpy.linalg.factorization import Factorization
-from lmpy.linalg.householder import factor_dense
+from lmpy.linalg.householder import factor_columns
 from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.support.arrays import Array
 from lmpy.support.memory import require_memory
@@ -31,22 +29,14 @@ class Within:
         """Take the factors out of a design and of the frame's response."""
         what = f"Taking the factors out of {design.p:,} columns"
         require_memory(design.n * (design.p + 1), what, "Absorb large factors after the bar.")
-        counted = frame.of_counted(design)
-        window = Chunk(counted, slice(None))
-        makers = {j: partial(window.product, product) for j, product in counted.numeric}
-        for block in counted.coded:
+        counted = frame.of_counted(design.append([frame.target]))
+        columns = np.empty((counted.p, counted.n))
 
-            def coded(by_cell: Array, product: Product, cells: Array) -> Array:
-                return np.asarray(by_cell[cells] * window.product(product))
+        def fill(chunk: Chunk) -> None:
+            chunk.fill(columns[:, chunk.part], counted.coded, range(counted.p))
 
-            by_column, cells = block.coding.dense().T, window.cells(block.factors)
-            for product, places in zip(block.products, block.columns.tolist()):
-                makers |= {j: partial(coded, c, product, cells) for j, c in zip(places, by_column)}
-        tasks: list[Callable[[], Array]] = [
-            *(makers[j] for j in range(design.p)),
-            lambda: frame.of_counted(frame.target),
-        ]
-        swept = absorption.absorber.sweep(tasks)
+        list(counted.map_chunks(fill, counted.p))
+        swept = absorption.absorber.sweep(list(columns))
         if counted.n < design.n:
             for one in swept:
                 one.values, values = np.zeros(design.n), one.values
@@ -107,13 +97,7 @@ def _above_floors(solved: Factorization, floors: Array, rule: RankRule) -> Facto
     while (
         low := np.abs(solved.r[np.arange(solved.rank), solved.kept]) <= floors[solved.kept]
     ).any():
-        row, p = int(low.argmax()), len(floors)
-        stacked = np.zeros((solved.rank + 1, p + 1), order="F")
-        stacked[:-1, :p], stacked[:-1, p], stacked[-1, p] = (
-            solved.r,
-            solved.effects,
-            solved.rss**0.5,
-        )
-        stacked[row, solved.kept[row]] = 0.0
-        solved = factor_dense(stacked, np.zeros(p + 1), p, rule)[0][0]
+        row, r = int(low.argmax()), solved.r.copy()
+        r[row, solved.kept[row]] = 0.0
+        solved = factor_columns(replace(solved, r=r), np.arange(len(floors)), rule)
     return solved
