@@ -243,6 +243,7 @@ def _draw_curve(ax: Axes, x: Array, curves: dict[str, Array], colour: str, dashe
 def _draw_levels(ax: Axes, x: Array, curves: dict[str, Array], colour: str) -> None:
     for kind, width in (("prediction", 1.0), ("confidence", 3.5)):
         if kind in curves:
-            ax.vlines(x, *curves[kind].T, color=colour, linewidth=width, gid=kind)
+            limits = curves["fit"], *curves[kind].T
+            marks.intervals(ax, x, limits, upright=True, color=colour, linewidth=width, gid=kind)
     look = {"marker": "D", "markersize": 7, "markeredgecolor": canvas.ink(ax), "linestyle": ""}
     marks.line(ax, x, curves["fit"], color=colour, gid="fit", **look)

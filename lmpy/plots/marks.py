@@ -176,7 +176,7 @@ def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
         ax.axhline(y, **look)
 
 
-def stems(ax: Axes, x: Any, y: Any, *, color: str = MAIN) -> Collection:
+def stems(ax: Axes, x: Any, y: Any) -> Collection:
     """A line from zero to each value, for increasing `x`.
 
     Beyond `MAX_POINTS`, each run of neighbours is drawn as its highest and lowest stems, which
@@ -194,7 +194,7 @@ def stems(ax: Axes, x: Any, y: Any, *, color: str = MAIN) -> Collection:
         x, y = x[shown], y[shown]
     # vlines() would make a masked array for each stem, which takes longer than drawing them.
     ends = np.stack([x, np.zeros(len(x)), x, y], axis=1).reshape(-1, 2, 2)
-    drawn = LineCollection(list(ends), color=color, linewidth=1.5 if len(x) < 80 else 0.8)
+    drawn = LineCollection(list(ends), color=MAIN, linewidth=1.5 if len(x) < 80 else 0.8)
     ax.add_collection(drawn)
     ax.autoscale_view()
     return drawn

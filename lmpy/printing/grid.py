@@ -35,9 +35,6 @@ class Cell(str):
     def rjust(self, width: SupportsIndex, fillchar: str = " ", /) -> "Cell":
         return Cell(super().rjust(width, fillchar), self.value)
 
-    def ljust(self, width: SupportsIndex, fillchar: str = " ", /) -> "Cell":
-        return Cell(super().ljust(width, fillchar), self.value)
-
 
 def text_cell(text: str) -> str:
     """A cell that a spreadsheet holds as text, even if it looks like a number."""

@@ -99,13 +99,13 @@ def _finish(
     return [Grid(columns, [str(label) for label in table.index]), *legend]
 
 
-def matrix_grid(table: pd.DataFrame, digits: int = 7, gap: int = 1) -> Grid:
+def matrix_grid(table: pd.DataFrame, digits: int = 7) -> Grid:
     """A numeric table as R prints a matrix: each column formatted by itself."""
     columns = [
         Column(str(name), format_numbers(column, digits, nan="NA"))
         for name, column in table.items()
     ]
-    return Grid(columns, [str(label) for label in table.index], gap)
+    return Grid(columns, [str(label) for label in table.index])
 
 
 @dataclass(frozen=True, kw_only=True)

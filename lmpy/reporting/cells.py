@@ -10,7 +10,6 @@ import numpy as np
 from lmpy.printing.grid import Cell, text_cell
 from lmpy.printing.numbers import format_number
 from lmpy.reporting.rows import REFERENCE
-from lmpy.support.caching import cached_property
 
 
 class StatisticTitles(NamedTuple):
@@ -59,16 +58,11 @@ class Style:
         """The decimals of a number of ordinary size."""
         return _USUAL_DIGITS if self.digits is None else self.digits
 
-    @cached_property
-    def _ordinary(self) -> tuple[float, str]:
-        """The least size to which the usual decimals give two digits, and their format."""
-        return 10.0 ** (1 - self.decimals), f".{self.decimals}f"
-
     def layout(self, value: float, error: float = math.nan) -> str:
         """The format that a number shares with its error: more decimals if either needs them."""
-        least, usual = self._ordinary
+        least = 10.0 ** (1 - self.decimals)  # to which the usual decimals give two digits
         if least <= abs(value) < _HUGE and not (error < least or error >= _HUGE):
-            return usual
+            return f".{self.decimals}f"
         sizes = [abs(x) for x in (value, error) if x and math.isfinite(x)]
         if 0 < abs(value) < 1e-3 * error < math.inf:  # beside its error, it is zero
             sizes = [error]
@@ -100,11 +94,10 @@ class Style:
         """A measure of fit or an entry of the user's, blank if there is none."""
         if isinstance(value, bool | np.bool_):
             return "Yes" if value else "No"
-        if not isinstance(value, float):  # which is far quicker to ask than what follows
-            if isinstance(value, Integral):
-                return Cell(str(value), value)
-            if not isinstance(value, Real):
-                return "" if value is None else text_cell(str(value))
+        if isinstance(value, Integral):
+            return Cell(str(value), value)
+        if not isinstance(value, Real):
+            return "" if value is None else text_cell(str(value))
         number = float(value)
         if name == "p_value":
             return self.p_value(number)

@@ -112,8 +112,6 @@ def remarks_on(shown: list[Row]) -> list[list[str]]:
         for variable, comparison in _comparisons(row):
             codings.setdefault(variable, {})[comparison.key] = comparison.remark
     names = Counter([row.meaning.name for row in shown])
-    if len(names) == len(shown) and all(len(remarks) == 1 for remarks in codings.values()):
-        return [[] for _ in shown]
     for remarks in codings.values():
         if len(set(remarks.values())) < len(remarks):  # words fail, as for two splines' knots
             remarks.update({key: f"coding {i}" for i, key in enumerate(remarks, 1)})

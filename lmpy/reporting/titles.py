@@ -87,8 +87,6 @@ class Titles:
     def row(self, meaning: Meaning, remarks: list[str]) -> str:
         """The title of a row of estimates, followed by the remarks on its coding."""
         title = self._estimate(meaning) if self._given else meaning.name
-        if not remarks and all(c.level is c.suffix for c in meaning.components):
-            return title
         # R numbers some codings' columns, and a number may look like a level that it is not about.
         levels = [
             c.level

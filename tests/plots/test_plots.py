@@ -9,7 +9,7 @@ from scipy import special, stats
 from support import assert_matches, base_frame, dataset, reference
 
 import lmpy
-from lmpy import LmpyError, LmpyWarning, lm, plots
+from lmpy import LmpyError, LmpyWarning, ivreg, lm, plots
 from lmpy.plots.distribution import envelope_scores
 
 R = reference("plots")
@@ -492,3 +492,11 @@ def test_bad_input_is_refused_before_a_figure_is_made(call, message):
     with pytest.raises(LmpyError, match=message):
         call(lm("mpg ~ wt * hp", CARS))
     assert not plt.get_fignums()
+
+
+def test_an_unbounded_interval_along_a_factor_ends_in_arrows():
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame(rng.normal(size=(60, 3)), columns=["x", "y", "z"]).assign(g=["a", "b"] * 30)
+    weak = ivreg("y ~ x + g | z + g", d)
+    ax = plots.fitted_curve(weak, "g", at={"x": 3}, interval="confidence").axes[0]
+    assert [text.get_gid() for text in ax.texts] == ["unbounded"] * 4

@@ -17,7 +17,7 @@ import pytest
 from support import dataset
 
 from lmpy import LmpyError, LmpyWarning, TeX, feols, lm, model_table, tukey_hsd
-from lmpy.printing.exports.latex_text import latex_text, with_font_warning
+from lmpy.printing.tex import latex_text, with_font_warning
 
 CARS = dataset("mtcars")
 M = lm("mpg ~ wt * factor(am)", CARS)

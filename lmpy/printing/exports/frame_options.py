@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 
 from lmpy.printing.display import digit_keepers, frame_grid
-from lmpy.printing.exports.latex_text import latex_figure, latex_text
 from lmpy.printing.exports.markdown import markdown_text
 from lmpy.printing.exports.methods import (
     WRITERS,
@@ -30,6 +29,7 @@ from lmpy.printing.exports.methods import (
 )
 from lmpy.printing.exports.report import Report
 from lmpy.printing.grid import Cell, Column, Grid
+from lmpy.printing.tex import latex_figure, latex_text
 from lmpy.support.errors import LmpyError
 
 _FORMATS = {"na_rep", "float_format", "formatters"}

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from lmpy.printing.exports.latex_text import latex_figure, latex_text, with_font_warning
 from lmpy.printing.exports.report import Report, foot_of
 from lmpy.printing.exports.widths import (
     LONGEST_WORD,
@@ -22,7 +21,7 @@ from lmpy.printing.exports.widths import (
     widths_within,
 )
 from lmpy.printing.grid import CLOSERS, Column, Grid, Heading
-from lmpy.printing.tex import TeX
+from lmpy.printing.tex import TeX, latex_figure, latex_text, with_font_warning
 from lmpy.support.errors import LmpyError
 
 
