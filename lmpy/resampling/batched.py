@@ -19,7 +19,7 @@ import numpy as np
 
 from lmpy.design.matrix import Chunk
 from lmpy.protocol import LeastSquares
-from lmpy.resampling.schemes import NoiseScheme, RowScheme
+from lmpy.resampling.schemes import NoiseScheme, RowScheme, Scheme, assumes_equal_errors
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.threads import row_slices
 from lmpy.support.tuning import CACHED_CELLS, ROUGH_LEVERAGE_NOISE
@@ -53,30 +53,31 @@ def along_rows(model: LeastSquares, directions: Array) -> Array:
     ).T
 
 
-def move_by_errors(model: LeastSquares, errors: Array) -> Moves:
-    """The fits to the fitted values plus each row of errors."""
-    steps = (
-        model.centred_design.cross(model.frame.rooted(errors.T)).T
-        @ model.factorization.to_orthonormal
-    )
-    return Moves(steps, np.zeros(len(errors), dtype=bool))
+def moves_of(scheme: Scheme, drawn: Array) -> Moves | None:
+    """The fits to a batch of draws; None where refitting each would cost less."""
+    model = scheme.model
+    if isinstance(scheme, NoiseScheme):
+        pulls = model.centred_design.cross(model.frame.rooted(drawn.T)).T
+        return Moves(pulls @ model.factorization.to_orthonormal, np.zeros(len(drawn), dtype=bool))
+    if model.rank > MAX_RANK or len(drawn) < MIN_BATCH:
+        return None
+    return _moves_by_counts(model, scheme.units.to_rows(drawn))
 
 
-def move_by_counts(model: LeastSquares, counts: Array) -> Moves:
+def _moves_by_counts(model: LeastSquares, counts: Array) -> Moves:
     """The fits with the rows taken as often as each row of `counts` says."""
     rank = model.rank
-    products = _cross_products(model, counts)[:, pair_places(rank + 1)]
+    products = _cross_products(model, counts)[:, _pair_places(rank + 1)]
     inverses = np.linalg.inv(products[:, :rank, :rank] + _RIDGE * np.eye(rank))
-    doubtful = ~(
-        np.abs(inverses.diagonal(axis1=1, axis2=2)).max(axis=1, initial=0) < _MAX_INFLATION
-    )
+    inflation = np.abs(inverses.diagonal(axis1=1, axis2=2)).max(axis=1, initial=0)
+    doubtful = ~(inflation < _MAX_INFLATION)
     inverses += _RIDGE * (inverses @ inverses)
     # Each resample's inverse of X'X times its X'e.
     return Moves(np.einsum("bij,bj->bi", inverses, products[:, :rank, rank]), doubtful, inverses)
 
 
 @cache
-def pair_places(size: int) -> Array:
+def _pair_places(size: int) -> Array:
     """Where each entry of a symmetric matrix is, in its lower triangle read row by row."""
     i, j = np.indices((size, size))
     high = np.maximum(i, j)
@@ -86,12 +87,12 @@ def pair_places(size: int) -> Array:
 def _cross_products(model: LeastSquares, counts: Array) -> Array:
     """The lower triangle of [Q e]' C [Q e] for each row of counts."""
     totals = np.zeros((len(counts), (model.rank + 1) * (model.rank + 2) // 2))
-    for part, _, pairs in pairwise_products(model):
+    for part, _, pairs in _pairwise_products(model):
         totals += counts[:, part] @ pairs.T
     return totals
 
 
-def pairwise_products(model: LeastSquares) -> Iterator[tuple[slice, Array, Array]]:
+def _pairwise_products(model: LeastSquares) -> Iterator[tuple[slice, Array, Array]]:
     """For each slice of rows: the columns of [Q e], and their products in pairs, both as rows."""
     design, size = model.centred_design, model.rank + 1
     times, width = design.multiplier(model.factorization.to_orthonormal), size * (size + 1) // 2
@@ -105,11 +106,6 @@ def pairwise_products(model: LeastSquares) -> Iterator[tuple[slice, Array, Array
             first = i * (i + 1) // 2
             np.multiply(columns[: i + 1], columns[i], out=pairs[first : first + i + 1])
         yield part, columns, pairs
-
-
-def assumes_equal_errors(scheme: RowScheme | NoiseScheme) -> bool:
-    """Whether the scheme's errors are alike in distribution, which classical errors assume."""
-    return isinstance(scheme, NoiseScheme) and scheme.method != "wild"
 
 
 def quadratic_forms(covariances: Array, loadings: Array) -> Array:
@@ -136,7 +132,7 @@ class Formula:
         """The length of a row of results."""
         return quantities**2 if self.joint else quantities
 
-    def of_fit(self, scheme: RowScheme | NoiseScheme, loadings: Array) -> Array:
+    def of_fit(self, scheme: Scheme, loadings: Array) -> Array:
         """The variances of the fit that the scheme is built around."""
         model = scheme.model
         if assumes_equal_errors(scheme):
@@ -144,9 +140,7 @@ class Formula:
         residuals = self._on_own_design(scheme, model.weighted_residuals[None])
         return np.asarray(self._sandwich(scheme, residuals, loadings)[0])
 
-    def of_batch(
-        self, scheme: RowScheme | NoiseScheme, drawn: Array, moves: Moves, loadings: Array
-    ) -> Array:
+    def of_batch(self, scheme: Scheme, drawn: Array, moves: Moves, loadings: Array) -> Array:
         """The variances in each of the draws that made these moves."""
         model = scheme.model
         if isinstance(scheme, RowScheme) and not scheme.units.are_clusters:
@@ -170,7 +164,7 @@ class Formula:
             return np.asarray(scores @ scores.transpose(0, 2, 1)).reshape(len(scores), -1)
         return np.asarray(np.einsum("bki,bki->bk", scores, scores))
 
-    def _on_own_design(self, scheme: RowScheme | NoiseScheme, residuals: Array) -> Array:
+    def _on_own_design(self, scheme: Scheme, residuals: Array) -> Array:
         if self.corrected and not scheme.units.are_clusters:
             return _deleted(residuals, scheme.model.leverage)
         return residuals
@@ -181,18 +175,18 @@ class Formula:
         rank, (i, j) = model.rank, np.tril_indices(model.rank)
         halves = moves.inverses[:, i, j] * np.where(i == j, 1, 2)
         meats = np.zeros(halves.shape)
-        for part, columns, pairs in pairwise_products(model):
+        for part, columns, pairs in _pairwise_products(model):
             residuals = columns[rank] - moves.steps @ columns[:rank]
             if self.corrected:
                 residuals = _deleted(residuals, halves @ pairs[: len(i)])
             residuals *= residuals
             residuals *= counts[:, part]
             meats += residuals @ pairs[: len(i)].T
-        return np.asarray(moves.inverses @ meats[:, pair_places(rank)] @ moves.inverses)
+        return np.asarray(moves.inverses @ meats[:, _pair_places(rank)] @ moves.inverses)
 
     def _sandwich(
         self,
-        scheme: RowScheme | NoiseScheme,
+        scheme: Scheme,
         residuals: Array,
         loadings: Array,
         resampled: tuple[Array, Any] | None = None,

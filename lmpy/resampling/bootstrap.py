@@ -11,8 +11,8 @@ from lmpy.design.grouping import check_typed_ways
 from lmpy.protocol import HasCovariance, Model, OneResponse, needs, offers
 from lmpy.resampling.draws import Seed, Units, batches
 from lmpy.resampling.result import Bootstrap, doubts, own_cluster
-from lmpy.resampling.run import FAILED, Run, Scheme
-from lmpy.resampling.schemes import NOISE_METHODS, NoiseScheme, RowScheme
+from lmpy.resampling.run import FAILED, Run
+from lmpy.resampling.schemes import NOISE_METHODS, NoiseScheme, RowScheme, Scheme
 from lmpy.resampling.targets import LinearTarget, Statistic
 from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array

@@ -12,11 +12,11 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from scipy import special
 
-from lmpy.protocol import HasCovariance, ResampledCovariance, offers
-from lmpy.resampling.batched import assumes_equal_errors
+from lmpy.inference.summary import has_errors
+from lmpy.protocol import ResampledCovariance, offers
 from lmpy.resampling.restricted import Restricted, restricted_rule
 from lmpy.resampling.run import Run, centre, share_below, spread
-from lmpy.resampling.schemes import NoiseScheme
+from lmpy.resampling.schemes import NoiseScheme, assumes_equal_errors, residual_df
 from lmpy.resampling.targets import LinearTarget
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_count
@@ -123,7 +123,7 @@ def default_type(run: Run) -> str:
     if run.has_formula and (run.closed_form or model.is_correlated):
         return "expanded" if scheme.units.are_clusters else "symmetric"
     # Coefficients that jump from sample to sample, or tie at zero, have no influence values.
-    smooth = offers(model, HasCovariance) and not offers(model, ResampledCovariance)
+    smooth = has_errors(model)
     return "expanded" if smooth or not isinstance(run.target, LinearTarget) else "percentile"
 
 
@@ -158,9 +158,9 @@ def build_rule(run: Run, values: Array, type: str, inner: int | None) -> Rule:
     if type == "restricted":
         return _restricted(run)
     if type == "expanded":
-        return expanded_rule(run, values)
+        return _expanded(run, values)
     if type == "bca":
-        return bca_rule(run, values)
+        return _bca(run, values)
     shares = run.calibration(inner or _INNER_FOR_TAILS)
     return Quantiles(
         values,
@@ -209,15 +209,14 @@ def warn_of_limits(names: Any, limits: Array, extreme: Array) -> None:
         )
 
 
-def bca_rule(run: Run, values: Array) -> Quantiles:
+def _bca(run: Run, values: Array) -> Quantiles:
     """Efron's BCa interval, with the acceleration from the jackknife."""
     acceleration = 0.0 if run.is_symmetric else acceleration_of(run.influence())
-    return _accelerated(
-        values, special.ndtri(_share_under(values, run.target.estimate)), acceleration
-    )
+    bias = special.ndtri(_share_under(values, run.target.estimate))
+    return _accelerated(values, bias, acceleration)
 
 
-def expanded_rule(run: Run, values: Array) -> Quantiles:
+def _expanded(run: Run, values: Array) -> Quantiles:
     """BCa, stretched about its middle for a spread that is too small and is itself uncertain.
 
     The stretch is from the normal's quantiles to those of t (Hesterberg, The American
@@ -225,9 +224,7 @@ def expanded_rule(run: Run, values: Array) -> Quantiles:
     degrees of freedom are Satterthwaite's, from the spread of the squared influence values.
     """
     scheme, model, estimate = run.scheme, run.scheme.model, run.target.estimate
-    estimated = np.count_nonzero(~np.isnan(model.coef_array))
-    left = model.df_residual if offers(model, HasCovariance) else model.frame.n_obs - estimated
-    df: Any = max(1, min(left, scheme.units.count - 1))
+    df: Any = max(1, min(residual_df(model), scheme.units.count - 1))
     count = np.maximum(np.isfinite(values).sum(axis=0), 1)
     bias: Any = special.ndtri(_share_under(values, estimate, margin=1 / (count + 1)))
     acceleration: Any = 0.0

@@ -11,7 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from lmpy.design.matrix import Chunk
+from lmpy.covariance.cluster_sums import group_sums
+from lmpy.covariance.scores import Scores
 from lmpy.resampling.batched import along_rows
 from lmpy.resampling.draws import DrawBatch
 from lmpy.resampling.schemes import NoiseScheme
@@ -130,16 +131,8 @@ def _terms(
 
 def _unit_sums(scheme: NoiseScheme, vectors: Array) -> Array:
     """For each row v of `vectors`, a matrix with each unit's Q'v."""
-    from scipy import sparse
-
     model, units = scheme.model, scheme.units
-    design, vectors = model.centred_design, model.frame.rooted(vectors.T).T
-    times = design.multiplier(model.factorization.to_orthonormal)
-    sums = np.zeros((len(vectors), units.count + 1, model.rank))
-    for part in row_slices(design.n, max(1024, LARGE_CELLS // (model.rank + 1))):
-        q = times(Chunk(design, part))
-        codes = np.arange(part.start, part.stop) if units.codes is None else units.codes[part]
-        for total, vector in zip(sums, vectors):
-            members = (vector[part], codes, np.arange(len(codes) + 1))
-            total += sparse.csc_array(members, shape=(units.count + 1, len(codes))) @ q
-    return sums[:, :-1]
+    codes = np.arange(units.count) if units.codes is None else units.codes
+    basis, vectors = model.factorization.to_orthonormal, model.frame.rooted(vectors.T).T
+    scores = (Scores(model, model.centred_design, vector, basis) for vector in vectors)
+    return np.array([group_sums(one, codes, units.count + 1)[:-1] for one in scores])

@@ -40,6 +40,7 @@ from lmpy.support.errors import LmpyError, listing, warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
 _TITLES = {
     "cases": "ORDINARY NONPARAMETRIC BOOTSTRAP",
     "cluster": "CLUSTER BOOTSTRAP",
@@ -297,25 +298,21 @@ class Bootstrap(Printed, OwnMethods):
         return draw_replicates(self, parm, level=level, type=type, ax=ax, axes=axes)
 
     def _parts(self) -> list[Part]:
-        return printout(self)
-
-
-def printout(boot: Any) -> list[Part]:
-    """The layout of R's boot, with the values under their own names."""
-    model, units = boot.run.scheme.model, boot.run.scheme.units
-    what = f'{boot.b:,} replicates by the method "{boot.method}"'
-    if boot.df is not None:
-        what += f", with {format_number(boot.df, 4)} degrees of freedom"
-    if units.are_clusters:
-        what += f", of {units.count:,} clusters"
-        what += " with Webb's weights" * (boot.method == "wild" and units.count <= FEW_CLUSTERS)
-    what += f'. Intervals are of the type "{boot.interval_type}"'
-    return [
-        *("", _TITLES[boot.method], "", "", "Call:", model.call.text, "", ""),
-        "Bootstrap Statistics :",
-        matrix_grid(boot.summary()),
-        *note_lines([f"{what}.", *cautions(boot)]),
-    ]
+        """The layout of R's boot, with the values under their own names."""
+        model, units = self.run.scheme.model, self.run.scheme.units
+        what = f'{self.b:,} replicates by the method "{self.method}"'
+        if self.df is not None:
+            what += f", with {format_number(self.df, 4)} degrees of freedom"
+        if units.are_clusters:
+            what += f", of {units.count:,} clusters"
+            what += " with Webb's weights" * (self.method == "wild" and units.count <= FEW_CLUSTERS)
+        what += f'. Intervals are of the type "{self.interval_type}"'
+        return [
+            *("", _TITLES[self.method], "", "", "Call:", model.call.text, "", ""),
+            "Bootstrap Statistics :",
+            matrix_grid(self.summary()),
+            *note_lines([f"{what}.", *cautions(self)]),
+        ]
 
 
 def own_cluster(model: Any) -> Any:
@@ -323,7 +320,7 @@ def own_cluster(model: Any) -> Any:
     return model.covariance_request[1] if offers(model, HasCovariance) else None
 
 
-def cautions(boot: Any) -> list[Caution]:
+def cautions(boot: Bootstrap) -> list[Caution]:
     """The cautions of the resampling itself, and those of the fit that resampling cannot mend."""
     model = boot.run.scheme.model
     found = [Caution("resampling", text) for text in doubts(boot)] + cautions_among(model.notes)
@@ -337,7 +334,7 @@ def cautions(boot: Any) -> list[Caution]:
     return found
 
 
-def doubts(boot: Any) -> list[str]:
+def doubts(boot: Bootstrap) -> list[str]:
     """Why the replicates may say less than they seem to."""
     model, found = boot.run.scheme.model, []
     if losses := _losses(boot):
@@ -364,7 +361,7 @@ def doubts(boot: Any) -> list[str]:
     return found
 
 
-def _losses(boot: Any) -> list[str]:
+def _losses(boot: Bootstrap) -> list[str]:
     counts = {"were rank-deficient": boot.n_deficient, "could not be fitted": boot.n_failed}
     lines = [f"{n:,} of {boot.b:,} resamples {what}." for what, n in counts.items() if n]
     lost = (~np.isfinite(boot.found.values) & np.isfinite(boot.run.target.estimate)).sum(axis=0)

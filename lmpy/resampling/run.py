@@ -7,17 +7,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lmpy.protocol import HasCovariance, LeastSquares, ResampledCovariance, offers
-from lmpy.resampling import batched
-from lmpy.resampling.batched import Formula, assumes_equal_errors, quadratic_forms
+from lmpy.inference.summary import has_errors
+from lmpy.protocol import LeastSquares, offers
+from lmpy.resampling.batched import Formula, moves_of, quadratic_forms
 from lmpy.resampling.draws import DrawBatch, Seed, batches
-from lmpy.resampling.schemes import Jackknife, NoiseScheme, RowScheme
+from lmpy.resampling.schemes import Jackknife, NoiseScheme, Scheme, assumes_equal_errors
 from lmpy.resampling.targets import BadStatistic, LinearTarget, Statistic, unidentified
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.threads import blas_for, ordered_map, progress
-
-Scheme: TypeAlias = RowScheme | NoiseScheme
 
 FINE, DEFICIENT, FAILED = 0, 1, 2
 _INNER, _JACKKNIFE, _SPARE = 1, 2, 3
@@ -32,7 +30,7 @@ class Replicates:
     extra: Array
 
     @classmethod
-    def blank(cls, size: int, width: int, extra: int = 0) -> "Replicates":
+    def blank(cls, size: int, width: int, extra: int) -> "Replicates":
         """Room for results."""
         values, more = np.full((size, width), np.nan), np.full((size, extra), np.nan)
         return cls(values, np.full(size, FINE, dtype=np.int8), more)
@@ -61,9 +59,7 @@ class Run:
     @property
     def has_formula(self) -> bool:
         """Whether a replicate's standard errors need no inner bootstrap."""
-        model = self.scheme.model
-        classical = offers(model, HasCovariance) and not offers(model, ResampledCovariance)
-        assumed = classical and assumes_equal_errors(self.scheme)
+        assumed = has_errors(self.scheme.model) and assumes_equal_errors(self.scheme)
         return self.closed_form or (assumed and isinstance(self.target, LinearTarget))
 
     @property
@@ -71,9 +67,17 @@ class Run:
         """A stream that no replicate draws from."""
         return self.seed.child(0, _SPARE)
 
-    def replicates(self) -> Replicates:
-        """The target in each replicate."""
-        return self._at_once(None) if self.closed_form else self._one_by_one()
+    def replicates(self, formula: Formula | None = None) -> Replicates:
+        """The target in each replicate, with its variances by any `formula` as the extra."""
+        count = len(self.target.estimate)
+        found = Replicates.blank(self.b, count, formula.width(count) if formula else 0)
+        extra = partial(self._of_fit, formula) if formula else None
+        if not self.closed_form:
+            return self._one_by_one(found, extra)
+        list(
+            ordered_map(partial(self._at_once, found, formula, extra), self.batches(), "bootstrap")
+        )
+        return found
 
     def standard_errors(self, corrected: bool, inner: int) -> tuple[Array, Array]:
         """The standard errors of each replicate, and the fit's own by the same rule.
@@ -81,7 +85,7 @@ class Run:
         They come from a `Formula` where there is one, and from an inner bootstrap otherwise.
         """
         if not (self.has_formula and isinstance(self.target, LinearTarget)):
-            found = self._one_by_one(lambda *at: spread(self._inner(inner, *at)))
+            found = self._with_inner(inner, spread)
             return found.extra, spread(self.replicates().values)
         if self.covariances is None:
             each, own = self._variances(Formula(corrected))
@@ -98,9 +102,7 @@ class Run:
         return each.reshape(self.b, solved.rank, -1), own.reshape(1, solved.rank, -1)
 
     def _variances(self, formula: Formula) -> tuple[Array, Array]:
-        extra, width = partial(self._of_fit, formula), formula.width(len(self.target.estimate))
-        found = self._at_once(formula) if self.closed_form else self._one_by_one(extra, width)
-        return found.extra, extra(self.scheme, 0)
+        return self.replicates(formula).extra, self._of_fit(formula, self.scheme, 0)
 
     def _of_fit(self, formula: Formula, scheme: Scheme, _: int) -> Array:
         assert isinstance(self.target, LinearTarget)
@@ -108,8 +110,7 @@ class Run:
 
     def calibration(self, inner: int) -> Array:
         """For each replicate, the share of its own replicates that lie below the estimate."""
-        estimate = self.target.estimate
-        found = self._one_by_one(lambda *at: share_below(self._inner(inner, *at), estimate))
+        found = self._with_inner(inner, partial(share_below, points=self.target.estimate))
         return np.where(np.isnan(found.values), np.nan, found.extra)
 
     def influence(self) -> Array:
@@ -139,10 +140,8 @@ class Run:
         model = self.scheme.model
         return batches(self.b, len(model.frame.y), len(model.coef_array), self.seed)
 
-    def _one_by_one(self, extra: Extra | None = None, width: int | None = None) -> Replicates:
+    def _one_by_one(self, found: Replicates, extra: Extra | None) -> Replicates:
         """Serially, since the user's function need not be safe in threads."""
-        count = len(self.target.estimate)
-        found = Replicates.blank(self.b, count, 0 if extra is None else width or count)
         draws = (drawn for batch in self.batches() for drawn in self.scheme.draw(batch))
         for i, drawn in enumerate(progress(draws, self.b, "bootstrap")):
             self._refit(found, i, drawn, extra)
@@ -158,44 +157,38 @@ class Run:
         except LmpyError:
             found.values[i], found.status[i] = np.nan, FAILED
 
-    def _inner(self, size: int, around: Scheme, i: int) -> Array:
-        return Run(around, self.target, size, self.seed.child(i, _INNER)).replicates().values
+    def _with_inner(self, size: int, summarize: Callable[[Array], Array]) -> Replicates:
+        """The replicates, with a summary of each one's own bootstrap as the extra."""
 
-    def _at_once(self, formula: Formula | None) -> Replicates:
-        count, batches = len(self.target.estimate), self.batches()
-        whole = Replicates.blank(self.b, count, formula.width(count) if formula else 0)
-        parts = ordered_map(partial(self._batch, formula), batches, "bootstrap")
-        for part, batch in zip(parts, batches):
-            place = slice(batch.start, batch.stop)
-            whole.values[place], whole.status[place] = part.values, part.status
-            whole.extra[place] = part.extra
-        return whole
+        def extra(around: Scheme, i: int) -> Array:
+            inner = Run(around, self.target, size, self.seed.child(i, _INNER))
+            return summarize(inner.replicates().values)
 
-    def _batch(self, formula: Formula | None, batch: DrawBatch) -> Replicates:
+        count = len(self.target.estimate)
+        return self._one_by_one(Replicates.blank(self.b, count, count), extra)
+
+    def _at_once(
+        self, found: Replicates, formula: Formula | None, extra: Extra | None, batch: DrawBatch
+    ) -> None:
+        """Fill in one batch from the factorization, and refit the replicates that it misses."""
         scheme, model, target = self.scheme, self.scheme.model, self.target
         assert isinstance(target, LinearTarget)
-        drawn, count = scheme.draw(batch), len(target.estimate)
-        found = Replicates.blank(batch.size, count, formula.width(count) if formula else 0)
-        left = np.arange(batch.size)
-        if (moves := self._moves(drawn)) is not None:
+        drawn, place, left = (
+            scheme.draw(batch),
+            slice(batch.start, batch.stop),
+            np.arange(batch.size),
+        )
+        with blas_for(len(drawn) * len(model.frame.y) * model.rank):
+            moves = moves_of(scheme, drawn)
+        if moves is not None:
             solved = model.factorization
             changes = moves.steps @ solved.spread(solved.inverse).T
-            found.values = target.from_changes(changes + (solved.coef - target.coefficients))
+            found.values[place] = target.from_changes(changes + (solved.coef - target.coefficients))
             if formula:
-                found.extra = formula.of_batch(scheme, drawn, moves, target.loadings(model))
+                found.extra[place] = formula.of_batch(scheme, drawn, moves, target.loadings(model))
             left = left[moves.doubtful]
         for i in left.tolist():
-            self._refit(found, i, drawn[i], partial(self._of_fit, formula) if formula else None)
-        return found
-
-    def _moves(self, drawn: Array) -> batched.Moves | None:
-        scheme, model = self.scheme, self.scheme.model
-        with blas_for(len(drawn) * len(model.frame.y) * model.rank):
-            if isinstance(scheme, NoiseScheme):
-                return batched.move_by_errors(model, drawn)
-            if model.rank > batched.MAX_RANK or len(drawn) < batched.MIN_BATCH:
-                return None
-            return batched.move_by_counts(model, scheme.units.to_rows(drawn))
+            self._refit(found, batch.start + i, drawn[i], extra)
 
 
 def centre(values: Array) -> Array:

@@ -1,12 +1,12 @@
 """The ways of making a resample: by drawing rows or clusters, or new errors on a fixed design."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from lmpy.protocol import HasCovariance, LeastSquares, offers
+from lmpy.protocol import HasCovariance, LeastSquares, Model, offers
 from lmpy.resampling.draws import DrawBatch, Seed, Units
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -43,10 +43,7 @@ class NoiseScheme:
         return np.asarray(self.model.decorrelate(self.model.weighted_residuals))
 
     def __post_init__(self) -> None:
-        model, estimated = self.model, np.count_nonzero(~np.isnan(self.model.coef_array))
-        self.df_residual = (
-            model.df_residual if offers(model, HasCovariance) else model.frame.n_obs - estimated
-        )
+        self.df_residual = residual_df(self.model)
         if self.df_residual <= 0:
             raise LmpyError("The fit has no residual degrees of freedom to draw errors from.")
 
@@ -124,6 +121,12 @@ class NoiseScheme:
         return NoiseScheme(self.model.refit(again), self.units, self.method)
 
 
+def residual_df(model: Model) -> int:
+    """The residual degrees of freedom, or else the rows less the coefficients estimated."""
+    estimated = int(np.count_nonzero(~np.isnan(model.coef_array)))
+    return model.df_residual if offers(model, HasCovariance) else model.frame.n_obs - estimated
+
+
 def fit_t(values: Array) -> tuple[float, float]:
     """The degrees of freedom and scale of a t distribution about zero, by maximum likelihood."""
     from scipy import optimize
@@ -187,3 +190,11 @@ class Jackknife(RowScheme):
 
     def draw(self, batch: DrawBatch) -> Array:
         return (self.groups != np.arange(batch.start, batch.stop)[:, None]).astype(float)
+
+
+Scheme: TypeAlias = RowScheme | NoiseScheme
+
+
+def assumes_equal_errors(scheme: Scheme) -> bool:
+    """Whether the scheme's errors are alike in distribution, which classical errors assume."""
+    return isinstance(scheme, NoiseScheme) and scheme.method != "wild"

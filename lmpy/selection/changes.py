@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +10,21 @@ from lmpy.design.spec import DesignSpec
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import triangle
 from lmpy.linalg.rank import RankRule, Sizes
+from lmpy.selection.criteria import penalized
 from lmpy.selection.scope import Term
 from lmpy.selection.workspace import Located, Workspace
 from lmpy.support.arrays import Array
 from lmpy.support.threads import blas_for
 
 _UNINVOLVED = 1e-11
+
+
+class StepScores(NamedTuple):
+    """Some models' ranks, residual sums of squares and criteria. The first is the current one."""
+
+    ranks: Array
+    rss: Array
+    values: Array
 
 
 @dataclass(eq=False)
@@ -36,6 +46,12 @@ class Changes:
         if fit.rank != self.base.rank:
             self.ranks[i], self.rss[i] = fit.rank, fit.rss
             self.squares[i] = abs(fit.rss - self.base.rss)
+
+    def scores(self, n: int, scale: float, k: float) -> StepScores:
+        """AIC or Cp on n rows, for the base and then for each candidate."""
+        ranks = np.append(self.base.rank, self.ranks)
+        rss = np.where(ranks == n, 0.0, np.append(self.base.rss, self.rss))
+        return StepScores(ranks, rss, penalized(rss, ranks, n, scale, k))
 
 
 def _spans(spec: DesignSpec, terms: Collection[Term]) -> tuple[Array, Array]:
@@ -124,15 +140,21 @@ def _within(design: Located, terms: Sequence[Term]) -> Changes:
 def _remainders(design: Located, pivots: Array) -> tuple[Array, Array]:
     """What the pivots leave of each column and of the response, which comes last; and the size
     under which a column's remainder needs the full rank rule."""
-    whole = design.whole
-    left = np.zeros((whole.rank + 1, design.spec.p + 1))
-    left[:-1, :-1], left[:-1, -1] = whole.r[:, design.positions], whole.effects
-    left[-1, -1] = np.sqrt(whole.rss)
     rule = RankRule(design.tol, design.spec.terms.intercept, {})
-    spread = np.linalg.norm(left[1:, :-1], axis=0)
-    sizes = Sizes.measure(rule, left[0, :-1], spread, whole.shift[design.positions])
-    floors = sizes.floors(rule)
+    left, floors = rows_and_floors(design.whole, design.positions, rule)
     basis = np.linalg.qr(left[:, pivots])[0]
     for _ in range(2):  # the second pass removes what rounding left of the first
         left -= basis @ (basis.T @ left)
     return left, floors
+
+
+def rows_and_floors(
+    solved: Factorization, columns: Array | slice, rule: RankRule, kept: Array | None = None
+) -> tuple[Array, Array]:
+    """A few rows that have the cross-products of some columns and then the response, and the
+    remainder at or below which each of those columns is aliased."""
+    r = solved.r[:, columns]
+    rows = np.zeros((len(r) + 1, r.shape[1] + 1))
+    rows[:-1, :-1], rows[:-1, -1], rows[-1, -1] = r, solved.effects, np.sqrt(solved.rss)
+    spread = np.linalg.norm(r[1:], axis=0)
+    return rows, Sizes.measure(rule, rows[0, :-1], spread, solved.shift[columns]).floors(rule, kept)

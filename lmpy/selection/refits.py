@@ -1,7 +1,8 @@
 """Fitting a model again: another formula on exactly its rows, or its whole search on other rows."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import pandas as pd
 
 from lmpy.data.values import is_missing, take
 from lmpy.design.frame import ModelFrame
-from lmpy.formula.terms import expand_formula
+from lmpy.formula.terms import expand_formula, written
 from lmpy.inference.update import refit_on_rows, refit_with
 from lmpy.protocol import LeastSquares
+from lmpy.selection.scope import Labelled
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution
 from lmpy.support.errors import collected_warnings
@@ -33,13 +35,18 @@ def without_rows(model: LeastSquares, incomplete: Array) -> LeastSquares:
 
 def on_same_rows(model: LeastSquares, formula: str) -> LeastSquares:
     """The fit of a formula whose variables are complete on the model's rows."""
-    frame = model.frame
-    if not len(frame.dropped):
-        fit: LeastSquares = refit_with(model, formula)
-        return fit
+    if (frame := model.rows) is None or not len(frame.dropped):
+        return refit_with(model, formula)
     needs_mask = bool(costly_variables(model, formula)[0])
     options = {"subset": frame.mask()} if needs_mask else {}
     return _with_dropped(refit_with(model, formula, **options), frame.dropped)
+
+
+def with_terms(model: LeastSquares, further: Labelled) -> LeastSquares:
+    """The fit on the same rows that also has these terms; the model itself if it has them."""
+    terms = model.spec.terms
+    new = [written(term, label) for term, label in further.items() if term not in terms.term_sets]
+    return on_same_rows(model, terms.with_terms([*terms.written, *new])) if new else model
 
 
 def costly_variables(model: LeastSquares, formula: str) -> tuple[list[str], int]:
@@ -64,34 +71,29 @@ def _with_dropped(model: LeastSquares, dropped: Array) -> LeastSquares:
     return replace(model, rows=replace(model.frame, dropped=dropped), counts=counts)
 
 
-@dataclass(frozen=True, eq=False)
-class RepeatedSearch:
-    """`choose` of the model `start`, whose `per_row` options may hold a value for each row."""
+def repeated_search(
+    start: LeastSquares, choose: Callable[..., LeastSquares], **per_row: Any
+) -> Callable[[Array], LeastSquares] | None:
+    """`choose` of the model `start`, as a function of some rows; None if the model holds none.
 
-    start: LeastSquares
-    choose: Callable[..., LeastSquares]
-    per_row: dict[str, Any] = field(default_factory=dict)
+    With it, cross-validation counts what choosing costs. The `per_row` options may hold a value
+    for each row.
+    """
+    if start.rows is None:
+        return None
+    coded = {name: _by_source_row(start.rows, given) for name, given in per_row.items()}
+    return partial(_search_again, start, choose, coded)
 
-    @classmethod
-    def of(
-        cls, start: LeastSquares, choose: Callable[..., LeastSquares], **per_row: Any
-    ) -> "RepeatedSearch | None":
-        """A search that can be repeated on resamples, or None if the model holds no rows."""
-        if start.rows is None:
-            return None
-        return cls(
-            start,
-            choose,
-            {name: _by_source_row(start.rows, given) for name, given in per_row.items()},
-        )
 
-    def __call__(self, positions: Array) -> LeastSquares:
-        options = {
-            name: given[positions] if isinstance(given, np.ndarray) else given
-            for name, given in self.per_row.items()
-        }
-        with collected_warnings():  # the search on all the rows gave them
-            return self.choose(refit_on_rows(self.start, positions), **options)
+def _search_again(
+    start: LeastSquares, choose: Callable[..., LeastSquares], per_row: dict[str, Any], rows: Array
+) -> LeastSquares:
+    options = {
+        name: given[rows] if isinstance(given, np.ndarray) else given
+        for name, given in per_row.items()
+    }
+    with collected_warnings():  # the search on all the rows gave them
+        return choose(refit_on_rows(start, rows), **options)
 
 
 def _by_source_row(frame: ModelFrame, given: Any) -> Any:

@@ -7,19 +7,17 @@ import numpy as np
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import resolve_vcov
-from lmpy.formula.terms import written
 from lmpy.formula.tokens import wrap
 from lmpy.inference.inference import infer_jointly, joint_cautions, singular_cautions
 from lmpy.inference.nested import restriction
-from lmpy.inference.update import refit_with
-from lmpy.inference.wald import Hypothesis, WaldTest, columns_add_nothing
+from lmpy.inference.wald import Hypothesis, columns_add_nothing
 from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import AnovaLayout
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, Model, needs, warn_if_degenerate
 from lmpy.selection.changes import Changes, additions, deletions
-from lmpy.selection.criteria import check_penalty, penalized
-from lmpy.selection.refits import on_same_rows
+from lmpy.selection.criteria import check_penalty
+from lmpy.selection.refits import with_terms
 from lmpy.selection.scope import (
     Scope,
     check_typed_scope,
@@ -91,7 +89,7 @@ def drop1(
     own = labelled(model.spec.terms)
     terms = Scope({}, own).droppable(own) if scope is None else read_terms(model, scope)
     check_within(terms, own, "scope has {}, which the model lacks.")
-    design = Located(model.spec, model.factorization, np.arange(model.spec.p), model.tol)
+    design = Located.whole_of(model.spec, model.factorization, model.tol)
     changes = deletions(design, model.factorization, terms)
     labels = [own[term] for term in terms]
     wald = None
@@ -164,14 +162,9 @@ def add1(
     labels = list(terms.values())
     wald = None
     if test in _STATISTICS and resolve_vcov(model, vcov, cluster).kind is not None:
-        larger = (_with_term(space.model, written(*term)) for term in terms.items())
+        larger = (with_terms(space.model, {term: label}) for term, label in terms.items())
         wald = ((resolve_vcov(m, vcov, cluster), restriction(space.model, m)) for m in larger)
     return _table("additions", space.model, changes, labels, scale, test, k, space.notes, wald)
-
-
-def _with_term(model: LeastSquares, term: str) -> LeastSquares:
-    formula = model.spec.terms.with_terms([*model.spec.terms.written, term])
-    return refit_with(model, formula) if model.rows is None else on_same_rows(model, formula)
 
 
 def _check(model: LeastSquares, scale: float, test: str | None, k: float) -> None:
@@ -192,17 +185,15 @@ def _table(
     wald: Iterable[tuple[Covariance, Hypothesis]] | None,
 ) -> ResultTable:
     base, n = changes.base, model.counts.n_obs
-    ranks, rss = np.append(base.rank, changes.ranks), np.append(base.rss, changes.rss)
-    rss[ranks == n] = 0.0
+    ranks, rss, values = changes.scores(n, scale, k)
     df, squares = np.append(np.nan, abs(ranks[1:] - base.rank)), np.append(np.nan, changes.squares)
-    columns = {"Df": df, "Sum of Sq": squares, "RSS": rss}
-    columns["Cp" if scale else "AIC"] = penalized(rss, ranks, n, scale, k)
+    columns = {"Df": df, "Sum of Sq": squares, "RSS": rss, "Cp" if scale else "AIC": values}
     larger_rss, larger_df = np.minimum(rss, base.rss), n - np.maximum(ranks, base.rank)
     with np.errstate(divide="ignore", invalid="ignore"):
         tested: Array = np.where(df > 0, squares, np.nan)
         if wald is not None:
-            tests, said = _wald_tests(wald, labels)
-            columns |= _wald_columns(tests, test == "F")
+            tests, said = _wald_columns(wald, labels, test == "F")
+            columns |= tests
             notes = [*notes, *said]
         elif test == "F":
             f = tested / df / (larger_rss / larger_df)
@@ -219,21 +210,17 @@ def _table(
     return ResultTable.of(columns, ["<none>", *labels], layout, notes)
 
 
-def _wald_tests(
-    wald: Iterable[tuple[Covariance, Hypothesis]], labels: list[str]
-) -> tuple[list[WaldTest], list[Note]]:
-    """The tests and their notes. They are taken in turn, so no larger fit outlives its test."""
+def _wald_columns(
+    wald: Iterable[tuple[Covariance, Hypothesis]], labels: list[str], as_f: bool
+) -> tuple[dict[str, Array], list[Note]]:
+    """The tests, below a blank row for the model itself, and their notes."""
     found, notes = [], []
-    for covariance, hypothesis in wald:
+    for covariance, hypothesis in wald:  # in turn, so that no larger fit outlives its test
         found.append(infer_jointly(covariance, hypothesis))
         notes += covariance.method_lines
     notes += joint_cautions([(), *(one.cautions for one in found)], ["<none>", *labels])
-    return [one.test for one in found], [*notes, *singular_cautions(found, labels)]
-
-
-def _wald_columns(tests: list[WaldTest], as_f: bool) -> dict[str, Array]:
-    """The tests, below a blank row for the model itself."""
-    chisq, f, df, denominator = np.array([[np.nan] * 4, *tests], dtype=float).T
+    notes += singular_cautions(found, labels)
+    chisq, f, df, denominator = np.array([[np.nan] * 4, *(one.test for one in found)]).T
     if not as_f:
-        return {"Pr(>Chi)": chisq_p_value(chisq, df)}
-    return {"Den Df": denominator, "F value": f, "Pr(>F)": f_p_value(f, df, denominator)}
+        return {"Pr(>Chi)": chisq_p_value(chisq, df)}, notes
+    return {"Den Df": denominator, "F value": f, "Pr(>F)": f_p_value(f, df, denominator)}, notes

@@ -1,19 +1,20 @@
-"""How a stepwise search scores the model it stands on and those one term away."""
+"""How a stepwise search scores the model it stands on and those one term away.
+
+A scorer's `visit` moves to a model, and `without` and `with_added` then score its neighbours. Its
+`tie` is the difference from a value that is only rounding.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from lmpy.formula.terms import Terms, update_formula, written
-from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import LeastSquares, is_ordinary_fit
-from lmpy.selection.changes import additions, deletions
-from lmpy.selection.criteria import penalized
-from lmpy.selection.refits import on_same_rows
+from lmpy.selection.changes import Changes, StepScores, additions, deletions
+from lmpy.selection.refits import on_same_rows, with_terms
 from lmpy.selection.scope import Labelled, Term
 from lmpy.selection.workspace import MAX_EAGER_COLUMNS, Located, Workspace
-from lmpy.support.arrays import Array
 from lmpy.support.errors import listing, warn
 from lmpy.support.threads import progress
 from lmpy.validation.cv import CvResult, cross_validate
@@ -25,30 +26,6 @@ _TIE = 1e-11
 _MAX_CELLS_PER_CANDIDATE = 2_000_000
 
 Row: TypeAlias = tuple[int, float, float]
-
-
-class StepScores(NamedTuple):
-    """Some models' ranks, residual sums of squares and criteria. The first is the current one."""
-
-    ranks: Array
-    rss: Array
-    values: Array
-
-
-class Scorer(Protocol):
-    """A criterion. `visit` moves to a model; the other methods then score its neighbours."""
-
-    name: str
-    held_back: bool
-
-    def visit(self, terms: Terms) -> StepScores: ...
-
-    def without(self, terms: Labelled) -> StepScores: ...
-
-    def with_added(self, terms: Labelled) -> StepScores: ...
-
-    def tie(self, value: float) -> float:
-        """The difference from `value` that is only rounding."""
 
 
 class Move(NamedTuple):
@@ -86,15 +63,14 @@ class ByPenalty:
     def visit(self, terms: Terms) -> StepScores:
         self._design: Located = self.space.locate(terms.term_sets)
         self._fit = self._design.fit()
-        return self._scores(self._fit, [], [])
+        return self._scores(Changes.none(self._fit, 0))
 
     def without(self, terms: Labelled) -> StepScores:
-        changes = deletions(self._design, self._fit, terms)
-        return self._scores(changes.base, changes.ranks, changes.rss)
+        return self._scores(deletions(self._design, self._fit, terms))
 
     def with_added(self, terms: Labelled) -> StepScores:
         changes = additions(self.space, self._design.spec.terms.term_sets, self._fit, list(terms))
-        scores = self._scores(changes.base, changes.ranks, changes.rss)
+        scores = self._scores(changes)
         return self._short_of_saturation(scores) if self.can_saturate else scores
 
     def _short_of_saturation(self, scores: StepScores) -> StepScores:
@@ -109,10 +85,8 @@ class ByPenalty:
     def tie(self, value: float) -> float:
         return _TIE * (self.space.model.counts.n_obs + abs(value))
 
-    def _scores(self, base: Factorization, ranks: Any, rss: Any) -> StepScores:
-        n, ranks = self.space.model.counts.n_obs, np.append(base.rank, ranks)
-        rss = np.where(ranks == n, 0.0, np.append(base.rss, rss))
-        return StepScores(ranks, rss, penalized(rss, ranks, n, self.scale, self.k))
+    def _scores(self, changes: Changes) -> StepScores:
+        return changes.scores(self.space.model.counts.n_obs, self.scale, self.k)
 
 
 class ByValidation:
@@ -183,9 +157,7 @@ class _Summed:
         """None where each training set would learn other columns, or the sums are too big."""
         if folds.leave_one_out or not is_ordinary_fit(model) or len(largest) > MAX_EAGER_COLUMNS:
             return None
-        if largest.keys() - set(model.spec.terms.term_sets):
-            terms = map(written, largest, largest.values())
-            model = on_same_rows(model, model.spec.terms.with_terms(terms))
+        model = with_terms(model, largest)
         if learned_from_rows(model) or folds.count * model.spec.p**2 > _MAX_CELLS_PER_CANDIDATE:
             return None
         return cls(Workspace(model, {}), FoldSums(model, folds.codes[0], folds.count))

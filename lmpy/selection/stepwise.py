@@ -14,10 +14,11 @@ from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import AnovaLayout
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import LeastSquares, needs, warn_if_degenerate
+from lmpy.selection.changes import StepScores
 from lmpy.selection.criteria import check_penalty, reference_variance
-from lmpy.selection.refits import SELECTION_NOTE, RepeatedSearch, costly_variables, on_same_rows
+from lmpy.selection.refits import SELECTION_NOTE, costly_variables, on_same_rows, repeated_search
 from lmpy.selection.scope import Labelled, Scope, check_typed_scope, labelled
-from lmpy.selection.step_scoring import ByPenalty, ByValidation, Move, Scorer, StepScores
+from lmpy.selection.step_scoring import ByPenalty, ByValidation, Move
 from lmpy.selection.workspace import Workspace
 from lmpy.support.argument_types import ColumnLike
 from lmpy.support.arrays import Array
@@ -102,7 +103,7 @@ def step(
     needs_upper = direction != "backward" or (criterion == "cp" and not scale)
     largest = (needs_upper and bounds.upper) or labelled(model.spec.terms)
     space = Workspace(model, largest)
-    scorer: Scorer
+    scorer: ByPenalty | ByValidation
     if criterion == "cv":
         assignment = assign_folds(space.model.frame, folds, groups=groups, seed=seed)
         scorer = ByValidation(space.model, assignment, largest)
@@ -123,7 +124,7 @@ def step(
         steps=steps,
         seed=seed,
     )
-    repeat = RepeatedSearch.of(space.model, again, folds=folds, groups=groups)
+    repeat = repeated_search(space.model, again, folds=folds, groups=groups)
     return cast(M, replace(_result(space, terms, path), search=repeat))
 
 
@@ -138,7 +139,7 @@ def _check_criterion(criterion: str, k: Any, scale: Any, for_cv: tuple[Any, ...]
 
 def _by_penalty(
     space: Workspace, largest: Labelled, criterion: str, k: float | None, scale: float
-) -> Scorer:
+) -> ByPenalty:
     n = space.model.counts.n_obs
     space.prepare(largest)
     if criterion == "cp" and not scale:
@@ -152,7 +153,7 @@ def _by_penalty(
 class _Search:
     """R's rules for choosing each move and for stopping."""
 
-    scorer: Scorer
+    scorer: ByPenalty | ByValidation
     bounds: Scope
     direction: str
     n: int

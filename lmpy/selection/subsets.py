@@ -14,15 +14,14 @@ from lmpy.design.call import Invocation
 from lmpy.design.layout import Piece
 from lmpy.design.spec import DesignSpec
 from lmpy.formula.terms import as_operand
-from lmpy.inference.update import refit_with
-from lmpy.linalg.rank import Sizes
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import LeastSquares, OwnMethods
+from lmpy.selection.changes import rows_and_floors
 from lmpy.selection.criteria import penalized
-from lmpy.selection.refits import SELECTION_NOTE, RepeatedSearch, on_same_rows
+from lmpy.selection.refits import SELECTION_NOTE, on_same_rows, repeated_search
 from lmpy.selection.subset_search import (
     MAX_COLUMNS,
     BestSoFar,
@@ -93,6 +92,10 @@ class Subsets(Printed, OwnMethods):
     def _sizes(self) -> Array:
         return np.asarray(self.members.sum(axis=1) - self._first)
 
+    @property
+    def _index(self) -> pd.Index:
+        return pd.Index(self._sizes, name="size")
+
     @cached_property
     def _places(self) -> Array:
         """Each subset's rank among those of its size, from 1."""
@@ -114,22 +117,18 @@ class Subsets(Printed, OwnMethods):
 
     @property
     def table(self) -> ResultTable:
-        values, index = (
-            np.array(list(self.criteria.values())).T,
-            pd.Index(self._sizes, name="size"),
-        )
-        return result_table(values, index, label_index(list(self.criteria)))
+        values = np.array(list(self.criteria.values())).T
+        return result_table(values, self._index, label_index(list(self.criteria)))
 
     @property
     def variables(self) -> pd.Series:
         names = self.full.spec.names.to_numpy()[self._first :]
         sums = [" + ".join(names[row]) for row in self.members[:, self._first :]]
-        return pd.Series(sums, pd.Index(self._sizes, name="size"))
+        return pd.Series(sums, self._index)
 
     @property
     def which(self) -> pd.DataFrame:
-        index = pd.Index(self._sizes, name="size")
-        return pd.DataFrame(self.members.copy(), index, self.full.spec.names.view())
+        return pd.DataFrame(self.members.copy(), self._index, self.full.spec.names.view())
 
     def summary(self) -> Subsets:
         """The subsets themselves, which already print as leaps' summary."""
@@ -159,23 +158,21 @@ class Subsets(Printed, OwnMethods):
 
     def model(self, size: int, place: int = 1) -> Any:
         """The best subset of a size, or the one in another `place`, fitted to the same rows."""
-        formula = formula_of_columns(self.full.spec, self._columns(size, place))
-        fit = (
-            refit_with(self.full, formula)
-            if self.full.streams
-            else on_same_rows(self.full, formula)
-        )
+        formula = _formula_of_columns(self.full.spec, self._columns(size, place))
+        fit = on_same_rows(self.full, formula)
         if fit.counts.n_obs != self.full.counts.n_obs:
             raise LmpyError(
                 "This subset would be fitted to more rows. "
                 "Leave out the incomplete ones with subset=."
             )
-        names = self.full.spec.names
-        forced = list(names[self.forced_in]), list(names[self.forced_out])
-        again = RepeatedSearch.of(
-            self.full, partial(_best_again, size, place, self.method, *forced)
-        )
+        again = repeated_search(self.full, partial(self._model_again, size, place))
         return replace(fit, search=again, notes=(*fit.notes, SELECTION_NOTE))
+
+    def _model_again(self, size: int, place: int, full: LeastSquares) -> Any:
+        """The model that this search finds in another fit, which may lack some of the columns."""
+        names = self.full.spec.names
+        forced = (full.spec.names.isin(names[mask]) for mask in (self.forced_in, self.forced_out))
+        return _search(full, full.call, self.method, size, place, *forced).model(size, place)
 
     def coef(self, size: int, place: int = 1) -> pd.Series:
         """The coefficients of a subset, under the names of the full model's columns."""
@@ -216,19 +213,7 @@ class Subsets(Printed, OwnMethods):
         ]
 
 
-def _best_again(
-    size: int,
-    place: int,
-    method: str,
-    force_in: list[str],
-    force_out: list[str],
-    full: LeastSquares,
-) -> LeastSquares:
-    forced = full.spec.names.isin(force_in), full.spec.names.isin(force_out)
-    return search(full, full.call, method, size, place, *forced).model(size, place)
-
-
-def formula_of_columns(spec: DesignSpec, columns: Array) -> str:
+def _formula_of_columns(spec: DesignSpec, columns: Array) -> str:
     """Whole terms keep their labels. Any other column is written out, as a term by itself."""
     terms = spec.terms
     chosen = [np.isin(spec.columns_of(t), columns) for t in range(len(terms.terms))]
@@ -264,7 +249,7 @@ def _column(spec: DesignSpec, piece: Piece, place: int) -> str:
     return f"I({' + '.join(f'{value!r} * ({test})' for value, test in shares)})"
 
 
-def forced_columns(spec: DesignSpec, argument: str, given: Any) -> Array:
+def _forced_columns(spec: DesignSpec, argument: str, given: Any) -> Array:
     """A mask of the columns that have these names, or belong to terms that do."""
     mask = np.zeros(spec.p, dtype=bool)
     for name in [] if given is None else np.atleast_1d(np.asarray(given, dtype=object)):
@@ -278,7 +263,7 @@ def forced_columns(spec: DesignSpec, argument: str, given: Any) -> Array:
     return mask
 
 
-def search(
+def _search(
     full: LeastSquares,
     call: Invocation,
     method: str,
@@ -303,9 +288,8 @@ def search(
     METHODS[method](problem, leaders)
     found = [entry for entries in leaders.best for entry in entries]
     members = np.tile(always, (len(found), 1))
-    packed = b"".join([subset.to_bytes(len(optional) // 8 + 1, "little") for _, subset in found])
-    bits = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
-    members[:, optional] = bits.reshape(len(found), -1)[:, : len(optional)]
+    subsets = np.array([subset for _, subset in found], dtype=object)
+    members[:, optional] = subsets[:, None] & problem.bits
     rss = np.array([value for value, _ in found])
     return Subsets(full, call, method, nbest, forced_in, forced_out, members, rss)
 
@@ -331,14 +315,10 @@ def _problem(full: LeastSquares, always: Array, optional: Array) -> Problem:
     if (aliased := solved.aliased[:skip]).any():
         names = listing(full.spec.names[always[aliased]])
         raise LmpyError(f"force_in has {names}, which the columns before it can make.")
-    matrix = np.zeros((solved.rank + 1, len(columns) + 1))
-    matrix[:-1, :-1], matrix[:-1, -1], matrix[-1, -1] = solved.r, solved.effects, solved.rss**0.5
     if not len(optional):
-        return Problem(matrix[skip:, skip:], np.zeros(0), optional)
+        return Problem(np.zeros((0, 0)), np.zeros(0), optional)
     rule = full.spec.rank_rule(full.tol, columns)
-    spread = np.linalg.norm(matrix[1:, :-1], axis=0)
-    sizes = Sizes.measure(rule, matrix[0, :-1], spread, solved.shift)
-    floors = sizes.floors(rule, ~solved.aliased)
+    matrix, floors = rows_and_floors(solved, slice(None), rule, ~solved.aliased)
     return Problem(matrix[skip:, skip:], floors[skip:], solved.kept[skip:] - skip)
 
 
@@ -356,6 +336,6 @@ def best_subsets(
     check_count("nbest", nbest, 1)
     if nvmax is not None:
         check_count("nvmax", nvmax, 1)
-    inside = forced_columns(full.spec, "force_in", force_in)
-    outside = forced_columns(full.spec, "force_out", force_out)
-    return search(full, call, method, nvmax, nbest, inside, outside)
+    inside = _forced_columns(full.spec, "force_in", force_in)
+    outside = _forced_columns(full.spec, "force_out", force_out)
+    return _search(full, call, method, nvmax, nbest, inside, outside)

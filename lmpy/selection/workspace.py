@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +16,15 @@ from lmpy.design.matrix import build_matrix
 from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import describe_variable
 from lmpy.formula.nodes import Node
-from lmpy.formula.terms import Terms, as_operand, expand_formula, written
-from lmpy.inference.update import refit_with
+from lmpy.formula.terms import Terms, as_operand, expand_formula
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_columns
 from lmpy.protocol import LeastSquares
 from lmpy.selection.recode import recoded, submodel, terms_on_same_rows
-from lmpy.selection.refits import without_rows
+from lmpy.selection.refits import with_terms, without_rows
 from lmpy.selection.scope import Labelled, Term
 from lmpy.support.arrays import Array
+from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, listing, warn
 from lmpy.support.threads import blas_for
 
@@ -40,6 +41,11 @@ class Located:
     positions: Array
     tol: float
 
+    @classmethod
+    def whole_of(cls, spec: DesignSpec, solved: Factorization, tol: float) -> "Located":
+        """A design in its own factorization."""
+        return cls(spec, solved, np.arange(spec.p), tol)
+
     def fit(self, columns: Array | None = None) -> Factorization:
         """The fit to the design, or to some of its columns in the given order."""
         chosen = self.positions if columns is None else self.positions[columns]
@@ -48,22 +54,19 @@ class Located:
         with blas_for(self.whole.rank * len(chosen) ** 2):
             return factor_columns(self.whole, chosen, self.spec.rank_rule(self.tol, columns))
 
+    @cached_property
+    def _blocks(self) -> dict[Any, range]:
+        spans = zip(self.spec.pieces, self.spec.starts, self.spec.starts[1:])
+        return {_coding(self.spec, term): range(start, end) for term, start, end in spans}
 
-class _Basis:
-    """A factorization, and where each coding of a term lies in it."""
-
-    def __init__(self, spec: DesignSpec, solved: Factorization) -> None:
-        self.solved = solved
-        spans = zip(spec.pieces, spec.starts, spec.starts[1:])
-        self.blocks = {_coding(spec, term): range(start, end) for term, start, end in spans}
-
-    def positions(self, spec: DesignSpec) -> Array | None:
+    def find(self, spec: DesignSpec) -> "Located | None":
+        """Another design among this one's columns, unless it codes a term in another way."""
         found = [0] if spec.terms.intercept else []
         for term in spec.pieces:
-            if (block := self.blocks.get(_coding(spec, term))) is None:
+            if (block := self._blocks.get(_coding(spec, term))) is None:
                 return None
             found += block
-        return np.array(found, dtype=np.intp)
+        return Located(spec, self.whole, self.positions[found], self.tol)
 
 
 def _coding(spec: DesignSpec, term: list[Piece]) -> tuple[tuple[str, int], ...]:
@@ -73,16 +76,9 @@ def _coding(spec: DesignSpec, term: list[Piece]) -> tuple[tuple[str, int], ...]:
 
 def _widened(model: LeastSquares, further: Labelled) -> LeastSquares:
     """A model fitted in chunks reads its source once more, for all the terms at once."""
-    terms = model.spec.terms
-    new = (
-        [written(term, label) for term, label in further.items() if term not in terms.term_sets]
-        if model.streams
-        else []
-    )
-    if not new:
-        return model
-    widest: LeastSquares = refit_with(model, terms.with_terms([*terms.written, *new]))
+    widest = with_terms(model, further) if model.streams else model
     if widest.counts.n_obs != model.counts.n_obs:
+        new = [label for term, label in further.items() if term not in model.spec.terms.term_sets]
         raise LmpyError(
             f"Missing values would change the rows from {model.counts.n_obs:,} to "
             f"{widest.counts.n_obs:,} when {listing(new)} is added. Leave those rows out with "
@@ -114,7 +110,7 @@ class Workspace:
         for v, (node, value) in enumerate(zip(nodes, values), len(terms.variables)):
             self._variables[v] = describe_variable(node.text, value, self.model.frame.rows, None)
         self._numbers = {self._terms.variables[v].text: v for v in self._variables}
-        self._bases = [_Basis(self.widest.spec, self.widest.factorization)]
+        self._factored = [Located.whole_of(self.widest.spec, self.widest.factorization, model.tol)]
 
     def _evaluate(self, names: list[str]) -> tuple[tuple[Node, ...], list[Value]]:
         model = self.model
@@ -176,13 +172,13 @@ class Workspace:
             v: self._variables[self._numbers[terms.variables[v].text]] for v in terms.predictors
         }
         spec = DesignSpec(terms, known.learned, variables, known.offset)
-        for basis in self._bases:
-            if (positions := basis.positions(spec)) is not None:
-                return Located(spec, basis.solved, positions, self.model.tol)
-        solved = self._factor(spec)
+        for factored in self._factored:
+            if (design := factored.find(spec)) is not None:
+                return design
+        design = Located.whole_of(spec, self._factor(spec), self.model.tol)
         # The first two are the start and, as a rule, the whole scope.
-        self._bases[2:] = [*self._bases[2:][-1:], _Basis(spec, solved)]
-        return Located(spec, solved, np.arange(spec.p), self.model.tol)
+        self._factored[2:] = [*self._factored[2:][-1:], design]
+        return design
 
     def _factor(self, spec: DesignSpec) -> Factorization:
         model, frame = self.model, self.model.rows
