@@ -288,8 +288,9 @@ def _search(
     METHODS[method](problem, leaders)
     found = [entry for entries in leaders.best for entry in entries]
     members = np.tile(always, (len(found), 1))
-    subsets = np.array([subset for _, subset in found], dtype=object)
-    members[:, optional] = subsets[:, None] & problem.bits
+    packed = b"".join([subset.to_bytes(len(optional) // 8 + 1, "little") for _, subset in found])
+    bits = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
+    members[:, optional] = bits.reshape(len(found), -1)[:, : len(optional)]
     rss = np.array([value for value, _ in found])
     return Subsets(full, call, method, nbest, forced_in, forced_out, members, rss)
 

@@ -60,7 +60,7 @@ class CvResult(Printed):
     @cached_property
     def _totals(self) -> tuple[Array, Array]:
         """The rows scored and the sum of their squared errors, by repeat and fold."""
-        weights, count = prior_weights(self.model), self.assignment.count
+        weights, count = _prior_weights(self.model), self.assignment.count
         sizes, sums = [], []
         for r, codes in enumerate(self.assignment.codes):
             if (known := self.repeats[r].squares) is not None:
@@ -135,7 +135,7 @@ class CvResult(Printed):
     @property
     def _tested(self) -> Array:
         """A mask, by repeat and kept row, of the rows that have weight and were held out."""
-        weights, held = prior_weights(self.model), self.assignment.codes >= 0
+        weights, held = _prior_weights(self.model), self.assignment.codes >= 0
         return held if weights is None else held & (weights > 0)
 
     def without(self, rows: Array) -> "CvResult":
@@ -174,26 +174,25 @@ class CvResult(Printed):
             wrap(model.formula),
             "",
             Grid.vector(["MSE", "Std. Error", "RMSE"], values, gap=2),
-            *note_lines([*notes, *leak_notes(model, folds)]),
+            *note_lines([*notes, *_leak_notes(model, folds)]),
         ]
 
 
-def prior_weights(model: Model) -> Array | None:
+def _prior_weights(model: Model) -> Array | None:
     """The weights that the user gave, as opposed to any that the estimator worked out."""
     return model.frame.weights if "weights" in model.call.options else None
 
 
-def leak_notes(model: Model, folds: Folds) -> list[str]:
+def _leak_notes(model: Model, folds: Folds) -> list[str]:
     """What was, or was not, learned afresh without the held-out rows."""
     if search_of(model) is not None:
         return ["The search that chose the terms was repeated in each fold."]
-    notes = []
     if folds.leave_one_out and is_ordinary_fit(model) and (kept := learned_from_rows(model)):
-        notes.append(
+        return [
             f"The closed form keeps {listing(kept)} as learned from all rows. "
             f"folds={model.frame.n_obs} learns it afresh without each."
-        )
-    return notes
+        ]
+    return []
 
 
 def cross_validate(model: Model, folds: Folds) -> CvResult:

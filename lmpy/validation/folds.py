@@ -49,9 +49,7 @@ class Folds:
 
     def held_out(self, repeat: int = 0) -> list[Array]:
         """For each fold, the positions of its rows among the kept rows, in order."""
-        if self.training is None:
-            return Groups(self.codes[repeat], self.count).members()
-        return [np.flatnonzero(self.codes[repeat] == fold) for fold in range(self.count)]
+        return Groups(self.codes[repeat] + 1, self.count + 1).members()[1:]
 
 
 def assign_folds(
@@ -72,10 +70,10 @@ def assign_folds(
     Rows with the same value of `groups` stay together, so that "loo" leaves out a whole group.
     """
     check_count("repeats", repeats, 1)
-    if are_splits(folds):
+    if _are_splits(folds):
         if repeats != 1:
             raise LmpyError("repeats is for random folds. Use a splitter that repeats itself.")
-        return _from_splits(frame, folds, groups, any_splits)
+        return _read_splits(frame, folds, _units(frame, groups), any_splits)
     leave_one_out = isinstance(folds, str) and folds == "loo"
     given = not leave_one_out and (isinstance(folds, str) or pd.api.types.is_list_like(folds))
     if (leave_one_out or given) and repeats != 1:
@@ -89,7 +87,7 @@ def assign_folds(
         return Folds(np.arange(len(frame.y))[None], range(1, len(frame.y) + 1), None, True)
     if folds is not None:
         check_count("folds", folds, 2)
-    units = None if groups is None else _read_folds(frame, "groups", groups).codes[0]
+    units = _units(frame, groups)
     weighted = _carry_weight(frame, units)
     available = int(np.count_nonzero(weighted))
     count = max(2, min(USUAL_FOLDS, available)) if folds is None else int(folds)
@@ -101,20 +99,9 @@ def assign_folds(
     return Folds(codes if units is None else codes[:, units], range(1, count + 1))
 
 
-def _from_splits(frame: ModelFrame, given: Any, groups: Any, any_splits: bool) -> Folds:
-    units = None if groups is None else _read_folds(frame, "groups", groups).codes[0]
-    codes, training = read_splits(frame, given, units)
-    if not any_splits and (training is not None or len(codes) > 1):
-        raise LmpyError(
-            "These folds must hold out each row once and train on all the others, as KFold does. "
-            "cv() and compare() take other splitters."
-        )
-    return Folds(codes, range(1, codes.max() + 2), training=training)
-
-
-def _narrow(codes: Array, count: int) -> Array:
-    """Small integers sort by radix, in linear time."""
-    return codes.astype(np.min_scalar_type(-count - 1))
+def _units(frame: ModelFrame, groups: Any) -> Array | None:
+    """Each kept row's number among the groups that must stay together, if there are any."""
+    return None if groups is None else _read_folds(frame, "groups", groups).codes[0]
 
 
 def _carry_weight(frame: ModelFrame, units: Array | None) -> Array:
@@ -126,10 +113,10 @@ def _carry_weight(frame: ModelFrame, units: Array | None) -> Array:
 def _deal(weighted: Array, count: int, rng: np.random.Generator) -> Array:
     """Folds of equal size, in random order. Those without weight are dealt apart."""
     size = np.count_nonzero(weighted)
-    shuffled = _narrow(rng.permutation(size) % count, count)
+    shuffled = rng.permutation(size) % count
     if len(shuffled) == len(weighted):
         return shuffled
-    codes = _narrow(np.arange(len(weighted)) % count, count)
+    codes = np.arange(len(weighted)) % count
     codes[weighted] = shuffled
     return codes
 
@@ -142,7 +129,7 @@ def _read_folds(frame: ModelFrame, name: str, given: Any) -> Folds:
     if found.count < 2:
         raise LmpyError(f"{name} has one value only, which leaves no rows to train on.")
     labels = [int(x) if isinstance(x, float) and x % 1 == 0 else x for x in found.labels.tolist()]
-    folds = Folds(_narrow(found.codes, found.count)[None], labels)
+    folds = Folds(found.codes[None], labels)
     if frame.rows is not None and not covers_fit_only(frame, way):
         everywhere = source_grouping(frame.source, way)
         folds.members = np.append(found.labels.get_indexer(everywhere.labels), -1)[everywhere.codes]
@@ -160,20 +147,15 @@ def mean_and_error(sizes: Array, sums: Array) -> tuple[Any, Any]:
         return mean, np.sqrt(shares @ ((sums.T / sizes).T - mean) ** 2 / (len(sizes) - 1))
 
 
-def are_splits(folds: Any) -> bool:
+def _are_splits(folds: Any) -> bool:
     """Whether this is a splitter, or the pairs of training and test rows that one gives."""
     if isinstance(folds, list | tuple):
         return any(isinstance(pair, list | tuple) and len(pair) == 2 for pair in folds[:1])
     return hasattr(folds, "get_n_splits") or isinstance(folds, Iterator)
 
 
-def read_splits(
-    frame: ModelFrame, given: Any, units: Array | None
-) -> tuple[Array, dict[tuple[int, int], Array] | None]:
-    """The `codes` and `training` of `Folds`. `units` numbers the groups that must stay together.
-
-    A test set that overlaps an earlier one starts another repeat.
-    """
+def _read_splits(frame: ModelFrame, given: Any, units: Array | None, any_splits: bool) -> Folds:
+    """A fold for each test set. One that overlaps an earlier one starts another repeat."""
     n, fold = len(frame.y), 0
     repeats, training = [np.full(n, -1, dtype=np.int32)], {}
     for train, test in _on_kept_rows(frame, _pairs(frame, given, units)):
@@ -196,7 +178,13 @@ def read_splits(
     if not fold:
         raise LmpyError("folds holds no splits. A generator of them can be read only once.")
     codes = np.array(repeats)
-    return codes, training if training or (codes < 0).any() else None
+    is_partial = bool(training or (codes < 0).any())
+    if not any_splits and (is_partial or len(codes) > 1):
+        raise LmpyError(
+            "These folds must hold out each row once and train on all the others, as KFold does. "
+            "cv() and compare() take other splitters."
+        )
+    return Folds(codes, range(1, codes.max() + 2), training=training if is_partial else None)
 
 
 def _pairs(frame: ModelFrame, given: Any, units: Array | None) -> list[tuple[Array, Array]]:
