@@ -225,7 +225,7 @@ def vif(model: LeastSquares, /, type: Literal["terms", "predictor"] = "terms") -
         warn(f"These factors leave out {names}, which could not be estimated; see alias().")
     if type == "terms":
         values = inflation(model, [[t] for t in range(len(spec.terms.terms))])
-        return _table(values, spec.terms.labels, {})
+        return _inflation_table(values, spec.terms.labels, {})
     groups = predictor_groups(spec)
     partners = [[other for other in groups if other in near] for _, near in groups.values()]
     others = [[other for other in groups if other not in near] for _, near in groups.values()]
@@ -233,10 +233,14 @@ def vif(model: LeastSquares, /, type: Literal["terms", "predictor"] = "terms") -
         near.remove(name)
     lists = {"Interacts With": partners, "Other Predictors": others}
     texts = {title: [", ".join(names) or "--" for names in lists[title]] for title in lists}
-    return _table(inflation(model, [terms for terms, _ in groups.values()]), list(groups), texts)
+    return _inflation_table(
+        inflation(model, [terms for terms, _ in groups.values()]), list(groups), texts
+    )
 
 
-def _table(values: Array, labels: Sequence[str], texts: dict[str, list[str]]) -> ResultTable:
+def _inflation_table(
+    values: Array, labels: Sequence[str], texts: dict[str, list[str]]
+) -> ResultTable:
     gvif, df, adjusted = values.T
     columns = {"GVIF": gvif, "Df": df.astype(int), "GVIF^(1/(2*Df))": adjusted}
     return result_table(columns | texts, label_index(labels))
@@ -265,8 +269,8 @@ def predictor_groups(spec: DesignSpec) -> dict[str, tuple[list[int], set[str]]]:
 def inflation(model: LeastSquares, groups: list[list[int]]) -> Array:
     """For each group of terms: the GVIF, its df, and the factor on the scale of standard errors.
 
-    The GVIF is the determinant of the group's block of the centred cross-products, times that of
-    its block of their inverse.
+    The GVIF (Fox and Monette, 1992) is the determinant of the group's block of the centred
+    cross-products, times that of its block of their inverse.
     """
     solved, first = model.factorization, int(model.spec.terms.intercept)
     kept = slice(first, None) if model.rank == model.spec.p else solved.kept[first:]

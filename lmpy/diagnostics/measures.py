@@ -243,10 +243,13 @@ def most_influential(
     """
     check_choice("by", by, _MEASURES)
     check_count("n", n, 1)
-    return model.reduce_frames(partial(_of_frame, n, by, model.streams), partial(_merge, n, by))
+    return model.reduce_frames(
+        partial(_most_in_frame, n, by, model.streams), partial(_most_of_both, n, by)
+    )
 
 
-def _of_frame(n: int, by: str, streamed: bool, model: LeastSquares) -> pd.DataFrame:
+def _most_in_frame(n: int, by: str, streamed: bool, model: LeastSquares) -> pd.DataFrame:
+    """The leading rows of one frame, so that no value is held for every row of a source."""
     frame, residuals = model.frame, model.residual_array
     columns = cook_distances(model), model.leverage, standardized_residuals(model), residuals
     sizes = _sizes(by, dict(zip(_MEASURES, columns)))
@@ -257,7 +260,7 @@ def _of_frame(n: int, by: str, streamed: bool, model: LeastSquares) -> pd.DataFr
     return table.assign(chunk=model.frame.source.name) if streamed else table
 
 
-def _merge(n: int, by: str, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+def _most_of_both(n: int, by: str, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     both = pd.concat([first, second])
     return both.take(largest_places(n, _sizes(by, both)))
 

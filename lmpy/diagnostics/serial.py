@@ -28,6 +28,7 @@ from lmpy.support.errors import LmpyError
 _ALTERNATIVES = {"greater": "greater than", "two.sided": "not", "less": "less than"}
 _EXACT_BELOW = 100
 MAX_EXACT_ROWS = 2000
+# The trapezoid rule of `tails_at_zero`, and the places at which it looks for the saddle point.
 _STEP = 0.125
 _BLOCK = np.arange(40) * _STEP
 _SHARES = 1 / (1 + np.exp(np.linspace(-8, 12, 41)))

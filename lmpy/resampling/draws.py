@@ -73,7 +73,7 @@ def batches(b: int, n: int, p: int, seed: Seed) -> list[DrawBatch]:
 
 @dataclass(eq=False)
 class Units:
-    """`count` units, and the unit of each row of the fit.
+    """`count` rows or clusters that are each resampled as one piece, and the unit of each row.
 
     `codes` is None when every row is a unit. A row of zero weight is in no unit, and has the
     code `count`.

@@ -26,7 +26,10 @@ _JACKKNIFE_GROUPS = 200
 
 @dataclass(eq=False)
 class NoiseScheme:
-    """Errors drawn by one of `NOISE_METHODS`. Only the wild method has clusters as `units`."""
+    """Errors drawn by one of `NOISE_METHODS`. Only the wild method has clusters as `units`.
+
+    A draw is a new set of errors, on the scale of unit weight.
+    """
 
     model: Any
     units: Units
@@ -156,7 +159,7 @@ def fit_t(values: Array) -> tuple[float, float]:
 
 @dataclass(eq=False)
 class RowScheme:
-    """Units drawn with replacement, or as `indices` says."""
+    """Units drawn with replacement, or as `indices` says. A draw counts each unit's copies."""
 
     model: Any
     units: Units

@@ -1,11 +1,11 @@
 """The searches for the best subsets of some columns: forward, backward and exhaustive.
 
-The last is by branch and bound, over whole batches of nodes.
-A node is a set of columns, of which some are fixed and the others free. Its child j drops the
-j-th free column and fixes those before it, so each subset is met once. Dropping columns never
-lowers the RSS: a child that is no better than the best subset of each size below it ends its
-branch. The free columns are sorted by the cost of dropping them, so that the largest branches
-get the highest bounds, and the forward search sets the first bounds.
+The exhaustive search is by branch and bound, over whole batches of nodes. A node is a set of
+columns, of which some are fixed and the others free. Its child j drops the j-th free column and
+fixes those before it, so each subset is met once. Dropping columns never lowers the RSS: a child
+that is no better than the best subset of each size below it ends its branch. The free columns are
+sorted by the cost of dropping them, so that the largest branches get the highest bounds, and the
+forward search sets the first bounds.
 
 A node holds only its free columns' rows of the inverse factor. A row's product with the
 effects is the column's coefficient, and dropping a column projects its row out of the others.

@@ -35,7 +35,7 @@ def read_vector(name: str, values: Any, like: Any = None) -> Array:
 
 
 def complete_points(columns: dict[str, Array]) -> tuple[Array, list[Array]]:
-    """The places of the points that have no missing value, and each named vector at those."""
+    """The places of the points that have no missing value, and "x" and any others at those."""
     if len({len(column) for column in columns.values()}) > 1:
         sizes = ", ".join(f"{name} has {len(column):,}" for name, column in columns.items())
         raise LmpyError(f"The vectors must have the same number of values, but {sizes}.")

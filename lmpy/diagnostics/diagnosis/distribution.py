@@ -35,7 +35,7 @@ _BINS = 24
 _DEGREES = {1: 4, 2: 12, 4: 40, _BINS - 1: 200}
 _PRIOR_ROWS = 2
 MIN_SKEWNESS, MIN_KURTOSIS = 0.5, 1.0
-_FEWEST = 5
+_FEWEST_RESIDUALS = 5
 
 
 @dataclass(eq=False)
@@ -169,7 +169,7 @@ def _remedies(evidence: Evidence, patterns: list[Pattern]) -> tuple[str, ...]:
 def non_normality(evidence: Evidence, residuals: Residuals, spread: Array) -> Finding:
     """The skewness and kurtosis of the standardized residuals, each divided by its `spread`."""
     values, count = _independent(evidence, residuals, spread)
-    if count < _FEWEST:
+    if count < _FEWEST_RESIDUALS:
         return Finding.unchecked("too few distinct residuals")
     # Residuals repeat each other, so the test is given only as many as are independent.
     tested = np.sort(values)[((np.arange(count) + 0.5) * len(values) / count).astype(np.intp)]
