@@ -155,8 +155,11 @@ def with_kept_covariance(model: M) -> M:
 
 
 def resampled(model: Model, b: int | None, seed: SeedLike) -> Covariance:
-    """The covariance of a model that has no formula for it."""
-    model, b = require(model, ResampledCovariance, "Resampling by se=, b= or seed="), b or RESAMPLES
+    """The covariance of a model that has no formula for it. With no b or seed, its default."""
+    model = require(model, ResampledCovariance, "Resampling by se=, b= or seed=")
+    if b is None and seed is None:
+        return resolve_vcov(model)
+    b = b or RESAMPLES
     return _of_matrix(model, model.resampled_covariance(b, seed), f"from {b:,} resamples")
 
 

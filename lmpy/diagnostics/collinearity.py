@@ -18,7 +18,7 @@ from lmpy.inference.dependence import recipes
 from lmpy.linalg.rank import NOISE
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.grid import Column, Grid
-from lmpy.printing.numbers import format_number
+from lmpy.printing.numbers import cell_matrix, format_number
 from lmpy.printing.r_tables import matrix_grid
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import LeastSquares, needs
@@ -310,12 +310,9 @@ class Aliases(Printed):
         parts: list[Part] = ["Model :", wrap(self.formula), ""]
         if not len(self.complete):
             return parts
-        cells = [[_fraction(value) for value in column] for column in self.complete.to_numpy().T]
-        width = max((len(cell) for column in cells for cell in column), default=0)
-        columns = [
-            Column(name, [cell.rjust(width) for cell in column], left=True)
-            for name, column in zip(self.complete.columns, cells)
-        ]
+        table = self.complete.T
+        cells = cell_matrix([_fraction(value) for value in table.to_numpy().flat], table.shape)
+        columns = [Column(name, list(own), left=True) for name, own in zip(table.index, cells)]
         return [*parts, "Complete :", Grid(columns, list(self.complete.index)), ""]
 
 

@@ -25,7 +25,7 @@ from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, Remix
 from lmpy.linalg.factorization import Factorization
 from lmpy.printing.document import Part
 from lmpy.printing.grid import Column, Grid
-from lmpy.printing.numbers import format_numbers
+from lmpy.printing.numbers import cell_matrix, format_numbers
 from lmpy.printing.table import ResultTable, result_table
 from lmpy.protocol import SeveralResponses
 from lmpy.reporting.several_fits import SeveralFits
@@ -162,13 +162,9 @@ class MlmResult(SeveralFits, Result, SeveralResponses):
         return self._first.df_residual
 
     def _parts(self) -> list[Part]:
-        texts = format_numbers(self.coef_array.ravel(), 4, nan="NA")
-        cells = np.array(texts, dtype=object).reshape(self.coef_array.shape)
-        width = max(map(len, cells.flat), default=0)
-        columns = [
-            Column(name, [cell.rjust(width) for cell in cells[:, j]], left=True)
-            for j, name in enumerate(self.responses)
-        ]
+        coef = self.coef_array.T
+        cells = cell_matrix(format_numbers(coef.ravel(), 4, nan="NA"), coef.shape)
+        columns = [Column(name, list(own), left=True) for name, own in zip(self.responses, cells)]
         grid = Grid(columns, list(self.spec.names), gap=2)
         return ["", "Call:", self.call.text, "", "Coefficients:", grid, ""]
 

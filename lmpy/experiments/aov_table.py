@@ -15,7 +15,7 @@ from lmpy.inference.term_tests import INTERCEPT
 from lmpy.linalg.factorization import Basis, Factorization
 from lmpy.printing.document import Part, Printed, as_text, note_lines
 from lmpy.printing.grid import Column, Grid
-from lmpy.printing.numbers import format_number, format_numbers, zap_small
+from lmpy.printing.numbers import cell_matrix, format_number, format_numbers, zap_small
 from lmpy.printing.r_tables import RESIDUALS, AnovaLayout
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.support.arrays import EPSILON, Array
@@ -146,32 +146,22 @@ def term_parts(
     first = next(iter(fits.values()))
     places = effects_by_term(spec, first, False)
     headers, counts = [*places, RESIDUALS], [*map(len, places.values()), df]
-    shown = len(places) + bool(df)
+    shown, k = len(places) + bool(df), len(fits)
     sums = np.array(
         [[*(f.effects[p] @ f.effects[p] for p in places.values()), f.rss] for f in fits.values()]
     )
-    cells = format_numbers(zap_small(sums[:, :shown].T.ravel(), 7))
-    width, k = max(map(len, cells), default=0), len(fits)
-    grid = Grid(
-        [
-            Column(
-                headers[j], [*(c.rjust(width) for c in cells[j * k : j * k + k]), str(counts[j])]
-            )
-            for j in range(shown)
-        ],
-        [*(fits if k > 1 else ["Sum of Squares"]), "Deg. of Freedom"],
-    )
+    cells = cell_matrix(format_numbers(zap_small(sums[:, :shown].T.ravel(), 7)), (shown, k))
+    terms = [Column(name, [*own, str(count)]) for name, own, count in zip(headers, cells, counts)]
+    grid = Grid(terms, [*(fits if k > 1 else ["Sum of Squares"]), "Deg. of Freedom"])
     lines = []
     if df:
         errors = " ".join(map(format_number, np.sqrt(sums[:, -1] / df)))
         lines.append(f"Residual standard error{'s' * (k > 1)}: {errors}")
     if places:
-        lines += [f"{columns - first.rank} out of {columns} effects not estimable"] * (
-            columns > first.rank
-        )
-        lines.append(
-            f"Estimated effects {'are balanced' if _balanced(first) else 'may be unbalanced'}"
-        )
+        if columns > first.rank:
+            lines.append(f"{columns - first.rank} out of {columns} effects not estimable")
+        balance = "are balanced" if _balanced(first) else "may be unbalanced"
+        lines.append(f"Estimated effects {balance}")
     return ["Terms:", grid, "", *lines]
 
 

@@ -15,7 +15,7 @@ from lmpy.experiments.experiment import HasStrata, require_orthogonal
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.grid import Column, Grid
-from lmpy.printing.numbers import format_numbers, zap_small
+from lmpy.printing.numbers import cell_matrix, format_numbers, zap_small
 from lmpy.printing.table import result_table
 from lmpy.protocol import HasCovariance, LeastSquares, needs, offers, require
 from lmpy.support.arrays import Array
@@ -53,12 +53,9 @@ class ModelTables(Printed):
         for label, table in self.tables.items():
             parts += ["", f" {label} ", *_table_parts(table, None if even else self.n[label])]
         if self.se is not None:
-            cells = format_numbers(self.se.to_numpy(), _DIGITS)
-            width = max(map(len, cells))
-            columns = [
-                Column(label, [cell.rjust(width), str(self.n[label].iloc[0])])
-                for label, cell in zip(self.se.index, cells)
-            ]
+            cells = cell_matrix(format_numbers(self.se.to_numpy(), _DIGITS), self.se.shape)
+            counts = (str(self.n[label].iloc[0]) for label in self.se.index)
+            columns = [Column(label, [*own]) for label, *own in zip(self.se.index, cells, counts)]
             what = "of effects" if self.type == "effects" else "for differences of means"
             parts += ["", f"Standard errors {what}", Grid(columns, ["", "replic."])]
         return [*parts, *note_lines(self.notes)]
@@ -89,16 +86,13 @@ def _table_parts(table: pd.Series, counts: pd.Series | None) -> list[Part]:
     if counts is not None:
         both = np.stack([array, counts.to_numpy().reshape(array.shape)], axis=1)
         array, rows = both.reshape(-1, *array.shape[1:]), [s for r in rows for s in (r, "rep")]
-    cells = np.array(format_numbers(zap_small(array.ravel(), _DIGITS), nan=""), dtype=object)
-    width, cells = max(map(len, cells)), cells.reshape(array.shape)
+    cells = cell_matrix(format_numbers(zap_small(array.ravel(), _DIGITS), nan=""), array.shape)
     stub = Column(names[0], [f"  {row}" for row in rows], left=True)
     parts: list[Part] = []
     for slow_first in product(*(range(len(own)) for own in levels[:1:-1])):
-        page = cells.T[slow_first].T
         place = [f"{n} = {own[i]}" for n, own, i in zip(names[2:], levels[2:], slow_first[::-1])]
         columns = [
-            Column(s, [c.rjust(width) for c in page[:, j]], left=True)
-            for j, s in enumerate(levels[1])
+            Column(s, list(own), left=True) for s, own in zip(levels[1], cells.T[slow_first])
         ]
         parts += [f", , {', '.join(place)}", ""] * bool(place)
         parts += [" " * stub.width() + names[1], Grid([stub, *columns]), *[""] * bool(place)]

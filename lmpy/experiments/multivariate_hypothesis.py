@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
-from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.covariance.freedom import hotelling
 from lmpy.covariance.request import resolve_vcov
 from lmpy.covariance.responses import joint_vcov
@@ -21,14 +20,14 @@ from lmpy.experiments.multivariate_anova import (
 from lmpy.inference.coefficient_names import words
 from lmpy.inference.comparison import wald_columns
 from lmpy.inference.constraints import constraint_text, read_constraints
-from lmpy.inference.hypothesis import hypothesis_table, independent_restrictions
+from lmpy.inference.hypothesis import check_estimable, hypothesis_table, independent_restrictions
 from lmpy.inference.wald import SINGULAR, Hypothesis, WaldTest, tested_effects
 from lmpy.linalg.cholesky import ordered_cholesky
 from lmpy.linalg.factorization import solve_upper
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import AnovaLayout, TableWithTest, matrix_grid
-from lmpy.protocol import SeveralResponses
+from lmpy.protocol import LeastSquares, SeveralResponses
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing
@@ -67,7 +66,7 @@ def multivariate_hypothesis(
     check_choice("test", test, (*TESTS, None))
     fits, mix = classical_fits(model, vcov, cluster), _read_transformation(model, p)
     names, combine = mix.columns, mix.to_numpy()
-    matrix, target = _restrictions(model, hypothesis, rhs, len(names))
+    matrix, target = _restrictions(fits[0], hypothesis, rhs, len(names))
     restrictions = Hypothesis(matrix, target @ np.linalg.pinv(combine), len(matrix))
     distances = tested_effects([fit.factorization for fit in fits], restrictions)[1] @ combine
     products = combine.T @ model.residual_products @ combine
@@ -125,9 +124,7 @@ def _read_transformation(model: SeveralResponses, p: Any) -> pd.DataFrame:
     return pd.DataFrame(table.to_numpy(), responses, names)
 
 
-def _restrictions(
-    model: SeveralResponses, hypothesis: Any, rhs: Any, k: int
-) -> tuple[Array, Array]:
+def _restrictions(model: LeastSquares, hypothesis: Any, rhs: Any, k: int) -> tuple[Array, Array]:
     """The independent rows of L, and a right-hand side for each row and combined response."""
     by_response = np.ndim(rhs) == 2
     matrix, target = read_constraints(model.coef_names, hypothesis, None if by_response else rhs)
@@ -138,18 +135,10 @@ def _restrictions(
             raise LmpyError(f"rhs must be a {len(matrix)} x {k} matrix of finite numbers.")
         targets += given
     lines = [constraint_text(model.coef_names, *row) for row in zip(matrix, target)]
-    _check_estimable(model, matrix, lines)
+    check_estimable(model, matrix, lines)
     for column in targets.T:  # each may contradict itself
         kept = independent_restrictions(matrix, column, lines)
     return matrix[kept], targets[kept]
-
-
-def _check_estimable(model: SeveralResponses, matrix: Array, lines: list[str]) -> None:
-    first = next(iter(model.responses.values()))
-    broken = non_estimable_combinations(first, matrix.reshape(-1, model.spec.p))
-    if len(rows := np.flatnonzero(broken.reshape(len(matrix), -1).any(axis=1))):
-        aliased = listing(model.coef_names[first.factorization.aliased])
-        raise LmpyError(f"{lines[rows[0]]} cannot be tested, because {aliased} is aliased.")
 
 
 def _across(
@@ -167,13 +156,12 @@ def _across(
         raise LmpyError('Across responses, vcov must be a name such as "HC3", not a matrix.')
     matrix, target = read_constraints(names, hypothesis, rhs)
     lines = [constraint_text(names, *row) for row in zip(matrix, target)]
-    _check_estimable(model, matrix, lines)
+    check_estimable(first := next(iter(model.responses.values())), matrix, lines)
     kept = independent_restrictions(matrix, target, lines)
     matrix, target, q = matrix[kept], target[kept], len(kept)
     joint = joint_vcov(model, vcov, cluster=cluster).to_numpy()
     spread = matrix @ np.nan_to_num(joint) @ matrix.T
     root, regular = ordered_cholesky(spread, 1e-6 * np.sqrt(np.abs(spread.diagonal())))
-    first = next(iter(model.responses.values()))
     covariance = resolve_vcov(first, vcov, cluster)
     factor, denominator = _freedom(covariance, matrix)
     if not regular.all() or np.isnan(factor):

@@ -12,13 +12,12 @@ from lmpy.covariance.request import Vcov, resolve_vcov
 from lmpy.covariance.satterthwaite import Satterthwaite
 from lmpy.experiments.aov_table import effects_by_term
 from lmpy.experiments.experiment import HasStrata, stratum_bases
-from lmpy.inference.anova import anova, response_line
-from lmpy.inference.inference import infer_jointly, joint_cautions, singular_cautions
+from lmpy.inference.anova import anova, response_line, wald_table
 from lmpy.inference.term_tests import INTERCEPT, AnovaType, TermTests, term_tests, untestable
 from lmpy.inference.wald import Hypothesis, tested_effects
 from lmpy.printing.r_tables import AnovaLayout
 from lmpy.printing.table import ResultTable
-from lmpy.protocol import Model, usual, warn_if_degenerate
+from lmpy.protocol import Model, usual
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.distributions import f_p_value
@@ -131,34 +130,34 @@ def strata_anova(
 
 def _wald_tests(model: HasStrata, tests: TermTests) -> ResultTable:
     """The tests of an unbalanced design, whose hypotheses are those of least squares."""
-    epsilons, notes = {}, list[Note](tests.notes)
+    epsilons = {}
     if (pooled := model.experiment.pooled) is not None:
         experiment = replace(model.experiment, components=pooled.components, own=None, doubted=[])
         model = replace(model, factorization=pooled.factorization, experiment=experiment)
         epsilons = pooled.epsilons
-    covariance = resolve_vcov(model)
-    warn_if_degenerate(model)
-    found = {}
-    for label, hypothesis in tests.hypotheses:
-        if label == INTERCEPT and model.spec.terms.terms:
-            continue
-        matrix = _restrictions(model.least_squares, label, hypothesis, tests.numeral)
-        one = infer_jointly(covariance, Hypothesis.zero(matrix))
-        if isinstance(covariance.freedom, Satterthwaite) and hypothesis.df:
-            left = covariance.freedom.on_principal_axes(whiten(model.factorization, matrix))
-            one = one._replace(test=one.test._replace(denominator=left))
-        found[label] = one
-    labels, results = list(found), list(found.values())
-    _, f, df, left = np.reshape([one.test for one in results], (-1, 4)).T
+    covariance, ordinary = resolve_vcov(model), model.least_squares
+    asked = [
+        (label, Hypothesis.zero(_restrictions(ordinary, label, hypothesis, tests.numeral)))
+        for label, hypothesis in tests.hypotheses
+        if label != INTERCEPT or not model.spec.terms.terms
+    ]
+    table = wald_table(covariance, tests._replace(hypotheses=iter(asked)))
+    labels, f = list(table.index[:-1]), table["F value"].to_numpy()[:-1]
+    df, left = (
+        table.reindex(columns=["Df", "Den Df"], fill_value=covariance.freedom.df)
+        .to_numpy(float)[:-1]
+        .T
+    )
+    if isinstance(freedom := covariance.freedom, Satterthwaite):
+        left = [freedom.on_principal_axes(whiten(model.factorization, h.matrix)) for _, h in asked]
     epsilon = np.array([epsilons.get(label, 1.0) for label in labels])
     df, left = df * epsilon, left * epsilon
     columns = {"num Df": df, "den Df": np.where(np.isnan(f), np.nan, left)}
     columns |= {EPSILON: epsilon} if epsilons else {}
     columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, left)}
-    notes += [_CORRECTED_REML] if epsilons else covariance.method_lines
-    notes += untestable(labels, df)
-    notes += joint_cautions([one.cautions for one in results], labels)
-    notes += singular_cautions(results, labels)
+    notes = [
+        _CORRECTED_REML if epsilons and n in covariance.method_lines else n for n in table.notes
+    ]
     heading = [f"Anova Table (Type {tests.numeral} tests)", "", response_line(model)]
     return ResultTable.of(columns, labels, AnovaLayout(heading=heading, tidy_names=_TIDY), notes)
 

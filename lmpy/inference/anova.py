@@ -103,7 +103,7 @@ def anova(
         raise LmpyError("test= is for comparing models; the terms of one model get F tests.")
     tests, covariance = term_tests(model, type, at), resolve_vcov(model, vcov, cluster)
     if covariance.kind is not None or not offers(model, LeastSquares):
-        return model.present_terms(_wald_table(covariance, tests))
+        return model.present_terms(wald_table(covariance, tests))
     if tests.numeral == "I":
         return _sequential(model, covariance)
     return _squares_table(model, covariance, tests)
@@ -172,7 +172,8 @@ def _squares_table(model: LeastSquares, covariance: Covariance, tests: TermTests
     return ResultTable.of(columns, rows, AnovaLayout(heading=heading), notes)
 
 
-def _wald_table(covariance: Covariance, tests: TermTests) -> ResultTable:
+def wald_table(covariance: Covariance, tests: TermTests) -> ResultTable:
+    """A Wald test of each term, and a last row for the residual degrees of freedom."""
     model, freedom = covariance.model, covariance.freedom
     warn_if_degenerate(model)
     by_term = {label: infer_jointly(covariance, h) for label, h in tests.hypotheses}

@@ -91,9 +91,7 @@ def linear_hypothesis(
     check_choice("test", test, ("F", "Chisq"))
     matrix, target = read_constraints(model.coef_names, hypothesis, rhs)
     lines = [constraint_text(model.coef_names, *row) for row in zip(matrix, target)]
-    if len(broken := np.flatnonzero(non_estimable_combinations(model, matrix))):
-        aliased = listing(model.coef_names[model.factorization.aliased])
-        raise LmpyError(f"{lines[broken[0]]} cannot be tested, because {aliased} is aliased.")
+    check_estimable(model, matrix, lines)
     kept = independent_restrictions(matrix, target, lines)
     df = len(kept)
     restrictions = Hypothesis(matrix[kept], target[kept], df)
@@ -118,6 +116,14 @@ def linear_hypothesis(
     # R's car has its own note on the covariance in this place.
     below = ["", *note_lines(covariance.method_lines), *[""] * len(covariance.method_lines)]
     return hypothesis_table(columns, found, model.formula, lines, notes, below)
+
+
+def check_estimable(model: HasCovariance, matrix: Array, lines: list[str]) -> None:
+    """Refuse restrictions that need an aliased coefficient. A row may span several responses."""
+    broken = non_estimable_combinations(model, matrix.reshape(-1, len(model.coef_array)))
+    if len(rows := np.flatnonzero(broken.reshape(len(matrix), -1).any(axis=1))):
+        aliased = listing(model.coef_names[model.factorization.aliased])
+        raise LmpyError(f"{lines[rows[0]]} cannot be tested, because {aliased} is aliased.")
 
 
 def hypothesis_table(

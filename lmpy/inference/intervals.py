@@ -48,7 +48,7 @@ def confint(
         The confidence level, between 0 and 1.
     type : str, optional
         "wald" is the estimate with a multiple of its standard error on each side. `nls` defaults
-        to "profile", and `lad` to "percentile", or takes any other type of a `bootstrap`.
+        to "profile", and `lad` also takes "percentile" and the other types of a `bootstrap`.
         With weak instruments the default is "anderson-rubin".
     adjust : {None, "bonferroni", "scheffe"}
         Widen the intervals so that they hold together at `level`. Scheffe's also hold for every

@@ -236,7 +236,7 @@ def summary(
     correlation: bool = False,
     vcov: Vcov = None,
     cluster: ClusterLike | None = None,
-    b: int = 200,
+    b: int | None = None,
     seed: SeedLike = None,
 ) -> Summary: ...
 @needs(Model)
@@ -248,7 +248,7 @@ def summary(
     correlation: bool = False,
     vcov: Vcov = None,
     cluster: ClusterLike | None = None,
-    b: int = 200,
+    b: int | None = None,
     seed: SeedLike = None,
 ) -> Summary:
     """The coefficients with their tests, and the measures of fit.
@@ -266,7 +266,8 @@ def summary(
     cluster : str, array or list, optional
         Cluster the errors, as in `vcov`. With neither, the model's default is used.
     b, seed : int, optional
-        The number of resamples for `se`, and their seed.
+        The number of resamples for `se`, and their seed. With neither, they are the 1,000
+        resamples that `vcov` and `confint` use.
 
     Returns
     -------

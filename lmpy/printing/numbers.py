@@ -5,7 +5,7 @@ significant digits, and uses scientific notation only when that is narrower.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -137,3 +137,9 @@ def percent_labels(probabilities: Iterable[float]) -> list[str]:
         for p in percents
     )
     return [f"{p:.{decimals}f} %" for p in percents]
+
+
+def cell_matrix(cells: Sequence[str], shape: tuple[int, ...]) -> Array:
+    """Cells, given row by row, as an array in which all have one width, as in a matrix of R's."""
+    width = max(map(len, cells), default=0)
+    return np.array([cell.rjust(width) for cell in cells], dtype=object).reshape(shape)

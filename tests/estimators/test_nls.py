@@ -256,3 +256,15 @@ def test_checks_refuse_a_perfect_curve_and_never_suggest_lm():
         lmpy.normality_test(exact)
     with pytest.raises(LmpyError, match=r"lacks. diagnose\(\) checks"):
         lmpy.boxcox(fit("decay"))
+
+
+def test_each_kind_of_interval_inverts_a_test():
+    cars = dataset("mtcars")
+    m = nls("hp ~ a * disp^k", cars, {"a": 5, "k": 0.6})
+    for limit in m.confint().loc["a"]:
+        held = nls(f"hp ~ {limit:.12f} * disp^k", cars, {"k": 0.6})
+        assert anova(held, m).iloc[1, -1] == pytest.approx(0.05, rel=1e-4)
+    wald = m.confint(type="wald").loc["a"]
+    assert m.linear_hypothesis(f"a = {wald.iloc[0]:.12f}").p_value == pytest.approx(0.05)
+    # This is the disagreement that the manual describes.
+    assert wald.iloc[0] < 0 < m.confint().loc["a"].iloc[0]

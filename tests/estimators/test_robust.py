@@ -225,3 +225,15 @@ def test_lad_bootstraps_its_intervals_and_errors():
     np.testing.assert_allclose(table["Std. Error"] ** 2, np.diag(m.vcov(b=100, seed=1)))
     # The asymptotic error of a median of n standard normal values.
     np.testing.assert_allclose(table["Std. Error"], np.sqrt(np.pi / 2 / 200), rtol=0.5)
+
+
+def test_lad_tests_and_intervals_are_one_method_on_one_set_of_resamples(monkeypatch):
+    monkeypatch.setattr("lmpy.covariance.request.RESAMPLES", 50)
+    m = lad("y ~ x", line_with_noise())
+    limits, table = m.confint().loc["x"], m.summary(se="boot").coefficients.loc["x"]
+    for other in (m.tidy(True).iloc[1, -2:], m.delta_method("x")[["2.5 %", "97.5 %"]].iloc[0]):
+        np.testing.assert_allclose(other.astype(float), limits)
+    assert m.linear_hypothesis("x = 0").statistic == pytest.approx(table["t value"] ** 2)
+    assert m.linear_hypothesis(f"x = {limits.iloc[0]:.15f}").p_value == pytest.approx(0.05)
+    resampled = lmpy.bootstrap(m, "cases", 50, seed=1).confint(type="percentile")
+    np.testing.assert_allclose(m.confint(type="percentile", b=50, seed=1), resampled)

@@ -218,3 +218,11 @@ def test_what_cannot_be_estimated_is_refused_but_keeps_its_summary(formula, data
     assert "Sum Sq" in str(m.summary())
     with pytest.raises(LmpyError, match=message):
         m.confint()
+
+
+def test_diagnose_finds_an_outlier_in_a_stratum_without_treatments():
+    y = np.random.default_rng(0).normal(size=(20, 6))
+    y[3, 2] += 6
+    who = np.repeat(np.arange(20), 6)
+    d = pd.DataFrame({"id": who, "arm": np.where(who % 2, "b", "a"), "y": y.ravel()})
+    assert list(aov("y ~ arm + Error(id)", d).diagnose().rows) == [20]

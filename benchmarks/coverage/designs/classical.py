@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import stats
 
 from benchmarks.coverage.simulation import Design, Method, covers
-from lmpy import delta_method, iterative_wls, lm, rlm
+from lmpy import delta_method, iterative_wls, lad, lm, rlm
 
 TITLE = "Independent errors"
 
@@ -91,6 +91,13 @@ DESIGNS = [
     robust("rlm, bisquare, 12 rows, 3 slopes", contaminated(12, 3), "bisquare", quick=300),
     robust("rlm, bisquare, 20 rows, 4 slopes, outliers", contaminated(20, 4, 0.1), "bisquare"),
     robust("rlm, bisquare, 30 rows, 9 slopes", contaminated(30, 9), "bisquare"),
+    Design(
+        "lad, 25 rows, outliers",
+        contaminated(25, 1, wild=0.1),
+        Method("t, resampled errors", lambda d: covers(lad("y ~ x", d).confint(b=99, seed=1))),
+        wanted=(0.94, 0.99),
+        share=0.2,
+    ),
     Design("HC3 prediction, 100 rows, equal spread", fan(100, 0), by_sigma, by_lm),
     Design("HC3 prediction, 100 rows, noisy end of a fan", fan(100), by_sigma, by_lm, (0.65, 0.8)),
     Design(

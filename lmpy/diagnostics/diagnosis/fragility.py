@@ -69,14 +69,15 @@ def _moving_rows(model: LocallyLinear) -> tuple[Array, Array, Array, list[str]]:
     with np.errstate(invalid="ignore"):
         shifts = np.abs(model.centred_design.take(top).dot(mix) * pull[top, None])
     shifts[np.isnan(shifts)] = 0.0
-    row, column = np.unravel_index(shifts.argmax(), shifts.shape)
-    name = model.coef_names[model.factorization.kept[column]]
-    sentences = [
-        f"Cook's distance is largest in {model.frame.name_rows(top[:_NAMED])}.",
-        f"Deleting {model.frame.name_rows(top[[row]])} moves {name} by {shifts.max():.2g} "
-        "standard errors.",
-    ]
-    return top, cook[top], shifts.max(axis=1), sentences
+    sentences = [f"Cook's distance is largest in {model.frame.name_rows(top[:_NAMED])}."]
+    if shifts.size:  # the last stratum of an experiment may have no coefficient
+        row, column = np.unravel_index(shifts.argmax(), shifts.shape)
+        name = model.coef_names[model.factorization.kept[column]]
+        sentences.append(
+            f"Deleting {model.frame.name_rows(top[[row]])} moves {name} by {shifts.max():.2g} "
+            "standard errors."
+        )
+    return top, cook[top], shifts.max(axis=1, initial=0), sentences
 
 
 def _refit_without(model: LocallyLinear, rows: list[int]) -> list[str]:

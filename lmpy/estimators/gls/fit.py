@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sized
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import read_column
@@ -148,8 +147,7 @@ def _of_model(model: Model, data: Any, options: dict[str, Any]) -> tuple[str, An
     ]
     inherited = {name: model.call.options[name] for name in unset if name in model.call.options}
     if model.learns_weights and "weights" in unset:
-        inherited["weights"] = np.ones(len(frame.source.index))
-        inherited["weights"][frame.positions] = frame.every_weight
+        inherited["weights"] = frame.in_source(frame.every_weight, 1.0)
     return model.spec.terms.source, frame.source, options | inherited
 
 

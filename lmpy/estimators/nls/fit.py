@@ -12,12 +12,16 @@ from lmpy.design.call import describe_call
 from lmpy.design.frame import ModelFrame
 from lmpy.design.rows import read_labels
 from lmpy.design.sandwich_request import VcovType
-from lmpy.estimators.nls.curve import CurveExpression, self_starting
-from lmpy.estimators.nls.inputs import frame_inputs, prepare_rows
-from lmpy.estimators.nls.named_curves import CURVES, NamedCurve
-from lmpy.estimators.nls.result import NlsResult, parameter_names
+from lmpy.estimators.nls.curve import (
+    CurveExpression,
+    frame_inputs,
+    parameter_names,
+    prepare_rows,
+    self_starting,
+)
+from lmpy.estimators.nls.named_curves import CURVES, NamedCurve, start_values
+from lmpy.estimators.nls.result import NlsResult
 from lmpy.estimators.nls.solve import FitError
-from lmpy.estimators.nls.starting import start_values
 from lmpy.formula.nodes import Call, Name, Node, names_in
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import split_formula

@@ -1,7 +1,7 @@
 """What nls() returns."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, cast
@@ -13,42 +13,38 @@ from lmpy.covariance.combinations import Covariance
 from lmpy.data.values import Value
 from lmpy.design.call import Invocation
 from lmpy.design.frame import Counts, ModelFrame
-from lmpy.design.layout import make_unique
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_source
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
-from lmpy.estimators.nls import printout
-from lmpy.estimators.nls.curve import CurveExpression
-from lmpy.estimators.nls.inputs import Levels, evaluate_inputs, frame_inputs, take_inputs
-from lmpy.estimators.nls.profile import profile_limit
-from lmpy.estimators.nls.solve import CurveProblem, factor_gradient, minimize
+from lmpy.estimators.nls.curve import (
+    CurveExpression,
+    Levels,
+    evaluate_inputs,
+    frame_inputs,
+    parameter_names,
+)
+from lmpy.estimators.nls.solve import CurveProblem, factor_gradient, minimize, profile_limit
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Name, Unary
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import split_formula
-from lmpy.inference.summary import Summary
+from lmpy.inference.summary import Summary, model_notes
+from lmpy.inference.summary_layout import residual_error_lines, titled_coefficients
 from lmpy.linalg.factorization import Basis
-from lmpy.printing.document import Part
-from lmpy.printing.table import ResultTable
+from lmpy.printing.document import Part, note_lines
+from lmpy.printing.grid import Grid
+from lmpy.printing.numbers import format_number, format_numbers
+from lmpy.printing.table import ResultTable, notes_of
 from lmpy.protocol import LocallyLinear, Model, Points
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.cautions import Caution, cautions_among
 from lmpy.support.distributions import t_multiplier
 from lmpy.support.errors import LmpyError, collected_warnings, listing, warn
-from lmpy.support.labels import label_index
 
 _PERFECT = "perfect fit"
 _USUAL_LEVELS = (0.9, 0.95, 0.99)
-
-
-def parameter_names(sizes: Mapping[str, int]) -> pd.Index:
-    """R's names: a parameter's own, numbered if it has several values."""
-    names = [
-        f"{name}{i + 1 if size else ''}" for name, size in sizes.items() for i in range(size or 1)
-    ]
-    return label_index(make_unique(names))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,11 +98,11 @@ class NlsResult(Result, LocallyLinear):
             raise LmpyError(
                 f"nls needs more rows than its {len(start)} parameters, but has {frame.n_obs}."
             )
-        problem = _problem(curve, frame, start, bounds)
+        problem = CurveProblem.of(curve, frame, start, bounds)
         try:
             point = minimize(problem, start, np.ones(len(start), dtype=bool), max_iter)
         except LmpyError:
-            _check_start(curve, frame, problem)
+            problem.check_start(frame)
             raise
         r = factor_gradient(problem, point, np.arange(len(start)))[:-1, :-1]
         notes = []
@@ -130,6 +126,10 @@ class NlsResult(Result, LocallyLinear):
     def _curve(self) -> CurveExpression:
         right = split_formula(self.text)[1]
         return CurveExpression(self.text, right, self.sizes, self.spec.learned.functions.get)
+
+    @property
+    def _inputs(self) -> list[Value]:
+        return frame_inputs(self._curve, self.frame)
 
     @property
     def design(self) -> NoReturn:
@@ -159,9 +159,7 @@ class NlsResult(Result, LocallyLinear):
 
     @property
     def fitted_array(self) -> Array:
-        return _values(
-            self._curve, self.coef_array, frame_inputs(self._curve, self.frame), len(self.frame.y)
-        )
+        return self._curve.values(self.coef_array, self._inputs, len(self.frame.y))
 
     @cached_property
     def residual_array(self) -> Array:
@@ -181,29 +179,27 @@ class NlsResult(Result, LocallyLinear):
 
     def _jacobian(self, inputs: list[Value], n: int) -> DesignMatrix:
         theta, zeros = self.coef_array, np.zeros(n)
-        problem = CurveProblem(
-            self._curve, inputs, zeros, None, self.coef_names, theta, self.bounds
-        )
+        problem = CurveProblem(self._curve, inputs, zeros, None, theta, self.bounds)
         with np.errstate(all="ignore"):
             slopes = problem.linearized(theta, inputs, zeros)[1:]
         return DesignMatrix(n, len(theta), [(j, (row,)) for j, row in enumerate(slopes)], [])
 
     @cached_property
     def centred_design(self) -> DesignMatrix:
-        return self._jacobian(frame_inputs(self._curve, self.frame), len(self.frame.y))
+        return self._jacobian(self._inputs, len(self.frame.y))
 
     def points(self, newdata: Any, offset: Any, slopes: bool) -> Points:
         if offset is not None:
             raise LmpyError("A nonlinear model takes no offset; put it in the formula.")
         if newdata is None:
-            n, inputs = len(self.frame.y), frame_inputs(self._curve, self.frame)
+            n, inputs = len(self.frame.y), self._inputs
         else:
             source = new_source(newdata)
             evaluator = Evaluator(source, self.spec.learned)
             n, inputs = len(source.index), evaluate_inputs(self._curve, evaluator, self.levels)
         jacobian = self._jacobian(inputs, n) if slopes else DesignMatrix(n, 0, [], [])
         rows = self.frame if newdata is None else NewRows(source, jacobian, None, None)
-        return Points(rows, jacobian, _values(self._curve, self.coef_array, inputs, n))
+        return Points(rows, jacobian, self._curve.values(self.coef_array, inputs, n))
 
     def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
         return ("profile", "wald") if covariance is None else ("wald",)
@@ -226,7 +222,7 @@ class NlsResult(Result, LocallyLinear):
 
     def _profile_limits(self, chosen: Array, level: float) -> Array:
         theta, root = self.coef_array, self.factorization.inverse
-        problem = _problem(self._curve, self.frame, theta, self.bounds)
+        problem = CurveProblem.of(self._curve, self.frame, theta, self.bounds)
         reach = t_multiplier(level, self.df_residual) * self.error_scale
         limits = np.tile(theta[chosen], (2, 1))
         for place, j in enumerate(chosen if math.sqrt(self.rss) > problem.noise else ()):
@@ -250,39 +246,37 @@ class NlsResult(Result, LocallyLinear):
         return {"fin_tol": self.tolerance}
 
     def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
-        return printout.summary_parts(summary, digits, stars)
+        error, *dropped = residual_error_lines(
+            summary.sigma, self.df_residual, self.counts.n_dropped, digits
+        )
+        return [
+            *("", f"Formula: {self.formula}", ""),
+            *titled_coefficients(summary, "Parameters:", digits, stars),
+            *("", error, *self._convergence(digits), *dropped),
+            *note_lines(summary.notes),
+            "",
+        ]
 
     def present_models(self, table: ResultTable, models: Sequence[Any]) -> ResultTable:
-        return printout.models_table(table)
+        headers = {"RSS": "Res.Sum Sq", "Sum of Sq": "Sum Sq", "F": "F value"}
+        columns = {headers.get(name, name): column.to_numpy() for name, column in table.items()}
+        return ResultTable.of(columns, table.index, table._layout, notes_of(table))
 
     def _parts(self) -> list[Part]:
-        return printout.model_parts(self)
+        weighted = "weighted " if self.counts.weighted else ""
+        return [
+            "Nonlinear regression model",
+            f"  model: {self.formula}",
+            f"   data: {self.call.data_name or 'parent.frame()'}",
+            Grid.vector(list(self.coef_names), format_numbers(self.coef_array, 4)),
+            f" {weighted}residual sum-of-squares: {format_number(self.rss, 4)}",
+            *self._convergence(4),
+            *note_lines(model_notes(self)),
+        ]
 
-
-def _values(curve: CurveExpression, theta: Array, inputs: list[Value], n: int) -> Array:
-    with np.errstate(all="ignore"):
-        return np.full(n, curve(theta, inputs)[0], dtype=float)
-
-
-def _problem(
-    curve: CurveExpression, frame: ModelFrame, start: Array, bounds: Array
-) -> CurveProblem:
-    inputs, y, weights = (
-        frame_inputs(curve, frame),
-        frame.of_counted(frame.y),
-        frame.counted_weights,
-    )
-    if len(y) < len(frame.y):
-        inputs = take_inputs(inputs, frame.counted)
-    roots = None if weights is None else np.sqrt(weights)
-    return CurveProblem(curve, inputs, y, roots, list(parameter_names(curve.sizes)), start, bounds)
-
-
-def _check_start(curve: CurveExpression, frame: ModelFrame, problem: CurveProblem) -> None:
-    """If a fit failed because the curve is undefined from the start, say where."""
-    bad = ~np.isfinite(_values(curve, problem.start, frame_inputs(curve, frame), len(frame.y)))
-    if len(rows := np.flatnonzero(bad & (frame.every_weight > 0))):
-        raise LmpyError(
-            f"{curve.node.text} is undefined or infinite in {frame.name_rows(rows)} at the start, "
-            f"{problem.describe(problem.start)}."
-        ) from None
+    def _convergence(self, digits: int) -> list[Part]:
+        return [
+            "",
+            f"Number of iterations to convergence: {self.iterations} ",
+            f"Achieved convergence tolerance: {format_number(self.tolerance, digits)}",
+        ]

@@ -1,4 +1,4 @@
-"""Minimizing a curve's sum of squares.
+"""Minimizing a curve's sum of squares, and following its profile to the confidence limits.
 
 An optimizer of the Gauss-Newton kind sees the residuals r and the Jacobian J only through their
 inner products. So it is given the small triangle of the QR factorization of [r J] in their
@@ -6,15 +6,16 @@ place. That is built from chunks of rows that fit in cache, and no n x k matrix 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from lmpy.data.values import Value
-from lmpy.estimators.nls.curve import CurveExpression
-from lmpy.estimators.nls.inputs import take_inputs
+from lmpy.design.frame import ModelFrame
+from lmpy.estimators.nls.curve import CurveExpression, frame_inputs, parameter_names, take_inputs
 from lmpy.linalg.factorization import solve_upper
 from lmpy.linalg.householder import triangle
 from lmpy.printing.numbers import format_number
@@ -33,6 +34,9 @@ _TOLERANCES = {"ftol": 1e-12, "xtol": 1e-14, "gtol": 1e-15}
 _UNDEFINED = 1e150
 _FINISHING_STEPS = 8
 _OUT_OF_CALLS = 5  # MINPACK's code
+_MAX_STEPS = 60
+_CLOSE = 1e-6
+_FARTHEST = 1e4
 
 
 class FitError(LmpyError):
@@ -51,9 +55,25 @@ class CurveProblem:
     inputs: list[Value]
     y: Array
     roots: Array | None
-    names: Sequence[str]
     start: Array
     bounds: Array
+
+    @classmethod
+    def of(cls, curve: CurveExpression, frame: ModelFrame, start: Array, bounds: Array) -> Self:
+        """The problem on a frame's rows."""
+        inputs, y = frame_inputs(curve, frame), frame.of_counted(frame.y)
+        if len(y) < len(frame.y):
+            inputs = take_inputs(inputs, frame.counted)
+        roots = None if (weights := frame.counted_weights) is None else np.sqrt(weights)
+        return cls(curve, inputs, y, roots, start, bounds)
+
+    def check_start(self, frame: ModelFrame) -> None:
+        """If a fit failed because the curve is undefined from the start, say where."""
+        if (bad := ~np.isfinite(self.curve.values(self.start, self.inputs, len(self.y)))).any():
+            raise LmpyError(
+                f"{self.curve.node.text} is undefined or infinite in "
+                f"{frame.name_rows(frame.counted[bad])} at the start, {self.describe(self.start)}."
+            ) from None
 
     @cached_property
     def _chunks(self) -> list[tuple[slice, list[Value]]]:
@@ -121,7 +141,8 @@ class CurveProblem:
 
     def describe(self, theta: Array) -> str:
         """Parameter values, for a message."""
-        return listing([f"{n} = {format_number(v, 4)}" for n, v in zip(self.names, theta)])
+        names = parameter_names(self.curve.sizes)
+        return listing([f"{n} = {format_number(v, 4)}" for n, v in zip(names, theta)])
 
 
 @dataclass(eq=False)
@@ -248,7 +269,7 @@ def factor_gradient(problem: CurveProblem, point: Iterate, columns: Array) -> Ar
     r = triangle(point.reduced[:, [*(columns + 1).tolist(), 0]])
     lost = (np.abs(r.diagonal()) <= _SINGULAR * np.sqrt(column_squares(r)))[:-1]
     if lost.any():
-        names = listing([problem.names[j] for j in columns[lost]])
+        names = listing(parameter_names(problem.curve.sizes)[columns[lost]])
         raise FitError(
             f"The gradient is singular at {problem.describe(point.theta)}: {names} has no effect "
             "there that the parameters before it lack.",
@@ -262,3 +283,46 @@ def _no_convergence(problem: CurveProblem, point: Iterate, how: str) -> FitError
         f"nls did not converge {how}; it stopped at {problem.describe(point.theta)}.",
         "Try other start values, or a higher max_iter.",
     )
+
+
+def profile_limit(
+    problem: CurveProblem, theta: Array, j: int, wald: Array, rss: float, rise: float, max_iter: int
+) -> float:
+    """Where the least sum of squares, with parameter j held, has risen by `rise`; NaN if never.
+
+    `wald` is how all the parameters would move to get there if the curve were linear. The root
+    of the rise is nearly linear in the distance, so secant steps find it in a few fits.
+    """
+    free = np.arange(len(theta)) != j
+    # Plain steps cannot tell when a bound should let a parameter go.
+    solve = minimize if problem.bounded else minimize_nearby
+    room = (problem.bounds[int(wald[j] > 0), j] - theta[j]) / wald[j]
+    inside, outside, undefined = 0.0, math.inf, math.inf
+    last, last_root, distance, direction = 0.0, 0.0, min(1.0, room), wald
+    for _ in range(_MAX_STEPS):
+        if distance > _FARTHEST:
+            break
+        start = np.clip(theta + distance * direction, *problem.bounds)
+        try:
+            point = solve(problem, start, free, max_iter)
+        except LmpyError:
+            undefined, distance = distance, (inside + distance) / 2
+            if undefined - inside < 1e-3 * undefined:
+                break
+            continue
+        root = math.sqrt(max(point.rss - rss, 0.0) / rise)
+        if abs(root - 1) < _CLOSE or (root < 1 and distance == room):
+            return float(start[j])
+        inside, outside = (distance, outside) if root < 1 else (inside, distance)
+        direction = (point.theta - theta) / distance
+        slope = (root - last_root) / (distance - last)
+        last, last_root = distance, root
+        guess = distance + (1 - root) / slope if slope > 0 else math.inf
+        ceiling = min(outside, undefined)
+        if math.isinf(ceiling):
+            distance = min(guess, 3 * distance, room)
+        else:
+            distance = guess if inside < guess < ceiling else (inside + ceiling) / 2
+        if distance == last:
+            break
+    return math.nan

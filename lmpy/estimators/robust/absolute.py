@@ -9,8 +9,8 @@ are split and the programme is solved again.
 """
 
 import math
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,8 +39,7 @@ _HIGHS = {
 }
 
 
-@dataclass
-class Minimum:
+class Minimum(NamedTuple):
     """The coefficients, their sum of absolute residuals, and whether no others can match it."""
 
     coef: Array

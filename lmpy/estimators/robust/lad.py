@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast, get_args
 
 import numpy as np
+import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.design.call import Invocation, lm_options, prepare_design
@@ -14,12 +15,12 @@ from lmpy.design.matrix import design_of
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
 from lmpy.estimators.robust.absolute import minimize_absolute
-from lmpy.estimators.robust.printout import coefficient_lines, rounded_grid
 from lmpy.estimators.robust.problem import RobustProblem
 from lmpy.inference.summary import Summary, model_notes
 from lmpy.printing.document import Part, note_lines
-from lmpy.printing.numbers import format_number
-from lmpy.protocol import ResampledCovariance
+from lmpy.printing.grid import Column, Grid
+from lmpy.printing.numbers import cell_matrix, format_number, format_numbers, round_decimals
+from lmpy.protocol import HasCovariance, ResampledCovariance
 from lmpy.resampling.bootstrap import bootstrap
 from lmpy.resampling.intervals import IntervalType
 from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
@@ -32,7 +33,7 @@ _NOT_UNIQUE = "Other coefficients may give the same sum of absolute residuals."
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LadResult(Result, ResampledCovariance):
-    """A fit of the conditional median. Its intervals and errors come from resampling the rows.
+    """A fit of the conditional median. Its standard errors come from resampling the rows.
 
     Attributes
     ----------
@@ -51,7 +52,7 @@ class LadResult(Result, ResampledCovariance):
 
     def interval_types(self, covariance: Covariance | None) -> tuple[str, ...]:
         resampled = [name for name in get_args(IntervalType) if name != "restricted"]
-        return (*resampled, "wald") if covariance is None else ("wald",)
+        return ("wald", *resampled) if covariance is None else ("wald",)
 
     def own_limits(self, type: str, chosen: Array, level: float, **options: Any) -> Array:
         resamples = bootstrap(self, "cases", **options)
@@ -73,12 +74,8 @@ class LadResult(Result, ResampledCovariance):
 
     def refit(self, frame: ModelFrame) -> "LadResult":
         """Fit least absolute deviations to other rows of this design."""
-        return _fit(
-            self.call,
-            self.spec,
-            frame,
-            RobustProblem.of(self.spec, frame, design_of(self.spec, frame), self.tol),
-        )
+        problem = RobustProblem.of(self.spec, frame, design_of(self.spec, frame), self.tol)
+        return _fit(self.call, self.spec, frame, problem)
 
     def _parts(self) -> list[Part]:
         return ["Call:", self.call.text, *coefficient_lines(self), *note_lines(model_notes(self))]
@@ -133,3 +130,18 @@ def _fit(
     solved = problem.basis(best.coef)
     shared = (call, spec, frame, Counts.of(frame), solved, problem.rule.tol)
     return LadResult(*shared, best.objective, notes=() if best.unique else (_NOT_UNIQUE,))
+
+
+def coefficient_lines(model: HasCovariance) -> list[Part]:
+    """The coefficients to seven digits, and the degrees of freedom."""
+    cells = format_numbers(model.coef_array, nan="NA")
+    total = f"Degrees of freedom: {model.counts.n_obs} total; {model.df_residual} residual"
+    return ["", "Coefficients:", Grid.vector(list(model.spec.names), cells), "", total]
+
+
+def rounded_grid(table: pd.DataFrame, decimals: int, digits: int) -> Grid:
+    """A table rounded to some decimals, all cells in one layout, under left-aligned headers."""
+    cells = format_numbers(round_decimals(table.to_numpy().T.ravel(), decimals), digits)
+    matrix = cell_matrix(cells, table.T.shape)
+    columns = [Column(name, list(own), left=True) for name, own in zip(table.columns, matrix)]
+    return Grid(columns, list(table.index))

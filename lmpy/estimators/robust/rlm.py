@@ -18,10 +18,9 @@ from lmpy.design.sandwich_request import VcovType
 from lmpy.design.spec import DesignSpec
 from lmpy.estimators.methods import Result
 from lmpy.estimators.robust.absolute import minimize_absolute
-from lmpy.estimators.robust.printout import coefficient_lines, rounded_grid
+from lmpy.estimators.robust.lad import coefficient_lines, rounded_grid
 from lmpy.estimators.robust.problem import RobustProblem
-from lmpy.estimators.robust.psi import PSI, tuning_constants
-from lmpy.estimators.robust.reweighting import reweight
+from lmpy.estimators.robust.reweighting import PSI, reweight, tuning_constants
 from lmpy.inference.summary import Summary, model_notes
 from lmpy.inference.summary_layout import FEW_DF, dropped_lines, residual_error_lines
 from lmpy.printing.document import Part, note_lines

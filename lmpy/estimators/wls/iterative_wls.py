@@ -11,13 +11,11 @@ import pandas as pd
 from lmpy.design.call import lm_options, prepare_design
 from lmpy.design.frame import Counts
 from lmpy.design.least_squares import least_squares, report_rank
-from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.design.sandwich_request import VcovType
 from lmpy.diagnostics.variance import suitable_sandwich
 from lmpy.estimators.lm_result import LmResult
-from lmpy.estimators.wls.curve import read_curve, without_data
-from lmpy.estimators.wls.function import VarianceIndex, VarianceLearner
+from lmpy.estimators.wls.function import VarianceIndex, VarianceLearner, read_curve, without_data
 from lmpy.linalg.rank import NOISE
 from lmpy.protocol import LeastSquares
 from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
@@ -171,7 +169,7 @@ def iterative_wls(
     start = LeastSquares(call, spec, frame, Counts.of(frame), solved, tol)
     _check_residuals(start)
     learner = VarianceLearner(call, spec, frame, variance, method)
-    return _iterate(start, design, learner, maxit, acc)
+    return _iterate(start, learner, maxit, acc)
 
 
 def _check_residuals(fit: LeastSquares) -> None:
@@ -185,9 +183,9 @@ def _check_residuals(fit: LeastSquares) -> None:
 
 
 def _iterate(
-    fit: LeastSquares, design: DesignMatrix, learner: VarianceLearner, maxit: int, acc: float
+    fit: LeastSquares, learner: VarianceLearner, maxit: int, acc: float
 ) -> IterativeWlsResult:
-    variances = np.full(design.n, fit.variance)
+    variances = np.full(len(fit.frame.y), fit.variance)
     for iteration in progress(range(1, maxit + 1), None, "iterative_wls"):
         estimate = learner.learn(fit, variances)
         # The mean of logs is biased by a constant, so the level is set to make sigma about 1.
@@ -198,27 +196,14 @@ def _iterate(
         steady = np.abs(np.log(variances / last)).mean() < 10 * acc
         if iteration > _FULL_STEPS and not steady:  # half steps break a cycle
             variances = np.sqrt(last) * np.sqrt(variances)
-        fit = _reweighted(fit, design, learner.prior / variances)
+        fit = fit.refit(replace(fit.frame, weights=learner.prior / variances))
         if steady and not learner.held_back and _distance(before, fit) <= acc:
             shared = (fit.call, fit.spec, fit.rows, fit.counts, fit.factorization, fit.tol)
-            function = (
-                learner.index,
-                learner.curve and without_data(learner.curve),
-                learner.log,
-                factor,
-            )
-            notes: tuple[Note, ...] = (
-                _note(learner),
-                *([_TOO_FEW] if fit.df_residual < _FEW_DF else []),
-            )
+            curve = learner.curve and without_data(learner.curve)
+            notes: tuple[Note, ...] = (_note(learner), *[_TOO_FEW] * (fit.df_residual < _FEW_DF))
+            function = (learner.index, curve, learner.log, factor)
             return IterativeWlsResult(*shared, *function, iteration, notes=notes)
     raise LmpyError(f"iterative_wls did not converge in {maxit} iterations. {_ADVICE}")
-
-
-def _reweighted(fit: LeastSquares, design: DesignMatrix, weights: Array) -> LeastSquares:
-    frame = replace(fit.frame, weights=weights)
-    (solved,), _ = least_squares(design, frame.target, weights, fit.spec.rank_rule(fit.tol))
-    return LeastSquares(fit.call, fit.spec, frame, Counts.of(frame), solved, fit.tol)
 
 
 def _distance(before: LeastSquares, after: LeastSquares) -> float:
