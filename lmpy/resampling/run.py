@@ -74,9 +74,8 @@ class Run:
         extra = partial(self._of_fit, formula) if formula else None
         if not self.closed_form:
             return self._one_by_one(found, extra)
-        list(
-            ordered_map(partial(self._at_once, found, formula, extra), self.batches(), "bootstrap")
-        )
+        fill = partial(self._at_once, found, formula, extra)
+        list(ordered_map(fill, self.batches(), "bootstrap"))
         return found
 
     def standard_errors(self, corrected: bool, inner: int) -> tuple[Array, Array]:
@@ -173,15 +172,11 @@ class Run:
         """Fill in one batch from the factorization, and refit the replicates that it misses."""
         scheme, model, target = self.scheme, self.scheme.model, self.target
         assert isinstance(target, LinearTarget)
-        drawn, place, left = (
-            scheme.draw(batch),
-            slice(batch.start, batch.stop),
-            np.arange(batch.size),
-        )
+        drawn, left = scheme.draw(batch), np.arange(batch.size)
         with blas_for(len(drawn) * len(model.frame.y) * model.rank):
             moves = moves_of(scheme, drawn)
         if moves is not None:
-            solved = model.factorization
+            solved, place = model.factorization, slice(batch.start, batch.stop)
             changes = moves.steps @ solved.spread(solved.inverse).T
             found.values[place] = target.from_changes(changes + (solved.coef - target.coefficients))
             if formula:
