@@ -13,7 +13,7 @@ about one size are padded with rows of zeros, and handled together as a stack.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
@@ -116,9 +116,9 @@ def row_runs(n: int, width: int) -> list[slice]:
 class Stacks:
     """The clusters in batches of about one size."""
 
-    def __init__(self, rows: ClusterRows, codes: Array, sizes: Array) -> None:
-        self.rows, self.sizes = rows, sizes
-        self.order, self.starts = Groups(codes, len(sizes)).order(), np.cumsum(sizes) - sizes
+    def __init__(self, rows: ClusterRows, clusters: Groups) -> None:
+        self.rows, self.sizes = rows, (sizes := clusters.sizes)
+        self.order, self.starts = clusters.order(), clusters.starts
         by_size = Groups(sizes).order()
         ordered, width = sizes[by_size], rows.layout.width
         slack = _FREE_PADDING // (len(sizes) * width)
@@ -135,10 +135,10 @@ class Stacks:
     def among(cls, rows: ClusterRows, clusters: Groups, chosen: Array) -> "Stacks":
         """The stacks of the clusters in a mask."""
         if chosen.all():
-            return cls(rows, clusters.codes, clusters.sizes)
+            return cls(rows, clusters)
         places = np.flatnonzero(chosen[clusters.codes])
         some = ClusterRows(rows.layout, lambda positions: rows.rows_at(places[positions]))
-        return cls(some, (np.cumsum(chosen) - 1)[clusters.codes[places]], clusters.sizes[chosen])
+        return cls(some, Groups((np.cumsum(chosen) - 1)[clusters.codes[places]]))
 
     def cross_products(self, batch: Array) -> Array:
         """The cross-products of the rows of each cluster in a batch."""
@@ -151,9 +151,12 @@ class Stacks:
             return self.padded(batch, slice(0, size))
         return roots_of(self.cross_products(batch))
 
-    def members(self, cluster: int) -> Array:
-        """The positions of one cluster's rows."""
-        return self.order[self.starts[cluster] : self.starts[cluster] + self.sizes[cluster]]
+    def all_products(self, height: int, width: int) -> Array:
+        """The first rows and columns of the cross-products of every cluster."""
+        found = np.empty((len(self.sizes), height, width))
+        for batch, products in zip(self.batches, ordered_map(self.cross_products, self.batches)):
+            found[batch] = products[:, :height, :width]
+        return found
 
     def positions(self, batch: Array, part: slice) -> tuple[Array, Array]:
         """The positions of some rows of each cluster, and a mask of those that it really has."""
@@ -206,15 +209,24 @@ class Block(NamedTuple):
         return Block(self.left[chosen], self.right[chosen], self.heavy, self.leverage[chosen])
 
 
-class Corrected(NamedTuple):
-    """The summed products of corrected sums, the clusters' blocks, and whether none is heavy."""
+@dataclass
+class Meat:
+    """The sum of the clusters' products, along the directions of `span` if there is one."""
 
-    total: Array
-    blocks: list[Block]
-    is_light: bool
+    middle: Array
+    span: Array | None = None
+    blocks: list[Block] = field(default_factory=list)
+    metric: Array | None = None
+    is_light: bool = False
+    """Whether the correction for leverage found that no cluster fits a direction by itself."""
+
+    @property
+    def whole(self) -> Array:
+        """The meat along all the effects."""
+        return self.middle if self.span is None else self.span @ self.middle @ self.span.T
 
 
-def corrected(
+def _corrected_sums(
     rows: Array, layout: ClusterColumns, power: float, keep: bool
 ) -> tuple[Array, list[Block], bool]:
     """Each cluster's corrected sum in some order, any blocks to `keep`, and if all are light."""
@@ -283,17 +295,17 @@ def _series(fitted: Array, size: float, power: float) -> Array:
     return np.asarray(result)
 
 
-def corrected_products(
+def corrected_meat(
     reduced: Callable[[Array], Array],
     batches: list[Array],
     layout: ClusterColumns,
     power: float,
     keep: bool,
-) -> Corrected:
+) -> Meat:
     """The sum of the corrected sums' products over all the batches, and any blocks."""
 
     def work(batch: Array) -> tuple[Array, list[Block], bool]:
-        return corrected(reduced(batch), layout, power, keep)
+        return _corrected_sums(reduced(batch), layout, power, keep)
 
     wanted = layout.target.stop - layout.target.start
     total, blocks, waiting, is_light = np.zeros((wanted, wanted)), [], [], True
@@ -304,4 +316,4 @@ def corrected_products(
         if done == len(batches) or sum(map(len, waiting)) >= wanted:
             sums, waiting = np.concatenate(waiting), []
             total += sums.T @ sums
-    return Corrected(total, blocks, is_light)
+    return Meat(total, None, blocks, layout.metric, is_light)

@@ -14,12 +14,12 @@ import numpy as np
 
 from lmpy.covariance.estimable import centre, non_estimable_combinations
 from lmpy.covariance.freedom import DegreesOfFreedom
-from lmpy.covariance.safeguards import Safeguards, quadratic_forms
+from lmpy.covariance.safeguards import Safeguards
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.sandwich_request import Sandwich
 from lmpy.linalg.factorization import Basis
 from lmpy.protocol import HasCovariance
-from lmpy.support.arrays import Array, column_squares
+from lmpy.support.arrays import Array, column_squares, quadratic_forms
 from lmpy.support.cautions import Caution, Note
 from lmpy.support.errors import warn
 
@@ -143,7 +143,7 @@ class Covariance:
         """The degrees of freedom of combinations of the effects, NaN where there is no error."""
         if self.safeguards is None:
             return self.freedom.of(rows)
-        df, shown = np.full(len(rows), np.nan), ~self.safeguards.hides(rows)
+        df, shown = np.full(len(rows), np.nan), ~self.safeguards.judge(rows)[0]
         df[shown] = self.freedom.of(rows[shown])
         return df
 

@@ -12,12 +12,11 @@ of Q. Components j and l have the covariance F[|j - l|] + F[j + l] before the fi
 2 F[j] F[l] from it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lmpy.covariance.cluster_leverage import Stacks, cluster_rows, transposed
-from lmpy.covariance.cluster_sums import group_sums
 from lmpy.covariance.freedom import SatterthwaiteDf
 from lmpy.covariance.periods import Periods
 from lmpy.covariance.scores import Scores
@@ -42,11 +41,11 @@ def cosine_meat(scores: Scores, periods: Periods, count: int) -> Array:
     from scipy import fft
 
     def components(columns: slice) -> Array:
-        some = Scores(scores.model, scores.design, scores.values, scores.basis[:, columns])
+        some = replace(scores, basis=scores.basis[:, columns])
         if periods.places is None:
             series = some.design.dot(some.basis) * some.values[:, None]
         else:
-            series = group_sums(some, periods.places, periods.count)
+            series = some.group_sums(Groups(periods.places, periods.count))
         # SciPy's transform is twice the sum of the values times the cosines.
         return np.asarray(fft.dct(np.ascontiguousarray(series.T))[:, 1 : count + 1] / np.sqrt(2))
 
@@ -151,10 +150,7 @@ def _design_moments(scores: Scores, periods: Periods, count: int) -> Array | Non
         return None
     rows = cluster_rows(*fitting[0], k, scores.values, model.frame.counted_weights, precise=True)
     stretches = Groups(places * length // periods.count, length)
-    filled = np.flatnonzero(stretches.sizes)
-    codes = (np.cumsum(stretches.sizes > 0) - 1)[stretches.codes]
-    stacks, width = Stacks(rows, codes, stretches.sizes[filled]), rows.layout.shared
+    filled, width = stretches.sizes > 0, rows.layout.shared
     products = np.zeros((length, k, width))
-    for batch, some in zip(stacks.batches, ordered_map(stacks.cross_products, stacks.batches)):
-        products[filled[batch]] = some[:, :k, :width]
+    products[filled] = Stacks.among(rows, stretches, filled).all_products(k, width)
     return _cosine_sums(products, count)

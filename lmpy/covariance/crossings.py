@@ -1,37 +1,28 @@
 """One set of clusters, from one way or a crossing of several, and the meat that it gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.covariance.cluster_leverage import (
-    Block,
-    Stacks,
-    cluster_rows,
-    corrected_products,
-)
-from lmpy.covariance.cluster_sums import batched_sums, summed_products
-from lmpy.covariance.nested_dummies import BesideNested, within_nested
-from lmpy.covariance.nested_weights import stacks_with_levels
+from lmpy.covariance.cluster_leverage import Block, Meat, Stacks, cluster_rows, corrected_meat
+from lmpy.covariance.nested import BesideNested, stacks_with_levels, within_nested
 from lmpy.covariance.safeguards import MOST_HIDDEN, BlindSpot
 from lmpy.covariance.scores import Scores
 from lmpy.covariance.single_clusters import (
     FITTED_EXACTLY,
-    blind_spot,
     dominated_directions,
     may_be_singular,
     null_directions,
 )
 from lmpy.design.gram import gram
-from lmpy.design.grouping import Grouping, Way, crossed
+from lmpy.design.grouping import Grouping, crossed
 from lmpy.design.matrix import DesignMatrix
-from lmpy.protocol import AbsorbsFactors, HasScores, SampleSize, offers
+from lmpy.protocol import AbsorbsFactors, HasScores, offers
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.memory import require_memory
 from lmpy.support.tuning import ROUGH_LEVERAGE_NOISE
 
 # A design this wide is mostly dummies and quick to fit, so that dense work on it counts as dearer.
@@ -44,23 +35,6 @@ _DOMINANT = 0.6
 _NO_RESIDUALS = 1e-10
 NEGLIGIBLE_LEVERAGE = 5e-4
 """Correcting clusters of less would move an error by at most half this share, and t by 0.06%."""
-
-
-@dataclass
-class Meat:
-    """The sum of the clusters' products, along the directions of `span` if there is one."""
-
-    middle: Array
-    span: Array | None = None
-    blocks: list[Block] = field(default_factory=list)
-    metric: Array | None = None
-    is_light: bool = False
-    """Whether the correction for leverage found that no cluster fits a direction by itself."""
-
-    @property
-    def whole(self) -> Array:
-        """The meat along all the effects."""
-        return self.middle if self.span is None else self.span @ self.middle @ self.span.T
 
 
 class Cost(NamedTuple):
@@ -93,73 +67,31 @@ class Geometry(NamedTuple):
     wanted: int
 
 
-class Crossing:
-    """`count` clusters, made by crossing so many `ways`."""
-
-    ways: int
-    count: int
-
-    @property
-    def is_partial(self) -> bool:
-        """Whether absorbed factors that cross the clusters are left out of their leverage."""
-        return False
-
-    @property
-    def cost(self) -> Cost | None:
-        """The cost of the correction for leverage, or None if it cannot be made."""
-        raise NotImplementedError
-
-    def plain(self) -> Meat:
-        """The meat of the scores as they are."""
-        raise NotImplementedError
-
-    def corrected(self, power: float, keep: bool) -> Meat:
-        """The meat after the correction. With `keep`, it holds the clusters' blocks."""
-        raise NotImplementedError
-
-    def blind_spot(self, meat: Meat) -> BlindSpot | None:
-        """The directions that single clusters fit by themselves, if there are any."""
-        raise NotImplementedError
-
-    def require_room(self, type: str) -> None:
-        """Refuse blocks that memory cannot hold."""
-        if type == "CR2" and self.cost is not None:
-            require_memory(self.cost.cells, f"CR2 on {self.count:,} clusters", 'Use "HC2".')
-
-
 def subsets(count: int) -> list[tuple[int, ...]]:
     """Each set of ways, the single ones first."""
     return [one for size in range(1, count + 1) for one in combinations(range(count), size)]
 
 
-def held_crossings(
-    model: HasScores, ways: Sequence[Way], precise: bool, exact: bool
-) -> tuple[list[Crossing], SampleSize | None]:
-    """The crossings of rows in memory. A way with no parts has a cluster for each row."""
-    scores = Scores.of(model)
-    groupings = [
-        model.grouping(way) if way.parts else Grouping.rows(scores.design.n) for way in ways
-    ]
-    crossings: list[Crossing] = [
-        HeldCrossing(scores, crossed([groupings[i] for i in chosen]), len(chosen), precise, exact)
-        for chosen in subsets(len(ways))
-    ]
-    return crossings, model.sample_size(groupings)
+def crossings_of(groupings: Sequence[Grouping]) -> list[Grouping]:
+    """The clusters of each of the `subsets` of some ways."""
+    return [crossed([groupings[i] for i in chosen]) for chosen in subsets(len(groupings))]
 
 
-class HeldCrossing(Crossing):
+@dataclass(eq=False)
+class HeldCrossing:
     """Clusters of rows in memory. `precise` weights are taken as inverse variances.
 
     Unless it is `exact`, the correction passes over clusters of negligible leverage.
     """
 
-    def __init__(
-        self, scores: Scores, grouping: Grouping, ways: int, precise: bool, exact: bool = True
-    ) -> None:
-        self.exact = exact
-        self.scores, self.grouping, self.ways, self.count = scores, grouping, ways, grouping.count
-        self.weights = weights = scores.model.frame.counted_weights
-        self.precise = precise or weights is None or bool(weights.min() == weights.max())
+    scores: Scores
+    grouping: Grouping
+    precise: bool = True
+    exact: bool = True
+
+    def __post_init__(self) -> None:
+        self.count, self.weights = self.grouping.count, self.scores.model.frame.counted_weights
+        self.precise |= self.weights is None or bool(self.weights.min() == self.weights.max())
 
     @cached_property
     def _within(self) -> BesideNested | None:
@@ -167,10 +99,18 @@ class HeldCrossing(Crossing):
             return None  # the scores of such a fit add up to zero only as far as it converged
         return within_nested(self.scores, self.grouping.codes, one_factor=not self.precise)
 
+    @property
+    def _span(self) -> Array | None:
+        return None if self._within is None else self._within.span
+
     @cached_property
+    def _own_scores(self) -> Scores:
+        """The scores along the model's own columns, without any nested dummies."""
+        return self.scores if self._span is None else self.scores.along(self._span)
+
+    @property
     def _own_columns(self) -> Geometry:
-        """The model's own columns, without any nested dummies."""
-        scores = self.scores if self._within is None else self.scores.along(self._within.span)
+        scores = self._own_scores
         return Geometry(scores.design, scores.basis, scores.basis.shape[1])
 
     @cached_property
@@ -187,6 +127,7 @@ class HeldCrossing(Crossing):
 
     @property
     def is_partial(self) -> bool:
+        """Whether absorbed factors that cross the clusters are left out of their leverage."""
         matters = self._counting.any() or self._absorbed_leverage > NEGLIGIBLE_LEVERAGE
         return bool(matters) and self._all_columns is None
 
@@ -215,6 +156,7 @@ class HeldCrossing(Crossing):
 
     @cached_property
     def cost(self) -> Cost:
+        """The cost of the correction for leverage."""
         if not self._counting.any():
             return Cost(0.0, 0.0, 0.0)
         _, basis, wanted = self._geometry
@@ -222,25 +164,24 @@ class HeldCrossing(Crossing):
         return Cost.of(self.grouping.sizes[self._counting], shared, wanted)
 
     def blind_spot(self, meat: Meat) -> BlindSpot | None:
-        span = None if self._within is None else self._within.span
-        return blind_spot(self._fitted_alone(meat), span)
+        """The directions that single clusters fit by themselves, if there are any."""
+        return self._fitted_alone(meat).within(self._span)
 
     def _fitted_alone(self, meat: Meat) -> BlindSpot:
         """The directions among the model's own columns that single clusters fit."""
         model, k = self.scores.model, self._own_columns.wanted
-        none, is_spread = BlindSpot(np.zeros((k, 0))), self._absorbed_leverage != 0
+        none = BlindSpot(np.zeros((k, 0)))
         if meat.is_light and not self.is_partial:
             return none
-        if not is_spread:  # then the meat is zero in such a direction
-            if len(meat.middle) == k and not may_be_singular(meat.middle, model.variance):
-                return none
-            if Cost.of(self.grouping.sizes, k, k).flops > affordable_flops(model):
-                whole = meat.whole
-                span = np.eye(k) if self._within is None else self._within.span
-                return null_directions(span.T @ whole @ span, self.count)
-        if not is_spread:
-            return self._dominated(self._leverage > FITTED_EXACTLY, FITTED_EXACTLY)
-        return self._beside_absorbed(meat)
+        if self._absorbed_leverage != 0:
+            return self._beside_absorbed(meat)
+        # Without absorbed factors across the clusters, the meat is zero in such a direction.
+        if len(meat.middle) == k and not may_be_singular(meat.middle, model.variance):
+            return none
+        if Cost.of(self.grouping.sizes, k, k).flops > affordable_flops(model):
+            span = np.eye(k) if self._span is None else self._span
+            return null_directions(span.T @ meat.whole @ span, self.count)
+        return self._dominated(self._leverage > FITTED_EXACTLY, FITTED_EXACTLY)
 
     def _beside_absorbed(self, meat: Meat) -> BlindSpot:
         """What single clusters fit with the help of absorbed factors that cross the clusters."""
@@ -270,22 +211,20 @@ class HeldCrossing(Crossing):
         return dominated_directions(Stacks.among(rows, self.grouping, among), leverage)
 
     def plain(self) -> Meat:
-        span = None if self._within is None else self._within.span
-        scores = self.scores if span is None else self.scores.along(span)
-        codes, count = self.grouping.codes, self.count
-        if count >= scores.basis.shape[1]:
-            return Meat(summed_products(scores, codes, count), span)
-        sums = np.concatenate(list(batched_sums(scores, codes, count))).T
-        return Meat(np.eye(count), sums if span is None else span @ sums)
+        """The meat of the scores as they are."""
+        scores, span = self._own_scores, self._span
+        if self.count >= scores.basis.shape[1]:
+            return Meat(scores.summed_products(self.grouping), span)
+        sums = np.concatenate(list(scores.batched_sums(self.grouping))).T
+        return Meat(np.eye(self.count), sums if span is None else span @ sums)
 
     def corrected(self, power: float, keep: bool) -> Meat:
-        k, span = self._own_columns.wanted, None if self._within is None else self._within.span
-        meat = Meat(np.zeros((k, k)), span, is_light=True)
+        """The meat after the correction. With `keep`, it holds the clusters' blocks."""
+        meat = Meat(np.zeros((k := self._own_columns.wanted, k)), is_light=True)
         if self._counting.any():
             stacks = self._stacks()
-            layout = stacks.rows.layout
-            found = corrected_products(stacks.reduced, stacks.batches, layout, power, keep)
-            meat = Meat(found.total, span, found.blocks, layout.metric, found.is_light)
+            meat = corrected_meat(stacks.reduced, stacks.batches, stacks.rows.layout, power, keep)
+        meat.span = self._span
         if not self._counting.all():
             self._add_uncorrected(meat, keep)
         if self.is_partial:
@@ -300,8 +239,7 @@ class HeldCrossing(Crossing):
             values = np.where(self._counting[self.grouping.codes], 0.0, values)
             weights = None if self.weights is None else self.weights[corrected]
             rest -= basis.T @ gram(design.take(corrected), weights) @ basis
-        scores = Scores(self.scores.model, design, values, basis)
-        meat.middle += summed_products(scores, self.grouping.codes, self.count)
+        meat.middle += replace(self._own_scores, values=values).summed_products(self.grouping)
         if keep:
             leverage = self._leverage[~self._counting]
             copies = leverage.sum() ** 2 / (leverage @ leverage) if leverage.any() else 1.0

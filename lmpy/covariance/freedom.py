@@ -6,8 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from lmpy.covariance.safeguards import quadratic_forms
-from lmpy.support.arrays import Array, column_squares
+from lmpy.support.arrays import Array, column_squares, quadratic_forms
 from lmpy.support.saveable import saveable
 
 INVISIBLE = 1e-13

@@ -10,11 +10,11 @@
 The rows that these classes take are combinations of the effects.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmpy.support.arrays import Array, column_squares
+from lmpy.support.arrays import Array, column_squares, quadratic_forms
 from lmpy.support.saveable import saveable
 
 MOST_HIDDEN = 0.15
@@ -23,11 +23,6 @@ MOST_MADE_UP = 2 / 3
 """The largest share of a variance that the other clusters' noise may stand in for."""
 LEAST_SHOWN = 0.1
 """Scaling up a smaller share of a variance than this would lean wholly on independent errors."""
-
-
-def quadratic_forms(rows: Array, matrix: Array) -> Array:
-    """The product r' M r for each row r."""
-    return np.asarray(np.einsum("ij,ij->i", rows @ matrix, rows))
 
 
 @saveable
@@ -47,6 +42,12 @@ class BlindSpot:
     def of_clusters(cls, directions: Array, clusters: Array) -> "BlindSpot":
         """The blind spot of directions whose `clusters` are known, and come in runs."""
         return cls(directions, starts=np.flatnonzero(np.diff(clusters, prepend=-1)))
+
+    def within(self, span: Array | None = None) -> "BlindSpot | None":
+        """These directions in any `span`, outside which nothing shows; None if none is hidden."""
+        if span is not None:
+            return replace(self, directions=span @ self.directions, span=span)
+        return self if self.directions.size else None
 
     def joined(self, other: "BlindSpot") -> "BlindSpot":
         """These directions and those of some other clusters. Both must know their clusters."""
@@ -92,31 +93,23 @@ class Safeguards:
     """The mean of the estimate under independent errors of variance 1, which should be I."""
     bread: Array | None = None
 
-    def hides(self, rows: Array) -> Array:
-        """A mask of the rows that have no standard error."""
-        hidden = np.zeros(len(rows), dtype=bool)
-        if not self.blind_spots and self.expected is None:
-            return hidden
-        rows = self._for_scores(rows)
-        whole = column_squares(rows.T)
+    def judge(self, rows: Array) -> tuple[Array, Array]:
+        """A mask of the rows that have no standard error, and the share of each row's variance
+        that the plain sandwich cannot see."""
+        hidden, missed = np.zeros(len(rows), dtype=bool), np.zeros(len(rows))
+        whole = column_squares((rows := self._for_scores(rows)).T)
         for spot in self.blind_spots:
             together, largest = spot.variances(rows)
             hidden |= (largest > MOST_HIDDEN * whole) | (together > MOST_MADE_UP * whole)
+            missed = np.maximum(missed, together / np.where(whole > 0, whole, np.inf))
         if self.expected is not None:
             hidden |= quadratic_forms(rows, self.expected) < LEAST_SHOWN * whole
-        return hidden
-
-    def missed_shares(self, rows: Array) -> Array:
-        """The share of each row's variance that the plain sandwich cannot see."""
-        along = self._for_scores(rows)
-        hidden = [spot.variances(along)[0] for spot in self.blind_spots]
-        whole = np.maximum(column_squares(along.T), np.finfo(float).tiny)
-        return np.asarray(np.max([np.zeros(len(rows)), *hidden], axis=0) / whole)
+        return hidden, missed
 
     def hides_any(self, rows: Array) -> bool:
         """Whether a joint test of these independent rows has no covariance."""
         if len(rows) == 1 or (not self.blind_spots and self.expected is None):
-            return bool(self.hides(rows).any())
+            return bool(self.judge(rows)[0].any())
         basis = np.linalg.qr(self._for_scores(rows).T)[0].T
         if any(spot.largest_share(basis) > MOST_HIDDEN for spot in self.blind_spots):
             return True
@@ -132,18 +125,14 @@ class Safeguards:
         if self.expected is not None:
             shown = quadratic_forms(along, self.expected)
             plain = plain * column_squares(along.T) / np.where(shown > 0, shown, 1.0)
-        if self.blind_spots:
-            # The scaling sets in gradually, so that a harmless share leaves R's number alone.
-            missed = np.minimum(self.missed_shares(rows), MOST_MADE_UP)
-            plain = plain / (1 - np.clip(2 * (missed - MOST_HIDDEN), 0, missed))
-        return np.where(self.hides(rows), np.nan, plain)
+        hidden, missed = self.judge(rows)
+        # The scaling sets in gradually, so that a harmless share leaves R's number alone.
+        made_up = np.clip(2 * (missed - MOST_HIDDEN), 0, np.minimum(missed, MOST_MADE_UP))
+        return np.where(hidden, np.nan, plain / (1 - made_up))
 
     def matrix(self, rows: Array, plain: Array) -> Array:
         """A covariance matrix with those variances, and the plain sandwich's correlations."""
         variances = self.variances(rows, plain.diagonal())
-        if not self.one_way and self.expected is None:
-            factors = np.sqrt(np.abs(variances / np.where(plain.diagonal(), plain.diagonal(), 1)))
-            return np.asarray(plain * np.outer(factors, factors))
         errors, known = np.sqrt(np.maximum(variances, 0)), variances > 0
         block = np.ix_(known, known)
         scaled = plain[block] / np.outer(errors[known], errors[known])

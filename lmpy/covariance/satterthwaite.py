@@ -12,8 +12,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lmpy.covariance.freedom import DegreesOfFreedom
-from lmpy.covariance.safeguards import quadratic_forms
-from lmpy.support.arrays import Array, column_squares
+from lmpy.support.arrays import Array, column_squares, quadratic_forms
 from lmpy.support.saveable import saveable
 
 

@@ -3,32 +3,106 @@
 Rows of one period are summed first, as Driscoll and Kraay (1998) do for panels.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 from operator import add
 
 import numpy as np
 
+from lmpy.covariance.cluster_leverage import Meat
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.cosines import CosineDf, cosine_count, cosine_meat, overlap_df
-from lmpy.covariance.crossings import HeldCrossing, Meat
+from lmpy.covariance.crossings import HeldCrossing
 from lmpy.covariance.freedom import DegreesOfFreedom, WishartDf
-from lmpy.covariance.newey_west import SerialMeat, automatic_lag, serial_meat
 from lmpy.covariance.periods import Periods, periods_of
 from lmpy.covariance.safeguards import BlindSpot
 from lmpy.covariance.scores import Scores
-from lmpy.covariance.single_clusters import (
-    blind_spot,
-    may_be_singular,
-    null_directions,
-    safeguarded,
-)
+from lmpy.covariance.single_clusters import may_be_singular, null_directions, safeguarded
+from lmpy.design.matrix import Chunk
 from lmpy.design.sandwich_request import Sandwich
 from lmpy.protocol import AbsorbsFactors, HasScores, offers
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
+from lmpy.support.groups import Groups
+from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.tuning import CACHED_CELLS
 
 _ONE_PERIOD = "a single period"
 _UNCORRECTED = "With so many coefficients, the cosines are not corrected for trends and steps."
+
+
+@dataclass
+class SerialMeat:
+    """The meat of a run of rows, with the scores of up to `lag` rows at each of its ends.
+
+    Bartlett's weight on two rows is the share of the windows of lag + 1 rows that hold both. So
+    Newey and West's meat is a sum of squares of moving sums, which costs the same whatever the lag.
+    Two runs of rows merge by adding the windows that straddle their join.
+    """
+
+    lag: int
+    total: Array
+    head: Array
+    tail: Array
+
+    @classmethod
+    def of(cls, scores: Array, lag: int) -> "SerialMeat":
+        """From scores that are written out, one in each row."""
+        n = len(scores)
+        running = np.zeros((n + lag, scores.shape[1]))
+        np.cumsum(scores, axis=0, out=running[:n])
+        running[n:] = running[n - 1 : n] if n else 0.0
+        first, moving = running[: lag + 1], running[lag + 1 :] - running[: max(n - 1, 0)]
+        total = (first.T @ first + moving.T @ moving) / (lag + 1)
+        return cls(lag, total, scores[:lag].copy(), scores[max(n - lag, 0) :].copy())
+
+    def __add__(self, later: "SerialMeat") -> "SerialMeat":
+        lag = self.lag
+        across = _running(self.tail[::-1], lag).T @ _running(later.head, lag)[::-1] / (lag + 1)
+        head, tail = np.vstack([self.head, later.head]), np.vstack([self.tail, later.tail])
+        total = self.total + later.total + across + across.T
+        return SerialMeat(lag, total, head[:lag], tail[max(len(tail) - lag, 0) :])
+
+
+def _running(scores: Array, lag: int) -> Array:
+    """The sums of the first 1, 2, ..., lag scores."""
+    return np.cumsum(np.pad(scores, ((0, lag - len(scores)), (0, 0))), axis=0)
+
+
+def serial_meat(scores: Scores, periods: Periods, lag: int) -> SerialMeat:
+    """The meat of these scores, a run of periods at a time."""
+    design, places = scores.design, periods.places
+    times = design.multiplier(scores.basis)
+    if places is not None:
+        order = Groups(places, periods.count).order()
+        places = places[order]
+
+    def run(part: slice) -> SerialMeat:
+        if places is None:
+            return SerialMeat.of(times(Chunk(design, part)) * scores.values[part, None], lag)
+        rows = slice(*np.searchsorted(places, [part.start, part.stop]))
+        by_period = Groups(places[rows] - part.start, part.stop - part.start)
+        return SerialMeat.of(scores.take(order[rows]).group_sums(by_period), lag)
+
+    size = max(CACHED_CELLS // (design.p + 1), 2 * lag, 256)
+    return reduce(add, ordered_map(run, row_slices(periods.count, size)))
+
+
+def automatic_lag(scores: Scores, periods: Periods) -> int:
+    """The lag of Newey and West (1994), from the sum of the scores of all but the intercept."""
+    model, n = scores.model, int(np.count_nonzero(periods.filled()))
+    summed = model.factorization.spread(np.ones(model.rank))
+    if model.spec.terms.intercept and model.rank > 1:
+        summed[0] = 0.0
+    series = (scores.design.dot(summed) + model.factorization.shift @ summed) * scores.values
+    if periods.places is not None:
+        series = np.bincount(periods.places, series)
+    lags = np.arange(1, min(int(4 * (n / 100) ** (2 / 9)), n - 1) + 1)
+    products = np.array([series[j:] @ series[:-j] for j in lags])
+    level, slope = series @ series + 2 * products.sum(), 2 * lags @ products
+    if level == 0:
+        return 0
+    return int(min(1.1447 * ((slope / level) ** 2 * n) ** (1 / 3), n - 1))
 
 
 def serial(model: HasScores, sandwich: Sandwich) -> Covariance:
@@ -77,7 +151,7 @@ def _single_periods(scores: Scores, periods: Periods, middle: Array) -> BlindSpo
     model = scores.model
     if not offers(model, AbsorbsFactors) and not may_be_singular(middle, model.variance):
         return None
-    spot = HeldCrossing(scores, periods.grouping(), 1, precise=True).blind_spot(Meat(middle))
+    spot = HeldCrossing(scores, periods.grouping()).blind_spot(Meat(middle))
     # Periods are not independent, so the others cannot stand in for those that are fitted exactly.
     return spot and BlindSpot(spot.directions, spot.span)
 
@@ -101,7 +175,7 @@ def _streamed(model: HasScores, sandwich: Sandwich) -> Covariance:
     middle = model.reduce_frames(of_chunk, add, gap=of_gap).total
     method = f"Newey-West with lag {lag} by the order of the rows"
     found = _finished(model, sandwich, middle, DegreesOfFreedom(model.df_residual), method)
-    spot = blind_spot(null_directions(middle, model.counts.n_obs))
+    spot = null_directions(middle, model.counts.n_obs).within()
     return safeguarded(found, [spot], _ONE_PERIOD)
 
 

@@ -59,13 +59,6 @@ def null_directions(meat: Array, count: int) -> BlindSpot:
     return BlindSpot(vectors[:, is_zero & (0 < np.count_nonzero(~is_zero) < count / 2)])
 
 
-def blind_spot(found: BlindSpot, span: Array | None = None) -> BlindSpot | None:
-    """The blind spot of directions within a `span`, outside which nothing shows; None if empty."""
-    if span is not None:
-        return replace(found, directions=span @ found.directions, span=span)
-    return found if found.directions.size else None
-
-
 def _scaled_up(names: tuple[str, ...]) -> Caution:
     text = (
         f"For {listing(names, 4)}, the standard error is scaled up for the clusters that the model "
@@ -91,8 +84,8 @@ def safeguarded(
     assert covariance.sandwich is not None
     safeguards = Safeguards(found, one_way, expected, require(model, HasScores, "A sandwich").bread)
     solved = model.factorization
-    hidden = safeguards.hides(solved.inverse)
-    partly = ~hidden & (safeguards.missed_shares(solved.inverse) > MOST_HIDDEN)
+    hidden, missed = safeguards.judge(solved.inverse)
+    partly = ~hidden & (missed > MOST_HIDDEN)
     names, scaled = (tuple(model.coef_names[solved.kept[mask]]) for mask in (hidden, partly))
     if covariance.sandwich.repair:
         cautions = (*covariance.cautions, *([_scaled_up(scaled)] if scaled else ()))

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.linalg.dummies import cholesky_and_inverse
+from lmpy.linalg.cholesky import cholesky_and_inverse
 from lmpy.linalg.factorization import Factorization, solve_upper
 from lmpy.linalg.householder import without_noise
 from lmpy.linalg.rank import RankRule, Sizes

@@ -5,11 +5,12 @@ product a sum by group. So the number of array operations does not grow with tha
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from lmpy.linalg.factorization import Factorization
-from lmpy.linalg.level_columns import product_of
+from lmpy.linalg.level_columns import LevelColumns
 from lmpy.linalg.rank import NOISE, RankRule
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -103,24 +104,15 @@ def factor_groups(
         shift[j] = columns[j, example]
         groups.subtract(columns[j], shift[j])
     for j in range(p):
-        pivot = None if j == 0 and rule.intercept else columns[j]
-        weighted = product_of(pivot, weights)
-        squares = groups.sums(product_of(weighted, pivot))
+        pivot = LevelColumns(groups, None if j == 0 and rule.intercept else columns[j])
+        squares = pivot.squares(weights)
         remainder = np.sqrt(squares)
         centred = np.sqrt(squares + np.square(r[int(rule.intercept) : j, j]).sum(axis=0))
         raw = np.hypot(centred, r[0, j] + r[0, 0] * shift[j]) if rule.intercept else centred
         kept = remainder > NOISE * raw
         doubtful |= kept & (remainder <= max(_CLEARLY_KEPT, 10 * rule.tol) * centred)
-        r[j, j], divisor = remainder * kept, np.where(kept, squares, np.inf)
-        tasks = [(column, pivot, weighted, divisor, groups) for column in columns[j + 1 :]]
-        r[j, j + 1 :] = np.array(list(ordered_map(_project_out, tasks))) * remainder
-    found.rss[:] = groups.sums(product_of(np.square(columns[p]), weights))
+        take_out = partial(pivot.take_out, weights=weights, squares=squares * kept)
+        r[j, j] = remainder * kept
+        r[j, j + 1 :] = np.array(list(ordered_map(take_out, list(columns[j + 1 :])))) * remainder
+    found.rss[:] = LevelColumns(groups, columns[p]).squares(weights)
     return found, np.flatnonzero(doubtful)
-
-
-def _project_out(task: tuple[Array, Array | None, Array | None, Array, Groups]) -> Array:
-    """Take a pivot column out of another in place, and give each group's slope on it."""
-    column, pivot, weighted, squares, groups = task
-    slopes = groups.sums(product_of(column, weighted)) / squares
-    groups.subtract(column, slopes, pivot)
-    return np.asarray(slopes)

@@ -26,12 +26,7 @@ def triangle(matrix: Array) -> Array:
 
 def orthogonal_complement(matrix: Array) -> Array:
     """The further columns of the complete Q of a tall matrix, with the signs that R gives them."""
-    n, p = matrix.shape
-    packed, scales = lapack.dgeqrf(matrix)[:2]
-    square = np.zeros((n, n), order="F")
-    square[:, :p] = packed
-    complete: Array = lapack.dorgqr(square, scales, overwrite_a=True)[0]
-    return complete[:, p:]
+    return np.linalg.qr(matrix, mode="complete")[0][:, matrix.shape[1] :]
 
 
 def factor_dense(

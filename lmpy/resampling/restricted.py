@@ -11,12 +11,12 @@ from functools import partial
 
 import numpy as np
 
-from lmpy.covariance.cluster_sums import group_sums
 from lmpy.covariance.scores import Scores
 from lmpy.resampling.batched import along_rows
 from lmpy.resampling.draws import DrawBatch
 from lmpy.resampling.schemes import NoiseScheme
 from lmpy.support.arrays import Array
+from lmpy.support.groups import Groups
 from lmpy.support.threads import ordered_map, row_slices
 from lmpy.support.tuning import LARGE_CELLS
 
@@ -135,4 +135,4 @@ def _unit_sums(scheme: NoiseScheme, vectors: Array) -> Array:
     codes = np.arange(units.count) if units.codes is None else units.codes
     basis, vectors = model.factorization.to_orthonormal, model.frame.rooted(vectors.T).T
     scores = (Scores(model, model.centred_design, vector, basis) for vector in vectors)
-    return np.array([group_sums(one, codes, units.count + 1)[:-1] for one in scores])
+    return np.array([one.group_sums(Groups(codes, units.count + 1))[:-1] for one in scores])

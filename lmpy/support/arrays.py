@@ -14,6 +14,11 @@ def column_squares(matrix: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->j", matrix, matrix))
 
 
+def quadratic_forms(rows: Array, matrix: Array) -> Array:
+    """The product r' M r for each row r."""
+    return np.asarray(np.einsum("ij,ij->i", rows @ matrix, rows))
+
+
 def interpolated_quantiles(values: Array, shares: Array) -> Array:
     """R's default quantiles. On a million values, one sort takes a third of np.quantile's time."""
     places = shares * (len(values) - 1)

@@ -22,14 +22,7 @@ from lmpy import (
     summary,
     vcov,
 )
-from lmpy.covariance import (
-    bell_mccaffrey,
-    cluster_leverage,
-    clusters,
-    crossings,
-    nested_dummies,
-    nested_weights,
-)
+from lmpy.covariance import bell_mccaffrey, cluster_leverage, crossings, nested, sandwich
 from lmpy.covariance.request import resolve_vcov
 from lmpy.inference.estimates import Coefficients
 from lmpy.support.groups import Groups
@@ -75,7 +68,7 @@ def by_definition(m, groups, combinations):
 @pytest.mark.parametrize("name", FORMULAS)
 @pytest.mark.parametrize("set_aside", [True, False])
 def test_cr2_matches_estimatr(name, weights, set_aside, solver, monkeypatch):
-    monkeypatch.setattr(nested_dummies, "MIN_LEVELS", 2 if set_aside else 10**6)
+    monkeypatch.setattr(nested, "MIN_LEVELS", 2 if set_aside else 10**6)
     want = R[f"{name} {'unweighted' if weights is None else 'weighted'}"]
     m = lm(FORMULAS[name], uneven(), weights=weights, vcov="CR2", cluster="g")
     table = m.summary().coefficients
@@ -229,7 +222,7 @@ def test_named_types_test_on_the_fewest_clusters_less_one():
 
 @pytest.mark.parametrize(
     ("module", "limit", "used"),
-    [(clusters, "MAX_BLOCK_CELLS", "HC2"), (crossings, "MAX_FLOPS", "HC1")],
+    [(sandwich, "MAX_BLOCK_CELLS", "HC2"), (crossings, "MAX_FLOPS", "HC1")],
 )
 def test_out_of_reach_the_next_best_is_used_and_named(module, limit, used, monkeypatch):
     m = lm("y ~ x + z", uneven())
@@ -248,7 +241,7 @@ def test_out_of_reach_the_next_best_is_used_and_named(module, limit, used, monke
 def test_setting_nested_dummies_aside_changes_nothing(type, right, monkeypatch):
     m, found = lm(f"y ~ {right}", uneven()), []
     for least in (2, 10**6):
-        monkeypatch.setattr(nested_dummies, "MIN_LEVELS", least)
+        monkeypatch.setattr(nested, "MIN_LEVELS", least)
         found.append(vcov(m, type, cluster="I(g %/% 2)"))
     np.testing.assert_allclose(*found, atol=1e-11)
 
@@ -307,7 +300,7 @@ def test_dummies_and_absorbed_factors_give_one_slope_under_several_ways():
 @pytest.mark.parametrize("stacked", [0, 10**6])
 @pytest.mark.parametrize("levels", [30, 260])
 def test_weighted_cr2_is_one_formula_for_any_number_of_nested_levels(levels, stacked, monkeypatch):
-    monkeypatch.setattr(nested_weights, "MAX_STACKED_ROWS", stacked)
+    monkeypatch.setattr(nested, "MAX_STACKED_ROWS", stacked)
     rng = np.random.default_rng(levels)
     unit = np.repeat(np.arange(levels + 30), rng.integers(2, 5, levels + 30))
     d = pd.DataFrame(rng.normal(size=(len(unit), 3)), columns=list("yxz"))

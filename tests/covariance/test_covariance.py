@@ -20,8 +20,7 @@ from lmpy import (
     summary,
     vcov,
 )
-from lmpy.covariance import cluster_sums, scores
-from lmpy.covariance import newey_west as serial
+from lmpy.covariance import scores, serial
 from lmpy.covariance.estimable import non_estimable_combinations
 from lmpy.covariance.request import resolve_vcov
 
@@ -54,7 +53,7 @@ def panel(n=150):
 def test_sandwiches_match_r(name, written_out, solver, monkeypatch):
     if written_out:
         monkeypatch.setattr(scores, "MAX_INFLATION", 0)
-        monkeypatch.setattr(cluster_sums, "LARGE_CELLS", 20)
+        monkeypatch.setattr(scores, "LARGE_CELLS", 20)
     m, data = fitted_model(name)
     ways = ["carb", "gear"] if "carb" in data else ["Day", "Month"]
     requests = {f"HC{i}": {"type": f"HC{i}"} for i in range(5)} | {

@@ -8,7 +8,7 @@ from scipy import stats
 from support import assert_matches, reference
 
 from lmpy import LmpyError, confint, feols, linear_hypothesis, lm, model_matrix, summary, vcov
-from lmpy.covariance import cosines, newey_west
+from lmpy.covariance import cosines, serial
 from lmpy.covariance.request import resolve_vcov
 
 R = reference("clusters")
@@ -126,7 +126,7 @@ def test_any_statement_of_time_gives_one_answer(options):
 
 @pytest.mark.parametrize("lag", [0, 3, 40])
 def test_newey_west_keeps_the_gaps(lag, monkeypatch):
-    monkeypatch.setattr(newey_west, "CACHED_CELLS", 0)
+    monkeypatch.setattr(serial, "CACHED_CELLS", 0)
     d = monthly(900)
     d = d[(np.random.default_rng(0).random(900) < 0.7) & ~d.step.between(300, 650)]
     m = lm("y ~ x", d.set_index("when"))

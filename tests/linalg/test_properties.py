@@ -15,7 +15,7 @@ import lmpy
 from lmpy import LmpyError, LmpyWarning, lm
 from lmpy.expressions.functions.table import FUNCTIONS
 from lmpy.formula.parser import parse
-from lmpy.linalg import dummies
+from lmpy.linalg import cholesky
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
@@ -173,7 +173,7 @@ def test_many_dummies_factor_as_any_columns_do(formula, monkeypatch):
     )
     weights = rng.uniform(0.1, 10, len(g))
     quick = lm(formula, d, weights=weights)
-    monkeypatch.setattr(dummies, "MIN_DUMMIES", 10**6)
+    monkeypatch.setattr(cholesky, "MIN_DUMMIES", 10**6)
     plain = lm(formula, d, weights=weights)
     np.testing.assert_allclose(quick.coefficients, plain.coefficients, rtol=1e-9, atol=1e-11)
     np.testing.assert_allclose(quick.vcov(), plain.vcov(), rtol=1e-9, atol=1e-12)
