@@ -59,7 +59,17 @@ def test_what_a_refusal_offers_can_be_done(kind):
 
 # Functions and arguments of other libraries, and R's words that lmpy reads or refuses by name.
 FOREIGN = {
-    *("Error", "SSlogis", "lag", "list", "varExp", "varIdent", "delta_scan", "iceberg_scan"),
+    *(
+        "Error",
+        "SSlogis",
+        "form",
+        "lag",
+        "list",
+        "varExp",
+        "varIdent",
+        "delta_scan",
+        "iceberg_scan",
+    ),
     *(
         "chunksize",
         "class",

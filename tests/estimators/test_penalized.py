@@ -12,7 +12,7 @@ from support import assert_matches, dataset, reference
 
 import lmpy
 from lmpy import LmpyError, lasso, lm, pcr, ridge
-from lmpy.estimators.penalized import validation
+from lmpy.estimators.penalized import compressed
 
 R = reference("estimators")
 CARS = dataset("mtcars")
@@ -37,7 +37,7 @@ NETS = {
 def engine(solver, monkeypatch):
     """On the paths for large data, factor each fold rather than write it out."""
     if solver != "householder":
-        monkeypatch.setattr(validation, "MAX_WRITTEN_CELLS", 0)
+        monkeypatch.setattr(compressed, "MAX_WRITTEN_CELLS", 0)
 
 
 def in_turn(count, n=32):
@@ -133,10 +133,24 @@ def test_lasso_finds_the_signal_among_more_columns_than_rows():
     assert list(slopes.abs().nlargest(2).index) == ["x0", "x1"] and (slopes == 0).sum() > 100
 
 
-def test_lasso_without_scikit_learn_says_how_to_get_it(monkeypatch):
+def test_lasso_needs_no_scikit_learn(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
-    with pytest.raises(LmpyError, match=r"pip install 'lmpy\[lasso\]'"):
-        lasso("mpg ~ wt", CARS)
+    assert lasso("mpg ~ .", CARS, seed=1).coefficients["wt"] < 0
+
+
+@pytest.mark.parametrize("alpha", [1, 0.4])
+@pytest.mark.parametrize(("n", "p"), [(80, 6), (80, 30), (20, 30), (20, 90)])
+@pytest.mark.parametrize("lambda_", [None, 0.02])
+def test_lasso_agrees_with_scikit_learn(n, p, alpha, lambda_):
+    from sklearn.linear_model import ElasticNet
+
+    rng = np.random.default_rng(p)
+    x = (rng.normal(size=(n, p)) + rng.normal(size=(n, 1))) * rng.uniform(0.3, 3, p)
+    y = x[:, :4].sum(axis=1) + rng.normal(size=n)
+    d = pd.DataFrame(x).add_prefix("x").assign(y=y / y.std())
+    m = lasso("y ~ .", d, alpha=alpha, lambda_=lambda_, standardize=False, seed=1)
+    peer = ElasticNet(m.lambda_, l1_ratio=alpha, tol=1e-13, max_iter=10**6).fit(x, d.y)
+    np.testing.assert_allclose(m.coefficients, [peer.intercept_, *peer.coef_], atol=1e-7)
 
 
 @pytest.mark.usefixtures("solver")
@@ -299,7 +313,7 @@ def test_a_path_predicts_at_any_penalty(name):
 
 def test_lasso_in_threads_leaves_no_warning_filter():
     cars = dataset("mtcars")
-    lmpy.lasso("mpg ~ .", cars, seed=1)  # importing scikit-learn adds filters of its own
+    lmpy.lasso("mpg ~ .", cars, seed=1)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda seed: lmpy.lasso("mpg ~ .", cars, seed=seed), range(8)))
     assert not [entry for entry in warnings.filters if entry[2] is Warning and entry[3]]

@@ -5,9 +5,9 @@ and shifted alike. Blocks of different rows are merged by stacking them, so one 
 serves every fold of a cross-validation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,12 @@ from lmpy.linalg.householder import triangle
 from lmpy.linalg.rank import NOISE, RankRule
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.errors import LmpyError
+from lmpy.support.threads import progress
+from lmpy.validation.folds import assign_folds, mean_and_error
+
+MAX_WRITTEN_CELLS = 200_000
+# With fewer rows than this in a fold, glmnet takes the standard error over rows, not folds.
+_MIN_FOLD_ROWS = 3
 
 
 class Spectrum(NamedTuple):
@@ -147,3 +153,44 @@ def all_but_each(blocks: Sequence[Array], outside: Sequence[Array] = ()) -> Iter
     half = len(blocks) // 2
     yield from all_but_each(blocks[:half], [*outside, *blocks[half:]])
     yield from all_but_each(blocks[half:], [*outside, *blocks[:half]])
+
+
+def held_out_rows(frame: ModelFrame, folds: Any, seed: Any) -> list[Array]:
+    """The rows of positive weight in each fold."""
+    weights, every = frame.every_weight, assign_folds(frame, folds, seed=seed).held_out()
+    held = [counted for rows in every if len(counted := rows[weights[rows] > 0])]
+    if len(held) < 2:
+        raise LmpyError("Only one fold has rows of positive weight, which leaves none to train on.")
+    return held
+
+
+def cross_validate(
+    data: Compressed, held: list[Array], slopes_of: Callable[[Moments], Array]
+) -> dict[str, Array]:
+    """The mean squared error at each step of a path, "CV", and its standard error, "SE".
+
+    `slopes_of` fits the path to the training rows, which are centred and scaled by themselves.
+    """
+    n, width = data.moments.n, len(data.shift)
+    by_row = n < _MIN_FOLD_ROWS * len(held)
+    if by_row or n * width <= MAX_WRITTEN_CELLS or n <= len(held) * width:
+        ends = np.cumsum([len(rows) for rows in held])
+        blocks = np.split(data.written_out(np.concatenate(held)), ends[:-1])
+    else:
+        blocks = [data.factored(rows) for rows in held]
+    squares, totals = [], []
+    trials = progress(zip(held, blocks, all_but_each(blocks)), len(held), "cross-validation")
+    for rows, block, others in trials:
+        training = data.moments_of(others, n - len(rows))
+        coef = training.with_intercepts(slopes_of(training))
+        errors, weights = (block[:, -1:] - block[:, :-1] @ coef.T) ** 2, block[:, 0] ** 2
+        squares.append(errors if by_row else errors.sum(axis=0, keepdims=True))
+        totals.append(weights if by_row else weights.sum(keepdims=True))
+    return dict(zip(("CV", "SE"), mean_and_error(np.concatenate(totals), np.concatenate(squares))))
+
+
+def choose(scores: dict[str, Array], rule: str) -> int:
+    """The step of least error, or the first within one standard error of that."""
+    errors = scores["CV"]
+    best = int(errors.argmin())
+    return best if rule == "min" else int(np.argmax(errors <= errors[best] + scores["SE"][best]))

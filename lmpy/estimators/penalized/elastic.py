@@ -1,61 +1,29 @@
-"""The elastic net in glmnet's scaling, handed to scikit-learn's solvers.
+"""The elastic net in glmnet's scaling.
 
-Least-angle regression gives the lasso's path exactly, however correlated the predictors are, but
-can lose its way among ties. Coordinate descent follows a mix of penalties, but crawls when
-predictors are nearly collinear. So each point is checked, and one that fails is solved again by
-SciPy's nonnegative least squares, which minds neither. That is slower, except for a single
-penalty on a few columns, where it goes first. With more columns than rows, `wide_path` replaces
-both of scikit-learn's solvers.
+The active-set method follows the path exactly, but it solves normal equations, which lose their
+digits when predictors are nearly collinear. So each point is checked, and one that fails is solved
+again by SciPy's nonnegative least squares, which works on the columns themselves. That is slower,
+except for a single penalty on a few columns, where it goes first.
 """
 
 import math
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from lmpy.estimators.penalized.active_set import wide_path
+from lmpy.estimators.penalized.active_set import solve_path
 from lmpy.estimators.penalized.compressed import Moments, reciprocal
 from lmpy.linalg.rank import NOISE
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.errors import LmpyError
 
-# Duality gaps, as shares of the response's sum of squares: for the fit itself, and for a fold.
-EXACT, ROUGH = 1e-12, 1e-6
-_MAX_SWEEPS = 10_000
+# Penalties that lie far apart are joined by this many steps for each tenfold fall, up to a limit.
+_STEPS_PER_DECADE, _MOST_STEPS = 6, 50
 _FEW_COLUMNS = 10
 _SLACK = 1e-8
-_BOOST = 1e4
 _TIE = 1e-10
 # The least mix that glmnet uses to place the top of the path, which for ridge is infinite.
 _MIN_ALPHA = 1e-3
-
-
-def scikit_learn() -> Any:
-    """scikit-learn, with its linear models loaded, or an error that says how to install it."""
-    try:
-        import sklearn.linear_model
-    except ImportError as error:
-        raise LmpyError("lasso() needs scikit-learn: pip install 'lmpy[lasso]'") from error
-    return sklearn
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Hide scikit-learn's warnings, as every solution is checked here.
-
-    `catch_warnings` swaps the whole list of filters, so between threads it can leave one behind.
-    """
-    filters: Any = warnings.filters
-    filters.insert(0, entry := ("ignore", None, Warning, re.compile("sklearn"), 0))
-    try:
-        yield
-    finally:
-        if entry in filters:
-            filters.remove(entry)
 
 
 def _has_ties(values: Array) -> bool:
@@ -73,7 +41,6 @@ class ElasticNet:
         self.x = np.asfortranarray(moments.x * (reciprocal(self.scales) / root))
         self.y = moments.y / (root * self.y_scale or math.inf)
         self.xy, self.norms = self.y @ self.x, np.sqrt(column_squares(self.x))
-        self.gram = self.x.T @ self.x if len(self.x) >= self.x.shape[1] else None
         self.steepest = float(np.abs(self.xy).max() * self.y_scale)
 
     @property
@@ -81,7 +48,7 @@ class ElasticNet:
         """The least penalty at which every slope is zero."""
         return self.steepest / max(self.alpha, _MIN_ALPHA)
 
-    def slopes(self, penalties: Array, gap: float, start: Array | None = None) -> Array:
+    def slopes(self, penalties: Array) -> Array:
         """The slopes on the original scale, for decreasing penalties."""
         slopes = np.zeros((len(penalties), len(self.xy)))
         if not self.steepest:
@@ -91,10 +58,9 @@ class ElasticNet:
             ridge_penalties = penalties[smooth] * self.moments.total / self.y_scale
             slopes[smooth] = self.moments.spectrum(self.scales).shrunk(ridge_penalties)
         # Rounding must not let a slope in at the very penalty that keeps them all out.
-        sparse = ~smooth & (penalties * self.alpha < self.steepest * (1 - EXACT))
+        sparse = ~smooth & (penalties * self.alpha < self.steepest * (1 - 1e-12))
         if sparse.any():
-            begin = None if start is None else start * self.scales / self.y_scale
-            solved = self._solve(penalties[sparse] / self.y_scale, gap, begin)
+            solved = self._solve(penalties[sparse] / self.y_scale)
             if self.alpha == 1:
                 self._favour_first_twin(solved)
             slopes[sparse] = solved * (reciprocal(self.scales) * self.y_scale) + 0.0
@@ -116,22 +82,20 @@ class ElasticNet:
                     path[:, later] = 0.0
                     break
 
-    def _solve(self, penalties: Array, gap: float, start: Array | None) -> Array:
+    def _solve(self, penalties: Array) -> Array:
         """The path, with any point that the solver missed put right."""
         if len(penalties) == 1 and len(self.xy) <= _FEW_COLUMNS:  # quicker than setting out a path
             path, solved = self._by_dual(penalties[0])
             if solved:
                 return path
-        if self.gram is None:
-            sharp = penalties * self.alpha
-            path, involved = wide_path(self.x, self.y, sharp, penalties - sharp, start)
-            solved = self._is_optimal(path, penalties[:, None], involved)
-        else:
-            with _quietly(), scikit_learn().config_context(skip_parameter_validation=True):
-                if self.alpha == 1:
-                    path, solved = self._by_angles(penalties)
-                else:
-                    path, solved = self._by_descent(penalties, gap, start)
+        top = self.steepest / self.y_scale / self.alpha
+        count = min(int(_STEPS_PER_DECADE * math.log10(top / penalties[-1])), _MOST_STEPS)
+        steps = penalties
+        if count > len(penalties):
+            steps = np.union1d(penalties, np.geomspace(top, penalties[-1], count)[1:])[::-1]
+        path, involved = solve_path(self.x, self.y, steps * self.alpha, steps * (1 - self.alpha))
+        path = path[np.searchsorted(-steps, -penalties)]
+        solved = self._is_optimal(path, penalties[:, None], involved)
         for i in np.flatnonzero(~solved):
             path[i : i + 1], mended = self._by_dual(penalties[i])
             if not mended:
@@ -140,24 +104,6 @@ class ElasticNet:
                     "predictors are nearly collinear. Centre them, or raise lambda_."
                 )
         return path
-
-    def _by_angles(self, penalties: Array) -> tuple[Array, Array]:
-        """Least-angle regression, which gives the corners of the lasso's piecewise linear path."""
-        solvers = scikit_learn().linear_model
-        # The solver stops within an absolute 1e-7 of the last penalty, so make that penalty large.
-        boost = _BOOST / penalties[-1]
-        options = {"method": "lasso", "alpha_min": _BOOST, "max_iter": 20 * len(self.y) + 500}
-        knots, _, corners = solvers.lars_path_gram(
-            self.xy * boost, self.gram, n_samples=1, **options
-        )
-        corners = corners.T / boost
-        places = np.interp(-penalties * boost, -knots, np.arange(len(knots)))
-        before, share = places.astype(int), (places % 1)[:, None]
-        after = np.minimum(before + 1, len(knots) - 1)
-        path = (1 - share) * corners[before] + share * corners[after]
-        sizes = np.abs(path) * self.norms
-        path[sizes < NOISE * sizes.max(axis=1, keepdims=True)] = 0.0
-        return path, self._is_optimal(path, penalties[:, None])
 
     def _by_dual(self, penalty: float) -> tuple[Array, Array]:
         """The slopes as the multipliers of the dual: a projection, which SciPy's nnls finds."""
@@ -185,24 +131,6 @@ class ElasticNet:
         excess = np.where(path == 0, np.abs(pulls) - sharp, np.abs(pulls - sharp * np.sign(path)))
         noise = NOISE * (1 + np.abs(path) @ norms)[:, None] * norms
         return np.asarray((excess <= _SLACK * sharp + noise).all(axis=1))
-
-    def _by_descent(self, penalties: Array, gap: float, start: Array | None) -> tuple[Array, Array]:
-        """Coordinate descent. Many correlated columns are far quicker in a shuffled order."""
-        _, path, gaps = scikit_learn().linear_model.enet_path(
-            self.x,
-            self.y,
-            l1_ratio=self.alpha,
-            alphas=penalties / len(self.y),
-            precompute=self.gram,
-            Xy=self.xy,
-            coef_init=start,
-            check_input=False,
-            tol=gap,
-            max_iter=_MAX_SWEEPS,
-            selection="random" if len(self.xy) > _FEW_COLUMNS else "cyclic",
-            random_state=0,
-        )
-        return path.T, gaps * len(self.y) <= 10 * gap
 
     def explained(self, slopes: Array) -> Array:
         """The share of the response's variance that each row of slopes explains."""

@@ -11,10 +11,15 @@ from numpy.typing import ArrayLike
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import design_of
-from lmpy.estimators.penalized.compressed import Compressed, Moments
-from lmpy.estimators.penalized.elastic import EXACT, ROUGH, ElasticNet, scikit_learn
+from lmpy.estimators.penalized.compressed import (
+    Compressed,
+    Moments,
+    choose,
+    cross_validate,
+    held_out_rows,
+)
+from lmpy.estimators.penalized.elastic import ElasticNet
 from lmpy.estimators.penalized.path import PathResult, as_option, read_steps
-from lmpy.estimators.penalized.validation import choose, cross_validate, held_out_rows
 from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
@@ -24,7 +29,6 @@ from lmpy.support.threads import blas_for
 
 # glmnet.control's defaults: a path ends once its fit is nearly perfect or has stopped growing.
 _MIN_STEPS, _MAX_EXPLAINED, _MIN_GAIN = 5, 0.999, 1e-5
-_BATCH = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +94,7 @@ def lasso(
     env: Mapping[str, Any] | None = None,
     drop: RowLabels | None = None,
 ) -> LassoResult:
-    """Fit the lasso or the elastic net, scaled as glmnet. It needs scikit-learn.
+    """Fit the lasso or the elastic net, scaled as glmnet.
 
     Parameters
     ----------
@@ -128,7 +132,6 @@ def lasso(
     >>> b[b != 0].round(3).to_dict()
     {'(Intercept)': 33.592, 'cyl': -0.834, 'hp': -0.006, 'wt': -2.309}
     """
-    scikit_learn()
     penalties = None if lambda_ is None else read_steps("lambda_", lambda_)
     settings: dict[str, Any] = {"alpha": alpha, "standardize": standardize, "rule": rule}
     settings |= {"nlambda": nlambda, "lambda_min_ratio": lambda_min_ratio}
@@ -169,10 +172,10 @@ def _fit(
         penalties, slopes = _default_path(net, settings)
     else:
         penalties = np.array(sorted(set(given.tolist()), reverse=True))
-        slopes = net.slopes(penalties, EXACT)
+        slopes = net.slopes(penalties)
     scores = {"df": (slopes != 0).sum(axis=1), "R2": net.explained(slopes)}
     if held:
-        scores |= cross_validate(data, held, lambda fold: net_of(fold).slopes(penalties, ROUGH))
+        scores |= cross_validate(data, held, lambda fold: net_of(fold).slopes(penalties))
     return LassoResult.build(
         *(call, data, penalties, slopes),
         scores=scores,
@@ -184,7 +187,7 @@ def _fit(
 
 
 def _default_path(net: ElasticNet, settings: dict[str, Any]) -> tuple[Array, Array]:
-    """Decreasing penalties and their slopes, solved in batches because the end is the dearest."""
+    """Decreasing penalties and their slopes, until the fit stops improving."""
     if not net.largest_penalty:
         raise LmpyError(
             "The response is constant or uncorrelated with every predictor, so every penalty "
@@ -192,15 +195,8 @@ def _default_path(net: ElasticNet, settings: dict[str, Any]) -> tuple[Array, Arr
         )
     ratio = settings["lambda_min_ratio"] or (1e-2 if net.moments.n < len(net.xy) else 1e-4)
     penalties = net.largest_penalty * ratio ** np.linspace(0, 1, settings["nlambda"])
-    slopes, shares = np.zeros((0, len(net.xy))), np.zeros(0)
-    size = (
-        len(penalties) if net.alpha == 1 or net.gram is None else _BATCH
-    )  # least angles cannot resume a path
-    for start in range(0, len(penalties), size):
-        batch = net.slopes(penalties[start : start + size], EXACT, slopes[-1] if start else None)
-        slopes, shares = np.concatenate([slopes, batch]), np.append(shares, net.explained(batch))
-        ended = (np.diff(shares, prepend=0) < _MIN_GAIN * shares) | (shares > _MAX_EXPLAINED)
-        if ended[_MIN_STEPS - 1 :].any():
-            count = _MIN_STEPS + int(ended[_MIN_STEPS - 1 :].argmax())
-            return penalties[:count], slopes[:count]
-    return penalties, slopes
+    slopes = net.slopes(penalties)
+    shares = net.explained(slopes)
+    ended = (np.diff(shares, prepend=0) < _MIN_GAIN * shares) | (shares > _MAX_EXPLAINED)
+    count = _MIN_STEPS + int(np.argmax([*ended[_MIN_STEPS - 1 :], True]))
+    return penalties[:count], slopes[:count]

@@ -9,9 +9,15 @@ import numpy as np
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import ModelFrame
 from lmpy.design.matrix import design_of
-from lmpy.estimators.penalized.compressed import Compressed, Moments, Spectrum
+from lmpy.estimators.penalized.compressed import (
+    Compressed,
+    Moments,
+    Spectrum,
+    choose,
+    cross_validate,
+    held_out_rows,
+)
 from lmpy.estimators.penalized.path import PathResult
-from lmpy.estimators.penalized.validation import choose, cross_validate, held_out_rows
 from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
