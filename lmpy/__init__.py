@@ -47,7 +47,7 @@ from lmpy.estimators.wls.iterative_wls import iterative_wls
 from lmpy.experiments.effect_sizes import eta_squared, omega_squared
 from lmpy.experiments.groups import levene_test, oneway_test
 from lmpy.experiments.model_tables import model_tables
-from lmpy.experiments.sphericity import sphericity
+from lmpy.experiments.strata_anova import sphericity
 from lmpy.inference.anova import anova
 from lmpy.inference.comparison import lrtest
 from lmpy.inference.delta import delta_method

@@ -28,7 +28,7 @@ from lmpy.diagnostics.serial import bgtest, dwtest
 from lmpy.diagnostics.variance import bptest, ncv_test
 from lmpy.experiments.groups import levene_test
 from lmpy.experiments.model_tables import model_tables
-from lmpy.experiments.sphericity import sphericity
+from lmpy.experiments.strata_anova import sphericity
 from lmpy.inference.anova import anova
 from lmpy.inference.comparison import lrtest
 from lmpy.inference.delta import delta_method

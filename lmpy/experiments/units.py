@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from lmpy.data.values import Factor, Value, cells
 from lmpy.design.frame import ModelFrame
@@ -13,124 +14,10 @@ from lmpy.design.grouping import Grouping, Way, crossed, grouping_of, read_group
 from lmpy.design.spec import DesignSpec
 from lmpy.formula.nodes import Call, Chain, Node
 from lmpy.formula.terms import Terms, expand_formula, split_formula
+from lmpy.linalg.level_columns import LevelColumns
 from lmpy.support.arrays import Array
 from lmpy.support.errors import FormulaError, LmpyError, with_caret
 from lmpy.support.groups import Groups
-
-
-@dataclass(eq=False)
-class ErrorTerm(Groups):
-    """A term of Error(): each row's cell, and the `variables` that make it.
-
-    With `covariates` it stands for a slope in each cell, on `values`, their product.
-    """
-
-    label: str
-    variables: frozenset[str]
-    codes: Array
-    count: int
-    covariates: frozenset[str] = frozenset()
-    values: Array | None = None
-
-    @property
-    def is_each_row(self) -> bool:
-        """Whether it can fit every row exactly."""
-        return self.count == len(self.codes) and self.values is None
-
-    def refines(self, other: "ErrorTerm") -> bool:
-        """Whether each of its cells lies within one of the other's."""
-        if other.variables <= self.variables:
-            return True
-        return self.count >= other.count and self.is_within(other.codes)
-
-    def spans(self, other: "ErrorTerm") -> bool:
-        """Whether it can fit whatever the other can."""
-        return self.is_each_row or (self.covariates == other.covariates and self.refines(other))
-
-    def spread(self, table: Array, part: slice) -> Array:
-        """From k x cells coefficients to their fit in some rows."""
-        return self.scaled(table.take(self.codes[part], axis=1), part)
-
-    def scaled(self, columns: Array, part: slice) -> Array:
-        """Some rows of k columns, given as k x rows, times any covariates."""
-        return columns if self.values is None else columns * self.values[part]
-
-
-def sums_by_unit(
-    terms: Sequence[ErrorTerm], columns: Callable[[slice], Array], parts: Sequence[slice]
-) -> dict[ErrorTerm, Array]:
-    """Each term's k x cells sums of k columns, which `columns` gives as k x rows for each part."""
-    sums: dict[ErrorTerm, Array] = {}
-    for part in parts:
-        chunk = columns(part)
-        sums = sums or {one: np.zeros((len(chunk), one.count)) for one in terms}
-        for one, totals in sums.items():
-            for column, total in zip(one.scaled(chunk, part), totals):
-                np.add.at(total, one.codes[part], column)
-    return sums
-
-
-def dummy_products(base: ErrorTerm, rest: Sequence[ErrorTerm]) -> tuple[Any, Any]:
-    """The sparse products of the other terms' dummies with the base's, and with each other."""
-    others = _dummies(rest)
-    return (_dummies([base]).T @ others).tocsr(), others.T @ others
-
-
-def _dummies(terms: Sequence[ErrorTerm]) -> Any:
-    """A sparse matrix with a column for each cell of each term."""
-    from scipy import sparse
-
-    n = len(terms[0].codes)
-    starts = np.cumsum([0, *(units.count for units in terms)])
-    places = np.column_stack([units.codes + start for units, start in zip(terms, starts)])
-    values = np.column_stack([np.ones(n) if u.values is None else u.values for u in terms])
-    rows = np.arange(0, places.size + 1, len(terms))
-    return sparse.csr_array((values.ravel(), places.ravel(), rows), shape=(n, starts[-1]))
-
-
-def groups_of(text: str, value: Value, frame: ModelFrame) -> Grouping:
-    """A variable's groups. Numbers are read as they are stored, so large ones stay distinct."""
-    way = Way(text, (text,), "groups")
-    if not isinstance(value, Factor):
-        return read_grouping(frame, way, weightless=True)
-    found = grouping_of(way, value)
-    return found if frame.rows is None else found.take(frame.rows)
-
-
-def read_units(
-    terms: Terms, spec: DesignSpec, frame: ModelFrame, values: dict[str, Value]
-) -> list[ErrorTerm]:
-    """Each term in turn. A number is a label, unless the model has it as a covariate."""
-    texts = [terms.variables[v].text for v in terms.predictors]
-    numeric = {spec.terms.variables[v].text for v, x in spec.variables.items() if not x.levels}
-    slopes = {text: _covariate(text, values[text], frame) for text in texts if text in numeric}
-    labels = {text: groups_of(text, values[text], frame) for text in texts if text not in slopes}
-    found: list[ErrorTerm] = []
-    for label, variables in zip(terms.labels, terms.term_sets):
-        factors = [labels[text] for text in texts if text in variables and text in labels]
-        units = whole_data(len(frame.y))
-        if factors:
-            cell = crossed(factors)
-            units = ErrorTerm(label, variables, cell.codes, cell.count)
-        if covariates := variables & slopes.keys():
-            product = math.prod(slopes[text] for text in sorted(covariates))
-            if len(covariates) == 1 and any(other.spans(units) for other in found):
-                product = product - np.mean(product)  # the same span, better conditioned
-            units = replace(units, covariates=frozenset(covariates), values=np.asarray(product))
-        found.append(replace(units, label=label, variables=variables))
-    return found
-
-
-def whole_data(n: int) -> ErrorTerm:
-    """The single cell that the intercept fits."""
-    return ErrorTerm("(Intercept)", frozenset(), np.zeros(n, dtype=np.intp), 1)
-
-
-def _covariate(text: str, value: Value, frame: ModelFrame) -> Array:
-    values = cells(value)[frame.positions].reshape(len(frame.y), -1)
-    if values.shape[1] > 1:
-        raise LmpyError(f"{text} has several columns, so it cannot be in Error().")
-    return values[:, 0].astype(float)
 
 
 @dataclass(frozen=True)
@@ -187,3 +74,107 @@ def _is_added(call: Call, right: Node) -> bool:
 
 def _refusal(message: str, formula: str, node: Node) -> FormulaError:
     return FormulaError(with_caret(message, formula, *node.span))
+
+
+@dataclass(eq=False)
+class ErrorTerm(Groups):
+    """A term of Error(): each row's cell, and the `variables` that make it.
+
+    With `covariates` it stands for a slope in each cell, on `values`, their product.
+    """
+
+    label: str
+    variables: frozenset[str]
+    codes: Array
+    count: int
+    covariates: frozenset[str] = frozenset()
+    values: Array | None = None
+
+    @property
+    def is_each_row(self) -> bool:
+        """Whether it can fit every row exactly."""
+        return self.count == len(self.codes) and self.values is None
+
+    def refines(self, other: "ErrorTerm") -> bool:
+        """Whether each of its cells lies within one of the other's."""
+        if other.variables <= self.variables:
+            return True
+        return self.count >= other.count and self.is_within(other.codes)
+
+    def spans(self, other: "ErrorTerm") -> bool:
+        """Whether it can fit whatever the other can."""
+        return self.is_each_row or (self.covariates == other.covariates and self.refines(other))
+
+    def spread(self, table: Array, part: slice) -> Array:
+        """From k x cells coefficients to their fit in some rows."""
+        return self.scaled(table.take(self.codes[part], axis=1), part)
+
+    def scaled(self, columns: Array, part: slice) -> Array:
+        """Some rows of k columns, given as k x rows, times any covariates."""
+        return columns if self.values is None else columns * self.values[part]
+
+
+def sums_by_unit(
+    terms: Sequence[ErrorTerm], columns: Callable[[slice], Array], parts: Sequence[slice]
+) -> dict[ErrorTerm, Array]:
+    """Each term's k x cells sums of k columns, which `columns` gives as k x rows for each part."""
+    sums: dict[ErrorTerm, Array] = {}
+    for part in parts:
+        chunk = columns(part)
+        sums = sums or {one: np.zeros((len(chunk), one.count)) for one in terms}
+        for one, totals in sums.items():
+            for column, total in zip(one.scaled(chunk, part), totals):
+                np.add.at(total, one.codes[part], column)
+    return sums
+
+
+def dummy_products(base: ErrorTerm, rest: Sequence[ErrorTerm]) -> tuple[Any, Any]:
+    """The sparse products of the other terms' dummies with the base's, and with each other."""
+    first, *others = (LevelColumns(one, one.values) for one in (base, *rest))
+    rows = [[sparse.coo_array(f.crossed_with(g, None)) for g in others] for f in (first, *others)]
+    return sparse.hstack(rows[0], "csr"), sparse.block_array(rows[1:], format="csr")
+
+
+def groups_of(text: str, value: Value, frame: ModelFrame) -> Grouping:
+    """A variable's groups. Numbers are read as they are stored, so large ones stay distinct."""
+    way = Way(text, (text,), "groups")
+    if not isinstance(value, Factor):
+        return read_grouping(frame, way, weightless=True)
+    found = grouping_of(way, value)
+    return found if frame.rows is None else found.take(frame.rows)
+
+
+def read_units(
+    terms: Terms, spec: DesignSpec, frame: ModelFrame, values: dict[str, Value]
+) -> list[ErrorTerm]:
+    """Each term in turn. A number is a label, unless the model has it as a covariate."""
+    texts = [terms.variables[v].text for v in terms.predictors]
+    numeric = {spec.terms.variables[v].text for v, x in spec.variables.items() if not x.levels}
+    slopes = {text: _covariate(text, values[text], frame) for text in texts if text in numeric}
+    labels = {text: groups_of(text, values[text], frame) for text in texts if text not in slopes}
+    found: list[ErrorTerm] = []
+    for label, variables in zip(terms.labels, terms.term_sets):
+        factors = [labels[text] for text in texts if text in variables and text in labels]
+        units = whole_data(len(frame.y))
+        if factors:
+            cell = crossed(factors)
+            units = ErrorTerm(label, variables, cell.codes, cell.count)
+        if covariates := variables & slopes.keys():
+            product = math.prod(slopes[text] for text in sorted(covariates))
+            if len(covariates) == 1 and any(other.spans(units) for other in found):
+                product = product - np.mean(product)  # the same span, better conditioned
+            units = replace(units, covariates=frozenset(covariates), values=np.asarray(product))
+        found.append(replace(units, label=label, variables=variables))
+    return found
+
+
+def whole_data(n: int) -> ErrorTerm:
+    """The single cell that the intercept fits."""
+    return ErrorTerm("(Intercept)", frozenset(), np.zeros(n, dtype=np.intp), 1)
+
+
+def _covariate(text: str, value: Value, frame: ModelFrame) -> Array:
+    values = cells(value)[frame.positions].reshape(len(frame.y), -1)
+    if values.shape[1] > 1:
+        raise LmpyError(f"{text} has several columns, so it cannot be in Error().")
+    return values[:, 0].astype(float)

@@ -226,3 +226,13 @@ def test_diagnose_finds_an_outlier_in_a_stratum_without_treatments():
     who = np.repeat(np.arange(20), 6)
     d = pd.DataFrame({"id": who, "arm": np.where(who % 2, "b", "a"), "y": y.ravel()})
     assert list(aov("y ~ arm + Error(id)", d).diagnose().rows) == [20]
+
+
+def test_many_blocks_get_the_same_components_from_a_sparse_factorization(monkeypatch):
+    rng = np.random.default_rng(1)
+    block, whole, sub = np.indices((150, 2, 3)).reshape(3, -1)
+    y = rng.normal(size=150)[block] + rng.normal(size=(150, 2))[block, whole] + rng.normal(size=900)
+    d = pd.DataFrame({"b": block, "v": whole.astype(str), "n": sub.astype(str), "y": y})[5:-7]
+    sparse = aov("y ~ v * n + Error(b/v)", d, pool=True).confint()
+    monkeypatch.setattr(components, "_SMALL_SYSTEM", 1000)
+    np.testing.assert_allclose(sparse, aov("y ~ v * n + Error(b/v)", d, pool=True).confint(), 1e-5)

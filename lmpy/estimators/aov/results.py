@@ -27,8 +27,7 @@ from lmpy.experiments.aov_table import (
 from lmpy.experiments.experiment import Experiment, HasStrata
 from lmpy.experiments.innermost import diagnose_strata, in_last_stratum
 from lmpy.experiments.multivariate_anova import classical_fits, sequential_table
-from lmpy.experiments.sphericity import sphericity_notes
-from lmpy.experiments.strata_anova import strata_anova
+from lmpy.experiments.strata_anova import sphericity_notes, strata_anova
 from lmpy.inference.anova import anova, term_cautions
 from lmpy.inference.summary import summary
 from lmpy.plots.diagnostic import plot

@@ -171,18 +171,6 @@ class CorrelationProfile(Profile):
         return spot(found.x)
 
 
-def _minimized(
-    loss: Callable[[Array], Any], start: Array, limits: Any, jac: Any, remedy: str, options: Any
-) -> Any:
-    """SciPy's minimum within the limits, or an error that ends with the `remedy`."""
-    from scipy import optimize
-
-    found = optimize.minimize(loss, start, (), "L-BFGS-B", jac, bounds=limits, options=options)
-    if found.status == 1:
-        raise LmpyError(f"gls did not converge in {options['maxiter']:,} iterations. {remedy}")
-    return found
-
-
 class VarianceProfile(CorrelationProfile):
     """The profile in any correlation's parameters, followed by those of a variance function.
 
@@ -355,3 +343,15 @@ def likeliest_fit(
         return GeneralizedFit(ordinary.factorization, 0.0, np.zeros(0))
     profile = CorrelationProfile(ordinary, reml, structure, held)
     return profile.conclude(profile.peak()) if unknown else profile.at(np.zeros(0))
+
+
+def _minimized(
+    loss: Callable[[Array], Any], start: Array, limits: Any, jac: Any, remedy: str, options: Any
+) -> Any:
+    """SciPy's minimum within the limits, or an error that ends with the `remedy`."""
+    from scipy import optimize
+
+    found = optimize.minimize(loss, start, (), "L-BFGS-B", jac, bounds=limits, options=options)
+    if found.status == 1:
+        raise LmpyError(f"gls did not converge in {options['maxiter']:,} iterations. {remedy}")
+    return found

@@ -21,6 +21,7 @@ Columns: TypeAlias = Callable[[Array], Array]
 
 Whitener: TypeAlias = Callable[[Array], tuple[Array, float]]
 """From parameter values: rows with the cross-products U' V^-1 U of the columns, and log |V|."""
+
 _FEW_ROWS = 256
 
 
