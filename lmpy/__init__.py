@@ -25,19 +25,18 @@ from lmpy.diagnostics.serial import bgtest, dwtest
 from lmpy.diagnostics.variance import bptest, ncv_test
 from lmpy.estimators.aov.fit import aov, manova
 from lmpy.estimators.best_subsets import regsubsets
+from lmpy.estimators.by_group.lm_list import lm_list
 from lmpy.estimators.chunked.fitting import lm_chunked
 from lmpy.estimators.gls.fit import gls
 from lmpy.estimators.in_formulas import open_models_to_formulas
+from lmpy.estimators.iv.instrumented import first_stage
+from lmpy.estimators.iv.ivreg import ivreg
 from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.load import load
 from lmpy.estimators.multivariate import MlmResult
 from lmpy.estimators.nls.fit import nls
-from lmpy.estimators.panel.feols import feols
-from lmpy.estimators.panel.first_stage import first_stage
-from lmpy.estimators.panel.fixef import fixef
-from lmpy.estimators.panel.ivreg import ivreg
-from lmpy.estimators.panel.lm_list import lm_list
+from lmpy.estimators.panel.feols import feols, fixef
 from lmpy.estimators.penalized.lasso import lasso
 from lmpy.estimators.penalized.pcr import pcr
 from lmpy.estimators.penalized.ridge import ridge

@@ -184,23 +184,14 @@ class Covariance:
     def means_and_variances(self, design: DesignMatrix) -> tuple[Array, Array]:
         """The linear predictor of each row of a design, and its variance."""
         solved = self.model.factorization
-        if self.raw:
-            variances = design.map_rows(self._basis, self._variances)
-            return self.model.linear_predictor(design), self._checked(variances)
-        centred = design.shifted(solved.shift)
-        if self.middle is None:
-            coefficients = solved.spread(solved.centred_coef)
-            means, norms = centred.dot_and_norms(coefficients, solved.to_orthonormal)
-            means += solved.y_shift
-            norms *= self.model.variance
-            return means, norms
-
-        def both(rows: Array) -> Array:
-            return np.array([rows[:, 0], self._variances(rows[:, 1:])]).T
-
-        matrix = np.concatenate([solved.centred_coef[:, None], solved.centred_inverse], axis=1)
-        means, variances = centred.map_rows(solved.spread(matrix), both).T
-        return means + solved.y_shift, self._checked(variances)
+        centred = design if self.raw else design.shifted(solved.shift)
+        if self.middle is not None:
+            variances = self._checked(centred.map_rows(self._basis, self._variances))
+            return self.model.linear_predictor(design), variances
+        means, norms = centred.dot_and_norms(solved.spread(solved.centred_coef), self._basis)
+        means += solved.y_shift
+        norms *= self.model.variance
+        return means, norms
 
     def term_variances(self, part: DesignMatrix, columns: Array, centre: Array) -> Array:
         """The variance in each row of `part`, some `columns` of a shifted design, less `centre`."""

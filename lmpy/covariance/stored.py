@@ -33,8 +33,7 @@ class Fingerprint(NamedTuple):
     @classmethod
     def of(cls, model: HasCovariance) -> "Fingerprint":
         solved = model.factorization
-        pivots = solved.r[np.arange(solved.rank), solved.kept]
-        numbers = [solved.coef, solved.effects, pivots, np.array([model.variance])]
+        numbers = [solved.coef, solved.effects, solved.pivots, np.array([model.variance])]
         return cls(model.counts.n_obs, np.concatenate(numbers))
 
     def matches(self, other: "Fingerprint") -> bool:

@@ -164,7 +164,7 @@ class Summary(Printed):
     def __getattr__(self, name: str) -> Any:
         if name == "extras" or name not in self.extras:
             raise AttributeError(f"A summary has no {name!r}.")
-        return self.extras[name]
+        return extra() if callable(extra := self.extras[name]) else extra
 
     @one_call
     def format(self, digits: int = 4, signif_stars: bool = True) -> str:

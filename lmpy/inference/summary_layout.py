@@ -66,20 +66,24 @@ def titled_coefficients(summary: Summary, title: str, digits: int, stars: bool) 
     return [title, *coefficient_parts(shown, aliased, digits, stars)]
 
 
+def fit_texts(summary: Summary, digits: int) -> tuple[str, str, str]:
+    """R-squared, its adjusted form and the test of all the terms, as a summary writes them."""
+    assert summary.fstatistic is not None
+    f, numdf, dendf = summary.fstatistic
+    values = summary.r_squared, summary.adj_r_squared, f
+    plain, adjusted, statistic = (format_g(value, digits).rjust(digits + 1) for value in values)
+    p_value = format_p_values([f_p_value(f, numdf, dendf)], digits)[0]
+    denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits).strip()
+    return plain, adjusted, f"{statistic} on {numdf} and {denominator} DF,  p-value: {p_value}"
+
+
 def _fit_lines(summary: Summary, digits: int) -> list[str]:
     if summary.fstatistic is None:
         return []
-
-    def shown(value: float) -> str:
-        return format_g(value, digits).rjust(digits + 1)
-
-    f, numdf, dendf = summary.fstatistic
-    p_value = format_p_values([f_p_value(f, numdf, dendf)], digits)[0]
-    denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits).strip()
+    plain, adjusted, test = fit_texts(summary, digits)
     return [
-        f"Multiple R-squared:  {shown(summary.r_squared)},"
-        f"\tAdjusted R-squared:  {shown(summary.adj_r_squared)} ",
-        f"F-statistic: {shown(f)} on {numdf} and {denominator} DF,  p-value: {p_value}",
+        f"Multiple R-squared:  {plain},\tAdjusted R-squared:  {adjusted} ",
+        f"F-statistic: {test}",
     ]
 
 

@@ -43,6 +43,11 @@ class Basis:
         return len(self.kept)
 
     @property
+    def pivots(self) -> Array:
+        """The diagonal of the triangle: what the earlier columns leave of each kept one, signed."""
+        return np.asarray(self.r[np.arange(self.rank), self.kept])
+
+    @property
     def aliased(self) -> Array:
         """A mask of the columns that were dropped."""
         return np.isnan(self.coef)

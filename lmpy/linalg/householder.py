@@ -118,7 +118,7 @@ def without_noise(fits: list[Factorization], rule: RankRule) -> tuple[list[Facto
     first = fits[0]
     p = len(first.coef)
     sizes = Sizes.measure(rule, first.r[0], np.sqrt(column_squares(first.r[1:])), first.shift)
-    remainders = np.abs(first.r[np.arange(first.rank), first.kept])
+    remainders = np.abs(first.pivots)
     if (remainders > np.broadcast_to(sizes.most_noise(rule), p)[first.kept]).all():
         return fits, first.kept[:0]
     again = [factor_columns(fit, np.arange(p), rule) for fit in fits]

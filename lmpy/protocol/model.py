@@ -236,7 +236,7 @@ class Model(Printed):
         return {}
 
     def summary_extras(self, covariance: Any) -> dict[str, Any]:
-        """The estimator's own attributes of its summary."""
+        """The estimator's own attributes of its summary. A function stands for what it gives."""
         return {}
 
     def summary_parts(self, summary: Any, digits: int, stars: bool) -> list[Part]:

@@ -11,7 +11,6 @@ from support import assert_matches, reference
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, LmResult, lm, lm_list
-from lmpy.estimators.panel import group_fits
 
 same = partial(np.testing.assert_allclose, rtol=1e-7, atol=1e-9)
 
@@ -19,7 +18,7 @@ same = partial(np.testing.assert_allclose, rtol=1e-7, atol=1e-9)
 @pytest.fixture(params=["together", "in turn"])
 def path(request, monkeypatch):
     if request.param == "in turn":
-        monkeypatch.setattr(group_fits, "_MAX_BATCHED_WORK", 0)
+        monkeypatch.setattr("lmpy.estimators.by_group.fits._MAX_BATCHED_WORK", 0)
 
 
 def test_coefficients_equal_nlme(path):

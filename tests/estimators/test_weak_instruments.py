@@ -105,7 +105,7 @@ def test_predictions_are_the_same_in_chunks(endogenous, monkeypatch):
     d = draw(0.3)
     m = ivreg(f"y ~ w | {endogenous} | a + b + c", d, vcov="HC1")
     whole = m.predict(d.head(5), interval="confidence")
-    monkeypatch.setattr("lmpy.estimators.panel.subset_anderson_rubin.CHUNK_CELLS", 1)
+    monkeypatch.setattr("lmpy.estimators.iv.subset_anderson_rubin.CHUNK_CELLS", 1)
     same(m.predict(d.head(5), interval="confidence"), whole)
 
 

@@ -1,1 +1,1 @@
-"""Estimators whose formulas have bars: fixed effects, instruments, and one fit a group."""
+"""Fixed effects, and what all the estimators whose formulas have bars share."""

@@ -1,7 +1,7 @@
-"""A fit's absorbed factors, and what a sandwich covariance must know about them."""
+"""A fit's absorbed factors, what a sandwich must know about them, and the fit within them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,22 @@ from scipy.linalg import block_diag
 from lmpy.data.contrasts import Coding
 from lmpy.design.frame import ModelFrame
 from lmpy.design.grouping import Grouping, Way
-from lmpy.design.matrix import CodedBlock, CodedFactor, DesignMatrix
+from lmpy.design.least_squares import least_squares
+from lmpy.design.matrix import Chunk, CodedBlock, CodedFactor, DesignMatrix, Product
 from lmpy.estimators.panel.factors import is_factor, slope_values, source_factors
 from lmpy.expressions.functions.cohorts import FREE, CohortIndicators
 from lmpy.formula.parts import PartTerms
 from lmpy.linalg.absorbing import Absorber, Swept, orthonormal_tables
+from lmpy.linalg.factorization import Factorization
+from lmpy.linalg.householder import factor_columns
 from lmpy.linalg.level_columns import LevelColumns, singletons
+from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.protocol import SampleSize
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
 from lmpy.support.groups import Groups
+from lmpy.support.memory import require_memory
 
 # Factors that cross the clusters enter CR2 as columns, at a cost of rows x levels^2.
 FEW_LEVELS, MAX_CROSSING_LEVELS, MAX_CROSSING_COST = 50, 1000, 2e9
@@ -192,3 +197,82 @@ def _deviations(columns: Array, totals: Array) -> Any:
     entries = np.append(np.ones(len(own)), -totals[light] / totals[heavy])
     places = np.append(own, heavy), np.append(np.arange(len(own)), np.arange(len(heavy)))
     return sparse.csr_array((entries, places), shape=(len(columns), len(own)))
+
+
+@dataclass(eq=False)
+class Within:
+    """A design's columns and the response, on the rows of the fit and zero at zero weight."""
+
+    absorption: Absorption
+    columns: list[Swept]
+    response: Swept
+
+    @classmethod
+    def of(
+        cls, terms: PartTerms, frame: ModelFrame, ways: Sequence[Way], design: DesignMatrix
+    ) -> "Within":
+        """Take the factors out of a design and of the frame's response."""
+        what = f"Taking the factors out of {design.p:,} columns"
+        require_memory(design.n * (design.p + 1), what, "Absorb large factors after the bar.")
+        counted = frame.of_counted(design.append([frame.target]))
+        columns = np.empty((counted.p, counted.n))
+
+        def fill(chunk: Chunk) -> None:
+            chunk.fill(columns[:, chunk.part], counted.coded, range(counted.p))
+
+        list(counted.map_chunks(fill, counted.p))
+        absorption = Absorption.of(terms, frame, ways)
+        swept = absorption.absorber.sweep(list(columns))
+        if counted.n < design.n:
+            for one in swept:
+                one.values, values = np.zeros(design.n), one.values
+                one.values[frame.counted] = values
+        return cls(absorption, swept[:-1], swept[-1])
+
+    def select(self, places: Array) -> "Within":
+        """Some of the columns."""
+        return replace(self, columns=[self.columns[j] for j in places])
+
+    @property
+    def design(self) -> DesignMatrix:
+        """The columns as a design."""
+        products: list[Product] = [(column.values,) for column in self.columns]
+        return DesignMatrix(len(self.response.values), len(products), [*enumerate(products)], [])
+
+    def residuals(self, slopes: Array) -> Array:
+        """The response less the columns times their slopes."""
+        return self.design.append([self.response.values]).dot(np.append(-slopes, 1.0))
+
+    def effects_of(self, combination: Array) -> list[Array]:
+        """The factors' effects in some combinations of the columns, a p x k matrix."""
+        totals = [np.zeros((len(e), combination.shape[1])) for e in self.response.effects]
+        for column, factors in zip(self.columns, combination):
+            for total, effects in zip(totals, column.effects):
+                total += np.outer(effects, factors)
+        return totals
+
+    def floors(self, rule: RankRule) -> Array:
+        """The remainders at which `lm` would alias the columns, were the dummies before them."""
+        sizes = np.array([(column.centred, column.raw) for column in self.columns]).reshape(-1, 2)
+        return Sizes(*sizes.T).floors(rule)
+
+    def solve(self, weights: Array | None, rule: RankRule) -> tuple[Factorization, Array]:
+        """The fit, and the columns that were dropped for a dependence which is not exact.
+
+        A column that the factors absorb is set to zero, so that its rounding noise fits nothing.
+        """
+        floors = self.floors(rule)
+        for column, floor in zip(self.columns, floors):
+            if column.norm <= floor:
+                column.values[:], column.norm = 0.0, 0.0
+        fits, approximate = least_squares(self.design, self.response.values, weights, rule)
+        return _above_floors(fits[0], floors, rule), approximate
+
+
+def _above_floors(solved: Factorization, floors: Array, rule: RankRule) -> Factorization:
+    """The fit without columns whose remainders are noise on the scale of their raw values."""
+    while (low := np.abs(solved.pivots) <= floors[solved.kept]).any():
+        row, r = int(low.argmax()), solved.r.copy()
+        r[row, solved.kept[row]] = 0.0
+        solved = factor_columns(replace(solved, r=r), np.arange(len(floors)), rule)
+    return solved

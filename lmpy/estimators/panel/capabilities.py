@@ -10,10 +10,9 @@ import numpy as np
 from lmpy.design.grouping import Grouping, Way
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows
-from lmpy.estimators.panel.absorption import Absorption
+from lmpy.estimators.panel.absorption import Absorption, Within
 from lmpy.estimators.panel.effects import FactorEffects
 from lmpy.estimators.panel.factors import label_texts, new_factors, slope_values, terms_of
-from lmpy.estimators.panel.within import Within
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.parts import update_parts
 from lmpy.linalg.factorization import Factorization
@@ -34,13 +33,30 @@ from lmpy.support.saveable import saveable
 from lmpy.support.tuning import LEVERAGE_NOISE
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class InParts(HasScores):
     """A fit of a formula with bars, whose sandwiches allow for any `absorption`."""
+
+    factorization: Factorization
 
     @property
     def absorption(self) -> Absorption | None:
         """The factors that were taken out of `score_design`, if any were."""
         return None
+
+    @property
+    def rss(self) -> float:
+        """The weighted sum of the squared residuals, which are those of the real regressors."""
+        return self.factorization.rss
+
+    @property
+    def variance(self) -> float:
+        return self.rss / self.df_residual if self.df_residual > 0 else math.nan
+
+    @property
+    def within_residuals(self) -> Array:
+        """The residuals, with a finite value at zero weight."""
+        return self.residual_array
 
     @property
     def covariance_request(self) -> tuple[Any, Any]:
@@ -113,16 +129,10 @@ class AbsorbedCounts(NamedTuple):
 class Absorbing(AbsorbsFactors, InParts):
     """Slopes that were fitted `within` absorbed factors. A file keeps their `saved_effects`."""
 
-    factorization: Factorization = field(kw_only=False)
     absorbed: AbsorbedCounts
     weights_text: str
     within: Within | None = field(metadata={"per_row": True})
     saved_effects: FactorEffects | None = None
-
-    @property
-    def rss(self) -> float:
-        """The weighted residual sum of squares."""
-        return self.factorization.rss
 
     @property
     def absorbed_terms(self) -> Sequence[str]:

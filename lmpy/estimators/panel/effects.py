@@ -8,9 +8,8 @@ import pandas as pd
 
 from lmpy.design.grouping import Grouping
 from lmpy.design.matrix import DesignMatrix
-from lmpy.estimators.panel.absorption import Absorption
+from lmpy.estimators.panel.absorption import Absorption, Within
 from lmpy.estimators.panel.factors import in_level_order, places_among
-from lmpy.estimators.panel.within import Within
 from lmpy.linalg.factorization import Basis
 from lmpy.linalg.level_columns import components
 from lmpy.support.arrays import Array

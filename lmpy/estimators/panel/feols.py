@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Never, cast
 
 import numpy as np
+import pandas as pd
 
 from lmpy.data.contrasts import ContrastsLike
 from lmpy.design.call import Invocation, lm_options, prepare_design
@@ -15,31 +16,65 @@ from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import design_of
 from lmpy.design.sandwich_request import VcovType
 from lmpy.design.spec import DesignSpec
+from lmpy.estimators.iv.instrument_tests import Stages
+from lmpy.estimators.iv.instrumented import Instrumented, instrumented_fields
+from lmpy.estimators.iv.ivreg import fit_two_stages
+from lmpy.estimators.iv.two_stage import Stack, instruments_spec, solve_stages
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.methods import Result
-from lmpy.estimators.panel.absorption import Absorption
+from lmpy.estimators.panel.absorption import Within
 from lmpy.estimators.panel.biases import bias_cautions
 from lmpy.estimators.panel.capabilities import AbsorbedCounts, Absorbing, InParts
-from lmpy.estimators.panel.factors import terms_of
-from lmpy.estimators.panel.fixef import fixef
-from lmpy.estimators.panel.indicators import check_cohorts, on_kept_levels
-from lmpy.estimators.panel.instrument_tests import Stages
-from lmpy.estimators.panel.instrumented import Instrumented, instrumented_fields
-from lmpy.estimators.panel.ivreg import fit_two_stages
+from lmpy.estimators.panel.factors import check_cohorts, in_level_order, on_kept_levels, terms_of
 from lmpy.estimators.panel.printout import diagnostic_parts, feols_layout
-from lmpy.estimators.panel.two_stage import Stack, instruments_spec, solve_stages
-from lmpy.estimators.panel.within import Within
 from lmpy.formula.lags import Panel, read_panel, spelled_out
 from lmpy.formula.parts import expander
 from lmpy.inference.summary import Summary, summary
 from lmpy.printing.document import Part
-from lmpy.protocol import HasSquares
+from lmpy.protocol import AbsorbsFactors, HasSquares, needs
 from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
 from lmpy.support.errors import LmpyError, listing, suggestion, warn
+
+
+@needs(AbsorbsFactors)
+def fixef(model: AbsorbsFactors, /) -> dict[str, pd.Series]:
+    """The fixed effects of a fit by `feols`.
+
+    A row's fitted value is the sum of its effects, its regressors times the slopes, and any offset.
+
+    Parameters
+    ----------
+    model : FeolsResult
+
+    Returns
+    -------
+    dict of Series
+        For each factor, the effects by level. The first factor holds the intercept. Each later one
+        is zero at its first level, in each set of levels that rows connect with the first factor.
+        Effects in different sets cannot be compared. Varying slopes are under names such as
+        ``"id[[x]]"``, and are zero at a level whose rows do not determine them. If only slopes
+        were absorbed, the constant is under ``"(Intercept)"``.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, feols, fixef
+    >>> m = feols("I(1e4 * fatal/pop) ~ beertax | state + year", datasets.load("Fatalities"))
+    >>> fixef(m)["year"].head(2).round(2).to_dict()
+    {1982: 0.0, 1983: -0.08}
+    """
+    effects, terms, found = cast(Absorbing, model).factor_effects, terms_of(model.spec), {}
+    for i, name in enumerate(terms.factor_labels):
+        order, index = in_level_order(effects.labels[i])
+        names = [terms.variables[v].text for v in terms.factors[i]]
+        found[name] = pd.Series(effects.values[i][order], index.set_names(names), name=name)
+    if () in terms.factors:
+        constant = effects.values[terms.factors.index(())]
+        found["(Intercept)"] = pd.Series(constant.copy(), name="(Intercept)")
+    return found
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,10 +124,6 @@ class WithinIvResult(Instrumented, FeolsResult):
         assert self.first is not None
         assert self.instruments is not None
         return Stages(self.first, self.instruments.design, within.design, within.response.values)
-
-    @property
-    def structural_residuals(self) -> Array:
-        return self.within_residuals
 
     def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
         tests = diagnostic_parts(summary.diagnostics, digits, stars)
@@ -234,9 +265,7 @@ def _pooled(
 def _least_squares(
     call: Invocation, spec: DesignSpec, frame: ModelFrame, tol: float
 ) -> tuple[WithinResult, Array]:
-    within = Within.of(
-        Absorption.of(terms_of(spec), frame, call.ways), design_of(spec, frame), frame
-    )
+    within = Within.of(terms_of(spec), frame, call.ways, design_of(spec, frame))
     solved, approximate = within.solve(frame.weights, spec.rank_rule(tol))
     shared = _shared(call, spec, within)
     return WithinResult(call, spec, frame, Counts.of(frame), solved, tol, **shared), approximate
@@ -246,13 +275,13 @@ def _two_stages(
     call: Invocation, spec: DesignSpec, instruments: DesignSpec, frame: ModelFrame, tol: float
 ) -> tuple[WithinIvResult, Array]:
     stack = Stack.of(spec, instruments, frame, tol)
-    within = Within.of(Absorption.of(terms_of(spec), frame, call.ways), stack.design, frame)
+    within = Within.of(terms_of(spec), frame, call.ways, stack.design)
     whole = within.solve(frame.weights, stack.rule)[0]
-    fit = solve_stages(spec, stack, whole, tol, within.floors(stack.rule)[stack.places])
-    own = _shared(call, spec, within.select(stack.places)) | instrumented_fields(fit.first)
+    floors = within.floors(stack.rule)[stack.places]
+    first, solved, approximate = solve_stages(spec, stack, whole, tol, floors)
+    own = _shared(call, spec, within.select(stack.places)) | instrumented_fields(first)
     own["instruments"] = within.select(np.arange(instruments.p))
-    model = WithinIvResult(call, spec, frame, Counts.of(frame), fit.solved, tol, **own)
-    return model, fit.approximate
+    return WithinIvResult(call, spec, frame, Counts.of(frame), solved, tol, **own), approximate
 
 
 def _shared(call: Invocation, spec: DesignSpec, within: Within) -> dict[str, Any]:

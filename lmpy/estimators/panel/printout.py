@@ -7,11 +7,15 @@ import pandas as pd
 
 from lmpy.estimators.panel.capabilities import Absorbing
 from lmpy.inference.summary import Summary
-from lmpy.inference.summary_layout import residual_error_lines, residual_parts, titled_coefficients
+from lmpy.inference.summary_layout import (
+    fit_texts,
+    residual_error_lines,
+    residual_parts,
+    titled_coefficients,
+)
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import (
-    format_g,
     format_number,
     format_numbers,
     format_p_values,
@@ -21,7 +25,6 @@ from lmpy.printing.numbers import (
 from lmpy.printing.r_tables import LEGEND
 from lmpy.protocol import HasCovariance, require
 from lmpy.support.arrays import EPSILON, Array
-from lmpy.support.distributions import f_p_value
 
 _SMALL = 1e-5
 
@@ -48,7 +51,7 @@ def feols_layout(
         f"RMSE: {rmse}     Adj. R2: {_shown(summary.adj_r_squared, digits)}",
         f"{' ' * (len(rmse) + 9)}Within R2: {_shown(model.within_r_squared, digits)}",
         *tests,
-        *note_lines([*lost, *summary_notes(summary), *notes]),
+        *note_lines([*lost, *_summary_notes(summary), *notes]),
     ]
 
 
@@ -62,7 +65,7 @@ def _absorbed_lines(model: Absorbing) -> list[str]:
     return [f"{title}: {',  '.join(sizes)}" for title, sizes in lines.items() if sizes]
 
 
-def summary_notes(summary: Summary) -> list[str]:
+def _summary_notes(summary: Summary) -> list[str]:
     """A summary's notes but that on the covariance, which this layout states in its head."""
     kind = summary.vcov_kind
     return [note for note in summary.notes if kind is None or kind not in note]
@@ -133,17 +136,9 @@ def ivreg_layout(summary: Summary, digits: int, stars: bool, notes: Sequence[str
 def _fit_lines(summary: Summary, digits: int) -> list[str]:
     if summary.fstatistic is None:
         return []
-    f, numdf, dendf = summary.fstatistic
-    r2, adjusted, wald = (
-        format_g(value, digits).rjust(digits + 1)
-        for value in (summary.r_squared, summary.adj_r_squared, f)
-    )
-    p_value = format_p_values([f_p_value(f, numdf, dendf)], digits)[0]
-    denominator = int(dendf) if dendf % 1 == 0 else format_g(dendf, digits).strip()
-    name = (
-        "Wald" if summary.overall_test is None or summary.overall_test.is_wald else "Anderson-Rubin"
-    )
+    plain, adjusted, test = fit_texts(summary, digits)
+    is_wald = summary.overall_test is None or summary.overall_test.is_wald
     return [
-        f"Multiple R-Squared: {r2},\tAdjusted R-squared: {adjusted} ",
-        f"{name} test: {wald} on {numdf} and {denominator} DF,  p-value: {p_value} ",
+        f"Multiple R-Squared: {plain},\tAdjusted R-squared: {adjusted} ",
+        f"{'Wald' if is_wald else 'Anderson-Rubin'} test: {test} ",
     ]

@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from lmpy.estimators.panel.least_statistic import (
+from lmpy.estimators.iv.anderson_rubin import ReducedForm
+from lmpy.estimators.iv.least_statistic import (
     RIDGE,
     directions,
     in_basis,
@@ -29,7 +30,6 @@ from lmpy.estimators.panel.least_statistic import (
     least_statistic,
     products,
 )
-from lmpy.estimators.panel.reduced_form import ReducedForm
 from lmpy.inference.wald import WaldTest
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property

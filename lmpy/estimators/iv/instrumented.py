@@ -1,7 +1,7 @@
-"""What every two-stage fit offers: its scores, its diagnostics and Anderson-Rubin intervals."""
+"""What every two-stage fit offers: its first stage, scores, diagnostics and choice of intervals."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
@@ -12,25 +12,26 @@ import pandas as pd
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import own_covariance, resolve_vcov
 from lmpy.design.matrix import DesignMatrix
-from lmpy.estimators.panel.capabilities import InParts
-from lmpy.estimators.panel.factors import terms_of
-from lmpy.estimators.panel.first_stage import HasInstruments, first_stage
-from lmpy.estimators.panel.instrument_tests import (
+from lmpy.design.variables import find_variable
+from lmpy.estimators.iv.instrument_tests import (
     InstrumentEvidence,
     InstrumentTests,
     SavedEvidence,
     Stages,
 )
-from lmpy.estimators.panel.roles import endogenous_terms, excluded_instruments
-from lmpy.estimators.panel.two_stage import FirstStage
-from lmpy.estimators.panel.weak_instruments import WeakInstruments
-from lmpy.linalg.factorization import Factorization
+from lmpy.estimators.iv.two_stage import FirstStage, endogenous_terms, excluded_instruments
+from lmpy.estimators.iv.weak_instruments import WeakInstruments
+from lmpy.estimators.lm import lm
+from lmpy.estimators.panel.capabilities import InParts
+from lmpy.estimators.panel.factors import terms_of
+from lmpy.formula.nodes import quote_name
+from lmpy.formula.terms import as_operand
 from lmpy.printing.numbers import format_number, format_p_values
 from lmpy.printing.table import ResultTable, result_table
-from lmpy.protocol import Model
+from lmpy.protocol import Model, needs
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
-from lmpy.support.errors import listing
+from lmpy.support.errors import LmpyError, listing
 
 # A first stage is weak below the first F, or below the second times the squared correlation of
 # the two stages' errors: Wald intervals fail in proportion to that correlation over the root of F.
@@ -41,6 +42,71 @@ WEAK_F_PER_SURPLUS = 10.0
 ANDERSON_RUBIN = ("anderson-rubin", "ar")
 
 
+class HasInstruments(Model):
+    """A fit by two stages. `endogenous` has the positions of the columns that are instrumented."""
+
+    meaning = "instruments"
+    instead = 'Give them to ivreg(), as in "y ~ x | z", or to feols(), as in "y ~ 1 | id | x ~ z".'
+
+    endogenous: tuple[int, ...]
+
+
+@needs(HasInstruments)
+def first_stage(model: HasInstruments, /) -> Any:
+    """The regression of each endogenous regressor on all the instruments.
+
+    It has the rows, weights, fixed effects and default covariance of the two-stage fit.
+
+    Parameters
+    ----------
+    model : fit by `ivreg`, or by `feols` with instruments
+
+    Returns
+    -------
+    fitted model, or dict of them
+        A fit by `lm` or `feols`. Several endogenous regressors give a dict of fits by their
+        coefficients' names, which `model_table` takes.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, first_stage, ivreg
+    >>> smoking = datasets.load("CigarettesSW")
+    >>> m = ivreg("log(packs) ~ log(price/cpi) | I(tax/cpi)", smoking, subset="year == 1995")
+    >>> first_stage(m).coefficients.round(3).tolist()
+    [4.368, 0.012]
+    """
+    if not model.endogenous:
+        raise LmpyError("No regressor is endogenous, so the fit has no first stage.")
+    fits = {model.coef_names[j]: _on_instruments(model, j) for j in model.endogenous}
+    return fits if len(fits) > 1 else fits.popitem()[1]
+
+
+def _on_instruments(model: HasInstruments, column: int) -> Model:
+    frame, terms, name = model.frame, terms_of(model.spec), model.coef_names[column]
+    source = frame.source
+    if any(terms.variables[v].text == name for v in terms.predictors):
+        response = as_operand(name)
+    else:  # a column of a factor, a basis or an interaction, which has no expression of its own
+        values = frame.in_source(model.design.dot(np.eye(1, model.spec.p, column)[0]))
+        response, source = quote_name(name), source.with_columns({name: values})
+    instruments = terms.of_instruments
+    formula = f"{response} ~ {' + '.join(instruments.written) or 1}"
+    if not (instruments.intercept or terms.absorbs):
+        formula += " - 1"
+    if terms.parts.factors is not None:
+        formula += f" | {terms.parts.factors.text}"
+    options = {key: value for key, value in model.call.options.items() if key != "offset"}
+    if isinstance(contrasts := options.get("contrasts"), Mapping):
+        used = [terms.variables[v].text for v in instruments.predictors]
+        own = {name: coding for name, coding in contrasts.items() if find_variable(name, used)}
+        options["contrasts"] = own or None
+    if len(frame.dropped):  # some may lack only a variable that the first stage does not use
+        options["subset"] = frame.mask()
+    function: Any = model.call.function if terms.parts.dialect == "feols" else lm
+    fit: Model = function(formula, source, **options)
+    return fit
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Instrumented(InParts, HasInstruments):
     """A fit whose `factorization` is that of the regressors' projections on the instruments.
@@ -48,7 +114,6 @@ class Instrumented(InParts, HasInstruments):
     A file keeps the tests under the classical and the default covariance, by their kinds.
     """
 
-    factorization: Factorization = field(kw_only=False)
     endogenous: tuple[int, ...]
     weak_below: Array
     first: FirstStage | None = field(metadata={"per_row": True})
@@ -61,20 +126,6 @@ class Instrumented(InParts, HasInstruments):
     def stages(self) -> Stages:
         """The columns of both stages."""
         raise NotImplementedError
-
-    @property
-    def structural_residuals(self) -> Array:
-        """The residuals, with a finite value at zero weight."""
-        return self.residual_array
-
-    @property
-    def rss(self) -> float:
-        """The weighted sum of the squared residuals, which are those of the real regressors."""
-        return self.factorization.rss
-
-    @property
-    def variance(self) -> float:
-        return self.rss / self.df_residual if self.df_residual else math.nan
 
     @property
     def error_scale(self) -> float:
@@ -98,6 +149,10 @@ class Instrumented(InParts, HasInstruments):
 
     # The tests of the instruments
 
+    @property
+    def _endogenous_names(self) -> pd.Index:
+        return self.coef_names[list(self.endogenous)]
+
     @cached_property
     def _latest(self) -> dict[bool, InstrumentTests]:
         """The tests under the classical covariance (True), and under the last other one."""
@@ -110,7 +165,7 @@ class Instrumented(InParts, HasInstruments):
             return self.saved_tests.get(chosen.kind, self.saved_tests[None])
         tests = self._latest.get(is_classical := chosen.middle is None)
         if tests is None or tests.covariance.middle is not chosen.middle:
-            tests = InstrumentTests(chosen, self, self.stages, self.structural_residuals)
+            tests = InstrumentTests(chosen, self, self.stages)
             self._latest[is_classical] = tests
         return tests
 
@@ -135,21 +190,24 @@ class Instrumented(InParts, HasInstruments):
         columns = ["df1", "df2", "statistic", "p-value"]
         if not self.endogenous:
             return result_table(np.zeros((0, 4)), None, columns)
-        tests, names = self.evidence(covariance), self.coef_names[list(self.endogenous)]
-        weak = [f"Weak instruments ({name})" for name in names]
+        tests = self.evidence(covariance)
+        weak = [f"Weak instruments ({name})" for name in self._endogenous_names]
         labels = [*(weak if len(weak) > 1 else ["Weak instruments"]), "Wu-Hausman", "Sargan"]
         rows = np.vstack([tests.first_stage, tests.wu_hausman, tests.sargan])
         return result_table(rows, labels, columns)
 
-    def summary_extras(self, covariance: Covariance | None) -> Any:
-        known = super().summary_extras(covariance)
-        extras: dict[str, Callable[[], Any]] = {name: partial(known.get, name) for name in known}
-        extras["diagnostics"] = lambda: self.diagnostics(covariance)
+    def summary_extras(self, covariance: Covariance | None) -> dict[str, Any]:
+        makers: dict[str, Any] = {"diagnostics": self.diagnostics}
         if self.endogenous:
-            names = self.coef_names[list(self.endogenous)]
-            extras["conditional_f"] = lambda: pd.Series(self._strengths(covariance), names)
-            extras["first_stage_f"] = lambda: float(self._strengths(covariance).min())
-        return _Lazy(extras)
+            makers |= {"conditional_f": self._conditional_f, "first_stage_f": self._least_f}
+        tests = {name: partial(make, covariance) for name, make in makers.items()}
+        return super().summary_extras(covariance) | tests
+
+    def _conditional_f(self, covariance: Covariance | None) -> pd.Series:
+        return pd.Series(self._strengths(covariance), self._endogenous_names)
+
+    def _least_f(self, covariance: Covariance | None) -> float:
+        return float(self._strengths(covariance).min())
 
     def instrument_notes(self, covariance: Covariance | None) -> list[str]:
         """What a summary says of the instruments, beside R's table."""
@@ -157,16 +215,13 @@ class Instrumented(InParts, HasInstruments):
             return []
         notes, tests = [], self.evidence(covariance)
         if terms_of(self.spec).parts.dialect == "feols":  # whose summary does not echo the call
-            terms = [
-                self.spec.terms.labels[t] for t in endogenous_terms(self.spec, self.endogenous)
-            ]
+            labels = self.spec.terms.labels
+            terms = [labels[t] for t in endogenous_terms(self.spec, self.endogenous)]
             by = ", ".join(excluded_instruments(self.spec))
             notes.append(f"{', '.join(terms)} {'are' if terms[1:] else 'is'} instrumented by {by}.")
         if len(self.endogenous) > 1 and tests.conditional is not None:
-            names = self.coef_names[list(self.endogenous)]
-            sizes = [
-                f"{name} {format_number(f, 4)}" for name, f in zip(names, tests.conditional[:, 2])
-            ]
+            strengths = self._conditional_f(covariance).items()
+            sizes = [f"{name} {format_number(f, 4)}" for name, f in strengths]
             notes.append(
                 "Sanderson and Windmeijer's conditional F, of each first stage given the others: "
                 f"{listing(sizes)}."
@@ -206,9 +261,8 @@ class Instrumented(InParts, HasInstruments):
         if not (weak := self._weak(covariance)) and type not in ANDERSON_RUBIN:
             return None
         keeps_wald = type == "wald" or self._is_bare(covariance)
-        return WeakInstruments(
-            covariance, self.endogenous, weak, self.evidence(covariance), keeps_wald
-        )
+        evidence = self.evidence(covariance)
+        return WeakInstruments(covariance, self.endogenous, weak, evidence, keeps_wald)
 
 
 def instrumented_fields(first: FirstStage) -> dict[str, Any]:
@@ -216,27 +270,3 @@ def instrumented_fields(first: FirstStage) -> dict[str, Any]:
     worst = max(WEAK_F_AT_WORST, WEAK_F_PER_SURPLUS * len(first.surplus))
     limits = np.maximum(WEAK_F, worst * np.square(first.correlations))
     return {"endogenous": tuple(first.endogenous.tolist()), "weak_below": limits, "first": first}
-
-
-class _Lazy(Mapping[str, Any]):
-    """Values that are computed when they are first read."""
-
-    def __init__(self, makers: dict[str, Callable[[], Any]]) -> None:
-        self._makers, self._made = makers, dict[str, Any]()
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._made:
-            self._made[name] = self._makers[name]()
-        return self._made[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._makers
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._makers)
-
-    def __len__(self) -> int:
-        return len(self._makers)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (list(self.items()),)

@@ -1,8 +1,7 @@
 """The predictions of one fit for each group: every row by the fit of its own group."""
 
-from collections.abc import Callable
 from inspect import signature
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,37 +9,20 @@ import pandas as pd
 from lmpy.data.tables import take_raw
 from lmpy.design.matrix import Chunk, DesignMatrix, design_of
 from lmpy.design.newdata import new_rows, new_source, per_row
-from lmpy.design.spec import DesignSpec
 from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.panel.capabilities import warn_of_unseen
 from lmpy.estimators.panel.factors import new_factors, places_among
-from lmpy.estimators.panel.group_fits import GroupFits
 from lmpy.inference.predict import predict
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
 from lmpy.support.groups import Groups
 from lmpy.support.labels import labelled
 
-
-class GroupedFits(Protocol):
-    """What predictions need of an `LmList`."""
-
-    @property
-    def spec(self) -> DesignSpec: ...
-    @property
-    def labels(self) -> pd.Index: ...
-    @property
-    def fits(self) -> GroupFits: ...
-    @property
-    def group_name(self) -> str: ...
-    @property
-    def grouped_rows(self) -> Any: ...
-    def __len__(self) -> int: ...
-    def fit_of(self, group: Any) -> LmResult: ...
-    def each(self, work: Callable[[int, Any], Any], places: Any = None) -> dict[int, Any]: ...
+if TYPE_CHECKING:
+    from lmpy.estimators.by_group.lm_list import LmList
 
 
-def _means(fits: GroupedFits, design: DesignMatrix, groups: Array) -> Array:
+def _means(fits: "LmList", design: DesignMatrix, groups: Array) -> Array:
     """Each row's linear predictor by its own group's fit. The group -1 gives NaN."""
     solved = fits.fits.solved
     levels = np.append(np.where(fits.fits.n_obs > 0, solved.shift[-1], np.nan), np.nan)
@@ -53,7 +35,7 @@ def _means(fits: GroupedFits, design: DesignMatrix, groups: Array) -> Array:
     return np.concatenate(list(design.map_chunks(means, 3 * design.p)))
 
 
-def fitted_groups(fits: GroupedFits, /) -> pd.Series:
+def fitted_groups(fits: "LmList", /) -> pd.Series:
     """Each row's fitted value from its own group."""
     rows = fits.grouped_rows
     frame = rows.frame
@@ -62,7 +44,7 @@ def fitted_groups(fits: GroupedFits, /) -> pd.Series:
 
 
 @one_call
-def predict_groups(fits: GroupedFits, /, newdata: Any = None, **options: Any) -> Any:
+def predict_groups(fits: "LmList", /, newdata: Any = None, **options: Any) -> Any:
     """Each row's prediction by its own group's fit, NaN for a group that was not fitted."""
     signature(predict).bind(fits, **options)
     options = {name: value for name, value in options.items() if value is not None}
@@ -98,7 +80,7 @@ def predict_groups(fits: GroupedFits, /, newdata: Any = None, **options: Any) ->
     return _gathered(parts, source.index, whole)
 
 
-def _own_rows(fits: GroupedFits, options: dict[str, Any]) -> Any:
+def _own_rows(fits: "LmList", options: dict[str, Any]) -> Any:
     rows = fits.grouped_rows
 
     def one(group: int, fit: LmResult) -> Any:

@@ -1,13 +1,16 @@
 """One least-squares fit for each group of a frame's rows, and their measures side by side."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from lmpy.design.frame import Counts, ModelFrame
+from lmpy.design.grouping import Grouping
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix
+from lmpy.estimators.panel.factors import in_level_order
 from lmpy.inference.estimates import Estimates
 from lmpy.linalg.grouped import GroupedFactorization, factor_groups
 from lmpy.linalg.rank import RankRule
@@ -26,6 +29,38 @@ from lmpy.support.threads import progress
 _MAX_BATCHED_WORK = 150_000
 
 
+@dataclass(eq=False)
+class GroupedRows:
+    """A frame, with the groups of its `kept` rows, and in `lost` those of its `dropped` ones."""
+
+    frame: ModelFrame
+    kept: Groups
+    dropped: Array
+    lost: Groups
+
+    @classmethod
+    def of(cls, frame: ModelFrame, grouping: Grouping) -> tuple[Self, pd.Index]:
+        """The groups and their labels in R's order, even those whose rows are all incomplete."""
+        dropped = frame.dropped[grouping.codes[frame.dropped] >= 0]
+        if frame.rows is not None:
+            grouping = grouping.take(np.concatenate([frame.rows, dropped]))
+        order, labels = in_level_order(grouping.labels)
+        is_sorted = (np.diff(order) > 0).all()
+        codes = grouping.codes if is_sorted else np.argsort(order)[grouping.codes]
+        kept, lost = (Groups(part, len(labels)) for part in np.split(codes, [len(frame.y)]))
+        return cls(frame, kept, dropped, lost), labels
+
+    def of_group(self, group: int) -> tuple[ModelFrame, Array]:
+        """One group's frame, whose data is those rows alone, and their positions in the whole."""
+        kept, lost = self.kept.rows_of(group), self.lost.rows_of(group)
+        frame = self.frame
+        used, lost = kept if frame.rows is None else frame.rows[kept], self.dropped[lost]
+        rows = np.union1d(used, lost) if len(lost) else used
+        own = replace(frame.take(kept), rows=rows).gathered()
+        places = rows.searchsorted(used) if len(lost) else None
+        return replace(own, rows=places, dropped=rows.searchsorted(lost)), rows
+
+
 @saveable
 @dataclass(eq=False)
 class GroupFits:
@@ -38,15 +73,13 @@ class GroupFits:
     sum_log_weights: Array | None
 
     @classmethod
-    def of(
-        cls, design: DesignMatrix, frame: ModelFrame, groups: Groups, dropped: Array, rule: RankRule
-    ) -> "GroupFits":
-        """Fit the groups of the kept rows. `dropped` has those of the incomplete ones."""
-        counted = Groups(frame.of_counted(groups.codes), groups.count)
-        n_obs, weights = counted.sums(None).astype(int), frame.counted_weights
+    def of(cls, design: DesignMatrix, rows: GroupedRows, rule: RankRule) -> "GroupFits":
+        """Fit the groups of the kept rows."""
+        frame, n_dropped = rows.frame, rows.lost.sizes
+        counted = Groups(frame.of_counted(rows.kept.codes), rows.kept.count)
+        n_obs, weights = counted.sizes, frame.counted_weights
         whole = frame.of_counted(design.append([frame.target]))
         logs = None if weights is None else counted.sums(np.log(weights))
-        n_dropped = np.bincount(dropped, minlength=groups.count)
         return cls(_solve(whole, counted, weights, rule), rule.intercept, n_obs, n_dropped, logs)
 
     def counts(self, group: int) -> Counts:
@@ -156,10 +189,7 @@ def _solve(
         shifted = numeric if rule.intercept else numeric[:0]
         solved, left = factor_groups(whole.dense().T, groups, weights, shifted, rule)
     else:
-        solved, left = (
-            GroupedFactorization.empty(p, groups.count),
-            np.flatnonzero(groups.sums(None)),
-        )
+        solved, left = GroupedFactorization.empty(p, groups.count), np.flatnonzero(groups.sizes)
     if len(left):
         design = DesignMatrix(whole.n, p, whole.numeric, whole.coded, whole.rows)
         for group in progress(left.tolist(), len(left), "lm_list"):

@@ -1,6 +1,6 @@
-"""What lm_list() returns: a mapping from each group's label to its fit."""
+"""lm_list(): one linear model for each group of the rows, and the mapping that holds them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from inspect import signature
 from typing import Any, Self, cast
@@ -9,19 +9,24 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.request import own_covariance
+from lmpy.data.contrasts import ContrastsLike
 from lmpy.data.source import Source
-from lmpy.data.values import take
-from lmpy.design.call import Invocation
-from lmpy.design.frame import ModelFrame
+from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.grouping import Grouping
+from lmpy.design.sandwich_request import VcovType
 from lmpy.design.spec import DesignSpec
 from lmpy.design.trimming import trimmed
+from lmpy.estimators.by_group.fits import GroupCoefficients, GroupedRows, GroupFits
+from lmpy.estimators.by_group.predictions import fitted_groups, predict_groups
 from lmpy.estimators.lm import lm
 from lmpy.estimators.lm_result import LmResult
-from lmpy.estimators.panel.factors import label_texts, places_among, terms_of
-from lmpy.estimators.panel.group_fits import GroupCoefficients, GroupFits
-from lmpy.estimators.panel.group_predictions import fitted_groups, predict_groups
-from lmpy.formula.parts import update_parts
+from lmpy.estimators.panel.factors import (
+    label_texts,
+    places_among,
+    source_factors,
+    terms_of,
+)
+from lmpy.formula.parts import expander, update_parts
 from lmpy.inference.inference import COLUMNS, Inference
 from lmpy.inference.intervals import coefficient_positions, confint, limit_labels
 from lmpy.inference.update import update
@@ -34,13 +39,13 @@ from lmpy.protocol.pickling import pickled_rows
 from lmpy.reporting.several_fits import SeveralFits
 from lmpy.reporting.tidy import glance, tidy
 from lmpy.store.files import write_model
-from lmpy.support.argument_types import ClusterLike, Names
+from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, Names, RowLabels
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
+from lmpy.support.calls import one_call
 from lmpy.support.cautions import Note
-from lmpy.support.checks import check_level
-from lmpy.support.errors import LmpyError, listing, suggestion
-from lmpy.support.groups import Groups
+from lmpy.support.checks import check_level, check_tol
+from lmpy.support.errors import LmpyError, listing, suggestion, warn
 from lmpy.support.saveable import saveable
 
 MAX_PRINTED_GROUPS = 60
@@ -50,39 +55,6 @@ class UnknownGroupError(LmpyError, KeyError):
     """A label that is not one of the groups'."""
 
     __str__ = LmpyError.__str__
-
-
-@dataclass(eq=False)
-class GroupedRows:
-    """A frame, with the groups of its `kept` rows, and in `lost` those of its `dropped` ones."""
-
-    frame: ModelFrame
-    kept: Groups
-    dropped: Array
-    lost: Groups
-
-    @property
-    def source(self) -> Source:
-        """The data of all the groups."""
-        return self.frame.source
-
-    def of_group(self, group: int) -> tuple[ModelFrame, Array]:
-        """One group's frame, whose data is those rows alone, and their positions in the whole."""
-        kept, lost = self.kept.rows_of(group), self.lost.rows_of(group)
-        frame = self.frame
-        used, lost = kept if frame.rows is None else frame.rows[kept], self.dropped[lost]
-        rows = np.union1d(used, lost) if len(lost) else used
-        own = ModelFrame(
-            frame.source.take(rows),
-            [take(value, rows) for value in frame.values],
-            rows.searchsorted(used) if len(lost) else None,
-            rows.searchsorted(lost),
-            frame.y[kept],
-            frame.weights_at(kept),
-            None if frame.offset is None else frame.offset[kept],
-            frame.exclude,
-        )
-        return own, rows
 
 
 @saveable
@@ -127,10 +99,9 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
         try:
             place = self.labels.get_loc(label)
         except (KeyError, TypeError, pd.errors.InvalidIndexError):
-            place = self._place_by_text(label)
-        return self.fit_of(
-            place if isinstance(place, int | np.integer) else self._place_by_text(label)
-        )
+            place = None
+        is_found = isinstance(place, int | np.integer)
+        return self.fit_of(place if is_found else self._place_by_text(label))
 
     def _place_by_text(self, label: Any) -> int:
         given = pd.Index([label])
@@ -151,7 +122,7 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
         if self.rows is not None:
             frame, rows = self.rows.of_group(int(group))
             options = call.options_on(rows, without=("subset", "drop"))
-        name = f"{call.data_name or 'data'}[{self.group_name} == {self._text(group)}, ]"
+        name = f"{call.data_name or 'data'}[{self.group_name} == {self._quoted([group])}, ]"
         own = Invocation("lm", call.function and lm, spec.terms.formula, name, options)
         solved = self.fits.solved.of_group(int(group))
         solved = replace(solved, rss=float(self.fits.rss[group]))
@@ -161,11 +132,11 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
     def fitted_places(self) -> Array:
         return np.flatnonzero(self.fits.n_obs)
 
-    def _named(self, places: Sequence[int]) -> str:
-        return f"{self.group_name} {listing(self.labels[list(places)], quote=True)}"
+    def _named(self, places: Any) -> str:
+        return f"{self.group_name} {self._quoted(places)}"
 
-    def _text(self, group: Any) -> str:
-        return listing(label_texts(self.labels[group : group + 1]), quote=True)
+    def _quoted(self, places: Any) -> str:
+        return listing(label_texts(self.labels[places]), quote=True)
 
     @cached_property
     def _plain_spec(self) -> DesignSpec:
@@ -195,7 +166,7 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
     @property
     def source(self) -> Source:
         """The data behind all the groups, which `update` fits again."""
-        return self.grouped_rows.source
+        return self.grouped_rows.frame.source
 
     def changed_formula(self, change: str) -> str:
         """The formula that `update` fits when it is given `change`."""
@@ -332,8 +303,7 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
             (~short & (fits.df == 0), "Standard errors are NaN where the fit is exact"),
         ):
             if mask.any():
-                names = listing(label_texts(self.labels[mask]), quote=True)
-                notes.append(f"{text}: {self.group_name} {names}.")
+                notes.append(f"{text}: {self._named(mask)}.")
         return notes
 
     def head_parts(self) -> list[Part]:
@@ -407,3 +377,62 @@ class GroupSummary(Printed):
             *parts,
             *note_lines([own, *self.coefficients.notes]),
         ]
+
+
+@one_call
+def lm_list(
+    formula: str,
+    data: DataLike | None = None,
+    *,
+    subset: ColumnLike | None = None,
+    weights: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
+    na_action: str = "omit",
+    contrasts: ContrastsLike | None = None,
+    tol: float = 1e-7,
+    env: Mapping[str, Any] | None = None,
+    drop: RowLabels | None = None,
+    vcov: VcovType | None = None,
+    cluster: ClusterLike | None = None,
+) -> LmList:
+    """Fit one linear model to each group of the rows.
+
+    The groups share their columns: a factor's levels, and whatever `poly`, `scale` or a spline
+    learns, come from all the rows. A group that is too small or singular has NaN for what it cannot
+    estimate, and a warning names it.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ x | group"``. ``a^b`` groups by the combinations of two columns.
+    data, subset, weights, offset, na_action, contrasts, tol, env, drop, vcov, cluster
+        As for `lm`.
+
+    Returns
+    -------
+    LmList
+        A mapping from each label to that group's `LmResult`. `coef`, `confint`, `tidy`, `glance`
+        and `predict` take all the groups at once.
+
+    Examples
+    --------
+    >>> from lmpy import datasets, lm_list
+    >>> fits = lm_list("Hwt ~ Bwt | Sex", datasets.load("cats"))
+    >>> fits.coefficients["Bwt"].round(2).to_dict()
+    {'F': 2.64, 'M': 4.31}
+    >>> round(fits["F"].r_squared, 3)
+    0.283
+    """
+    check_tol(tol)
+    options = lm_options(subset, weights, offset, na_action, contrasts, drop)
+    options |= {"tol": tol, "vcov": vcov, "cluster": cluster}
+    expand = expander("lm_list")
+    call, spec, frame, design = prepare_design(lm_list, formula, data, env, options, expand)
+    terms = terms_of(spec)
+    rows, labels = GroupedRows.of(frame, source_factors(terms, frame)[0])
+    labels = labels.set_names([terms.variables[v].text for v in terms.factors[0]])
+    found = GroupFits.of(design, rows, spec.rank_rule(tol))
+    fits = LmList(call, spec, labels, found, tol, rows)
+    for note in fits.notes:
+        warn(note)
+    return fits

@@ -13,19 +13,19 @@ from lmpy.design.least_squares import least_squares, report_rank
 from lmpy.design.matrix import design_of
 from lmpy.design.sandwich_request import VcovType
 from lmpy.design.spec import DesignSpec
+from lmpy.estimators.iv.instrument_tests import Stages
+from lmpy.estimators.iv.instrumented import Instrumented, instrumented_fields
+from lmpy.estimators.iv.two_stage import Stack, instruments_spec, solve_stages
 from lmpy.estimators.methods import Result
-from lmpy.estimators.panel.instrument_tests import Stages
-from lmpy.estimators.panel.instrumented import Instrumented, instrumented_fields
 from lmpy.estimators.panel.printout import ivreg_layout
-from lmpy.estimators.panel.two_stage import Stack, instruments_spec, solve_stages
 from lmpy.formula.parts import expander
 from lmpy.inference.summary import Summary
 from lmpy.linalg.householder import factor_columns
 from lmpy.printing.document import Part
-from lmpy.protocol import Goodness
+from lmpy.protocol import Goodness, HasSquares
 from lmpy.protocol.goodness import goodness_of
 from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, RowLabels
-from lmpy.support.arrays import Array, quartiles
+from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
 from lmpy.support.checks import check_tol
@@ -47,6 +47,7 @@ class IvregResult(Result, Instrumented):
     total_squares: float
 
     own_attributes = ("first_stage",)
+    residual_spread = HasSquares.residual_spread
 
     @cached_property
     def stages(self) -> Stages:
@@ -63,12 +64,6 @@ class IvregResult(Result, Instrumented):
             return fit
         adjusted = 1 - self.variance * (n - intercept) / self.total_squares
         return fit._replace(r_squared=1 - self.rss / self.total_squares, adj_r_squared=adjusted)
-
-    @property
-    def residual_spread(self) -> tuple[bool, Array] | None:
-        if self.rows is None:
-            return self.counts.residual_spread
-        return bool(np.ptp(self.rows.every_weight)), quartiles(self.weighted_residuals)
 
     def summary_parts(self, summary: Summary, digits: int, stars: bool) -> list[Part]:
         return ivreg_layout(summary, digits, stars, self.instrument_notes(summary.covariance))
@@ -143,12 +138,8 @@ def _fit(
 ) -> tuple[IvregResult, Array]:
     stack = Stack.of(spec, instruments, frame, tol)
     whole = least_squares(stack.design, frame.target, frame.weights, stack.rule)[0][0]
-    fit = solve_stages(spec, stack, whole, tol)
+    first, solved, approximate = solve_stages(spec, stack, whole, tol)
     constant = np.arange(int(spec.terms.intercept))
     null = factor_columns(whole, stack.places[constant], spec.rank_rule(tol, constant))
-    model = IvregResult(
-        *(call, spec, frame, Counts.of(frame), fit.solved, tol),
-        **instrumented_fields(fit.first),
-        total_squares=null.rss,
-    )
-    return model, fit.approximate
+    own: dict[str, Any] = instrumented_fields(first) | {"total_squares": null.rss}
+    return IvregResult(call, spec, frame, Counts.of(frame), solved, tol, **own), approximate

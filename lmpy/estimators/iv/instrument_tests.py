@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,11 @@ from lmpy.design.grouping import Grouping
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.spec import DesignSpec
+from lmpy.estimators.iv.anderson_rubin import AndersonRubin, ReducedForm
+from lmpy.estimators.iv.two_stage import FirstStage, conditional_weights
 from lmpy.estimators.panel.absorption import Absorption
-from lmpy.estimators.panel.anderson_rubin import AndersonRubin
 from lmpy.estimators.panel.capabilities import InParts
-from lmpy.estimators.panel.reduced_form import ReducedForm
-from lmpy.estimators.panel.two_stage import FirstStage, conditional_weights
 from lmpy.inference.wald import Hypothesis, WaldTest, effects_are_zero, wald_test
-from lmpy.linalg.factorization import Factorization
 from lmpy.protocol import SampleSize
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
@@ -35,7 +33,6 @@ from lmpy.support.saveable import saveable
 class Auxiliary(InParts):
     """Least squares on other columns of a fit's rows, within the same factors."""
 
-    factorization: Factorization
     parent: InParts
     columns: DesignMatrix
     target: Array
@@ -55,10 +52,6 @@ class Auxiliary(InParts):
     @property
     def df_residual(self) -> int:
         return max(0, self.parent.df_residual + self.parent.rank - self.rank)
-
-    @property
-    def variance(self) -> float:
-        return self.factorization.rss / self.df_residual if self.df_residual else math.nan
 
     @cached_property
     def design(self) -> DesignMatrix:
@@ -104,25 +97,6 @@ class Stages:
         return [centred.dot(column) for column in self.first.coefficients.T]
 
 
-class InstrumentEvidence(Protocol):
-    """The tests under one covariance. A row of a test holds df1, df2, its statistic and p."""
-
-    @property
-    def first_stage(self) -> Array: ...
-    @property
-    def conditional(self) -> Array | None: ...
-    @property
-    def wu_hausman(self) -> Array: ...
-    @property
-    def sargan(self) -> Array: ...
-    @property
-    def hansen(self) -> Array: ...
-    @property
-    def anderson_rubin(self) -> AndersonRubin | None: ...
-    @property
-    def reduced_form(self) -> ReducedForm | None: ...
-
-
 @saveable
 @dataclass(eq=False)
 class SavedEvidence:
@@ -137,7 +111,7 @@ class SavedEvidence:
     reduced_form: ReducedForm | None = None
 
     @classmethod
-    def of(cls, tests: InstrumentEvidence) -> "SavedEvidence":
+    def of(cls, tests: "InstrumentEvidence") -> "SavedEvidence":
         """Run all the tests."""
         rows = tests.first_stage, tests.wu_hausman, tests.sargan, tests.hansen
         return cls(*rows, tests.anderson_rubin, tests.conditional, tests.reduced_form)
@@ -145,12 +119,14 @@ class SavedEvidence:
 
 @dataclass(eq=False)
 class InstrumentTests:
-    """`InstrumentEvidence` from the rows, each test run when it is first wanted."""
+    """The tests under one covariance, each run on the rows when it is first wanted.
+
+    A row of a test holds df1, df2, its statistic and p.
+    """
 
     covariance: Covariance
     model: InParts
     stages: Stages
-    residuals: Array
 
     def _regress(
         self,
@@ -222,15 +198,15 @@ class InstrumentTests:
 
     @cached_property
     def _residual_fit(self) -> Auxiliary:
-        return self._on_instruments(self.residuals, UnderTheNull)
+        return self._on_instruments(self.model.within_residuals, UnderTheNull)
 
     @cached_property
     def sargan(self) -> Array:
         """n times the share of the residuals that the instruments explain."""
         if not (df := len(self.stages.first.surplus)):
             return _chi_square_row(math.nan, 0)
-        weights = self.model.frame.every_weight
-        centred = self.residuals - np.average(self.residuals, weights=weights)
+        residuals, weights = self.model.within_residuals, self.model.frame.every_weight
+        centred = residuals - np.average(residuals, weights=weights)
         with np.errstate(divide="ignore", invalid="ignore"):
             share = 1 - self._residual_fit.factorization.rss / (weights @ np.square(centred))
         return _chi_square_row(self.model.counts.n_obs * share, df)
@@ -255,7 +231,7 @@ class InstrumentTests:
         directions *= np.sign((rows @ directions).diagonal())
         # Each of these columns has a projection of length 1, along one of the directions.
         columns = [-self.stages.combined(weights) for weights in (rows @ directions).T]
-        fits = [self._on_instruments(column) for column in (self.residuals, *columns)]
+        fits = [self._on_instruments(column) for column in (model.within_residuals, *columns)]
         scales = np.sqrt([unit**2, *(fit.variance for fit in fits[1:])])
         left = np.array([model.frame.rooted(fit.residual_array) for fit in fits]) / scales[:, None]
         excluded = np.vstack([directions.T @ first.fitted, first.surplus])
@@ -270,9 +246,8 @@ class InstrumentTests:
         if covariance.sandwich is not None:
             rows = np.vstack([_made_up(covariance, part) for part in (first.fitted, excluded)])
             variances = self._variances(fits, scales, rows)
-        if math.isnan(
-            self._first_tests[0].f
-        ):  # as when the clusters are fewer than the instruments
+        # There is no first-stage test when the clusters are fewer than the instruments.
+        if math.isnan(self._first_tests[0].f):
             df = math.nan
         spread = left @ left.T / fits[0].df_residual
         return ReducedForm(unit, directions, moments, spread, variances, df, freedom.varies)
@@ -294,9 +269,11 @@ class InstrumentTests:
         endogenous, solved = self.stages.first.endogenous, self.model.factorization
         if len(endogenous) != 1 or (form := self.reduced_form) is None:
             return None
-        return form.of_one_slope(
-            solved.coef[endogenous[0]], form.rates(solved.to_orthonormal[endogenous]).item()
-        )
+        rate = form.rates(solved.to_orthonormal[endogenous]).item()
+        return form.of_one_slope(solved.coef[endogenous[0]], rate)
+
+
+InstrumentEvidence: TypeAlias = InstrumentTests | SavedEvidence
 
 
 def _made_up(covariance: Covariance, rows: Array) -> Array:

@@ -1,0 +1,1 @@
+"""One linear model for each group of the rows."""

@@ -1,0 +1,1 @@
+"""Instrumental variables: two-stage least squares, and the tests of its instruments."""
