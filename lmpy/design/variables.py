@@ -114,9 +114,9 @@ def read_contrasts(
 
 
 def find_variable(name: str, texts: Iterable[str]) -> str | None:
-    """Which of the variables' texts a user's name means, whatever its spaces and backticks."""
+    """Which of the variables' texts a user's name means, whatever its spaces and quotes."""
     name = normalize("NFC", name)
-    wanted = {name.replace(" ", ""), quote_name(name).replace(" ", "")}
+    wanted = {text.replace(" ", "") for text in (name, quote_name(name), name.replace("'", '"'))}
     matches = [text for text in texts if text.replace(" ", "") in wanted]
     return next((t for t in matches if t in (name, quote_name(name))), next(iter(matches), None))
 

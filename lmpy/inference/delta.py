@@ -133,6 +133,8 @@ class _Function:
             raise LmpyError(f"The expression {text} involves no coefficient.")
         self.node = parse(self.source)
         self.label = self.node.text.replace("`(Intercept)`", "Intercept")
+        for name in (name for name in self.used if "`" in name):  # these are quoted already
+            self.label = self.label.replace(quote_name(name), name)
         self.evaluator = Evaluator(Source(None, dict(constants)))
 
     def _fixed(self, node: Node) -> float:

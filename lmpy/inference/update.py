@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import pandas as pd
 
+from lmpy.data.edits import rows_may_have_moved
 from lmpy.data.source import Source
 from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.sandwich_request import SingleClusterError
@@ -16,7 +17,7 @@ from lmpy.formula.parser import parse_any_length
 from lmpy.formula.terms import is_dot
 from lmpy.protocol import Model, needs
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, listing
 
 M = TypeVar("M", bound=Model)
 
@@ -73,19 +74,51 @@ def _source_and_options(
 ) -> tuple[Any, dict[str, Any]]:
     """The estimator's data and keyword arguments, for a new formula if there is one."""
     source, options, changes = model.source, dict(model.call.options), dict(changes)
-    if "data" in changes and model.rows is not None:
-        # The other data may hold the rows in another order.
-        for name in PER_ROW_OPTIONS:
-            if name in options and not isinstance(options[name], str):
-                options[name] = pd.Series(options[name], index=model.rows.source.index)
+    is_other_data = "data" in changes and model.rows is not None
     for argument in ("data", "source") if model.streams else ("data",):
         if argument in changes:
             source = source.with_data(changes.pop(argument))
+    if is_other_data:
+        options |= _arrays_for(model, source, changes)
     if formula is not None and isinstance(options.get("contrasts"), Mapping):
         names = [node.text for node in variables_in(parse_any_length(formula))]
         still_used = {k: v for k, v in options["contrasts"].items() if find_variable(k, names)}
         options["contrasts"] = still_used or None
     return source, options | changes
+
+
+def _arrays_for(model: Model, other: Source, changes: dict[str, Any]) -> dict[str, Any]:
+    """The options that are still arrays for the fit's rows, labelled so as to follow those rows."""
+    own, kept = (
+        model.frame.source,
+        {k: v for k, v in model.call.options.items() if k not in changes},
+    )
+    names = [name for name in PER_ROW_OPTIONS if not isinstance(kept.get(name, ""), str)]
+    arrays = {name: pd.Series(kept[name], index=own.index) for name in names}
+    if any(isinstance(way, pd.Series) for way in kept.get("cluster") or ()):
+        names.append("cluster")
+    if names and not _has_same_rows(own, other, names_of([parse_any_length(model.formula)])):
+        raise LmpyError(
+            f"The model holds {listing(names)} as a value for each of its own rows, and this data "
+            f"has other rows, or has renumbered them. Give {names[0]}= again, or {names[0]}=None."
+        )
+    return arrays
+
+
+def _has_same_rows(own: Source, other: Source, names: Collection[str]) -> bool:
+    """Whether each label of `other` names the row that it did, judging by these columns."""
+    if other.labels is not None and not own.index.equals(other.labels):
+        if not own.index.is_unique or ((rows := own.index.get_indexer(other.labels)) < 0).any():
+            return False
+        own = own.take(rows)
+    try:
+        pairs = [(own.column(n), other.column(n)) for n in names if n in other.positions]
+    except LmpyError:  # a borrowed column was edited, so its earlier values are lost
+        return True
+    pairs = [pair for pair in pairs if pair[0] is not None]
+    # One column alone may be new, or even shuffled, as in a simulation or a permutation test.
+    edited = sum(rows_may_have_moved([pair], is_reindexed=False) for pair in pairs)
+    return edited < min(2, len(pairs)) or not rows_may_have_moved(pairs, is_reindexed=False)
 
 
 def _reading_now(

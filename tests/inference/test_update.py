@@ -201,3 +201,36 @@ def test_a_column_that_is_gone_says_so(cars):
     assert model.update(". ~ log(wt)").rank == 2
     with pytest.raises(LmpyError, match="hp is no longer a column"):
         model.update(". ~ . + hp")
+
+
+@pytest.mark.parametrize("name", ["subset", "weights", "offset", "cluster"])
+def test_an_array_follows_its_rows_or_is_asked_for_again(cars, name):
+    cars = cars.reset_index(drop=True).assign(
+        given=lambda d: d.hp > 70 if name == "subset" else d.carb
+    )
+    model = lm("mpg ~ wt + qsec", cars, **{name: cars.given.to_numpy()})
+    part = cars.sort_values("wt")[:25]
+    shuffled = cars.assign(mpg=cars.mpg.to_numpy()[::-1])
+    for other in (part, shuffled):
+        assert_same(model.update(data=other), lm(model.formula, other, **{name: "given"}))
+    for other in (part.reset_index(drop=True), pl.from_pandas(part), part.set_index("hp")):
+        with pytest.raises(LmpyError, match=f"Give {name}= again, or {name}=None"):
+            model.update(data=other)
+        assert_same(model.update(data=other, **{name: None}), lm(model.formula, other))
+
+
+def test_the_rows_that_a_search_kept_do_not_choose_among_other_data(cars):
+    train, test = (part.reset_index(drop=True) for part in (cars[::2], cars[1::2]))
+    model = lmpy.select_then_infer(lm("mpg ~ wt + hp", train), seed=1)
+    with pytest.raises(LmpyError, match="subset=None"):
+        model.update(data=test)
+
+
+def test_terms_are_found_and_shown_as_they_were_typed(cars):
+    cars["car weight"] = cars.wt
+    term = "ifelse(am == 1, 'stick', 'auto')"
+    model = lm(f"mpg ~ `car weight` + {term}", cars).update(contrasts={term: "contr.sum"})
+    assert model.emmeans(term)["emmean"].mean() == pytest.approx(
+        model.coefficients.iloc[:2] @ [1, cars.wt.mean()]
+    )
+    assert list(model.delta_method("`car weight` * 2").index) == ["`car weight` * 2"]
