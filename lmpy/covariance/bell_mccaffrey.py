@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.covariance.cluster_leverage import Block, transposed
+from lmpy.covariance.cluster_leverage import HEAVY_LEVERAGE, Block, transposed
 from lmpy.covariance.freedom import INVISIBLE, SatterthwaiteDf
 from lmpy.support.arrays import Array, quadratic_forms
 from lmpy.support.caching import cached_property
@@ -170,21 +170,16 @@ class BellMcCaffrey(SatterthwaiteDf):
     @cached_property
     def _by_leverage(self) -> "tuple[BellMcCaffrey | None, BellMcCaffrey | None]":
         """The clusters of little leverage, and the others."""
-        sides = (
-            [block.take(chosen) for block in self.blocks if (chosen := pick(block)).any()]
-            for pick in (_has_little_leverage, lambda block: ~_has_little_leverage(block))
+        light, others = (
+            replace(self, blocks=blocks) if blocks else None
+            for blocks in _parted(self.blocks, _LITTLE_LEVERAGE)
         )
-        light, others = (replace(self, blocks=blocks) if blocks else None for blocks in sides)
         return light, others
 
     def _without_light_pairs(self, directions: Array) -> Array:
         """The totals of large sets. Pairs that are left out count as those of equal clusters."""
         light, others = self._by_leverage
-        if (
-            light is None
-            or others is None
-            or not others._can_pair(directions.shape[1], MAX_PAIR_FLOPS)
-        ):
+        if not (light and others and others._can_pair(directions.shape[1], MAX_PAIR_FLOPS)):
             return self._own_totals(directions) * (self.df + 1) / self.df
         return light._own_totals(directions) * (self.df + 1) / self.df + others._exactly(directions)
 
@@ -273,11 +268,12 @@ class BellMcCaffrey(SatterthwaiteDf):
         """For a few clusters at a time: `left`, y[s, g, i, r], and whether they are heavy."""
         sets, q, k = directions.shape
         flat = directions.reshape(-1, k)
-        for left, right, heavy, *_ in self.blocks:
-            cells = sets * q * max(*left.shape[1:], q)
-            for part in row_slices(len(left), max(1, CHUNK_CELLS // cells)):
-                y = (flat @ _stacked(right[part]).T).reshape(sets, q, *right[part].shape[:2])
-                yield left[part], y.swapaxes(1, 2), heavy
+        for heavy, blocks in enumerate(_parted(self.blocks, HEAVY_LEVERAGE)):
+            for left, right, *_ in blocks:
+                cells = sets * q * max(*left.shape[1:], q)
+                for part in row_slices(len(left), max(1, CHUNK_CELLS // cells)):
+                    y = (flat @ _stacked(right[part]).T).reshape(sets, q, *right[part].shape[:2])
+                    yield left[part], y.swapaxes(1, 2), bool(heavy)
 
     def _pairs(
         self, directions: Array, each: Callable[[Array], Array], crossed: Callable[..., Array]
@@ -324,8 +320,11 @@ class BellMcCaffrey(SatterthwaiteDf):
         return self._times_metric(self._times_metric(moments).swapaxes(2, 4)).swapaxes(2, 4)
 
 
-def _has_little_leverage(block: Block) -> Array:
-    return block.leverage < _LITTLE_LEVERAGE
+def _parted(blocks: list[Block], leverage: float) -> tuple[list[Block], list[Block]]:
+    """The blocks of the clusters that have less than this leverage, and those of the others."""
+    below = [one.take(chosen) for one in blocks if (chosen := one.leverage < leverage).any()]
+    above = [one.take(chosen) for one in blocks if (chosen := one.leverage >= leverage).any()]
+    return below, above
 
 
 def _stacked(stack: Array) -> Array:

@@ -12,7 +12,7 @@ replaced by a square root of its cross-products, and its n x n block is never fo
 about one size are padded with rows of zeros, and handled together as a stack.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
@@ -28,8 +28,8 @@ from lmpy.support.tuning import CACHED_CELLS, LEVERAGE_NOISE
 _FREE_PADDING = 20_000
 # Below this size of U K U', a few terms of the binomial series give every digit.
 _SERIES_BELOW = 0.1
-# A cluster that leaves less than this of some direction has a large correction.
-_HEAVY_BELOW = 0.01
+HEAVY_LEVERAGE = 99.0
+"""A cluster with a larger h / (1 - h) in some direction has a large correction."""
 
 
 def transposed(stack: Array) -> Array:
@@ -53,6 +53,14 @@ class ClusterColumns:
     def width(self) -> int:
         """The number of columns, up to the residuals."""
         return max(self.shared, self.target.stop) + 1
+
+    def hat(self, rows: Array) -> Array:
+        """For a stack of clusters, what the fit takes from the covariance of each one's errors."""
+        shared, local = rows[..., : self.shared], rows[..., self.width :]
+        # A copy, since NumPy's product of a stack with its own transpose is the slower one.
+        mixed = shared.copy() if self.metric is None else shared @ self.metric
+        fitted = mixed @ transposed(shared)
+        return np.asarray(fitted - local @ transposed(local) if local.size else fitted)
 
 
 def unequal_metric(squares: Array) -> Array:
@@ -198,7 +206,6 @@ class Block(NamedTuple):
 
     left: Array
     right: Array
-    heavy: bool
     leverage: Array
     copies: float = 1
 
@@ -206,7 +213,7 @@ class Block(NamedTuple):
         """The clusters in a mask."""
         if chosen.all():
             return self
-        return Block(self.left[chosen], self.right[chosen], self.heavy, self.leverage[chosen])
+        return Block(self.left[chosen], self.right[chosen], self.leverage[chosen])
 
 
 @dataclass
@@ -226,61 +233,29 @@ class Meat:
         return self.middle if self.span is None else self.span @ self.middle @ self.span.T
 
 
-def _corrected_sums(
+def _corrected(
     rows: Array, layout: ClusterColumns, power: float, keep: bool
 ) -> tuple[Array, list[Block], bool]:
-    """Each cluster's corrected sum in some order, any blocks to `keep`, and if all are light."""
-    shared, local = rows[..., : layout.shared], rows[..., layout.width :]
-    # A copy, since NumPy's product of a stack with its own transpose is the slower one.
-    mixed = shared.copy() if layout.metric is None else shared @ layout.metric
-    fitted = mixed @ transposed(shared)
-    if local.size:
-        fitted -= local @ transposed(local)
-    sums, blocks, is_light = [], [], True
-    for chosen, correction, visible, heavy, leverage in _corrections(fitted, power):
-        some = rows if chosen.all() else rows[chosen]
-        target = some[..., layout.target]
-        is_light &= visible is None and not heavy
-        # For each cluster g: its residuals times the correction, and those times its target.
-        residuals = np.einsum("gij,gj->gi", correction, some[..., layout.width - 1])
-        sums.append(np.einsum("gi,gij->gj", residuals, target))
-        if keep:
-            right = target.copy() if visible is None else visible @ target
-            blocks.append(Block(correction @ some[..., : layout.shared], right, heavy, leverage))
-    return np.concatenate(sums), blocks, is_light
-
-
-class _Correction(NamedTuple):
-    """The `matrices` that correct the `chosen` clusters, and their range unless it is whole."""
-
-    chosen: Array
-    matrices: Array
-    visible: Array | None
-    heavy: bool
-    leverage: Array
-
-
-def _corrections(fitted: Array, power: float) -> Iterator[_Correction]:
-    """I - `fitted` to the `-power`, for a few kinds of cluster in turn."""
+    """Each cluster's corrected sum, any block to `keep`, and whether all the clusters are light."""
+    shared, target, fitted = rows[..., : layout.shared], rows[..., layout.target], layout.hat(rows)
     sizes = np.sqrt(np.einsum("gij,gij->g", fitted, fitted))  # no eigenvalue is above this norm
-    light = sizes < _SERIES_BELOW
-    if light.any():
-        some, bounds = fitted if light.all() else fitted[light], sizes[light]
-        series = _series(some, float(bounds.max()), power)
-        yield _Correction(light, series, None, False, bounds / (1 - bounds))
-    if light.all():
-        return
-    values, vectors = np.linalg.eigh(fitted[~light])
+    large = np.flatnonzero(sizes >= _SERIES_BELOW)
+    values, vectors = np.linalg.eigh(fitted[large])
+    fitted[large], sizes[large] = 0.0, 0.0
+    # The correction is I - `fitted` to the -power, by the series or else by the eigenvalues.
+    correction, leverage = _series(fitted, float(sizes.max()), power), sizes / (1 - sizes)
     # The residuals have no part along a direction that the cluster fits by itself.
-    left = np.where(1 - values > LEVERAGE_NOISE, 1 - values, np.inf)
-    for heavy in (False, True):
-        if (among := (left.min(axis=1) < _HEAVY_BELOW) == heavy).any():
-            chosen = np.zeros_like(light)
-            chosen[~light] = among
-            v, kept = vectors[among], left[among, None]
-            visible = None if np.isfinite(kept).all() else v * np.isfinite(kept) @ transposed(v)
-            leverage = np.maximum(1 / left[among].min(axis=1) - 1, 0)
-            yield _Correction(chosen, v / kept**power @ transposed(v), visible, heavy, leverage)
+    is_seen = 1 - values > LEVERAGE_NOISE
+    left = np.where(is_seen, 1 - values, np.inf)
+    correction[large] = vectors / left[:, None] ** power @ transposed(vectors)
+    leverage[large] = np.maximum(1 / left.min(axis=1) - 1, 0)
+    # For each cluster g: its residuals times the correction, and those times its target.
+    residuals = np.einsum("gij,gj->gi", correction, rows[..., layout.width - 1])
+    sums, blocks = np.einsum("gi,gij->gj", residuals, target), []
+    if keep:
+        blocks.append(Block(correction @ shared, right := target.copy(), leverage))
+        right[large] = vectors * is_seen[:, None] @ transposed(vectors) @ target[large]
+    return sums, blocks, bool(is_seen.all() and leverage.max() <= HEAVY_LEVERAGE)
 
 
 def _series(fitted: Array, size: float, power: float) -> Array:
@@ -305,7 +280,7 @@ def corrected_meat(
     """The sum of the corrected sums' products over all the batches, and any blocks."""
 
     def work(batch: Array) -> tuple[Array, list[Block], bool]:
-        return _corrected_sums(reduced(batch), layout, power, keep)
+        return _corrected(reduced(batch), layout, power, keep)
 
     wanted = layout.target.stop - layout.target.start
     total, blocks, waiting, is_light = np.zeros((wanted, wanted)), [], [], True

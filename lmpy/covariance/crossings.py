@@ -246,7 +246,7 @@ class HeldCrossing:
             sizes, vectors = np.linalg.eigh(rest / copies)
             right = (vectors * np.sqrt(np.maximum(sizes, 0))).T[None]
             left = np.zeros((1, k, meat.blocks[0].left.shape[2] if meat.blocks else k))
-            meat.blocks.append(Block(left, right, False, np.zeros(1), copies))
+            meat.blocks.append(Block(left, right, np.zeros(1), copies))
 
     def _stacks(self) -> Stacks:
         model, clusters, within = self.scores.model, self.grouping, self._within

@@ -25,10 +25,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
 
 from lmpy.linalg.factorization import invert_upper
 from lmpy.linalg.level_columns import LevelBasis, LevelColumns, column_spans, components
-from lmpy.linalg.sparse_solvers import Operator, band_flops, conjugate_gradients, sparse_inverse
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
@@ -53,6 +53,7 @@ UNSOLVED = (
     "The effects of the absorbed factors did not converge: their levels are too weakly "
     "connected, or the weights too unequal."
 )
+Operator: TypeAlias = Callable[[Array], Array]
 
 
 def as_dense(table: Any) -> Array:
@@ -344,3 +345,46 @@ class LevelSystem:
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k != "_direct"}
+
+
+# Large, sparse, positive semidefinite equations
+
+
+def sparse_inverse(matrix: Any) -> Operator:
+    """The inverse of a positive definite matrix, factored in an order that keeps it sparse."""
+    options = {"SymmetricMode": True}
+    factor = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+    return lambda side: np.asarray(factor.solve(side))
+
+
+def band_flops(matrix: Any) -> float:
+    """The cost of factoring within the envelope that an ordering for a narrow band leaves."""
+    order = csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    place, entries = np.argsort(order), matrix.tocoo()
+    widths = np.zeros(len(order), dtype=place.dtype)
+    np.maximum.at(widths, entries.row, place[entries.row] - place[entries.col])
+    return float(np.square(widths, dtype=float).sum())
+
+
+def conjugate_gradients(
+    clean: Operator, scaled: Operator, times: Operator, steps: int, side: Array, tolerance: float
+) -> Array | None:
+    """Solve `times(x) = clean(side)` with the preconditioner `scaled`, or give None."""
+    solution, residual = np.zeros(len(side)), clean(side)
+    direction = scaled(residual)
+    size = start = residual @ direction
+    for step in range(steps):
+        if size <= tolerance**2:
+            return solution
+        # Give up early when the rate so far would not get there.
+        if step == steps // 4 and (size / start) ** 4 > tolerance**2 / start:
+            return None
+        image = times(direction)
+        if not (curvature := direction @ image) > 0:
+            return None
+        solution += size / curvature * direction
+        residual -= size / curvature * image
+        preferred, before = scaled(residual), size
+        size = residual @ preferred
+        direction = preferred + size / before * direction
+    return None

@@ -148,6 +148,15 @@ def test_failure_to_converge_is_an_error(level_solver, monkeypatch):
         feols("y ~ x | a + b + c", random_panel(1))
 
 
+def test_a_remainder_is_judged_against_the_whole_column_as_in_lm():
+    d = random_panel(3).assign(k=lambda d: 1e6 * np.sin(d.a) + d.x + 1e-4 * d.e)
+    with pytest.warns(LmpyWarning, match="k was dropped"):
+        m, written = both(d, "x + k + z", ["a", "b"])
+    assert np.isnan(m.coefficients["k"])
+    same(m.coefficients, written.coefficients[["x", "k", "z"]])
+    same(m.sigma(), written.sigma())
+
+
 @pytest.mark.parametrize("scale", [1e-12, 1.0, 1e12])
 def test_an_absorbed_regressor_is_nan_and_named(scale, level_solver):
     d = random_panel(3)

@@ -97,6 +97,25 @@ def test_slopes_equal_lm_with_dummies(absorbed, weights, level_solver):
         same([m.aic(), m.adj_r_squared], [written.aic(), written.adj_r_squared])
 
 
+@pytest.mark.parametrize("spread", [0, 3])
+@pytest.mark.parametrize("shape", ["chain", "at random"])
+def test_slopes_beside_thousands_of_levels_leave_no_effects(shape, spread):
+    rng = np.random.default_rng(0)
+    a, t = np.divmod(np.arange(24_000), 8)
+    b = a + (t > 3) if shape == "chain" else rng.integers(2500, size=len(a))
+    d = pd.DataFrame({"a": a, "t": 2000 + t, "b": b, "x": rng.normal(size=len(a))})
+    effects = np.cumsum(rng.normal(size=3001))[b] + np.sin(a) * t + np.cos(t)
+    weights = np.exp(spread * rng.normal(size=len(a)))
+    m = feols("y ~ x | a[t] + b + t", d.assign(y=d.x + effects), weights=weights)
+    assert np.abs(m.residuals).max() < 1e-7
+
+
+def test_very_unequal_weights_leave_the_rank_of_slopes_alone():
+    d = random_panel(2)
+    fits = [feols("y ~ x | a[z] + c[z]", d, weights=np.exp(size * d.e)) for size in (0, 4)]
+    assert fits[0].df_residual == fits[1].df_residual
+
+
 @pytest.mark.parametrize("weights", [None, "w", "I(1 + a %% 3)"])
 @pytest.mark.parametrize("cluster", ["a", "c"])
 @pytest.mark.parametrize("absorbed", WRITTEN)
