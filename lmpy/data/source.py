@@ -18,7 +18,7 @@ import pandas as pd
 from lmpy.data.arrow_and_polars import foreign_kind
 from lmpy.data.columns import read_column
 from lmpy.data.copies import private
-from lmpy.data.edits import CallersVariable
+from lmpy.data.edits import CallersVariable, rows_may_have_moved
 from lmpy.data.ownership import (
     REPEATED,
     HeldTable,
@@ -113,6 +113,17 @@ class Source:
         """Whether this is a column that was read, and the user's data now has other values."""
         table = held_table(self.table)
         return table is not None and table.has_changed(name)
+
+    def has_rows_of(self, other: "Source", names: Collection[str]) -> bool:
+        """Whether the two have the same rows in the same order, judging by these columns."""
+        try:
+            pairs = [(self.column(n), other.column(n)) for n in names if n in other.positions]
+        except LmpyError:  # a borrowed column was edited, so its earlier values are lost
+            return True
+        pairs = [pair for pair in pairs if pair[0] is not None]
+        # One column alone may be new, or even shuffled, as in a simulation or a permutation test.
+        edited = sum(rows_may_have_moved([pair], is_reindexed=False) for pair in pairs)
+        return edited < min(2, len(pairs)) or not rows_may_have_moved(pairs, is_reindexed=False)
 
     def has_outside(self, name: str) -> bool:
         """Whether this is not a column, and has a value now in `env` or the caller's scope."""

@@ -249,10 +249,8 @@ def aligned(name: str, values: Any, index: pd.Index, advice: str = "") -> Any:
             problem = f"its index lacks the labels {listing(index[absent], 5)}"
         else:
             return as_raw(values.take(positions))
-        raise LmpyError(
-            f"{name} cannot be matched to the data by label: {problem}. "
-            "To match by position, pass .to_numpy()."
-        )
+        remedy = " To match by position, pass .to_numpy()." * (len(values) == len(index))
+        raise LmpyError(f"{name} cannot be matched to the data by label: {problem}.{remedy}")
     raw = as_raw(values)
     size = length(raw) if isinstance(raw, _VALUES) else len(raw)
     if size != len(index):

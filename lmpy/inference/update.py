@@ -6,7 +6,6 @@ from typing import Any, TypeVar, cast
 
 import pandas as pd
 
-from lmpy.data.edits import rows_may_have_moved
 from lmpy.data.source import Source
 from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.sandwich_request import SingleClusterError
@@ -111,14 +110,7 @@ def _has_same_rows(own: Source, other: Source, names: Collection[str]) -> bool:
         if not own.index.is_unique or ((rows := own.index.get_indexer(other.labels)) < 0).any():
             return False
         own = own.take(rows)
-    try:
-        pairs = [(own.column(n), other.column(n)) for n in names if n in other.positions]
-    except LmpyError:  # a borrowed column was edited, so its earlier values are lost
-        return True
-    pairs = [pair for pair in pairs if pair[0] is not None]
-    # One column alone may be new, or even shuffled, as in a simulation or a permutation test.
-    edited = sum(rows_may_have_moved([pair], is_reindexed=False) for pair in pairs)
-    return edited < min(2, len(pairs)) or not rows_may_have_moved(pairs, is_reindexed=False)
+    return own.has_rows_of(other, names)
 
 
 def _reading_now(

@@ -23,7 +23,7 @@ from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, Linear, WholeMean, needs
 from lmpy.support.argument_types import ClusterLike, SeveralAxes
 from lmpy.support.arrays import Array
-from lmpy.support.cautions import cautions_among
+from lmpy.support.cautions import Caution, cautions_among
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def emmip(
         if by:
             levels = [f"{name} = {_level_names(report, [name], members[0])}" for name in by]
             canvas.titles(panel, ", ".join(levels))
-    return canvas.finish(panels[0], given, cautions_among(report.notes()))
+    return canvas.finish(panels[0], given, [*cautions_among(report.notes()), *_gaps(report)])
 
 
 def _spread_out(grid: ReferenceGrid, name: str, along: bool) -> ReferenceGrid:
@@ -194,6 +194,12 @@ def _limits(report: FamilyTable) -> Array:
     )
 
 
+def _gaps(report: FamilyTable) -> list[Caution]:
+    """Why some of the means are not drawn, lest their lines be taken to lie under the others."""
+    text = "Means that the data cannot estimate, as over an empty cell, are not drawn."
+    return [Caution("not estimable", text)] if np.isnan(_limits(report)[0]).any() else []
+
+
 def _mean_name(report: FamilyTable) -> str:
     family = report.family
     response = family.model.spec.terms.variables[0].text
@@ -242,4 +248,6 @@ def draw_estimates(table: EstimateTable, ax: Axes | None = None) -> Figure:
         table = table.confint()
     if table._report.family.contrasts or not is_whole:
         return draw_tables([table], ax)
-    return canvas.finish(_draw_means(table._report, ax), ax, table.cautions)
+    return canvas.finish(
+        _draw_means(table._report, ax), ax, [*table.cautions, *_gaps(table._report)]
+    )

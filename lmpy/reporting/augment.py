@@ -12,6 +12,7 @@ from lmpy.data.tables import PandasTable, Table, users_table
 from lmpy.data.values import Factor, vector
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import new_source
+from lmpy.design.typed_names import names_of
 from lmpy.diagnostics.deletion import cook_distances, deleted_sigmas, standardized_residuals
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.inference.model_matrices import model_frame
@@ -78,7 +79,7 @@ def augment(
     if se_fit or interval not in (None, "none"):
         options |= {"se_fit": se_fit, "interval": interval, "level": conf_level}
     if newdata is None:
-        rows = _frame_rows(model) if data is None else _data_rows(model.frame, data)
+        rows = _frame_rows(model) if data is None else _data_rows(model, data)
         added, notes = _predicted(model, None, options)
         return _joined(rows, added | _residuals(model), notes)
     source = new_source(newdata)
@@ -149,21 +150,24 @@ def _frame_rows(model: Model) -> pd.DataFrame:
     return model_frame(model)
 
 
-def _data_rows(frame: ModelFrame, data: Any) -> pd.DataFrame:
+def _data_rows(model: Model, data: Any) -> pd.DataFrame:
     """The rows of `data` that the fit used: by label if it has labels, else by position."""
-    table, rows = _as_pandas(users_table(data)), _shown(frame)
-    everything = frame.source.index
-    wanted = everything if rows is None else everything[rows]
-    if not isinstance(data, pd.DataFrame) and len(table) in (len(everything), len(wanted)):
-        table = table.set_axis(everything if len(table) == len(everything) else wanted)
-    if table.index.equals(everything):
-        return table if rows is None else table.take(rows)
-    if table.index.equals(wanted):
-        return table
-    by_label = isinstance(data, pd.DataFrame) and table.index.is_unique and everything.is_unique
-    if not by_label or (places := table.index.get_indexer(wanted)).min() < 0:
-        raise LmpyError("data does not have the rows of the fit. For other rows, pass newdata=.")
-    return table.take(places)
+    table, rows = _as_pandas(users_table(data)), _shown(model.frame)
+    whole = model.frame.source
+    own = whole if rows is None else whole.take(rows)
+    if not isinstance(data, pd.DataFrame) and len(table) in (len(whole.index), len(own.index)):
+        table = table.set_axis(whole.index if len(table) == len(whole.index) else own.index)
+    if table.index.equals(whole.index):
+        table = table if rows is None else table.take(rows)
+    elif isinstance(data, pd.DataFrame) and table.index.is_unique and whole.index.is_unique:
+        table = table.take((places := table.index.get_indexer(own.index))[places >= 0])
+    names = names_of(model.spec.terms.variables)
+    if not (table.index.equals(own.index) and own.has_rows_of(Source.of(table), names)):
+        raise LmpyError(
+            "data does not have the rows of the fit, or has renumbered them. For other rows, pass "
+            "newdata=."
+        )
+    return table
 
 
 def _as_pandas(table: Table) -> pd.DataFrame:

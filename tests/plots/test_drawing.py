@@ -209,3 +209,11 @@ def test_times_are_marked_in_their_own_zone():
     for figure in (plots.residuals(m, "t"), plots.emmip(m, "t")):
         figure.draw_without_rendering()
         assert "04:00" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
+
+
+def test_a_plot_of_means_says_that_it_leaves_out_those_without_an_estimate():
+    formula, looms = "breaks ~ wool * tension", dataset("warpbreaks")
+    gapped = lm(formula, looms, subset="!(wool == 'A' & tension == 'H')")
+    for figure in (plots.emmip(gapped, "wool ~ tension"), gapped.emmeans("wool * tension").plot()):
+        assert "cannot estimate" in figure.get_supxlabel()
+    assert not plots.emmip(lm(formula, looms), "wool ~ tension").get_supxlabel()

@@ -151,3 +151,13 @@ def test_markup_stays_text_in_plots(place, function):
         function(marked_up(place)).savefig(drawn, format="svg")
     texts = ElementTree.fromstring(drawn.getvalue()).iterfind(".//{*}text")
     assert any(MARKUP in (text.text or "") for text in texts)
+
+
+def test_augment_refuses_data_whose_rows_were_renumbered():
+    cars = lmpy.datasets.load("mtcars").reset_index(drop=True)
+    model, moved = lm("mpg ~ wt", cars, subset="hp > 70"), cars.sort_values("qsec")
+    table = model.augment(moved)
+    np.testing.assert_allclose(table["mpg"] - table["fitted"], table["resid"])
+    for other in (moved.reset_index(drop=True), moved.to_dict("list")):
+        with pytest.raises(LmpyError, match="has renumbered them"):
+            model.augment(other)
