@@ -42,10 +42,11 @@ _TRIAL_STEPS, _MAX_STEPS = 60, 8000
 _NARROW_BAND_FLOPS = 1e9
 _MAX_CORE_ENTRIES = 2e8
 _RIDGE = 1e-12
-# Weights that differ by less than this factor leave the rank of slopes plain to see.
+# Weights that differ by less than this factor cannot pass for a dependence among slopes.
 _UNEQUAL = 1e4
 _NO_PIVOT, _SAFE_PIVOT = 1e-9, 1e-2
 
+Operator: TypeAlias = Callable[[Array], Array]
 Method: TypeAlias = Callable[[Array, float], Array | None]
 """From a right-hand side and a tolerance to the solution, or None if it was not reached."""
 
@@ -53,7 +54,6 @@ UNSOLVED = (
     "The effects of the absorbed factors did not converge: their levels are too weakly "
     "connected, or the weights too unequal."
 )
-Operator: TypeAlias = Callable[[Array], Array]
 
 
 def as_dense(table: Any) -> Array:
@@ -126,16 +126,17 @@ class LevelSystem:
         For the bound, a plain factor loses a level for each component that it forms with an earlier
         factor, taking the one with which it forms most. Beside slopes it loses one.
         """
+        first = int(np.isfinite(self.totals).sum())
         if self.is_dense:
-            return int(np.isfinite(self.totals).sum()) + len(self._free)
+            return first + len(self._free)
+        if not self.is_plain:
+            repeated_constants = max(0, sum(term.is_plain for term in self.given) - 1)
+            return first + int(np.count_nonzero(self.squares)) - repeated_constants
         lost = [
             max([own.count, *(components(g.groups, f.groups).count for g in self.others[:i])])
             for i, (f, own) in enumerate(zip(self.others, self.components))
         ]
-        repeated_constants = max(0, sum(term.is_plain for term in self.given) - 1)
-        return int(sum(map(np.count_nonzero, self.basis.squares))) - (
-            sum(lost) or repeated_constants
-        )
+        return first + self.size - sum(lost)
 
     def first_effects(self, effects: Array) -> Array:
         """The coefficients of the first factor's columns in the others' effects."""
@@ -163,7 +164,7 @@ class LevelSystem:
             steps = _TRIAL_STEPS if affordable else _MAX_STEPS
             times = self._bordered(self._unformed_core())
             yield partial(iterate, self._with_border(self._by_diagonal()), times, steps), True
-            if not affordable:
+            if self.is_plain and not affordable:
                 return
         if band_flops(self._core) > _NARROW_BAND_FLOPS:
             # A tree helps only a graph, and slopes make the formed core dear to multiply by.
