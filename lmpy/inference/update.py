@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
 from lmpy.data.source import Source
@@ -14,8 +15,9 @@ from lmpy.design.variables import find_variable
 from lmpy.formula.nodes import Chain, Node
 from lmpy.formula.parser import parse_any_length
 from lmpy.formula.terms import is_dot
-from lmpy.protocol import Model, needs
+from lmpy.protocol import LeastSquares, Model, needs, offers
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import cautions_among
 from lmpy.support.errors import LmpyError, listing
 
 M = TypeVar("M", bound=Model)
@@ -57,9 +59,29 @@ def update(model: M, /, formula: str | None = None, **changes: Any) -> M:
     source, options = _source_and_options(model, formula and text, changes)
     if model.streams:
         outside = _reading_now(model, source.outside, source.names, formula, text, changes)
-        return _fit_again(model, text, replace(source, outside=outside), options)
-    source = _reading_now(model, source, source.positions, formula, text, changes)
-    return _fit_again(model, text, source, options)
+        source = replace(source, outside=outside)
+    else:
+        source = _reading_now(model, source, source.positions, formula, text, changes)
+    fit = _fit_again(model, text, source, options)
+    return fit if changes.keys() & {"data", "source", "subset"} else _after_search(model, fit)
+
+
+def _after_search(model: Model, fit: Any) -> Any:
+    """The fit with the caution of a search that chose its terms, and the rows that it left out."""
+    cautions = [caution for caution in cautions_among(model.notes) if caution.cause == "selection"]
+    if not (cautions and offers(fit, LeastSquares)):
+        return fit
+    if isinstance(mask := fit.call.options.get("subset"), np.ndarray):
+        held_out = model.frame.dropped[mask[model.frame.dropped] == 0]
+        fit = with_dropped(fit, np.union1d(fit.frame.dropped, held_out))
+    is_chosen = not set(fit.spec.terms.term_sets).isdisjoint(model.spec.terms.term_sets)
+    return replace(fit, notes=(*fit.notes, *cautions)) if is_chosen else fit
+
+
+def with_dropped(model: LeastSquares, dropped: Array) -> LeastSquares:
+    """Rows left out by a mask still count as missing, in the summary and in padded results."""
+    counts = replace(model.counts, n_dropped=len(dropped))
+    return replace(model, rows=replace(model.frame, dropped=dropped), counts=counts)
 
 
 def refit_with(model: M, formula: str | None = None, **changes: Any) -> M:

@@ -1,7 +1,6 @@
 """Fitting a model again: another formula on exactly its rows, or its whole search on other rows."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ import pandas as pd
 from lmpy.data.values import is_missing, take
 from lmpy.design.frame import ModelFrame
 from lmpy.formula.terms import expand_formula, written
-from lmpy.inference.update import refit_on_rows, refit_with
+from lmpy.inference.update import refit_on_rows, refit_with, with_dropped
 from lmpy.protocol import LeastSquares
 from lmpy.selection.scope import Labelled
 from lmpy.support.arrays import Array
@@ -30,7 +29,7 @@ def without_rows(model: LeastSquares, incomplete: Array) -> LeastSquares:
     """The model fitted again with these rows of its source counted as incomplete."""
     frame = model.frame
     mask = frame.mask(~np.isin(frame.positions, incomplete))
-    return _with_dropped(refit_with(model, subset=mask), np.union1d(frame.dropped, incomplete))
+    return with_dropped(refit_with(model, subset=mask), np.union1d(frame.dropped, incomplete))
 
 
 def on_same_rows(model: LeastSquares, formula: str) -> LeastSquares:
@@ -39,7 +38,7 @@ def on_same_rows(model: LeastSquares, formula: str) -> LeastSquares:
         return refit_with(model, formula)
     needs_mask = bool(costly_variables(model, formula)[0])
     options = {"subset": frame.mask()} if needs_mask else {}
-    return _with_dropped(refit_with(model, formula, **options), frame.dropped)
+    return with_dropped(refit_with(model, formula, **options), frame.dropped)
 
 
 def with_terms(model: LeastSquares, further: Labelled) -> LeastSquares:
@@ -63,12 +62,6 @@ def costly_variables(model: LeastSquares, formula: str) -> tuple[list[str], int]
     complete = ~any_of(name for name in gaps if name in staying)
     costly = [name for name, gap in gaps.items() if (gap & complete).any()]
     return costly, int((any_of(costly) & complete).sum()) if costly else 0
-
-
-def _with_dropped(model: LeastSquares, dropped: Array) -> LeastSquares:
-    """Rows left out by a mask still count as missing, in the summary and in padded results."""
-    counts = replace(model.counts, n_dropped=len(dropped))
-    return replace(model, rows=replace(model.frame, dropped=dropped), counts=counts)
 
 
 def repeated_search(

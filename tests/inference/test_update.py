@@ -234,3 +234,15 @@ def test_terms_are_found_and_shown_as_they_were_typed(cars):
         model.coefficients.iloc[:2] @ [1, cars.wt.mean()]
     )
     assert list(model.delta_method("`car weight` * 2").index) == ["`car weight` * 2"]
+
+
+def test_an_update_keeps_the_caution_and_the_missing_rows_of_a_search():
+    air = lmpy.datasets.load("airquality")
+    with pytest.warns(lmpy.LmpyWarning, match="stay out"):
+        chosen = lm("Ozone ~ Temp + Wind + Solar.R", air, na_action="exclude").step(k=10)
+    for again in (chosen.update(vcov="HC3"), chosen.update(". ~ . + Day").update(". ~ . - Day")):
+        pd.testing.assert_series_equal(again.residuals, chosen.residuals)
+        text = str(again.summary())
+        assert "A search chose" in text and "(42 observations deleted" in text
+    for other in (chosen.update(". ~ Day"), chosen.update(subset="Month > 7")):
+        assert not other.confint().cautions
