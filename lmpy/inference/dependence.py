@@ -28,7 +28,18 @@ def recipes(model: HasCovariance) -> Array:
         weights[0] = means[aliased] - means[kept[1:]] @ weights[1:]
         sizes = raw[aliased] + raw[kept[1:]] @ np.abs(weights[1:])
         weights[0, np.abs(weights[0]) * raw[0] <= np.maximum(floor, NOISE * sizes)] = 0.0
+    if model.is_linear and model.spec.coarse:
+        weights[np.abs(weights) <= _storage_noise(model, weights, raw)] = 0.0
     return np.asarray(weights + 0.0)
+
+
+def _storage_noise(model: HasCovariance, weights: Array, norms: Array) -> Array:
+    """The most that the rounding of data stored as float32 could add to each of the weights."""
+    solved, rounding = model.factorization, np.zeros(len(norms))
+    for j, stored in model.spec.coarse.items():
+        rounding[j] = stored.epsilon * norms[j]
+    in_remainders = rounding[solved.aliased] + rounding[solved.kept] @ np.abs(weights)
+    return np.outer(np.sqrt(solved.unscaled_variances), in_remainders)
 
 
 def dependent_terms(model: HasCovariance) -> list[list[str]]:

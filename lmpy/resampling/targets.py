@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.layout import make_unique
+from lmpy.inference.dependence import recipes
 from lmpy.protocol import HasCovariance, offers
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
-
-_NEGLIGIBLE = 1e-7
 
 
 def with_own_data(replicate: Any, simulated: bool) -> Any:
@@ -44,17 +43,10 @@ def unidentified(replicate: Any, model: Any) -> Array:
     say, the intercept and every other level's coefficient would quietly change their meaning.
     """
     lost = np.isnan(replicate.coef_array) & ~np.isnan(model.coef_array)
-    if not (lost.any() and offers(replicate, HasCovariance)):
-        return lost
-    solved = replicate.factorization
-    null = solved.null_space[:, lost[solved.aliased]]
-    sizes = np.abs(null) * np.linalg.norm(model.factorization.r, axis=0)[:, None]
-    involved = sizes > _NEGLIGIBLE * sizes.max(axis=0)
-    if model.spec.terms.intercept:
-        # The null space is that of the shifted columns, which differs only in the intercept.
-        parts = np.vstack([null[0] * involved[0], -solved.shift[:, None] * null * involved])
-        involved[0] = np.abs(parts.sum(axis=0)) > _NEGLIGIBLE * np.abs(parts).sum(axis=0)
-    return np.asarray(lost | involved.any(axis=1))
+    if lost.any() and offers(replicate, HasCovariance):
+        solved = replicate.factorization
+        lost[solved.kept] = recipes(replicate)[:, lost[solved.aliased]].any(axis=1)
+    return np.asarray(lost)
 
 
 def other_solution(replicate: Any, undetermined: Array) -> Any:

@@ -73,3 +73,12 @@ def test_real_columns_stay(formula):
     d = d.assign(people=np.exp(d.year % 2000 / 5), stamp=1.7e9 + k)
     coarse = dict.fromkeys(["year", "u", "z", "far", "cm", "near"], "float32")
     assert not lm(formula, d.astype(coarse)).coefficients.isna().any()
+
+
+@pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
+def test_rounding_ties_no_other_term_to_a_dependence():
+    exact = people()
+    rounded = exact.astype(dict.fromkeys(["cm", "other", "gap", "z"], "float32"))
+    model, right = (lm("y ~ cm + other + z + gap", data) for data in (rounded, exact))
+    assert (model.alias().complete == 0).equals(right.alias().complete == 0)
+    assert "Linearly dependent: cm, other, gap." in str(model.summary())
