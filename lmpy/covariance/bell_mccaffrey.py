@@ -41,7 +41,6 @@ _LITTLE_LEVERAGE = 0.025
 # An error of this much in 1 / df moves the 97.5% quantile of t by under 0.1%, where df is few
 # or many.
 _TOLERANCE_FEW, _TOLERANCE_MANY = 3e-4, 7e-4
-_STRIPS, _MANY_SETS, _FEW_DF = 4, 1000, 10
 
 
 def whitening(expected: Array) -> tuple[Array, Array]:
@@ -74,40 +73,23 @@ class QuadraticFormDf(SatterthwaiteDf):
     whitener: Array
     form: Array
 
-    @cached_property
-    def _upper(self) -> Array:
-        """A triangular matrix with the same quadratic form, which takes half the work."""
-        return (np.triu(self.form) + np.triu(self.form.T, 1)).astype(np.float32)
-
     def totals(self, directions: Array, /) -> Array:
         size = max(256, CACHED_CELLS // (len(self.form) + 1))
-        if len(directions) < _MANY_SETS:
-            return self._exactly(directions)
         parts = [directions[part] for part in row_slices(len(directions), size)]
-        return np.concatenate(list(ordered_map(self._quickly, parts)))
+        return np.concatenate(list(ordered_map(self._totals, parts)))
 
-    def _exactly(self, sets: Array) -> Array:
-        products = self._products(sets, np.float64)
+    def _totals(self, sets: Array) -> Array:
+        products = self._products(sets)
         return np.asarray(np.einsum("ps,ps->s", self.form @ products, products))  # a dot a set
 
-    def _quickly(self, sets: Array) -> Array:
-        """Single precision gives t to seven digits, unless the degrees of freedom are few."""
-        products, totals = self._products(sets, np.float32), np.zeros(len(sets))
-        for strip in row_slices(len(products), len(products) // _STRIPS + 1):
-            mixed = self._upper[strip, strip.start :] @ products[strip.start :]
-            totals += np.einsum("ps,ps->s", mixed, products[strip])
-        if (are_few := totals > 2 / _FEW_DF).any():
-            totals[are_few] = self._exactly(sets[are_few])
-        return totals
-
-    def _products(self, sets: Array, dtype: type) -> Array:
+    def _products(self, sets: Array) -> Array:
         """The form's argument for each set of combinations, in a column."""
         k = self.whitener.shape[1]
         if sets.shape[1] > 1:
             stack = sets @ self.whitener
-            return np.asarray((stack.swapaxes(1, 2) @ stack)[:, *np.triu_indices(k)].T, dtype)
-        white: Array = (self.whitener.T @ sets[:, 0].T).astype(dtype)
-        products, start = np.empty((len(self.form), len(sets)), white.dtype), 0
+            return np.asarray((stack.swapaxes(1, 2) @ stack)[:, *np.triu_indices(k)].T)
+        white = self.whitener.T @ sets[:, 0].T
+        products, start = np.empty((len(self.form), len(sets))), 0
         for i in range(k):
             np.multiply(white[i], white[i:], out=products[start : start + k - i])
             start += k - i

@@ -25,7 +25,6 @@ from lmpy.support.threads import progress
 from lmpy.support.tuning import CACHED_CELLS
 
 MAX_COLUMNS = 62
-MAX_ENUMERATED = 12
 # A subset must win by more than rounding, so that of equivalent ones the first stays.
 _MARGIN = 1 - 1e-12
 
@@ -132,9 +131,6 @@ class _Nodes:
 
 def exhaustive(problem: Problem, leaders: BestSoFar) -> None:
     """Fill `leaders` with the best subsets of all."""
-    if len(problem.floors) <= MAX_ENUMERATED:
-        _enumerate(problem, leaders)
-        return
     forward(problem, leaders)
     batches = (
         batch
@@ -143,23 +139,6 @@ def exhaustive(problem: Problem, leaders: BestSoFar) -> None:
     )
     for _ in progress(batches, None, "regsubsets"):
         pass
-
-
-def _enumerate(problem: Problem, leaders: BestSoFar) -> None:
-    """With few columns no bound pays. Each in turn doubles the subsets: without it, and with."""
-    left, sizes = problem.matrix.T[None], np.zeros(1, dtype=int)
-    for floor in (problem.floors**2).tolist():
-        pivots, left = left[:, 0], left[:, 1:]
-        norms = np.einsum("ik,ik->i", pivots, pivots)
-        norms[~(norms > floor)] = np.nan  # marks a subset with an aliased column, and its heirs
-        shares = (left @ pivots[:, :, None]) / norms[:, None, None]
-        left = np.concatenate([left, left - shares * pivots[:, None]])
-        sizes = np.concatenate([sizes, sizes + 1])
-    rss = np.einsum("ijk,ijk->i", left, left)
-    rss[np.isnan(rss)] = np.inf
-    for size in range(1, leaders.largest + 1):
-        subsets = (sizes == size).nonzero()[0]
-        leaders.offer(size, rss[subsets], subsets)
 
 
 def _independent_sets(

@@ -25,12 +25,6 @@ SEARCHES = {
 }
 
 
-@pytest.fixture(autouse=True, params=["enumerated", "branch and bound"])
-def algorithm(request, monkeypatch):
-    if request.param == "branch and bound":
-        monkeypatch.setattr(subset_search, "MAX_ENUMERATED", 0)
-
-
 @pytest.mark.parametrize("name", SEARCHES)
 def test_against_leaps(name, solver):
     formula, options = SEARCHES[name]

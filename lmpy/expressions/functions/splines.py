@@ -21,8 +21,6 @@ from lmpy.linalg.householder import orthogonal_complement
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, listing, warn
-from lmpy.support.threads import ordered_map, row_slices
-from lmpy.support.tuning import CACHED_ROWS
 
 
 def _knots(
@@ -148,33 +146,10 @@ def ns(
 def _straight_beyond(spline: Any, nu: int, values: Array, state: State) -> Array:
     """A natural spline at some values. Past its boundary it goes on as a straight line."""
     within = np.clip(values, *state["boundary"])
-    basis: Array = spline(within, nu) if nu else _by_pieces(spline, within, state)
+    basis: Array = spline(within, nu)
     if not nu and (beyond := np.flatnonzero((values < within) | (values > within))).size:
         basis[beyond] += (values - within)[beyond, None] * spline(within[beyond], 1)
     return basis
-
-
-def _by_pieces(spline: Any, values: Array, state: State) -> Array:
-    """A cubic spline within its boundary, from its Taylor polynomial at the knot below each value.
-
-    That takes a third of the time of SciPy's recurrence, and keeps each column contiguous.
-    """
-    knots = np.unique(state["knots"] + state["boundary"])
-    # Indexed by column, then by power from the highest, then by knot.
-    taylor = np.stack([spline(knots, k).T / math.factorial(k) for k in (3, 2, 1, 0)], axis=1)
-    basis = np.empty((len(taylor), len(values)))
-
-    def fill(rows: slice) -> None:
-        piece = knots[1:].searchsorted(values[rows], "right")
-        step = values[rows] - knots.take(piece)
-        for column, (highest, *lower) in zip(basis[:, rows], taylor):
-            highest.take(piece, out=column, mode="clip")
-            for coefficients in lower:
-                column *= step
-                column += coefficients.take(piece)
-
-    list(ordered_map(fill, row_slices(len(values), CACHED_ROWS)))
-    return basis.T
 
 
 def _centring(constraints: Value) -> bool:
