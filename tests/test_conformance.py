@@ -247,6 +247,14 @@ def test_a_list_of_fits_has_its_functions_as_methods(function):
     assert str(own() if callable(own) else own) == str(getattr(lmpy, function)(fits))
 
 
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"chunked", "loaded"}))
+def test_update_fits_other_data(name):
+    m, data = fitted(name), BALANCED if "strata" in capabilities_of(name) else D
+    other = m.update(data=data.assign(y=data.y + data.x**2))
+    assert not np.allclose(other.coefficients, m.coefficients)
+    same(other.update(data=data).coefficients, m.coefficients)
+
+
 @having("covariance")
 @pytest.mark.parametrize("given", REQUESTS, ids=str)
 def test_every_route_to_a_coefficient_agrees(name, given):

@@ -110,10 +110,7 @@ def _source_and_options(
 
 def _arrays_for(model: Model, other: Source, changes: dict[str, Any]) -> dict[str, Any]:
     """The options that are still arrays for the fit's rows, labelled so as to follow those rows."""
-    own, kept = (
-        model.frame.source,
-        {k: v for k, v in model.call.options.items() if k not in changes},
-    )
+    own, kept = model.source, {k: v for k, v in model.call.options.items() if k not in changes}
     names = [name for name in PER_ROW_OPTIONS if not isinstance(kept.get(name, ""), str)]
     arrays = {name: pd.Series(kept[name], index=own.index) for name in names}
     if any(isinstance(way, pd.Series) for way in kept.get("cluster") or ()):
