@@ -317,3 +317,19 @@ def test_lasso_in_threads_leaves_no_warning_filter():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda seed: lmpy.lasso("mpg ~ .", cars, seed=seed), range(8)))
     assert not [entry for entry in warnings.filters if entry[2] is Warning and entry[3]]
+
+
+@pytest.mark.parametrize(("n", "p", "width"), [(100, 30, 0.3), (3000, 30, 1.0), (3000, 100, 0.1)])
+def test_smooth_spectra_whose_least_squares_fit_is_noise(n, p, width):
+    rng = np.random.default_rng(1)
+    x = np.exp(-(((rng.uniform(size=(n, 1)) - np.linspace(0, 1, p)) / width) ** 2))
+    y, w = x[:, 3] + rng.normal(size=n), rng.integers(0, 3, n)
+    d = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    x, y = (v - np.average(v, 0, w) for v in (x, y))
+    cross = x.T @ (x * w[:, None])
+    slopes = np.linalg.solve(cross + np.diag(cross.diagonal()) / w.sum(), x.T @ (w * y))
+    shrunk = ridge("y ~ .", d, lambda_=1, weights=w)
+    np.testing.assert_allclose(shrunk.coefficients.iloc[1:], slopes, atol=1e-9)
+    folded = {"weights": w, "folds": in_turn(3, n)}
+    for m in (shrunk, lasso("y ~ .", d, alpha=0.5, **folded), pcr("y ~ .", d, ncomp=3, **folded)):
+        assert m.table["R2"].iloc[m.chosen] == pytest.approx(1 - w @ m.residuals**2 / (w @ y**2))

@@ -12,19 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmpy.design.frame import ModelFrame
-from lmpy.design.least_squares import least_squares
+from lmpy.design.least_squares import choose_shift, least_squares
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.spec import DesignSpec
 from lmpy.linalg.householder import triangle
 from lmpy.linalg.rank import NOISE, RankRule
 from lmpy.support.arrays import Array, column_squares
 from lmpy.support.errors import LmpyError
-from lmpy.support.threads import progress
+from lmpy.support.threads import progress, row_slices
+from lmpy.support.tuning import CACHED_CELLS
 from lmpy.validation.folds import assign_folds, mean_and_error
 
 MAX_WRITTEN_CELLS = 200_000
 # With fewer rows than this in a fold, glmnet takes the standard error over rows, not folds.
 _MIN_FOLD_ROWS = 3
+# A least-squares fit loses half as many digits as the sum of its variance inflations has.
+_MAX_INFLATION = 1e12
 
 
 class Spectrum(NamedTuple):
@@ -100,11 +103,10 @@ class Compressed:
             )
 
     def _factor(self, design: DesignMatrix, y: Array, weights: Array | None) -> tuple[Array, Array]:
-        # Collinear columns are welcome here, so only rounding noise is dropped.
-        (fit,), _ = least_squares(design, y, weights, RankRule(0.0, self.intercept, {}))
-        block = np.zeros((fit.rank + 1, design.p + 1), order="F")
-        block[:-1, :-1], block[:-1, -1], block[-1, -1] = fit.r, fit.effects, np.sqrt(fit.rss)
-        return self._constant_first(block), np.concatenate([fit.shift, [fit.y_shift]])
+        block, shift = _by_fit(design, y, weights, self.intercept) or _by_reflections(
+            design.append([y]), weights, self.intercept
+        )
+        return self._constant_first(block), shift
 
     def _constant_first(self, block: Array) -> Array:
         if not self.intercept:
@@ -133,6 +135,36 @@ class Compressed:
         weights = self.frame.weights_at(rows)
         block, shift = self._factor(self.design.take(rows), self.y[rows], weights)
         return np.asarray(block + np.outer(block[:, 0], shift - self.shift))
+
+
+def _by_fit(
+    design: DesignMatrix, y: Array, weights: Array | None, intercept: bool
+) -> tuple[Array, Array] | None:
+    """A block and its shift from least squares, or None if that is too ill-conditioned to trust."""
+    with np.errstate(all="ignore"):
+        try:  # collinear columns are welcome here, so only rounding noise is dropped
+            (fit,), _ = least_squares(design, y, weights, RankRule(0.0, intercept, {}))
+        except LmpyError:
+            return None
+        if not column_squares(fit.r)[fit.kept] @ fit.unscaled_variances < _MAX_INFLATION:
+            return None
+    block = np.zeros((fit.rank + 1, design.p + 1), order="F")
+    block[:-1, :-1], block[:-1, -1], block[-1, -1] = fit.r, fit.effects, np.sqrt(fit.rss)
+    return block, np.append(fit.shift, fit.y_shift)
+
+
+def _by_reflections(
+    whole: DesignMatrix, weights: Array | None, intercept: bool
+) -> tuple[Array, Array]:
+    """A block and its shift by QR alone, which is slower but sound for any columns."""
+    shift, block = choose_shift(whole, weights, intercept), np.zeros((0, whole.p))
+    for part in row_slices(whole.n, max(4 * whole.p, CACHED_CELLS // whole.p)):
+        rows = whole.dense(part) - shift
+        rows *= 1.0 if weights is None else np.sqrt(weights[part, None])
+        block = triangle(np.vstack([block, rows]))
+    if not np.isfinite(column_squares(block)).all():
+        raise LmpyError("The squares of the design's columns overflow; rescale the variables.")
+    return block, shift
 
 
 def _constant_in_first_row(block: Array) -> Array:
