@@ -73,7 +73,8 @@ def coefficients(
         fits = [standardized_for(fit, options.get("vcov"))[0] for fit in fits]
     names = _chosen(pd.Index(dict.fromkeys(n for fit in fits for n in fit.coef_names)), parm)
     tables = [_with_limits(fit, names, level, options) for fit in fits]
-    panel = canvas.panel(ax, size=(5.6, 1.3 + len(names) * (0.14 + 0.1 * len(tables))))
+    width = 5.6 if len(models) == 1 else 6.8  # with the legend, which would hide intervals inside
+    panel = canvas.panel(ax, size=(width, 1.3 + len(names) * (0.14 + 0.1 * len(tables))))
     handles = []
     for g, table in enumerate(tables):
         heights = np.arange(len(names)) + marks.dodge(g, len(tables))
@@ -86,7 +87,7 @@ def coefficients(
     what = "Standardized estimate" if standardize else "Estimate"
     canvas.titles(panel, x=f"{what} and {100 * level:g}% interval" if bounded else what)
     if len(models) > 1:
-        canvas.legend(panel, handles, models)
+        canvas.legend(panel, handles, models, beside=True)
     return canvas.finish(panel, ax, _cautions(models, tables))
 
 

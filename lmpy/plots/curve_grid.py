@@ -19,7 +19,7 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.labels import as_labels
 from lmpy.formula.nodes import Call, Node
 from lmpy.formula.parser import parse
-from lmpy.marginal.axes import column_axis, columns_in
+from lmpy.marginal.axes import column_axis, columns_in, indicated
 from lmpy.marginal.grid import ReferenceGrid
 from lmpy.plots.columns import PlotColumn, Rows, as_column, predictor_positions, width
 from lmpy.protocol import absorbed_terms
@@ -61,9 +61,12 @@ class CurveGrid:
             v: self._read_by(spec.terms.variables[v]) for v in predictor_positions(model)
         }
         self.predictors = list(dict.fromkeys(n for names in self._reads.values() for n in names))
-        self._absorbed = [n for term in absorbed_terms(model) for n in self._read_by(parse(term))]
+        absorbed = [parse(term) for term in absorbed_terms(model)]
+        indexed = [part for v in self._reads for part in _indexed(spec.terms.variables[v])]
+        # These columns have an effect only at levels that occur together.
+        self._in_cells = [name for node in (*indexed, *absorbed) for name in self._read_by(node)]
         offset = self._read_by(parse(spec.offset)) if isinstance(spec.offset, str) else []
-        for name in (*self.predictors, *self._absorbed, *offset):
+        for name in (*self.predictors, *self._in_cells, *offset):
             if name not in grid.axes:
                 grid.axes[name] = column_axis(model, name, None, False)
         self.axes, self._aliases, self.find = grid.axes, grid.aliases, grid.find
@@ -88,7 +91,7 @@ class CurveGrid:
         column = as_column(name, self.axes[name].observed, self.rows.positions)
         count = None if column.levels else self.level_counts.get(name)
         relabelled = count and len(pd.unique(column.values)) == count
-        return self.levels(name) if relabelled or name in self._absorbed else column
+        return self.levels(name) if relabelled or name in self._in_cells else column
 
     def levels(self, name: str) -> PlotColumn:
         """A column with a level for each of its values."""
@@ -101,7 +104,7 @@ class CurveGrid:
     def _is_continuous(self, name: str) -> bool:
         """Whether a value between two that were seen is sure to make sense to the model."""
         plain = not isinstance(self.axes[name].observed, Factor | Logical | Time)
-        return plain and name not in self.level_counts and name not in self._absorbed
+        return plain and name not in self.level_counts and name not in self._in_cells
 
     # The x axis
 
@@ -174,19 +177,25 @@ class CurveGrid:
     def _held(self, names: list[str], at: Mapping[str, Any]) -> dict[str, Any]:
         """One row: what `at` gives, else a mean, a commonest level or a middle value."""
         held, every = {}, np.arange(len(self._positions))
-        together = every  # absorbed factors have an effect only at levels that occur together
+        together = every
         for name in names:
             axis = self.axes[name]
             if name in at:
                 held[name] = axis.at(at[name], self.rows.model.spec.learned.columns[name]).values
             elif self._is_continuous(name):
                 held[name] = np.nanmean(cells(axis.observed)[self._positions], 0, keepdims=True)
-            elif name in self._absorbed:
+            elif name in self._in_cells:
                 together = _typical(self.column(name), together)
                 held[name] = self._observed(name, together[:1])
             else:
                 held[name] = self._observed(name, _typical(self.column(name), every)[:1])
         return held
+
+
+def _indexed(variable: Node) -> list[Node]:
+    """The parts of a variable whose values i() or sunab() takes as levels."""
+    is_sunab = isinstance(variable, Call) and variable.function == "sunab"
+    return [variable] if is_sunab else indicated(variable)
 
 
 def _typical(column: PlotColumn, rows: Array) -> Array:

@@ -34,7 +34,7 @@ _CURVE_POINTS = 100
 MAX_PANELS = 36
 # A covariate with more values than this is drawn as a curve with a band.
 _MAX_MARKED = 12
-_MAX_NAMED = 60
+_MAX_NAMED, _LONGEST_NAME = 60, 60
 
 
 @needs(HasCovariance, Linear, WholeMean)
@@ -178,13 +178,13 @@ def _level_names(report: FamilyTable, names: list[str], row: int) -> str:
 
 
 def _trace(ax: Axes, x: Array, values: Array, group: int, curve: bool, bounded: bool) -> Any:
-    colour, (mean, lower, upper) = marks.colour(group), values
+    colour = marks.colour(group)
     if bounded and curve:
-        marks.band(ax, x, lower, upper, color=colour)
+        marks.curve_band(ax, x, values, color=colour)
     elif bounded:
         marks.intervals(ax, x, values, upright=True, color=colour, linewidth=1.2, alpha=0.7)
     dots = {} if curve else {"marker": marks.marker(group), "markersize": 5}
-    return marks.line(ax, x, mean, color=colour, linestyle=marks.dashes(group), **dots)
+    return marks.line(ax, x, values[0], color=colour, linestyle=marks.dashes(group), **dots)
 
 
 def _limits(report: FamilyTable) -> Array:
@@ -208,6 +208,11 @@ def _mean_name(report: FamilyTable) -> str:
     return f"Estimated {response if report.scale is None else report.scale.response}"
 
 
+def _width(names: list[str]) -> float:
+    """Inches enough for a title, which stands over the axes alone, beside the names."""
+    return max(5.6, 4.0 + 0.07 * min(max(map(len, names), default=0), _LONGEST_NAME))
+
+
 def _height(rows: int) -> float:
     return 1.6 + 0.22 * min(rows, _MAX_NAMED)
 
@@ -229,16 +234,20 @@ def draw_tables(tables: Sequence[ResultTable], axes: Any = None) -> Figure:
     plans = [table._layout.intervals for table in tables]
     if any(not plan or not set(plan.columns) <= set(t.columns) for plan, t in zip(plans, tables)):
         raise LmpyError("plot() needs estimates with limits. This table's own .plot() is pandas'.")
-    size = 5.6, _height(max(map(len, tables)))
+    names = [_row_names(table, plan.labels) for table, plan in zip(tables, filter(None, plans))]
+    size = _width([name for own in names for name in own]), _height(max(map(len, tables)))
     panels = canvas.panels(len(tables), axes, columns=1, size=size)
-    for table, plan, ax in zip(tables, filter(None, plans), panels):
-        keys = [table[name].tolist() for name in plan.labels if name in table] or [table.index]
-        labels = [", ".join(label_of(key).strip() for key in row) for row in zip(*keys)]
+    for table, plan, labels, ax in zip(tables, filter(None, plans), names, panels):
         values = table[list(plan.columns)].astype(float).to_numpy()
         _draw_intervals(labels, values.T, plan.axis, ax)
         marks.guide(ax, x=plan.guide)
         canvas.titles(ax, plan.title)
     return canvas.finish(panels[-1], axes, [c for table in tables for c in table.cautions])
+
+
+def _row_names(table: ResultTable, columns: Sequence[str]) -> list[str]:
+    keys = [table[name].tolist() for name in columns if name in table] or [table.index]
+    return [", ".join(label_of(key).strip() for key in row) for row in zip(*keys)]
 
 
 def draw_estimates(table: EstimateTable, ax: Axes | None = None) -> Figure:

@@ -10,6 +10,8 @@ import pandas as pd
 
 from lmpy.data.source import Source
 from lmpy.design.frame import total_offset
+from lmpy.inference.dependence import coding_cautions
+from lmpy.inference.intervals import confint
 from lmpy.inference.predict import Interval, predict
 from lmpy.inference.response_scale import response_scale
 from lmpy.inference.summary import has_errors
@@ -17,11 +19,12 @@ from lmpy.plots import canvas, marks
 from lmpy.plots.columns import Log, PlotColumn, Rows, check_log, on_log_axis
 from lmpy.plots.curve_grid import CurveGrid
 from lmpy.plots.scatter import MAX_COLOURS, LabelCount, Scatter, draw_scatter, extremes
+from lmpy.printing.table import notes_of
 from lmpy.protocol import HasSquares, Model, WholeMean, offers
 from lmpy.support.argument_types import ColumnLike
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
-from lmpy.support.cautions import Caution
+from lmpy.support.cautions import Caution, cautions_among
 from lmpy.support.checks import check_choice, check_level
 from lmpy.support.errors import LmpyError
 
@@ -136,7 +139,7 @@ def fitted_curve(
         else:
             _draw_curve(panel, new.x[new.groups == g], own, colour, marks.dashes(g))
     note = f"{100 * level:g}% {' and '.join(kinds)} interval{'s' * (len(kinds) > 1)}"
-    return canvas.finish(panel, ax, [note, *rows.notes, *cautions] if kinds else rows.notes)
+    return canvas.finish(panel, ax, [*[note] * bool(kinds), *rows.notes, *cautions])
 
 
 def _panel(ax: Axes | None, scatter: Scatter) -> Axes:
@@ -220,7 +223,17 @@ def _predictions(
         table = predict(model, source, interval=kind, level=level, **options)
         curves[kind] = np.asarray(table[["lwr", "upr"]])
         cautions += table.cautions
-    return curves, cautions
+    return curves, cautions if kinds else _cautions_without_bands(model, source, offset)
+
+
+def _cautions_without_bands(model: Any, source: Source, offset: dict[str, Any]) -> list[Caution]:
+    """A curve has no errors if factors are absorbed, so it then takes those of the coefficients."""
+    if not has_errors(model):
+        return cautions_among(model.notes)
+    if offers(model, WholeMean):
+        return cautions_among(notes_of(predict(model, source, se_fit=True, **offset)))
+    of_coding = coding_cautions(model)
+    return [caution for caution in confint(model).cautions if caution not in of_coding]
 
 
 def _offset(rows: Rows) -> dict[str, Any]:
@@ -236,7 +249,8 @@ def _offset(rows: Rows) -> dict[str, Any]:
 def _draw_curve(ax: Axes, x: Array, curves: dict[str, Array], colour: str, dashes: str) -> None:
     for kind, alpha in (("prediction", 0.09), ("confidence", 0.25)):
         if kind in curves:
-            marks.band(ax, x, *curves[kind].T, color=colour, alpha=alpha).set_gid(kind)
+            limits = curves["fit"], *curves[kind].T
+            marks.curve_band(ax, x, limits, color=colour, alpha=alpha).set_gid(kind)
     marks.line(ax, x, curves["fit"], color=colour, linestyle=dashes, gid="fit")
 
 

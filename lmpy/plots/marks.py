@@ -31,6 +31,7 @@ _DASHES = ("-", "--", ":", "-.")
 MAX_POINTS = 10_000
 MAX_BANDS = 5  # more than this in one panel hide each other
 ESTIMATE_LOOK: dict[str, Any] = {"s": 28, "alpha": 1, "zorder": 3}
+_ARROWS = 8
 _RUNS = 1_000
 _COLUMNS, _ROWS = 150, 110
 _SPARSE = 2
@@ -136,6 +137,18 @@ def band(
     """A shaded interval, behind the points."""
     x, lower, upper = (np.asarray(values, float) for values in (x, lower, upper))
     return ax.fill_between(x, lower, upper, color=color, alpha=alpha, linewidth=0, zorder=0.5)
+
+
+def curve_band(ax: Axes, x: Array, limits: Any, *, color: str, alpha: float = 0.18) -> Collection:
+    """The `band` around a curve, given rows of estimates and of both limits.
+
+    Where it is unbounded it cannot be shaded, so a few `intervals` with arrows stand for it.
+    """
+    limits = np.asarray(limits, dtype=float)
+    if len(unbounded := np.flatnonzero(np.isinf(limits[1:]).any(axis=0))):
+        some = unbounded[:: -(-len(x) // _ARROWS)]
+        intervals(ax, x[some], limits[:, some], upright=True, color=color, linewidth=0.8, alpha=0.6)
+    return band(ax, x, *limits[1:], color=color, alpha=alpha)
 
 
 def intervals(ax: Axes, places: Any, limits: Any, *, upright: bool = False, **look: Any) -> None:

@@ -495,8 +495,44 @@ def test_bad_input_is_refused_before_a_figure_is_made(call, message):
 
 
 def test_an_unbounded_interval_along_a_factor_ends_in_arrows():
-    rng = np.random.default_rng(0)
-    d = pd.DataFrame(rng.normal(size=(60, 3)), columns=["x", "y", "z"]).assign(g=["a", "b"] * 30)
-    weak = ivreg("y ~ x + g | z + g", d)
+    weak = ivreg("y ~ x + g | z + g", weak_data())
     ax = plots.fitted_curve(weak, "g", at={"x": 3}, interval="confidence").axes[0]
     assert [text.get_gid() for text in ax.texts] == ["unbounded"] * 4
+
+
+def weak_data():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(rng.normal(size=(60, 3)), columns=["x", "y", "z"]).assign(g=["a", "b"] * 30)
+
+
+@pytest.mark.parametrize("draw", [plots.fitted_curve, plots.emmip])
+def test_an_unbounded_band_is_drawn_as_arrows(draw):
+    ax = draw(ivreg("y ~ x | z", weak_data()), "x").axes[0]
+    edges = [text.xy[1] for text in ax.texts if text.get_gid() == "unbounded"]
+    assert edges.count(0) == edges.count(1) > 4
+
+
+def test_a_curve_without_bands_keeps_its_cautions():
+    d = weak_data()
+    for weak in (ivreg("y ~ x | z", d), lmpy.feols("y ~ 1 | g | x ~ z", d)):
+        assert "instruments are weak" in plots.fitted_curve(weak, interval=None).get_supxlabel()
+    for sound in (lm("y ~ x + I(2 * x)", d), lmpy.feols("y ~ x + I(2 * x) | g", d)):
+        assert not plots.fitted_curve(sound, interval=None).get_supxlabel()
+
+
+@pytest.mark.parametrize("term", ["i(t)", "i(t, z, ref = 1)", "sunab(cohort, t)"])
+def test_a_curve_holds_periods_and_cohorts_at_levels_that_occur(term):
+    d = weak_data().assign(t=np.arange(60) % 4, cohort=np.repeat([2, 3, 99], 20))
+    m = lmpy.feols(f"y ~ x + {term} | id", d.assign(id=np.arange(60) // 4))
+    curve = lines(plots.fitted_curve(m, "x").axes[0], "fit")[0]
+    np.testing.assert_allclose(np.diff(curve[:, 1]) / np.diff(curve[:, 0]), m.coefficients["x"])
+
+
+def test_titles_and_legends_of_intervals_hide_nothing():
+    m = lm("mpg ~ name", CARS.assign(name="a rather long name for the level " + CARS.cyl.map(str)))
+    figure = m.emmeans("name").pairs(adjust="bonferroni").plot()
+    figure.draw_without_rendering()
+    assert figure.axes[0].title.get_window_extent().x1 < figure.bbox.x1
+    (ax,) = plots.coefficients([m, m]).axes
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().x0 > ax.bbox.x1
