@@ -1,6 +1,7 @@
 """Any DataFrame as pandas displays it, but with small numbers' digits, or as a grid."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,8 @@ _DIGITS = 4
 _LONGEST_SERIES = 100_000
 # Outside this range, a number has an exponent.
 _SMALL, _HUGE = 1e-3, 1e15
+# A browser would break such a number after the minus sign, and so seem to drop its exponent.
+_CELL_WITH_EXPONENT = re.compile(r"<td>(?=-?[\d.]+e-\d+</td>)")
 
 
 def frame_text(table: pd.DataFrame, by_row: bool) -> str:
@@ -30,6 +33,7 @@ def frame_text(table: pd.DataFrame, by_row: bool) -> str:
 def frame_html(table: pd.DataFrame, by_row: bool) -> str:
     """The table for a notebook, where MathJax would read between dollar signs."""
     html = pd.DataFrame.to_html(table, **_options(table, by_row)).replace("$", "<span>$</span>")
+    html = _CELL_WITH_EXPONENT.sub('<td style="white-space:nowrap">', html)
     return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
 
 

@@ -17,6 +17,8 @@ _PAPER_STYLES = (
 )
 # Not every notebook pads the cells of a table.
 _PADDING = ";padding:0.25em 0.5em"
+# Longer labels may wrap, or they would push the numbers out of sight.
+_LONGEST_LABEL = 30
 
 
 def as_html(parts: Iterable[str | Grid], caption: str | None = None) -> str:
@@ -60,11 +62,11 @@ def _table(grid: Grid) -> str:
     columns = grid.with_labels()
     labels = len(columns) - len(grid.columns)
     table, head, stripe = _PAPER_STYLES if grid.rules else ("",) * 3
-    rows = []
+    styles, rows = [_style(column) for column in columns], []
     for i, row in enumerate(zip(*(_contents(column) for column in columns))):
         look = _PADDING + (";border-top:1px solid" if i - 1 in grid.rules else "")
         cells = [
-            _cell("td" if i and j >= labels else "th", text, columns[j].left, look)
+            _cell("td" if i and j >= labels else "th", text, styles[j] + look)
             for j, text in enumerate(row)
         ]
         rows.append(f"<tr{stripe}>{''.join(cells)}</tr>")
@@ -99,8 +101,13 @@ def _heading(name: str, run: range) -> str:
     return f'<th colspan="{len(run)}" style="text-align:center{_PADDING}">{text}</th>'
 
 
-def _cell(tag: str, content: str, left: bool, look: str) -> str:
-    style = f"text-align:{'left' if left else 'right'};white-space:nowrap{look}"
+def _style(column: Column) -> str:
+    if column.left and column.width() > _LONGEST_LABEL:
+        return "text-align:left;white-space:normal;min-width:12em"
+    return f"text-align:{'left' if column.left else 'right'};white-space:nowrap"
+
+
+def _cell(tag: str, content: str, style: str) -> str:
     return f'<{tag} style="{style}">{content}</{tag}>'
 
 

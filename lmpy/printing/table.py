@@ -126,6 +126,10 @@ class ResultTable(FrameExports, Printed, pd.DataFrame):
             self._layout = BY_ROW if any(part._layout.by_row for part in parts) else PLAIN
         return self
 
+    def pivot(self, **options: Any) -> ResultTable:
+        """pandas' pivot, with the notes. It goes through a Series, which would lose them."""
+        return result_table(pd.DataFrame(self).pivot(**options), notes=self._held_notes())
+
     # The notes
 
     def _held_notes(self) -> list[Note]:

@@ -12,7 +12,7 @@ from lmpy.inference.extractors import deviance, sigma
 from lmpy.inference.intervals import coefficient_positions, confint
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import Model, OwnMethods, usual
-from lmpy.reporting.tidy import glance, said_once, tidy
+from lmpy.reporting.tidy import at_most, glance, said_once, tidy
 from lmpy.support.argument_types import Names
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note
@@ -74,7 +74,7 @@ class SeveralFits(OwnMethods):
         for place, table in tables.items():
             values[place] = table.to_numpy(dtype=float)
         notes = said_once([(self.labels[i], notes_of(table)) for i, table in tables.items()])
-        notes = sorted(notes, key=lambda note: isinstance(note, str))[:_MOST_NOTES]
+        notes = at_most(notes, _MOST_NOTES)
         return pd.DataFrame(values.reshape(-1, first.shape[1]), columns=first.columns), notes
 
     def _labelled(self, columns: Any, notes: Sequence[Note], **keys: Any) -> ResultTable:

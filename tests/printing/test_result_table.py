@@ -77,6 +77,7 @@ CHANGES = {
     "transposed": lambda t: t.T,
     "twice": lambda t: pd.concat([t, t]),
     "merged": lambda t: t.assign(k=1).merge(pd.DataFrame({"k": [1], "more": [2]}), on="k"),
+    "pivoted": lambda t: t.assign(k=range(len(t))).pivot(columns="k", values=last_number(t)),
     "pickled": lambda t: pickle.loads(pickle.dumps(t)),
     "sorted in place": in_place(lambda t: t.sort_values(last_number(t), inplace=True)),
     "dropped in place": in_place(lambda t: t.drop(columns=last_number(t), inplace=True)),
@@ -223,6 +224,39 @@ def test_a_long_table_is_cut_on_display_but_exported_whole():
 def test_quarto_gets_every_line_and_no_typography():
     text = lm("mpg ~ `@a--b`", CARS.assign(**{"@a--b": CARS.wt})).summary()._repr_markdown_()
     assert "R-squared" in text and r"\@a\--b" in text
+
+
+def test_quarto_wraps_a_long_label_and_leaves_the_numbers_their_room():
+    name = "the weight of the car " * 4
+    table = lm(f"mpg ~ `{name}`", CARS.assign(**{name: CARS.wt})).summary().coefficients
+    _, rule, *rows = (line.split("|")[1:-1] for line in table._repr_markdown_().splitlines())
+    assert len(rule) == 5 and len(rows) == 2
+    # Pandoc gives each column the share of Word's 6.5 inches that it has of the dashes.
+    dashes = np.array([len(cell.strip()) for cell in rule])
+    digits = np.array([[len(cell.strip()) for cell in row] for row in rows]).max(axis=0)
+    assert (468 * dashes / dashes.sum() > 6 * digits + 10.8)[1:].all()
+
+
+def test_in_html_only_long_labels_wrap():
+    name = "the weight of the car " * 4
+    m = lm(f"mpg ~ `{name}`", CARS.assign(**{name: CARS.wt}))
+    wrapping = re.findall(r"white-space:normal[^>]*>([^<]*)", m.anova()._repr_html_())
+    assert [text.strip("`") for text in wrapping] == ["", name, "Residuals"]
+    assert 'nowrap">1.293959e-10<' in m.glance()._repr_html_()
+
+
+def test_to_string_writes_what_it_returns(tmp_path):
+    table = chosen().tidy()
+    table.to_string(tmp_path / "table.txt", encoding="utf-16")
+    assert (tmp_path / "table.txt").read_text("utf-16") == table.to_string()
+
+
+def test_a_set_of_fits_counts_the_cautions_that_it_leaves_out():
+    rows = np.arange(100)
+    d = pd.DataFrame({"y": np.sin(rows), "x": rows % 5 == 0, "g": rows // 5})
+    with pytest.warns(lmpy.LmpyWarning, match="HC3 is NaN"):
+        cautions = lmpy.lm_list("y ~ x | g", d).tidy(vcov="HC3").cautions
+    assert [caution.cause for caution in cautions] == ["leverage one"] * 11 + ["more cautions"]
 
 
 @pytest.mark.parametrize("name", ["tukey", "letters"])

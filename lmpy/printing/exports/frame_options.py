@@ -24,6 +24,7 @@ from lmpy.printing.exports.methods import (
     TextFormat,
     as_lines,
     check_caption,
+    deliver,
     expanded,
     is_for_xlsxwriter,
 )
@@ -75,9 +76,9 @@ class FrameExports(Exportable):
     def to_string(self, buf: Any = None, **options: Any) -> Any:
         """pandas' text of the whole table, with the digits of small numbers and the notes."""
         frame = pd.DataFrame(self)
-        if buf is not None:
-            return frame.to_string(buf, **_with_digits(frame, options))
-        return "\n".join([frame.to_string(**_with_digits(frame, options)), *self._lines(None)])
+        encoding = options.pop("encoding", None) or "utf-8"
+        text = "\n".join([frame.to_string(**_with_digits(frame, options)), *self._lines(None)])
+        return deliver(text, buf, encoding)
 
     def to_excel(
         self,

@@ -1,9 +1,11 @@
 """A report as Markdown, with pipe tables."""
 
+import math
 import re
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 
 from lmpy.printing.exports.report import Report
+from lmpy.printing.exports.widths import DIGIT, Extent, widths_within
 from lmpy.printing.grid import Column, Grid, pad, text_width
 
 _ESCAPES = str.maketrans(
@@ -15,8 +17,8 @@ _ESCAPES = str.maketrans(
         **dict.fromkeys("\n\r\t", " "),
     }
 )
-_PAGE_WIDTH = 84
-_RULE = re.compile(r"(\| (:-+|-+:) )+\|")
+# In ems: a little less than the text of Quarto's pages in Word and PDF, and a cell's padding.
+_PAGE_WIDTH, _GAP = 37.0, 1.25
 # What Pandoc would turn into citations, dashes and curled quotation marks.
 _TYPOGRAPHY = re.compile(r"""[@'"]|-(?=-)""")
 _LIST_MARK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+](?: |-|$)))")
@@ -24,24 +26,43 @@ _LIST_MARK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+](?: |-|$)))")
 
 def markdown(report: Report) -> str:
     """The caption in bold, then each line and table as a paragraph."""
-    title = (report.caption or "").strip()
-    blocks = [_line(block) if isinstance(block, str) else _table(block) for block in report.blocks]
-    return "\n\n".join([f"**{markdown_text(title)}**", *blocks] if title else blocks) + "\n"
+    return _document(report, str, _table)
 
 
 def pandoc_markdown(report: Report) -> str:
     """The Markdown that Quarto sets on pages. A table that is wider than one continues below."""
-    blocks: list[str | Grid] = []
-    for block in report.blocks:
-        blocks += [block] if isinstance(block, str) else block.without_outer().split(_PAGE_WIDTH, 3)
-    return "\n".join(map(_for_pandoc, markdown(replace(report, blocks=blocks)).splitlines()))
+    return _document(report, _for_pandoc, _tables_for_pandoc)
 
 
-def _for_pandoc(line: str) -> str:
-    if _RULE.fullmatch(line):
-        # Pandoc shares out the page in proportion to the dashes, which must allow for the padding.
-        return re.sub("-+", r"\g<0>---", line)
-    return _TYPOGRAPHY.sub(r"\\\g<0>", line)
+def _document(report: Report, line: Callable[[str], str], table: Callable[[Grid], str]) -> str:
+    title = (report.caption or "").strip()
+    blocks = [
+        line(_line(block)) if isinstance(block, str) else table(block.without_outer())
+        for block in report.blocks
+    ]
+    return "\n\n".join([line(f"**{markdown_text(title)}**"), *blocks] if title else blocks) + "\n"
+
+
+def _for_pandoc(text: str) -> str:
+    return _TYPOGRAPHY.sub(r"\\\g<0>", text)
+
+
+def _tables_for_pandoc(grid: Grid) -> str:
+    pieces = grid.split(_PAGE_WIDTH, _GAP, lambda column: _extent(column).least)
+    return "\n\n".join(map(_table_for_pandoc, pieces))
+
+
+def _table_for_pandoc(grid: Grid) -> str:
+    """Pandoc shares out the page in proportion to the dashes, so they make only the text wrap."""
+    columns = grid.with_labels()
+    widths = widths_within([*map(_extent, columns)], _PAGE_WIDTH - _GAP * len(columns))
+    rules = [_rule(c, math.ceil((width + _GAP) / DIGIT)) for c, width in zip(columns, widths)]
+    header, _, *rows = _for_pandoc(_table(grid)).split("\n")
+    return "\n".join([header, _row(rules), *rows])
+
+
+def _extent(column: Column) -> Extent:
+    return Extent.of(Column(_header(column), column.marked(), column.left))
 
 
 def markdown_text(text: str) -> str:
@@ -54,16 +75,26 @@ def _line(line: str) -> str:
 
 
 def _table(grid: Grid) -> str:
-    columns = map(_cells, grid.without_outer().with_labels())
-    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns))
+    return "\n".join(map(_row, zip(*map(_cells, grid.with_labels()))))
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _header(column: Column) -> str:
+    return f"{column.group}, {column.header}" if column.group else column.header
+
+
+def _rule(column: Column, width: int) -> str:
+    return ":".ljust(width, "-") if column.left else ":".rjust(width, "-")
 
 
 def _cells(column: Column) -> list[str]:
     """The header, the rule that sets the alignment, and the cells."""
-    header = f"{column.group}, {column.header}" if column.group else column.header
-    header, *cells = map(markdown_text, [header, *column.marked()])
+    header, *cells = map(markdown_text, [_header(column), *column.marked()])
     for i in column.alerted():
         cells[i] = f"**{cells[i]}**"
     width = max(4, text_width(header), *map(text_width, cells))
-    rule = ":".ljust(width, "-") if column.left else ":".rjust(width, "-")
+    rule = _rule(column, width)
     return [pad(header, width, column.left), rule, *(pad(c, width, column.left) for c in cells)]

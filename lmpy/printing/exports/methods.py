@@ -78,10 +78,10 @@ class Exportable:
         With `bare`, it is only the tabular, for a float of your own. The notes are its last rows.
         """
         if not bare:
-            return _deliver(self._as_text("latex", caption, label, notes, **options), buf)
+            return deliver(self._as_text("latex", caption, label, notes, **options), buf)
         if caption is not None or label is not None:
             raise LmpyError("A bare tabular has no caption or label. Put them in your own float.")
-        return _deliver(bare_tabular(self._as_report(None, None, notes, **options)), buf)
+        return deliver(bare_tabular(self._as_report(None, None, notes, **options)), buf)
 
     @overload
     def to_html(self, buf: None = None, **options: Any) -> str: ...
@@ -98,7 +98,7 @@ class Exportable:
         """An HTML fragment that needs no style sheet. With a path, it is written there."""
         html = self._as_text("html", caption, None, notes, **options)
         # A fragment cannot declare its encoding, so a file of it is plain ASCII.
-        return _deliver(html.encode("ascii", "xmlcharrefreplace").decode() if buf else html, buf)
+        return deliver(html.encode("ascii", "xmlcharrefreplace").decode() if buf else html, buf)
 
     @overload
     def to_markdown(self, buf: None = None, **options: Any) -> str: ...
@@ -113,7 +113,7 @@ class Exportable:
         **options: Any,
     ) -> Any:
         """Markdown with pipe tables. With a path, it is written there."""
-        return _deliver(self._as_text("markdown", caption, None, notes, **options), buf)
+        return deliver(self._as_text("markdown", caption, None, notes, **options), buf)
 
     def to_docx(
         self, path: Target, *, caption: str | None = None, notes: Notes = None, **options: Any
@@ -167,11 +167,12 @@ def is_for_xlsxwriter(target: Any) -> bool:
     return not isinstance(target, str) or target.lower().endswith(".xlsx")
 
 
-def _deliver(text: str, target: Target | None) -> str | None:
+def deliver(text: str, target: Target | None, encoding: str = "utf-8") -> str | None:
+    """Write the text to a path or an open file, or return it if there is none."""
     if target is None:
         return text
     if isinstance(target, str | os.PathLike):
-        Path(target).expanduser().write_text(text, encoding="utf-8")
+        Path(target).expanduser().write_text(text, encoding)
     else:
         target.write(text)
     return None
