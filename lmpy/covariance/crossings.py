@@ -20,7 +20,7 @@ from lmpy.covariance.single_clusters import (
 from lmpy.design.gram import gram
 from lmpy.design.grouping import Grouping, crossed
 from lmpy.design.matrix import DesignMatrix
-from lmpy.protocol import AbsorbsFactors, HasScores, offers
+from lmpy.protocol import HasScores, offers
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.tuning import ROUGH_LEVERAGE_NOISE
@@ -35,6 +35,14 @@ _DOMINANT = 0.6
 _NO_RESIDUALS = 1e-10
 NEGLIGIBLE_LEVERAGE = 5e-4
 """Correcting clusters of less would move an error by at most half this share, and t by 0.06%."""
+
+
+class SweptScores(HasScores):
+    """Scores from which factors may have been swept, as in a panel's fit or its first stage."""
+
+    def crossing_rank(self, grouping: Grouping) -> int:
+        """The number of absorbed effects beyond those that are nested in these clusters."""
+        raise NotImplementedError
 
 
 class Cost(NamedTuple):
@@ -133,11 +141,14 @@ class HeldCrossing:
 
     @cached_property
     def _absorbed_leverage(self) -> float:
-        """The mean h / (1 - h) of a row on the absorbed factors that cross the clusters."""
-        model, absorbs = self.scores.model, offers(self.scores.model, AbsorbsFactors)
-        if not absorbs or (size := model.sample_size([self.grouping])) is None:
+        """h / (1 - h), where h is the mean leverage on absorbed factors that cross the clusters.
+
+        The mean is over the directions that nested factors leave, since only those have scores.
+        """
+        model = self.scores.model
+        if not offers(model, SweptScores) or not (crossing := model.crossing_rank(self.grouping)):
             return 0.0
-        return (size.rows - 1 - model.rank) / size.df - 1 if size.df > 0 else np.nan
+        return crossing / model.df_residual if model.df_residual else np.nan
 
     @cached_property
     def _leverage(self) -> Array:

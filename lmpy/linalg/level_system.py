@@ -124,19 +124,18 @@ class LevelSystem:
         """The number of effects that can be estimated, or else a bound that is a little high.
 
         For the bound, a plain factor loses a level for each component that it forms with an earlier
-        factor, taking the one with which it forms most. Beside slopes it loses one.
+        one, taking the one with which it forms most.
         """
         first = int(np.isfinite(self.totals).sum())
         if self.is_dense:
             return first + len(self._free)
-        if not self.is_plain:
-            repeated_constants = max(0, sum(term.is_plain for term in self.given) - 1)
-            return first + int(np.count_nonzero(self.squares)) - repeated_constants
+        plain = [term.groups for term in self.basis.terms if term.is_plain]
+        with_largest = self.components or [components(plain[0], f) for f in plain[1:]]
         lost = [
-            max([own.count, *(components(g.groups, f.groups).count for g in self.others[:i])])
-            for i, (f, own) in enumerate(zip(self.others, self.components))
+            max([own.count, *(components(g, plain[i]).count for g in plain[1:i])])
+            for i, own in enumerate(with_largest, 1)
         ]
-        return first + self.size - sum(lost)
+        return first + int(np.count_nonzero(self.squares)) - sum(lost)
 
     def first_effects(self, effects: Array) -> Array:
         """The coefficients of the first factor's columns in the others' effects."""

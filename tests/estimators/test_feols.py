@@ -124,6 +124,39 @@ def test_a_long_chain_is_solved_exactly():
     assert "their mean leverage" in str(m.update("cos(x) ~ .").summary(cluster="a"))
 
 
+def matched(periods, firms):
+    """6,000 workers, who are in a random firm in each period."""
+    rng = np.random.default_rng(0)
+    worker, t = np.divmod(np.arange(6000 * periods), periods)
+    d = pd.DataFrame(rng.normal(size=(len(t), 3)), columns=["y", "x", "z"])
+    return d.assign(a=worker, b=rng.integers(firms, size=len(t)), t=t, w=1 + t / 100)
+
+
+@pytest.mark.parametrize(
+    ("periods", "firms", "absorbed", "weights"),
+    [(2, 3000, "a + b", None), (3, 1200, "a[t] + b", None), (3, 1, "a[t] + t", "w")],
+)
+def test_mean_leverage_gives_independent_errors_their_size(periods, firms, absorbed, weights):
+    m = feols(f"y ~ x | {absorbed}", matched(periods, firms), weights=weights, cluster="a")
+    assert "their mean leverage" in str(m)
+    same(np.sqrt(m.vcov()), np.sqrt(m.vcov("const")), rtol=0.05)
+
+
+def test_the_test_of_instruments_allows_for_mean_leverage_as_the_first_stage_does():
+    m = feols("y ~ 1 | a + b | I(x + z / 10) ~ z", matched(2, 3000), cluster="a")
+    same(m.summary().first_stage_f, m.first_stage().tidy()["statistic"].item() ** 2)
+
+
+def test_a_factor_nested_beside_slopes_costs_no_degrees_of_freedom():
+    d = matched(3, 1).assign(b=lambda d: d.a // 2)
+    assert feols("y ~ x | a[t] + b", d).df_residual == feols("y ~ x | a[t]", d).df_residual
+
+
+def test_residuals_are_kept_where_the_bound_leaves_no_degrees_of_freedom():
+    d = matched(3, 1).assign(b=lambda d: d.a, u=lambda d: 2 * d.t)
+    same(feols("y ~ x | a[t] + b[u]", d).residuals, feols("y ~ x | a[t]", d).residuals)
+
+
 @pytest.mark.parametrize("shape", ["unequal weights", "a chain from a core", "age, period, cohort"])
 def test_hard_designs_leave_no_effects_in_the_residuals(shape):
     rng = np.random.default_rng(0)

@@ -113,6 +113,22 @@ class Absorption:
         alone = np.bincount(factor.codes[self.singletons], minlength=factor.count)
         return int(np.count_nonzero(factor.sizes > alone))
 
+    def crossing_rank(self, clusters: Grouping) -> int:
+        """The number of effects beyond those nested in the clusters, without singletons."""
+        nested = [
+            (factor, one.slope)
+            for factor, one in zip(self.groupings, self.columns)
+            if one.contrasts is None and factor.is_within(clusters.codes)
+        ]
+        if len(nested) == len(self.columns) or len(self.singletons) == len(clusters.codes):
+            return 0
+        if len(self.singletons):
+            rows = np.delete(np.arange(len(clusters.codes)), self.singletons)
+            taken = {factor: factor.take(rows) for factor in dict(nested)}
+            nested = [(taken[factor], x if x is None else x[rows]) for factor, x in nested]
+        inner = Absorber([LevelColumns(*one) for one in nested], None).rank if nested else 0
+        return max(0, self.absorber.rank - len(self.singletons) - inner)
+
     @cached_property
     def leverage(self) -> Array:
         """The counted rows' leverage on the factors."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lmpy.covariance.crossings import SweptScores
 from lmpy.design.grouping import Grouping, Way
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows
@@ -20,7 +21,6 @@ from lmpy.protocol import (
     AbsorbsFactors,
     FStatistic,
     Goodness,
-    HasScores,
     Model,
     Points,
     SampleSize,
@@ -34,7 +34,7 @@ from lmpy.support.tuning import LEVERAGE_NOISE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InParts(HasScores):
+class InParts(SweptScores):
     """A fit of a formula with bars, whose sandwiches allow for any `absorption`."""
 
     factorization: Factorization
@@ -83,6 +83,9 @@ class InParts(HasScores):
         if own is None or self.absorption is None:
             return own
         return self.absorption.widened(*own, grouping)
+
+    def crossing_rank(self, grouping: Grouping) -> int:
+        return 0 if self.absorption is None else self.absorption.crossing_rank(grouping)
 
     def nested_levels(self, grouping: Grouping) -> Array | None:
         return None if self.absorption is None else self.absorption.nested_levels(grouping)
@@ -168,7 +171,7 @@ class Absorbing(AbsorbsFactors, InParts):
     @cached_property
     def within_residuals(self) -> Array:
         """The residuals, but 0 at zero weight."""
-        if not self.df_residual:
+        if not self.df_residual and self.absorption.absorber.rank_is_exact:
             return np.zeros(len(self.frame.y))
         return self.swept.residuals(np.nan_to_num(self.coef_array))
 
