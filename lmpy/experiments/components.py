@@ -25,6 +25,7 @@ from lmpy.support.tuning import CACHED_CELLS
 
 # The logarithm of the largest ratio of two strata's variances that the search tries.
 _WIDEST = 25.0
+_REACH = 5.0
 _SMALL_SYSTEM = 100
 
 
@@ -53,14 +54,18 @@ def unreplicated(names: Sequence[str]) -> LmpyError:
 class RandomIntercepts(Profile):
     """The restricted likelihood of a random intercept for each of some terms.
 
-    A point holds log(1 + m ratio) for each term, where m is the mean size of its units. In a
-    balanced design that is the logarithm of a ratio of mean squares, so the loss is nearly
-    quadratic in it.
+    For each term, a point holds the logarithm of its expected mean square over what that would be
+    without its own variance, were the design balanced. The loss is nearly quadratic in that, even
+    where the units within a term vary far more than the rows.
     """
 
     def __init__(self, ordinary: LeastSquares, terms: Sequence[ErrorTerm]) -> None:
         super().__init__(ordinary, reml=True)
         self.terms, width = sorted(terms, key=lambda one: -one.count), ordinary.rank + 1
+        self._finer = [
+            [k for k, other in enumerate(self.terms[:j]) if other.refines(one)]
+            for j, one in enumerate(self.terms)
+        ]
         parts = row_slices(ordinary.design.n, max(4 * width, CACHED_CELLS // width))
         self.sums = list(
             sums_by_unit(self.terms, lambda part: self.columns(part).T, parts).values()
@@ -94,7 +99,10 @@ class RandomIntercepts(Profile):
 
     def ratios(self, point: Array) -> Array:
         """Each term's variance over the rows' own."""
-        return np.asarray(np.expm1(point) * [one.count / len(one.codes) for one in self.terms])
+        shares = np.zeros(len(point))
+        for j, finer in enumerate(self._finer):
+            shares[j] = np.expm1(point[j]) * (1 + shares[finer].sum())
+        return np.asarray(shares * [one.count / len(one.codes) for one in self.terms])
 
     def whiten(self, point: Array) -> tuple[Array, float]:
         products, log_det = self._products(self.ratios(point))
@@ -120,14 +128,19 @@ class RandomIntercepts(Profile):
 
         # In these units the curvature is about 1, so that the first step is nearly Newton's.
         units = np.sqrt([one.count / 2 for one in self.terms])
-        found = optimize.minimize(
-            lambda x: self.loss(x / units),
-            units,
-            method="L-BFGS-B",
-            bounds=[(0.0, _WIDEST * unit) for unit in units],
-            options={"ftol": 1e-13, "gtol": 1e-3, "eps": 1e-5},
-        )
-        return self._newton_step(self._newton_step(found.x / units)[0])
+        point = highest = np.ones(len(units))
+        # Far beyond the peak the loss is rounding noise, so the bounds widen only as they are met.
+        while ((point > highest - 1e-6) & (highest < _WIDEST)).any():
+            highest = np.minimum(np.maximum(highest, point + _REACH), _WIDEST)
+            found = optimize.minimize(
+                lambda x: self.loss(x / units),
+                point * units,
+                method="L-BFGS-B",
+                bounds=[(0.0, limit) for limit in highest * units],
+                options={"ftol": 1e-13, "gtol": 1e-3, "eps": 1e-5},
+            )
+            point = found.x / units
+        return self._newton_step(self._newton_step(point)[0])
 
     def _newton_step(self, point: Array) -> tuple[Array, Array]:
         """A point that is nearer the peak, and the covariance that the curvature here gives."""

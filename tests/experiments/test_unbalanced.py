@@ -236,3 +236,27 @@ def test_many_blocks_get_the_same_components_from_a_sparse_factorization(monkeyp
     sparse = aov("y ~ v * n + Error(b/v)", d, pool=True).confint()
     monkeypatch.setattr(components, "_SMALL_SYSTEM", 1000)
     np.testing.assert_allclose(sparse, aov("y ~ v * n + Error(b/v)", d, pool=True).confint(), 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("blocks", [0, 1000])
+def test_plots_that_vary_far_more_than_their_rows_are_as_good_as_their_means(seed, blocks):
+    rng = np.random.default_rng(seed)
+    block, a, _ = np.indices((6, 3, 3)).reshape(3, -1)
+    y = blocks * rng.normal(size=6)[block] + 300 * rng.normal(size=(6, 3))[block, a]
+    d = pd.DataFrame({"B": block, "a": np.array(list("pqr"))[a], "y": y + rng.normal(size=54)})
+    d = d.drop([0, 10, 29])
+    means = d.groupby(["B", "a"], as_index=False).mean()
+    expected = anova(lm("y ~ factor(B) + a", means))
+    if expected["F value"].iloc[0] < 1:  # the blocks' variance is estimated as zero
+        expected = anova(lm("y ~ a", means))
+    found = anova(aov("y ~ a + Error(B/a)", d, pool=True)).loc["a"]
+    assert found["F value"] == pytest.approx(expected.loc["a", "F value"], rel=1e-3)
+    assert found["den Df"] == pytest.approx(expected.loc["Residuals", "Df"], rel=1e-2)
+
+
+def test_effect_sizes_keep_the_cautions_of_an_unbalanced_design():
+    d = walks(40).assign(id=lambda d: d["id"] // 2).drop(3)
+    m = aov("y ~ arm * t + Error(id/t)", d)
+    assert "numbered afresh" in str(anova(m))
+    assert "numbered afresh" in str(lmpy.eta_squared(m))
