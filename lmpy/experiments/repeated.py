@@ -62,6 +62,8 @@ class WithinTerm:
     @property
     def mauchly_p_value(self) -> float:
         """By Box's expansion to second order, in the form that R uses."""
+        if math.isnan(self.mauchly):
+            return math.nan
         q, n = self.size, self.df
         scaled = n - (2 * q * q + q + 2) / (6 * q)
         cubic = 2 * q**3 + 6 * q * q + 3 * self.cells + 2

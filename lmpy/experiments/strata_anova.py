@@ -19,7 +19,7 @@ from lmpy.inference.term_tests import INTERCEPT, AnovaType, TermTests, term_test
 from lmpy.inference.wald import Hypothesis, tested_effects
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.r_tables import AnovaLayout, anova_parts, matrix_grid
-from lmpy.printing.table import ResultTable, result_table
+from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import Model, needs, require, usual
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Note, cautions_among
@@ -159,7 +159,7 @@ def _wald_tests(model: HasStrata, tests: TermTests) -> ResultTable:
     columns |= {EPSILON: epsilon} if epsilons else {}
     columns |= {"F value": f, "Pr(>F)": f_p_value(f, df, left)}
     notes = [
-        _CORRECTED_REML if epsilons and n in covariance.method_lines else n for n in table.notes
+        _CORRECTED_REML if epsilons and n in covariance.method_lines else n for n in notes_of(table)
     ]
     heading = [f"Anova Table (Type {tests.numeral} tests)", "", response_line(model)]
     return ResultTable.of(columns, labels, AnovaLayout(heading=heading, tidy_names=_TIDY), notes)

@@ -21,7 +21,7 @@ from lmpy.marginal.axes import Axis, lags_in
 from lmpy.marginal.contrasts import pairs_of
 from lmpy.marginal.counterfactual import Population
 from lmpy.printing.layout import TableLayout
-from lmpy.printing.table import ResultTable
+from lmpy.printing.table import ResultTable, notes_of
 from lmpy.protocol import HasCovariance, WholeMean, needs, warn_if_degenerate
 from lmpy.support.argument_types import ClusterLike, DataLike
 from lmpy.support.arrays import Array
@@ -266,7 +266,7 @@ def _effects_table(
     lags = [lag for node in rows.nodes.values() for lag in lags_in(node)]
     if lagged := [name for name in effects if any(name in rows.columns_of(lag) for lag in lags)]:
         text = f"The change in {listing(lagged)} is made in every period, so lags change too."
-        table.notes = [*table.notes, text]
+        table.notes = [*notes_of(table), text]
     # Within a term the groups come first, as in R.
     groups = np.tile(np.arange(len(rows.keys)), len(terms))
     order = np.lexsort((groups, pd.factorize(table.iloc[:, 0])[0]))
