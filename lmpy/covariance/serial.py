@@ -12,7 +12,7 @@ import numpy as np
 from lmpy.covariance.cluster_leverage import Meat
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.cosines import CosineDf, cosine_count, cosine_meat, overlap_df
-from lmpy.covariance.crossings import HeldCrossing
+from lmpy.covariance.crossings import HeldCrossing, SweptScores
 from lmpy.covariance.freedom import DegreesOfFreedom, WishartDf
 from lmpy.covariance.periods import Periods, periods_of
 from lmpy.covariance.safeguards import BlindSpot
@@ -20,7 +20,7 @@ from lmpy.covariance.scores import Scores
 from lmpy.covariance.single_clusters import may_be_singular, null_directions, safeguarded
 from lmpy.design.matrix import Chunk
 from lmpy.design.sandwich_request import Sandwich
-from lmpy.protocol import AbsorbsFactors, HasScores, offers
+from lmpy.protocol import HasScores, offers
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.groups import Groups
@@ -149,7 +149,7 @@ def _by_cosines(scores: Scores, sandwich: Sandwich, periods: Periods, over: str)
 
 def _single_periods(scores: Scores, periods: Periods, middle: Array) -> BlindSpot | None:
     model = scores.model
-    if not offers(model, AbsorbsFactors) and not may_be_singular(middle, model.variance):
+    if not offers(model, SweptScores) and not may_be_singular(middle, model.variance):
         return None
     spot = HeldCrossing(scores, periods.grouping()).blind_spot(Meat(middle))
     # Periods are not independent, so the others cannot stand in for those that are fitted exactly.

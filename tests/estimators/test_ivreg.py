@@ -56,6 +56,35 @@ def test_absorbing_equals_dummies(seed, given):
     same([m.r_squared, m.sigma()], [written.r_squared, written.sigma()])
 
 
+@pytest.mark.parametrize(
+    ("formula", "plain"),
+    [
+        ("y ~ q2 | q", "y ~ x | q"),
+        ("y ~ x + q * w | z1 + q + q:w", "y ~ x + q * w | z1 + q * w"),
+        ("y ~ x + q | 0 + z1 + q", "y ~ x + q | z1 + q"),
+    ],
+)
+def test_a_regressor_is_not_taken_for_an_instrument_of_its_name(formula, plain, solver):
+    d = smoking().assign(q=pd.Categorical(1 + np.arange(96) % 3), q2=lambda d: d.x)
+    m, expected = (ivreg(f, d, contrasts={"q": "contr.sum"}) for f in (formula, plain))
+    same(m.coefficients, expected.coefficients)
+    same(m.vcov("HC1"), expected.vcov("HC1"))
+
+
+def test_the_first_stage_of_a_dummy_keeps_an_instrument_of_its_name():
+    d = smoking().assign(g=lambda d: pd.Categorical(1 * (d.x > d.x.mean())), g1=lambda d: d.z1)
+    same(*(ivreg(f"y ~ g | {z}", d).first_stage().coefficients for z in ("g1", "z1")))
+
+
+def test_hac_has_no_test_of_an_instrument_in_one_period_beside_absorbed_factors():
+    a, t = np.divmod(np.arange(1000), 25)
+    d = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=["y", "x", "z"])
+    d = d.assign(a=a, t=t, z=d.z * (t == 2)).eval("x = x + 5 * z")
+    fit = partial(feols, data=d, panel=("a", "t"), vcov="HAC")
+    m, written = fit("y ~ 1 | a[t] + t | x ~ z"), fit("y ~ factor(a) * t + factor(t) | x ~ z")
+    same(m.summary().diagnostics, written.summary().diagnostics)
+
+
 def weak(strength, seed=0, n=200):
     rng = np.random.default_rng(seed)
     d = pd.DataFrame(rng.normal(size=(n, 5)), columns=["z1", "z2", "w", "u", "v"])

@@ -11,6 +11,8 @@ import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
 from lmpy.covariance.request import own_covariance, resolve_vcov
+from lmpy.design.grouping import names_in_source
+from lmpy.design.layout import make_unique
 from lmpy.design.matrix import DesignMatrix
 from lmpy.design.variables import find_variable
 from lmpy.estimators.iv.instrument_tests import (
@@ -83,11 +85,12 @@ def first_stage(model: HasInstruments, /) -> Any:
 
 def _on_instruments(model: HasInstruments, column: int) -> Model:
     frame, terms, name = model.frame, terms_of(model.spec), model.coef_names[column]
-    source = frame.source
-    if any(terms.variables[v].text == name for v in terms.predictors):
+    source, term = frame.source, model.spec.assign[column]
+    if term and terms.term_sets[term - 1] == {name}:
         response = as_operand(name)
     else:  # a column of a factor, a basis or an interaction, which has no expression of its own
         values = frame.in_source(model.design.dot(np.eye(1, model.spec.p, column)[0]))
+        name = make_unique([*names_in_source(source), name])[-1]
         response, source = quote_name(name), source.with_columns({name: values})
     instruments = terms.of_instruments
     formula = f"{response} ~ {' + '.join(instruments.written) or 1}"

@@ -4,7 +4,7 @@ The instruments, then the other regressors, are factored with the response. The 
 triangle are the regressors' projections on the instruments, so both stages are small matrices.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,9 +38,10 @@ class Stack:
     def of(
         cls, spec: DesignSpec, instruments: DesignSpec, frame: ModelFrame, tol: float
     ) -> "Stack":
-        """A column that has one name in both designs is held once."""
+        """A term that has the same columns in both designs is held once."""
         x, z = design_of(spec, frame), design_of(instruments, frame)
-        places, p = instruments.names.get_indexer(spec.names), z.p
+        known = {key: j for j, key in enumerate(_column_keys(instruments))}
+        places, p = np.array([known.get(key, -1) for key in _column_keys(spec)], np.intp), z.p
         numeric, coded = list(z.numeric), list(z.coded)
         for j, product in x.numeric:
             if places[j] < 0:
@@ -54,6 +55,15 @@ class Stack:
         rule = instruments.rank_rule(tol)
         rule.intercept &= spec.terms.intercept
         return cls(instruments, DesignMatrix(x.n, p, numeric, coded, x.rows), places, rule)
+
+
+def _column_keys(spec: DesignSpec) -> list[Hashable]:
+    """What identifies each column, since g2 may name a variable, a dummy or a contrast."""
+    keys: list[Hashable] = ["intercept"] * spec.terms.intercept
+    for t, term in enumerate(spec.terms.term_sets):
+        names = frozenset(own := spec.names[spec.columns_of(t)])
+        keys += [(term, names, name) for name in own]
+    return keys
 
 
 def instruments_spec(spec: DesignSpec, frame: ModelFrame) -> DesignSpec:
