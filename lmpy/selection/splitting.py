@@ -12,6 +12,7 @@ from lmpy.protocol import LeastSquares, Model, needs, offers
 from lmpy.selection.refits import SELECTION_NOTE
 from lmpy.selection.stepwise import step
 from lmpy.support.arrays import Array
+from lmpy.support.cautions import cautions_among
 from lmpy.support.checks import SeedLike, random_generator
 from lmpy.support.errors import LmpyError
 
@@ -77,8 +78,9 @@ def select_then_infer(
         f"The terms were chosen on {len(first):,} other rows, so these p-values and intervals "
         "are not biased by the choice."
     )
-    # A choice made earlier on all the rows is not undone by splitting them now.
-    notes = model.notes if SELECTION_NOTE in model.notes else (*model.notes, note)
+    # Splitting the rows undoes no bias that they all share, such as that of an earlier choice.
+    notes = tuple(dict.fromkeys([*fit.notes, *cautions_among(model.notes)]))
+    notes = notes if SELECTION_NOTE in notes else (*notes, note)
     return replace(fit, path=chosen.path if offers(chosen, LeastSquares) else None, notes=notes)
 
 

@@ -243,7 +243,7 @@ def _ranked(values: Array, tie: float) -> list[int]:
 
 def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> LeastSquares:
     model = chosen = space.model
-    notes = [*model.notes, *space.notes]
+    notes = list(space.notes)
     if len(path) > 1 and model.rows is None:
         chosen = space.model_of(terms.formula)
     elif len(path) > 1:
@@ -254,6 +254,7 @@ def _result(space: Workspace, terms: Terms, path: pd.DataFrame) -> LeastSquares:
                 f"{listing(costly)} left the model, but the {count:,} rows where it is missing "
                 "stay out, so that all models share their rows."
             )
-            warn(str(notes[-1]))
+            warn(notes[-1])
     warn_if_degenerate(chosen)
-    return replace(chosen, path=path, notes=tuple(dict.fromkeys([*notes, SELECTION_NOTE])))
+    every = dict.fromkeys([*chosen.notes, *notes, SELECTION_NOTE])
+    return replace(chosen, path=path, notes=tuple(every))

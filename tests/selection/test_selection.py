@@ -310,3 +310,14 @@ def test_cross_validation_repeats_the_search_in_each_fold():
         np.testing.assert_allclose(
             lmpy.cv(search(lm("v0 ~ .", d)), folds).predictions, want.sort_index()
         )
+
+
+def test_a_chosen_model_has_the_cautions_of_its_own_terms():
+    rng = np.random.default_rng(1)
+    panel = pd.DataFrame({"unit": np.arange(400) // 5, "y": rng.normal(size=400)})
+    panel["lag"] = panel.groupby("unit")["y"].shift()
+    small, large = lm("y ~ lag", panel), lm("y ~ lag + factor(unit)", panel)
+    assert "Nickell" in str(step(small, large, k=0).confint())
+    assert "Nickell" not in str(step(large, {"lower": small}, k=50).summary())
+    split = select_then_infer(small.update(cluster="unit"), select=lambda _: large.formula, seed=1)
+    assert any("Nickell" in str(note) for note in split.notes)
