@@ -77,6 +77,12 @@ class Learned:
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
     positional: set[str] = field(default_factory=set)
 
+    @property
+    def expressions(self) -> set[str]:
+        """The texts of the calls that other rows would give other values."""
+        states = {key.partition("#")[0] if key[-1].isdigit() else key for key in self.states}
+        return {*self.summaries, *self.positional, *states}
+
 
 class Evaluator:
     """Evaluates expressions on one source, learning from it unless `learned` is given."""

@@ -12,6 +12,7 @@ from lmpy.design.call import PER_ROW_OPTIONS
 from lmpy.design.sandwich_request import SingleClusterError
 from lmpy.design.typed_names import check_no_conflict, expressions_in, names_of, variables_in
 from lmpy.design.variables import find_variable
+from lmpy.expressions.derived import mark
 from lmpy.formula.nodes import Chain, Node
 from lmpy.formula.parser import parse_any_length
 from lmpy.formula.terms import is_dot
@@ -63,19 +64,29 @@ def update(model: M, /, formula: str | None = None, **changes: Any) -> M:
     else:
         source = _reading_now(model, source, source.positions, formula, text, changes)
     fit = _fit_again(model, text, source, options)
-    return fit if changes.keys() & {"data", "source", "subset"} else _after_search(model, fit)
+    return _after_search(model, fit, changes)
 
 
-def _after_search(model: Model, fit: Any) -> Any:
+def _after_search(model: Model, fit: Any, changes: Collection[str]) -> Any:
     """The fit with the caution of a search that chose its terms, and the rows that it left out."""
     cautions = [caution for caution in cautions_among(model.notes) if caution.cause == "selection"]
-    if not (cautions and offers(fit, LeastSquares)):
+    if not (cautions and offers(fit, LeastSquares)) or "subset" in changes or "source" in changes:
+        return fit
+    if "data" in changes and not _is_same_data(model, fit):
         return fit
     if isinstance(mask := fit.call.options.get("subset"), np.ndarray):
         held_out = model.frame.dropped[mask[model.frame.dropped] == 0]
         fit = with_dropped(fit, np.union1d(fit.frame.dropped, held_out))
     is_chosen = not set(fit.spec.terms.term_sets).isdisjoint(model.spec.terms.term_sets)
     return replace(fit, notes=(*fit.notes, *cautions)) if is_chosen else fit
+
+
+def _is_same_data(model: Model, fit: Model) -> bool:
+    """Whether the data that was given again has the rows that it had, in their order."""
+    if model.rows is None or not model.rows.source.index.equals(fit.frame.source.index):
+        return False
+    names = names_of(model.spec.terms.variables)
+    return model.rows.source.has_rows_of(fit.frame.source, names)
 
 
 def with_dropped(model: LeastSquares, dropped: Array) -> LeastSquares:
@@ -188,8 +199,8 @@ def _sides(formula: Node) -> tuple[Sequence[Node], Sequence[Node]]:
 
 
 def refit_on_rows(model: Model, positions: Array) -> Any:
-    """A true refit on some rows of the model's source: everything is learned afresh."""
-    options, source = model.call.options_on(positions), model.frame.source.take(positions)
+    """A true refit on some rows of the model's source: all but the response is learned afresh."""
+    options, source = model.call.options_on(positions), _with_response(model).take(positions)
     if "drop" in options:
         options["drop"] = [label for label in options["drop"] if label in source.index]
     try:
@@ -197,6 +208,15 @@ def refit_on_rows(model: Model, positions: Array) -> Any:
     except SingleClusterError:  # such a fit can still predict
         unclustered = options | {"vcov": None, "cluster": None}
         return _fit_again(model, model.spec.terms.source, source, unclustered)
+
+
+def _with_response(model: Model) -> Source:
+    """The source, holding the values of a response such as rank(y), which set its scale."""
+    source, response = Source.of(model.frame.source), model.spec.terms.variables[0]
+    if any(node.text in model.spec.learned.expressions for node in response.walk()):
+        source.vectors[response.text] = model.frame.values[0]
+        mark(source, response)
+    return source
 
 
 def _fit_again(model: M, formula: str, source: Any, options: dict[str, Any]) -> M:

@@ -25,16 +25,15 @@ _AFFINE = frozenset({"poly", "scale", "center", "standardize"})
 
 def learned_from_rows(model: Model) -> list[str]:
     """The expressions through which other training rows would give other predictions."""
-    learned = model.spec.learned
-    states = {key.partition("#")[0] if key[-1].isdigit() else key for key in learned.states}
-    found = {*learned.summaries, *learned.positional, *states}
-    return sorted(found - _harmless(model)) if found else []
+    found = model.spec.learned.expressions
+    return sorted(found - _harmless(model, found)) if found else []
 
 
-def _harmless(model: Model) -> set[str]:
+def _harmless(model: Model, learned: set[str]) -> set[str]:
     spec, terms = model.spec, model.spec.terms
     present = {*terms.terms, ()} if terms.intercept else set(terms.terms)
-    harmless = set()
+    # Every fold keeps the fit's response, on whose scale the error is measured.
+    harmless = {text for text in learned if text in terms.variables[0].text}
     for v, variable in spec.variables.items():
         node = terms.variables[v]
         if not isinstance(node, Call) or node.function in spec.learned.functions:

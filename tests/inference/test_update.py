@@ -246,3 +246,10 @@ def test_an_update_keeps_the_caution_and_the_missing_rows_of_a_search():
         assert "A search chose" in text and "(42 observations deleted" in text
     for other in (chosen.update(". ~ Day"), chosen.update(subset="Month > 7")):
         assert not other.confint().cautions
+
+
+def test_giving_the_same_rows_again_keeps_the_caution_of_a_search():
+    cats = lmpy.datasets.load("cats")
+    chosen = lm("Hwt ~ Sex + Bwt", cats).step()
+    assert chosen.update(". ~ . + z", data=cats.assign(z=cats.Bwt**2)).confint().cautions
+    assert not chosen.update(data=cats.assign(Hwt=cats.Bwt**2, Bwt=cats.Hwt)).confint().cautions

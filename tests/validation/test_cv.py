@@ -244,3 +244,13 @@ def test_groups_is_a_formula():
     )
     with pytest.raises(LmpyError, match="one way"):
         cv(m, groups="gear + am")
+
+
+@pytest.mark.parametrize("response", ["rank(mpg)", "scale(mpg)", "I(mpg / max(mpg))"])
+@pytest.mark.parametrize("right", ["wt + qsec", "ns(wt, 2) + qsec"])
+def test_every_fold_has_the_response_of_the_fit(response, right):
+    model, folds = lm(f"{response} ~ {right}", CARS), np.arange(len(CARS)) % 4
+    plain = lm(f"y ~ {right}", CARS.assign(y=model.fitted_values + model.residuals))
+    for one, other in ((model, plain), (model.step(), plain.step())):
+        assert cv(one, folds).mse == pytest.approx(cv(other, folds).mse)
+    assert response not in str(cv(model, "loo")).partition("RMSE")[2]
