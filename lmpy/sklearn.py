@@ -114,6 +114,8 @@ class LmRegressor(RegressorMixin, BaseEstimator):
         """The slope in each column of X. scikit-learn's selectors match these by position."""
         check_is_fitted(self)
         spec, slopes = self.model_.spec, dict.fromkeys(self._features, 0.0)
+        if spec.terms.offsets:
+            raise AttributeError("There is no coef_ beside an offset. Use model_.coefficients.")
         for t, term in enumerate(spec.terms.terms):
             node, columns = spec.terms.variables[term[0]], spec.columns_of(t)
             name = node.name if isinstance(node, Name) else quoted_column(node)

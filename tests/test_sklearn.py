@@ -56,7 +56,7 @@ def test_coef_follows_the_columns_of_x_or_is_absent():
     np.testing.assert_allclose(LmRegressor("~ wt + hp").fit(X, cars.mpg).coef_, [0, b.hp, b.wt])
     selector = SelectFromModel(LmRegressor("~ wt + hp + disp"), max_features=1, threshold=-np.inf)
     assert list(selector.fit(X, cars.mpg).get_feature_names_out()) == ["wt"]
-    for formula in "~ wt * hp", "~ log(wt) + hp + disp":
+    for formula in "~ wt * hp", "~ log(wt) + hp + disp", "~ wt + offset(hp)":
         assert not hasattr(LmRegressor(formula).fit(X, cars.mpg), "coef_")
 
 

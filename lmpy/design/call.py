@@ -1,7 +1,7 @@
 """From an estimator's arguments to its design, and the record of that call."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lmpy.data.contrasts import ContrastsLike
@@ -56,6 +56,14 @@ class Invocation:
         shown = {"formula": self.formula} | ({"data": self.data_name} if self.data_name else {})
         shown |= {name: _echo(name, value) for name, value in self.options.items()}
         return wrap(f"{self.name}({', '.join(f'{k} = {v}' for k, v in shown.items())})")
+
+    def with_formula(self, formula: str) -> "Invocation":
+        """The call with another formula, also in the text that a file kept."""
+        text = self.saved_text
+        if text is not None:
+            unwrapped = text.replace("\n    ", "")
+            text = wrap(unwrapped.replace(f"formula = {self.formula}", f"formula = {formula}", 1))
+        return replace(self, formula=formula, saved_text=text)
 
     def options_on(self, rows: Array, without: Collection[str] = ()) -> dict[str, Any]:
         """The options for the rows of the data at these positions, less those in `without`."""

@@ -172,8 +172,15 @@ def _same_terms(small: HasCovariance, large: HasCovariance) -> bool:
         _has_all_terms(small, large)
         and small.spec.offset is None
         and _same_columns(small, large)
+        and _has_all_contrasts(small)
         and _shared_variables_agree(small, large)
     )
+
+
+def _has_all_contrasts(model: HasCovariance) -> bool:
+    """With only some of a factor's contrasts, its name does not tell what its columns span."""
+    codings = (piece.coding for term in model.spec.pieces for piece in term if piece.coding)
+    return all(coding.width >= coding.size - 1 for coding in codings)
 
 
 def _has_all_terms(small: HasCovariance, large: HasCovariance) -> bool:

@@ -13,11 +13,14 @@ from lmpy.protocol import HasCovariance, offers
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
 from lmpy.support.labels import label_index
+from lmpy.validation.held_out import search_of
 
 
 def with_own_data(replicate: Any, simulated: bool) -> Any:
     """A replicate fit for the user's hands: `update` must never go back to the original data."""
     call, frame = replicate.call, replicate.frame
+    if search := search_of(replicate):
+        replicate = replace(replicate, search=replace(search, choose=_refuse_search))
     if simulated:
         return replace(replicate, call=replace(call, function=_refuse_update))
     options = call.options_on(frame.positions, without=("subset", "drop"))
@@ -29,6 +32,13 @@ def _refuse_update(*_: Any, **__: Any) -> NoReturn:
     raise BadStatistic(
         "A fit to a simulated response cannot be updated, since the data does not hold that "
         'response. Use method="cases" or "cluster" for a statistic that fits again.'
+    )
+
+
+def _refuse_search(*_: Any, **__: Any) -> NoReturn:
+    raise BadStatistic(
+        "The search that chose this model holds the original rows, not the resample. Bootstrap "
+        "the model that it started from, and search within the statistic."
     )
 
 

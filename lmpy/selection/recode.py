@@ -59,7 +59,7 @@ def submodel(model: LeastSquares, spec: DesignSpec, solved: Factorization) -> Le
         texts = [node.text for node in spec.terms.variables]
         if still_used := {k: v for k, v in contrasts.items() if find_variable(k, texts)}:
             options["contrasts"] = still_used
-    call = replace(model.call, formula=spec.terms.formula, options=options)
+    call = replace(model.call.with_formula(spec.terms.formula), options=options)
     counts = replace(model.counts, residual_spread=None)
     return replace(model, call=call, spec=spec, factorization=solved, counts=counts)
 

@@ -1,7 +1,6 @@
 """Fitting a model again: another formula on exactly its rows, or its whole search on other rows."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,13 @@ import pandas as pd
 from lmpy.data.values import is_missing, take
 from lmpy.design.frame import ModelFrame
 from lmpy.formula.terms import expand_formula, written
-from lmpy.inference.update import refit_on_rows, refit_with, with_dropped
+from lmpy.inference.update import refit_with, with_dropped
 from lmpy.protocol import LeastSquares
 from lmpy.selection.scope import Labelled
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution
-from lmpy.support.errors import collected_warnings
 from lmpy.validation.folds import assign_folds
+from lmpy.validation.held_out import Search
 
 SELECTION_NOTE = Caution(
     "selection",
@@ -66,7 +65,7 @@ def costly_variables(model: LeastSquares, formula: str) -> tuple[list[str], int]
 
 def repeated_search(
     start: LeastSquares, choose: Callable[..., LeastSquares], **per_row: Any
-) -> Callable[[Array], LeastSquares] | None:
+) -> Search | None:
     """`choose` of the model `start`, as a function of some rows; None if the model holds none.
 
     With it, cross-validation counts what choosing costs. The `per_row` options may hold a value
@@ -75,18 +74,7 @@ def repeated_search(
     if start.rows is None:
         return None
     coded = {name: _by_source_row(start.rows, given) for name, given in per_row.items()}
-    return partial(_search_again, start, choose, coded)
-
-
-def _search_again(
-    start: LeastSquares, choose: Callable[..., LeastSquares], per_row: dict[str, Any], rows: Array
-) -> LeastSquares:
-    options = {
-        name: given[rows] if isinstance(given, np.ndarray) else given
-        for name, given in per_row.items()
-    }
-    with collected_warnings():  # the search on all the rows gave them
-        return choose(refit_on_rows(start, rows), **options)
+    return Search(start, choose, coded)
 
 
 def _by_source_row(frame: ModelFrame, given: Any) -> Any:

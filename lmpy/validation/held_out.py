@@ -1,8 +1,9 @@
 """Each row's prediction from a fit that did not see its fold."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from lmpy.inference.predict import predict
 from lmpy.inference.update import refit_on_rows
 from lmpy.protocol import LeastSquares, Model, is_ordinary_fit, offers
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError, NewLevelError
+from lmpy.support.errors import LmpyError, NewLevelError, collected_warnings
 from lmpy.support.threads import progress
 from lmpy.validation.downdate import FoldPredictions, by_folds, leave_one_out
 from lmpy.validation.folds import Folds
@@ -50,9 +51,24 @@ def _harmless(model: Model, learned: set[str]) -> set[str]:
     return {text for text in harmless if sum(text in other for other in elsewhere) == 1}
 
 
-def search_of(model: Model) -> Callable[[Array], Model] | None:
+@dataclass(eq=False)
+class Search:
+    """How a model was chosen from `start`. An option that is an array covers its source's rows."""
+
+    start: LeastSquares
+    choose: Callable[..., LeastSquares]
+    options: dict[str, Any]
+
+    def __call__(self, rows: Array) -> LeastSquares:
+        """The model that is chosen on these rows of the source."""
+        options = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in self.options.items()}
+        with collected_warnings():  # the search on all the rows gave them
+            return self.choose(refit_on_rows(self.start, rows), **options)
+
+
+def search_of(model: Model) -> Search | None:
     """The search that chose the model's terms, if one did."""
-    return model.search if offers(model, LeastSquares) else None
+    return cast(Search | None, model.search) if offers(model, LeastSquares) else None
 
 
 def hold_out(model: Model, folds: Folds) -> list[FoldPredictions]:
@@ -96,7 +112,9 @@ def _predict(model: Model, trained: Any, rows: Array) -> Array:
     positions, options = model.frame.positions[rows], {}
     if model.spec.offset is True:
         options["offset"] = take_raw(model.call.options["offset"], positions)
-    return np.asarray(predict(trained, model.frame.source.take(positions), **options), dtype=float)
+    # A fold may choose a column that the model lacks, as its pickle then does.
+    source = (search.start if (search := search_of(model)) else model).frame.source
+    return np.asarray(predict(trained, source.take(positions), **options), dtype=float)
 
 
 def _factors(model: Model) -> dict[str, Factor]:

@@ -254,3 +254,17 @@ def test_ellipse_plots():
             ellipse(m, which)
     with pytest.raises(LmpyError, match="aliased"):
         ellipse(fitted_model("aliased")[0], ["wt", "I(2 * wt)"])
+
+
+@pytest.mark.parametrize("type", [None, "HC3"])
+def test_a_factor_with_other_partial_contrasts_is_not_nested(type):
+    cars = dataset("mtcars").astype({"cyl": "category"})
+    one, other = ({"cyl": np.array([column]).T} for column in ([1, 0, -1], [0, 1, -1]))
+    small = lm("mpg ~ cyl", cars, contrasts=one)
+    with pytest.warns(LmpyWarning, match="not nested"):
+        assert np.isnan(
+            anova(small, lm("mpg ~ cyl + wt", cars, contrasts=other), vcov=type).p_value
+        )
+    large = small.update(". ~ . + wt")
+    expected = summary(large, vcov=type).coefficients.loc["wt", "Pr(>|t|)"]
+    assert anova(small, large, vcov=type).p_value == pytest.approx(expected)

@@ -386,3 +386,13 @@ def test_long_data_is_restricted_only_by_clusters():
     assert by_row.interval_type == "symmetric"
     np.testing.assert_allclose(by_row.confint(), by_row.confint(type="restricted"), atol=2e-3)
     assert m.bootstrap("wild", 99, cluster=np.arange(2500) % 9).interval_type == "restricted"
+
+
+def test_a_replicate_never_repeats_a_search_on_the_original_rows():
+    full = lm("mpg ~ wt + hp + drat", dataset("mtcars"))
+    with pytest.raises(LmpyError, match="holds the original rows"):
+        bootstrap(full.step(), b=3, statistic=lambda fit: fit.cv(3, seed=1).mse, seed=1)
+    rows = np.array([np.arange(32) % 20, np.arange(32) % 25])
+    boot = bootstrap(full, indices=rows, statistic=lambda fit: fit.step().cv(3, seed=1).mse)
+    resample = full.update(data=dataset("mtcars").iloc[np.sort(rows[1])])
+    assert boot.replicates.iloc[1, 0] == pytest.approx(resample.step().cv(3, seed=1).mse)

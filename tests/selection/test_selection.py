@@ -321,3 +321,9 @@ def test_a_chosen_model_has_the_cautions_of_its_own_terms():
     assert "Nickell" not in str(step(large, {"lower": small}, k=50).summary())
     split = select_then_infer(small.update(cluster="unit"), select=lambda _: large.formula, seed=1)
     assert any("Nickell" in str(note) for note in split.notes)
+
+
+def test_a_search_of_a_loaded_model_echoes_the_chosen_formula(tmp_path):
+    full = lm("mpg ~ .", CARS, weights="1/disp", subset="hp > 60 & cyl > 2 & gear > 1 & carb > 0")
+    full.save(tmp_path / "full.json")
+    assert str(step(lmpy.load(tmp_path / "full.json"))) == str(step(full))

@@ -254,3 +254,9 @@ def test_every_fold_has_the_response_of_the_fit(response, right):
     for one, other in ((model, plain), (model.step(), plain.step())):
         assert cv(one, folds).mse == pytest.approx(cv(other, folds).mse)
     assert response not in str(cv(model, "loo")).partition("RMSE")[2]
+
+
+def test_a_pickled_model_repeats_its_search():
+    chosen = lm("mpg ~ .", CARS).step()
+    again = pickle.loads(pickle.dumps(chosen))
+    assert cv(again, 4, seed=1).mse == pytest.approx(cv(chosen, 4, seed=1).mse)
