@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,13 @@ from lmpy.design.rows import check_last_row, choose_rows, labelled_rows
 from lmpy.design.spec import DesignSpec
 from lmpy.expressions.arguments import read_numbers, read_subset
 from lmpy.expressions.evaluate import Evaluator, Learned
+from lmpy.expressions.functions.labels import as_labels
 from lmpy.formula.terms import Terms
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import check_choice
 from lmpy.support.errors import LmpyError, name_rows, warn
+from lmpy.support.groups import Groups
 from lmpy.support.labels import labelled
 
 
@@ -162,6 +165,7 @@ class Counts:
     sum_log_weights: float
     residual_spread: tuple[bool, Array] | None = None
     covariate_means: dict[str, Array] | None = None
+    nesting: dict[str, list[str]] | None = None
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "Counts":
@@ -279,3 +283,18 @@ def covariate_shares(spec: DesignSpec, frame: ModelFrame, n: int) -> dict[str, A
         kept = frame.of_counted(values if frame.rows is None else values[frame.rows])
         shares[spec.terms.variables[v].text] = np.atleast_1d(kept.sum(axis=0, dtype=float) / n)
     return shares
+
+
+def nested_factors(spec: DesignSpec, frame: ModelFrame) -> dict[str, list[str]]:
+    """For each main factor that the rows nest in coarser ones, their texts, by its own text."""
+    mains = [t[0] for t in spec.terms.terms if len(t) == 1 and spec.variables[t[0]].levels]
+    if len(mains) < 2:
+        return {}
+    rows, nodes = frame.of_counted(frame.positions), spec.terms.variables
+    codes = {v: as_labels(take(frame.values[v], rows)).codes for v in mains}
+    found: dict[str, list[str]] = {}
+    for inner, outer in permutations(mains, 2):
+        is_finer = len(spec.variables[inner].levels) > len(spec.variables[outer].levels)
+        if is_finer and Groups(codes[inner]).is_within(codes[outer]):
+            found.setdefault(nodes[inner].text, []).append(nodes[outer].text)
+    return found

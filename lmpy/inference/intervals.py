@@ -105,10 +105,13 @@ def interval_table(
     return result_table(limits.T, names, limit_labels(level), notes=notes)
 
 
-def named_cautions(notes: Iterable[Note], names: pd.Index) -> list[Note]:
-    """The cautions for a table of the named coefficients that rests on no covariance."""
+def named_cautions(notes: Iterable[Note], names: pd.Index, key: str | None = None) -> list[Note]:
+    """The cautions for a table of the named coefficients that rests on no covariance.
+
+    The names label its rows, or stand in the column `key`.
+    """
     masks = {c: names.isin(c.coefficients or names) for c in cautions_among(notes)}
-    return [on_rows(c, mask, list(names), None) for c, mask in masks.items() if mask.any()]
+    return [on_rows(c, mask, list(names), key) for c, mask in masks.items() if mask.any()]
 
 
 @lru_cache(maxsize=32)

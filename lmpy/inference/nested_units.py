@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from lmpy.data.values import take
-from lmpy.expressions.functions.labels import as_labels
 from lmpy.protocol import HasCovariance, LeastSquares, offers
-from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution
 from lmpy.support.errors import listing
-from lmpy.support.groups import Groups
 
 
 def nested_unit_cautions(model: HasCovariance) -> list[Caution]:
@@ -47,13 +43,5 @@ def _constant_in(model: HasCovariance, unit: set[int], factors: list[set[int]]) 
     mains = {v for term in factors if len(term) == 1 for v in term}
     if len(unit) > 1:
         return unit & mains if unit - mains else set()
-    # Data that nests one main effect in another always leaves some columns aliased.
-    if model.rows is None or model.rank == model.spec.p:
-        return set()
-    frame, variables, (inner,) = model.rows, model.spec.variables, unit
-
-    def codes(v: int) -> Array:
-        return as_labels(take(frame.values[v], frame.of_counted(frame.positions))).codes
-
-    fewer = [v for v in mains if len(variables[v].levels) < len(variables[inner].levels)]
-    return {v for v in fewer if Groups(codes(inner)).is_within(codes(v))}
+    nodes, (inner,) = model.spec.terms.variables, unit
+    return {v for v in mains if nodes[v].text in model.nesting.get(nodes[inner].text, ())}

@@ -21,7 +21,7 @@ import pandas as pd
 
 from lmpy.plots.marks import MUTED
 from lmpy.support.arrays import Array
-from lmpy.support.cautions import Note, cautions_among, note_texts
+from lmpy.support.cautions import Note, at_most, cautions_among, note_texts
 from lmpy.support.errors import LmpyError
 
 if TYPE_CHECKING:
@@ -241,8 +241,9 @@ def _footnote(ax: Axes, notes: Iterable[Note], given: Any) -> None:
     look: dict[str, Any] = {"fontsize": small_size(ax), "alpha": 0.75, **PLAIN}
     room = ax.figure.bbox if given is None else ax.bbox
     width = max(30, int(room.width / ax.figure.dpi * 120 / small_size(ax)))
-    lines = note_texts(notes if given is None else cautions_among(notes))
-    if not (text := "\n".join(textwrap.fill(line, width) for line in lines[:_MOST_NOTES])):
+    distinct = {str(note): note for note in (notes if given is None else cautions_among(notes))}
+    lines = note_texts(at_most(list(distinct.values()), _MOST_NOTES))
+    if not (text := "\n".join(textwrap.fill(line, width) for line in lines)):
         return
     if given is None:
         figure: Any = ax.figure

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.design.call import Invocation
-from lmpy.design.frame import Counts, ModelFrame, covariate_shares
+from lmpy.design.frame import Counts, ModelFrame, covariate_shares, nested_factors
 from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.newdata import NewRows, Rows, new_rows
 from lmpy.design.spec import DesignSpec
@@ -160,7 +160,16 @@ class Model(Printed):
         counts = replace(self.counts, residual_spread=self.residual_spread)
         if self.rows is not None and self.is_linear:
             counts.covariate_means = covariate_shares(self.spec, self.rows, counts.n_obs)
+            counts.nesting = self.nesting
         return replace(self, counts=counts)
+
+    @cached_property
+    def nesting(self) -> dict[str, list[str]]:
+        """For each factor that the data nests in others, their names."""
+        if self.rows is None:
+            return self.counts.nesting or {}
+        # Data that nests one main effect in another always leaves some columns aliased.
+        return nested_factors(self.spec, self.rows) if np.isnan(self.coef_array).any() else {}
 
     # The errors
 

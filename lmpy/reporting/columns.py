@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.inference.dependence import coding_cautions
 from lmpy.inference.inference import COLUMNS
-from lmpy.inference.intervals import named_cautions
 from lmpy.inference.provenance import Provenance
 from lmpy.inference.summary import Summaries, Summary
 from lmpy.printing.numbers import format_number
-from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.printing.table import ResultTable, notes_of
 from lmpy.protocol import (
     UNMEASURED,
-    HasCovariance,
     Model,
     ResampledCovariance,
     SeveralResponses,
@@ -132,9 +129,6 @@ class BootstrapEntry(Entry):
     def notes(self, shown: list[int], wanted: set[str], measures: list[str]) -> list[Note]:
         boot, model = self.boot, self.boot.run.scheme.model
         table = boot.summary()
-        if self.origin.quantity == COEFFICIENTS and offers(model, HasCovariance):
-            coding = named_cautions(coding_cautions(model), table.index)
-            table = result_table(table, notes=[*notes_of(table), *coding])
         method = (
             f'The bootstrap has {boot.b:,} replicates by the method "{boot.method}". Its tests and '
             f'intervals are of the type "{boot.interval_type}".'

@@ -12,10 +12,10 @@ from lmpy.inference.extractors import deviance, sigma
 from lmpy.inference.intervals import coefficient_positions, confint
 from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import Model, OwnMethods, usual
-from lmpy.reporting.tidy import at_most, glance, said_once, tidy
+from lmpy.reporting.tidy import glance, said_once, tidy
 from lmpy.support.argument_types import Names
 from lmpy.support.arrays import Array
-from lmpy.support.cautions import Note
+from lmpy.support.cautions import Note, at_most
 from lmpy.support.errors import LmpyError, collected_warnings, listing, warn
 from lmpy.support.threads import progress
 

@@ -34,7 +34,7 @@ from lmpy.protocol import (
 )
 from lmpy.support.argument_types import ClusterLike
 from lmpy.support.arrays import Array
-from lmpy.support.cautions import Caution, Note, cautions_among
+from lmpy.support.cautions import Note, cautions_among
 from lmpy.support.checks import SeedLike, check_level
 from lmpy.support.distributions import f_p_value
 from lmpy.support.errors import LmpyError, listing
@@ -272,16 +272,6 @@ def said_once(notes: Sequence[tuple[Any, Iterable[Note]]]) -> list[Note]:
         note if len(labels) == len(notes) else _with_labels(note, labels)
         for note, labels in concerned.items()
     ]
-
-
-def at_most(notes: Sequence[Note], most: int) -> list[Note]:
-    """The notes, or if there are too many, the first cautions and a line that counts the rest."""
-    if len(notes) <= most:
-        return list(notes)
-    ranked = sorted(notes, key=lambda note: isinstance(note, str))
-    shown, rest = ranked[: most - 1], ranked[most - 1 :]
-    text = f"{len(rest):,} more notes are left out. Each fit's own table has all of its notes."
-    return [*shown, Caution("more cautions", text) if cautions_among(rest) else text]
 
 
 def _with_labels(note: Note, labels: list[Any]) -> Note:

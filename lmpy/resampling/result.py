@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.covariance.request import resolve_vcov
+from lmpy.inference.dependence import coding_cautions
 from lmpy.inference.estimates import Coefficients
 from lmpy.inference.inference import Inference
 from lmpy.inference.intervals import coefficient_positions, interval_table, named_cautions
+from lmpy.inference.nested_units import nested_unit_cautions
 from lmpy.printing.display import keep_digits
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.numbers import format_number
@@ -263,17 +265,20 @@ class Bootstrap(Printed, OwnMethods):
         table = pd.concat([self.estimate, self.bias, self.se], axis=1)
         return result_table(table, notes=self._cautions(self._names))
 
-    def _cautions(self, names: pd.Index) -> list[Note]:
+    def _cautions(self, names: pd.Index, key: str | None = None) -> list[Note]:
         """The cautions of a table of these values. A statistic may draw on any coefficient."""
         if isinstance(self.run.target, Statistic):
             return [*cautions(self)]
-        return named_cautions(cautions(self), names)
+        model = self.run.scheme.model
+        of_coding = coding_cautions(model) if offers(model, HasCovariance) else []
+        return named_cautions([*cautions(self), *of_coding], names, key)
 
     def _tidy(self, level: float | None) -> ResultTable:
         table = pd.DataFrame({"statistic": self.estimate, "bias": self.bias, "std_error": self.se})
         if level is not None:
             table[["conf_low", "conf_high"]] = self.confint(level=level).to_numpy()
-        return result_table(table.reset_index(names="term"), notes=cautions(self))
+        notes = self._cautions(self._names, "term")
+        return result_table(table.reset_index(names="term"), notes=notes)
 
     @one_call
     def plot(
@@ -311,7 +316,7 @@ class Bootstrap(Printed, OwnMethods):
             *("", _TITLES[self.method], "", "", "Call:", model.call.text, "", ""),
             "Bootstrap Statistics :",
             matrix_grid(self.summary()),
-            *note_lines([f"{what}.", *cautions(self)]),
+            *note_lines([f"{what}.", *self._cautions(self._names)]),
         ]
 
 
@@ -324,6 +329,8 @@ def cautions(boot: Bootstrap) -> list[Caution]:
     """The cautions of the resampling itself, and those of the fit that resampling cannot mend."""
     model = boot.run.scheme.model
     found = [Caution("resampling", text) for text in doubts(boot)] + cautions_among(model.notes)
+    if offers(model, HasCovariance) and not boot.run.scheme.units.are_clusters:
+        found += nested_unit_cautions(model)
     if offers(model, HasCovariance) and model.has_own_method:
         wald = Inference(Coefficients(resolve_vcov(model)), type="wald")
         found += [

@@ -1,6 +1,6 @@
 """What a result must tell its reader besides its numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -44,3 +44,13 @@ def cautions_among(notes: Iterable[Note]) -> list[Caution]:
 def note_texts(notes: Iterable[Note]) -> list[str]:
     """The text of each note, without repeats."""
     return list(dict.fromkeys(map(str, notes)))
+
+
+def at_most(notes: Sequence[Note], most: int) -> list[Note]:
+    """The notes, or if there are too many, the first cautions and a line that counts the rest."""
+    if len(notes) <= most:
+        return list(notes)
+    ranked = sorted(notes, key=lambda note: isinstance(note, str))
+    shown, rest = ranked[: most - 1], ranked[most - 1 :]
+    text = f"{len(rest):,} more notes are left out. Each result's own table has all of its notes."
+    return [*shown, Caution("more cautions", text) if cautions_among(rest) else text]

@@ -48,6 +48,9 @@ ABOUT = {
     "a term's share": lambda m, v: m.predict(type="terms", terms=v, interval="confidence"),
     "ellipse": lambda m, v: m.ellipse([v, "gb"]),
     "bootstrap": lambda m, v: m.bootstrap("cases", 200, seed=1).confint(v),
+    "a tidy row of a bootstrap": lambda m, v: lmpy.tidy(m.bootstrap(b=99, seed=1)).query(
+        "term == @v"
+    ),
     "model_table": lambda m, v: lmpy.model_table(m, keep=v),
     "a plot": lambda m, v: drawn(plots.coefficients(m, v)),
     "a plot on given axes": lambda m, v: drawn(plots.coefficients(m, v, ax=plt.subplots()[1])),
@@ -70,6 +73,19 @@ def test_differences_in_which_the_coefficient_cancels_are_spared():
 def test_a_caution_is_saved_as_a_record(tmp_path):
     m = reloaded(DOUBTED, tmp_path)
     assert (m.confint("x").cautions, m.confint("w").cautions) == ([DOUBT], [])
+
+
+def test_nested_units_are_known_after_loading_and_to_a_bootstrap_of_rows(tmp_path):
+    m = lm("y ~ g + id", D.assign(id=list("ABCDEF") * 10))
+    for table in (m.confint("gb"), m.bootstrap("residuals", 99, seed=1).confint("gb")):
+        assert {caution.cause for caution in table.cautions} == {"nested units", "not identified"}
+    assert reloaded(m, tmp_path).confint().cautions == m.confint().cautions
+
+
+def test_a_plot_counts_the_cautions_that_it_has_no_room_for():
+    many = tuple(replace(DOUBT, text=f"Doubt {k}.") for k in range(9))
+    text = drawn(plots.coefficients(replace(PLAIN, notes=many)))
+    assert "Doubt 4." in text and "Doubt 5." not in text and "4 more notes" in text
 
 
 def test_a_balanced_split_plot_has_no_notes():
