@@ -253,7 +253,7 @@ class HeldCrossing:
         meat.middle += replace(self._own_scores, values=values).summed_products(self.grouping)
         if keep:
             leverage = self._leverage[~self._counting]
-            copies = leverage.sum() ** 2 / (leverage @ leverage) if leverage.any() else 1.0
+            copies = leverage.sum() ** 2 / (leverage**2).sum() if leverage.any() else 1.0
             sizes, vectors = np.linalg.eigh(rest / copies)
             right = (vectors * np.sqrt(np.maximum(sizes, 0))).T[None]
             left = np.zeros((1, k, meat.blocks[0].left.shape[2] if meat.blocks else k))

@@ -11,7 +11,7 @@ from lmpy.design.matrix import Chunk, DesignMatrix
 from lmpy.protocol import HasScores
 from lmpy.support.arrays import Array
 from lmpy.support.groups import Groups
-from lmpy.support.threads import ordered_map, row_slices
+from lmpy.support.threads import blas_for_product, ordered_map, row_slices
 from lmpy.support.tuning import CACHED_ROWS, LARGE_CELLS
 
 # Products of the columns as they are lose this factor in accuracy, which leaves ten digits.
@@ -100,7 +100,10 @@ class Scores:
 
         slices = row_slices(design.n, max(CACHED_ROWS, 4 * count))
         sums = reduce(np.add, ordered_map(in_slice, slices)).T
-        return np.asarray(sums if self.is_narrowed else sums @ self.basis)
+        if self.is_narrowed:
+            return np.asarray(sums)
+        with blas_for_product(2.0 * count * self.basis.size):
+            return np.asarray(sums @ self.basis)
 
 
 def _column_sums(chunk: Chunk, groups: Array, values: Array, count: int) -> Array:

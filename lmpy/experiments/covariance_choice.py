@@ -34,6 +34,7 @@ from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, listing
 from lmpy.support.groups import Groups
 from lmpy.support.saveable import saveable
+from lmpy.support.threads import blas_for
 
 
 @saveable
@@ -205,7 +206,8 @@ def _components(
         )
     if not (last := experiment.strata[-1]).df:
         raise unreplicated([last.name])
-    return fit_components(ordinary, random)
+    with blas_for(2.0 * ordinary.design.n * (ordinary.rank + 1) ** 2):
+        return fit_components(ordinary, random)
 
 
 def _mixed(

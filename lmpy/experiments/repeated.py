@@ -18,7 +18,7 @@ from lmpy.support.distributions import chisq_p_value
 from lmpy.support.errors import listing
 from lmpy.support.groups import Groups
 from lmpy.support.saveable import saveable
-from lmpy.support.threads import row_slices
+from lmpy.support.threads import blas_for, row_slices
 from lmpy.support.tuning import CACHED_CELLS
 
 DOUBT_LEVEL = 0.2
@@ -161,8 +161,9 @@ class RepeatedMeasures:
         design, basis = model.centred_design, model.factorization.to_orthonormal
         parts = row_slices(design.n, max(256, CACHED_CELLS // design.p))
         sums = sums_by_unit([self.subject], lambda part: design.dense(part).T, parts)[self.subject]
-        means = (sums / np.sqrt(self.subject.sizes)).T[subjects] @ basis
-        columns, sizes, _ = np.linalg.svd(means, full_matrices=False)
+        with blas_for(6.0 * sums.size * design.p):
+            means = (sums / np.sqrt(self.subject.sizes)).T[subjects] @ basis
+            columns, sizes, _ = np.linalg.svd(means, full_matrices=False)
         return np.asarray(columns[:, sizes > 1e-7])
 
     def terms(self, model: HasCovariance) -> list[WithinTerm] | str:

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 from lmpy.linalg.factorization import Basis, Factorization, solve_upper
 from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.support.arrays import Array, column_squares
+from lmpy.support.threads import blas_for
 
 
 def triangle(matrix: Array) -> Array:
@@ -19,7 +20,8 @@ def triangle(matrix: Array) -> Array:
     p = matrix.shape[1]
     if not matrix.size:
         return np.zeros((0, p))
-    packed = lapack.dgeqrf(matrix, lwork=32 * p, overwrite_a=True)[0]
+    with blas_for(2.0 * matrix.size * p):
+        packed = lapack.dgeqrf(matrix, lwork=32 * p, overwrite_a=True)[0]
     top = packed[:p]
     return np.asfortranarray(np.where(np.arange(len(top))[:, None] > np.arange(p), 0.0, top))
 

@@ -33,7 +33,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError
 from lmpy.support.groups import Groups
-from lmpy.support.threads import blas_for, ordered_map
+from lmpy.support.threads import blas_for, blas_for_product, ordered_map
 
 MAX_DENSE = 1000
 """The most columns of a dense S. With slopes, for which iteration is slower, it is twice this."""
@@ -179,7 +179,8 @@ class LevelSystem:
         link = self.links[j]
         if sparse.issparse(link):
             return self.links[i].T @ link.multiply(1 / self.totals[:, None]).tocsr()
-        return self.links[i].T @ (link / self.totals[:, None])
+        with blas_for_product(2.0 * link.size * self.links[i].shape[1]):
+            return self.links[i].T @ (link / self.totals[:, None])
 
     def _block(self, i: int, j: int, form: Callable[[Any], Any]) -> Any:
         shared = form(self._through_first(i, j))
