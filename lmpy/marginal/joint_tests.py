@@ -25,7 +25,7 @@ from lmpy.marginal.layout import MeansLayout
 from lmpy.printing.table import ResultTable
 from lmpy.protocol import HasCovariance, Linear, needs, warn_if_degenerate
 from lmpy.support.argument_types import ClusterLike, Names
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.cautions import Caution
 from lmpy.support.checks import as_list
 from lmpy.support.distributions import f_p_value
@@ -182,8 +182,10 @@ def _estimable_part(covariance: Covariance, rows: Array) -> Array:
     """The combinations of the rows that keep every dependence among the design's columns."""
     solved = covariance.model.factorization
     centred = centre(solved, rows[:, :-1])
-    gaps, sizes = centred @ solved.null_space, np.abs(centred) @ np.abs(solved.null_space)
-    gaps[np.abs(gaps) <= 1e-9 * sizes] = 0.0
+    gaps, norms = centred @ solved.null_space, np.sqrt(column_squares(solved.raw_r))
+    # A dependence has rounding noise on every kept column, even one that is no part of it.
+    sizes = np.abs(centred[:, solved.kept]) @ (1 / norms[solved.kept])
+    gaps[np.abs(gaps) <= 1e-9 * np.outer(sizes, norms @ np.abs(solved.null_space))] = 0.0
     gaps[~non_estimable_combinations(covariance.model, rows[:, :-1])] = 0.0
     scale = np.abs(gaps).max(axis=0)
     mix = null_space((gaps[:, scale > 0] / scale[scale > 0]).T, 1e-8).T
