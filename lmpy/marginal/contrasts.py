@@ -68,7 +68,7 @@ def scheme_name(method: str) -> str:
 
 
 def make_scheme(
-    method: Any, levels: list[str], names: list[str], ref: Any, minus: str, scores: Any = None
+    method: Any, levels: list[str], names: list[str], ref: Any, scores: Any = None
 ) -> Scheme:
     """Contrasts among means that the user knows as `levels`, and that labels show as `names`.
 
@@ -91,7 +91,7 @@ def make_scheme(
         return Scheme([f"{label} effect" for label in names], size, matrix=matrix)
     control = size - 1 if name == "trt.vs.ctrlk" else 0
     first, second = pairs_of(name, size, control if ref is None else _position(ref, levels, names))
-    labels = [f"{names[i]} {minus} {names[j]}" for i, j in zip(first.tolist(), second.tolist())]
+    labels = [f"{names[i]} - {names[j]}" for i, j in zip(first.tolist(), second.tolist())]
     return Scheme(labels, size, (first, second))
 
 
@@ -173,8 +173,8 @@ def _coefficients(label: Any, given: Any, levels: list[str], names: list[str]) -
     return row
 
 
-def contrast_family(means: Family, method: Any, ref: Any, minus: str, scores: Any) -> Family:
-    """One method's contrasts among the means of each group. `minus` joins a pair's labels."""
+def contrast_family(means: Family, method: Any, ref: Any, scores: Any) -> Family:
+    """One method's contrasts among the means of each group."""
     compared = _compared(means)
     labels = {name: means.axes[name].labels for name in compared}
     prefixed = {name: _prefixed(name, levels) for name, levels in labels.items()}
@@ -187,17 +187,17 @@ def contrast_family(means: Family, method: Any, ref: Any, minus: str, scores: An
         places = scores
         if scores is None and spacing is not None:
             places = spacing[[cell[0] for cell in members]]
-        return make_scheme(method, levels, [_bracketed(s) for s in names], ref, minus, places)
+        return make_scheme(method, levels, [_bracketed(s) for s in names], ref, places)
 
     codes = np.column_stack([means.codes[name] for name in compared])
     schemes = [scheme(tuple(map(tuple, codes[members].tolist()))) for members in means.groups]
-    all_pairs = isinstance(method, str) and method.endswith("pairwise")
+    all_pairs = isinstance(method, str) and scheme_name(method).endswith("pairwise")
     heading = make_unique([*means.by, "contrast"])[-1].replace(".", "")
     columns = {heading: [label for one in schemes for label in one.labels]}
     return replace(apply_schemes(means, schemes, columns), all_pairs=all_pairs)
 
 
-def interaction_family(means: Family, methods: Any, minus: str, scores: Any) -> Family:
+def interaction_family(means: Family, methods: Any, scores: Any) -> Family:
     """Contrasts of contrasts: a method for each of the factors that are being compared."""
     compared = _compared(means)
     methods = [methods] * len(compared) if isinstance(methods, str) else methods
@@ -207,7 +207,7 @@ def interaction_family(means: Family, methods: Any, minus: str, scores: Any) -> 
     size = math.prod(axis.size for axis in axes)
     if any(len(members) != size for members in means.groups):
         raise LmpyError(f"{listing(compared)} are nested, so they have no interaction contrasts.")
-    parts = [_on_axis(axis, method, minus, scores) for axis, method in zip(axes, methods)]
+    parts = [_on_axis(axis, method, scores) for axis, method in zip(axes, methods)]
     matrix = reduce(np.kron, [part.coefficients for part in parts[::-1]])
     crossed = list(itertools.product(*(part.labels for part in parts[::-1]))) * len(means.groups)
     columns = {
@@ -221,12 +221,12 @@ def interaction_family(means: Family, methods: Any, minus: str, scores: Any) -> 
     return apply_schemes(means, [scheme] * len(means.groups), columns)
 
 
-def _on_axis(axis: Axis, method: Any, minus: str, scores: Any) -> Scheme:
+def _on_axis(axis: Axis, method: Any, scores: Any) -> Scheme:
     if not isinstance(scores, Mapping | None):
         raise LmpyError('With interaction=, scores goes by factor, as in {"dose": [1, 2, 4]}.')
     places = (scores or {}).get(axis.name, _spacing(axis))
     names = list(map(_bracketed, axis.labels))
-    return make_scheme(method, axis.labels, names, None, minus, places)
+    return make_scheme(method, axis.labels, names, None, places)
 
 
 def _spacing(axis: Axis) -> Array | None:
@@ -239,10 +239,10 @@ def _spacing(axis: Axis) -> Array | None:
     return numbers if len(np.unique(numbers)) == len(numbers) else None
 
 
-def as_means(family: Family) -> Family:
-    """Contrasts with their labels as axes, so that they can be contrasted in turn."""
+def as_means(family: Family, shown: dict[str, list[str]]) -> Family:
+    """Contrasts with their `shown` labels as axes, so that they can be contrasted in turn."""
     axes, codes = {}, {}
-    for name, labels in family.contrasts.items():
+    for name, labels in shown.items():
         codes[name], levels = pd.factorize(np.array(labels, dtype=object))
         axes[name] = Axis(name, Factor(np.arange(len(levels)), tuple(levels)), None, False)
     combinations = family.combinations

@@ -72,6 +72,8 @@ class ReferenceGrid:
         aliases |= {name.partition("$")[2]: name for name in axes if "$" in name}
         grid = cls(model, axes, reads, aliases)
         grid._hold_at(at)
+        if at and model.rows is not None:
+            grid._follow_nested(set(map(grid.find, at)))
         return grid
 
     def _hold_at(self, at: Mapping[str, Any]) -> None:
@@ -85,6 +87,15 @@ class ReferenceGrid:
                 f"This model does not hold its rows, so the mean of {listing(unknown)} is "
                 f"unknown. Say where to hold it: at={{{unknown[0]!r}: ...}}."
             )
+
+    def _follow_nested(self, held: set[str]) -> None:
+        """Keep the levels of an outer factor that have some of the `held` levels within them."""
+        rows = self.model.frame.positions
+        for inner, outers in find_nesting(self).items():
+            for outer in (self.axes[name] for name in outers if inner in held):
+                codes = outer.codes(rows[self.axes[inner].codes(rows) >= 0])
+                if len(present := np.unique(codes[codes >= 0])):
+                    self.axes[outer.name] = replace(outer, values=take(outer.values, present))
 
     def find(self, name: Any) -> str:
         """The axis that a user's name means."""

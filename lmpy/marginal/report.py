@@ -47,10 +47,13 @@ def scale_of(family: Family) -> Scale | None:
     )
 
 
-def gives_ratios(means: Family) -> bool:
-    """Whether a difference between these means is the log of a ratio."""
-    way = response_scale(means.model) if means.kind in ("means", "contrasts") else None
-    return way is not None and _growth_rate(way) is not None
+def _as_ratio(label: str) -> str:
+    """The label of a difference as that of a ratio. A level's own dash is in brackets."""
+    shown, *rest = label.split(" - ")
+    for part in rest:
+        is_inside = sum(map(shown.count, "([")) > sum(map(shown.count, ")]"))
+        shown += f" - {part}" if is_inside else f" / {part}"
+    return shown
 
 
 def scale_lines(family: Family) -> list[str]:
@@ -65,7 +68,7 @@ def scale_lines(family: Family) -> list[str]:
         name = _name(family.model, way)
     if family.kind == "trends":
         return [f"Note: The trends are on the {name} scale."]
-    if family.kind != "means" and not (way and gives_ratios(family)):
+    if family.kind != "means" and not (way and scale_of(family)):
         return [f"Note: The contrasts are still on the {name} scale."]
     return [f"Results are given on the {name} (not the response) scale."]
 
@@ -157,6 +160,13 @@ class FamilyTable:
         if self.settings.tests:
             columns["null"] = scale.inverse(linear["null"])
         return columns
+
+    @property
+    def contrasts(self) -> dict[str, list[str]]:
+        """The labels of any contrasts, which are ratios on the scale of the response."""
+        if self.scale is None:
+            return self.family.contrasts
+        return {name: list(map(_as_ratio, own)) for name, own in self.family.contrasts.items()}
 
     @property
     def is_adjusted(self) -> bool:

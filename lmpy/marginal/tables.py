@@ -22,7 +22,7 @@ from lmpy.marginal.family import Family
 from lmpy.marginal.joint_tests import joint_test, tests_table
 from lmpy.marginal.layout import MeansLayout
 from lmpy.marginal.letters import SYMBOLS, lettered
-from lmpy.marginal.report import FamilyTable, Settings, gives_ratios
+from lmpy.marginal.report import FamilyTable, Settings
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.layout import IntervalPlot
 from lmpy.printing.numbers import format_number
@@ -47,7 +47,7 @@ class EstimateTable(ResultTable, OwnMethods):
     def build(cls, family: Family, settings: Settings) -> Self:
         """The table of a family."""
         report = FamilyTable(family, settings)
-        labels: list[Any] = [np.array(cells, dtype=object) for cells in family.contrasts.values()]
+        labels: list[Any] = [np.array(cells, dtype=object) for cells in report.contrasts.values()]
         labels += [axis.column(family.codes[name]) for name, axis in family.axes.items()]
         names = make_unique([*report.columns, *family.contrasts, *family.axes])
         keys = dict(zip(names[len(report.columns) :], labels)) or {"1": ["overall"]}
@@ -156,20 +156,18 @@ class EstimateTable(ResultTable, OwnMethods):
             `infer`, `level`, `type`, `null` and `side`, as in `summary`.
         """
         means, settings = self._report.family, self._report.settings
-        means = as_means(means) if means.contrasts else means
+        means = as_means(means, self._report.contrasts) if means.contrasts else means
         if by is not ...:
             means = replace(means, by=_own_names(means, by))
         if scores is not None and "poly" not in f"{method} {interaction}":
             raise LmpyError('scores= places the levels for the method "poly".')
         scale = options.pop("type", None) or settings.type
-        minus = "/" if scale == "response" and gives_ratios(means) else "-"
         usual = "none"
         if interaction is not None:
-            family = interaction_family(
-                means, method if interaction is True else interaction, minus, scores
-            )
+            methods = method if interaction is True else interaction
+            family = interaction_family(means, methods, scores)
         else:
-            family = contrast_family(means, method, ref, minus, scores)
+            family = contrast_family(means, method, ref, scores)
             usual = USUAL_ADJUSTMENT[scheme_name(method)] if isinstance(method, str) else usual
         chosen = usual if adjust is None else adjust
         contrasts = Contrasts.build(family, Settings(False, True, settings.level, chosen, scale))

@@ -1,6 +1,7 @@
 """Exact adjustments, joint tests, letters, effect sizes, and contrasts of contrasts."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -88,6 +89,38 @@ def test_joint_tests_of_factors_nested_by_the_data():
     want = anova(lm("mpg ~ factor(cyl)", d), lm("mpg ~ s", d))
     assert found["model term"].tolist() == ["cyl", "cyl:s"]
     assert found.iloc[1, 1:4].tolist() == pytest.approx([*want.df, want.statistic])
+
+
+@pytest.mark.parametrize("formula", ["y ~ a * b + x", "y ~ 0 + x + I(3 * x) + a * b"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_simple_effect_compares_every_cell_that_has_rows(formula, seed, solver):
+    rng = np.random.default_rng(seed)
+    cells = [(a, b) for a in "abcde" for b in "wxyz" if a in "bd" or rng.random() > 0.4]
+    d = pd.DataFrame(cells * 3, columns=["a", "b"])
+    d = d.assign(x=rng.normal(1e4, 100, len(d)), y=rng.normal(size=len(d)), cell=d.a + d.b)
+    found = joint_tests(lm(formula, d), by="b").query("`model term` == 'a'").set_index("b")
+    for b in "wxyz":
+        merged = d.assign(cell=d.cell.where(d.b != b, b))
+        want = anova(lm("y ~ cell + x", merged), lm("y ~ cell + x", d))
+        assert found.loc[b, "df1":"F.ratio"].tolist() == pytest.approx([*want.df, want.statistic])
+
+
+def test_chosen_levels_of_a_nested_factor_choose_those_of_the_outer_one():
+    d = CARS.assign(s=CARS.cyl.astype(str) + "-" + CARS.gear.astype(str))
+    at = {"s": d.s[d.cyl == 6].unique()}
+    nested, plain = (
+        emmeans(lm(f"mpg ~ {x} + am", d), "am", at=at) for x in ("factor(cyl) + s", "s")
+    )
+    np.testing.assert_allclose(numbers(nested), numbers(plain))
+
+
+def test_labels_follow_the_scale_on_which_contrasts_are_shown():
+    d = BREAKS.assign(wool=BREAKS.wool.map({"A": "1 - 5", "B": "(5,9]"}))
+    differences = emmeans(lm("log(breaks) ~ wool", d), "wool").contrast("Pairwise")
+    ratios = differences.summary(type="response")
+    assert ratios["contrast"][0] == "(1 - 5) / (5,9]"
+    assert ratios.summary(type="link")["contrast"][0] == "(1 - 5) - (5,9]"
+    assert "sidak" not in str(ratios)
 
 
 def test_contrasts_of_contrasts():
