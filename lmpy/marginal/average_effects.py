@@ -214,7 +214,7 @@ def _at_values(rows: Population, x: Axis, given: Any) -> Axis:
         return x.at(given, rows.model.spec.learned.columns[x.name])
     if x.values is not None:
         return x
-    ordered = np.sort(numbers(rows.averaged(x.observed)))
+    ordered = np.sort(numbers(rows.as_fitted(x.name, x.observed)))
     lower, upper = ordered[: (len(ordered) + 1) // 2], ordered[len(ordered) // 2 :]
     five = [ordered[0], np.median(lower), np.median(ordered), np.median(upper), ordered[-1]]
     return replace(x, values=with_cells(x.observed, np.unique(five)))
@@ -226,7 +226,7 @@ def _by_step(rows: Population, x: Axis, change: Any) -> Effects:
         label, ends = f"{float(change):+g}", [every, every + float(change)]
     else:
         check_choice(f"The change in {x.name}, if it is no number or pair,", change, _SPANS)
-        values = numbers(rows.averaged(every))
+        values = numbers(rows.as_fitted(x.name, x.observed))
         half = np.nanstd(values, ddof=1) / (2 if change == "sd" else 1)
         label, limits = {
             "sd": ("(x + sd/2) - (x - sd/2)", np.nanmean(values) + np.array([-half, half])),

@@ -164,17 +164,21 @@ class Population:
         if (kind := self.model.spec.learned.columns[name]).kind == "matrix":
             raise LmpyError(f"{name} is a matrix, so it has no one effect. Name the others.")
         values = conform(name, self.source.column(name), kind)
-        return Axis(name, self._levels(name, self.averaged(values)), values, False)
+        return Axis(name, self._levels(name, self.as_fitted(name, values)), values, False)
+
+    def as_fitted(self, name: str, values: Value) -> Value:
+        """A column on the rows of the fit. Only a model without them takes its new `values`."""
+        if self.is_own or (frame := self.model.rows) is None:
+            return self.averaged(values)
+        fitted = conform(name, frame.source.column(name), self.model.spec.learned.columns[name])
+        return take(fitted, frame.of_counted(frame.positions))
 
     def _levels(self, name: str, values: Value) -> Value:
-        spec, frame, readers = self.model.spec, self.model.rows, self.readers[name]
+        spec, readers = self.model.spec, self.readers[name]
         factors = [v for v in readers if v in spec.variables and spec.variables[v].levels]
         relabelled = [v for v in factors if isinstance(bare(self.nodes[v]), Name)]
         if isinstance(values, Logical):
             return Logical(np.array([0.0, 1.0]))
-        if frame is not None and not self.is_own:
-            fitted = conform(name, frame.source.column(name), spec.learned.columns[name])
-            values = take(fitted, frame.of_counted(frame.positions))
         if isinstance(values, Factor):
             used = values.used_levels()
             if relabelled and set(used) <= set(coded := spec.variables[relabelled[0]].levels):

@@ -76,6 +76,14 @@ def test_comparisons(m):
             )
 
 
+def test_usual_values_come_from_the_fit_and_not_from_new_rows(m):
+    few = CARS.head(3)
+    found = avg_comparisons(m, {"wt": "iqr"}, newdata=few)
+    want = avg_comparisons(m, {"wt": CARS.wt.quantile([0.25, 0.75])}, newdata=few)
+    np.testing.assert_allclose(found["estimate"], want["estimate"])
+    assert avg_predictions(m, "wt", newdata=few)["wt"].equals(avg_predictions(m, "wt")["wt"])
+
+
 def test_predictions(m):
     check(avg_predictions(m), "predictions")
     check(avg_predictions(m, by="g"), "predictions by")
