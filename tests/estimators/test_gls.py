@@ -126,6 +126,24 @@ def test_refuses_comparisons_that_mean_nothing():
     assert table["p-value"].isna().all()
 
 
+@pytest.mark.parametrize("correlation", ["ar1", "exchangeable"])
+def test_nesting_goes_by_the_groups_and_not_by_their_name(correlation):
+    d = dataset("airquality")
+    large = gls("Temp ~ Wind", d, correlation=correlation, groups=d.Month, method="ML")
+    assert anova(large.update(". ~ 1", groups="Month"), large)["p-value"].iloc[1] > 0
+    with pytest.warns(LmpyWarning, match="not nested"):
+        anova(large.update(". ~ 1", groups=d.Month // 2), large)
+
+
+def test_effect_sizes_allow_for_the_correlation_in_sigma():
+    d = dataset("oats")
+    m = gls("Y ~ N", d, correlation="exchangeable", groups="B")
+    found, want = (
+        lmpy.emmeans(one, "N").eff_size() for one in (m, lmpy.aov("Y ~ N + Error(B)", d, pool=True))
+    )
+    np.testing.assert_allclose(found.iloc[:, 1:], want.iloc[:, 1:], rtol=1e-4)
+
+
 def given_matrix(mtcars):
     steps = np.arange(32)
     return 0.5 ** np.abs(steps[:, None] - steps) * np.sqrt(np.outer(mtcars.wt, mtcars.wt))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +17,7 @@ from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import solve_frame
 from lmpy.estimators.gls import printout
 from lmpy.estimators.gls.arguments import coordinate_texts, read_value
-from lmpy.estimators.gls.dense import Given
+from lmpy.estimators.gls.dense import Given, NotPositiveDefinite
 from lmpy.estimators.gls.likelihood import (
     GeneralizedFit,
     likeliest_fit,
@@ -198,12 +199,18 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
         return math.sqrt(self.factorization.rss / self._n)
 
     @property
-    def observation_scale(self) -> None:
+    def observation_scale(self) -> tuple[float, float] | None:
+        """Correlated rows say less about sigma than independent ones, so it has fewer df."""
         if self.variances is not None:
             raise LmpyError(
                 "A variance function gives each row its own standard deviation, so eff_size() "
                 "needs sigma= and edf=."
             )
+        if self.unbounded is not None:
+            raise LmpyError("Sigma is infinite in this fit, so eff_size() needs sigma= and edf=.")
+        if self.freedom is None:
+            return None
+        return self.error_scale, self.df_residual / self._n / (2 * float(self.spread[-1, -1]))
 
     def sigma(self) -> float:
         """The residual standard error, which is infinite in the limit of perfect correlation."""
@@ -234,12 +241,28 @@ class GlsResult(OwnMethods, Result, HasLikelihood):
     def _correlation_within(self, other: "GlsResult") -> bool:
         if self.kind is None:
             return other.kind is None or bool(other._estimated)
-        if (self.kind, self.form) != (other.kind, other.form):
+        if self.kind != other.kind or not self._correlates_like(other):
             return False
         if other._estimated:
             return set(self.settings) <= set(other.settings)
         is_alike = self.kind != "given" or self.log_det == other.log_det
         return is_alike and self.settings == other.settings and not self._estimated
+
+    def _correlates_like(self, other: "GlsResult") -> bool:
+        """Whether the other's groups and times give this fit's correlation, at its parameters.
+
+        Arrays all have one name in the `form`, so that decides only where the rows are gone.
+        """
+        if self.structure is None or other.structure is None:
+            return self.form == other.form
+        with np.errstate(all="ignore"), suppress(NotPositiveDefinite):
+            roots = self._root, other.structure.root(self._values)
+            own, its = [
+                (root.log_det, column_squares(root.solve(y[:, None] - y.mean()))[0])
+                for root, y in zip(roots, (self.frame.y, other.frame.y))
+            ]
+            return bool(np.allclose(own, its, rtol=1e-7, atol=0))
+        return False
 
     def _variances_within(self, other: "GlsResult") -> bool:
         if other.variances is None:
