@@ -79,7 +79,12 @@ def _read(table: Any) -> Effects:
         raise LmpyError("An effect size is of one response. Take its fit from .responses.")
     if isinstance(table, StrataSummary):
         return _of_strata(table)
-    if isinstance(layout := _layout_of(table), StrataLayout) and "Error SS" in table:
+    if isinstance(layout := _layout_of(table), StrataLayout):
+        if None in layout.strata_of(table):
+            raise LmpyError(
+                "An effect size needs the errors as anova() gave them. Pass the table before it "
+                "is rounded or loses columns."
+            )
         terms = table[table.index != INTERCEPT]
         # A share of the variance does not depend on sphericity.
         df = np.rint(terms["num Df"] / terms.get(EPSILON, 1.0))

@@ -118,6 +118,7 @@ def test_cells_of_two_rows_have_no_levene_test():
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
+        (lambda: eta_squared(anova(TABLES["oats"]()).round(1)), "before it is rounded"),
         (lambda: eta_squared(CARS), "table of F tests"),
         (lambda: eta_squared(anova(lm("mpg ~ wt", CARS), vcov="HC3"), False), "only F tests"),
         (lambda: eta_squared(lm("mpg ~ wt", CARS), generalized="hp"), "not in the table"),
