@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.printing.table import BY_ROW, ResultTable
-from lmpy.smoothers.points import Observations, Smoother, read_vector
+from lmpy.smoothers.points import Observations, Smoother
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_count
 from lmpy.support.errors import LmpyError
@@ -54,7 +54,8 @@ class Lowess(Smoother, ResultTable):
             return self["y"]
         if isinstance(x, Real):
             return float(self.predict([x])[0])
-        values = np.interp(read_vector("x", x), *self._vertices, left=np.nan, right=np.nan)
+        places = self._observations.read_new(x)
+        values = np.interp(places, *self._vertices, left=np.nan, right=np.nan)
         return pd.Series(values, x.index) if isinstance(x, pd.Series) else values
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.columns import read_column
+from lmpy.data.columns import ColumnType, conform, read_column, type_of
 from lmpy.data.tables import aligned, as_raw
-from lmpy.data.values import Factor, vector
+from lmpy.data.values import Factor, Time, Value, vector
 from lmpy.protocol import OwnMethods
 from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError
@@ -19,16 +19,21 @@ _BY_X = label_index(["x"])
 
 def read_vector(name: str, values: Any, like: Any = None) -> Array:
     """Numbers as floats. A Series is matched by label to `like`, if that is a Series too."""
+    return _as_numbers(name, read_column(name, _stored(name, values, like)))
+
+
+def _stored(name: str, values: Any, like: Any = None) -> Any:
     if not pd.api.types.is_list_like(values) or getattr(values, "ndim", 1) != 1:
         raise LmpyError(f"{name} must be a vector of numbers.")
     labelled = isinstance(values, pd.Series)
     if labelled and isinstance(like, pd.Series) and not values.index.equals(like.index):
-        values = aligned(name, values, like.index)
-    elif labelled and isinstance(values.dtype, np.dtype):
-        values = values.to_numpy()
-    elif type(values) is not np.ndarray:
-        values = as_raw(values)
-    value = read_column(name, values)
+        return aligned(name, values, like.index)
+    if labelled and isinstance(values.dtype, np.dtype):
+        return values.to_numpy()
+    return values if type(values) is np.ndarray else as_raw(values)
+
+
+def _as_numbers(name: str, value: Value) -> Array:
     if isinstance(value, Factor):
         raise LmpyError(f"{name} must be numeric, not text or categories.")
     return vector(value)
@@ -70,6 +75,7 @@ class Observations:
     w: Array | None
     labels: pd.Index | None
     names: tuple[str, str]
+    x_type: ColumnType
 
     @classmethod
     def read(cls, x: Any, y: Any, w: Any = None) -> "Observations":
@@ -78,8 +84,9 @@ class Observations:
             x, y = _coordinates(x)
         like = next((given for given in (x, y) if isinstance(given, pd.Series)), None)
         x_name, y_name = (getattr(given, "name", None) for given in (x, y))
+        along = read_column("x", _stored("x", x))
         return cls(
-            read_vector("x", x).copy(),
+            _as_numbers("x", along).copy(),
             read_vector("y", y, like).copy(),
             None if w is None else read_vector("w", w, like).copy(),
             None if like is None else like.index,
@@ -87,7 +94,15 @@ class Observations:
                 "x" if x_name in (None, "") else str(x_name),
                 "y" if y_name in (None, "") else str(y_name),
             ),
+            type_of(along),
         )
+
+    def read_new(self, x: Any) -> Array:
+        """Other values of x. Dates and durations are counted in the unit of the points' own."""
+        value = read_column("x", stored := _stored("x", x))
+        if isinstance(value, Time):
+            value = conform("x", stored, self.x_type)
+        return _as_numbers("x", value)
 
     def complete(self) -> tuple[Array, list[Array]]:
         """The places of the points that have no missing value, and their x, y and any w."""

@@ -14,7 +14,7 @@ import pandas as pd
 
 from lmpy.printing.document import Part, Printed
 from lmpy.printing.numbers import format_number
-from lmpy.smoothers.points import Observations, Smoother, read_vector
+from lmpy.smoothers.points import Observations, Smoother
 from lmpy.smoothers.spline_solver import USUAL_MAX_SPAR, PenalizedFit, SplineFamily
 from lmpy.support.arrays import Array, interpolated_quantiles
 from lmpy.support.checks import check_choice
@@ -73,7 +73,7 @@ class SmoothSpline(Smoother, Printed):
         if isinstance(x, Real):
             return float(self.predict([x], deriv)[0])
         span = self._distinct[-1] - self._distinct[0]
-        scaled = (read_vector("x", x) - self._distinct[0]) / span
+        scaled = (self._observations.read_new(x) - self._distinct[0]) / span
         inside = scaled.clip(0, 1)
         values = self._curve(inside, deriv)
         beyond = np.flatnonzero(np.abs(scaled - inside) > 0)

@@ -211,3 +211,15 @@ def test_a_rough_minimum_of_the_score_gives_way_to_a_better_smooth_one():
     for seed in range(30):
         x, y, _ = noisy(20, seed)
         assert smooth_spline(x, y).cv_crit <= smooth_spline(x, y, df=6).cv_crit * 1.001
+
+
+@pytest.mark.parametrize("smoother", [lowess, smooth_spline])
+@pytest.mark.parametrize("origin", [pd.Timestamp("2020-01-01"), pd.Timedelta(0)], ids=str)
+@pytest.mark.parametrize(("step", "wanted"), [(24, 108), (7, 48)])
+def test_new_times_are_counted_as_those_of_the_fit(smoother, origin, step, wanted):
+    hours, y = np.arange(30) * step, noisy(30)[1]
+    s, plain = smoother(origin + pd.to_timedelta(hours, "h"), y), smoother(hours, y)
+    new = origin + pd.to_timedelta([wanted], "h")
+    np.testing.assert_allclose(s.predict(new), plain.predict([wanted]), rtol=1e-6)
+    with pytest.raises(LmpyError, match="x was numeric in the fit"):
+        plain.predict(new)
