@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from lmpy.data.calendar import clock_times
 from lmpy.data.source import Source
 from lmpy.data.values import Factor, is_missing, take, vector
 from lmpy.design.matrix import Chunk
@@ -20,6 +21,8 @@ from lmpy.diagnostics.hypothesis_test import (
 )
 from lmpy.expressions.arguments import read_rows
 from lmpy.expressions.evaluate import Evaluator
+from lmpy.formula.nodes import Chain
+from lmpy.formula.parser import parse
 from lmpy.protocol import LocallyLinear, needs
 from lmpy.support.arrays import Array
 from lmpy.support.checks import check_choice, check_count
@@ -39,12 +42,20 @@ def _sequence(model: LocallyLinear, order_by: Any) -> Array:
     frame, rows = model.frame, model.frame.counted
     if order_by is None:
         return rows
-    given = order_by.strip().removeprefix("~") if isinstance(order_by, str) else order_by
+    given = order_by
+    if isinstance(order_by, str) and order_by.strip().startswith("~"):
+        given = order_by.strip()[1:].strip()
+        if isinstance(parse(given), Chain):
+            raise LmpyError(
+                f"order_by sorts by one variable, but ~ {given} has several terms. Combine them in "
+                'one expression without the ~, as in "100 * year + month".'
+            )
     value = read_rows(Evaluator(Source.of(frame.source)), "order_by", given)
     value = take(value, frame.positions[rows])
     if (missing := is_missing(value)).any():
         raise LmpyError(f"order_by is missing in {frame.name_rows(rows[missing])}.")
-    keys = value.recoded(value.used_levels()).codes if isinstance(value, Factor) else vector(value)
+    name = given if isinstance(given, str) else "order_by"
+    keys = clock_times(name, value, dated=False) if isinstance(value, Factor) else vector(value)
     return rows[keys.argsort(kind="stable")]
 
 

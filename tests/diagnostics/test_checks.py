@@ -268,3 +268,22 @@ def test_bad_input_names_the_cause(call, message):
     m = lm("y ~ x", base_frame(gap=lambda d: d.z.where(d.x != 3)))
     with pytest.raises(LmpyError, match=message):
         call(m)
+
+
+@pytest.mark.parametrize("test", [dwtest, bgtest])
+def test_text_is_sorted_as_times_or_refused(test):
+    dates = pd.date_range("2020-01-01", periods=len(CARS), freq="MS")
+    d = CARS.assign(
+        wave=[f"wave{i}" for i in range(len(CARS))],
+        month=[f"{date.year}-{date.month}" for date in dates],
+        named=dates.strftime("%b %Y"),
+    )
+    shuffled = lm("mpg ~ wt", d.sample(frac=1, random_state=0))
+    for order_by in ("wave", "month"):
+        assert figures(test(shuffled, order_by=order_by)) == pytest.approx(
+            figures(test(lm("mpg ~ wt", d)))
+        )
+    with pytest.raises(LmpyError, match="order is not certain"):
+        test(shuffled, order_by="named")
+    with pytest.raises(LmpyError, match="one variable"):
+        test(shuffled, order_by="~ gear + qsec")
