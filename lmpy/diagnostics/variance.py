@@ -9,6 +9,7 @@ from lmpy.design.frame import build_frame
 from lmpy.design.least_squares import least_squares
 from lmpy.design.matrix import DesignMatrix, design_of
 from lmpy.design.sandwich_request import VcovType
+from lmpy.design.spec import DesignSpec
 from lmpy.design.variables import build_spec
 from lmpy.diagnostics.hypothesis_test import HypothesisTest, caller_name, check_residuals, tolerance
 from lmpy.formula.terms import expand_formula, split_formula
@@ -16,7 +17,7 @@ from lmpy.linalg.rank import RankRule
 from lmpy.printing.document import Part
 from lmpy.printing.numbers import format_number
 from lmpy.protocol import HasScores, LocallyLinear, needs
-from lmpy.support.arrays import EPSILON
+from lmpy.support.arrays import EPSILON, Array
 from lmpy.support.errors import LmpyError, name_rows
 
 _FITTED = "fitted.values"
@@ -147,13 +148,28 @@ def _variance_design(model: LocallyLinear, formula: str) -> tuple[DesignMatrix, 
     source = Source.of(model.frame.source)
     if _FITTED in right:
         source.vectors[_FITTED] = model.frame.in_source(model.fitted_array)
-    terms = expand_formula(f"{model.spec.terms.variables[0].text} ~ {right}", source.positions)
-    frame, learned = build_frame(terms, source, subset=model.frame.mask(model.frame.counted))
+    spec, design = variance_terms(model.spec, right, source, model.frame.mask(model.frame.counted))
+    return design, spec.rank_rule(tolerance(model))
+
+
+def variance_terms(
+    spec: DesignSpec, right: str, source: Source, rows: Array | None
+) -> tuple[DesignSpec, DesignMatrix]:
+    """The terms on which a fit's variance may depend, and their design on a mask of its rows."""
+    terms = expand_formula(f"{spec.terms.variables[0].text} ~ {right}", source.dot_columns)
+    frame, learned = build_frame(terms, source, rows)
     if len(frame.dropped):
         where = name_rows(source.index, frame.dropped)
-        raise LmpyError(f"The variance formula ~ {right} has missing values in {where} of the fit.")
-    spec = build_spec(terms, frame, learned, None, None)
-    return design_of(spec, frame), spec.rank_rule(tolerance(model))
+        raise LmpyError(
+            f"The variance formula ~ {right} has missing values in {where} of the fit. "
+            "Leave such rows out with subset=."
+        )
+    own = build_spec(terms, frame, learned, None, None)
+    if terms.offsets or not own.p:
+        raise LmpyError(
+            f"The variance formula ~ {right} needs a term or an intercept, and takes no offset."
+        )
+    return own, design_of(own, frame)
 
 
 def suitable_sandwich(model: HasScores) -> VcovType:

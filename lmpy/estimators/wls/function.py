@@ -6,18 +6,19 @@ from itertools import pairwise
 import numpy as np
 
 from lmpy.design.call import Invocation
-from lmpy.design.frame import Counts, ModelFrame, build_frame
+from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import least_squares
-from lmpy.design.matrix import DesignMatrix, design_of
+from lmpy.design.matrix import DesignMatrix
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.design.spec import DesignSpec
-from lmpy.design.variables import build_spec
-from lmpy.formula.nodes import Name, names_in
-from lmpy.formula.terms import expand_formula, split_formula
+from lmpy.diagnostics.variance import variance_terms
+from lmpy.formula.nodes import Chain, Name, names_in
+from lmpy.formula.parser import parse
+from lmpy.formula.terms import split_formula
 from lmpy.protocol import LeastSquares, Model
 from lmpy.smoothers.spline import smooth_spline
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError, name_rows
+from lmpy.support.errors import LmpyError
 
 # Added to each squared residual before taking logs, as a share of its variance. Without it, one
 # residual that passes near zero swings the curve, and the iteration never settles.
@@ -160,8 +161,9 @@ class VarianceLearner:
         # A spline through squares would dip below zero, so it too is fitted on the log scale.
         self.log = method == "log" or not self.by_formula
         if text is not None:
-            right = split_formula(text)[1].text if self.by_formula else f"0 + {text}"
-            own, self.design = _own_design(spec, frame, right)
+            right = split_formula(text)[1].text if self.by_formula else _spline_variable(text)
+            rows = None if frame.rows is None else frame.mask()
+            own, self.design = variance_terms(spec, right, frame.source, rows)
             if not self.by_formula and (own.p > 1 or self.design.coded):
                 raise LmpyError(f'A spline needs one numeric variable; try variance="~ {text}".')
             echoed = Invocation(call.name, None, text, None, {})
@@ -229,6 +231,16 @@ class VarianceLearner:
         return read_curve(self.curve, x)
 
 
+def _spline_variable(text: str) -> str:
+    """The right side of a formula for one variable. A formula would misread any arithmetic."""
+    if isinstance(parse(text), Chain):
+        raise LmpyError(
+            f'A spline needs one variable. For arithmetic write variance="I({text})", and for a '
+            f'regression on several terms, variance="~ {text}".'
+        )
+    return f"0 + {text}"
+
+
 def _only_variable(spec: DesignSpec) -> str | None:
     """The one numeric variable that all the terms are made from, if there is such a one."""
     terms = spec.terms
@@ -239,19 +251,3 @@ def _only_variable(spec: DesignSpec) -> str | None:
         return nodes[0].text
     names = {name for node in nodes for name in names_in(node)} & set(spec.learned.columns)
     return Name(names.pop()).text if len(names) == 1 else None
-
-
-def _own_design(spec: DesignSpec, frame: ModelFrame, right: str) -> tuple[DesignSpec, DesignMatrix]:
-    """The design of the variance's terms, on the rows of the fit."""
-    source = frame.source
-    terms = expand_formula(f"{spec.terms.variables[0].text} ~ {right}", source.dot_columns)
-    rows, learned = build_frame(terms, source, None if frame.rows is None else frame.mask())
-    if len(rows.dropped):
-        raise LmpyError(
-            f"A variable of variance= is missing in {name_rows(source.index, rows.dropped)}. "
-            "Leave such rows out with subset=."
-        )
-    own = build_spec(terms, rows, learned, None, None)
-    if terms.offsets or not own.p:
-        raise LmpyError(f"variance= needs a term or an intercept, and takes no offset: ~ {right}.")
-    return own, design_of(own, rows)
