@@ -23,7 +23,7 @@ from lmpy.inference.predict import predict
 from lmpy.inference.summary import Summaries, summary
 from lmpy.linalg.crossproducts import MAX_AMPLIFICATION, Remix
 from lmpy.linalg.factorization import Factorization
-from lmpy.printing.document import Part
+from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import cell_matrix, format_numbers
 from lmpy.printing.table import ResultTable, result_table
@@ -166,7 +166,8 @@ class MlmResult(SeveralFits, Result, SeveralResponses):
         cells = cell_matrix(format_numbers(coef.ravel(), 4, nan="NA"), coef.shape)
         columns = [Column(name, list(own), left=True) for name, own in zip(self.responses, cells)]
         grid = Grid(columns, list(self.spec.names), gap=2)
-        return ["", "Call:", self.call.text, "", "Coefficients:", grid, ""]
+        notes = note_lines(self.spec.notes)
+        return ["", "Call:", self.call.text, "", "Coefficients:", grid, *notes, ""]
 
 
 def products_from_sums(solved: list[Factorization], gram: Array, remix: Remix) -> Array:

@@ -45,3 +45,8 @@ def test_an_array_of_offsets():
 def test_offsets_must_match_the_responses(left):
     with pytest.raises(LmpyError, match="offset has 2 columns"):
         lm(f"{left} ~ wt + offset(cbind(qsec, disp))", cars)
+
+
+def test_the_printout_gives_the_unit_of_a_date():
+    dated = cars.assign(day=np.datetime64("2020-01-01") + np.arange(len(cars)))
+    assert "day is in days" in str(lm("cbind(mpg, hp) ~ day", dated))

@@ -63,7 +63,7 @@ def test_an_ill_conditioned_group_keeps_its_digits(path):
     )
 
 
-@pytest.mark.filterwarnings("ignore:The response y is constant")
+@pytest.mark.filterwarnings("ignore:.*response.* is constant")
 def test_groups_of_very_different_sizes_keep_their_digits(path):
     d = deaths().head(28).copy()
     d[["x", "y"]] *= np.repeat([[1e12, 1e10], [1e-6, 1e-6], [1, 0], [0, 1]], 7, axis=0)
@@ -84,8 +84,38 @@ def test_small_singular_and_empty_groups_are_named_and_stop_nothing():
     assert fits.coef().isna().sum(axis=1).to_dict() == {"al": 1, "ar": 2, "az": 1, "ca": 0, "co": 0}
     assert 'id "az"' in str(fits)
     assert 'id "az"' in str(fits.summary())
-    assert fits["ar"].coefficients.isna().all()
+    assert list(fits) == ["al", "az", "ca", "co"]
+    with pytest.raises(LmpyError, match='no fit for id "ar"'):
+        fits["ar"]
     assert fits.predict(d)[d.id == "ar"].isna().all()
+
+
+@pytest.mark.filterwarnings("ignore:Some coefficients are NaN")
+def test_an_empty_group_stops_no_save(tmp_path):
+    d = deaths().head(21).assign(y=lambda d: d.y.mask(d.id == "az"))
+    fits = lm_list("y ~ x | id", d, vcov="HC3")
+    fits.save(tmp_path / "fits.json")
+    pd.testing.assert_frame_equal(lmpy.load(tmp_path / "fits.json").tidy(), fits.tidy())
+
+
+def test_constant_and_perfect_groups_are_named(path):
+    d = deaths().head(21).copy()
+    d.loc[d.id == "al", "y"], d.loc[d.id == "az", "y"] = 0.3, 0.1 + 3 * d.x
+    with pytest.warns(LmpyWarning) as caught:
+        fits = lm_list("y ~ x | id", d)
+    constant, perfect = (str(one.message) for one in caught)
+    assert constant.endswith('constant: id "al".') and perfect.endswith('perfect: id "az".')
+    assert fits.tidy().notes == fits.confint().notes == [constant, perfect]
+
+
+def test_notes_reach_limits_and_predictions():
+    d = deaths().assign(day=lambda d: pd.to_datetime(d.t.astype(str), format="%Y"))
+    fits = lm_list("y ~ day | h", d)
+    for vcov in (None, "HC3"):
+        assert "day is in days" in str(fits.confint(vcov=vcov))
+    for new in (None, d):
+        assert "HC3" in str(fits.predict(new, interval="confidence", vcov="HC3"))
+    assert 'data = d[h == "low",' in str(fits["low"].update("y ~ x"))
 
 
 def test_options_go_to_each_group():

@@ -118,11 +118,21 @@ class GroupFits:
         return np.asarray(np.square(self.solved.r[int(self.intercept) :, -1]).sum(axis=0))
 
     @cached_property
+    def _noise(self) -> Array:
+        """The sum of squares that rounding the response could leave."""
+        r = self.solved.r
+        level = r[0, -1] + r[0, 0] * self.solved.shift[-1] if self.intercept else 0.0
+        return np.asarray((2 * EPSILON) ** 2 * (level**2 + self._explained + self.rss))
+
+    @cached_property
     def constant(self) -> Array:
         """A mask of the groups whose response varies by no more than its rounding."""
-        r, total = self.solved.r, self._explained + self.rss
-        level = r[0, -1] + r[0, 0] * self.solved.shift[-1] if self.intercept else 0.0
-        return np.asarray(total <= (2 * EPSILON) ** 2 * (level**2 + total))
+        return np.asarray(self._explained + self.rss <= self._noise)
+
+    @property
+    def perfect(self) -> Array:
+        """A mask of the groups that have rows to spare, but only rounding error as residuals."""
+        return np.asarray((self.df > 0) & (self.rss <= 4 * self._noise))
 
     def measures(self) -> dict[str, Any]:
         """The columns of `glance`."""

@@ -33,7 +33,7 @@ from lmpy.inference.update import update
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import matrix_grid
-from lmpy.printing.table import ResultTable, notes_of, result_table
+from lmpy.printing.table import ResultTable, RowCaution, notes_of, result_table
 from lmpy.protocol import usual
 from lmpy.protocol.pickling import pickled_rows
 from lmpy.reporting.several_fits import SeveralFits
@@ -43,16 +43,24 @@ from lmpy.support.argument_types import ClusterLike, ColumnLike, DataLike, Names
 from lmpy.support.arrays import Array
 from lmpy.support.caching import cached_property
 from lmpy.support.calls import one_call
-from lmpy.support.cautions import Note
+from lmpy.support.cautions import Caution, Note
 from lmpy.support.checks import check_level, check_tol
 from lmpy.support.errors import LmpyError, listing, suggestion, warn
 from lmpy.support.saveable import saveable
 
 MAX_PRINTED_GROUPS = 60
+_UNIDENTIFIED = "Some coefficients are NaN, and others may then change their meaning"
+_TROUBLES = {
+    "few rows": f"{_UNIDENTIFIED}, where there are fewer rows than columns",
+    "aliased": f"{_UNIDENTIFIED}, where the design is singular",
+    "exact fit": "Standard errors are NaN where the fit is exact",
+    "constant response": "R-squared and the tests are undefined where the response is constant",
+    "perfect fit": "Standard errors and tests are rounding noise where the fit is perfect",
+}
 
 
 class UnknownGroupError(LmpyError, KeyError):
-    """A label that is not one of the groups'."""
+    """A label that is not that of a fitted group."""
 
     __str__ = LmpyError.__str__
 
@@ -79,7 +87,7 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
     fits: GroupFits
     tol: float
     rows: GroupedRows | None = field(metadata={"per_row": True})
-    saved: list[LmResult] | None = None
+    saved: list[LmResult | None] | None = None
     """In a file, the fits that have a default covariance, which needs the rows."""
 
     streams = False
@@ -90,18 +98,24 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
     __hash__ = object.__hash__
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.fitted_places)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.labels)
+        return iter(self.labels[self.fitted_places])
 
     def __getitem__(self, label: Any) -> LmResult:
         try:
             place = self.labels.get_loc(label)
         except (KeyError, TypeError, pd.errors.InvalidIndexError):
             place = None
-        is_found = isinstance(place, int | np.integer)
-        return self.fit_of(place if is_found else self._place_by_text(label))
+        if not isinstance(place, int | np.integer):
+            place = self._place_by_text(label)
+        if not self.fits.n_obs[place]:
+            raise UnknownGroupError(
+                f"There is no fit for {self._named([place])}, as none of its rows is complete and "
+                "has a positive weight."
+            )
+        return self.fit_of(place)
 
     def _place_by_text(self, label: Any) -> int:
         given = pd.Index([label])
@@ -117,18 +131,19 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
     def fit_of(self, group: Any) -> LmResult:
         """The fit of the group at this place."""
         if self.saved is not None:
-            return self.saved[group]
+            return cast(LmResult, self.saved[group])
         spec, call, frame, options = self._plain_spec, self.call, None, {}
+        name = f"{call.data_name or 'data'}[{self.group_name} == {self._quoted([group])}, ]"
         if self.rows is not None:
             frame, rows = self.rows.of_group(int(group))
+            frame.source.name = name  # which a fit from update() echoes
             options = call.options_on(rows, without=("subset", "drop"))
-        name = f"{call.data_name or 'data'}[{self.group_name} == {self._quoted([group])}, ]"
         own = Invocation("lm", call.function and lm, spec.terms.formula, name, options)
         solved = self.fits.solved.of_group(int(group))
         solved = replace(solved, rss=float(self.fits.rss[group]))
         return LmResult(own, spec, frame, self.fits.counts(int(group)), solved, self.tol)
 
-    @property
+    @cached_property
     def fitted_places(self) -> Array:
         return np.flatnonzero(self.fits.n_obs)
 
@@ -174,7 +189,10 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
 
     def portable(self) -> "LmList":
         """The fits as a file keeps them."""
-        return replace(self, saved=list(self.values())) if self.has_own_covariance else self
+        if not self.has_own_covariance:
+            return self
+        sizes = enumerate(self.fits.n_obs)
+        return replace(self, saved=[self.fit_of(group) if n else None for group, n in sizes])
 
     @property
     def formula(self) -> str:
@@ -217,7 +235,8 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
 
     def _gathered(self, work: Callable[[Any], Any]) -> tuple[pd.DataFrame, list[Note]]:
         columns, notes = super()._gathered(work)
-        return columns, [*self.notes, *notes]
+        by_term = [replace(n, key="term") if isinstance(n, RowCaution) else n for n in notes]
+        return columns, [*self.notes, *by_term]
 
     def _together(self, name: str) -> pd.Series:
         return pd.Series(self.fits.measures()[name], self.labels, name=name)
@@ -248,10 +267,11 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
         if not self._is_classical(confint, options | {"type": type}):
             return super().confint(parm, level, type, **options)
         chosen = coefficient_positions(self.spec.names, parm)
-        limits = self._inference(level).limits.reshape(2, len(self), -1)[:, :, chosen]
+        limits = self._inference(level).limits.reshape(2, len(self.labels), -1)[:, :, chosen]
         rows = self._limit_rows(self.spec.names[chosen])
+        notes = [*self.notes, *self.spec.notes]
         return result_table(
-            limits.reshape(2, -1).T, rows, limit_labels(level), notes=self.notes, by_row=True
+            limits.reshape(2, -1).T, rows, limit_labels(level), notes=notes, by_row=True
         )
 
     def summary(self, *, vcov: Any = None, cluster: ClusterLike | None = None) -> "GroupSummary":
@@ -293,18 +313,22 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
     save = write_model
 
     @cached_property
-    def notes(self) -> list[str]:
-        """The groups that cannot estimate everything."""
-        fits, notes = self.fits, []
+    def notes(self) -> list[Caution]:
+        """The groups that cannot estimate or test everything."""
+        fits = self.fits
         small, short = fits.n_obs < self.spec.p, fits.rank < self.spec.p
-        for mask, text in (
-            (small, "Some coefficients are NaN where there are fewer rows than columns"),
-            (short & ~small, "Some coefficients are NaN where the design is singular"),
-            (~short & (fits.df == 0), "Standard errors are NaN where the fit is exact"),
-        ):
-            if mask.any():
-                notes.append(f"{text}: {self._named(mask)}.")
-        return notes
+        troubles = {
+            "few rows": small,
+            "aliased": short & ~small,
+            "exact fit": ~short & (fits.df == 0),
+            "constant response": fits.perfect & fits.constant,
+            "perfect fit": fits.perfect & ~fits.constant,
+        }
+        return [
+            Caution(cause, f"{_TROUBLES[cause]}: {self._named(groups)}.")
+            for cause, groups in troubles.items()
+            if groups.any()
+        ]
 
     def head_parts(self) -> list[Part]:
         """The call, as nlme shows it."""
@@ -434,5 +458,5 @@ def lm_list(
     found = GroupFits.of(design, rows, spec.rank_rule(tol))
     fits = LmList(call, spec, labels, found, tol, rows)
     for note in fits.notes:
-        warn(note)
+        warn(note.text)
     return fits

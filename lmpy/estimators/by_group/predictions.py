@@ -13,13 +13,18 @@ from lmpy.estimators.lm_result import LmResult
 from lmpy.estimators.panel.capabilities import warn_of_unseen
 from lmpy.estimators.panel.factors import new_factors, places_among
 from lmpy.inference.predict import predict
+from lmpy.printing.table import notes_of, result_table
+from lmpy.reporting.tidy import said_once
 from lmpy.support.arrays import Array
 from lmpy.support.calls import one_call
+from lmpy.support.cautions import at_most
 from lmpy.support.groups import Groups
 from lmpy.support.labels import labelled
 
 if TYPE_CHECKING:
     from lmpy.estimators.by_group.lm_list import LmList
+
+_MOST_NOTES = 12
 
 
 def _means(fits: "LmList", design: DesignMatrix, groups: Array) -> Array:
@@ -64,7 +69,8 @@ def predict_groups(fits: "LmList", /, newdata: Any = None, **options: Any) -> An
     else:
         whole = None
     wanted = np.unique(groups[apart[groups]])
-    by_group = Groups(np.where(groups < 0, len(fits), groups), len(fits) + 1)
+    count = len(fits.labels)
+    by_group = Groups(np.where(groups < 0, count, groups), count + 1)
     arrays = {k: per_row(source, k, options[k]) for k in options.keys() & {"weights", "offset"}}
 
     def one(group: int, fit: LmResult) -> Any:
@@ -72,12 +78,12 @@ def predict_groups(fits: "LmList", /, newdata: Any = None, **options: Any) -> An
         taken: dict[str, Any] = {name: take_raw(values, own) for name, values in arrays.items()}
         return own, predict(fit, source.take(own), **options | taken)
 
-    parts = list(fits.each(one, wanted).values())
+    parts = fits.each(one, wanted)
     if whole is None and not parts:  # only the columns' names are to be found
         empty: dict[str, Any] = {name: values[:0] for name, values in arrays.items()}
-        first = fits.fit_of(int(fits.fits.rank.argmax()))
-        parts = [(groups[:0], predict(first, source.take(groups[:0]), **options | empty))]
-    return _gathered(parts, source.index, whole)
+        first, none = int(fits.fits.rank.argmax()), groups[:0]
+        parts = {first: (none, predict(fits.fit_of(first), source.take(none), **options | empty))}
+    return _with_notes(fits, _gathered(parts, source.index, whole), parts)
 
 
 def _own_rows(fits: "LmList", options: dict[str, Any]) -> Any:
@@ -88,14 +94,23 @@ def _own_rows(fits: "LmList", options: dict[str, Any]) -> Any:
         kept = fit.frame.rows if fit.frame.exclude else None
         return rows.kept.rows_of(group), table if kept is None else table.iloc[kept]
 
-    table = _gathered(list(fits.each(one).values()), rows.frame.index, None)
-    return rows.frame.labelled(table.to_numpy(), table.columns if table.ndim == 2 else None)
+    table = _gathered(parts := fits.each(one), rows.frame.index, None)
+    table = rows.frame.labelled(table.to_numpy(), table.columns if table.ndim == 2 else None)
+    return _with_notes(fits, table, parts)
 
 
-def _gathered(parts: list[Any], index: pd.Index, whole: pd.Series | None) -> Any:
+def _with_notes(fits: "LmList", table: Any, parts: dict[int, Any]) -> Any:
+    """A table with the notes of each group's part of it. A Series holds none."""
+    if table.ndim == 1:
+        return table
+    notes = said_once([(fits.labels[group], notes_of(part)) for group, (_, part) in parts.items()])
+    return result_table(table, notes=at_most(notes, _MOST_NOTES), by_row=True)
+
+
+def _gathered(parts: dict[int, Any], index: pd.Index, whole: pd.Series | None) -> Any:
     """Some rows' results at their positions, over those in `whole` or over NaN."""
-    like = parts[0][1] if whole is None else whole
+    like = next(iter(parts.values()))[1] if whole is None else whole
     values = np.full((len(index), *like.shape[1:]), np.nan) if whole is None else np.array(whole)
-    for positions, part in parts:
+    for positions, part in parts.values():
         values[positions] = part.to_numpy()
     return labelled(values, index, like.columns if like.ndim == 2 else None)
