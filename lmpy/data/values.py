@@ -100,6 +100,20 @@ class Time:
             self.values if unit == self.unit else self.values * SECONDS[self.unit] / SECONDS[unit]
         )
 
+    def recounted(self, unit: str, zone: str | None) -> "Time":
+        """The times in another unit. Days begin at midnight in their zone, or else in `zone`."""
+        if unit == self.unit:
+            return self
+        if self.duration:
+            return Time(self.in_unit(unit), unit, duration=True)
+        dates = replace(self, zone=self.zone or zone)
+        clock = dates.stamps().tz_localize(None).round("us")
+        if unit == "seconds" and dates.zone is not None:
+            is_summer = np.ones(len(clock), dtype=bool)
+            clock = clock.tz_localize(dates.zone, is_summer, "shift_forward").tz_convert(None)
+        seconds = np.asarray((clock - pd.Timestamp(0)).total_seconds())
+        return replace(dates, values=seconds / SECONDS[unit], unit=unit)
+
     def stamps(self) -> pd.DatetimeIndex:
         """The dates in their time zone. Days have none, as they are already on the wall clock."""
         stamps = pd.to_datetime(self.in_unit("seconds"), unit="s")
@@ -179,6 +193,18 @@ def with_cells(value: Value, array: Array) -> Value:
     if isinstance(value, Factor):
         return replace(value, codes=array)
     return replace(value, values=array) if isinstance(value, Logical | Matrix | Time) else array
+
+
+def first_time(values: Iterable[Value]) -> Time | None:
+    """The first of the values that is a date or a duration."""
+    return next((value for value in values if isinstance(value, Time)), None)
+
+
+def counted_like(value: Value, other: Value) -> Value:
+    """A time in the unit of another time, and any other value as it is."""
+    if isinstance(value, Time) and isinstance(other, Time):
+        return value.recounted(other.unit, other.zone)
+    return value
 
 
 def is_missing(value: Value) -> Array:

@@ -96,7 +96,7 @@ def _connect(deciding: bool, a: Array, b: Array) -> Logical:
 
 def _common_unit(left: Time, right: Time) -> tuple[Array, Array, str]:
     unit = left.unit if left.unit == right.unit else "seconds"
-    return left.in_unit(unit), right.in_unit(unit), unit
+    return left.recounted(unit, right.zone).values, right.recounted(unit, left.zone).values, unit
 
 
 def _time_arithmetic(operator: str, left: Time, right: Time) -> Value:
@@ -105,7 +105,7 @@ def _time_arithmetic(operator: str, left: Time, right: Time) -> Value:
     result = _ARITHMETIC[operator](a, b)
     if operator not in "+-":
         return result
-    return Time(result, unit, left.duration == right.duration, left.zone)
+    return Time(result, unit, left.duration == right.duration, left.zone or right.zone)
 
 
 def _comparable(value: Value, other: Value) -> Value:

@@ -10,13 +10,26 @@ vector's. It is one number if the rows share it, and None if the value does not 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from lmpy.data.values import Factor, Logical, Matrix, Time, Value, length, numbers, take, with_cells
+from lmpy.data.values import (
+    SECONDS,
+    Factor,
+    Logical,
+    Matrix,
+    Time,
+    Value,
+    counted_like,
+    first_time,
+    length,
+    numbers,
+    take,
+    with_cells,
+)
 from lmpy.expressions import operators
 from lmpy.expressions.derivatives import by_rule, has_rule
 from lmpy.expressions.differences import row_derivatives
@@ -113,7 +126,8 @@ class Differentiator:
             right, by_right = self.value(operand), slopes[k]
             result = operators.binary(operator, left, right)
             if isinstance(left, Time) and isinstance(right, Time) and left.unit != right.unit:
-                slope, by_right = _in_seconds(left, slope), _in_seconds(right, by_right)
+                slope = _in_unit(left, slope, "seconds")
+                by_right = _in_unit(right, by_right, "seconds")
                 left, right = left.in_unit("seconds"), right.in_unit("seconds")
             if slope is not None or by_right is not None:
                 step = Chain(node.operands[: k + 1], node.operators[:k])
@@ -199,8 +213,8 @@ def _total(slopes: list[Slope], factor: Any = 1.0) -> Slope:
     return factor if isinstance(total, float) and total == 1 else total * factor
 
 
-def _in_seconds(time: Time, slope: Slope) -> Slope:
-    return _total([slope], replace(time, values=np.ones(1)).in_unit("seconds"))
+def _in_unit(time: Time, slope: Slope, unit: str) -> Slope:
+    return _total([slope], SECONDS[time.unit] / SECONDS[unit])
 
 
 def _with(values: list[Value], i: int, value: Value) -> list[Value]:
@@ -238,6 +252,11 @@ def _poly_slope(run: Callable[[int], Value], data: list[tuple[Value, Slope]]) ->
 
 def _extreme_slope(result: Value, data: list[tuple[Value, Slope]]) -> Slope:
     """The slope of the argument that is chosen, and the mean of the slopes of any that tie."""
+    if time := first_time(value for value, _ in data):
+        data = [
+            (counted_like(v, time), _in_unit(v, s, time.unit) if isinstance(v, Time) else s)
+            for v, s in data
+        ]
     chosen = [_rows_last(value) == _rows_last(result) for value, _ in data]
     parts = [None if s is None else np.where(c, s, 0.0) for c, (_, s) in zip(chosen, data)]
     return _total(list(parts), 1 / sum(chosen))

@@ -329,3 +329,59 @@ def test_misread_files_name_the_cause(text, options, message):
 
 def test_blank_rows_change_nothing():
     assert_digits(lm("y ~ x", pd.read_csv(io.StringIO(CLEAN + ",,\n,,\n"))).coefficients, *FIT_A)
+
+
+def dates_and_times(zone):
+    """Midnights on both sides of a change of the clocks, and times of day near them."""
+    day = pd.date_range("2024-03-27", periods=8, tz=zone)
+    return d.assign(day=day, time=day + pd.to_timedelta([5, -30, 47, -1, 2, 11, -7, 70], "h"))
+
+
+def column_of(term, data):
+    return lm(f"y ~ {term}", data).model_matrix().iloc[:, 1]
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "Europe/Berlin"])
+def test_days_and_seconds_are_on_one_clock(zone):
+    data = dates_and_times(zone)
+    gap = (data.time - data.day).dt.total_seconds()
+    cutoff = pd.Timestamp("2024-03-30", tz=zone)
+    expected = {
+        "I(time - day)": gap,
+        "I(time > day)": gap > 0,
+        "I(pmax(time, day) - day)": gap.clip(lower=0),
+        "I(pmin(day, time) == time)": gap < 0,
+        "I(ifelse(x <= 4, time, day) - day)": gap.where(data.x <= 4, 0),
+        'findInterval(time, as.Date("2024-03-30"))': data.time >= cutoff,
+        'scale(time, as.Date("2024-03-30"), FALSE)': (data.time - cutoff).dt.total_seconds(),
+    }
+    for term, values in expected.items():
+        assert column_of(term, data).tolist() == pytest.approx(values.astype(float).tolist()), term
+
+
+def test_the_slope_of_the_later_of_a_day_and_a_time():
+    data = dates_and_times(None).assign(k=[0.0, 3600] * 4)
+    m = lm("y ~ pmax(day, time + k)", data)
+    share = (data.time + pd.to_timedelta(data.k, "s") > data.day).mean()
+    tied = (data.time + pd.to_timedelta(data.k, "s") == data.day).mean()
+    slope = m.coefficients.iloc[1] * (share + tied / 2) / 86400
+    assert m.avg_slopes("k").iloc[0]["estimate"] == pytest.approx(slope)
+
+
+@pytest.mark.parametrize("column", ["day", "time"])
+def test_an_interval_of_dates_holds_its_start_and_is_named_for_it(column):
+    data = dates_and_times("Europe/Berlin")
+    term = f'cut({column}, as.Date(c("2024-03-26", "2024-03-30", "2024-04-09")))'
+    made = column_of(term, data)
+    assert made.name == f"{term}2024-03-30"
+    assert made.tolist() == (data[column] >= "2024-03-30").tolist()
+
+
+def test_missing_values_are_not_merged_with_a_label_na():
+    data = d.assign(country=["NA", "ZA", None, "NA", "ZA", None, "BW", "BW"])
+    for term in ("addNA(country)", "factor(country, exclude = NULL)"):
+        with pytest.raises(LmpyError, match="other rows already have"):
+            lm(f"y ~ {term}", data)
+    remedy = 'y ~ ifelse(is.na(country), "unknown", as.character(country))'
+    with pytest.warns(LmpyWarning, match="may mean missing"):
+        assert len(lm(remedy, data).coefficients) == 4

@@ -57,3 +57,14 @@ def test_a_shortened_argument_name_labels_the_same_columns():
 def test_a_lookup_after_a_remainder_is_row_by_row():
     bare, enclosed = (lm(f"y ~ I({left} %in% c(0, 2))", d) for left in ("w %% 3", "(w %% 3)"))
     np.testing.assert_array_equal(bare.predict(d[:3]), enclosed.predict(d[:3]))
+
+
+@pytest.mark.parametrize("statistic", ["var(x, z)", "mad(x, 3)"])
+def test_a_second_argument_is_not_taken_for_na_rm(statistic):
+    with pytest.raises(LmpyError, match="at most 1 argument by position"):
+        lm(f"y ~ I(x / {statistic})", d)
+
+
+def test_a_missing_value_predicts_nan_unless_the_fit_had_it_as_a_level():
+    m = lm('y ~ factor(g, exclude = "")', d)
+    assert m.predict({"g": ["a", None]}).isna().tolist() == [False, True]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
-from lmpy.data.values import Value
+from lmpy.data.values import Time, Value, counted_like
 from lmpy.formula.nodes import Call, Name
 from lmpy.support.caching import cached_property
 from lmpy.support.errors import LmpyError, suggestion
@@ -81,6 +81,8 @@ class Function:
         """Run the code on the values of the node's arguments."""
         positional, _, _, variadic = self._parameters
         bound, rest = self.match(node, values)
+        if isinstance(x := bound.get("x"), Time):  # knots, breaks and centres take its unit
+            bound = {name: counted_like(value, x) for name, value in bound.items()}
         leading = [nu if name == "nu" else learn for name in self.supplied]
         first = [bound.pop(name) for name in positional] if variadic else []
         return self.code(*leading, *first, *rest, **bound)
@@ -110,7 +112,8 @@ class Function:
             if parameter not in bound and rest:
                 bound[parameter] = rest.pop(0)[1]
         if rest and not variadic:
-            raise LmpyError(f"{node.function}() takes at most {len(positional)} arguments.")
+            most = f"{len(positional)} argument{'s' * (len(positional) != 1)}"
+            raise LmpyError(f"{node.function}() takes at most {most} by position.")
         if "tags" in by_name:
             bound["tags"] = tuple(tag for tag, _ in rest)
         if absent := [name for name in required if name not in bound]:

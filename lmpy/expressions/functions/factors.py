@@ -12,9 +12,11 @@ from lmpy.data.text import why_not_numeric
 from lmpy.data.values import (
     Factor,
     Logical,
+    Time,
     Value,
     count,
     flag,
+    is_missing,
     label_of,
     length,
     match_key,
@@ -45,38 +47,50 @@ def factor(
     exclude: Any = math.nan,
     ordered: Any = None,
 ) -> Factor:
-    keyed = _keyed(x, exclude)
-    excluded = [] if isinstance(exclude, float | None) else strings_of(exclude, match_key)
+    is_default = isinstance(exclude, float)
+    keeps_na = exclude is None or not (is_default or is_missing(exclude).any())
+    keyed = _keyed(x, False)
+    excluded = [] if exclude is None or is_default else strings_of(exclude, match_key)
 
     def compute() -> State:
         if levels is None:
             whole = all_distinct(x, "That is too many levels for a factor.")
-            keys = list((keyed if whole is x else _keyed(whole, exclude)).used_levels())
+            found = keyed if whole is x and not keeps_na else _keyed(whole, keeps_na)
+            keys = list(found.used_levels())
         else:
-            whole, keys = x, strings_of(levels, match_key)
+            whole, keys = x, strings_of(_keyed(levels, keeps_na), match_key)
         if len(set(keys)) < len(keys):
             raise LmpyError("A level is listed twice.")
-        if levels is None and exclude is None and "NA" in keys:
+        if levels is None and keeps_na and "NA" in keys:
             keys.sort(key=lambda key: key == "NA")
         keys = [key for key in keys if key not in excluded]
         return {"keys": keys, "labels": _level_labels(whole, keys, labels)}
 
     state = learn(compute)
     keys = tuple(state["keys"])
+    if keeps_na and "NA" in keys:
+        keyed = _with_na_level(keyed)
     if levels is None:
         with_levels(learn.text, keyed, (*keys, *excluded))
     is_ordered = keyed.ordered if ordered is None else flag(ordered, "ordered")
     return merged(Factor(keyed.recoded(keys).codes, tuple(state["labels"]), is_ordered))
 
 
-def _keyed(x: Value, exclude: Any) -> Factor:
-    """The values as labels. With exclude = NULL, a missing value is the label NA."""
+def _keyed(x: Value, keeps_na: bool) -> Factor:
+    """The values as labels. As in R, NA is one of them whenever `exclude` does not list it."""
     keyed = as_labels(x)
     check_level_count(len(keyed.levels))
-    if exclude is None and (keyed.codes < 0).any():
-        codes = np.where(keyed.codes < 0, len(keyed.levels), keyed.codes.astype(np.intp))
-        return replace(keyed, codes=codes, levels=(*keyed.levels, "NA"))
-    return keyed
+    return _with_na_level(keyed) if keeps_na and is_missing(keyed).any() else keyed
+
+
+def _with_na_level(x: Factor) -> Factor:
+    if "NA" in x.levels and "NA" in x.used_levels() and is_missing(x).any():
+        raise LmpyError(
+            'Missing values would get the label "NA", which other rows already have. '
+            'Give them another, as in ifelse(is.na(x), "unknown", as.character(x)).'
+        )
+    codes = np.where(is_missing(x), len(x.levels), x.codes.astype(np.intp))
+    return merged(Factor(codes, (*x.levels, "NA"), x.ordered, x.text))
 
 
 def _level_labels(x: Value, keys: list[str], labels: Value) -> list[str]:
@@ -102,9 +116,11 @@ def ordered(learn: Learn, x: Value, levels: Value = None, labels: Value = None) 
 
 def add_na(learn: Learn, x: Value) -> Factor:
     """A missing value as a level of its own."""
-    made = as_factor(learn, x)
-    levels = (*made.levels, "NA")
-    return Factor(made.codes.astype(np.intp) % len(levels), levels, made.ordered)
+    return _with_na_level(as_factor(learn, x))
+
+
+def drop_levels(learn: Learn, x: Value, exclude: Any = math.nan) -> Factor:
+    return factor(learn, x, exclude=exclude)
 
 
 def relevel(learn: Learn, x: Value, ref: Value) -> Factor:
@@ -170,13 +186,16 @@ def cut(
     breaks: Value,
     labels: Value = None,
     include_lowest: Any = False,
-    right: Any = True,
+    right: Value = None,
     dig_lab: Any = 3,
     ordered_result: Any = False,
 ) -> Value:
     values = vector(x)
-    edges = np.array(learn(lambda: {"breaks": _breaks(values, breaks).tolist()})["breaks"])
-    on_right, closed = flag(right, "right"), flag(include_lowest, "include.lowest")
+    state = learn(lambda: _intervals(x, breaks))
+    edges, starts = np.array(state["breaks"]), state.get("starts")
+    # In R, an interval of dates holds its start and is named for it.
+    on_right = starts is None if right is None else flag(right, "right")
+    closed = flag(include_lowest, "include.lowest")
     codes = np.searchsorted(edges, values, side="left" if on_right else "right") - 1
     if closed:
         codes[values == edges[0 if on_right else -1]] = 0 if on_right else len(edges) - 2
@@ -184,10 +203,21 @@ def cut(
     if isinstance(labels, Logical) and length(labels) == 1 and not flag(labels, "labels"):
         return np.where(codes < 0, np.nan, codes + 1.0)
     if labels is None:
-        names = interval_labels(edges, on_right, closed, count(dig_lab, "dig.lab", 1, 22))
+        names = starts or interval_labels(edges, on_right, closed, count(dig_lab, "dig.lab", 1, 22))
     elif len(names := strings_of(labels, label_of)) != len(edges) - 1:
         raise LmpyError(f"There are {len(names)} labels for {len(edges) - 1} intervals.")
     return merged(Factor(codes, tuple(names), flag(ordered_result, "ordered_result")))
+
+
+def _intervals(x: Value, breaks: Value) -> State:
+    edges = _breaks(vector(x), breaks)
+    if not isinstance(x, Time) or x.duration:
+        return {"breaks": edges.tolist()}
+    if not np.isfinite(edges[:-1]).all():
+        raise LmpyError("Each interval of dates must start at a date.")
+    whole = np.ceil(edges[:-1])
+    starts = replace(x, values=whole if np.diff(whole).all() else edges[:-1])
+    return {"breaks": edges.tolist(), "starts": strings_of(starts, label_of)}
 
 
 def _breaks(values: Array, breaks: Value) -> Array:

@@ -13,12 +13,15 @@ from lmpy.data.values import (
     Matrix,
     Value,
     count,
+    counted_like,
+    first_time,
     flag,
     is_missing,
     length,
     logical,
     numbers,
     vector,
+    with_cells,
 )
 from lmpy.printing.numbers import round_like_r
 from lmpy.support.arrays import Array
@@ -57,8 +60,9 @@ def of_several(function: Callable[..., Any], arity: int, *values: Value) -> Valu
     """Apply a NumPy function of a fixed number of arrays."""
     if len(values) != arity:
         raise LmpyError(f"It takes {arity} arguments, not {len(values)}.")
+    time = first_time(values)
     try:
-        return elementwise(function, *values)
+        return elementwise(function, *(counted_like(value, time) for value in values))
     except TypeError as error:
         raise LmpyError("It is not defined for real numbers.") from error
 
@@ -108,14 +112,18 @@ def extreme(
 ) -> Value:
     """pmin or pmax."""
     pick = skipping_na if flag(na_rm, "na.rm") else keeping_na
-    return elementwise(lambda *arrays: reduce(pick, arrays), x, *values)
+    result = of_several(lambda *arrays: reduce(pick, arrays), 1 + len(values), x, *values)
+    time = first_time((x, *values))
+    return with_cells(time, result) if isinstance(result, np.ndarray) else result
 
 
-def across_columns(keeping_na: Any, skipping_na: Any, x: Value, na_rm: Any = False) -> Value:
-    """rowSums or rowMeans."""
-    values = numbers(x)
-    total = skipping_na if flag(na_rm, "na.rm") else keeping_na
-    return np.asarray(total(values if values.ndim == 2 else values[:, None], axis=1))
+def row_sums(x: Value, na_rm: Any = False) -> Array:
+    total = np.nansum if flag(na_rm, "na.rm") else np.sum
+    return np.asarray(total(np.atleast_2d(numbers(x).T), axis=0))
+
+
+def row_means(x: Value, na_rm: Any = False) -> Array:
+    return row_sums(x, na_rm) / row_sums(~np.isnan(numbers(x)))
 
 
 def is_na(x: Value) -> Value:

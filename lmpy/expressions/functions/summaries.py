@@ -117,6 +117,11 @@ def of_values(function: Callable[[Array], Any], x: Value, na_rm: Any = False) ->
     return result
 
 
+def of_x_alone(function: Callable[[Array], Any], x: Value, *, na_rm: Any = False) -> Value:
+    """A statistic whose second argument in R is not na.rm, as in var(x, y) and mad(x, center)."""
+    return of_values(function, x, na_rm)
+
+
 def of_all(function: Callable[[Array], Any], x: Value, *values: Value, na_rm: Any = False) -> Value:
     """A statistic of all its arguments together."""
     return of_values(function, combine(x, *values) if values else x, na_rm)

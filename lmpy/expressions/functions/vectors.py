@@ -12,9 +12,10 @@ from lmpy.data.values import (
     Factor,
     Logical,
     Matrix,
-    Time,
     Value,
     count,
+    counted_like,
+    first_time,
     flag,
     is_missing,
     label_of,
@@ -44,10 +45,8 @@ def combine(*values: Value, tags: tuple[str, ...] = ()) -> Value:
         factors = [as_labels(part) for part in parts]
         levels = tuple(dict.fromkeys(level for f in factors for level in f.levels))
         return Factor(np.concatenate([f.recoded(levels).codes for f in factors]), levels, text=True)
-    if times := [part for part in parts if isinstance(part, Time)]:
-        unit = times[0].unit
-        joined = [p.in_unit(unit) if isinstance(p, Time) else vector(p) for p in parts]
-        return replace(times[0], values=np.concatenate(joined))
+    if time := first_time(parts):
+        return replace(time, values=np.concatenate([vector(counted_like(p, time)) for p in parts]))
     flat = np.concatenate([numbers(part).ravel(order="F") for part in parts])
     return Logical(flat) if all(isinstance(part, Logical) for part in parts) else flat
 
@@ -132,7 +131,7 @@ def seq_along(along_with: Value) -> Value:
     return np.arange(1.0, length(along_with) + 1)
 
 
-def rep(x: Value, times: Any = 1, each: Any = 1, length_out: Value = None) -> Value:
+def rep(x: Value, times: Any = 1, length_out: Value = None, each: Any = 1) -> Value:
     repeats, copies = vector(times), count(each, "each", 0, MAX_SEQUENCE)
     size = length(x) * copies
     if len(repeats) not in (1, size) or not (repeats >= 0).all():
@@ -185,6 +184,8 @@ def matrix(data: Value, nrow: Value = None, ncol: Value = None, byrow: Any = Fal
 
 def subscript(target: Value, subscripts: list[Value]) -> Value:
     """x[i] and m[i, j], counting from 1."""
+    if len(subscripts) == 2 and isinstance(target, np.ndarray):  # as R's scale(x) has one column
+        target = Matrix.numbered(vector(target)[:, None])
     if len(subscripts) != (2 if isinstance(target, Matrix) else 1):
         raise LmpyError("A vector takes one subscript and a matrix two.")
     if subscripts[0] is not None:
