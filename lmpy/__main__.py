@@ -14,6 +14,7 @@ from lmpy.support.errors import listing
 _MISSING = ["", "NA", "NaN", "nan", "#N/A", "<NA>"]
 # Among numbers these too are missing values, but among words they are levels.
 _NO_NUMBER = ["N/A", "n/a", "NULL", "null"]
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".parquet", ".feather", ".dta", ".sav", ".rds", ".rdata")
 _LOGICAL = {"true": True, "false": False}
 
 
@@ -36,6 +37,8 @@ def main() -> None:
     """Fit the formula on the command line, or else Fisher's cats."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     given = _parser().parse_intermixed_args()
+    if given.data.lower().endswith(_NOT_TEXT):
+        sys.exit(f"{given.data} is not a text file. Save it as CSV, or read it in Python for lm.")
     try:
         if given.data in datasets.NAMES:
             data = datasets.load(given.data)
@@ -67,7 +70,7 @@ def read_delimited(path: str, sep: str | None, decimal: str, encoding: str) -> p
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         cells = pd.read_csv(
             path,
-            sep=sep,
+            sep="\t" if sep == r"\t" else sep,  # as a pattern, it would ignore quotes
             encoding=encoding,
             engine="python",
             header=None,

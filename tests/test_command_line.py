@@ -53,6 +53,7 @@ FILES = {
     "write.table": [joined(with_row_names([]), sep=" ")],
     "write.csv2": [joined(with_row_names(['""']), sep=";").replace(".", ","), "--decimal", ","],
     "another separator": [joined(sep="~"), "--sep", "~"],
+    "a tab as a shell passes it": [joined(sep="\t").replace("y", '"y"'), "--sep", r"\t"],
     "another encoding": [joined(), "--encoding", "cp1252"],
 }
 
@@ -89,3 +90,9 @@ def test_what_is_ambiguous_names_its_option(monkeypatch, tmp_path):
         run(monkeypatch, "y ~ x", tmp_path / "d.csv")
     with pytest.raises(SystemExit, match="--decimal"):
         run(monkeypatch, "y ~ x", tmp_path / "d.csv", "--encoding", "cp1252")
+
+
+def test_a_workbook_is_not_blamed_on_its_encoding(monkeypatch, tmp_path):
+    (tmp_path / "d.xlsx").write_bytes(b"PK\x03\x04\x8f")
+    with pytest.raises(SystemExit, match="not a text file"):
+        run(monkeypatch, "y ~ x", tmp_path / "d.xlsx")
