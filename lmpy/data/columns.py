@@ -223,13 +223,17 @@ def conform(name: str, raw: Any, fitted: ColumnType) -> Value:
         return _all_missing(len(is_missing(value)), fitted)
     if fitted.kind == "factor" and found.kind in ("numeric", "logical"):
         value = _numbers_as_levels(value, fitted.levels) or value
+    if fitted.kind == "factor" and isinstance(value, Time) and value is not raw:
+        codes, times = pd.factorize(_as_series(raw))  # as a row of a categorical of dates has them
+        value = from_categories(codes, times.tolist())
     if fitted.kind in ("factor", "text") and isinstance(value, Factor):
         if fitted.kind == "text":
             return Factor(value.codes, value.levels, text=True)
         known = set(fitted.levels)
         extra = collation_order([level for level in value.levels if level not in known])
         coded = value.recoded((*fitted.levels, *extra))
-        return Factor(coded.codes, coded.levels, fitted.ordered)
+        has_order = fitted.ordered and coded.codes.max(initial=-1) < len(fitted.levels)
+        return Factor(coded.codes, coded.levels, has_order)
     if found.kind != fitted.kind or len(found.levels) != len(fitted.levels):
         raise LmpyError(f"{name} was {fitted.in_words} in the fit, but is {found.in_words} here.")
     return value

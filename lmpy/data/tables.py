@@ -67,7 +67,8 @@ def users_table(data: Any, argument: str = "data") -> UsersTable:
     streamed = isinstance(data, str | Iterator | PathLike) or callable(data)
     lazy = kind == "LazyFrame" or type(data).__module__.startswith(_LAZY_LIBRARIES)
     if streamed or lazy or kind == "RecordBatchReader":
-        raise LmpyError(f"{argument} is a {kind}, not a frame in memory. Use lm_chunked to fit it.")
+        remedy = "Use lm_chunked to fit it." if argument == "data" else "Read it into one first."
+        raise LmpyError(f"{argument} is a {kind}, not a frame in memory. {remedy}")
     import narwhals as nw
 
     frame = nw.from_native(data, eager_only=True, pass_through=True)

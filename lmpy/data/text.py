@@ -46,6 +46,8 @@ def why_not_numeric(levels: Sequence[str], text: bool) -> str:
     """The message for a factor or text met where numbers are needed."""
     kind = "text" if text else "a factor"
     hint = f" {_READ_HINT}." if _mostly_numbers(levels) else ""
+    if hint and all(map(_PLAIN_NUMBER.fullmatch, levels[:_SAMPLE])):
+        hint = " To use them as numbers, write as.numeric(as.character(x))."
     return (
         f"Numbers are needed, but this is {kind}, with values such as {_in_the_way(levels)}.{hint}"
     )

@@ -95,7 +95,7 @@ def _any(masks: list[Array], n: int) -> Array:
 
 
 def _why_no_rows(gaps: dict[str, Array], chosen: Array) -> str:
-    if not chosen.any():
+    if not (chosen & ~gaps["subset"] if "subset" in gaps else chosen).any():
         return "The subset chooses no rows, or drop= leaves none."
     if empty := [name for name, mask in gaps.items() if mask[chosen].all()]:
         return f"{listing(empty)} is missing in every row, so nothing is left to fit."

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from lmpy.data.collation import collation_order
 from lmpy.data.columns import read_column, type_of
@@ -19,7 +18,7 @@ from lmpy.data.values import (
     logical,
     vector,
 )
-from lmpy.expressions.functions.labels import as_labels
+from lmpy.expressions.functions.labels import as_labels, parsed_dates
 from lmpy.expressions.functions.maths import check_lengths, elementwise
 from lmpy.expressions.functions.vectors import colon
 from lmpy.support.arrays import Array
@@ -112,7 +111,7 @@ def _comparable(value: Value, other: Value) -> Value:
     """Text beside a date is read as a date."""
     if not (isinstance(other, Time) and isinstance(value, Factor)):
         return value
-    dates = pd.to_datetime(list(value.levels), format="ISO8601", errors="coerce")
+    dates = parsed_dates(value.levels)
     if dates.hasnans:
         raise LmpyError(f'Write dates as "2024-03-01", not {listing(value.levels, quote=True)}.')
     if other.zone is not None and dates.tz is None:
@@ -144,7 +143,8 @@ def _shared_order(left: Value, right: Value, labels: tuple[str, ...]) -> tuple[s
     if all(isinstance(side, Factor) and side.text for side in (left, right)):
         return tuple(collation_order(list(labels)))
     raise LmpyError(
-        "Only numbers, text or an ordered factor can be compared by size, like with like."
+        "Only numbers, text or an ordered factor can be compared by size, like with like. "
+        "In new data, a level that the fit did not know has no place in the order."
     )
 
 

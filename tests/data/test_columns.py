@@ -385,3 +385,48 @@ def test_missing_values_are_not_merged_with_a_label_na():
     remedy = 'y ~ ifelse(is.na(country), "unknown", as.character(country))'
     with pytest.warns(LmpyWarning, match="may mean missing"):
         assert len(lm(remedy, data).coefficients) == 4
+
+
+def test_a_new_level_has_no_place_in_an_order():
+    m = lm('y ~ I(g > "a")', d.assign(g=pd.Categorical(d.g, ordered=True)))
+    with pytest.raises(LmpyError, match="no place in the order"):
+        m.predict({"g": ["b", "A"]})
+    unused = pd.Categorical(["b"], ["A", "b"])
+    assert m.predict({"g": unused}).item() == pytest.approx(d.y[d.g != "a"].mean())
+
+
+@pytest.mark.parametrize("times", [DAYS, DAYS.to_period("D"), DAYS.tz_localize("Asia/Tokyo")])
+def test_a_categorical_of_dates_predicts_from_dates(times):
+    data = d.assign(t=pd.Categorical(times[[0, 1] * 4]))
+    m = lm("y ~ t", data)
+    means = [d.y[::2].mean(), d.y[1::2].mean()]
+    assert m.predict({"t": times[:2]}).tolist() == pytest.approx(means)
+    assert m.predict(data.iloc[1]).item() == pytest.approx(means[1])
+
+
+def test_as_date_reads_times_whose_offset_changes():
+    text = dates_and_times("Europe/Berlin").day.astype(str)
+    assert_digits(lm("y ~ as.Date(t)", d.assign(t=text)).coefficients.iloc[1], FIT_A[1])
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ('as.Date(g, "%Q")', "cannot be read as dates"),
+        ("weekdays(as.Date(x * 1e9))", "Divide seconds by 86400"),
+        ("log(factor(x))", r"write as.numeric\(as.character\(x\)\)"),
+    ],
+)
+def test_a_wrong_conversion_names_its_cause(term, message):
+    with pytest.raises(LmpyError, match=message):
+        lm(f"y ~ {term}", d)
+
+
+def test_a_subset_that_is_false_or_missing_chooses_no_rows():
+    with pytest.raises(LmpyError, match="chooses no rows"):
+        lm("y ~ x", d.assign(g=G_WITH_GAP), subset='g == "A"')
+
+
+def test_lazy_new_data_is_not_sent_to_lm_chunked():
+    with pytest.raises(LmpyError, match="Read it into one first"):
+        lm("y ~ x", d).predict(pl.LazyFrame({"x": [1]}))

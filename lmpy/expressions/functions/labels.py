@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,7 @@ from lmpy.support.arrays import Array
 from lmpy.support.errors import LmpyError, NewLevelError, listing, suggestion
 
 MAX_LEVELS = 5 * MAX_COLUMNS
+_LAST_DAY = 2_932_896  # the end of the year 9999
 
 
 def as_labels(x: Value, label: Callable[[Any], str] = match_key) -> Factor:
@@ -132,12 +133,25 @@ def as_date(x: Value, format_: Value = None) -> Value:
     if isinstance(x, Time) and x.zone is not None and x.unit == "seconds":
         return _days(x.stamps().tz_localize(None))
     if not isinstance(x, Factor):
-        return Time(np.floor(x.in_unit("days") if isinstance(x, Time) else vector(x)), "days")
-    layout = "ISO8601" if format_ is None else string(format_, "format")
-    dates = pd.to_datetime(list(x.levels), format=layout, errors="coerce")
+        days = np.floor(x.in_unit("days") if isinstance(x, Time) else vector(x))
+        if (np.abs(days) > _LAST_DAY).any():
+            raise LmpyError("A number counts days since 1970. Divide seconds by 86400.")
+        return Time(days, "days")
+    if format_ is None:  # the time of day is left unread, as its offset changes in summer
+        dates = parsed_dates([re.sub(r"[T ]\d\d?:.*", "", level) for level in x.levels])
+    else:
+        dates = parsed_dates(x.levels, string(format_, "format"))
     if unread := [level for level, failed in zip(x.levels, dates.isna()) if failed]:
         raise LmpyError(f"{listing(unread, 5, quote=True)} cannot be read as a date; give format=.")
     return _days(dates.tz_localize(None).take(x.codes, fill_value=pd.NaT))
+
+
+def parsed_dates(texts: Sequence[str], layout: str = "ISO8601") -> pd.DatetimeIndex:
+    """Text as dates, with NaT for what does not have the layout."""
+    try:
+        return pd.DatetimeIndex(pd.to_datetime(list(texts), format=layout, errors="coerce"))
+    except (ValueError, re.error) as error:
+        raise LmpyError(f"The text cannot be read as dates: {error}") from None
 
 
 def _days(dates: pd.DatetimeIndex) -> Time:
