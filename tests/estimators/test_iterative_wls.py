@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from support import base_frame
+from support import base_frame, dataset
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, iterative_wls, lm
@@ -168,3 +168,10 @@ def test_few_rows_are_refused_or_noted():
     with pytest.raises(LmpyError, match="at least 5 residual degrees"):
         iterative_wls("y ~ x + g", base_frame())
     assert "intervals are too narrow" in str(iterative_wls("y ~ x", sample(30)).summary())
+
+
+def test_a_small_cycle_is_broken_too():
+    m = iterative_wls("Ozone ~ Wind", dataset("airquality"))
+    assert m.iterations < 30
+    ratios = m.variance_function() * m.weights
+    np.testing.assert_allclose(ratios, m.variance, rtol=0.01)

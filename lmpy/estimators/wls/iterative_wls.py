@@ -194,8 +194,6 @@ def _iterate(
         if not variances.min() > NOISE * variances.max():
             raise LmpyError(f"iterative_wls did not converge: variances fall to zero. {_ADVICE}")
         steady = np.abs(np.log(variances / last)).mean() < 10 * acc
-        if iteration > _FULL_STEPS and not steady:  # half steps break a cycle
-            variances = np.sqrt(last) * np.sqrt(variances)
         fit = fit.refit(replace(fit.frame, weights=learner.prior / variances))
         if steady and not learner.held_back and _distance(before, fit) <= acc:
             shared = (fit.call, fit.spec, fit.rows, fit.counts, fit.factorization, fit.tol)
@@ -203,6 +201,9 @@ def _iterate(
             notes: tuple[Note, ...] = (_note(learner), *[_TOO_FEW] * (fit.df_residual < _FEW_DF))
             function = (learner.index, curve, learner.log, factor)
             return IterativeWlsResult(*shared, *function, iteration, notes=notes)
+        if iteration > _FULL_STEPS:  # half steps break a cycle
+            variances = np.sqrt(last) * np.sqrt(variances)
+            fit = fit.refit(replace(fit.frame, weights=learner.prior / variances))
     raise LmpyError(f"iterative_wls did not converge in {maxit} iterations. {_ADVICE}")
 
 
