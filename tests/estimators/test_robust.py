@@ -237,3 +237,28 @@ def test_lad_tests_and_intervals_are_one_method_on_one_set_of_resamples(monkeypa
     assert m.linear_hypothesis(f"x = {limits.iloc[0]:.15f}").p_value == pytest.approx(0.05)
     resampled = lmpy.bootstrap(m, "cases", 50, seed=1).confint(type="percentile")
     np.testing.assert_allclose(m.confint(type="percentile", b=50, seed=1), resampled)
+
+
+def with_rare_levels():
+    d = dataset("mtcars").assign(g="common")
+    d.loc[d.index[:3], ["g", "mpg"]] = [["pair", 5.0], ["pair", 45.0], ["single", 21.0]]
+    return d
+
+
+@pytest.mark.parametrize("type", ["HC0", "HC3"])
+def test_a_level_on_the_flat_part_of_psi_has_a_sandwich(type):
+    d = with_rare_levels().query("g != 'single'")
+    m = rlm("mpg ~ g", d, acc=1e-10)
+    errors = np.sqrt(np.diag(m.vcov(type)))
+    assert 0.5 < errors[1] / np.sqrt(m.vcov().iloc[1, 1]) < 3
+    common = m.residuals[d.g == "common"]
+    pulls = common.clip(-1.345 * m.scale, 1.345 * m.scale)
+    if type == "HC0":
+        assert errors[0] == pytest.approx(np.linalg.norm(pulls) / (pulls == common).sum())
+
+
+@pytest.mark.filterwarnings("ignore:.*rank-deficient")
+def test_lad_cautions_about_a_level_of_one_row():
+    m = lad("mpg ~ wt + g", with_rare_levels(), weights="qsec")
+    assert "too small for gsingle." in str(m.confint("gsingle", b=20, seed=1))
+    assert "too small" not in str(m.confint("wt", b=20, seed=1))

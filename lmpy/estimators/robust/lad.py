@@ -1,13 +1,14 @@
 """lad(): regression by least absolute deviations."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
 
 from lmpy.covariance.combinations import Covariance
+from lmpy.covariance.safeguards import MOST_HIDDEN
 from lmpy.design.call import Invocation, lm_options, prepare_design
 from lmpy.design.frame import Counts, ModelFrame
 from lmpy.design.least_squares import report_rank
@@ -20,14 +21,17 @@ from lmpy.inference.summary import Summary, model_notes
 from lmpy.printing.document import Part, note_lines
 from lmpy.printing.grid import Column, Grid
 from lmpy.printing.numbers import cell_matrix, format_number, format_numbers, round_decimals
-from lmpy.protocol import HasCovariance, ResampledCovariance
+from lmpy.protocol import HasCovariance, ResampledCovariance, hat_values
 from lmpy.resampling.bootstrap import bootstrap
 from lmpy.resampling.intervals import IntervalType
 from lmpy.support.argument_types import ColumnLike, DataLike, RowLabels
-from lmpy.support.arrays import Array
+from lmpy.support.arrays import Array, column_squares
 from lmpy.support.calls import one_call
+from lmpy.support.cautions import Caution
 from lmpy.support.checks import SeedLike, check_tol
+from lmpy.support.errors import listing
 
+_ON_FIT = 1e-6
 _NOT_UNIQUE = "Other coefficients may give the same sum of absolute residuals."
 
 
@@ -120,7 +124,25 @@ def lad(
     call, spec, frame, design = prepare_design(lad, formula, data, env, options)
     problem = RobustProblem.of(spec, frame, design, tol)
     report_rank(spec, problem.start, problem.approximate, tol, singular_ok=True)
-    return _fit(call, spec, frame, problem)
+    model = _fit(call, spec, frame, problem)
+    return replace(model, notes=(*model.notes, *_lone_rows(model)))
+
+
+def _lone_rows(model: LadResult) -> list[Caution]:
+    """A caution for the coefficients that rest on a row which every resample fits exactly."""
+    design, solved, frame = model.centred_design, model.factorization, model.frame
+    basis, sizes = solved.to_orthonormal, np.abs(model.residual_array)
+    on_fit = np.flatnonzero(sizes <= _ON_FIT * sizes.max())
+    alone = on_fit[hat_values(design.take(on_fit), basis, frame.weights_at(on_fit)) == 1]
+    directions = frame.rooted(design.take(alone).dot(basis), alone)
+    hidden = column_squares(directions @ solved.inverse.T) / solved.unscaled_variances
+    if not len(names := model.coef_names[solved.kept[hidden > MOST_HIDDEN]]):
+        return []
+    text = (
+        f"Resampling cannot show the noise of {frame.name_rows(alone)}, where the leverage is 1, "
+        f"so standard errors and intervals are too small for {listing(names)}."
+    )
+    return [Caution("leverage 1", text, tuple(names))]
 
 
 def _fit(

@@ -35,6 +35,7 @@ from lmpy.support.cautions import Caution
 from lmpy.support.checks import check_choice, check_count, check_positive, check_tol
 from lmpy.support.errors import LmpyError, warn
 
+_FLAT = 1e-9
 _ZERO_SCALE = Caution(
     "perfect fit",
     "At least half of the rows lie exactly on the fit, so the scale is 0 and the standard errors "
@@ -102,11 +103,11 @@ class RlmResult(Result, HasScores):
             raise LmpyError(_ZERO_SCALE)
         return function(np.abs(self.weighted_residuals) / self.scale, **self.settings["tuning"])
 
-    def _inverse_under(self, weights: Array) -> Array:
-        """The inverse of Q'DQ, where the diagonal D of `weights` may have either sign."""
+    def _products_under(self, weights: Array) -> Array:
+        """Q'DQ, where the diagonal D of `weights` may have either sign."""
         basis, weights = self.factorization.to_orthonormal, self.frame.weighted(weights)
         up, down = (gram(self.centred_design, np.maximum(s * weights, 0)) for s in (1, -1))
-        return np.linalg.inv(basis.T @ (up - down) @ basis)
+        return np.asarray(basis.T @ (up - down) @ basis)
 
     @property
     def score_values(self) -> Array:
@@ -114,13 +115,21 @@ class RlmResult(Result, HasScores):
 
     @cached_property
     def bread(self) -> Array:
-        return self._inverse_under(self._at_residuals(PSI[self.settings["psi"]].slope))
+        """The inverse slope of the scores, with psi's mean slope in any direction that has none.
+
+        That is so for a level whose rows all lie where psi is flat, as a discordant pair does.
+        """
+        slopes = self._at_residuals(PSI[self.settings["psi"]].slope)
+        values, vectors = np.linalg.eigh(self._products_under(slopes))
+        values[np.abs(values) < _FLAT] = self.frame.of_counted(slopes).mean()
+        return np.asarray(vectors / values @ vectors.T)
 
     @cached_property
     def leverage(self) -> Array:
         """The hat values of the last weighted least-squares fit."""
         weights = self._robustness(0.0)
-        basis = self.factorization.to_orthonormal @ np.linalg.cholesky(self._inverse_under(weights))
+        inverse = np.linalg.inv(self._products_under(weights))
+        basis = self.factorization.to_orthonormal @ np.linalg.cholesky(inverse)
         return hat_values(self.centred_design, basis, self.frame.weighted(weights))
 
     def measures(self) -> dict[str, Any]:
