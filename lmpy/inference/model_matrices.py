@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from lmpy.data.contrasts import ContrastsLike
 from lmpy.data.source import Source
-from lmpy.data.values import Factor, Logical, Matrix, Value, cells, take
+from lmpy.data.values import Factor, Logical, Matrix, Time, Value, Wholes, cells, take
 from lmpy.design.frame import evaluate_variables
 from lmpy.design.layout import make_unique
 from lmpy.design.matrix import DesignMatrix, build_matrix
@@ -134,16 +134,27 @@ def model_frame(model: Model, /) -> pd.DataFrame:
 
 def _as_columns(name: str, value: Value) -> dict[str, Any]:
     if isinstance(value, Factor):
-        used = value.recoded(value.used_levels())
-        levels = pd.CategoricalDtype(used.levels, used.ordered)
-        return {name: pd.Categorical.from_codes(used.codes, dtype=levels, validate=False)}
+        value = replace(value.recoded(value.used_levels()), text=False)
     if isinstance(value, Matrix):
         suffixes = value.names if len(value.names) > 1 else [""]
         return {name + s: column for s, column in zip(make_unique(list(suffixes)), value.values.T)}
-    if isinstance(value, Logical):
-        flags, missing = value.values.astype(bool), np.isnan(value.values)
-        return {name: pd.arrays.BooleanArray(flags, missing) if missing.any() else flags}
-    return {name: cells(value)}
+    return {name: pandas_column(value if isinstance(value, Factor | Logical) else cells(value))}
+
+
+def pandas_column(raw: Any) -> Any:
+    """A column of any table as pandas holds it, so that a fit would read it in the same way."""
+    if isinstance(raw, Factor) and raw.text:
+        return np.array([*raw.levels, None], dtype=object)[raw.codes]
+    if isinstance(raw, Factor):
+        levels = pd.CategoricalDtype(raw.levels, raw.ordered)
+        return pd.Categorical.from_codes(raw.codes, dtype=levels, validate=False)
+    if isinstance(raw, Logical):
+        flags, missing = raw.values.astype(bool), np.isnan(raw.values)
+        return pd.arrays.BooleanArray(flags, missing) if missing.any() else flags
+    if isinstance(raw, Wholes) and raw.exact is not None:
+        return pd.Series(raw.exact).convert_dtypes().mask(np.isnan(raw)).array
+    raw = raw.values if isinstance(raw, Matrix | Time) else raw
+    return list(raw) if raw.ndim == 2 else raw
 
 
 @needs(LeastSquares)

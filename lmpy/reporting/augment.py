@@ -9,13 +9,13 @@ import pandas as pd
 
 from lmpy.data.source import Source
 from lmpy.data.tables import PandasTable, Table, users_table
-from lmpy.data.values import Factor, vector
+from lmpy.data.values import vector
 from lmpy.design.frame import ModelFrame
 from lmpy.design.newdata import new_source
 from lmpy.design.typed_names import names_of
 from lmpy.diagnostics.deletion import cook_distances, deleted_sigmas, standardized_residuals
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.inference.model_matrices import model_frame
+from lmpy.inference.model_matrices import model_frame, pandas_column
 from lmpy.inference.predict import Interval, predict
 from lmpy.marginal.axes import columns_in
 from lmpy.printing.table import ResultTable, notes_of, result_table
@@ -173,12 +173,7 @@ def _data_rows(model: Model, data: Any) -> pd.DataFrame:
 def _as_pandas(table: Table) -> pd.DataFrame:
     if isinstance(table, PandasTable):
         return table.frame
-    columns = {name: table.column(i) for i, name in enumerate(table.names)}
-    for name, raw in columns.items():
-        if isinstance(raw, Factor):
-            columns[name] = pd.Categorical.from_codes(raw.codes, raw.levels)
-        elif raw.ndim == 2:
-            columns[name] = list(raw)
+    columns = {name: pandas_column(table.column(i)) for i, name in enumerate(table.names)}
     return pd.DataFrame(columns, index=table.index)
 
 

@@ -156,6 +156,24 @@ def test_augment_takes_polars():
     assert list(augment(m, newdata=data.drop("y")).iloc[:2]["g"]) == ["a", "b"]
 
 
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_augment_keeps_the_columns_of_other_libraries(library):
+    d = base_frame(
+        g=list("cbacbacb"),
+        flag=[True, False] * 4,
+        answer=pd.array([True, None, False, True] * 2),
+        id=pd.array([2**60 + 1, None, 3, 4] * 2),
+        day=pd.date_range("2020-01-01", periods=8),
+    )
+    module = pytest.importorskip(library)
+    data = module.from_pandas(d) if library == "polars" else module.Table.from_pandas(d)
+    m = lm("y ~ x", data)
+    for table in (augment(m, data), augment(m, newdata=data)):
+        for name in d:
+            assert table[name].astype(str).tolist() == d[name].astype(str).tolist()
+        assert lm("resid ~ g", table).coefficients.index[1:].tolist() == ["gb", "gc"]
+
+
 def test_augment_with_weights_and_full_leverage():
     row = augment(lm("y ~ x", base_frame(), weights="w")).loc[7]
     assert_digits(row[["hat", "std_resid", "cooksd"]], 0.46052632, -1.8500071, 1.460834429)
