@@ -208,6 +208,19 @@ def test_an_absorbed_regressor_is_nan_and_named(scale, level_solver):
         assert m.predict(d.head(2).assign(k=d.k * 1.5, x=0.0)).isna().all()
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_the_rounding_of_the_sweep_is_no_near_dependence(weights):
+    rng, row = np.random.default_rng(0), np.arange(9000)
+    d = pd.DataFrame(rng.normal(size=(9000, 4)), columns=["y", "x", "z", "e"])
+    d = d.assign(id=row // 3, t=row % 3, rare=row < 12, w=1 + row % 5)
+    d["big"] = d.x + 1e6 * np.sin(d.id)
+    for exact in ("t:rare", "big + x", "big + z + I(x + z)"):
+        m = feols(f"y ~ {exact} | id + t", d, weights=weights)
+        assert m.coefficients.isna().tolist()[-2:] == [False, True]
+    with pytest.warns(LmpyWarning, match="nearly, but not exactly"):
+        feols("y ~ x + I(x + 1e-9 * e) | id + t", d, weights=weights)
+
+
 def test_a_large_mean_costs_no_digits():
     d = deaths().assign(k=lambda d: np.round(10 * d.z))
     m, far = feols("y ~ k | id + t", d), feols("y ~ I(k + 1.7e12) | id + t", d)

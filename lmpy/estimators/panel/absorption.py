@@ -19,7 +19,7 @@ from lmpy.formula.parts import PartTerms
 from lmpy.linalg.absorbing import Absorber, Swept, orthonormal_tables
 from lmpy.linalg.factorization import Factorization
 from lmpy.linalg.householder import factor_columns
-from lmpy.linalg.level_columns import LevelColumns, singletons
+from lmpy.linalg.level_columns import LevelColumns, product_of, singletons
 from lmpy.linalg.rank import RankRule, Sizes
 from lmpy.protocol import SampleSize
 from lmpy.support.arrays import Array
@@ -267,10 +267,14 @@ class Within:
                 total += np.outer(effects, factors)
         return totals
 
+    @property
+    def _sizes(self) -> Array:
+        """The columns' centred and raw norms before the sweep, in two rows."""
+        return np.array([(column.centred, column.raw) for column in self.columns]).reshape(-1, 2).T
+
     def floors(self, rule: RankRule) -> Array:
         """The remainders at which `lm` would alias the columns, were the dummies before them."""
-        sizes = np.array([(column.centred, column.raw) for column in self.columns]).reshape(-1, 2)
-        return Sizes(*sizes.T).floors(rule)
+        return Sizes(*self._sizes).floors(rule)
 
     def solve(self, weights: Array | None, rule: RankRule) -> tuple[Factorization, Array]:
         """The fit, and the columns that were dropped for a dependence which is not exact.
@@ -282,7 +286,19 @@ class Within:
             if column.norm <= floor:
                 column.values[:], column.norm = 0.0, 0.0
         fits, approximate = least_squares(self.design, self.response.values, weights, rule)
+        if len(approximate):
+            approximate = approximate[self._above_noise(fits[0], approximate, weights)]
         return _above_floors(fits[0], floors, rule), approximate
+
+    def _above_noise(self, solved: Factorization, dropped: Array, weights: Array | None) -> Array:
+        """The places of those dropped columns of which more is left than the sweep's rounding.
+
+        That rounding is on the scale of the columns as they were, which may be far larger.
+        """
+        zero = solved.null_space[:, np.isin(np.flatnonzero(solved.aliased), dropped)]
+        left = map(self.design.dot, zero.T)
+        remainders = np.sqrt([product_of(one, weights) @ one for one in left])
+        return Sizes(*self._sizes @ np.abs(zero)).approximate(remainders, remainders > 0)
 
 
 def _above_floors(solved: Factorization, floors: Array, rule: RankRule) -> Factorization:
