@@ -2,10 +2,12 @@
 left out.
 
 The rows outside the fit stay, since transforms such as `scale` learn from them. Where such a row
-has a level that no row of the fit has, the level gets a name that says nothing.
+has a level that no row of the fit has, the level gets a name that says nothing, unless the model
+needs that label to give its own rows their values, as `as.numeric(factor(g))` does.
 """
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,38 +16,65 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import read_column
+from lmpy.data.edits import same_values
 from lmpy.data.source import Source
 from lmpy.data.tables import DictTable
-from lmpy.data.values import Factor
+from lmpy.data.values import Factor, Value, take
 from lmpy.design.call import Invocation
 from lmpy.design.frame import ModelFrame
 from lmpy.design.spec import DesignSpec
-from lmpy.design.typed_names import texts_in
+from lmpy.design.typed_names import expressions_in, names_of, texts_in
 from lmpy.expressions.arguments import read_subset
 from lmpy.expressions.evaluate import Evaluator
+from lmpy.formula.nodes import Node
 from lmpy.support.arrays import Array
-from lmpy.support.errors import LmpyError
+from lmpy.support.errors import LmpyError, collected_warnings
 
 
 def pickled_rows(call: Invocation, spec: DesignSpec, frame: ModelFrame) -> dict[str, Any]:
     """The `rows` and the `call` to pickle in place of a model's own."""
     mentioned = _Mentioned(" ".join([call.formula, *texts_in(call.options)]), spec)
-    withhold = _Withholder(frame.rows, mentioned)
-    source = frame.source.only(mentioned)
+    withhold, whole = _Withholder(frame.rows, mentioned), frame.source.only(mentioned)
+    source = _withheld(whole, withhold)
+    if withhold.names:
+        options = [call.options.get("weights"), call.options.get("offset")]
+        nodes = [*spec.terms.variables, *expressions_in(options, source.positions)]
+        if needed := names_of(n for n in nodes if _differs(n, whole, source, frame.positions)):
+            source = _withheld(whole, withhold, needed)
+        if isinstance(call.options.get("subset"), str):
+            call = _with_same_subset(call, frame.source, source)
+    rows = replace(frame, source=source, values=[*map(withhold, frame.values)])
+    return {"call": call, "rows": rows}
+
+
+def _withheld(source: Source, withhold: "_Withholder", spared: Collection[str] = ()) -> Source:
+    """The source with labels withheld in all but the `spared` columns."""
+
+    def column(name: str, raw: Any) -> Any:
+        return raw if name in spared else withhold(raw)
+
     if isinstance(table := source.table, DictTable):
         index = table.index
         index = index.remove_unused_levels() if isinstance(index, pd.MultiIndex) else index
         index = (
             index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
         )
-        source = replace(
-            source, table=DictTable(table.names, [*map(withhold, table.columns)], index)
-        )
-    source.vectors = {name: withhold(raw) for name, raw in source.vectors.items()}
-    rows = replace(frame, source=source, values=[*map(withhold, frame.values)])
-    if withhold.names and isinstance(call.options.get("subset"), str):
-        call = _with_same_subset(call, frame.source, source)
-    return {"call": call, "rows": rows}
+        table = DictTable(table.names, [*map(column, table.names, table.columns)], index)
+    vectors = {name: column(name, raw) for name, raw in source.vectors.items()}
+    return replace(source, table=table, vectors=vectors)
+
+
+def _differs(node: Node, before: Source, after: Source, rows: Array) -> bool:
+    """Whether a refit would give the expression other values on these rows, or none."""
+    then, now = (_value_on(node, source, rows) for source in (before, after))
+    return then is not None and (now is None or not same_values(then, now))
+
+
+def _value_on(node: Node, source: Source, rows: Array) -> Value | None:
+    with suppress(LmpyError), collected_warnings():
+        value = take(Evaluator(Source.of(source)).evaluate(node, node.text), rows)
+        return value.recoded(value.used_levels()) if isinstance(value, Factor) else value
+    return None
 
 
 class _Mentioned:

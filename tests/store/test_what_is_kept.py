@@ -70,6 +70,23 @@ def test_levels_that_give_the_others_their_meaning(right, tmp_path):
     assert_close(load(tmp_path / "m.json").predict(KEPT), model.predict(KEPT))
 
 
+@pytest.mark.parametrize(
+    ("right", "weights"),
+    [
+        ("as.numeric(factor(text))", None),
+        ("as.Date(day)", None),
+        ("scale(as.numeric(as.character(code)))", None),
+        ("x", "as.numeric(factor(text))"),
+    ],
+)
+def test_a_pickle_keeps_the_labels_that_a_refit_needs(right, weights):
+    days = dict(zip(WHO, pd.date_range("2024-01-01", periods=5).astype(str)))
+    d = D.assign(day=D.text.map(days), secret=np.where(D.kept, D.h, "classified"))
+    model = lm(f"y ~ {right} + secret", d, subset="kept", weights=weights)
+    assert b"classified" not in (pickled := pickle.dumps(model))
+    assert_close(pickle.loads(pickled).update().coefficients, model.coefficients)
+
+
 @pytest.mark.parametrize("fit", FITS)
 def test_outside_vectors_that_prediction_does_not_read(fit, tmp_path):
     env = {"pay": np.array([31337.0, 2, 8]), "banned": ["nobody", "left-out"], "k": 2}
