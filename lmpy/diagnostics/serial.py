@@ -6,12 +6,15 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
 from lmpy.data.calendar import clock_times
+from lmpy.data.columns import read_column
 from lmpy.data.source import Source
-from lmpy.data.values import Factor, is_missing, take, vector
+from lmpy.data.values import Factor, take, vector
+from lmpy.design.grouping import row_values
 from lmpy.design.matrix import Chunk
 from lmpy.diagnostics.hypothesis_test import (
     HypothesisTest,
@@ -19,8 +22,6 @@ from lmpy.diagnostics.hypothesis_test import (
     check_residuals,
     fit_residuals,
 )
-from lmpy.expressions.arguments import read_rows
-from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.nodes import Chain
 from lmpy.formula.parser import parse
 from lmpy.protocol import LocallyLinear, needs
@@ -42,6 +43,14 @@ def _sequence(model: LocallyLinear, order_by: Any) -> Array:
     frame, rows = model.frame, model.frame.counted
     if order_by is None:
         return rows
+    keys = order_keys(frame.source, order_by, frame.positions[rows])
+    if (missing := pd.isna(keys)).any():
+        raise LmpyError(f"order_by is missing in {frame.name_rows(rows[missing])}.")
+    return rows[keys.argsort(kind="stable")]
+
+
+def order_keys(source: Source, order_by: Any, rows: Array) -> Any:
+    """What sorts these rows of the source into a sequence: numbers or times, some maybe missing."""
     given = order_by
     if isinstance(order_by, str) and order_by.strip().startswith("~"):
         given = order_by.strip()[1:].strip()
@@ -50,13 +59,9 @@ def _sequence(model: LocallyLinear, order_by: Any) -> Array:
                 f"order_by sorts by one variable, but ~ {given} has several terms. Combine them in "
                 'one expression without the ~, as in "100 * year + month".'
             )
-    value = read_rows(Evaluator(Source.of(frame.source)), "order_by", given)
-    value = take(value, frame.positions[rows])
-    if (missing := is_missing(value)).any():
-        raise LmpyError(f"order_by is missing in {frame.name_rows(rows[missing])}.")
     name = given if isinstance(given, str) else "order_by"
-    keys = clock_times(name, value, dated=False) if isinstance(value, Factor) else vector(value)
-    return rows[keys.argsort(kind="stable")]
+    value = take(read_column(name, row_values(source, given, "order_by")), rows)
+    return clock_times(name, value, dated=False) if isinstance(value, Factor) else vector(value)
 
 
 @needs(LocallyLinear)

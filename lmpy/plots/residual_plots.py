@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
+from lmpy.diagnostics.serial import order_keys
 from lmpy.plots import canvas, marks
 from lmpy.plots.columns import (
     HeldOut,
@@ -16,7 +17,6 @@ from lmpy.plots.columns import (
     check_log,
     is_positive,
     on_log_axis,
-    read,
 )
 from lmpy.plots.scatter import (
     LabelCount,
@@ -206,8 +206,9 @@ def _in_sequence(rows: Rows, values: Array, order_by: Any) -> Array:
     series[rows.shown(frame.positions)] = values
     if order_by is None:
         return np.asarray(series[chosen])
-    key = read(frame.source, "order_by", order_by, chosen).values
-    return np.asarray(series[chosen[key.argsort(kind="stable")[: np.isfinite(key).sum()]]])
+    keys = order_keys(frame.source, order_by, chosen)
+    placed = pd.notna(keys)
+    return np.asarray(series[chosen[placed][keys[placed].argsort(kind="stable")]])
 
 
 def residual_map(

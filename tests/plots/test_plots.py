@@ -144,6 +144,18 @@ def test_lagged_residuals_are_not_paired_across_a_gap():
     assert ax.get_title() == f"Correlation {expected.corr().iloc[0, 1]:.2f}"
 
 
+def test_lagged_residuals_follow_text_as_times_or_refuse_it():
+    air = dataset("airquality")
+    days = pd.to_datetime({"year": 1973, "month": air.Month, "day": air.Day})
+    air = air.assign(day="day " + days.dt.day_of_year.sub(120).astype(str))
+    air = air.assign(vague=days.dt.strftime("%b %d"))
+    expected = points(plots.residual_lag(lm("Ozone ~ Wind", air)).axes[0])
+    m = lm("Ozone ~ Wind", air.sample(frac=1, random_state=0))
+    np.testing.assert_allclose(points(plots.residual_lag(m, order_by="day").axes[0]), expected)
+    with pytest.raises(LmpyError, match="order"):
+        plots.residual_lag(m, order_by="vague")
+
+
 def test_map_colours_part_at_zero():
     m = lm("mpg ~ wt", CARS)
     dots = plots.residual_map(m, "hp", "qsec").axes[0].collections[0]
