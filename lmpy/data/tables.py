@@ -25,6 +25,7 @@ from lmpy.support.errors import LmpyError, listing
 
 _ALWAYS_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _LAZY_LIBRARIES = ("dask", "duckdb", "_duckdb", "pyarrow._dataset")
+_ROWLESS = set | frozenset | Iterator
 _VALUES = (Factor, Matrix, Time, Logical)
 _FLOAT = np.dtype(float)
 _FEW_COLUMNS, _FEW_ROWS = 12, 2000
@@ -145,13 +146,16 @@ class MappingTable:
     @cached_property
     def index(self) -> pd.Index:
         labelled = [v.index for v in self._values if isinstance(v, pd.Series)]
-        sizes = [len(v) for v in self._values if pd.api.types.is_list_like(v)]
+        columns = filter(pd.api.types.is_list_like, self._values)
+        sizes = [len(v) for v in columns if not isinstance(v, _ROWLESS)]
         return private(labelled[0]) if labelled else pd.RangeIndex(max(sizes, default=1))
 
     def column(self, position: int) -> Any:
-        given = self._values[position]
+        name, given = self.names[position], self._values[position]
+        if isinstance(given, _ROWLESS):
+            raise LmpyError(f"{name} is a {type(given).__name__}, which has no rows. Pass a list.")
         values = given if pd.api.types.is_list_like(given) else [given] * len(self.index)
-        return aligned(self.names[position], values, self.index)
+        return aligned(name, values, self.index)
 
     def is_shared(self, column: Any) -> bool:
         return False

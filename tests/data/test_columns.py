@@ -404,6 +404,14 @@ def test_a_categorical_of_dates_predicts_from_dates(times):
     assert m.predict(data.iloc[1]).item() == pytest.approx(means[1])
 
 
+@pytest.mark.parametrize("make", [set, iter])
+def test_a_column_without_rows_is_refused_only_when_it_is_used(make):
+    data = {"y": [1, 2, 4.0], "x": [1, 2, 3], "z": make(range(3))}
+    assert lm("y ~ x", data).coefficients["x"] == pytest.approx(1.5)
+    with pytest.raises(LmpyError, match=r"z is a \w+, which has no rows"):
+        lm("y ~ z", data)
+
+
 def test_as_date_reads_times_whose_offset_changes():
     text = dates_and_times("Europe/Berlin").day.astype(str)
     assert_digits(lm("y ~ as.Date(t)", d.assign(t=text)).coefficients.iloc[1], FIT_A[1])
