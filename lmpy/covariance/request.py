@@ -19,6 +19,7 @@ from lmpy.printing.table import ResultTable
 from lmpy.protocol import (
     HasCovariance,
     HasScores,
+    HasSquares,
     Model,
     ResampledCovariance,
     needs,
@@ -151,7 +152,9 @@ def with_kept_covariance(model: M) -> M:
     if isinstance(cluster, list):
         cluster = " + ".join(way if isinstance(way, str) else UNNAMED for way in cluster)
     kept = KeptCovariance((type, cluster), Fingerprint.of(model), answer)
-    return cast(M, replace(model, kept_covariance=kept))
+    is_unequal = offers(model, HasSquares) and model.has_unequal_spread
+    counts = replace(model.counts, unequal_spread=is_unequal)
+    return cast(M, replace(model, kept_covariance=kept, counts=counts))
 
 
 def resampled(model: Model, b: int | None, seed: SeedLike) -> Covariance:

@@ -166,6 +166,7 @@ class Counts:
     residual_spread: tuple[bool, Array] | None = None
     covariate_means: dict[str, Array] | None = None
     nesting: dict[str, list[str]] | None = None
+    unequal_spread: bool = False
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "Counts":

@@ -5,7 +5,6 @@ variance needs such a model, so no prediction interval holds at every row under 
 """
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,14 +14,9 @@ from lmpy.design.newdata import NewRows, Rows, per_row
 from lmpy.protocol import HasSquares, LeastSquares, Model, offers
 from lmpy.support.arrays import Array
 from lmpy.support.cautions import Caution, Note
-from lmpy.support.distributions import chisq_p_value
 from lmpy.support.errors import LmpyError, warn
 
-_SIGNIFICANCE = 0.01
-# On long data, a change in variance by less than this share of it is significant but harmless.
-_LEAST_CHANGE = 0.15
 _ONE_VARIANCE = "The prediction limits take a new observation's variance from sigma alone."
-_UNEQUAL: WeakKeyDictionary[Model, bool] = WeakKeyDictionary()
 
 
 def relative_variance(model: Model, rows: Rows, mean: Array, given: Any) -> Array | float:
@@ -47,32 +41,9 @@ def spread_notes(covariance: Covariance) -> list[Note]:
     model = covariance.model
     if not covariance.method_lines or model.learns_weights or not offers(model, HasSquares):
         return []
-    if model.rows is not None and model not in _UNEQUAL:
-        _UNEQUAL[model] = _spread_is_unequal(model)
-    if not _UNEQUAL.get(model):
+    if not model.has_unequal_spread:
         return [_ONE_VARIANCE]
     remedy = "Model the variance with weights="
     remedy += ", or fit the formula by iterative_wls()." if offers(model, LeastSquares) else "."
     text = "The residuals' spread is unequal, so these limits are too narrow where it is large."
     return [_ONE_VARIANCE, Caution("unequal variance", f"{text} {remedy}")]
-
-
-def _spread_is_unequal(model: HasSquares) -> bool:
-    """Koenker's score tests, along the design's columns, the fitted values and the leverages."""
-    frame, slack = model.frame, 1 - model.leverage
-    used = (slack > 0) & (frame.every_weight > 0)
-    if not model.variance > 0 or (n := np.count_nonzero(used)) < 3:
-        return False
-    excess = np.square(model.weighted_residuals) / model.variance / np.where(used, slack, np.inf)
-    excess[used] = excess[used] / (excess[used].mean() or 1.0) - 1
-    effects = model.score_design.cross(frame.rooted(excess)) @ model.factorization.to_orthonormal
-    explained = [(effects @ effects, max(model.rank, 1))]
-    for along in (model.fitted_array[used], slack[used]):
-        if np.ptp(along) > 1e-10 * np.abs(along).max():
-            along = (along - along.mean()) / np.ptp(along)
-            explained.append(((along @ excess[used]) ** 2 / (along @ along), 1))
-    return any(
-        squares > n * _LEAST_CHANGE**2
-        and chisq_p_value(n * squares / (excess @ excess), df) < _SIGNIFICANCE
-        for squares, df in explained
-    )

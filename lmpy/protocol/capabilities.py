@@ -18,6 +18,7 @@ from lmpy.printing.table import ResultTable
 from lmpy.protocol.dispatch import offers, require
 from lmpy.protocol.goodness import Goodness, goodness_of
 from lmpy.protocol.model import Model
+from lmpy.protocol.spread import spread_is_unequal
 from lmpy.support.arrays import Array, quartiles
 from lmpy.support.caching import cached_property
 from lmpy.support.checks import SeedLike
@@ -388,6 +389,11 @@ class HasSquares(HasScores, HasLikelihood):
         weights = self.rows.weights
         varied = weights is not None and bool(weights.min() != weights.max())
         return varied, quartiles(self.weighted_residuals)
+
+    @cached_property
+    def has_unequal_spread(self) -> bool:
+        """Whether the residuals show that the errors' variance is not the same at every row."""
+        return self.counts.unequal_spread if self.rows is None else spread_is_unequal(self)
 
 
 class LocallyLinear(HasSquares):

@@ -163,6 +163,11 @@ class Workspace:
 
     def model_of(self, formula: str) -> LeastSquares:
         """The model of a formula, made from the factorization of a model that holds no rows."""
+        if self.model.learns_weights:
+            raise LmpyError(
+                "The chosen model must learn its own weights, which needs the rows of the data. "
+                "Search before saving the model, or fit it again."
+            )
         design = self._locate(terms_on_same_rows(self.widest, formula))
         return submodel(self.widest, design.spec, design.fit())
 

@@ -38,6 +38,7 @@ saveable(Factorization)
 
 _ARRAY_TYPES = {"f": "float64", "i": "int64", "u": "uint64", "b": "bool"}
 _COMMON = ("call", "spec", "rows")
+_NAMED_OPTIONS = ("weights", "correlation")  # which a table of models names at its foot
 _LEARNED = [f.name for f in fields(Learned) if f.name not in ("functions", "positional")]
 
 
@@ -117,7 +118,9 @@ def _encode_spec(spec: DesignSpec) -> dict[str, Any]:
 
 
 def _encode_call(call: Invocation) -> dict[str, Any]:
-    return {"name": call.name, "formula": call.formula, "data": call.data_name, "text": call.text}
+    options = {k: v for k, v in call.options.items() if k in _NAMED_OPTIONS and isinstance(v, str)}
+    echo = {"name": call.name, "formula": call.formula, "data": call.data_name, "text": call.text}
+    return echo | {"options": options}
 
 
 def _taken_apart(value: Any) -> tuple[str, dict[str, Any]]:
@@ -214,7 +217,8 @@ class Decoder:
 
 
 def _rebuild_call(stored: Any) -> Invocation:
-    return Invocation(stored["name"], None, stored["formula"], stored["data"], {}, stored["text"])
+    name, formula, options = stored["name"], stored["formula"], stored.get("options", {})
+    return Invocation(name, None, formula, stored["data"], options, stored["text"])
 
 
 def _make_array(type: str, shape: list[int], values: list[Any]) -> Any:

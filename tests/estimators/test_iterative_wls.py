@@ -122,6 +122,15 @@ def test_the_curve_holds_no_value_of_the_data(formula, distinct, tmp_path):
     np.testing.assert_allclose(m.weights * m.variance_function(), 1, rtol=0.02)
 
 
+def test_a_search_without_rows_cannot_learn_new_weights(tmp_path):
+    d = sample(300).assign(idle=np.tile([1.0, -1.0], 150))
+    m = iterative_wls("y ~ x + idle", d, vcov="const")
+    m.save(tmp_path / "m.json")
+    assert m.step(criterion="bic").formula == "y ~ x"
+    with pytest.raises(LmpyError, match="must learn its own weights"):
+        lmpy.load(tmp_path / "m.json").step(criterion="bic")
+
+
 def test_it_settles_where_fitted_values_keep_swapping_places():
     for seed in range(60):
         rng = np.random.default_rng(seed)

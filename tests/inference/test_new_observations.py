@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import iterative_wls, lm, nls
+from lmpy import iterative_wls, lm, load, nls
 
 SPREADS = {"fan": lambda x: x, "bow tie": lambda x: 0.2 + abs(x - 5.5), "equal": lambda x: 1}
 
@@ -26,6 +26,13 @@ def test_a_caution_comes_exactly_with_unequal_spread(spread):
         assert bool(cautions(m)) == (spread != "equal")
         assert not cautions(m, "confidence")
         assert "from sigma alone" in str(m.predict({"x": [9.0]}, interval="prediction"))
+
+
+@pytest.mark.parametrize("spread", SPREADS)
+def test_a_file_keeps_the_caution(spread, tmp_path):
+    lm("y ~ x", data(spread), vcov="HC3").save(path := tmp_path / "m.json")
+    load(path).save(path)
+    assert bool(cautions(load(path))) == (spread != "equal")
 
 
 def test_each_remedy_removes_the_caution():

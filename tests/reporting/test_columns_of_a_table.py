@@ -39,6 +39,7 @@ METHODS = {
     "2SLS None Classical": ivreg("mpg ~ wt | disp", CARS),
     "2SLS None HC1 carb 6": feols("mpg ~ 1 | am | wt ~ disp", CARS, vcov="HC1", cluster="carb"),
     "GLS (ar1) None Classical": lmpy.gls("mpg ~ wt", CARS, correlation="ar1"),
+    "GLS varPower(~ wt) Classical": lmpy.gls("mpg ~ wt", CARS, weights="varPower(~ wt)"),
     "RLM None Classical": lmpy.rlm("mpg ~ wt", CARS),
     "NLS None Classical": lmpy.nls("mpg ~ a + b / wt", CARS, start={"a": 1, "b": 9}),
 }
@@ -57,9 +58,9 @@ def test_what_has_no_row_is_said_in_a_note(said):
 
 
 @pytest.mark.parametrize("said", METHODS)
-def test_a_loaded_fit_keeps_its_estimator_errors_and_clusters(said, tmp_path):
+def test_a_loaded_fit_still_says_how_it_was_fitted(said, tmp_path):
     METHODS[said].save(tmp_path / "m.json")
-    table = cells(METHODS[said], lmpy.load(tmp_path / "m.json"), methods=["errors", "n_clusters"])
+    table = cells(METHODS[said], lmpy.load(tmp_path / "m.json"))
     assert table["(1)"].equals(table["(2)"])
 
 
