@@ -28,8 +28,8 @@ def nested_unit_cautions(model: HasCovariance) -> list[Caution]:
             rest = [one for one, term in zip(terms.written, terms.terms) if not inner <= set(term)]
             shown = listing([terms.labels[t] for t in outer])
             text = (
-                f"{name} is nested in {shown}. If its levels are plots, subjects or other "
-                f"sampled units, the test of {shown} against the residuals is wrong: use "
+                f"If the levels of {name} are plots, subjects or other sampled units nested in "
+                f"{shown}, the test of {shown} against the residuals is wrong: use "
                 f'aov("{terms.with_terms(rest)} + Error({name})", data).'
             )
             return [

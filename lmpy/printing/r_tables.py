@@ -114,6 +114,7 @@ class AnovaLayout(TableLayout):
 
     label: str | None = "term"
     digits: int = 5
+    empty: str | None = "There is no term in this table."
     terms: Mapping[Any, str] = field(default_factory=dict)
     """What a row is about, by its label, where that is only a model's number."""
     shows_nan: bool = False

@@ -52,8 +52,8 @@ class RowCaution(Caution):
         columns = [values for name, values in table.items() if name == self.key]
         if self.key in table.index.names:
             columns.append(table.index.get_level_values(table.index.names.index(self.key)))
-        elif self.key is None:
-            columns.append(table.index)
+        elif self.key is None:  # beside the labels of several fits, a fit's own come last
+            columns.append(table.index.get_level_values(-1))
         return len(columns) != 1 or not len(table) or not columns[0].isin(self.spared).all()
 
 

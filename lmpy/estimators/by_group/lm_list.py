@@ -33,7 +33,7 @@ from lmpy.inference.update import update
 from lmpy.printing.document import Part, Printed, note_lines
 from lmpy.printing.numbers import format_number
 from lmpy.printing.r_tables import matrix_grid
-from lmpy.printing.table import ResultTable, RowCaution, notes_of, result_table
+from lmpy.printing.table import ResultTable, notes_of, result_table
 from lmpy.protocol import usual
 from lmpy.protocol.pickling import pickled_rows
 from lmpy.reporting.several_fits import SeveralFits
@@ -235,8 +235,7 @@ class LmList(SeveralFits, Printed, Mapping[Any, LmResult]):
 
     def _gathered(self, work: Callable[[Any], Any]) -> tuple[pd.DataFrame, list[Note]]:
         columns, notes = super()._gathered(work)
-        by_term = [replace(n, key="term") if isinstance(n, RowCaution) else n for n in notes]
-        return columns, [*self.notes, *by_term]
+        return columns, [*self.notes, *notes]
 
     def _together(self, name: str) -> pd.Series:
         return pd.Series(self.fits.measures()[name], self.labels, name=name)
