@@ -220,4 +220,5 @@ if not TYPE_CHECKING:  # so that a type checker still reports a wrong name
 
     def __getattr__(name: str) -> NoReturn:
         hint = package_guess(name, __all__)
-        raise AttributeError(f"lmpy has no {name!r}.{hint}")
+        # Given the name alone, Python adds no second guess of its own.
+        raise AttributeError(f"lmpy has no {name!r}.{hint}", name=name)

@@ -225,7 +225,7 @@ class Result(MaketablesPlugIn, Model):
             if name.startswith("_") or "call" not in vars(self):
                 raise AttributeError(name)
             hint = model_guess(name, dir(self))
-            raise AttributeError(f"A fit by {self.call.name}() has no {name!r}.{hint}")
+            raise AttributeError(f"A fit by {self.call.name}() has no {name!r}.{hint}", name=name)
 
 
 METHODS = (
