@@ -245,6 +245,14 @@ def with_rare_levels():
     return d
 
 
+@pytest.mark.parametrize("factor", [1, 10])
+def test_a_weighted_sandwich_is_that_of_the_scaled_rows(factor):
+    d = dataset("mtcars").assign(w=lambda d: factor * d.carb, root=lambda d: np.sqrt(d.carb))
+    weighted = rlm("mpg ~ wt", d, weights="w", acc=1e-10)
+    scaled = rlm("I(root * mpg) ~ 0 + root + I(root * wt)", d, acc=1e-10)
+    np.testing.assert_allclose(weighted.vcov("HC0"), scaled.vcov("HC0"), rtol=1e-7)
+
+
 @pytest.mark.parametrize("type", ["HC0", "HC3"])
 def test_a_level_on_the_flat_part_of_psi_has_a_sandwich(type):
     d = with_rare_levels().query("g != 'single'")
