@@ -242,8 +242,9 @@ def _footnote(ax: Axes, notes: Iterable[Note], given: Any) -> None:
     room = ax.figure.bbox if given is None else ax.bbox
     width = max(30, int(room.width / ax.figure.dpi * 120 / small_size(ax)))
     distinct = {str(note): note for note in (notes if given is None else cautions_among(notes))}
-    lines = note_texts(at_most(list(distinct.values()), _MOST_NOTES))
-    if not (text := "\n".join(textwrap.fill(line, width) for line in lines)):
+    kept = note_texts(at_most(list(distinct.values()), _MOST_NOTES))
+    lines = [textwrap.fill(line, width) for line in kept]
+    if not (text := "\n".join(lines)):
         return
     if given is None:
         figure: Any = ax.figure
@@ -251,9 +252,14 @@ def _footnote(ax: Axes, notes: Iterable[Note], given: Any) -> None:
         further = text.count("\n") * 1.2 * look["fontsize"] / 72
         figure.set_figheight(figure.get_figheight() + further)
         figure.supxlabel(text, **look)
+    elif earlier := [one for one in ax.texts if one.get_gid() == "cautions"]:
+        # A second fit on the same axes must not write over the first one's cautions.
+        said = earlier[0].get_text()
+        earlier[0].set_text("\n".join([said, *(line for line in lines if line not in said)]))
     else:
         below = ("axes fraction", ax.xaxis.label)
-        ax.annotate(text, (0.5, 0), (0, -4), below, "offset points", ha="center", va="top", **look)
+        look |= {"ha": "center", "va": "top", "gid": "cautions"}
+        ax.annotate(text, (0.5, 0), (0, -4), below, "offset points", **look)
 
 
 def label_points(ax: Axes, x: Any, y: Any, names: Iterable[Any]) -> None:

@@ -228,10 +228,15 @@ def _predictions(
 
 def _cautions_without_bands(model: Any, source: Source, offset: dict[str, Any]) -> list[Caution]:
     """A curve has no errors if factors are absorbed, so it then takes those of the coefficients."""
+    if has_errors(model) and offers(model, WholeMean):
+        return cautions_among(notes_of(predict(model, source, se_fit=True, **offset)))
+    return coefficient_cautions(model)
+
+
+def coefficient_cautions(model: Any) -> list[Caution]:
+    """The cautions of all the coefficients, but for those on a coding, which moves no curve."""
     if not has_errors(model):
         return cautions_among(model.notes)
-    if offers(model, WholeMean):
-        return cautions_among(notes_of(predict(model, source, se_fit=True, **offset)))
     of_coding = coding_cautions(model)
     return [caution for caution in confint(model).cautions if caution not in of_coding]
 

@@ -11,7 +11,7 @@ import pandas as pd
 from lmpy.diagnostics.boxcox import BoxCox
 from lmpy.diagnostics.boxcox import boxcox as profile_of
 from lmpy.plots import canvas, marks
-from lmpy.plots.columns import PlotColumn
+from lmpy.plots.columns import PlotColumn, as_column
 from lmpy.plots.scatter import DrawnLine, Scatter, render, spline_curve, thinned
 from lmpy.printing.numbers import format_numbers
 from lmpy.protocol import LeastSquares, require
@@ -119,19 +119,20 @@ def draw_replicates(
 def draw_spline(spline: SmoothSpline, ax: Axes | None = None) -> Figure:
     """The points and the spline, with its degrees of freedom."""
     title = f"Smoothing spline, {spline.df:.3g} degrees of freedom"
-    return _draw_smoother(spline._observations, DrawnLine(*spline_curve(spline)), title, ax)
+    return _draw_smoother(spline._observations, *spline_curve(spline), title, ax)
 
 
 def draw_lowess(smooth: Lowess, ax: Axes | None = None) -> Figure:
     """The points and the local lines' curve."""
-    return _draw_smoother(
-        smooth._observations, DrawnLine(*thinned(*smooth._vertices)), "Lowess", ax
-    )
+    return _draw_smoother(smooth._observations, *thinned(*smooth._vertices), "Lowess", ax)
 
 
-def _draw_smoother(given: Observations, curve: DrawnLine, title: str, ax: Axes | None) -> Figure:
-    x, y = PlotColumn(given.names[0], given.x), PlotColumn(given.names[1], given.y)
-    return render([Scatter(x, y, title, smooths=[curve])], ax)
+def _draw_smoother(
+    given: Observations, at: Array, fit: Array, title: str, ax: Axes | None
+) -> Figure:
+    x, along = (as_column(given.names[0], given.as_given(values)) for values in (given.x, at))
+    y = PlotColumn(given.names[1], given.y)
+    return render([Scatter(x, y, title, smooths=[DrawnLine(along.values, fit)])], ax)
 
 
 def draw_subsets(found: Subsets, ax: Axes | None = None, *, scale: str = "bic") -> Figure:

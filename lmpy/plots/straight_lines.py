@@ -15,6 +15,7 @@ from lmpy.formula.nodes import Node
 from lmpy.marginal.axes import columns_in
 from lmpy.plots import canvas, marks
 from lmpy.plots.columns import PlotColumn, Rows, as_column
+from lmpy.plots.fitted_curves import coefficient_cautions
 from lmpy.plots.scatter import Scatter, draw_scatter
 from lmpy.protocol import Model, OneResponse, WholeMean, require
 from lmpy.support.arrays import Array
@@ -79,7 +80,8 @@ def abline(line: Any, ax: Axes | None = None, **options: Any) -> Figure:
     middle, reach = float(np.mean(panel.get_xlim())), panel.dataLim.frozen()
     panel.axline((middle, intercept + slope * middle), slope=slope, **options)
     panel.dataLim.set(reach)
-    return canvas.finish(panel)
+    cautions = coefficient_cautions(line) if isinstance(line, Model) else []
+    return canvas.finish(panel, panel, cautions)
 
 
 def _fill_empty(ax: Axes, line: Any, intercept: float, slope: float) -> None:

@@ -156,6 +156,18 @@ def test_lagged_residuals_follow_text_as_times_or_refuse_it():
         plots.residual_lag(m, order_by="vague")
 
 
+@pytest.mark.parametrize("smoother", [lmpy.lowess, lmpy.smooth_spline])
+@pytest.mark.parametrize("step", ["D", "7h"])
+def test_a_smoother_of_dates_is_drawn_on_the_calendar(smoother, step):
+    times = pd.Series(pd.date_range("2024-03-01", periods=len(CARS), freq=step))
+    ax = smoother(times, CARS.mpg.to_numpy()).plot().axes[0]
+    days = (times - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    np.testing.assert_allclose(points(ax)[:, 0], days)
+    np.testing.assert_allclose(ax.lines[-1].get_xdata()[[0, -1]], days.iloc[[0, -1]])
+    ax.figure.canvas.draw()
+    assert any("Mar" in label.get_text() for label in ax.get_xticklabels())
+
+
 def test_map_colours_part_at_zero():
     m = lm("mpg ~ wt", CARS)
     dots = plots.residual_map(m, "hp", "qsec").axes[0].collections[0]
@@ -530,6 +542,18 @@ def test_a_curve_without_bands_keeps_its_cautions():
         assert "instruments are weak" in plots.fitted_curve(weak, interval=None).get_supxlabel()
     for sound in (lm("y ~ x + I(2 * x)", d), lmpy.feols("y ~ x + I(2 * x) | g", d)):
         assert not plots.fitted_curve(sound, interval=None).get_supxlabel()
+
+
+def test_lines_on_the_same_axes_say_each_caution_once():
+    d = weak_data()
+    ax, weak = d.plot.scatter("x", "y"), ivreg("y ~ x | z", d)
+    plots.abline(lm("y ~ x", d), ax)
+    assert not ax.texts
+    for model in (weak, weak, lm("y ~ x + z", d).step(criterion="bic")):
+        plots.abline(model, ax)
+    (said,) = (" ".join(text.get_text().split()) for text in ax.texts)
+    assert said.count("instruments are weak") == 1
+    assert "A search chose" in said
 
 
 @pytest.mark.parametrize("term", ["i(t)", "i(t, z, ref = 1)", "sunab(cohort, t)"])
