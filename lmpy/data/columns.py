@@ -62,6 +62,12 @@ class ColumnType:
         noun = f"a {self.kind}" if self.kind in ("factor", "date", "duration") else self.kind
         return f"{noun} in the zone {self.zone}" if self.zone else noun
 
+    def counted(self, values: Array) -> Array | Time:
+        """The dates or durations that these numbers count, or else the numbers themselves."""
+        if self.unit is None:
+            return values
+        return Time(values, self.unit, self.kind == "duration", self.zone)
+
 
 _NUMERIC = ColumnType("numeric")
 
@@ -266,9 +272,7 @@ def _all_missing(n: int, fitted: ColumnType) -> Value:
     if fitted.kind == "matrix":
         return Matrix(np.full((n, len(fitted.levels)), np.nan), fitted.levels)
     values = np.full(n, np.nan)
-    if fitted.unit is not None:
-        return Time(values, fitted.unit, fitted.kind == "duration", fitted.zone)
-    return Logical(values) if fitted.kind == "logical" else values
+    return Logical(values) if fitted.kind == "logical" else fitted.counted(values)
 
 
 def read_durations(series: pd.Series, unit: str | None) -> Time:

@@ -20,7 +20,7 @@ import pandas as pd
 from lmpy.data.columns import ColumnType
 from lmpy.data.source import Source
 from lmpy.data.tables import DictTable
-from lmpy.data.values import Factor, Logical, Matrix, Time
+from lmpy.data.values import Factor, Logical, Matrix
 from lmpy.design.matrix import Chunk
 from lmpy.design.newdata import NewRows, new_rows
 from lmpy.design.spec import DesignSpec
@@ -253,7 +253,7 @@ def _invented_column(
     marks = marks[np.isfinite(marks)]
     marks = marks if len(marks) > 1 else np.array(_USUAL_RANGE)
     values = np.interp(rng.uniform(0, len(marks) - 1, n), np.arange(len(marks)), marks)
-    return Time(values, kind.unit, kind.kind == "duration", kind.zone) if kind.unit else values
+    return kind.counted(values)
 
 
 def _made_of(name: str, specs: Sequence[DesignSpec]) -> Iterator[tuple[DesignSpec, int, Node]]:

@@ -130,7 +130,7 @@ def draw_lowess(smooth: Lowess, ax: Axes | None = None) -> Figure:
 def _draw_smoother(
     given: Observations, at: Array, fit: Array, title: str, ax: Axes | None
 ) -> Figure:
-    x, along = (as_column(given.names[0], given.as_given(values)) for values in (given.x, at))
+    x, along = (as_column(given.names[0], given.x_type.counted(one)) for one in (given.x, at))
     y = PlotColumn(given.names[1], given.y)
     return render([Scatter(x, y, title, smooths=[DrawnLine(along.values, fit)])], ax)
 

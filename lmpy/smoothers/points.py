@@ -104,11 +104,6 @@ class Observations:
             value = conform("x", stored, self.x_type)
         return _as_numbers("x", value)
 
-    def as_given(self, x: Array) -> Value:
-        """Values of x as the dates or durations that they count, if the points were such."""
-        kind = self.x_type
-        return x if kind.unit is None else Time(x, kind.unit, kind.kind == "duration", kind.zone)
-
     def complete(self) -> tuple[Array, list[Array]]:
         """The places of the points that have no missing value, and their x, y and any w."""
         given = {"x": self.x, "y": self.y} | ({} if self.w is None else {"w": self.w})
